@@ -1,0 +1,62 @@
+//! Errors, sorted by what the caller should do next.
+
+use std::fmt::Display;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The request is wrong. Nothing happened; correct it.
+    InvalidArgument,
+    NotFound,
+    AlreadyExists,
+    /// The request is refused in the present state. Nothing happened; change the state.
+    FailedPrecondition,
+    /// A stated limit on work in flight was reached. Nothing happened; retry later.
+    Overloaded,
+    /// The store could not be used. Nothing happened; retry.
+    Unavailable,
+    /// A change may have happened, wholly or in part. Retry it to be sure.
+    Uncertain,
+    /// Stored data cannot be understood.
+    Damaged,
+    Internal,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// A wrong request, naming the field at fault.
+    pub fn invalid(field: impl Display, problem: impl Display) -> Self {
+        Self::new(ErrorKind::InvalidArgument, format!("{field}: {problem}"))
+    }
+
+    pub fn damaged(message: impl Display) -> Self {
+        Self::new(ErrorKind::Damaged, message)
+    }
+
+    /// The same failure, met after a change was already on its way.
+    pub fn uncertain(self) -> Self {
+        match self.kind {
+            ErrorKind::Uncertain => self,
+            _ => Self::new(ErrorKind::Uncertain, format!("the change may have been applied: {self}")),
+        }
+    }
+
+    /// The same failure, met while preparing a change that was then not made.
+    pub fn not_applied(self) -> Self {
+        match self.kind {
+            ErrorKind::Uncertain => Self::new(ErrorKind::Unavailable, format!("no event was changed ({self})")),
+            _ => self,
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! What every server-side crate of unskew shares: time and chance, errors, task ownership, versioned
+//! records and a cache whose entries have a bounded age.
+
+mod env;
+mod error;
+pub mod format;
+mod fresh;
+mod tasks;
+
+pub use env::{Env, Instant, micros};
+pub use error::{Error, ErrorKind, Result};
+pub use fresh::Fresh;
+pub use tasks::Tasks;

@@ -1,0 +1,1 @@
+//! Benchmarks of unskew against direct use of its stores.

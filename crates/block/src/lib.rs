@@ -1,0 +1,1 @@
+//! The column-wise block format of unskew.

@@ -1,0 +1,1 @@
+//! Time-ordered events per series, with automatic splitting of wide buckets.

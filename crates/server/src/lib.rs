@@ -1,0 +1,1 @@
+//! The gRPC and JSON front of unskew.

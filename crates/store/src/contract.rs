@@ -1,0 +1,207 @@
+//! What the layers above may ask of a store, and what they may rely on.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::{Partition, Position, Result, Span};
+
+/// How a table is changed. The two ways use different clocks, so they never mix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Shape {
+    /// Stamped writes and deletes.
+    Rows,
+    /// As `Rows`, for large values that are already compressed.
+    Blobs,
+    /// [`Store::compare_and_set`] only.
+    Registers,
+}
+
+/// A table. Its name has at most 48 characters of `[a-z0-9_]` and starts with a letter. A name is never used again
+/// after a drop: the engines derive the table's identity from it, so that nodes which create it at once agree.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Table {
+    pub name: Arc<str>,
+    pub shape: Shape,
+}
+
+impl Table {
+    pub fn new(name: impl Into<Arc<str>>, shape: Shape) -> Self {
+        Self { name: name.into(), shape }
+    }
+}
+
+/// Orders the changes to one row: the greatest stamp wins, whenever it arrives. On a tie a delete wins, then the
+/// greater value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp(pub i64);
+
+impl Stamp {
+    /// A stamp that loses to every ordinary one, earlier or later, and keeps its order among its own kind. It lies
+    /// 54 years back, which holds until 2080.
+    pub fn backfill(self) -> Self {
+        Self(self.0 - 1_700_000_000_000_000)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub position: Position,
+    /// Not empty, and at most 4 MiB.
+    pub value: Bytes,
+}
+
+impl Row {
+    /// The bytes that the row counts for in a page.
+    pub fn size(&self) -> usize {
+        8 + self.position.id.len() + self.value.len()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Ascending,
+    Descending,
+}
+
+impl Order {
+    pub fn reversed(self) -> Self {
+        match self {
+            Self::Ascending => Self::Descending,
+            Self::Descending => Self::Ascending,
+        }
+    }
+
+    /// Compares two things by which a read in this order meets first.
+    pub fn compare<T: Ord + ?Sized>(self, a: &T, b: &T) -> std::cmp::Ordering {
+        match self {
+            Self::Ascending => a.cmp(b),
+            Self::Descending => b.cmp(a),
+        }
+    }
+
+    /// The bound that a read in this order has reached once it has returned the row at `position`.
+    pub fn past(self, position: &Position) -> Position {
+        match self {
+            Self::Ascending => position.successor(),
+            Self::Descending => position.detached(),
+        }
+    }
+}
+
+/// Whose acknowledged changes a read must see. The two differ only with several data centres.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Local,
+    Everywhere,
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub table: Table,
+    pub partition: Partition,
+    pub span: Span,
+    pub order: Order,
+    pub reach: Reach,
+    /// The most rows to return; at least 1. CQL fetches this many before it can count bytes, so keep it small where
+    /// values are large.
+    pub rows: usize,
+    /// The page ends with the row that reaches this many bytes.
+    pub bytes: usize,
+}
+
+impl Query {
+    /// A whole partition, ascending, in pages of 1,000 rows or 4 MiB.
+    pub fn new(table: &Table, partition: Partition) -> Self {
+        let (span, order, reach) = (Span::ALL, Order::Ascending, Reach::Local);
+        Self { table: table.clone(), partition, span, order, reach, rows: 1_000, bytes: 4 << 20 }
+    }
+}
+
+/// A page may be short, or empty, and still not be the last.
+#[derive(Clone, Debug, Default)]
+pub struct Page {
+    pub rows: Vec<Row>,
+    /// The part of the query's span that is still unread. `None` is the only sign of the end.
+    pub rest: Option<Span>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PartitionPage {
+    pub partitions: Vec<Partition>,
+    /// Where to go on. `None` is the only sign of the end.
+    pub next: Option<Partition>,
+}
+
+/// Names one write to a register. It is random, so it has no order and does not repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version(pub i64);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Versioned {
+    pub version: Version,
+    pub value: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cas {
+    Applied(Version),
+    /// The register did not hold the expected version, and was left alone.
+    Conflict,
+}
+
+/// Tables of partitions of ordered rows.
+///
+/// A change that returns `Ok` is durable: synced to disk on the embedded engine, at quorum on CQL. Every read that
+/// starts later sees it. A change to several rows is not atomic. A delete leaves a trace even where nothing is
+/// stored, and the trace hides a write with a lower stamp that comes later; Cassandra forgets it after
+/// `gc_grace_seconds`.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    /// Whether this process is the store's only user.
+    fn is_exclusive(&self) -> bool;
+
+    /// The database's clock in microseconds since 1970, or `None` where it has none of its own.
+    async fn time(&self) -> Result<Option<i64>>;
+
+    /// The greatest stamp that the store held when it was opened, where it keeps track.
+    fn greatest_stamp(&self) -> Option<Stamp>;
+
+    /// Creates the table unless it exists. Any number of nodes may do so at once.
+    async fn create_table(&self, table: &Table) -> Result<()>;
+
+    /// Drops the table if it exists.
+    async fn drop_table(&self, table: &Table) -> Result<()>;
+
+    /// Writes rows, grouped by partition. No position may appear twice in one partition.
+    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()>;
+
+    /// Deletes single rows, grouped by partition.
+    async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()>;
+
+    /// Deletes a span with one trace. On registers, it is only for a span that will never be set again.
+    async fn delete_span(&self, table: &Table, stamp: Stamp, partition: &Partition, span: &Span) -> Result<()>;
+
+    /// Reads one page, of a table of any shape. An empty span gives an empty last page.
+    async fn read(&self, query: &Query) -> Result<Page>;
+
+    /// Reads a register. It sees every acknowledged [`Self::compare_and_set`], from any data centre.
+    async fn get(&self, table: &Table, partition: &Partition, position: &Position) -> Result<Option<Versioned>>;
+
+    /// Sets a register to `value`, or removes it, if it holds `expected` (`None`: if it is absent).
+    async fn compare_and_set(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        position: &Position,
+        expected: Option<Version>,
+        value: Option<Bytes>,
+    ) -> Result<Cas>;
+
+    /// Lists up to `limit` partitions that hold rows, each once, in an order of the engine's own.
+    async fn partitions(&self, table: &Table, after: Option<&Partition>, limit: usize) -> Result<PartitionPage>;
+
+    /// Ends the engine's own work and releases what it holds.
+    async fn close(&self);
+}
