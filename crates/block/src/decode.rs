@@ -1,0 +1,181 @@
+//! Turns sections into [`Events`].
+//!
+//! Each column is read on its own into a list of entry numbers, and the lists are then transposed
+//! into rows. Every bound that a view will use is checked here, so the views cannot fail.
+
+use crate::MAX_RAW_BYTES;
+use crate::error::{BlockError, Result, at_most, require};
+use crate::events::{Entry, Events, Span};
+use crate::section::{Column, Directory, Section};
+use crate::wire::Reader;
+
+pub(crate) fn times(section: Section<'_>, len: usize) -> Result<Vec<i64>> {
+    let raw = section.inflate()?;
+    let mut reader = Reader(&raw);
+    let mut times = Vec::with_capacity(len);
+    if len > 0 {
+        let first = reader.varint()?;
+        let mut time = (first >> 1).cast_signed() ^ -(first & 1).cast_signed();
+        times.push(time);
+        for _ in 1..len {
+            let next = time.checked_add_unsigned(reader.varint()?);
+            time = next.ok_or(BlockError::Malformed("events are out of order"))?;
+            times.push(time);
+        }
+    }
+    reader.finish()?;
+    Ok(times)
+}
+
+pub(crate) fn events(directory: &Directory<'_>, len: usize, with_payloads: bool) -> Result<Events> {
+    let Directory { columns, ids, payloads, .. } = directory;
+    let mut events = Events { times: times(directory.times, len)?, ..Events::default() };
+    let column_bytes: usize = columns.iter().map(|column| column.key.len() + column.section.raw_len()).sum();
+    events.text.reserve(ids.raw_len() + column_bytes);
+    read_ids(*ids, &mut events)?;
+    if with_payloads && payloads.raw_len() > 0 {
+        events.payloads = Reader(&payloads.inflate()?).pieces(len, &mut events.payload_bounds)?.to_vec();
+    }
+
+    events.entries.reserve(columns.iter().map(|column| column.values).sum());
+    let mut lists = Lists { raw_bytes_bound: events.text.len() + events.payloads.len(), ..Lists::default() };
+    lists.cells.reserve(columns.iter().map(|column| column.present).sum());
+    for column in columns {
+        lists.read(column, &mut events)?;
+    }
+    lists.transpose(columns, &mut events);
+
+    // A code can repeat a long value, so a small block could stand for gigabytes of events.
+    if lists.raw_bytes_bound > MAX_RAW_BYTES {
+        at_most(raw_bytes(&events), MAX_RAW_BYTES, "raw bytes")?;
+    }
+    Ok(events)
+}
+
+fn read_ids(section: Section<'_>, events: &mut Events) -> Result<()> {
+    let raw = section.inflate()?;
+    events.text.push_str(Reader(&raw).texts(events.len(), &mut events.id_bounds)?);
+    let ascends =
+        |i: usize| events.times[i - 1] < events.times[i] || events.get(i - 1).id() < events.get(i).id();
+    require((1..events.len()).all(ascends), "events are out of order")
+}
+
+fn raw_bytes(events: &Events) -> usize {
+    let sizes = events.iter().flat_map(|event| {
+        let items = event.items().map(|(key, value)| key.len() + value.len());
+        items.chain([event.id().len() + event.payload().len()])
+    });
+    sizes.fold(0, usize::saturating_add)
+}
+
+/// The columns read so far, one after another.
+#[derive(Default)]
+struct Lists {
+    cells: Vec<u32>,
+    /// The event of each cell, for the columns that some event lacks.
+    owners: Vec<u16>,
+    /// The raw size if each value were as long as its column's longest.
+    raw_bytes_bound: usize,
+    value_bounds: Vec<u32>,
+}
+
+impl Lists {
+    fn read(&mut self, column: &Column<'_>, events: &mut Events) -> Result<()> {
+        let raw = column.section.inflate()?;
+        let mut reader = Reader(&raw);
+        if column.present < events.len() {
+            self.read_gaps(&mut reader, column.present, events.len())?;
+        }
+        let low = reader.take(column.present)?.iter().map(|&byte| u32::from(byte));
+        let first_entry = events.entries.len() as u32;
+        if column.values > usize::from(u8::MAX) {
+            let high = reader.take(column.present)?;
+            let codes = low.zip(high).map(|(low, &high)| low | (u32::from(high) << 8));
+            self.read_codes(codes, first_entry, column.values)?;
+        } else {
+            self.read_codes(low, first_entry, column.values)?;
+        }
+        self.read_values(reader, column, events)
+    }
+
+    fn read_gaps(&mut self, reader: &mut Reader<'_>, present: usize, events: usize) -> Result<()> {
+        let mut next = 0;
+        for _ in 0..present {
+            let owner = next + reader.size()?;
+            require(owner < events, "an item belongs to no event")?;
+            self.owners.push(owner as u16);
+            next = owner + 1;
+        }
+        Ok(())
+    }
+
+    /// New and repeated values alternate unpredictably, so this loop has no branch on the code.
+    fn read_codes(
+        &mut self,
+        codes: impl Iterator<Item = u32>,
+        first_entry: u32,
+        values: usize,
+    ) -> Result<()> {
+        let (mut seen, mut ahead) = (0, false);
+        self.cells.extend(codes.map(|code| {
+            ahead |= code > seen;
+            seen += u32::from(code == 0);
+            first_entry + std::hint::select_unpredictable(code == 0, seen, code) - 1
+        }));
+        require(!ahead && seen as usize == values, "a code names no value")
+    }
+
+    fn read_values(&mut self, reader: Reader<'_>, column: &Column<'_>, events: &mut Events) -> Result<()> {
+        let text = reader.texts(column.values, &mut self.value_bounds)?;
+        let start = events.text.len() as u32;
+        let key = Span { start, end: start + column.key.len() as u32 };
+        events.text.push_str(column.key);
+        events.text.push_str(text);
+        let mut longest = 0;
+        events.entries.extend(self.value_bounds.windows(2).map(|bounds| {
+            longest = longest.max(bounds[1] - bounds[0]);
+            Entry { key, value: Span { start: key.end + bounds[0], end: key.end + bounds[1] } }
+        }));
+        let most = (column.key.len() + longest as usize).saturating_mul(column.present);
+        self.raw_bytes_bound = self.raw_bytes_bound.saturating_add(most);
+        Ok(())
+    }
+
+    fn transpose(&self, columns: &[Column<'_>], events: &mut Events) {
+        let len = events.len();
+        events.cell_bounds = self.row_bounds(columns, len);
+        let mut rows = vec![0; self.cells.len()];
+        let mut next = events.cell_bounds[..len].to_vec();
+        let mut place = |next: &mut u32, cell: u32| {
+            rows[*next as usize] = cell;
+            *next += 1;
+        };
+        let (mut start, mut owners) = (0, self.owners.iter());
+        for column in columns {
+            let cells = &self.cells[start..start + column.present];
+            start += column.present;
+            if column.present == len {
+                cells.iter().zip(&mut next).for_each(|(&cell, next)| place(next, cell));
+            } else {
+                for (&cell, &owner) in cells.iter().zip(&mut owners) {
+                    place(&mut next[usize::from(owner)], cell);
+                }
+            }
+        }
+        events.cells = rows;
+    }
+
+    /// Where each event's cells start, and where the last one's end.
+    fn row_bounds(&self, columns: &[Column<'_>], len: usize) -> Vec<u32> {
+        let in_every_event = columns.iter().filter(|column| column.present == len).count();
+        let mut bounds = vec![in_every_event as u32; len + 1];
+        bounds[0] = 0;
+        for &owner in &self.owners {
+            bounds[usize::from(owner) + 1] += 1;
+        }
+        for event in 0..len {
+            bounds[event + 1] += bounds[event];
+        }
+        bounds
+    }
+}

@@ -1,0 +1,164 @@
+//! Decoded events, and views that borrow from them.
+//!
+//! All text is in one buffer. An *entry* names a key and a value in it, once for each distinct
+//! item. A *cell* is the number of an entry, and each event's cells lie side by side in key order.
+//! So visiting an item reads one cell and one entry, and allocates nothing.
+
+use std::fmt;
+use std::ops::Range;
+
+/// The events of a block, oldest first.
+#[derive(Clone, Default)]
+pub struct Events {
+    pub(crate) times: Vec<i64>,
+    /// The ids, then each column's key and values.
+    pub(crate) text: String,
+    pub(crate) id_bounds: Vec<u32>,
+    pub(crate) payloads: Vec<u8>,
+    /// Empty when there are no payloads.
+    pub(crate) payload_bounds: Vec<u32>,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) cells: Vec<u32>,
+    pub(crate) cell_bounds: Vec<u32>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    pub key: Span,
+    pub value: Span,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    #[inline]
+    fn of(self, text: &str) -> &str {
+        &text[self.start as usize..self.end as usize]
+    }
+}
+
+#[inline]
+fn piece(bounds: &[u32], index: usize) -> Range<usize> {
+    bounds[index] as usize..bounds[index + 1] as usize
+}
+
+impl Events {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.times.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.times.is_empty()
+    }
+
+    /// # Panics
+    /// If `index` is not below [`Events::len`].
+    #[inline]
+    pub fn get(&self, index: usize) -> Event<'_> {
+        assert!(index < self.len(), "no event {index} in a block of {}", self.len());
+        Event { events: self, index }
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Event<'_>> + ExactSizeIterator + Clone {
+        (0..self.len()).map(|index| Event { events: self, index })
+    }
+
+    #[inline]
+    pub fn times(&self) -> &[i64] {
+        &self.times
+    }
+}
+
+impl fmt::Debug for Events {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+/// One of the [`Events`].
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    events: &'a Events,
+    index: usize,
+}
+
+impl<'a> Event<'a> {
+    /// Microseconds since 1970.
+    #[inline]
+    pub fn time(&self) -> i64 {
+        self.events.times[self.index]
+    }
+
+    #[inline]
+    pub fn id(&self) -> &'a str {
+        &self.events.text[piece(&self.events.id_bounds, self.index)]
+    }
+
+    /// Keys and values, sorted by key.
+    #[inline]
+    pub fn items(&self) -> Items<'a> {
+        Items { text: &self.events.text, entries: &self.events.entries, cells: self.cells().iter() }
+    }
+
+    #[inline]
+    pub fn item(&self, key: &str) -> Option<&'a str> {
+        let Events { text, entries, .. } = self.events;
+        let cells = self.cells();
+        let found = cells.binary_search_by(|&cell| entries[cell as usize].key.of(text).cmp(key)).ok()?;
+        Some(entries[cells[found] as usize].value.of(text))
+    }
+
+    #[inline]
+    pub fn payload(&self) -> &'a [u8] {
+        let Events { payloads, payload_bounds, .. } = self.events;
+        if payload_bounds.is_empty() { &[] } else { &payloads[piece(payload_bounds, self.index)] }
+    }
+
+    #[inline]
+    fn cells(&self) -> &'a [u32] {
+        &self.events.cells[piece(&self.events.cell_bounds, self.index)]
+    }
+}
+
+impl fmt::Debug for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event")
+            .field("time", &self.time())
+            .field("id", &self.id())
+            .field("items", &self.items().collect::<Vec<_>>())
+            .field("payload", &self.payload())
+            .finish()
+    }
+}
+
+/// An event's keys and values, sorted by key.
+#[derive(Clone)]
+pub struct Items<'a> {
+    text: &'a str,
+    entries: &'a [Entry],
+    cells: std::slice::Iter<'a, u32>,
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = (&'a str, &'a str);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let entry = self.entries[*self.cells.next()? as usize];
+        Some((entry.key.of(self.text), entry.value.of(self.text)))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.cells.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Items<'_> {}

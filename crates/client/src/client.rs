@@ -1,0 +1,168 @@
+//! The connection, and the calls that are worth more than their generated form.
+
+use std::time::Duration;
+
+use tonic::Code;
+use tonic::transport::{Channel, Endpoint};
+use unskew_proto::v1::events_client::EventsClient;
+use unskew_proto::v1::namespaces_client::NamespacesClient;
+use unskew_proto::v1::splits_client::SplitsClient;
+use unskew_proto::v1::{ReadRequest, WriteRequest};
+
+use crate::error::root_cause;
+use crate::{Batch, Error, Page, Result, Scan};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
+/// The server can send a page or more ahead while the caller decodes.
+const STREAM_WINDOW_BYTES: u32 = 8 << 20;
+/// Room for many scans whose callers have paused, before they hold up other calls.
+const CONNECTION_WINDOW_BYTES: u32 = 256 << 20;
+const MAX_FRAME_BYTES: u32 = 1 << 20;
+/// A smaller page seldom holds a whole stored block, so the server would have to pack it afresh.
+const PACKED_FROM_EVENTS: u64 = 2000;
+
+/// How a page's events travel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    /// As column-wise blocks, which is the faster for large pages.
+    Packed,
+    /// As ordinary protobuf.
+    Plain,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WriteOptions {
+    /// Return once the events are in the server's buffer. A crash loses them.
+    pub queued: bool,
+    /// Lose to every ordinary write and delete, earlier or later.
+    pub backfill: bool,
+}
+
+/// A connection to one server. Clones share it, and it reconnects by itself.
+#[derive(Clone, Debug)]
+pub struct Client {
+    channel: Channel,
+}
+
+impl Client {
+    /// Connects to `http://HOST:PORT`, or to `HOST:PORT`.
+    pub async fn connect(url: &str) -> Result<Client> {
+        let channel = endpoint(url)?
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tcp_nodelay(true)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_frame_size(MAX_FRAME_BYTES)
+            .connect()
+            .await
+            .map_err(|error| {
+                Error::new(Code::Unavailable, format!("cannot connect to {url}: {}", root_cause(&error)))
+            })?;
+        Ok(Client { channel })
+    }
+
+    pub fn namespaces(&self) -> NamespacesClient<Channel> {
+        NamespacesClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn splits(&self) -> SplitsClient<Channel> {
+        SplitsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn events(&self) -> EventsClient<Channel> {
+        EventsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    /// Stores the events. A batch is not atomic, and is always safe to send again.
+    pub async fn write(&self, namespace: &str, batch: Batch) -> Result<()> {
+        self.write_with(namespace, batch, WriteOptions::default()).await
+    }
+
+    pub async fn write_with(&self, namespace: &str, batch: Batch, options: WriteOptions) -> Result<()> {
+        let WriteOptions { queued, backfill } = options;
+        let request =
+            WriteRequest { namespace: namespace.into(), events: batch.into_events(), queued, backfill };
+        self.events().write(request).await?;
+        Ok(())
+    }
+
+    /// Reads one page, packed if the request says so or allows 2,000 events or more.
+    pub async fn read(&self, request: ReadRequest) -> Result<Page> {
+        let encoding = suitable_encoding(&request, 1000);
+        self.read_as(request, encoding).await
+    }
+
+    pub async fn read_as(&self, request: ReadRequest, encoding: Encoding) -> Result<Page> {
+        let oldest_first = request.oldest_first;
+        Page::new(self.events().read(encoded_as(request, encoding)).await?.into_inner(), oldest_first)
+    }
+
+    /// Reads to the end, choosing the encoding as [`Client::read`] does.
+    pub async fn scan(&self, request: ReadRequest) -> Result<Scan> {
+        let encoding = suitable_encoding(&request, 10_000);
+        self.scan_as(request, encoding).await
+    }
+
+    pub async fn scan_as(&self, request: ReadRequest, encoding: Encoding) -> Result<Scan> {
+        let oldest_first = request.oldest_first;
+        Ok(Scan::start(self.events().scan(encoded_as(request, encoding)).await?.into_inner(), oldest_first))
+    }
+}
+
+fn endpoint(url: &str) -> Result<Endpoint> {
+    let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+    let endpoint =
+        Endpoint::from_shared(full).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
+    endpoint.ok_or_else(|| {
+        Error::new(
+            Code::InvalidArgument,
+            format!("{url:?} is not a server address: expected http://HOST:PORT"),
+        )
+    })
+}
+
+fn suitable_encoding(request: &ReadRequest, default_page_size: u32) -> Encoding {
+    let page_size = if request.page_size == 0 { default_page_size } else { request.page_size };
+    let limit = if request.limit == 0 { u64::MAX } else { request.limit };
+    let large = limit.min(page_size.into()) >= PACKED_FROM_EVENTS;
+    if request.packed || large { Encoding::Packed } else { Encoding::Plain }
+}
+
+fn encoded_as(request: ReadRequest, encoding: Encoding) -> ReadRequest {
+    ReadRequest { packed: encoding == Encoding::Packed, block_version: unskew_block::VERSION, ..request }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_large_pages_are_packed_unasked() {
+        let encoding = |page_size, limit, packed, default| {
+            suitable_encoding(&ReadRequest { page_size, limit, packed, ..Default::default() }, default)
+        };
+        assert_eq!(encoding(0, 0, false, 1000), Encoding::Plain);
+        assert_eq!(encoding(0, 0, false, 10_000), Encoding::Packed);
+        assert_eq!(encoding(0, 100, false, 10_000), Encoding::Plain);
+        assert_eq!(encoding(5000, 0, false, 1000), Encoding::Packed);
+        assert_eq!(encoding(10, 0, true, 1000), Encoding::Packed);
+    }
+
+    #[tokio::test]
+    async fn a_refused_connection_names_the_address() {
+        let bound_but_deaf = tokio::net::TcpSocket::new_v4().unwrap();
+        bound_but_deaf.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let address = bound_but_deaf.local_addr().unwrap().to_string();
+        let error = Client::connect(&address).await.unwrap_err();
+        assert_eq!(error.code(), Code::Unavailable);
+        assert!(error.to_string().starts_with(&format!("cannot connect to {address}: ")), "{error}");
+    }
+
+    #[test]
+    fn a_bad_address_is_refused() {
+        for url in ["", "two words", "cql://127.0.0.1:9042"] {
+            assert_eq!(endpoint(url).unwrap_err().code(), Code::InvalidArgument, "{url}");
+        }
+    }
+}
