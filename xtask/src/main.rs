@@ -1,1 +1,56 @@
-fn main() {}
+//! Project commands, run as `cargo xtask`.
+//!
+//! A server written in Java is fetched by [`maven`], checked against [`java`] and run in the background by
+//! [`daemon`]. Its own module holds only its configuration and its command line.
+
+mod cassandra;
+mod daemon;
+mod java;
+mod maven;
+mod suite;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Project commands")]
+enum Command {
+    /// Run a real Apache Cassandra on loopback. Needs Java 11 or 17, and Maven
+    Cassandra {
+        #[command(flatten)]
+        settings: cassandra::Settings,
+        #[command(subcommand)]
+        action: cassandra::Action,
+    },
+    /// Run the tests on Cassandra, starting a node for them unless one was started by `cassandra start`
+    TestCassandra {
+        #[command(flatten)]
+        settings: cassandra::Settings,
+        /// Arguments for `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Cassandra { settings, action } => cassandra::run(settings, action),
+        Command::TestCassandra { settings, args } => suite::on_cassandra(settings, args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Where servers keep their jars and data: `unskew` in the user's cache folder.
+fn cache_folder() -> Result<PathBuf> {
+    let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));
+    Ok(cache.context("there is no cache folder: set HOME or XDG_CACHE_HOME")?.join("unskew"))
+}

@@ -1,0 +1,188 @@
+//! A real Apache Cassandra of one node or three, on consecutive loopback addresses.
+//!
+//! Under the cache folder, `cassandra-VERSION/lib` holds the jars and `cassandra-VERSION/ADDRESS/nodeN` a node's
+//! configuration, data and log. Clusters with different first addresses can run side by side.
+
+mod node;
+
+use std::ffi::OsString;
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use self::node::{MAX_NODES, Node};
+use crate::maven::{Artifact, Jars};
+use crate::{cache_folder, java};
+
+#[derive(Clone, clap::Args)]
+pub struct Settings {
+    /// The first node's address, in 127.0.0.x. Further nodes take the next ones
+    #[arg(long, global = true, env = "CASSANDRA_ADDRESS", default_value = "127.0.0.1", value_parser = first_address)]
+    address: Ipv4Addr,
+    /// The release of Cassandra. 4.x needs Java 11
+    #[arg(long, global = true, env = "CASSANDRA_VERSION", default_value = "5.0.9")]
+    version: String,
+    /// The Java to run it with
+    #[arg(long, global = true, env = "CASSANDRA_JAVA", default_value = "java")]
+    java: PathBuf,
+    /// Each node's heap, as Java spells it
+    #[arg(long, global = true, env = "CASSANDRA_HEAP", default_value = "2g")]
+    heap: String,
+    /// One more line for cassandra.yaml, such as 'authenticator: PasswordAuthenticator'. May be repeated
+    #[arg(long, global = true, value_name = "LINE")]
+    yaml: Vec<String>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Fetch Cassandra if need be, start the nodes that are not running, and wait until they are ready
+    Start {
+        #[arg(long, default_value = "1", value_parser = PossibleValuesParser::new(["1", "3"]).try_map(|n| n.parse::<u8>()))]
+        nodes: u8,
+    },
+    /// Stop the nodes and keep their data
+    Stop,
+    /// Stop the nodes and remove their data
+    Wipe,
+    /// List the nodes. Fails if none is running
+    Status,
+    /// Run Cassandra's nodetool
+    Nodetool {
+        /// The node to ask
+        #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=i64::from(MAX_NODES)))]
+        node: u8,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+}
+
+pub fn run(settings: Settings, action: Action) -> Result<ExitCode> {
+    let cluster = Cluster::new(settings)?;
+    match action {
+        Action::Start { nodes } => {
+            cluster.start(nodes)?;
+            println!("Use it with --store cql://{}/unskew", cluster.contact_point());
+        }
+        Action::Stop => cluster.stop().and(cluster.scratch().stop())?,
+        Action::Wipe => cluster.wipe().and(cluster.scratch().wipe())?,
+        Action::Status => cluster.status()?,
+        Action::Nodetool { node, args } => return cluster.nodetool(node, &args),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn first_address(text: &str) -> Result<Ipv4Addr, String> {
+    let highest = u8::MAX - MAX_NODES;
+    let fits =
+        |address: &Ipv4Addr| matches!(address.octets(), [127, 0, 0, last] if (1..=highest).contains(&last));
+    text.parse().ok().filter(fits).ok_or(format!("expected an address from 127.0.0.1 to 127.0.0.{highest}"))
+}
+
+pub struct Cluster {
+    settings: Settings,
+    /// The folder of this version of Cassandra.
+    home: PathBuf,
+    /// Serves one run of the tests, and ends with it on Ctrl-C.
+    scratch: bool,
+}
+
+impl Cluster {
+    pub fn new(settings: Settings) -> Result<Self> {
+        let home = cache_folder()?.join(format!("cassandra-{}", settings.version));
+        Ok(Self { settings, home, scratch: false })
+    }
+
+    /// A cluster at the same address with data of its own, which can be thrown away.
+    pub fn scratch(&self) -> Self {
+        Self { settings: self.settings.clone(), home: self.home.clone(), scratch: true }
+    }
+
+    pub fn contact_point(&self) -> SocketAddr {
+        Node::new(self, 1).cql()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.nodes().any(|node| node.daemon.pid().is_some())
+    }
+
+    pub fn start(&self, count: u8) -> Result<()> {
+        let known = self.nodes().count();
+        ensure!(
+            known == 0 || known == usize::from(count),
+            "this cluster was made with --nodes {known}; run `cargo xtask cassandra wipe` to change that"
+        );
+        self.check_java()?;
+        let nodes: Vec<_> = (1..=count).map(|number| Node::new(self, number)).collect();
+        let stopped: Vec<_> = nodes.iter().filter(|node| node.daemon.pid().is_none()).collect();
+        stopped.iter().try_for_each(|node| node.require_ports()).context("choose another --address")?;
+        let jars = self.jars()?;
+        stopped.iter().try_for_each(|node| node.configure())?;
+        stopped.iter().try_for_each(|node| node.start(&jars))?;
+        self.status()
+    }
+
+    pub fn stop(&self) -> Result<()> {
+        self.nodes().try_for_each(|node| node.daemon.stop())
+    }
+
+    pub fn wipe(&self) -> Result<()> {
+        self.stop()?;
+        let folder = self.folder();
+        if folder.exists() {
+            fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+        }
+        Ok(())
+    }
+
+    fn status(&self) -> Result<()> {
+        let Settings { version, address, .. } = &self.settings;
+        for node in self.nodes() {
+            let state = node.daemon.pid().map_or("stopped".into(), |pid| format!("process {pid}"));
+            println!(
+                "Cassandra {version} on {}: {state}, log in {}",
+                node.cql(),
+                node.daemon.log().display()
+            );
+        }
+        ensure!(self.is_running(), "no Cassandra {version} started by `cargo xtask` runs on {address}");
+        Ok(())
+    }
+
+    fn nodetool(&self, number: u8, args: &[OsString]) -> Result<ExitCode> {
+        let node = Node::new(self, number);
+        ensure!(node.daemon.pid().is_some(), "no node started by `cargo xtask` runs on {}", node.cql());
+        let status = node.nodetool(&self.jars()?).args(args).status().context("cannot run nodetool")?;
+        Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.home.join(format!("{}{}", self.settings.address, if self.scratch { "-scratch" } else { "" }))
+    }
+
+    /// The nodes that have a folder, running or not.
+    fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        (1..=MAX_NODES).map(|number| Node::new(self, number)).filter(|node| node.daemon.folder().exists())
+    }
+
+    fn jars(&self) -> Result<Jars> {
+        let version = &self.settings.version;
+        Jars::fetch(&self.home, &[Artifact { group: "org.apache.cassandra", name: "cassandra-all", version }])
+    }
+
+    fn check_java(&self) -> Result<()> {
+        let Settings { version, java, .. } = &self.settings;
+        let found = java::major_version(java)?;
+        let (fits, needed) = match version.split('.').next() {
+            Some("4") => (found == 11, "11"),
+            Some("5") => (found == 11 || found == 17, "11 or 17"),
+            _ => return Ok(()),
+        };
+        let java = java.display();
+        ensure!(fits, "Cassandra {version} needs Java {needed}, and `{java}` is Java {found}; pass --java");
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! One Cassandra node: its ports, configuration files and Java command line.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::Cluster;
+use crate::daemon::{Daemon, require_free};
+use crate::maven::Jars;
+
+pub const MAX_NODES: u8 = 3;
+const CQL_PORT: u16 = 9042;
+const GOSSIP_PORT: u16 = 7000;
+
+/// The JDK's internals that Cassandra calls.
+const EXPORTS: &[(&str, &[&str])] = &[
+    ("java.base", &["java.lang.ref", "jdk.internal.misc", "jdk.internal.ref", "sun.nio.ch"]),
+    ("java.management", &["com.sun.jmx.remote.security"]),
+    ("java.management.rmi", &["com.sun.jmx.remote.internal.rmi"]),
+    ("java.rmi", &["sun.rmi.registry", "sun.rmi.server"]),
+    ("java.sql", &["java.sql"]),
+    ("jdk.unsupported", &["sun.misc"]),
+];
+
+/// Those that it reaches by reflection.
+const OPENS: &[(&str, &[&str])] = &[
+    (
+        "java.base",
+        &["java.io", "java.lang", "java.lang.module", "java.lang.reflect", "java.nio", "sun.nio.ch"],
+    ),
+    ("java.base", &["java.util", "java.util.concurrent", "java.util.concurrent.atomic"]),
+    ("java.base", &["jdk.internal.loader", "jdk.internal.math", "jdk.internal.module"]),
+    ("java.base", &["jdk.internal.ref", "jdk.internal.reflect", "jdk.internal.util.jar"]),
+    ("jdk.management", &["com.sun.management.internal"]),
+];
+
+const PROPERTIES: &[&str] = &[
+    "-Dcassandra-foreground=yes",
+    "-Dio.netty.tryReflectionSetAccessible=true",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Djdk.attach.allowAttachSelf=true",
+    // A cluster on loopback need not wait as long as one on a network.
+    "-Dcassandra.ring_delay_ms=5000",
+    "-Dcassandra.shutdown_announce_in_ms=0",
+    "-Dcassandra.skip_wait_for_gossip_to_settle=0",
+    "-Dcassandra.superuser_setup_delay_ms=0",
+];
+
+const LOGBACK: &str = r#"<configuration>
+  <appender name="console" class="ch.qos.logback.core.ConsoleAppender">
+    <encoder><pattern>%date %level [%thread] %logger{0}: %message%n</pattern></encoder>
+  </appender>
+  <root level="${unskew.log.level}"><appender-ref ref="console"/></root>
+</configuration>
+"#;
+
+pub struct Node<'a> {
+    cluster: &'a Cluster,
+    /// From 1.
+    number: u8,
+    pub daemon: Daemon,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(cluster: &'a Cluster, number: u8) -> Self {
+        Self { cluster, number, daemon: Daemon::new(cluster.folder().join(format!("node{number}"))) }
+    }
+
+    fn address(&self) -> Ipv4Addr {
+        Ipv4Addr::from_bits(self.cluster.settings.address.to_bits() + u32::from(self.number - 1))
+    }
+
+    pub fn cql(&self) -> SocketAddr {
+        (self.address(), CQL_PORT).into()
+    }
+
+    /// Local JMX always binds 127.0.0.1, so the port tells nodes apart: the usual 7199 for 127.0.0.1, and on from there.
+    fn jmx(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, 7198 + u16::from(self.address().octets()[3])).into()
+    }
+
+    pub fn require_ports(&self) -> Result<()> {
+        [self.cql(), (self.address(), GOSSIP_PORT).into(), self.jmx()].into_iter().try_for_each(require_free)
+    }
+
+    pub fn configure(&self) -> Result<()> {
+        let folder = self.daemon.folder();
+        fs::create_dir_all(folder.join("triggers"))
+            .and_then(|()| fs::write(folder.join("cassandra.yaml"), self.yaml()))
+            .and_then(|()| fs::write(folder.join("logback.xml"), LOGBACK))
+            .with_context(|| format!("cannot write to {}", folder.display()))
+    }
+
+    pub fn start(&self, jars: &Jars) -> Result<()> {
+        let (folder, heap) = (self.daemon.folder().display(), &self.cluster.settings.heap);
+        let mut command = self.java(jars, "INFO");
+        command
+            .arg(format!("-javaagent:{}", jars.find("jamm-")?.display()))
+            .args([format!("-Xms{heap}"), format!("-Xmx{heap}"), "-XX:+UseG1GC".into()])
+            .args(PROPERTIES)
+            .arg(format!("-Dcassandra.config=file://{folder}/cassandra.yaml"))
+            .arg(format!("-Dcassandra.storagedir={folder}"))
+            .arg(format!("-Dcassandra.triggers_dir={folder}/triggers"))
+            .arg(format!("-Dcassandra.jmx.local.port={}", self.jmx().port()))
+            .arg("org.apache.cassandra.service.CassandraDaemon");
+        if !self.cluster.scratch {
+            command.process_group(0);
+        }
+        eprintln!("Starting Cassandra on {}", self.cql());
+        self.daemon.start(&mut command, self.cql())
+    }
+
+    pub fn nodetool(&self, jars: &Jars) -> Command {
+        let (mut command, jmx) = (self.java(jars, "ERROR"), self.jmx());
+        command.arg("org.apache.cassandra.tools.NodeTool");
+        command.args(["--host", &jmx.ip().to_string(), "--port", &jmx.port().to_string()]);
+        command
+    }
+
+    fn java(&self, jars: &Jars, log_level: &str) -> Command {
+        let mut command = Command::new(&self.cluster.settings.java);
+        for (option, modules) in [("exports", EXPORTS), ("opens", OPENS)] {
+            for (module, packages) in modules {
+                command
+                    .args(packages.iter().map(|name| format!("--add-{option}={module}/{name}=ALL-UNNAMED")));
+            }
+        }
+        command.arg(format!("-Dlogback.configurationFile={}/logback.xml", self.daemon.folder().display()));
+        command.arg(format!("-Dunskew.log.level={log_level}")).arg("-cp").arg(jars.class_path());
+        command
+    }
+
+    /// Fixed tokens, evenly spaced, let every node join at once without streaming.
+    fn token(&self) -> i64 {
+        i64::MIN.wrapping_add_unsigned(u64::MAX / u64::from(MAX_NODES) * u64::from(self.number - 1))
+    }
+
+    fn yaml(&self) -> String {
+        let (address, seed, token) = (self.address(), self.cluster.settings.address, self.token());
+        let more = self.cluster.settings.yaml.join("\n");
+        format!(
+            r#"cluster_name: unskew
+listen_address: {address}
+rpc_address: {address}
+native_transport_port: {CQL_PORT}
+storage_port: {GOSSIP_PORT}
+seed_provider:
+  - class_name: org.apache.cassandra.locator.SimpleSeedProvider
+    parameters:
+      - seeds: "{seed}:{GOSSIP_PORT}"
+endpoint_snitch: SimpleSnitch
+partitioner: org.apache.cassandra.dht.Murmur3Partitioner
+num_tokens: 1
+initial_token: "{token}"
+auto_bootstrap: false
+auto_snapshot: false
+commitlog_sync: periodic
+commitlog_sync_period: 10000ms
+commitlog_total_space: 1024MiB
+{more}
+"#
+        )
+    }
+}
