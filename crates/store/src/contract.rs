@@ -181,13 +181,24 @@ pub trait Store: Send + Sync + 'static {
     async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()>;
 
     /// Deletes a span with one trace. On registers, it is only for a span that will never be set again.
-    async fn delete_span(&self, table: &Table, stamp: Stamp, partition: &Partition, span: &Span) -> Result<()>;
+    async fn delete_span(
+        &self,
+        table: &Table,
+        stamp: Stamp,
+        partition: &Partition,
+        span: &Span,
+    ) -> Result<()>;
 
     /// Reads one page, of a table of any shape. An empty span gives an empty last page.
     async fn read(&self, query: &Query) -> Result<Page>;
 
     /// Reads a register. It sees every acknowledged [`Self::compare_and_set`], from any data centre.
-    async fn get(&self, table: &Table, partition: &Partition, position: &Position) -> Result<Option<Versioned>>;
+    async fn get(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        position: &Position,
+    ) -> Result<Option<Versioned>>;
 
     /// Sets a register to `value`, or removes it, if it holds `expected` (`None`: if it is absent).
     async fn compare_and_set(
@@ -200,7 +211,12 @@ pub trait Store: Send + Sync + 'static {
     ) -> Result<Cas>;
 
     /// Lists up to `limit` partitions that hold rows, each once, in an order of the engine's own.
-    async fn partitions(&self, table: &Table, after: Option<&Partition>, limit: usize) -> Result<PartitionPage>;
+    async fn partitions(
+        &self,
+        table: &Table,
+        after: Option<&Partition>,
+        limit: usize,
+    ) -> Result<PartitionPage>;
 
     /// Ends the engine's own work and releases what it holds.
     async fn close(&self);

@@ -1,11 +1,38 @@
 //! One storage contract, [`Store`], and the engines that keep it.
+//!
+//! [`open`] gives the engine for a [`Location`]. [`Scan`] reads a span to its end on any of them, and [`Stamper`]
+//! hands out the stamps that changes carry.
 
+mod check;
+#[cfg(test)]
+mod conformance;
 mod contract;
+mod cql;
+mod embedded;
 mod error;
 mod key;
+mod location;
+mod scan;
+mod stamper;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+
+use std::sync::Arc;
 
 pub use contract::{
     Cas, Order, Page, PartitionPage, Query, Reach, Row, Shape, Stamp, Store, Table, Version, Versioned,
 };
 pub use error::{Result, StoreError};
 pub use key::{Partition, Position, Span};
+pub use location::{CqlLocation, Location, Quorum};
+pub use scan::Scan;
+pub use stamper::{MAX_CLOCK_ERROR, Stamper};
+use unskew_base::Env;
+
+/// Opens a store, and creates its folder or keyspace if there is none.
+pub async fn open(location: &Location, env: &Env) -> Result<Arc<dyn Store>> {
+    Ok(match location {
+        Location::Embedded(folder) => Arc::new(embedded::Embedded::open(folder, env).await?),
+        Location::Cql(location) => Arc::new(Box::pin(cql::Cql::open(location, env)).await?),
+    })
+}

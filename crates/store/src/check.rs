@@ -1,0 +1,76 @@
+//! The contract's limits. Every engine checks them here, so that all refuse the same things.
+
+use bytes::Bytes;
+
+use crate::{Partition, Position, Result, Row, Shape, Span, StoreError, Table};
+
+const MAX_KEY_BYTES: usize = 4_096;
+const MAX_VALUE_BYTES: usize = 4 << 20;
+
+/// The name goes into CQL text, so nothing but a plain word may pass.
+pub fn name(table: &Table) -> Result<()> {
+    let name = &*table.name;
+    let plain = name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'_');
+    if plain && name.len() <= 48 && name.starts_with(|c: char| c.is_ascii_lowercase()) {
+        return Ok(());
+    }
+    Err(StoreError::Refused(format!(
+        "the table name {name:?} must be a letter and up to 47 more characters of [a-z0-9_]"
+    )))
+}
+
+pub fn write(table: &Table, groups: &[(Partition, Vec<Row>)]) -> Result<()> {
+    changes(table, groups, |row| {
+        id(&row.position)?;
+        length("value", row.value.len(), 1, MAX_VALUE_BYTES)
+    })
+}
+
+pub fn delete(table: &Table, groups: &[(Partition, Vec<Position>)]) -> Result<()> {
+    changes(table, groups, id)
+}
+
+pub fn span(partition: &Partition, span: &Span) -> Result<()> {
+    key(partition)?;
+    // A bound can be the successor of the longest id.
+    length("bound", span.start.id.len().max(span.end.id.len()), 0, 2 * MAX_KEY_BYTES)
+}
+
+pub fn register(
+    table: &Table,
+    partition: &Partition,
+    position: &Position,
+    value: Option<&Bytes>,
+) -> Result<()> {
+    if table.shape != Shape::Registers {
+        return Err(StoreError::Refused(format!("the table {} holds no registers", table.name)));
+    }
+    key(partition)?;
+    id(position)?;
+    length("value", value.map_or(0, Bytes::len), 0, MAX_VALUE_BYTES)
+}
+
+pub fn key(partition: &Partition) -> Result<()> {
+    length("partition key", partition.key.len(), 1, MAX_KEY_BYTES)
+}
+
+fn changes<T>(table: &Table, groups: &[(Partition, Vec<T>)], check: impl Fn(&T) -> Result<()>) -> Result<()> {
+    if table.shape == Shape::Registers {
+        return Err(StoreError::Refused(format!("the table {} takes only compare-and-set", table.name)));
+    }
+    groups.iter().try_for_each(|(partition, items)| {
+        key(partition)?;
+        items.iter().try_for_each(&check)
+    })
+}
+
+fn id(position: &Position) -> Result<()> {
+    length("row id", position.id.len(), 0, MAX_KEY_BYTES)
+}
+
+fn length(what: &str, bytes: usize, least: usize, most: usize) -> Result<()> {
+    if (least..=most).contains(&bytes) {
+        return Ok(());
+    }
+    Err(StoreError::Refused(format!("a {what} has {bytes} bytes, and must have {least} to {most}")))
+}

@@ -1,0 +1,94 @@
+//! Connects to the cluster and settles which data centre is the local one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use scylla::client::PoolSize;
+use scylla::client::execution_profile::ExecutionProfile;
+use scylla::client::session::Session;
+use scylla::client::session_builder::SessionBuilder;
+use scylla::policies::load_balancing::DefaultPolicy;
+use scylla::policies::retry::FallthroughRetryPolicy;
+use scylla::statement::{Consistency, SerialConsistency};
+
+use super::link::REQUEST_TIMEOUT;
+use crate::{CqlLocation, Quorum, Result, StoreError};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Cassandra counts as one shard. With two connections, a small reply need not wait behind a large one.
+const CONNECTIONS_PER_SHARD: NonZeroUsize = NonZeroUsize::new(2).unwrap();
+
+pub fn consistency(quorum: Quorum) -> Consistency {
+    match quorum {
+        Quorum::Local => Consistency::LocalQuorum,
+        Quorum::Global => Consistency::Quorum,
+    }
+}
+
+/// A session, and the data centre that it prefers.
+pub async fn connect(location: &CqlLocation) -> Result<(Session, String)> {
+    let profile = ExecutionProfile::builder()
+        .consistency(consistency(location.quorum))
+        .serial_consistency(Some(SerialConsistency::Serial))
+        .retry_policy(Arc::new(FallthroughRetryPolicy::new()))
+        .request_timeout(Some(REQUEST_TIMEOUT));
+    let mut handle = profile.clone().build().into_handle();
+    let builder = SessionBuilder::new()
+        .known_nodes(&location.hosts)
+        .default_execution_profile_handle(handle.clone())
+        .pool_size(PoolSize::PerShard(CONNECTIONS_PER_SHARD))
+        .keyspaces_to_fetch([&location.keyspace])
+        .fetch_full_schema_metadata(false)
+        .auto_await_schema_agreement(false)
+        .schema_agreement_interval(Duration::from_millis(50))
+        .schema_agreement_timeout(Duration::from_secs(10));
+    let unreachable = |cause: String| {
+        StoreError::Unavailable(format!("no connection to {}: {cause}", location.hosts.join(", ")))
+    };
+    let session = tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(builder.build()))
+        .await
+        .map_err(|_| unreachable(format!("no answer in {} s", CONNECT_TIMEOUT.as_secs())))?
+        .map_err(|error| unreachable(error.to_string()))?;
+    let dc = local_dc(&session, location).await?;
+    let routing = DefaultPolicy::builder().prefer_datacenter(dc.clone()).token_aware(true).build();
+    handle.map_to_another_profile(profile.load_balancing_policy(routing).build());
+    Ok((session, dc))
+}
+
+/// The number of nodes in each data centre.
+pub fn data_centres(session: &Session) -> BTreeMap<String, usize> {
+    let mut sizes = BTreeMap::new();
+    for dc in session.get_cluster_state().get_nodes_info().iter().filter_map(|node| node.datacenter.clone()) {
+        *sizes.entry(dc).or_default() += 1;
+    }
+    sizes
+}
+
+async fn local_dc(session: &Session, location: &CqlLocation) -> Result<String> {
+    let known: Vec<_> = data_centres(session).into_keys().collect();
+    let refuse =
+        |problem: &str| StoreError::Refused(format!("{problem}; the cluster has {}", known.join(", ")));
+    match (&location.dc, known.as_slice()) {
+        (Some(dc), _) if known.contains(dc) => Ok(dc.clone()),
+        (Some(dc), _) => Err(refuse(&format!("there is no data centre {dc:?}"))),
+        (None, [only]) => Ok(only.clone()),
+        (None, _) => {
+            let mut named = data_centres_of(session, &location.hosts).await;
+            let only = named.pop_first().filter(|_| named.is_empty());
+            only.ok_or_else(|| refuse("the hosts do not tell the local data centre, so add ?dc=NAME"))
+        }
+    }
+}
+
+async fn data_centres_of(session: &Session, hosts: &[String]) -> BTreeSet<String> {
+    let mut addresses = Vec::new();
+    for host in hosts {
+        addresses
+            .extend(tokio::net::lookup_host(host).await.into_iter().flatten().map(|address| address.ip()));
+    }
+    let cluster = session.get_cluster_state();
+    let named = cluster.get_nodes_info().iter().filter(|node| addresses.contains(&node.address.ip()));
+    named.filter_map(|node| node.datacenter.clone()).collect()
+}

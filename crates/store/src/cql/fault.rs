@@ -1,0 +1,111 @@
+//! Sorts the driver's errors by what may have happened.
+
+use scylla::errors::{DbError, ExecutionError, PrepareError, RequestAttemptError};
+
+use crate::StoreError;
+
+/// How Cassandra and ScyllaDB say, under one error code, that a table or its keyspace is not there.
+const MISSING: [&str; 3] = ["does not exist", "unconfigured table", "can't find a"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// No node began the request.
+    NotSent,
+    /// This process has too many requests in flight.
+    Full,
+    /// Too few replicas are up. A plain write did not happen; a conditional one may have.
+    NoQuorum,
+    /// The database is shedding load, perhaps after some replica took the write.
+    Busy,
+    /// A timeout, a broken connection or a failed replica.
+    Unknown,
+    ReadFailure,
+    MissingTable,
+    Refused,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub cause: Cause,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn new(cause: Cause, message: impl ToString) -> Self {
+        Self { cause, message: message.to_string() }
+    }
+
+    pub fn is_transient(&self) -> bool {
+        matches!(self.cause, Cause::NotSent | Cause::NoQuorum | Cause::Busy | Cause::Unknown)
+    }
+
+    /// Whether a plain write that ended so may have reached a replica.
+    pub fn may_have_written(&self) -> bool {
+        matches!(self.cause, Cause::Busy | Cause::Unknown)
+    }
+
+    /// The error of a request that changed nothing.
+    pub fn into_error(self, table: &str) -> StoreError {
+        match self.cause {
+            Cause::NotSent | Cause::NoQuorum | Cause::Unknown => StoreError::Unavailable(self.message),
+            Cause::Full | Cause::Busy => StoreError::Overloaded(self.message),
+            Cause::ReadFailure => StoreError::Tombstones(self.message),
+            Cause::MissingTable => StoreError::MissingTable(table.into()),
+            Cause::Refused => StoreError::Refused(self.message),
+        }
+    }
+}
+
+impl From<ExecutionError> for Fault {
+    fn from(error: ExecutionError) -> Self {
+        match error {
+            ExecutionError::LastAttemptError(error) => error.into(),
+            ExecutionError::PrepareError(error) => error.into(),
+            ExecutionError::BadQuery(_) => Self::new(Cause::Refused, error),
+            ExecutionError::EmptyPlan => Self::new(Cause::NotSent, "no node of the data centre is known"),
+            ExecutionError::ConnectionPoolError(_) => Self::new(Cause::NotSent, error),
+            _ => Self::new(Cause::Unknown, error),
+        }
+    }
+}
+
+impl From<PrepareError> for Fault {
+    fn from(error: PrepareError) -> Self {
+        match error {
+            PrepareError::AllAttemptsFailed { first_attempt } => first_attempt.into(),
+            _ => Self::new(Cause::NotSent, error),
+        }
+    }
+}
+
+impl From<RequestAttemptError> for Fault {
+    fn from(error: RequestAttemptError) -> Self {
+        match error {
+            RequestAttemptError::DbError(error, message) => Self { cause: cause(&error, &message), message },
+            RequestAttemptError::SerializationError(_) | RequestAttemptError::CqlRequestSerialization(_) => {
+                Self::new(Cause::Refused, error)
+            }
+            RequestAttemptError::UnableToAllocStreamId => Self::new(Cause::NotSent, error),
+            _ => Self::new(Cause::Unknown, error),
+        }
+    }
+}
+
+fn cause(error: &DbError, message: &str) -> Cause {
+    match error {
+        DbError::Invalid if MISSING.iter().any(|words| message.to_lowercase().contains(words)) => {
+            Cause::MissingTable
+        }
+        DbError::Invalid
+        | DbError::SyntaxError
+        | DbError::ConfigError
+        | DbError::AlreadyExists { .. }
+        | DbError::AuthenticationError
+        | DbError::Unauthorized => Cause::Refused,
+        DbError::IsBootstrapping | DbError::Unprepared { .. } => Cause::NotSent,
+        DbError::Unavailable { .. } => Cause::NoQuorum,
+        DbError::Overloaded | DbError::RateLimitReached { .. } => Cause::Busy,
+        DbError::ReadFailure { .. } => Cause::ReadFailure,
+        _ => Cause::Unknown,
+    }
+}

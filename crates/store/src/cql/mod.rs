@@ -1,0 +1,164 @@
+//! The CQL engine: the contract on Apache Cassandra or ScyllaDB.
+//!
+//! Every table has one shape ([`schema`]), so a handful of prepared statements ([`statements`]) serve them all. A
+//! stamp is a write timestamp, a trace is a tombstone, and compare-and-set is a conditional write ([`register`]).
+
+mod connect;
+mod fault;
+mod link;
+mod read;
+mod register;
+mod schema;
+mod statements;
+#[cfg(test)]
+pub mod tests;
+mod write;
+
+use std::sync::atomic::AtomicBool;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use scylla::statement::Consistency;
+use tokio::sync::Mutex;
+use unskew_base::Env;
+
+use self::link::Link;
+use self::register::{Register, Swap};
+use self::statements::Statements;
+use crate::{
+    Cas, CqlLocation, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store,
+    StoreError, Table, Version, Versioned, check, location,
+};
+
+pub struct Cql {
+    link: Link,
+    keyspace: String,
+    /// Of ordinary reads and writes.
+    consistency: Consistency,
+    /// Whether the server has refused a read at `EACH_QUORUM`.
+    refuses_each_quorum: AtomicBool,
+    statements: Statements,
+    schema_changes: Mutex<()>,
+    /// One for each stripe of partitions, held during a conditional write.
+    turns: Vec<Mutex<()>>,
+}
+
+impl Cql {
+    pub async fn open(location: &CqlLocation, env: &Env) -> Result<Self> {
+        location::check_keyspace(&location.keyspace).map_err(StoreError::Refused)?;
+        let (session, dc) = connect::connect(location).await?;
+        let store = Self {
+            link: Link::new(session, env.clone()),
+            keyspace: location.keyspace.clone(),
+            consistency: connect::consistency(location.quorum),
+            refuses_each_quorum: AtomicBool::new(false),
+            statements: Statements::default(),
+            schema_changes: Mutex::new(()),
+            turns: (0..register::STRIPES).map(|_| Mutex::new(())).collect(),
+        };
+        store.ensure_keyspace(location, &dc).await?;
+        store.warn_of_snapshots().await;
+        Ok(store)
+    }
+}
+
+type SpanValues<'a> = (&'a str, i64, i32, i64, &'a [u8], i64, &'a [u8]);
+
+fn span_values<'a>(partition: &'a Partition, Span { start, end }: &'a Span) -> SpanValues<'a> {
+    (&partition.key, partition.bucket, partition.lane, start.time, &start.id, end.time, &end.id)
+}
+
+#[async_trait]
+impl Store for Cql {
+    fn is_exclusive(&self) -> bool {
+        false
+    }
+
+    async fn time(&self) -> Result<Option<i64>> {
+        let select = "SELECT toUnixTimestamp(now()) FROM system.local WHERE key = 'local'";
+        let (millis,): (i64,) =
+            self.ask_a_node(select, ()).await?.ok_or_else(|| link::unreadable("no row"))?;
+        Ok(Some(millis.saturating_mul(1_000)))
+    }
+
+    fn greatest_stamp(&self) -> Option<Stamp> {
+        None
+    }
+
+    async fn create_table(&self, table: &Table) -> Result<()> {
+        self.create(table).await
+    }
+
+    async fn drop_table(&self, table: &Table) -> Result<()> {
+        self.remove(table).await
+    }
+
+    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
+        check::write(table, &rows)?;
+        self.insert(table, stamp, &rows).await
+    }
+
+    async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {
+        check::delete(table, &rows)?;
+        self.delete_rows(table, stamp, &rows).await
+    }
+
+    async fn delete_span(
+        &self,
+        table: &Table,
+        stamp: Stamp,
+        partition: &Partition,
+        span: &Span,
+    ) -> Result<()> {
+        check::span(partition, span)?;
+        if span.is_empty() {
+            return Ok(());
+        }
+        self.erase(table, stamp, partition, span).await
+    }
+
+    async fn read(&self, query: &Query) -> Result<Page> {
+        check::span(&query.partition, &query.span)?;
+        if query.span.is_empty() {
+            return Ok(Page::default());
+        }
+        self.read_page(query).await
+    }
+
+    async fn get(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        position: &Position,
+    ) -> Result<Option<Versioned>> {
+        check::register(table, partition, position, None)?;
+        self.read_register(Register { table, partition, position }, self.consistency).await
+    }
+
+    async fn compare_and_set(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        position: &Position,
+        expected: Option<Version>,
+        value: Option<Bytes>,
+    ) -> Result<Cas> {
+        check::register(table, partition, position, value.as_ref())?;
+        let version = Version(self.link.env.random().cast_signed());
+        self.swap(Register { table, partition, position }, &Swap { expected, version, value }).await
+    }
+
+    async fn partitions(
+        &self,
+        table: &Table,
+        after: Option<&Partition>,
+        limit: usize,
+    ) -> Result<PartitionPage> {
+        after.map(check::key).transpose()?;
+        self.walk(table, after, limit.max(1)).await
+    }
+
+    async fn close(&self) {
+        self.link.close();
+    }
+}

@@ -1,0 +1,121 @@
+//! Pages of rows and of partitions. The driver's paging state never leaves a call: it only tells whether more is
+//! left, and the next call starts from the last row.
+
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+use scylla::response::PagingState;
+use scylla::response::query_result::QueryRowsResult;
+use scylla::serialize::row::SerializeRow;
+use scylla::statement::Consistency;
+use scylla::statement::prepared::PreparedStatement;
+
+use super::Cql;
+use super::link::unreadable;
+use super::statements::Op;
+use crate::{Order, Page, Partition, PartitionPage, Position, Query, Reach, Result, Row, StoreError, Table};
+
+/// More partitions than ever share one token.
+const TIES: usize = 1_000;
+
+impl Cql {
+    pub(super) async fn read_page(&self, query: &Query) -> Result<Page> {
+        if query.reach == Reach::Local || !self.spans_data_centres(&*self.link.session()?) {
+            return self.read_at(query, self.consistency).await;
+        }
+        if !self.refuses_each_quorum.load(Ordering::Relaxed) {
+            match self.read_at(query, Consistency::EachQuorum).await {
+                Err(StoreError::Refused(message)) if message.contains("EACH_QUORUM") => {
+                    self.refuses_each_quorum.store(true, Ordering::Relaxed);
+                }
+                page => return page,
+            }
+        }
+        self.read_at(query, Consistency::All).await
+    }
+
+    async fn read_at(&self, query: &Query, consistency: Consistency) -> Result<Page> {
+        let op = if query.order == Order::Ascending { Op::ReadAscending } else { Op::ReadDescending };
+        let mut statement = self.statement(&query.table, op).await?;
+        statement.set_consistency(consistency);
+        let values = super::span_values(&query.partition, &query.span);
+        let (found, more) = self.fetch(&query.table, statement, query.rows, values).await?;
+        let (mut rows, mut bytes) = (Vec::with_capacity(found.rows_num()), 0);
+        for columns in found.rows::<(i64, Bytes, Bytes)>().map_err(unreadable)? {
+            let (time, id, value) = columns.map_err(unreadable)?;
+            let row = Row { position: Position { time, id }, value };
+            bytes += row.size();
+            rows.push(row);
+            if bytes >= query.bytes || rows.len() >= query.rows {
+                break;
+            }
+        }
+        let last = rows.last().filter(|_| more || rows.len() < found.rows_num());
+        let rest = last.map(|last| query.span.after(&last.position, query.order));
+        Ok(Page { rows, rest: rest.filter(|rest| !rest.is_empty()) })
+    }
+
+    /// Partitions come in the order of their tokens, which may be equal. So those that share the token of `after`
+    /// and follow it come first, and then those with a greater token.
+    pub(super) async fn walk(
+        &self,
+        table: &Table,
+        after: Option<&Partition>,
+        limit: usize,
+    ) -> Result<PartitionPage> {
+        let (mut partitions, mut more) = match after {
+            None => self.list(table, Op::FirstPartitions, limit, ()).await?,
+            Some(after) => {
+                let values = (&*after.key, after.bucket, after.lane);
+                let (mut ties, _) = self.list(table, Op::PartitionsAtToken, TIES, values).await?;
+                ties.retain(|tie| tie_order(tie) > tie_order(after));
+                let (mut later, more) = self.list(table, Op::PartitionsAfterToken, limit, values).await?;
+                ties.append(&mut later);
+                (ties, more)
+            }
+        };
+        more |= partitions.len() > limit;
+        partitions.truncate(limit);
+        Ok(PartitionPage { next: partitions.last().filter(|_| more).cloned(), partitions })
+    }
+
+    async fn list(
+        &self,
+        table: &Table,
+        op: Op,
+        limit: usize,
+        values: impl SerializeRow + Sync,
+    ) -> Result<(Vec<Partition>, bool)> {
+        let (found, more) = self.fetch(table, self.statement(table, op).await?, limit, values).await?;
+        let keys = found.rows::<(&str, i64, i32)>().map_err(unreadable)?;
+        let partitions = keys.map(|key| key.map(|(key, bucket, lane)| Partition::new(key, bucket, lane)));
+        Ok((partitions.collect::<Result<_, _>>().map_err(unreadable)?, more))
+    }
+
+    /// The first page that has rows, or else the last, and whether more may follow it. ScyllaDB answers empty pages
+    /// while it steps over tombstones.
+    async fn fetch(
+        &self,
+        table: &Table,
+        mut statement: PreparedStatement,
+        rows: usize,
+        values: impl SerializeRow + Sync,
+    ) -> Result<(QueryRowsResult, bool)> {
+        statement.set_page_size(i32::try_from(rows).unwrap_or(i32::MAX).max(1));
+        let (session, mut state) = (self.link.session()?, PagingState::start());
+        loop {
+            let request = || session.execute_single_page(&statement, &values, state.clone());
+            let (reply, paging) = self.link.read(&table.name, request).await?;
+            let found = reply.into_rows_result().map_err(unreadable)?;
+            match paging.into_paging_control_flow().continue_value() {
+                Some(next) if found.rows_num() == 0 => state = next,
+                next => return Ok((found, next.is_some())),
+            }
+        }
+    }
+}
+
+/// How the database orders partitions with one token: by their serialised keys, as unsigned bytes.
+fn tie_order(partition: &Partition) -> impl Ord {
+    (partition.key.len(), &partition.key, partition.bucket.cast_unsigned(), partition.lane.cast_unsigned())
+}

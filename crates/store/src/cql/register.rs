@@ -1,0 +1,140 @@
+//! Registers, on conditional writes.
+//!
+//! A conditional write that fails may still have been applied, and a blind repeat would then report a conflict with
+//! itself. Its new version is random, so a `SERIAL` read settles the matter: our version means applied, and the
+//! expected one means try again. A third may have replaced ours or beaten it, and that stays uncertain.
+
+use bytes::Bytes;
+use scylla::response::query_result::QueryResult;
+use scylla::statement::Consistency;
+use scylla::value::CqlValue;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Cql;
+use super::fault::{Cause, Fault};
+use super::link::{RETRY_DEADLINE, unreadable};
+use super::statements::Op;
+use crate::{Cas, Partition, Position, Query, Reach, Result, Span, StoreError, Table, Version, Versioned};
+
+pub const STRIPES: usize = 1_024;
+
+#[derive(Clone, Copy)]
+pub struct Register<'a> {
+    pub table: &'a Table,
+    pub partition: &'a Partition,
+    pub position: &'a Position,
+}
+
+pub struct Swap {
+    pub expected: Option<Version>,
+    pub version: Version,
+    pub value: Option<Bytes>,
+}
+
+impl Cql {
+    pub(super) async fn read_register(
+        &self,
+        at: Register<'_>,
+        level: Consistency,
+    ) -> Result<Option<Versioned>> {
+        let (session, mut statement) = (self.link.session()?, self.statement(at.table, Op::Get).await?);
+        statement.set_consistency(level);
+        let Partition { key, bucket, lane } = at.partition;
+        let values = (&**key, *bucket, *lane, at.position.time, &at.position.id[..]);
+        let reply = self.link.read(&at.table.name, || session.execute_unpaged(&statement, &values)).await?;
+        let row = reply.into_rows_result().map_err(unreadable)?.maybe_first_row().map_err(unreadable)?;
+        Ok(row.map(|(version, value)| Versioned { version: Version(version), value }))
+    }
+
+    pub(super) async fn swap(&self, at: Register<'_>, swap: &Swap) -> Result<Cas> {
+        // Paxos runs by partition, and rivals only undo each other's rounds. Those of this process take turns.
+        let Partition { key, bucket, lane } = at.partition;
+        let stripe = xxh3_64_with_seed(key.as_bytes(), (bucket ^ i64::from(*lane) << 40).cast_unsigned());
+        let _turn = tokio::time::timeout(RETRY_DEADLINE, self.turns[stripe as usize % STRIPES].lock())
+            .await
+            .map_err(|_| {
+                StoreError::Overloaded("too many conditional writes wait for one partition".into())
+            })?;
+        let mut in_doubt = false;
+        match self.swap_until_settled(at, swap, &mut in_doubt).await {
+            Err(error) if in_doubt && !matches!(error, StoreError::Uncertain(_)) => {
+                Err(StoreError::Uncertain(error.to_string()))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Sets `in_doubt` once an attempt may have been applied.
+    async fn swap_until_settled(&self, at: Register<'_>, swap: &Swap, in_doubt: &mut bool) -> Result<Cas> {
+        let mut backoff = self.link.backoff();
+        loop {
+            let fault = match self.propose(at, swap).await? {
+                Ok(true) => return Ok(Cas::Applied(swap.version)),
+                Ok(false) if !*in_doubt => return Ok(Cas::Conflict),
+                Ok(false) => Fault::new(Cause::Unknown, "the register changed after a lost reply"),
+                Err(fault) if fault.cause == Cause::Refused => return Err(refusal(&fault)),
+                Err(fault) if !fault.is_transient() => return Err(fault.into_error(&at.table.name)),
+                Err(fault) => fault,
+            };
+            if fault.cause != Cause::NotSent {
+                *in_doubt = true;
+                match self.read_register(at, Consistency::Serial).await?.map(|held| held.version) {
+                    held if held == Some(swap.version) => return self.spread(at, swap.version).await,
+                    held if held != swap.expected => return Err(StoreError::Uncertain(fault.message)),
+                    _ => {}
+                }
+            }
+            if !backoff.again().await {
+                return Err(fault.into_error(&at.table.name));
+            }
+        }
+    }
+
+    /// Sends the write once, and says whether it was applied.
+    async fn propose(&self, at: Register<'_>, swap: &Swap) -> Result<Result<bool, Fault>> {
+        let op = if swap.value.is_some() { Op::SetIf } else { Op::RemoveIf };
+        let (session, mut statement) = (self.link.session()?, self.statement(at.table, op).await?);
+        if self.spans_data_centres(&session) {
+            statement.set_consistency(Consistency::EachQuorum);
+        }
+        let (Partition { key, bucket, lane }, Position { time, id }) = (at.partition, at.position);
+        let (key, expected) = (&**key, swap.expected.map(|version| version.0));
+        let reply = match &swap.value {
+            Some(value) => {
+                let values = (value, swap.version.0, key, bucket, lane, time, id, expected);
+                self.link.attempt(session.execute_unpaged(&statement, values)).await
+            }
+            None => {
+                let values = (key, bucket, lane, time, id, expected);
+                self.link.attempt(session.execute_unpaged(&statement, values)).await
+            }
+        };
+        Ok(reply.and_then(applied))
+    }
+
+    /// A `SERIAL` read commits to a majority of all replicas. A read everywhere repairs a quorum of each data centre.
+    async fn spread(&self, at: Register<'_>, version: Version) -> Result<Cas> {
+        let query = Query::new(at.table, at.partition.clone());
+        self.read_page(&Query { span: Span::only(at.position.clone()), reach: Reach::Everywhere, ..query })
+            .await?;
+        Ok(Cas::Applied(version))
+    }
+}
+
+/// `[applied]` is the first column. Which others follow depends on the server and on the outcome.
+fn applied(reply: QueryResult) -> Result<bool, Fault> {
+    let row = reply.into_rows_result().ok().and_then(|rows| rows.first_row::<scylla::value::Row>().ok());
+    match row.as_ref().and_then(|row| row.columns.first()) {
+        Some(Some(CqlValue::Boolean(applied))) => Ok(*applied),
+        _ => Err(Fault::new(Cause::Unknown, "the reply to a conditional write has no [applied] column")),
+    }
+}
+
+fn refusal(fault: &Fault) -> StoreError {
+    let advice = "; use ScyllaDB 2025.4 or later, or create the keyspace WITH tablets = {'enabled': false}";
+    StoreError::Refused(format!(
+        "{}{}",
+        fault.message,
+        if fault.message.contains("tablets") { advice } else { "" }
+    ))
+}

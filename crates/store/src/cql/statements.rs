@@ -1,0 +1,117 @@
+//! The statements on a table, each prepared when it is first used.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use scylla::policies::retry::DefaultRetryPolicy;
+use scylla::statement::prepared::PreparedStatement;
+
+use super::Cql;
+use super::fault::{Cause, Fault};
+use super::link::REQUEST_TIMEOUT;
+use crate::{Result, Table, check};
+
+/// Tables that other nodes drop are never forgotten one by one, so past this size the cache starts afresh.
+const MAX_STATEMENTS: usize = 16_384;
+
+const PARTITION: &str = "key = ? AND bucket = ? AND lane = ?";
+const ROW: &str = "time = ? AND id = ?";
+const SPAN: &str = "(time, id) >= (?, ?) AND (time, id) < (?, ?)";
+const TOKEN: &str = "token(key, bucket, lane)";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Insert,
+    DeleteRow,
+    DeleteSpan,
+    ReadAscending,
+    ReadDescending,
+    Get,
+    SetIf,
+    RemoveIf,
+    FirstPartitions,
+    PartitionsAtToken,
+    PartitionsAfterToken,
+}
+
+impl Op {
+    fn text(self, table: &str) -> String {
+        let read = format!("SELECT time, id, value FROM {table} WHERE {PARTITION} AND {SPAN}");
+        let partitions = format!("SELECT DISTINCT key, bucket, lane FROM {table}");
+        match self {
+            Self::Insert => {
+                format!("INSERT INTO {table} (key, bucket, lane, time, id, value) VALUES (?, ?, ?, ?, ?, ?)")
+            }
+            Self::DeleteRow => format!("DELETE FROM {table} WHERE {PARTITION} AND {ROW}"),
+            Self::DeleteSpan => format!("DELETE FROM {table} WHERE {PARTITION} AND {SPAN}"),
+            Self::ReadAscending => format!("{read} ORDER BY time ASC, id ASC"),
+            Self::ReadDescending => read,
+            Self::Get => format!("SELECT version, value FROM {table} WHERE {PARTITION} AND {ROW}"),
+            // An absent row's version is null.
+            Self::SetIf => {
+                format!(
+                    "UPDATE {table} SET value = ?, version = ? WHERE {PARTITION} AND {ROW} IF version = ?"
+                )
+            }
+            Self::RemoveIf => format!("DELETE FROM {table} WHERE {PARTITION} AND {ROW} IF version = ?"),
+            Self::FirstPartitions => partitions,
+            Self::PartitionsAtToken => format!("{partitions} WHERE {TOKEN} = token(?, ?, ?)"),
+            Self::PartitionsAfterToken => format!("{partitions} WHERE {TOKEN} > token(?, ?, ?)"),
+        }
+    }
+
+    fn configure(self, statement: &mut PreparedStatement) {
+        match self {
+            Self::SetIf | Self::RemoveIf => {}
+            Self::Insert | Self::DeleteRow | Self::DeleteSpan => statement.set_is_idempotent(true),
+            _ => {
+                statement.set_is_idempotent(true);
+                statement.set_retry_policy(Some(Arc::new(DefaultRetryPolicy::new())));
+                statement.set_use_cached_result_metadata(true);
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Statements(RwLock<HashMap<(Arc<str>, Op), PreparedStatement>>);
+
+impl Statements {
+    pub fn forget(&self, table: &Table) {
+        self.0.write().retain(|(name, _), _| *name != table.name);
+    }
+}
+
+impl Cql {
+    /// The caller's own handle, on which it may set a timestamp, page size or consistency.
+    pub(super) async fn statement(&self, table: &Table, op: Op) -> Result<PreparedStatement> {
+        let key = (table.name.clone(), op);
+        if let Some(statement) = self.statements.0.read().get(&key) {
+            return Ok(statement.clone());
+        }
+        let statement = Box::pin(self.prepare(table, op)).await?;
+        let mut cache = self.statements.0.write();
+        if cache.len() >= MAX_STATEMENTS {
+            cache.clear();
+        }
+        cache.insert(key, statement.clone());
+        Ok(statement)
+    }
+
+    async fn prepare(&self, table: &Table, op: Op) -> Result<PreparedStatement> {
+        check::name(table)?;
+        let (session, text) =
+            (self.link.session()?, op.text(&format!("\"{}\".\"{}\"", self.keyspace, table.name)));
+        // The driver waits for every node, with no timeout of its own.
+        let prepare = || async {
+            match tokio::time::timeout(REQUEST_TIMEOUT, session.prepare(text.as_str())).await {
+                Ok(prepared) => prepared.map_err(Fault::from),
+                Err(_) => Err(Fault::new(Cause::NotSent, "a node took too long to prepare a statement")),
+            }
+        };
+        let mut statement = self.link.read(&table.name, prepare).await?;
+        op.configure(&mut statement);
+        Ok(statement)
+    }
+}

@@ -1,0 +1,125 @@
+//! Faults between the driver and the real database, made by a proxy on loopback. The conformance suite runs this
+//! when its store is CQL.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+
+use super::*;
+use crate::conformance::{Case, at, row, stamp};
+
+/// The value by which the proxy knows the requests to disturb.
+const MARK: &[u8] = b"<disturb this request>";
+/// The bodies of two error frames.
+const TIMEOUT: &[u8] = b"\0\0\x11\0\0\x04slow\0\x06\0\0\0\0\0\0\0\x01\0\x06SIMPLE";
+const UNAVAILABLE: &[u8] = b"\0\0\x10\0\0\x04down\0\x06\0\0\0\x01\0\0\0\0";
+
+#[derive(Clone, Copy)]
+struct Disturbance {
+    forward: bool,
+    answer: &'static [u8],
+}
+
+const LOST_REPLY: Disturbance = Disturbance { forward: true, answer: TIMEOUT };
+const LOST_REQUEST: Disturbance = Disturbance { forward: false, answer: TIMEOUT };
+const DOWN: Disturbance = Disturbance { forward: false, answer: UNAVAILABLE };
+
+type Script = Arc<Mutex<VecDeque<Disturbance>>>;
+
+async fn frame(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut frame = vec![0; 5];
+    stream.read_exact(&mut frame).await?;
+    let length = stream.read_u32().await?;
+    frame.extend(length.to_be_bytes());
+    stream.take(length.into()).read_to_end(&mut frame).await?;
+    Ok(frame)
+}
+
+/// Passes on one request at a time, and drops the server's events, whose stream id is negative.
+async fn relay(mut client: TcpStream, node: String, script: Script) -> io::Result<()> {
+    let mut server = TcpStream::connect(node).await?;
+    loop {
+        let request = frame(&mut client).await?;
+        let marked = request.windows(MARK.len()).any(|bytes| bytes == MARK);
+        let disturbance = if marked { script.lock().pop_front() } else { None };
+        let mut reply = Vec::new();
+        if disturbance.is_none_or(|disturbance| disturbance.forward) {
+            server.write_all(&request).await?;
+            while reply.get(2..4) != Some(&request[2..4]) {
+                reply = frame(&mut server).await?;
+            }
+        }
+        if let Some(Disturbance { answer, .. }) = disturbance {
+            let length = (answer.len() as u32).to_be_bytes();
+            reply = [&[0x84, 0, request[2], request[3], 0], &length[..], answer].concat();
+        }
+        client.write_all(&reply).await?;
+    }
+}
+
+async fn proxy(listener: TcpListener, node: String, script: Script) {
+    let mut relays = JoinSet::new();
+    while let Ok((client, _)) = listener.accept().await {
+        relays.spawn(relay(client, node.clone(), Arc::clone(&script)));
+    }
+}
+
+/// A store that sends every request to `proxy`, however many nodes the cluster has.
+async fn open_through(proxy: SocketAddr, location: CqlLocation) -> Cql {
+    let store =
+        Cql::open(&CqlLocation { hosts: vec![proxy.to_string()], ..location }, &Env::system()).await.unwrap();
+    let mut handle = store.link.session().unwrap().get_default_execution_profile_handle().clone();
+    let routing = SingleTargetLoadBalancingPolicy::new(NodeIdentifier::NodeAddress(proxy), None);
+    handle.map_to_another_profile(handle.pointee_to_builder().load_balancing_policy(routing).build());
+    store
+}
+
+pub async fn timeouts_and_failures_are_told_apart(case: Case, location: CqlLocation) {
+    let (listener, script) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Script::default());
+    let address = listener.local_addr().unwrap();
+    let mut tasks = JoinSet::new();
+    tasks.spawn(proxy(listener, location.hosts[0].clone(), Arc::clone(&script)));
+    let store = open_through(address, location).await;
+    let disturb = |disturbances: &[Disturbance]| {
+        assert!(script.lock().is_empty(), "a request went past the proxy");
+        script.lock().extend(disturbances);
+    };
+
+    let (place, mut expected) = (at(0, ""), None);
+    for disturbances in [&[LOST_REPLY][..], &[LOST_REQUEST], &[DOWN, LOST_REQUEST, LOST_REPLY]] {
+        disturb(disturbances);
+        let outcome =
+            store.compare_and_set(&case.registers, &case.partition, &place, expected, Some(MARK.into()));
+        let (outcome, held) = (outcome.await, case.get(&place).await.unwrap().version);
+        assert_eq!(outcome, Ok(Cas::Applied(held)));
+        expected = Some(held);
+    }
+    disturb(&[LOST_REPLY]);
+    let beaten =
+        store.compare_and_set(&case.registers, &case.partition, &place, None, Some(MARK.into())).await;
+    assert!(matches!(beaten, Err(StoreError::Uncertain(_))), "{beaten:?}");
+
+    let write = async |disturbances: &[Disturbance], values: &[&[u8]]| {
+        disturb(disturbances);
+        let groups = values.iter().map(|value| (case.partition.clone(), vec![row(at(0, value), value)]));
+        store.write(&case.rows, stamp(0), groups.collect()).await
+    };
+    assert!(matches!(write(&[DOWN; 7], &[MARK]).await, Err(StoreError::Unavailable(_))));
+    assert!(matches!(write(&[DOWN; 7], &[MARK, b"v"]).await, Err(StoreError::Uncertain(_))));
+    let first_lost = [LOST_REQUEST, DOWN, DOWN, DOWN, DOWN, DOWN, DOWN];
+    assert!(matches!(write(&first_lost, &[MARK]).await, Err(StoreError::Uncertain(_))));
+    assert_eq!(case.all().await.len(), 1);
+    assert_eq!(write(&[LOST_REQUEST, DOWN], &[MARK]).await, Ok(()));
+    assert_eq!(case.all().await.len(), 2);
+
+    let (before, time, after) =
+        (store.link.env.now(), store.time().await.unwrap().unwrap(), store.link.env.now());
+    assert!((before - 250_000..after + 250_000).contains(&time));
+}

@@ -1,0 +1,238 @@
+//! Turns each change into one atomic batch, so that the greatest stamp wins.
+//!
+//! fjall keeps whatever arrived last, so a write would have to look for a newer row or trace first. Nearly none
+//! does: the engine remembers the greatest stamp in each stripe of partitions, and a write above it has nothing to
+//! lose to. After a restart every stripe starts at the greatest stamp of all, which is stored.
+
+use std::collections::VecDeque;
+
+use fjall::{Keyspace, OwnedWriteBatch, Slice};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use super::change::{Change, Group};
+use super::disk::{Disk, Space};
+use super::layout::{self, Erasure, MARK_KEY, NEXT_TABLE_KEY, TABLE_PREFIX, TableId};
+use super::read;
+use super::sweep::Sweep;
+use crate::{Position, Shape, Span, Stamp, Table, Version};
+
+const STRIPES: usize = 1 << 14;
+
+pub enum Outcome {
+    Done,
+    Conflict,
+    /// Done once the sweep with this number is.
+    Sweeping(u64),
+}
+
+pub struct Applier {
+    pub disk: Disk,
+    pub greatest: i64,
+    marks: Vec<i64>,
+    pub sweeps: VecDeque<Sweep>,
+    next_sweep: u64,
+}
+
+fn stripe(prefix: &[u8]) -> usize {
+    xxh3_64(prefix) as usize % STRIPES
+}
+
+fn stored_stamp(keyspace: &Keyspace, key: &[u8]) -> fjall::Result<Option<i64>> {
+    keyspace.get(key)?.map(|value| Ok(layout::split_value(&value)?.0)).transpose()
+}
+
+impl Applier {
+    pub fn new(disk: Disk) -> fjall::Result<Self> {
+        let greatest = disk.number(MARK_KEY)?.map_or(i64::MIN, i64::from_be_bytes);
+        let sweeps = Sweep::load(&disk)?;
+        let next_sweep = sweeps.last().map_or(0, |sweep| sweep.number + 1);
+        Ok(Self { disk, greatest, marks: vec![greatest; STRIPES], sweeps: sweeps.into(), next_sweep })
+    }
+
+    /// Makes the change visible. It is not yet synced.
+    pub fn apply(&mut self, table: &Table, change: Change) -> fjall::Result<Outcome> {
+        let (mut batch, rows) = (self.disk.database.batch(), self.disk.space(Space::of(table)).clone());
+        let outcome = match change {
+            Change::CreateTable => self.create_table(&mut batch, table),
+            Change::DropTable => self.drop_table(&mut batch, table),
+            Change::Write(stamp, groups) => self.write(&mut batch, &rows, stamp, groups),
+            Change::Delete(stamp, groups) => self.delete(&mut batch, &rows, stamp, groups),
+            Change::DeleteSpan { stamp, prefix, span } => {
+                self.delete_span(&mut batch, table, stamp, &prefix, &span)
+            }
+            Change::CompareAndSet { key, expected, value } => {
+                compare_and_set(&mut batch, &rows, key, expected, value)
+            }
+        }?;
+        batch.commit()?;
+        Ok(outcome)
+    }
+
+    /// Gives the next sweep its turn, and returns its number if that finished it.
+    pub fn sweep(&mut self) -> fjall::Result<Option<u64>> {
+        let Some(mut sweep) = self.sweeps.pop_front() else { return Ok(None) };
+        let mut batch = self.disk.database.batch();
+        let more = sweep.step(&self.disk, &mut batch)?;
+        batch.commit()?;
+        if !more {
+            return Ok(Some(sweep.number));
+        }
+        self.sweeps.push_back(sweep);
+        Ok(None)
+    }
+
+    fn create_table(&self, batch: &mut OwnedWriteBatch, table: &Table) -> fjall::Result<Outcome> {
+        if self.disk.tables.id(table).is_err() {
+            let id = self.disk.number(NEXT_TABLE_KEY)?.map_or(0, TableId::from_be_bytes);
+            let next = id.checked_add(1).ok_or_else(|| std::io::Error::other("the table ids are used up"))?;
+            batch.insert(&self.disk.meta, NEXT_TABLE_KEY, next.to_be_bytes());
+            batch.insert(&self.disk.meta, [TABLE_PREFIX, table.name.as_bytes()].concat(), id.to_be_bytes());
+            self.disk.tables.insert(table.name.clone(), id);
+        }
+        Ok(Outcome::Done)
+    }
+
+    /// Nobody can name the table's id again, so the caller need not wait for the sweeps.
+    fn drop_table(&mut self, batch: &mut OwnedWriteBatch, table: &Table) -> fjall::Result<Outcome> {
+        if let Some(id) = self.disk.tables.remove(&table.name) {
+            batch.remove(&self.disk.meta, [TABLE_PREFIX, table.name.as_bytes()].concat());
+            for space in Space::ALL {
+                self.start_sweep(batch, space, Erasure::of_table(id))?;
+            }
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn write(
+        &mut self,
+        batch: &mut OwnedWriteBatch,
+        rows: &Keyspace,
+        stamp: Stamp,
+        groups: Vec<Group<(Slice, Slice)>>,
+    ) -> fjall::Result<Outcome> {
+        let stripes: Vec<_> = groups.iter().map(|group| stripe(&group.prefix)).collect();
+        for (group, stripe) in groups.into_iter().zip(&stripes) {
+            let blind = stamp.0 > self.marks[*stripe];
+            let spans = if blind { Vec::new() } else { self.deleted_spans(&group.prefix, group.earliest)? };
+            for (key, value) in group.items {
+                let hidden = spans.iter().any(|(_, span)| span.hides(&key, stamp.0));
+                if blind || (!hidden && self.wins(rows, &key, &value)?) {
+                    batch.insert(rows, key, value);
+                }
+            }
+        }
+        self.raise(batch, stripes, stamp);
+        Ok(Outcome::Done)
+    }
+
+    fn wins(&self, rows: &Keyspace, key: &[u8], value: &[u8]) -> fjall::Result<bool> {
+        let new = layout::split_value(value)?;
+        match rows.get(key)? {
+            // A stored row has already beaten every trace.
+            Some(held) => Ok(new > layout::split_value(&held)?),
+            None => Ok(Some(new.0) > stored_stamp(self.disk.space(Space::DeletedRows), key)?),
+        }
+    }
+
+    fn delete(
+        &mut self,
+        batch: &mut OwnedWriteBatch,
+        rows: &Keyspace,
+        stamp: Stamp,
+        groups: Vec<Group<Slice>>,
+    ) -> fjall::Result<Outcome> {
+        let stripes: Vec<_> = groups.iter().map(|group| stripe(&group.prefix)).collect();
+        let traces = self.disk.space(Space::DeletedRows);
+        for (group, stripe) in groups.into_iter().zip(&stripes) {
+            let blind = stamp.0 > self.marks[*stripe];
+            for key in group.items {
+                if blind || stored_stamp(rows, &key)?.max(stored_stamp(traces, &key)?) <= Some(stamp.0) {
+                    batch.insert(traces, key.clone(), stamp.0.to_be_bytes());
+                    batch.remove(rows, key);
+                }
+            }
+        }
+        self.raise(batch, stripes, stamp);
+        Ok(Outcome::Done)
+    }
+
+    fn delete_span(
+        &mut self,
+        batch: &mut OwnedWriteBatch,
+        table: &Table,
+        stamp: Stamp,
+        prefix: &[u8],
+        span: &Span,
+    ) -> fjall::Result<Outcome> {
+        if table.shape == Shape::Registers {
+            return self.start_sweep(batch, Space::Rows, Erasure::of_span(prefix, span, i64::MAX));
+        }
+        let erasure = Erasure::of_span(prefix, span, stamp.0);
+        let (traces, known) =
+            (self.disk.space(Space::DeletedSpans), self.deleted_spans(prefix, span.start.time)?);
+        if !known.iter().any(|(_, other)| other.covers(&erasure)) {
+            for (key, _) in known.into_iter().filter(|(_, other)| erasure.covers(other)) {
+                batch.remove(traces, key);
+            }
+            let trace = erasure.encode();
+            let name = Position::new(span.end.time, xxh3_128(&trace).to_be_bytes().to_vec());
+            batch.insert(traces, layout::row_key(prefix, &name), trace);
+        }
+        self.raise(batch, [stripe(prefix)], stamp);
+        self.start_sweep(batch, Space::DeletedRows, erasure.clone())?;
+        self.start_sweep(batch, Space::of(table), erasure)
+    }
+
+    /// The traces of a partition's deleted spans that end at `time` or later, with their keys.
+    fn deleted_spans(&self, prefix: &[u8], time: i64) -> fjall::Result<Vec<(Slice, Erasure)>> {
+        let range = layout::row_key(prefix, &Position::at(time))..layout::prefix_end(prefix);
+        let decode = |entry: fjall::Guard| {
+            let (key, value) = entry.into_inner()?;
+            Ok((key, Erasure::decode(&value)?))
+        };
+        self.disk.space(Space::DeletedSpans).range(range).map(decode).collect()
+    }
+
+    fn start_sweep(
+        &mut self,
+        batch: &mut OwnedWriteBatch,
+        space: Space,
+        erasure: Erasure,
+    ) -> fjall::Result<Outcome> {
+        let number = self.next_sweep;
+        self.next_sweep += 1;
+        let mut sweep = Sweep::new(number, space, erasure);
+        if !sweep.step(&self.disk, batch)? {
+            return Ok(Outcome::Done);
+        }
+        self.sweeps.push_back(sweep);
+        Ok(Outcome::Sweeping(number))
+    }
+
+    fn raise(&mut self, batch: &mut OwnedWriteBatch, stripes: impl IntoIterator<Item = usize>, stamp: Stamp) {
+        for stripe in stripes {
+            self.marks[stripe] = self.marks[stripe].max(stamp.0);
+        }
+        if stamp.0 > self.greatest {
+            self.greatest = stamp.0;
+            batch.insert(&self.disk.meta, MARK_KEY, stamp.0.to_be_bytes());
+        }
+    }
+}
+
+fn compare_and_set(
+    batch: &mut OwnedWriteBatch,
+    rows: &Keyspace,
+    key: Vec<u8>,
+    expected: Option<Version>,
+    value: Option<Vec<u8>>,
+) -> fjall::Result<Outcome> {
+    if read::register(rows, &key)?.map(|held| held.version) != expected {
+        return Ok(Outcome::Conflict);
+    }
+    match value {
+        Some(value) => batch.insert(rows, key, value),
+        None => batch.remove(rows, key),
+    }
+    Ok(Outcome::Done)
+}

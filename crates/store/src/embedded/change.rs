@@ -1,0 +1,88 @@
+//! A change on its way to the writer. Rows are encoded by the caller, which spares the one thread that writes.
+
+use fjall::Slice;
+
+use super::layout::{self, TableId};
+use crate::{Partition, Position, Row, Span, Stamp, Version};
+
+pub enum Change {
+    CreateTable,
+    DropTable,
+    Write(Stamp, Vec<Group<(Slice, Slice)>>),
+    Delete(Stamp, Vec<Group<Slice>>),
+    DeleteSpan {
+        stamp: Stamp,
+        prefix: Vec<u8>,
+        span: Span,
+    },
+    /// `value` starts with the new version.
+    CompareAndSet {
+        key: Vec<u8>,
+        expected: Option<Version>,
+        value: Option<Vec<u8>>,
+    },
+}
+
+/// The keys, or keys and values, of one partition.
+pub struct Group<T> {
+    pub prefix: Vec<u8>,
+    /// The least time among the items.
+    pub earliest: i64,
+    pub items: Vec<T>,
+}
+
+impl<T> Group<T> {
+    fn new(table: TableId, partition: &Partition, capacity: usize) -> Self {
+        let prefix = layout::partition_prefix(table, partition);
+        Self { prefix, earliest: i64::MAX, items: Vec::with_capacity(capacity) }
+    }
+
+    fn key(&mut self, position: &Position) -> Slice {
+        self.earliest = self.earliest.min(position.time);
+        let length = self.prefix.len();
+        layout::put_position(&mut self.prefix, position);
+        let key = Slice::new(&self.prefix);
+        self.prefix.truncate(length);
+        key
+    }
+}
+
+impl Change {
+    pub fn write(table: TableId, stamp: Stamp, groups: Vec<(Partition, Vec<Row>)>) -> Self {
+        let mut value = stamp.0.to_be_bytes().to_vec();
+        let encode = |(partition, rows): (Partition, Vec<Row>)| {
+            let mut group = Group::new(table, &partition, rows.len());
+            for row in &rows {
+                value.truncate(size_of::<Stamp>());
+                value.extend_from_slice(&row.value);
+                let key = group.key(&row.position);
+                group.items.push((key, Slice::new(&value)));
+            }
+            group
+        };
+        Self::Write(stamp, groups.into_iter().map(encode).collect())
+    }
+
+    pub fn delete(table: TableId, stamp: Stamp, groups: Vec<(Partition, Vec<Position>)>) -> Self {
+        let encode = |(partition, positions): (Partition, Vec<Position>)| {
+            let mut group = Group::new(table, &partition, positions.len());
+            group.items = positions.iter().map(|position| group.key(position)).collect();
+            group
+        };
+        Self::Delete(stamp, groups.into_iter().map(encode).collect())
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Write(_, groups) => {
+                groups.iter().flat_map(|group| &group.items).map(|(key, value)| key.len() + value.len()).sum()
+            }
+            Self::Delete(_, groups) => {
+                groups.iter().flat_map(|group| &group.items).map(|key| key.len()).sum()
+            }
+            Self::CompareAndSet { value, .. } => value.as_ref().map_or(0, Vec::len),
+            Self::CreateTable | Self::DropTable | Self::DeleteSpan { .. } => 0,
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The fjall database: its keyspaces, their memory, and the tables that share them.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use fjall::config::CompressionPolicy;
+use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode};
+use parking_lot::RwLock;
+
+use super::layout::{self, FORMAT, FORMAT_KEY, TABLE_PREFIX, TableId};
+use crate::{Result, Shape, StoreError, Table};
+
+const MIB: u64 = 1 << 20;
+
+/// The keyspaces whose keys start with a table id. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Rows = 0,
+    Blobs = 1,
+    DeletedRows = 2,
+    DeletedSpans = 3,
+}
+
+impl Space {
+    pub const ALL: [Self; 4] = [Self::Rows, Self::Blobs, Self::DeletedRows, Self::DeletedSpans];
+
+    pub fn of(table: &Table) -> Self {
+        if table.shape == Shape::Blobs { Self::Blobs } else { Self::Rows }
+    }
+}
+
+#[derive(Clone)]
+pub struct Disk {
+    pub meta: Keyspace,
+    spaces: [Keyspace; 4],
+    pub tables: Tables,
+    pub database: Database,
+}
+
+/// The id of each table, as in `meta`. Only the writer changes it.
+#[derive(Clone, Default)]
+pub struct Tables(Arc<RwLock<HashMap<Arc<str>, TableId>>>);
+
+impl Tables {
+    pub fn id(&self, table: &Table) -> Result<TableId> {
+        self.0
+            .read()
+            .get(&table.name)
+            .copied()
+            .ok_or_else(|| StoreError::MissingTable(table.name.to_string()))
+    }
+
+    pub fn insert(&self, name: Arc<str>, id: TableId) {
+        self.0.write().insert(name, id);
+    }
+
+    pub fn remove(&self, name: &str) -> Option<TableId> {
+        self.0.write().remove(name)
+    }
+}
+
+impl Disk {
+    pub fn open(folder: &Path) -> fjall::Result<Self> {
+        // The cache, and two of each memtable (one filling, one being flushed), come to 126 MiB.
+        let database = Database::builder(folder)
+            .cache_size(48 * MIB)
+            .max_journaling_size(64 * MIB)
+            .journal_compression(CompressionType::None)
+            .max_cached_files(Some(256))
+            .open()?;
+        let sized = |mib| KeyspaceCreateOptions::default().max_memtable_size(mib * MIB);
+        let meta = database.keyspace("meta", || sized(1))?;
+        check_format(&database, &meta)?;
+        // Blobs lie beside their tree, so that compaction does not copy them.
+        let apart = KvSeparationOptions::default().compression(CompressionType::None);
+        let blobs = sized(8)
+            .with_kv_separation(Some(apart))
+            .data_block_compression_policy(CompressionPolicy::disabled());
+        let spaces = [
+            database.keyspace("rows", || sized(24))?,
+            database.keyspace("blobs", || blobs)?,
+            database.keyspace("deleted_rows", || sized(4))?,
+            database.keyspace("deleted_spans", || sized(2))?,
+        ];
+        Ok(Self { tables: load_tables(&meta)?, meta, spaces, database })
+    }
+
+    pub fn space(&self, space: Space) -> &Keyspace {
+        &self.spaces[space as usize]
+    }
+
+    /// A number in `meta`, as its bytes.
+    pub fn number<const N: usize>(&self, key: &[u8]) -> fjall::Result<Option<[u8; N]>> {
+        self.meta.get(key)?.map(|value| layout::take(&mut &*value)).transpose()
+    }
+
+    pub fn sync(&self) -> fjall::Result<()> {
+        self.database.persist(PersistMode::SyncData)
+    }
+}
+
+fn check_format(database: &Database, meta: &Keyspace) -> fjall::Result<()> {
+    let Some(stored) = meta.get(FORMAT_KEY)? else {
+        meta.insert(FORMAT_KEY, FORMAT.to_be_bytes())?;
+        return database.persist(PersistMode::SyncAll);
+    };
+    match u32::from_be_bytes(layout::take(&mut &*stored)?) {
+        FORMAT => Ok(()),
+        other => {
+            let problem = format!("it has format version {other}, and this unskew reads version {FORMAT}");
+            Err(std::io::Error::other(problem).into())
+        }
+    }
+}
+
+fn load_tables(meta: &Keyspace) -> fjall::Result<Tables> {
+    let tables = Tables::default();
+    for entry in meta.prefix(TABLE_PREFIX) {
+        let (key, id) = entry.into_inner()?;
+        let name = str::from_utf8(&key[TABLE_PREFIX.len()..]).map_err(|_| layout::damaged())?;
+        tables.insert(name.into(), TableId::from_be_bytes(layout::take(&mut &*id)?));
+    }
+    Ok(tables)
+}
+
+/// A fjall error in words for an operator.
+pub fn describe(error: &fjall::Error) -> String {
+    match error {
+        fjall::Error::Locked => "another process is using it".into(),
+        fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => error.to_string(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,211 @@
+//! The embedded engine: the contract on fjall, in a folder that one process owns.
+//!
+//! All tables share a few keyspaces ([`layout`]). Changes pass through one thread ([`writer`]), which makes
+//! compare-and-set and the order of stamps ([`apply`]) a matter of reading before writing. Reads go to the disk
+//! directly, on Tokio's blocking threads.
+
+mod apply;
+mod change;
+mod disk;
+mod layout;
+mod read;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use fjall::Keyspace;
+use tokio::sync::RwLock;
+use tokio::task::spawn_blocking;
+use unskew_base::Env;
+
+use self::apply::Applier;
+use self::change::Change;
+use self::disk::{Disk, Space, Tables};
+use self::layout::TableId;
+use self::writer::Writer;
+use crate::{
+    Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store, StoreError, Table,
+    Version, Versioned, check,
+};
+
+const MAX_READS: u32 = 32;
+/// How long a call waits for its turn before it is refused.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Embedded {
+    env: Env,
+    greatest_stamp: Option<Stamp>,
+    tables: Tables,
+    writer: Arc<Writer>,
+    /// Each read holds it shared, and `close` empties it.
+    disk: Arc<RwLock<Option<Disk>>>,
+}
+
+fn closed() -> StoreError {
+    StoreError::Unavailable("it is closed".into())
+}
+
+impl Embedded {
+    pub async fn open(folder: &Path, env: &Env) -> Result<Self> {
+        let (owned, env) = (folder.to_owned(), env.clone());
+        let cause = match spawn_blocking(move || Self::open_with(&owned, env, Disk::sync)).await {
+            Ok(Ok(store)) => return Ok(store),
+            Ok(Err(error)) => disk::describe(&error),
+            Err(error) => error.to_string(),
+        };
+        Err(StoreError::Refused(format!("the folder {} cannot be opened: {cause}", folder.display())))
+    }
+
+    fn open_with(
+        folder: &Path,
+        env: Env,
+        sync: impl FnMut(&Disk) -> fjall::Result<()> + Send + 'static,
+    ) -> fjall::Result<Self> {
+        let disk = Disk::open(folder)?;
+        let applier = Applier::new(disk.clone())?;
+        Ok(Self {
+            env,
+            greatest_stamp: (applier.greatest > i64::MIN).then_some(Stamp(applier.greatest)),
+            tables: disk.tables.clone(),
+            writer: Arc::new(Writer::start(applier, sync)?),
+            disk: Arc::new(RwLock::with_max_readers(Some(disk), MAX_READS)),
+        })
+    }
+
+    async fn reading<T: Send + 'static>(
+        &self,
+        table: &Table,
+        work: impl FnOnce(&Keyspace, TableId) -> fjall::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (id, space) = (self.tables.id(table)?, Space::of(table));
+        let disk = tokio::time::timeout(PATIENCE, Arc::clone(&self.disk).read_owned())
+            .await
+            .map_err(|_| StoreError::Overloaded(format!("{MAX_READS} reads wait for the disk")))?;
+        let found = spawn_blocking(move || {
+            let rows = disk.as_ref().ok_or_else(closed)?.space(space);
+            work(rows, id).map_err(|error| StoreError::Unavailable(disk::describe(&error)))
+        });
+        let found = found.await.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        // A drop may have swept rows away under the read.
+        self.tables.id(table).and(found)
+    }
+
+    async fn change(&self, table: &Table, change: Change) -> Result<()> {
+        self.writer.submit(table, change).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Store for Embedded {
+    fn is_exclusive(&self) -> bool {
+        true
+    }
+
+    async fn time(&self) -> Result<Option<i64>> {
+        Ok(None)
+    }
+
+    fn greatest_stamp(&self) -> Option<Stamp> {
+        self.greatest_stamp
+    }
+
+    async fn create_table(&self, table: &Table) -> Result<()> {
+        check::name(table)?;
+        self.change(table, Change::CreateTable).await
+    }
+
+    async fn drop_table(&self, table: &Table) -> Result<()> {
+        check::name(table)?;
+        self.change(table, Change::DropTable).await
+    }
+
+    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
+        check::write(table, &rows)?;
+        self.change(table, Change::write(self.tables.id(table)?, stamp, rows)).await
+    }
+
+    async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {
+        check::delete(table, &rows)?;
+        self.change(table, Change::delete(self.tables.id(table)?, stamp, rows)).await
+    }
+
+    async fn delete_span(
+        &self,
+        table: &Table,
+        stamp: Stamp,
+        partition: &Partition,
+        span: &Span,
+    ) -> Result<()> {
+        check::span(partition, span)?;
+        if span.is_empty() {
+            return Ok(());
+        }
+        let prefix = layout::partition_prefix(self.tables.id(table)?, partition);
+        self.change(table, Change::DeleteSpan { stamp, prefix, span: span.clone() }).await
+    }
+
+    async fn read(&self, query: &Query) -> Result<Page> {
+        check::span(&query.partition, &query.span)?;
+        if query.span.is_empty() {
+            return Ok(Page::default());
+        }
+        let owned = query.clone();
+        self.reading(&query.table, move |rows, id| read::page(rows, id, &owned)).await
+    }
+
+    async fn get(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        position: &Position,
+    ) -> Result<Option<Versioned>> {
+        check::register(table, partition, position, None)?;
+        let key = layout::row_key(&layout::partition_prefix(self.tables.id(table)?, partition), position);
+        self.reading(table, move |rows, _| read::register(rows, &key)).await
+    }
+
+    async fn compare_and_set(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        position: &Position,
+        expected: Option<Version>,
+        value: Option<Bytes>,
+    ) -> Result<Cas> {
+        check::register(table, partition, position, value.as_ref())?;
+        let key = layout::row_key(&layout::partition_prefix(self.tables.id(table)?, partition), position);
+        let version = self.env.random().cast_signed();
+        let value = value.map(|value| [&version.to_be_bytes()[..], &value].concat());
+        let applied = self.writer.submit(table, Change::CompareAndSet { key, expected, value }).await?;
+        Ok(if applied { Cas::Applied(Version(version)) } else { Cas::Conflict })
+    }
+
+    async fn partitions(
+        &self,
+        table: &Table,
+        after: Option<&Partition>,
+        limit: usize,
+    ) -> Result<PartitionPage> {
+        after.map(check::key).transpose()?;
+        let after = after.cloned();
+        self.reading(table, move |rows, id| read::partitions(rows, id, after.as_ref(), limit)).await
+    }
+
+    async fn close(&self) {
+        let (writer, disk) = (Arc::clone(&self.writer), Arc::clone(&self.disk));
+        let closing = spawn_blocking(move || {
+            writer.stop();
+            *disk.blocking_write() = None;
+        });
+        if let Err(error) = closing.await {
+            tracing::error!(%error, "the store did not close cleanly");
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Reads. Deletes remove rows, so whatever is stored is live and no read looks at a trace.
+
+use bytes::Bytes;
+use fjall::{Guard, Keyspace};
+
+use super::layout::{self, TableId};
+use crate::{Order, Page, Partition, PartitionPage, Position, Query, Row, Version, Versioned};
+
+pub fn page(rows: &Keyspace, table: TableId, query: &Query) -> fjall::Result<Page> {
+    let prefix = layout::partition_prefix(table, &query.partition);
+    let range =
+        rows.range(layout::row_key(&prefix, &query.span.start)..layout::row_key(&prefix, &query.span.end));
+    match query.order {
+        Order::Ascending => fill(range, prefix.len(), query),
+        Order::Descending => fill(range.rev(), prefix.len(), query),
+    }
+}
+
+/// Copies the ids and values into one buffer, which the rows then share.
+fn fill(
+    mut entries: impl Iterator<Item = Guard>,
+    prefix_length: usize,
+    query: &Query,
+) -> fjall::Result<Page> {
+    let (mut arena, mut shapes, mut more) = (Vec::new(), Vec::new(), false);
+    while let Some(entry) = entries.next() {
+        let (key, value) = entry.into_inner()?;
+        let (time, id) = layout::position_of(&key, prefix_length)?;
+        let (_, value) = layout::split_value(&value)?;
+        arena.extend_from_slice(id);
+        arena.extend_from_slice(value);
+        shapes.push((time, id.len(), value.len()));
+        if shapes.len() >= query.rows || 8 * shapes.len() + arena.len() >= query.bytes {
+            more = entries.next().is_some();
+            break;
+        }
+    }
+    let mut arena = Bytes::from(arena);
+    let rows: Vec<_> = shapes
+        .into_iter()
+        .map(|(time, id, value)| Row {
+            position: Position::new(time, arena.split_to(id)),
+            value: arena.split_to(value),
+        })
+        .collect();
+    let rest = rows.last().filter(|_| more).map(|last| query.span.after(&last.position, query.order));
+    Ok(Page { rows, rest })
+}
+
+pub fn register(rows: &Keyspace, key: &[u8]) -> fjall::Result<Option<Versioned>> {
+    let Some(stored) = rows.get(key)? else { return Ok(None) };
+    let (version, value) = layout::split_value(&stored)?;
+    Ok(Some(Versioned { version: Version(version), value: Bytes::copy_from_slice(value) }))
+}
+
+/// Seeks from each partition to the next, so a wide one costs no more than a narrow one.
+pub fn partitions(
+    rows: &Keyspace,
+    table: TableId,
+    after: Option<&Partition>,
+    limit: usize,
+) -> fjall::Result<PartitionPage> {
+    let (first, end) = (table.to_be_bytes().to_vec(), layout::prefix_end(&table.to_be_bytes()));
+    let mut partitions = Vec::new();
+    while partitions.len() < limit.max(1) {
+        let start = match partitions.last().or(after) {
+            Some(last) => layout::prefix_end(&layout::partition_prefix(table, last)),
+            None => first.clone(),
+        };
+        match rows.range(start..end.clone()).next() {
+            Some(entry) => partitions.push(layout::partition_of(&entry.key()?)?),
+            None => return Ok(PartitionPage { partitions, next: None }),
+        }
+    }
+    Ok(PartitionPage { next: partitions.last().cloned(), partitions })
+}

@@ -1,0 +1,118 @@
+//! What only the embedded engine promises: syncing, reopening, and owning its folder.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::mpsc;
+
+use futures::future::join_all;
+use tempfile::TempDir;
+use unskew_base::Tasks;
+
+use super::*;
+use crate::Stamper;
+use crate::conformance::{Case, at, row, stamp};
+
+async fn open(folder: &TempDir) -> Arc<dyn Store> {
+    Arc::new(Embedded::open(folder.path(), &Env::system()).await.unwrap())
+}
+
+async fn syncing_by(folder: &TempDir, sync: impl FnMut(&Disk) -> fjall::Result<()> + Send + 'static) -> Case {
+    Case::new(vec![Arc::new(Embedded::open_with(folder.path(), Env::system(), sync).unwrap())]).await
+}
+
+async fn reopened(mut case: Case, folder: &TempDir) -> Case {
+    case.store.close().await;
+    case.store = open(folder).await;
+    case
+}
+
+async fn write(case: &Case, time: i64) -> Result<()> {
+    case.store.write(&case.rows, stamp(0), vec![(case.partition.clone(), vec![row(at(time, ""), "v")])]).await
+}
+
+#[tokio::test]
+async fn rows_traces_registers_and_the_greatest_stamp_survive_a_reopening() {
+    let folder = TempDir::new().unwrap();
+    let case = Case::new(vec![open(&folder).await]).await;
+    let (env, place) = (Env::system(), at(0, "r"));
+    let future = Stamp(env.now() + 1_000_000_000);
+    case.write(stamp(5), [row(at(0, ""), "new")]).await;
+    case.delete(stamp(5), [at(1, "")]).await;
+    case.delete_span(future, Span::times(2, 3)).await;
+    case.store
+        .compare_and_set(&case.registers, &case.partition, &place, None, Some("v".into()))
+        .await
+        .unwrap();
+    let register = case.get(&place).await.unwrap();
+
+    let case = reopened(case, &folder).await;
+    case.write(stamp(4), (0..4).map(|time| row(at(time, ""), "old"))).await;
+    assert_eq!(case.all().await, [row(at(0, ""), "new"), row(at(3, ""), "old")]);
+    assert_eq!(case.get(&place).await, Some(register));
+    let stamper = Stamper::start(case.store.clone(), env, &Tasks::default()).await.unwrap();
+    assert_eq!(stamper.stamp(), Ok(Stamp(future.0 + 1)));
+}
+
+#[tokio::test]
+async fn replies_wait_for_the_sync_and_waiting_changes_share_one() {
+    let folder = TempDir::new().unwrap();
+    let ((allow, allowed), (entered, mut in_sync)) =
+        (mpsc::channel(), tokio::sync::mpsc::unbounded_channel());
+    let (syncs, held) = (Arc::new(AtomicU32::new(0)), 3);
+    let counter = Arc::clone(&syncs);
+    let case = syncing_by(&folder, move |disk| {
+        if counter.fetch_add(1, Ordering::SeqCst) == held {
+            entered.send(()).unwrap();
+            let _ = allowed.recv();
+        }
+        disk.sync()
+    })
+    .await;
+    let mut first = Box::pin(write(&case, 0));
+    assert!(futures::poll!(&mut first).is_pending());
+    in_sync.recv().await.unwrap();
+    let mut others = Box::pin(join_all((1..20).map(|time| write(&case, time))));
+    let waited = futures::poll!(&mut others).is_pending() && futures::poll!(&mut first).is_pending();
+    allow.send(()).unwrap();
+    assert!(waited && first.await.is_ok() && others.await.iter().all(Result::is_ok));
+    assert_eq!(syncs.load(Ordering::SeqCst), held + 2);
+}
+
+#[tokio::test]
+async fn after_a_failed_sync_no_change_is_taken_and_an_unfinished_sweep_resumes_at_the_next_start() {
+    let (folder, broken) = (TempDir::new().unwrap(), Arc::new(AtomicBool::new(false)));
+    let fails = Arc::clone(&broken);
+    let case = syncing_by(&folder, move |disk| {
+        if fails.swap(false, Ordering::SeqCst) {
+            Err(std::io::Error::other("full").into())
+        } else {
+            disk.sync()
+        }
+    })
+    .await;
+    case.write(stamp(0), (0..10_000).map(|time| row(at(time, ""), "v"))).await;
+    broken.store(true, Ordering::SeqCst);
+    // The drop is answered after one chunk of its sweep, so the failed sync stops the rest.
+    assert!(matches!(case.store.drop_table(&case.rows).await, Err(StoreError::Uncertain(_))));
+    let refused = case.store.create_table(&case.rows).await;
+    assert!(matches!(&refused, Err(StoreError::Refused(message)) if message.contains("full")), "{refused:?}");
+    case.store.close().await;
+
+    let mut applier = Applier::new(Disk::open(folder.path()).unwrap()).unwrap();
+    assert!(!applier.disk.space(Space::Rows).is_empty().unwrap());
+    while !applier.sweeps.is_empty() {
+        applier.sweep().unwrap();
+    }
+    assert!(applier.disk.space(Space::Rows).is_empty().unwrap());
+    assert!(sweep::Sweep::load(&applier.disk).unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_folder_in_use_or_of_a_later_format_is_refused() {
+    let folder = TempDir::new().unwrap();
+    let refusal = async || Embedded::open(folder.path(), &Env::system()).await.err().unwrap().to_string();
+    let store = open(&folder).await;
+    assert!(refusal().await.contains("another process is using it"));
+    drop(store);
+    Disk::open(folder.path()).unwrap().meta.insert(layout::FORMAT_KEY, 2u32.to_be_bytes()).unwrap();
+    assert!(refusal().await.contains("format version 2"));
+}

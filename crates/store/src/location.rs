@@ -1,0 +1,176 @@
+//! Where a store is: a folder, or `cql://HOST[:PORT][,HOST...]/KEYSPACE[?OPTION=VALUE&...]`.
+
+use std::fmt::{self, Display};
+use std::net::Ipv6Addr;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use unskew_base::Error;
+
+const DEFAULT_PORT: u16 = 9042;
+const FORM: &str = "cql://HOST[:PORT][,HOST...]/KEYSPACE";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    Embedded(PathBuf),
+    Cql(CqlLocation),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CqlLocation {
+    /// The nodes to try first, as `host:port`.
+    pub hosts: Vec<String>,
+    pub keyspace: String,
+    /// Replicas in each data centre, should the keyspace have to be created.
+    pub replication: Option<NonZeroU16>,
+    /// The local data centre. By default it is that of `hosts`.
+    pub dc: Option<String>,
+    pub quorum: Quorum,
+}
+
+/// Whose replicas an ordinary read or write waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Quorum {
+    /// `LOCAL_QUORUM`.
+    #[default]
+    Local,
+    /// `QUORUM`.
+    Global,
+}
+
+impl FromStr for Location {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let location = match text.split_once("://") {
+            Some(("cql", rest)) => parse_cql(rest).map(Self::Cql),
+            Some((scheme, _)) => Err(format!("the scheme {scheme:?} is unknown; give a folder or {FORM}")),
+            None if text.is_empty() || text.starts_with("cql:") => Err(format!("give a folder or {FORM}")),
+            None => Ok(Self::Embedded(text.into())),
+        };
+        location.map_err(|problem| Error::invalid("store", problem))
+    }
+}
+
+fn parse_cql(text: &str) -> Result<CqlLocation, String> {
+    if text.contains('@') {
+        return Err("a user name or password in the URL is not supported".into());
+    }
+    let (address, options) = text.split_once('?').unwrap_or((text, ""));
+    let (hosts, keyspace) = address.split_once('/').ok_or(format!("the keyspace is missing from {FORM}"))?;
+    check_keyspace(keyspace)?;
+    let hosts = hosts.split(',').map(parse_host).collect::<Result<_, _>>()?;
+    let mut location = CqlLocation { hosts, keyspace: keyspace.into(), ..CqlLocation::default() };
+    for option in options.split('&').filter(|option| !option.is_empty()) {
+        let (name, value) = option.split_once('=').unwrap_or((option, ""));
+        location.set(name, value)?;
+    }
+    Ok(location)
+}
+
+fn parse_host(text: &str) -> Result<String, String> {
+    let (host, port) = match text.rsplit_once(':') {
+        Some((host, port)) if !text.ends_with(']') => (host, port.parse().ok().filter(|port| *port != 0)),
+        _ => (text, Some(DEFAULT_PORT)),
+    };
+    let valid = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
+        None => !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)),
+    };
+    match port {
+        Some(port) if valid => Ok(format!("{host}:{port}")),
+        _ => Err(format!("{text:?} is not HOST or HOST:PORT, with a port from 1 to 65535")),
+    }
+}
+
+/// The name goes into CQL text, so nothing but a plain word may pass.
+pub(crate) fn check_keyspace(name: &str) -> Result<(), String> {
+    if !(1..=48).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(format!("the keyspace {name:?} must have 1 to 48 characters of [A-Za-z0-9_]"));
+    }
+    if name == "system" || name.starts_with("system_") {
+        return Err(format!("the keyspace {name:?} is the database's own"));
+    }
+    Ok(())
+}
+
+impl CqlLocation {
+    fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        let wrong = |expected: &str| format!("the option {name} must be {expected}, not {value:?}");
+        match (name, value) {
+            ("replication", _) => self.replication = Some(value.parse().map_err(|_| wrong("1 to 65535"))?),
+            ("dc", "") => return Err(wrong("the name of a data centre")),
+            ("dc", _) => self.dc = Some(value.into()),
+            ("consistency", "local_quorum") => self.quorum = Quorum::Local,
+            ("consistency", "quorum") => self.quorum = Quorum::Global,
+            ("consistency", _) => return Err(wrong("local_quorum or quorum")),
+            _ => {
+                return Err(format!(
+                    "the option {name:?} is unknown; there are replication, dc and consistency"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Embedded(folder) => folder.display().fmt(f),
+            Self::Cql(location) => location.fmt(f),
+        }
+    }
+}
+
+impl Display for CqlLocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cql://{}/{}", self.hosts.join(","), self.keyspace)?;
+        let options = [
+            self.replication.map(|replicas| format!("replication={replicas}")),
+            self.dc.as_ref().map(|dc| format!("dc={dc}")),
+            (self.quorum == Quorum::Global).then(|| "consistency=quorum".into()),
+        ];
+        for (index, option) in options.into_iter().flatten().enumerate() {
+            write!(f, "{}{option}", if index == 0 { '?' } else { '&' })?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_location_prints_as_it_parses() {
+        let location: Location =
+            "cql://a,b:1,[::1]/ks?dc=east&consistency=quorum&replication=2".parse().unwrap();
+        let text = "cql://a:9042,b:1,[::1]:9042/ks?replication=2&dc=east&consistency=quorum";
+        assert_eq!(location.to_string(), text);
+        assert_eq!(text.parse(), Ok(location));
+        assert_eq!("./data".parse(), Ok(Location::Embedded("./data".into())));
+    }
+
+    #[test]
+    fn a_wrong_location_is_refused_with_its_cause() {
+        for (text, cause) in [
+            ("", "give a folder"),
+            ("cql:/a/ks", "give a folder"),
+            ("redis://a/ks", "\"redis\""),
+            ("cql://a", "keyspace is missing"),
+            ("cql://a/k\"s", "1 to 48"),
+            ("cql://a/system_auth", "database's own"),
+            ("cql:///ks", "HOST"),
+            ("cql://a:70000/ks", "65535"),
+            ("cql://me:secret@a/ks", "password"),
+            ("cql://a/ks?replicas=3", "\"replicas\""),
+            ("cql://a/ks?replication=0", "replication"),
+            ("cql://a/ks?consistency=one", "local_quorum or quorum"),
+        ] {
+            let message = text.parse::<Location>().unwrap_err().message;
+            assert!(message.contains(cause), "{text}: {message}");
+        }
+    }
+}

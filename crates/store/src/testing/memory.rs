@@ -1,0 +1,217 @@
+//! The contract over ordered maps. It never waits and takes chance from its `Env`, so a simulation replays.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use unskew_base::Env;
+
+use crate::{
+    Cas, Order, Page, Partition, PartitionPage, Position, Query, Result, Row, Shape, Span, Stamp, Store,
+    StoreError, Table, Version, Versioned, check,
+};
+
+/// Stands for a database that several nodes share, with the clock of its `Env`.
+pub struct MemoryStore {
+    env: Env,
+    tables: Mutex<BTreeMap<Arc<str>, Partitions>>,
+}
+
+type Partitions = BTreeMap<Partition, Cells>;
+
+#[derive(Default)]
+struct Cells {
+    /// Each value with its stamp, or in a table of registers its version.
+    rows: BTreeMap<Position, (i64, Bytes)>,
+    deleted_rows: BTreeMap<Position, Stamp>,
+    deleted_spans: Vec<(Span, Stamp)>,
+}
+
+impl Cells {
+    fn write(&mut self, stamp: Stamp, Row { position, value }: Row) {
+        let cell = (stamp.0, value);
+        let loses = self.deleted_rows.get(&position).is_some_and(|deleted| *deleted >= stamp)
+            || self.deleted_spans.iter().any(|(span, deleted)| *deleted >= stamp && span.contains(&position))
+            || self.rows.get(&position).is_some_and(|held| *held >= cell);
+        if !loses {
+            self.rows.insert(position, cell);
+        }
+    }
+
+    fn delete(&mut self, stamp: Stamp, position: Position) {
+        if self.rows.get(&position).is_some_and(|(held, _)| *held <= stamp.0) {
+            self.rows.remove(&position);
+        }
+        let deleted = self.deleted_rows.entry(position).or_insert(stamp);
+        *deleted = stamp.max(*deleted);
+    }
+
+    fn read(&self, query: &Query) -> Page {
+        let mut range = self.rows.range(&query.span.start..&query.span.end);
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        while let Some((position, (_, value))) = match query.order {
+            Order::Ascending => range.next(),
+            Order::Descending => range.next_back(),
+        } {
+            let row = Row { position: position.clone(), value: value.clone() };
+            bytes += row.size();
+            rows.push(row);
+            if rows.len() >= query.rows || bytes >= query.bytes {
+                let rest = range.next().map(|_| query.span.after(position, query.order));
+                return Page { rows, rest };
+            }
+        }
+        Page { rows, rest: None }
+    }
+
+    fn register(&self, position: &Position) -> Option<Versioned> {
+        let (version, value) = self.rows.get(position)?;
+        Some(Versioned { version: Version(*version), value: value.clone() })
+    }
+}
+
+impl MemoryStore {
+    pub fn new(env: &Env) -> Arc<Self> {
+        Arc::new(Self { env: env.clone(), tables: Mutex::default() })
+    }
+
+    /// The names of the tables that exist, in order.
+    pub fn tables(&self) -> Vec<Arc<str>> {
+        self.tables.lock().keys().cloned().collect()
+    }
+
+    fn with<T>(&self, table: &Table, work: impl FnOnce(&mut Partitions) -> T) -> Result<T> {
+        let mut tables = self.tables.lock();
+        tables.get_mut(&table.name).map(work).ok_or_else(|| StoreError::MissingTable(table.name.to_string()))
+    }
+
+    fn change<T>(
+        &self,
+        table: &Table,
+        groups: Vec<(Partition, Vec<T>)>,
+        apply: impl Fn(&mut Cells, T),
+    ) -> Result<()> {
+        self.with(table, |partitions| {
+            for (partition, items) in groups {
+                let cells = partitions.entry(partition).or_default();
+                items.into_iter().for_each(|item| apply(cells, item));
+            }
+        })
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    fn is_exclusive(&self) -> bool {
+        false
+    }
+
+    async fn time(&self) -> Result<Option<i64>> {
+        Ok(Some(self.env.now()))
+    }
+
+    fn greatest_stamp(&self) -> Option<Stamp> {
+        None
+    }
+
+    async fn create_table(&self, table: &Table) -> Result<()> {
+        check::name(table)?;
+        self.tables.lock().entry(table.name.clone()).or_default();
+        Ok(())
+    }
+
+    async fn drop_table(&self, table: &Table) -> Result<()> {
+        check::name(table)?;
+        self.tables.lock().remove(&table.name);
+        Ok(())
+    }
+
+    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
+        check::write(table, &rows)?;
+        self.change(table, rows, |cells, row| cells.write(stamp, row))
+    }
+
+    async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {
+        check::delete(table, &rows)?;
+        self.change(table, rows, |cells, position| cells.delete(stamp, position))
+    }
+
+    async fn delete_span(
+        &self,
+        table: &Table,
+        stamp: Stamp,
+        partition: &Partition,
+        span: &Span,
+    ) -> Result<()> {
+        check::span(partition, span)?;
+        let stamp = if table.shape == Shape::Registers { Stamp(i64::MAX) } else { stamp };
+        self.with(table, |partitions| {
+            let cells = partitions.entry(partition.clone()).or_default();
+            cells.rows.retain(|position, (held, _)| *held > stamp.0 || !span.contains(position));
+            cells.deleted_spans.push((span.clone(), stamp));
+        })
+    }
+
+    async fn read(&self, query: &Query) -> Result<Page> {
+        check::span(&query.partition, &query.span)?;
+        if query.span.is_empty() {
+            return Ok(Page::default());
+        }
+        self.with(&query.table, |partitions| {
+            partitions.get(&query.partition).map(|cells| cells.read(query)).unwrap_or_default()
+        })
+    }
+
+    async fn get(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        position: &Position,
+    ) -> Result<Option<Versioned>> {
+        check::register(table, partition, position, None)?;
+        self.with(table, |partitions| partitions.get(partition)?.register(position))
+    }
+
+    async fn compare_and_set(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        position: &Position,
+        expected: Option<Version>,
+        value: Option<Bytes>,
+    ) -> Result<Cas> {
+        check::register(table, partition, position, value.as_ref())?;
+        self.with(table, |partitions| {
+            let cells = partitions.entry(partition.clone()).or_default();
+            if cells.register(position).map(|held| held.version) != expected {
+                return Cas::Conflict;
+            }
+            let version = self.env.random().cast_signed();
+            match value {
+                Some(value) => cells.rows.insert(position.clone(), (version, value)),
+                None => cells.rows.remove(position),
+            };
+            Cas::Applied(Version(version))
+        })
+    }
+
+    async fn partitions(
+        &self,
+        table: &Table,
+        after: Option<&Partition>,
+        limit: usize,
+    ) -> Result<PartitionPage> {
+        self.with(table, |all| {
+            let range = all.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+            let mut live = range.filter(|(_, cells)| !cells.rows.is_empty()).map(|(key, _)| key.clone());
+            let partitions: Vec<_> = live.by_ref().take(limit.max(1)).collect();
+            let next = live.next().and(partitions.last().cloned());
+            PartitionPage { partitions, next }
+        })
+    }
+
+    async fn close(&self) {}
+}
