@@ -3,11 +3,16 @@
 //! Each column is read on its own into a list of entry numbers, and the lists are then transposed
 //! into rows. Every bound that a view will use is checked here, so the views cannot fail.
 
+use std::ops::Range;
+
 use crate::MAX_RAW_BYTES;
 use crate::error::{BlockError, Result, at_most, require};
-use crate::events::{Entry, Events, Span};
+use crate::events::{Entry, Events};
 use crate::section::{Column, Directory, Section};
 use crate::wire::Reader;
+
+/// Rows are filled this many at a time, so that they stay in the fastest cache while each column visits them.
+const TILE_EVENTS: usize = 128;
 
 pub(crate) fn times(section: Section<'_>, len: usize) -> Result<Vec<i64>> {
     let raw = section.inflate()?;
@@ -30,7 +35,7 @@ pub(crate) fn times(section: Section<'_>, len: usize) -> Result<Vec<i64>> {
 pub(crate) fn events(directory: &Directory<'_>, len: usize, with_payloads: bool) -> Result<Events> {
     let Directory { columns, ids, payloads, .. } = directory;
     let mut events = Events { times: times(directory.times, len)?, ..Events::default() };
-    let column_bytes: usize = columns.iter().map(|column| column.key.len() + column.section.raw_len()).sum();
+    let column_bytes: usize = columns.iter().map(|column| column.section.raw_len()).sum();
     events.text.reserve(ids.raw_len() + column_bytes);
     read_ids(*ids, &mut events)?;
     if with_payloads && payloads.raw_len() > 0 {
@@ -127,14 +132,13 @@ impl Lists {
 
     fn read_values(&mut self, reader: Reader<'_>, column: &Column<'_>, events: &mut Events) -> Result<()> {
         let text = reader.texts(column.values, &mut self.value_bounds)?;
-        let start = events.text.len() as u32;
-        let key = Span { start, end: start + column.key.len() as u32 };
-        events.text.push_str(column.key);
+        let (key, base) = (events.keys.len() as u32, events.text.len() as u32);
+        events.keys.push(column.key.into());
         events.text.push_str(text);
         let mut longest = 0;
         events.entries.extend(self.value_bounds.windows(2).map(|bounds| {
             longest = longest.max(bounds[1] - bounds[0]);
-            Entry { key, value: Span { start: key.end + bounds[0], end: key.end + bounds[1] } }
+            Entry { key, start: base + bounds[0], end: base + bounds[1] }
         }));
         let most = (column.key.len() + longest as usize).saturating_mul(column.present);
         self.raw_bytes_bound = self.raw_bytes_bound.saturating_add(most);
@@ -144,25 +148,23 @@ impl Lists {
     fn transpose(&self, columns: &[Column<'_>], events: &mut Events) {
         let len = events.len();
         events.cell_bounds = self.row_bounds(columns, len);
-        let mut rows = vec![0; self.cells.len()];
+        events.cells = vec![0; self.cells.len()];
         let mut next = events.cell_bounds[..len].to_vec();
-        let mut place = |next: &mut u32, cell: u32| {
-            rows[*next as usize] = cell;
-            *next += 1;
-        };
-        let (mut start, mut owners) = (0, self.owners.iter());
-        for column in columns {
-            let cells = &self.cells[start..start + column.present];
-            start += column.present;
-            if column.present == len {
-                cells.iter().zip(&mut next).for_each(|(&cell, next)| place(next, cell));
-            } else {
-                for (&cell, &owner) in cells.iter().zip(&mut owners) {
-                    place(&mut next[usize::from(owner)], cell);
-                }
+        let mut lists = self.split(columns, len);
+        for start in (0..len).step_by(TILE_EVENTS) {
+            for list in &mut lists {
+                list.place(start..len.min(start + TILE_EVENTS), &mut next, &mut events.cells);
             }
         }
-        events.cells = rows;
+    }
+
+    fn split(&self, columns: &[Column<'_>], len: usize) -> Vec<List<'_>> {
+        let (mut cells, mut owners) = (&self.cells[..], &self.owners[..]);
+        let list = |column: &Column<'_>| List {
+            cells: cells.split_off(..column.present).unwrap_or_default(),
+            owners: if column.present < len { owners.split_off(..column.present) } else { None },
+        };
+        columns.iter().map(list).collect()
     }
 
     /// Where each event's cells start, and where the last one's end.
@@ -177,5 +179,33 @@ impl Lists {
             bounds[event + 1] += bounds[event];
         }
         bounds
+    }
+}
+
+/// The cells of one column. Those with owners are dropped from the front as they are placed.
+struct List<'a> {
+    cells: &'a [u32],
+    /// `None` if every event has the key.
+    owners: Option<&'a [u16]>,
+}
+
+impl List<'_> {
+    /// Moves the cells of the events in `tile` to `rows`. `next` is each event's first free place there.
+    fn place(&mut self, tile: Range<usize>, next: &mut [u32], rows: &mut [u32]) {
+        let mut put = |cell: u32, next: &mut u32| {
+            let at = *next;
+            *next = at + 1;
+            rows[at as usize] = cell;
+        };
+        let Some(owners) = &mut self.owners else {
+            let cells = self.cells[tile.clone()].iter();
+            return cells.zip(&mut next[tile]).for_each(|(&cell, next)| put(cell, next));
+        };
+        while let ([cell, more_cells @ ..], [owner, more_owners @ ..]) = (self.cells, *owners)
+            && usize::from(*owner) < tile.end
+        {
+            put(*cell, &mut next[usize::from(*owner)]);
+            (self.cells, *owners) = (more_cells, more_owners);
+        }
     }
 }

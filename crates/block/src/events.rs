@@ -1,6 +1,6 @@
 //! Decoded events, and views that borrow from them.
 //!
-//! All text is in one buffer. An *entry* names a key and a value in it, once for each distinct
+//! Ids and values are in one buffer. An *entry* names a key and a value, once for each distinct
 //! item. A *cell* is the number of an entry, and each event's cells lie side by side in key order.
 //! So visiting an item reads one cell and one entry, and allocates nothing.
 
@@ -11,8 +11,9 @@ use std::ops::Range;
 #[derive(Clone, Default)]
 pub struct Events {
     pub(crate) times: Vec<i64>,
-    /// The ids, then each column's key and values.
+    /// The ids, then each column's values.
     pub(crate) text: String,
+    pub(crate) keys: Vec<Box<str>>,
     pub(crate) id_bounds: Vec<u32>,
     pub(crate) payloads: Vec<u8>,
     /// Empty when there are no payloads.
@@ -24,19 +25,14 @@ pub struct Events {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {
-    pub key: Span,
-    pub value: Span,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Span {
+    pub key: u32,
     pub start: u32,
     pub end: u32,
 }
 
-impl Span {
+impl Entry {
     #[inline]
-    fn of(self, text: &str) -> &str {
+    fn value(self, text: &str) -> &str {
         &text[self.start as usize..self.end as usize]
     }
 }
@@ -104,15 +100,17 @@ impl<'a> Event<'a> {
     /// Keys and values, sorted by key.
     #[inline]
     pub fn items(&self) -> Items<'a> {
-        Items { text: &self.events.text, entries: &self.events.entries, cells: self.cells().iter() }
+        let Events { text, keys, entries, .. } = self.events;
+        Items { text, keys, entries, cells: self.cells().iter() }
     }
 
     #[inline]
     pub fn item(&self, key: &str) -> Option<&'a str> {
-        let Events { text, entries, .. } = self.events;
+        let Events { text, keys, entries, .. } = self.events;
         let cells = self.cells();
-        let found = cells.binary_search_by(|&cell| entries[cell as usize].key.of(text).cmp(key)).ok()?;
-        Some(entries[cells[found] as usize].value.of(text))
+        let found =
+            cells.binary_search_by(|&cell| (*keys[entries[cell as usize].key as usize]).cmp(key)).ok()?;
+        Some(entries[cells[found] as usize].value(text))
     }
 
     #[inline]
@@ -142,6 +140,7 @@ impl fmt::Debug for Event<'_> {
 #[derive(Clone)]
 pub struct Items<'a> {
     text: &'a str,
+    keys: &'a [Box<str>],
     entries: &'a [Entry],
     cells: std::slice::Iter<'a, u32>,
 }
@@ -152,7 +151,7 @@ impl<'a> Iterator for Items<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let entry = self.entries[*self.cells.next()? as usize];
-        Some((entry.key.of(self.text), entry.value.of(self.text)))
+        Some((&self.keys[entry.key as usize], entry.value(self.text)))
     }
 
     #[inline]
