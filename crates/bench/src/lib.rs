@@ -1,1 +1,91 @@
 //! Benchmarks of unskew against direct use of its stores.
+//!
+//! - `scenarios` has one file for each scenario, which loads data, times both sides and reports.
+//! - `site` gives a scenario a folder and a keyspace of its own, and `server` a child `unskew serve`.
+//! - `target` is what gets timed: a namespace through the Rust client, or a direct client.
+//! - `data` makes seeded events, and knows what any read of them must return.
+//! - `timing` alternates the sides, and `report` prints the measures.
+
+mod data;
+mod report;
+mod scenarios;
+mod server;
+mod site;
+mod target;
+mod timing;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use unskew_store::Location;
+
+use crate::report::Report;
+use crate::scenarios::Scenario;
+use crate::site::Site;
+
+/// Measures unskew against a direct client of the same store.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// What to measure
+    scenario: Scenario,
+    /// A folder, or cql://HOST:PORT/KEYSPACE. The data goes in a new folder inside it, or in a new keyspace named
+    /// after it, and is removed afterwards [default: a temporary folder]
+    #[arg(long)]
+    store: Option<Location>,
+    /// Print a line of JSON for each measure
+    #[arg(long)]
+    json: bool,
+    /// The share of the full data and running time to use, from 0.001 to 1. Small runs only show that it all works
+    #[arg(long, default_value_t = 1.0, value_parser = parse_scale)]
+    scale: f64,
+    /// A shell command to run between loading and timed reads, such as "nodetool flush"
+    #[arg(long, value_name = "CMD")]
+    flush_command: Option<String>,
+}
+
+fn parse_scale(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|scale| (0.001..=1.0).contains(scale)).ok_or("expected a number from 0.001 to 1")
+}
+
+/// Runs the scenarios, and removes their data and servers however they end.
+pub async fn run(args: Args) -> Result<()> {
+    let mut interrupt = Interrupt::listen()?;
+    if cfg!(debug_assertions) {
+        eprintln!("This is a debug build, so its figures say little. Build with --release to measure.");
+    }
+    Report::print_heading(args.json)?;
+    for scenario in args.scenario.each() {
+        let report = Report::new(scenario.name(), args.json);
+        let site = Site::choose(&args).await?;
+        let outcome = async {
+            site.create().await?;
+            tokio::select! {
+                biased;
+                () = interrupt.wait() => Err(anyhow!("interrupted")),
+                outcome = scenario.run(&site, &report) => outcome.map_err(|error| site.explain(error)),
+            }
+        };
+        let outcome = outcome.await.with_context(|| format!("{} did not finish", scenario.name()));
+        match (outcome, site.remove().await) {
+            (Err(error), Err(left_behind)) => return Err(anyhow!("{error:#}; and {left_behind:#}")),
+            (outcome, removal) => outcome.and(removal)?,
+        }
+    }
+    Ok(())
+}
+
+/// Ctrl-C or a request to terminate. One that comes during set-up or removal waits until that is done.
+struct Interrupt([Signal; 2]);
+
+impl Interrupt {
+    fn listen() -> Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+    }
+
+    async fn wait(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Synthetic flight records, and the one-cell form in which the direct clients store them.
+//!
+//! As in real records, some items hardly change, some come from a timetable, and some are noise.
+
+use std::fmt::{Display, Write};
+
+use anyhow::{Context, Result};
+use fastrand::Rng;
+
+use super::Tally;
+
+const KEYS: [&str; 18] = [
+    "air_time",
+    "arr_delay",
+    "arr_time",
+    "carrier",
+    "day",
+    "dep_delay",
+    "dep_time",
+    "dest",
+    "distance",
+    "flight",
+    "hour",
+    "minute",
+    "month",
+    "origin",
+    "sched_arr",
+    "sched_dep",
+    "tail_number",
+    "year",
+];
+const CARRIERS: [&str; 10] = ["UA", "B6", "EV", "DL", "AA", "MQ", "US", "9E", "WN", "VX"];
+const ORIGINS: [&str; 3] = ["EWR", "JFK", "LGA"];
+const DESTINATIONS: usize = 90;
+const ROUTES: usize = 1200;
+const AIRCRAFT: usize = 3000;
+const FLIGHTS_A_DAY: usize = 900;
+
+/// Every hundredth flight has this item, and no other does.
+pub const RARE_ITEM: (&str, &str) = ("dest", "ZRH");
+
+/// One event.
+pub struct Flight {
+    pub time: i64,
+    /// The id, then the values.
+    text: String,
+    ends: [u8; 1 + KEYS.len()],
+}
+
+impl Flight {
+    pub fn new(seed: u64, number: usize, time: i64) -> Flight {
+        let mut rng = Rng::with_seed(Rng::with_seed(seed).u64(..) ^ Rng::with_seed(number as u64).u64(..));
+        let mut route = Rng::with_seed(skewed(&mut rng, ROUTES) as u64);
+        let destination = skewed(&mut route, DESTINATIONS);
+        let distance = Rng::with_seed(destination as u64).i32(100..2600);
+        let (carrier, aircraft) = (CARRIERS[skewed(&mut route, CARRIERS.len())], skewed(&mut rng, AIRCRAFT));
+
+        let day = number / FLIGHTS_A_DAY;
+        let departure = 300 + (number % FLIGHTS_A_DAY * 1080 / FLIGHTS_A_DAY) as i32 + rng.i32(0..10);
+        let (air_time, dep_delay) = (20 + distance / 8 + rng.i32(0..30), skewed(&mut rng, 120) as i32 - 10);
+        let (arrival, arr_delay) = (departure + 60 + distance / 8, dep_delay + rng.i32(-25..20));
+        let dest = if number.is_multiple_of(100) { RARE_ITEM.1.to_owned() } else { airport(destination) };
+
+        let fields: [&dyn Display; 1 + KEYS.len()] = [
+            &number,
+            &air_time,
+            &arr_delay,
+            &clock(arrival + arr_delay),
+            &carrier,
+            &(1 + day % 30),
+            &dep_delay,
+            &clock(departure + dep_delay),
+            &dest,
+            &distance,
+            &route.u32(1..6000),
+            &(departure / 60),
+            &(departure % 60),
+            &(1 + day / 30 % 12),
+            &ORIGINS[route.usize(..ORIGINS.len())],
+            &clock(arrival),
+            &clock(departure),
+            &format_args!("N{}{}", 100 + aircraft % 900, CARRIERS[aircraft % 7]),
+            &(2013 + day / 360),
+        ];
+        let mut text = String::with_capacity(80);
+        let ends = fields.map(|field| {
+            // Writing to a string cannot fail.
+            let _ = write!(text, "{field}");
+            text.len() as u8
+        });
+        Flight { time, text, ends }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.text[..self.ends[0].into()]
+    }
+
+    /// Sorted by key.
+    pub fn items(&self) -> impl Iterator<Item = (&str, &str)> {
+        KEYS.into_iter().zip(self.ends.windows(2).map(|ends| &self.text[ends[0].into()..ends[1].into()]))
+    }
+
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        tally.visit(self.time, self.id(), self.items());
+        tally
+    }
+
+    /// Appends the items as one cell: their number, each key's and value's length, then all their text.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.push(KEYS.len() as u8);
+        self.items().for_each(|(key, value)| out.extend([key.len() as u8, value.len() as u8]));
+        for (key, value) in self.items() {
+            out.extend_from_slice(key.as_bytes());
+            out.extend_from_slice(value.as_bytes());
+        }
+    }
+
+    /// Borrows the items of a cell. Its text is checked for UTF-8 in one pass.
+    #[inline]
+    pub fn decode(cell: &[u8]) -> Result<impl Iterator<Item = (&str, &str)>> {
+        let parts =
+            cell.split_first().and_then(|(&count, rest)| rest.split_at_checked(2 * usize::from(count)));
+        let (lengths, text) = parts.context("a row is cut short")?;
+        let mut text = str::from_utf8(text)?;
+        Ok(lengths.chunks_exact(2).map_while(move |lengths| {
+            let (key, rest) = text.split_at_checked(lengths[0].into())?;
+            let (value, rest) = rest.split_at_checked(lengths[1].into())?;
+            text = rest;
+            Some((key, value))
+        }))
+    }
+}
+
+/// A number below `bound`, more often a small one.
+fn skewed(rng: &mut Rng, bound: usize) -> usize {
+    (rng.f64().powi(3) * bound as f64) as usize
+}
+
+/// Minutes since midnight, as the digits of a 24-hour clock.
+fn clock(minutes: i32) -> i32 {
+    minutes / 60 % 24 * 100 + minutes % 60
+}
+
+fn airport(number: usize) -> String {
+    let mut rng = Rng::with_seed(number as u64);
+    (0..3).map(|_| rng.char('A'..='Y')).collect()
+}

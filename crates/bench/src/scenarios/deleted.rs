@@ -1,0 +1,38 @@
+//! `deleted`: a series whose newest 50,000 events were deleted one by one.
+//!
+//! `newest-100` is the median time to read the newest that are left, once the bucket is packed,
+//! against a direct query, which walks the tombstones.
+
+use anyhow::Result;
+
+use crate::data::Series;
+use crate::report::Report;
+use crate::server::UNTHROTTLED;
+use crate::site::Site;
+use crate::target::Namespace;
+use crate::timing::{alternate, median_seconds};
+
+const DELETED: usize = 50_000;
+const KEPT: usize = 5000;
+
+pub async fn run(site: &Site, report: &Report) -> Result<()> {
+    let server = site.server(UNTHROTTLED).await?;
+    let (namespace, direct) = (Namespace::create(&server, "deleted").await?, site.direct().await?);
+    report.progress("loading and deleting");
+    let series = Series::new("queue", 1, KEPT + site.scaled(DELETED));
+    let sides = [&namespace.target(), &direct];
+    for target in sides {
+        target.load(&series).await?;
+        for flights in series.flights(KEPT..series.len()).chunks(500) {
+            target.delete(&series.name, flights).await?;
+        }
+    }
+    namespace.split(&series.name).await?;
+    site.flush().await?;
+
+    report.progress("reading");
+    let times = alternate(site.rounds(5), sides, async |target| {
+        median_seconds(site.scaled(20), async || target.newest_100(&series, KEPT).await).await
+    });
+    report.time("newest-100", times.await?)
+}

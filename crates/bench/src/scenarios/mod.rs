@@ -1,0 +1,68 @@
+//! The scenarios. To add one, write its file and give it a variant here.
+
+mod bloom;
+mod deleted;
+mod huge;
+mod live;
+mod recent_read;
+mod search;
+mod split_impact;
+mod wide_read;
+mod write;
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+
+use crate::report::Report;
+use crate::site::Site;
+
+/// The events in a wide bucket.
+const WIDE: usize = 1_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Scenario {
+    /// Scans and pages of a split bucket of a million events
+    WideRead,
+    /// Events written a second
+    Write,
+    /// Reads a second of the newest events of ordinary series
+    RecentRead,
+    /// Splitting and scanning a bucket of 500 MB
+    Huge,
+    /// What a throttled split does to reads of other series
+    SplitImpact,
+    /// Writes to a split bucket, and scans after edits
+    Live,
+    /// The newest events behind 50,000 deleted ones
+    Deleted,
+    /// Counts, filters and time budgets on a million events
+    Search,
+    /// Every scenario in turn
+    All,
+}
+
+impl Scenario {
+    /// The single scenarios that this one stands for.
+    pub fn each(self) -> impl Iterator<Item = Scenario> {
+        let singles = Self::value_variants().iter().copied().filter(|scenario| *scenario != Self::All);
+        singles.filter(move |scenario| self == Self::All || *scenario == self)
+    }
+
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    pub async fn run(self, site: &Site, report: &Report) -> Result<()> {
+        match self {
+            Self::WideRead => wide_read::run(site, report).await,
+            Self::Write => write::run(site, report).await,
+            Self::RecentRead => recent_read::run(site, report).await,
+            Self::Huge => huge::run(site, report).await,
+            Self::SplitImpact => split_impact::run(site, report).await,
+            Self::Live => live::run(site, report).await,
+            Self::Deleted => deleted::run(site, report).await,
+            Self::Search => search::run(site, report).await,
+            Self::All => bail!("each scenario needs a site of its own"),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Where one scenario runs, and at what size: a folder and, on CQL, a keyspace that nothing else uses.
+
+use std::fs::{self, File};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::TempDir;
+use unskew_store::Location;
+
+use crate::Args;
+use crate::server::Server;
+use crate::target::{FjallRows, Keyspace, Target};
+use crate::timing::Rounds;
+
+const WARM_UP: Duration = Duration::from_secs(5);
+const SERVER_LOG: &str = "server.log";
+
+pub struct Site {
+    folder: TempDir,
+    keyspace: Option<Keyspace>,
+    scale: f64,
+    flush_command: Option<String>,
+}
+
+impl Site {
+    /// Picks the names. Once [`Site::create`] has been tried, [`Site::remove`] must follow.
+    pub async fn choose(args: &Args) -> Result<Site> {
+        let (parent, keyspace) = match &args.store {
+            None => (std::env::temp_dir(), None),
+            Some(Location::Embedded(folder)) => (folder.clone(), None),
+            Some(Location::Cql(location)) => (std::env::temp_dir(), Some(Keyspace::beside(location).await?)),
+        };
+        let folder = fs::create_dir_all(&parent)
+            .and_then(|()| TempDir::with_prefix_in("unskew-bench-", &parent))
+            .with_context(|| format!("cannot make a folder in {}", parent.display()))?;
+        Ok(Site { folder, keyspace, scale: args.scale, flush_command: args.flush_command.clone() })
+    }
+
+    pub async fn create(&self) -> Result<()> {
+        match &self.keyspace {
+            Some(keyspace) => keyspace.create().await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn remove(self) -> Result<()> {
+        if let Some(keyspace) = &self.keyspace {
+            keyspace.remove().await?;
+        }
+        self.folder.close().context("cannot remove the benchmark's folder")
+    }
+
+    /// Starts a server on the chosen store.
+    pub async fn server(&self, options: &[&str]) -> Result<Server> {
+        match &self.keyspace {
+            Some(keyspace) => Server::start(&keyspace.location(), options, self.log()?).await,
+            None => self.embedded_server(options).await,
+        }
+    }
+
+    /// Starts a server on the embedded engine, whichever store was chosen.
+    pub async fn embedded_server(&self, options: &[&str]) -> Result<Server> {
+        let folder = TempDir::with_prefix_in("unskew-", self.folder.path())?.keep();
+        Server::start(&Location::Embedded(folder), options, self.log()?).await
+    }
+
+    /// The baseline: a direct client of the chosen store.
+    pub async fn direct(&self) -> Result<Target> {
+        match &self.keyspace {
+            Some(keyspace) => Ok(Target::Cql(keyspace.rows().await?.into())),
+            None => self.embedded_direct(),
+        }
+    }
+
+    pub fn embedded_direct(&self) -> Result<Target> {
+        let folder = TempDir::with_prefix_in("direct-", self.folder.path())?.keep();
+        Ok(Target::Fjall(FjallRows::open(&folder)?))
+    }
+
+    /// Runs the flush command, if there is one.
+    pub async fn flush(&self) -> Result<()> {
+        let Some(command) = &self.flush_command else { return Ok(()) };
+        let mut shell = tokio::process::Command::new("sh");
+        shell.args(["-c", command]).stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true);
+        let status = shell.status().await.context("cannot run the flush command")?;
+        ensure!(status.success(), "the flush command {command:?} ended with {status}");
+        Ok(())
+    }
+
+    /// A count at this run's scale, at least 1.
+    pub fn scaled(&self, full: usize) -> usize {
+        (full as f64 * self.scale).ceil() as usize
+    }
+
+    pub fn scaled_time(&self, full: Duration) -> Duration {
+        full.mul_f64(self.scale)
+    }
+
+    pub fn rounds(&self, timed: usize) -> Rounds {
+        Rounds { warm_up: self.scaled_time(WARM_UP), timed: self.scaled(timed) }
+    }
+
+    /// Adds the end of the servers' log to an error, since the log is about to be removed.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let log = fs::read_to_string(self.folder.path().join(SERVER_LOG)).unwrap_or_default();
+        let lines: Vec<_> = log.lines().collect();
+        match &lines[lines.len().saturating_sub(10)..] {
+            [] => error,
+            tail => anyhow!("{error:#}\nThe server's log ends:\n{}", tail.join("\n")),
+        }
+    }
+
+    fn log(&self) -> Result<File> {
+        Ok(File::options().create(true).append(true).open(self.folder.path().join(SERVER_LOG))?)
+    }
+}

@@ -1,0 +1,125 @@
+//! Timing that is fair to both sides: they take turns, after a warm-up, and the medians count.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+
+/// A round runs each side once.
+#[derive(Clone, Copy)]
+pub struct Rounds {
+    /// Rounds that start within this time do not count. A JVM needs seconds of load to settle.
+    pub warm_up: Duration,
+    pub timed: usize,
+}
+
+/// Runs the sides in turn, and returns the median of each one's figures.
+pub async fn alternate<S: Copy, const N: usize>(
+    rounds: Rounds,
+    sides: [S; N],
+    mut run: impl AsyncFnMut(S) -> Result<f64>,
+) -> Result<[f64; N]> {
+    let warm_at = Instant::now() + rounds.warm_up;
+    while Instant::now() < warm_at {
+        for side in sides {
+            run(side).await?;
+        }
+    }
+    let mut figures = [const { Vec::new() }; N];
+    for _ in 0..rounds.timed {
+        for (side, figures) in sides.into_iter().zip(&mut figures) {
+            figures.push(run(side).await?);
+        }
+    }
+    Ok(figures.map(median))
+}
+
+/// How long `work` takes, in seconds.
+pub async fn seconds<T>(work: impl Future<Output = Result<T>>) -> Result<f64> {
+    let start = Instant::now();
+    work.await?;
+    Ok(start.elapsed().as_secs_f64())
+}
+
+/// The median time of `count` calls, one after another.
+pub async fn median_seconds(count: usize, mut call: impl AsyncFnMut() -> Result<()>) -> Result<f64> {
+    let mut times = Vec::with_capacity(count);
+    for _ in 0..count {
+        times.push(seconds(call()).await?);
+    }
+    Ok(median(times))
+}
+
+/// Runs jobs `0..jobs` on `callers` tasks, each taking the next job when it is free.
+pub async fn in_parallel<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
+    callers: usize,
+    jobs: usize,
+    job: impl Fn(usize) -> F + Send + Sync + 'static,
+) -> Result<Vec<T>> {
+    let shared = Arc::new((AtomicUsize::new(0), job));
+    let mut tasks = JoinSet::new();
+    for _ in 0..callers {
+        let shared = shared.clone();
+        tasks.spawn(async move {
+            let ((next, job), mut results) = (&*shared, Vec::new());
+            while let number = next.fetch_add(1, Ordering::Relaxed)
+                && number < jobs
+            {
+                results.push(job(number).await?);
+                // A job on fjall never waits, and a task that never waits cannot be cancelled.
+                tokio::task::consume_budget().await;
+            }
+            anyhow::Ok(results)
+        });
+    }
+    let mut results = Vec::with_capacity(jobs);
+    while let Some(done) = tasks.join_next().await {
+        results.extend(done??);
+    }
+    Ok(results)
+}
+
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
+}
+
+/// The least figure that 99% of them do not exceed.
+pub fn p99(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[(figures.len() * 99).div_ceil(100) - 1]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn sides_take_turns_and_an_outlier_does_not_count() {
+        let (mut order, mut figures) = (String::new(), [1.0, 20.0, 900.0, 10.0, 2.0, 30.0].into_iter());
+        let medians = alternate(Rounds { warm_up: Duration::ZERO, timed: 3 }, ['a', 'b'], async |side| {
+            order.push(side);
+            Ok(figures.next().unwrap())
+        });
+        assert_eq!(medians.await.unwrap(), [2.0, 20.0]);
+        assert_eq!(order, "ababab");
+    }
+
+    #[tokio::test]
+    async fn each_job_runs_once_and_a_failure_is_returned() {
+        let mut done = in_parallel(3, 10, async |job| Ok(job)).await.unwrap();
+        done.sort_unstable();
+        assert_eq!(done, Vec::from_iter(0..10));
+        let failing = async |job| if job == 7 { anyhow::bail!("seven") } else { Ok(()) };
+        assert_eq!(in_parallel(3, 10, failing).await.unwrap_err().to_string(), "seven");
+    }
+
+    #[test]
+    fn percentiles() {
+        assert_eq!(median(vec![4.0, 1.0]), 2.5);
+        assert_eq!(p99((1..=200).rev().map(f64::from).collect()), 198.0);
+        assert_eq!(p99(vec![3.0]), 3.0);
+    }
+}
