@@ -55,7 +55,9 @@ impl Error {
     /// The same failure, met while preparing a change that was then not made.
     pub fn not_applied(self) -> Self {
         match self.kind {
-            ErrorKind::Uncertain => Self::new(ErrorKind::Unavailable, format!("no event was changed ({self})")),
+            ErrorKind::Uncertain => {
+                Self::new(ErrorKind::Unavailable, format!("no event was changed ({self})"))
+            }
             _ => self,
         }
     }

@@ -23,9 +23,8 @@ pub trait Record: Message + Default {
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let name = Self::NAME;
         match bytes {
-            [version, body @ ..] if *version == Self::VERSION => {
-                Self::decode(body).map_err(|error| Error::damaged(format!("a stored {name} is damaged: {error}")))
-            }
+            [version, body @ ..] if *version == Self::VERSION => Self::decode(body)
+                .map_err(|error| Error::damaged(format!("a stored {name} is damaged: {error}"))),
             [version, ..] => Err(Error::damaged(format!(
                 "a stored {name} has format version {version}, and this unskew reads version {}",
                 Self::VERSION

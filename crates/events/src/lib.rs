@@ -1,1 +1,36 @@
 //! Time-ordered events per series, with automatic splitting of wide buckets.
+//!
+//! [`Events`] is the whole interface. Behind it:
+//!
+//! - `namespace` holds settings, and `layout` turns an event's identity into a table and a partition;
+//! - `write` stores and deletes rows, which are always the truth;
+//! - `split` keeps a packed copy of each wide bucket, and knows which parts of it are out of date;
+//! - `read` puts pages together from the rows and the copies.
+//!
+//! `keys` describes every stored key.
+
+mod event;
+mod keys;
+mod layout;
+pub mod limits;
+mod namespace;
+mod node;
+mod read;
+mod service;
+mod split;
+mod write;
+
+pub use event::Event;
+pub use keys::bucket_hash;
+pub use namespace::{Namespace, Settings, SettingsPatch, SplitMode, Strategy};
+pub use node::Config;
+pub use read::{
+    Aggregate, AggregateRequest, Filter, Interval, PackedSink, PageEnd, PageSink, ReadRequest, Reader,
+    Selection, SeriesPage, Stats,
+};
+pub use service::Events;
+pub use split::{
+    Action, CopyPlace, Fault, FaultKind, Manifest, ShadowCounts, SplitFilter, SplitPage, SplitState,
+    SplitStatus, Verification,
+};
+pub use write::{Batch, Deletion, WriteOptions};

@@ -1,0 +1,128 @@
+//! One register per namespace, at `("namespaces", 0, 0)` / `(0, name)`.
+//!
+//! Nodes may act on an entry for [`VALIDITY`] after they asked for it. So whoever changes one waits that long before
+//! relying on the change, and a namespace is first marked as being deleted, and only later removed.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::{Enumeration, Message};
+use unskew_base::format::Record;
+use unskew_base::{Env, Error, ErrorKind, Result};
+use unskew_store::{Partition, Position, Span};
+
+use crate::{Key, Registers};
+
+/// The longest time for which a node trusts what it read from a register.
+pub const VALIDITY: Duration = Duration::from_secs(2);
+
+const MAX_NAME_BYTES: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Kind {
+    Unknown = 0,
+    Events = 1,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Entry {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    /// Random. A namespace created again under the same name has another.
+    #[prost(int64, tag = "2")]
+    pub id: i64,
+    #[prost(int64, tag = "3")]
+    pub created: i64,
+    #[prost(enumeration = "Kind", tag = "4")]
+    pub kind: i32,
+    /// A record of the kind's own.
+    #[prost(bytes = "bytes", tag = "5")]
+    pub body: Bytes,
+    #[prost(bool, tag = "6")]
+    pub deleting: bool,
+}
+
+impl Record for Entry {
+    const NAME: &'static str = "namespace";
+}
+
+#[derive(Clone)]
+pub struct Catalog {
+    registers: Registers,
+    env: Env,
+}
+
+impl Catalog {
+    pub fn new(registers: Registers, env: Env) -> Self {
+        Self { registers, env }
+    }
+
+    pub async fn create(&self, name: &str, kind: Kind, body: Bytes) -> Result<Entry> {
+        let (id, created) = ((self.env.random() >> 1) as i64, self.env.now());
+        let entry = Entry { name: name.into(), id, created, kind: kind.into(), body, deleting: false };
+        let create = |found: &mut Option<Entry>| match found.get_or_insert_with(|| entry.clone()) {
+            found if found.id == id => Ok(()),
+            found if found.deleting => Err(Error::new(
+                ErrorKind::FailedPrecondition,
+                format!("namespace {name:?} is still being deleted"),
+            )),
+            _ => Err(Error::new(ErrorKind::AlreadyExists, format!("namespace {name:?} already exists"))),
+        };
+        self.registers.update(&key("name", name)?, create).await?;
+        Ok(entry)
+    }
+
+    /// The namespace, unless it is absent or being deleted.
+    pub async fn get(&self, name: &str) -> Result<Entry> {
+        let found = self.registers.get::<Entry>(&key("namespace", name)?).await?;
+        found.filter(|entry| !entry.deleting).ok_or_else(|| not_found(name))
+    }
+
+    /// Every entry in the order of the names, those being deleted included.
+    pub async fn list(&self) -> Result<Vec<Entry>> {
+        let entries = self.registers.list(partition(), Span::ALL, usize::MAX).await?;
+        Ok(entries.into_iter().map(|(_, entry)| entry).collect())
+    }
+
+    /// Changes a live entry atomically. `change` may run more than once.
+    pub async fn update<T>(
+        &self,
+        name: &str,
+        mut change: impl FnMut(&mut Entry) -> Result<T>,
+    ) -> Result<(Entry, T)> {
+        let update = |found: &mut Option<Entry>| {
+            change(found.as_mut().filter(|entry| !entry.deleting).ok_or_else(|| not_found(name))?)
+        };
+        let (entry, output) = self.registers.update(&key("name", name)?, update).await?;
+        Ok((entry.ok_or_else(|| not_found(name))?, output))
+    }
+
+    /// Hides the namespace. Its kind then removes the data, and calls [`Self::remove`].
+    pub async fn mark_deleting(&self, name: &str) -> Result<Entry> {
+        let mark = |found: &mut Option<Entry>| Ok(found.iter_mut().for_each(|entry| entry.deleting = true));
+        self.registers.update(&key("name", name)?, mark).await?.0.ok_or_else(|| not_found(name))
+    }
+
+    /// Frees the name of a deleted namespace.
+    pub async fn remove(&self, entry: &Entry) -> Result<()> {
+        let remove = |found: &mut Option<Entry>| Ok(found.take_if(|found| found.id == entry.id));
+        self.registers.update(&key("name", &entry.name)?, remove).await.map(drop)
+    }
+}
+
+pub fn not_found(name: &str) -> Error {
+    Error::new(ErrorKind::NotFound, format!("namespace {name:?} does not exist"))
+}
+
+fn partition() -> Partition {
+    Partition::new("namespaces", 0, 0)
+}
+
+fn key(field: &str, name: &str) -> Result<Key> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || !name.bytes().all(allowed) {
+        let rule = format!("must be 1 to {MAX_NAME_BYTES} ASCII letters, digits, '_', '.' or '-'");
+        return Err(Error::invalid(field, rule));
+    }
+    Ok(Key { partition: partition(), position: Position::new(0, name.to_owned()) })
+}

@@ -1,0 +1,104 @@
+//! Typed records in `unskew_meta`, the one compare-and-set table of a store.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use unskew_base::format::Record;
+use unskew_base::{Env, Error, ErrorKind, Result};
+use unskew_store::{Cas, Partition, Position, Query, Scan, Shape, Span, Stamper, Store, Table, Version};
+
+const TURNS: usize = 256;
+const MAX_CONFLICTS: u32 = 20;
+
+#[derive(Clone, Debug)]
+pub struct Key {
+    pub partition: Partition,
+    pub position: Position,
+}
+
+#[derive(Clone)]
+pub struct Registers {
+    store: Arc<dyn Store>,
+    table: Table,
+    env: Env,
+    /// Conditional writes to one partition spoil each other's rounds, so this process sends them in turn.
+    turns: Arc<[Mutex<()>]>,
+}
+
+impl Registers {
+    pub async fn open(store: Arc<dyn Store>, env: Env) -> Result<Self> {
+        let table = Table::new("unskew_meta", Shape::Registers);
+        store.create_table(&table).await?;
+        Ok(Self { store, table, env, turns: (0..TURNS).map(|_| Mutex::new(())).collect() })
+    }
+
+    pub async fn get<R: Record>(&self, key: &Key) -> Result<Option<R>> {
+        Ok(self.get_versioned(key).await?.map(|(_, record)| record))
+    }
+
+    async fn get_versioned<R: Record>(&self, key: &Key) -> Result<Option<(Version, R)>> {
+        let found = self.store.get(&self.table, &key.partition, &key.position).await?;
+        found.map(|found| Ok((found.version, R::from_bytes(&found.value)?))).transpose()
+    }
+
+    /// Stores `record` if the key is absent, and tells whether it did.
+    pub async fn insert<R: Record>(&self, key: &Key, record: &R) -> Result<bool> {
+        self.set(key, None, Some(record)).await
+    }
+
+    async fn set<R: Record>(&self, key: &Key, expected: Option<Version>, record: Option<&R>) -> Result<bool> {
+        let turn = foldhash::fast::FixedState::default().hash_one(&key.partition) as usize % TURNS;
+        let _turn = self.turns[turn].lock().await;
+        let value = record.map(R::to_bytes);
+        let outcome =
+            self.store.compare_and_set(&self.table, &key.partition, &key.position, expected, value).await?;
+        Ok(outcome != Cas::Conflict)
+    }
+
+    /// Applies `change` to the record atomically, and returns the result with what `change` returned. `None` is an
+    /// absent record. `change` runs again after a conflict, and nothing is written if it changes nothing.
+    pub async fn update<R: Record + Clone + PartialEq, T>(
+        &self,
+        key: &Key,
+        mut change: impl FnMut(&mut Option<R>) -> Result<T>,
+    ) -> Result<(Option<R>, T)> {
+        for conflicts in 0..MAX_CONFLICTS {
+            let (version, before) = self.get_versioned::<R>(key).await?.unzip();
+            let mut after = before.clone();
+            let output = change(&mut after)?;
+            if after == before || self.set(key, version, after.as_ref()).await? {
+                return Ok((after, output));
+            }
+            self.env.sleep(self.env.jitter(Duration::from_millis(4) * conflicts)).await;
+        }
+        let problem = format!("the {} was changed by others {MAX_CONFLICTS} times in a row", R::NAME);
+        Err(Error::new(ErrorKind::Overloaded, problem))
+    }
+
+    /// The first `limit` records of a span, in order.
+    pub async fn list<R: Record>(
+        &self,
+        partition: Partition,
+        span: Span,
+        limit: usize,
+    ) -> Result<Vec<(Position, R)>> {
+        let query = Query { span, rows: limit.clamp(1, 1_000), ..Query::new(&self.table, partition) };
+        let mut scan = Scan::new(self.store.clone(), query);
+        let mut records = Vec::new();
+        while records.len() < limit
+            && let Some(rows) = scan.next().await?
+        {
+            for row in rows.into_iter().take(limit - records.len()) {
+                records.push((row.position.detached(), R::from_bytes(&row.value)?));
+            }
+        }
+        Ok(records)
+    }
+
+    /// Removes a span that will never be set again.
+    pub async fn discard(&self, stamper: &Stamper, partition: &Partition, span: &Span) -> Result<()> {
+        Ok(self.store.delete_span(&self.table, stamper.stamp()?, partition, span).await?)
+    }
+}

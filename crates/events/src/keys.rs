@@ -1,0 +1,108 @@
+//! Every stored key of an events namespace. A partition is `(key, bucket, lane)` and a position `(time, id)`.
+//!
+//! | table | partition | position | value |
+//! |---|---|---|---|
+//! | `events_…` | series, bucket start, lane | time, id | an event |
+//! | `directory_…` | series, 0, 0 | bucket start | the bucket's layout |
+//! | `directory_…` | series, 0, 1 | end, start | the marker of a deleted range |
+//! | `splits_…` | series, attempt, 0 and up | number of the range | a block |
+//! | `splits_…` | series, attempt, 0 and up | time, id | a copied event |
+//! | `splits_…` | series, attempt, -1 | number of the section | a section of a manifest |
+//! | `splits_…` | series, bucket start, -2 | generation, start and end | an amendment |
+//! | `unskew_meta` | "slices", namespace, 0 | slice start | the slice's layout |
+//! | `unskew_meta` | "registry", namespace, hash of the series | bucket start, series | a split |
+//! | `unskew_meta` | "split-queue", 0, 0 | namespace, bucket start and series | a request for a generation |
+//! | `unskew_meta` | "split-log", segment, 0 | sequence number | a bucket that has a generation |
+//!
+//! Numbers inside an id are big-endian. The hashes here are part of the stored format.
+
+use std::sync::Arc;
+
+use unskew_catalog::Key;
+use unskew_store::{Partition, Position, Shape, Table};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub const REGISTRY_LANES: i32 = 16;
+pub const LOG_SEGMENT: i64 = 100_000;
+pub const SECTIONS_LANE: i32 = -1;
+const AMENDMENTS_LANE: i32 = -2;
+
+pub fn events_table(namespace: &str, group: i64) -> Table {
+    table("events", namespace, group, Shape::Rows)
+}
+
+pub fn splits_table(namespace: &str, group: i64) -> Table {
+    table("splits", namespace, group, Shape::Blobs)
+}
+
+pub fn directory_table(namespace: &str, id: i64) -> Table {
+    table("directory", namespace, id, Shape::Rows)
+}
+
+/// The random `id` makes the name unique. The namespace's name is there for whoever reads the schema.
+fn table(role: &str, namespace: &str, id: i64, shape: Shape) -> Table {
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+    let hint: String = namespace.chars().take(20).map(plain).collect();
+    Table::new(format!("{role}_{hint}_{id:016x}"), shape)
+}
+
+pub fn lane_of(position: &Position, lanes: u32) -> i32 {
+    match lanes {
+        0 | 1 => 0,
+        _ => (xxh3_64_with_seed(&position.id, position.time as u64) % u64::from(lanes)) as i32,
+    }
+}
+
+/// What the log and the Bloom filter know a bucket by.
+pub fn bucket_hash(namespace_id: i64, series: &str, bucket_start: i64) -> u64 {
+    xxh3_64_with_seed(series.as_bytes(), (namespace_id ^ bucket_start) as u64)
+}
+
+pub fn directory(series: &Arc<str>) -> Partition {
+    Partition::new(series.clone(), 0, 0)
+}
+
+pub fn markers(series: &Arc<str>) -> Partition {
+    Partition::new(series.clone(), 0, 1)
+}
+
+pub fn amendments(series: &Arc<str>, bucket_start: i64) -> Partition {
+    Partition::new(series.clone(), bucket_start, AMENDMENTS_LANE)
+}
+
+pub fn slices(namespace_id: i64) -> Partition {
+    Partition::new("slices", namespace_id, 0)
+}
+
+pub fn slice(namespace_id: i64, start: i64) -> Key {
+    Key { partition: slices(namespace_id), position: Position::at(start) }
+}
+
+pub fn registry(namespace_id: i64, lane: i32) -> Partition {
+    Partition::new("registry", namespace_id, lane)
+}
+
+pub fn registry_lane(series: &str) -> i32 {
+    (xxh3_64_with_seed(series.as_bytes(), 0) % REGISTRY_LANES as u64) as i32
+}
+
+pub fn split(namespace_id: i64, series: &str, bucket_start: i64) -> Key {
+    let partition = registry(namespace_id, registry_lane(series));
+    Key { partition, position: Position::new(bucket_start, series.to_owned()) }
+}
+
+pub fn queue() -> Partition {
+    Partition::new("split-queue", 0, 0)
+}
+
+pub fn request(namespace_id: i64, series: &str, bucket_start: i64) -> Key {
+    let id = [&bucket_start.to_be_bytes(), series.as_bytes()].concat();
+    Key { partition: queue(), position: Position::new(namespace_id, id) }
+}
+
+pub fn log_entry(sequence: i64) -> Key {
+    Key {
+        partition: Partition::new("split-log", sequence / LOG_SEGMENT, 0),
+        position: Position::at(sequence),
+    }
+}

@@ -1,0 +1,88 @@
+//! One series' events in a sub-span of a slice.
+
+use std::sync::Arc;
+
+use unskew_store::{Partition, Position, Row, Span, Table};
+
+use crate::{Namespace, keys};
+
+/// A bound on the size of a bucket's rows: 1 KiB, 4 KiB, and so on to 1 MiB.
+///
+/// CQL pages by rows alone, so a reader must know how large they can be to keep a page's memory bounded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SizeClass(pub u32);
+
+impl SizeClass {
+    const LARGEST: u32 = 5;
+
+    pub fn of(rows: &[Row]) -> Self {
+        let widest = rows.iter().map(Row::size).max().unwrap_or(0);
+        (0..Self::LARGEST).map(Self).find(|class| widest <= class.bytes()).unwrap_or(Self(Self::LARGEST))
+    }
+
+    pub fn bytes(self) -> usize {
+        1_024 << (2 * self.0.min(Self::LARGEST))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Bucket {
+    pub namespace: Arc<Namespace>,
+    pub series: Arc<str>,
+    pub start: i64,
+    pub end: i64,
+    pub lanes: u32,
+    /// The id of its tables.
+    pub group: i64,
+    pub class: SizeClass,
+}
+
+impl Bucket {
+    pub fn span(&self) -> Span {
+        Span::times(self.start, self.end)
+    }
+
+    pub fn hash(&self) -> u64 {
+        keys::bucket_hash(self.namespace.id, &self.series, self.start)
+    }
+
+    /// What caches know the bucket by.
+    pub fn id(&self) -> (i64, Arc<str>, i64) {
+        (self.namespace.id, self.series.clone(), self.start)
+    }
+
+    pub fn rows_table(&self) -> Table {
+        keys::events_table(&self.namespace.name, self.group)
+    }
+
+    pub fn splits_table(&self) -> Table {
+        keys::splits_table(&self.namespace.name, self.group)
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = Partition> + use<> {
+        let (series, start) = (self.series.clone(), self.start);
+        (0..self.lanes as i32).map(move |lane| Partition::new(series.clone(), start, lane))
+    }
+
+    pub fn partition_of(&self, position: &Position) -> Partition {
+        Partition::new(self.series.clone(), self.start, keys::lane_of(position, self.lanes))
+    }
+
+    /// Sorts `entries` into the bucket's lanes, leaving out the empty ones.
+    pub fn by_lane<T>(
+        &self,
+        entries: Vec<T>,
+        position: impl Fn(&T) -> &Position,
+    ) -> Vec<(Partition, Vec<T>)> {
+        let mut lanes: Vec<_> = self.partitions().map(|partition| (partition, Vec::new())).collect();
+        if let [only] = &mut lanes[..] {
+            only.1 = entries;
+        } else {
+            for entry in entries {
+                lanes[keys::lane_of(position(&entry), self.lanes) as usize].1.push(entry);
+            }
+        }
+        lanes.retain(|lane| !lane.1.is_empty());
+        lanes
+    }
+}

@@ -1,0 +1,12 @@
+//! Where an event lives: its slice fixes a table and a bucket width, and the directory lists a series' buckets.
+
+mod bucket;
+mod directory;
+mod rows;
+mod slices;
+mod tables;
+
+pub(crate) use bucket::{Bucket, SizeClass};
+pub(crate) use directory::Directory;
+pub(crate) use rows::RowScan;
+pub(crate) use slices::Slices;

@@ -1,0 +1,118 @@
+//! Reading a span of a bucket's rows, in order, over all its lanes.
+//!
+//! The lanes are fetched at once. A row can be handed out only when every lane has been read past it, so each round
+//! ends at the bound of the lane that has come least far.
+
+use std::collections::VecDeque;
+
+use futures::future::try_join_all;
+use unskew_base::Result;
+use unskew_store::{Order, Position, Query, Reach, Row, Scan, Span};
+
+use super::Bucket;
+use crate::node::Backend;
+
+/// What one round should fetch, and the most that it may fetch if every row is as large as its class allows.
+const USUAL_BYTES: usize = 1 << 20;
+const WORST_BYTES: usize = 16 << 20;
+const MAX_ROWS: usize = 5_000;
+
+pub(crate) struct RowScan {
+    lanes: Vec<Lane>,
+    order: Order,
+    rest: Span,
+    widest_row: usize,
+    mean_row: Option<usize>,
+}
+
+struct Lane {
+    scan: Scan,
+    fetched: VecDeque<Row>,
+}
+
+impl RowScan {
+    pub fn new(backend: &Backend, bucket: &Bucket, span: Span, order: Order, reach: Reach) -> Self {
+        let table = bucket.rows_table();
+        let lane = |partition| {
+            let query = Query {
+                span: span.clone(),
+                order,
+                reach,
+                bytes: WORST_BYTES,
+                ..Query::new(&table, partition)
+            };
+            Lane { scan: backend.scan(query), fetched: VecDeque::new() }
+        };
+        let lanes = bucket.partitions().map(lane).collect();
+        Self { lanes, order, rest: span, widest_row: bucket.class.bytes(), mean_row: None }
+    }
+
+    /// What has not been handed out yet.
+    pub fn rest(&self) -> &Span {
+        &self.rest
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    pub fn queries(&self) -> u32 {
+        self.lanes.iter().map(|lane| lane.scan.queries()).sum()
+    }
+
+    pub fn met_tombstones(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.scan.met_tombstones())
+    }
+
+    /// One round: about `wanted` rows, or fewer, or none. [`Self::is_done`] alone tells the end.
+    pub async fn next(&mut self, wanted: usize) -> Result<Vec<Row>> {
+        let per_lane = self.rows_per_lane(wanted);
+        let hungry = self.lanes.iter_mut().filter(|lane| lane.fetched.len() <= per_lane / 2);
+        try_join_all(hungry.map(|lane| lane.fetch(per_lane))).await?;
+
+        let order = self.order;
+        let bounds = self.lanes.iter().filter_map(|lane| Some(lane.scan.rest()?.near(order).clone()));
+        let reached =
+            bounds.min_by(|a, b| order.compare(a, b)).unwrap_or_else(|| self.rest.far(order).clone());
+        self.rest = self.rest.beyond(reached, order);
+        let rows = self.take_ready();
+        self.mean_row = rows.iter().map(Row::size).sum::<usize>().checked_div(rows.len()).or(self.mean_row);
+        Ok(rows)
+    }
+
+    fn rows_per_lane(&self, wanted: usize) -> usize {
+        let usual = self.mean_row.map_or(4 * USUAL_BYTES / self.widest_row, |mean| USUAL_BYTES / mean);
+        let affordable = usual.min(WORST_BYTES / self.widest_row).min(MAX_ROWS);
+        match self.lanes.len() {
+            0 | 1 => wanted.min(affordable).max(1),
+            // Lanes are uneven, and a little more from each saves a second round.
+            lanes => (wanted.saturating_add(wanted / 4) / lanes + 8).min(affordable / lanes).max(1),
+        }
+    }
+
+    fn take_ready(&mut self) -> Vec<Row> {
+        if let [only] = &mut self.lanes[..] {
+            return std::mem::take(&mut only.fetched).into();
+        }
+        let mut rows = Vec::new();
+        for lane in &mut self.lanes {
+            let ready = lane.fetched.partition_point(|row| !self.rest.contains(&row.position));
+            rows.extend(lane.fetched.drain(..ready));
+        }
+        rows.sort_by(|a, b| self.order.compare::<Position>(&a.position, &b.position));
+        rows
+    }
+}
+
+impl Lane {
+    async fn fetch(&mut self, rows: usize) -> Result<()> {
+        self.scan.set_rows(rows);
+        let rows = self.scan.next().await?.unwrap_or_default();
+        if self.fetched.is_empty() {
+            self.fetched = rows.into();
+        } else {
+            self.fetched.extend(rows);
+        }
+        Ok(())
+    }
+}

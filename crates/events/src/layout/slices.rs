@@ -1,0 +1,105 @@
+//! A slice's layout is fixed once, by compare-and-set, from the settings of that moment. Whoever loses the race
+//! takes the winner's, so a node with old settings can never put a row where others would not look.
+
+use std::sync::Arc;
+
+use prost::Message;
+use quick_cache::sync::Cache;
+use tokio::sync::Mutex;
+use unskew_base::format::Record;
+use unskew_base::{Error, Result};
+
+use super::{Bucket, SizeClass, tables};
+use crate::namespace::{Body, Namespaces};
+use crate::node::Backend;
+use crate::{Namespace, keys};
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Slice {
+    #[prost(sint64, tag = "1")]
+    pub start: i64,
+    #[prost(sint64, tag = "2")]
+    pub end: i64,
+    /// The width of its buckets. The last one ends with the slice.
+    #[prost(int64, tag = "3")]
+    pub bucket: i64,
+    #[prost(uint32, tag = "4")]
+    pub lanes: u32,
+    #[prost(int64, tag = "5")]
+    pub group: i64,
+}
+
+impl Record for Slice {
+    const NAME: &'static str = "slice";
+}
+
+impl Slice {
+    /// The bucket of `series` that holds `time`.
+    pub fn bucket_at(&self, namespace: &Arc<Namespace>, series: &Arc<str>, time: i64) -> Bucket {
+        let start = time - (time - self.start) % self.bucket;
+        Bucket {
+            namespace: namespace.clone(),
+            series: series.clone(),
+            start,
+            end: self.end.min(start + self.bucket),
+            lanes: self.lanes,
+            group: self.group,
+            class: SizeClass::default(),
+        }
+    }
+}
+
+pub(crate) struct Slices {
+    backend: Backend,
+    known: Cache<(i64, i64), Slice>,
+    creating: Mutex<()>,
+}
+
+impl Slices {
+    pub fn new(backend: Backend) -> Self {
+        Self { backend, known: Cache::new(65_536), creating: Mutex::new(()) }
+    }
+
+    /// The slice that holds `time`, if anything was ever written to it.
+    pub async fn find(&self, namespace: &Namespace, time: i64) -> Result<Option<Slice>> {
+        let key = (namespace.id, namespace.slice_start(time));
+        if let Some(slice) = self.known.get(&key) {
+            return Ok(Some(slice));
+        }
+        let found = self.backend.registers.get::<Slice>(&keys::slice(key.0, key.1)).await?;
+        Ok(found.inspect(|slice| self.known.insert(key, *slice)))
+    }
+
+    /// The slice that holds `time`. Its tables exist.
+    pub async fn ensure(&self, namespaces: &Namespaces, namespace: &Namespace, time: i64) -> Result<Slice> {
+        if let Some(slice) = self.find(namespace, time).await? {
+            return Ok(slice);
+        }
+        let _turn = self.creating.lock().await;
+        let start = namespace.slice_start(time);
+        if let Some(slice) = self.known.get(&(namespace.id, start)) {
+            return Ok(slice);
+        }
+        let slice = Box::pin(self.create(namespaces, namespace, start)).await?;
+        self.known.insert((namespace.id, start), slice);
+        Ok(slice)
+    }
+
+    async fn create(&self, namespaces: &Namespaces, namespace: &Namespace, start: i64) -> Result<Slice> {
+        let end = start + namespace.settings.slice;
+        let (now, new_id) = (self.backend.env.now(), (self.backend.env.random() >> 1) as i64);
+        let assign = |body: &mut Body| match body.floor {
+            Some(floor) if start < floor => {
+                Err(Error::invalid("time", "has expired under the namespace's retention"))
+            }
+            _ => Ok(tables::assign(body, start, now, new_id)),
+        };
+        let (namespace, group) = namespaces.change(&namespace.name, Some(namespace.id), assign).await?;
+        namespaces.ensure_table(&namespace, &namespace.directory, None).await?;
+        namespaces.ensure_table(&namespace, &keys::events_table(&namespace.name, group), Some(group)).await?;
+        let mine =
+            Slice { start, end, bucket: namespace.settings.bucket, lanes: namespace.settings.lanes, group };
+        let keep_first = |slice: &mut Option<Slice>| Ok(*slice.get_or_insert(mine));
+        Ok(self.backend.registers.update(&keys::slice(namespace.id, start), keep_first).await?.1)
+    }
+}

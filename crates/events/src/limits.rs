@@ -1,0 +1,74 @@
+//! The stated limits of events and of requests, and the checks that name them.
+
+use unskew_base::{Error, Result};
+
+pub const SERIES_BYTES: usize = 1_024;
+pub const ID_BYTES: usize = 512;
+pub const ITEMS: usize = 1_024;
+/// An event's id, item keys, item values and payload together.
+pub const EVENT_BYTES: usize = 1_000_000;
+/// Events in one write, or keys in one delete.
+pub const BATCH_EVENTS: usize = 10_000;
+pub const GET_EVENTS: usize = 1_000;
+pub const GET_BYTES: usize = 16 << 20;
+pub const PAGE_EVENTS: usize = 100_000;
+/// A page ends with the event that reaches this size, which keeps it within gRPC's usual limit of 4 MiB.
+pub const PAGE_BYTES: usize = 3 << 20;
+pub const SCAN_PAGE_BYTES: usize = 1 << 20;
+/// Series or splits in one page of a list.
+pub const LIST_ENTRIES: usize = 10_000;
+pub const FILTER_DEPTH: usize = 16;
+pub const FILTER_CONDITIONS: usize = 256;
+/// Intervals, or distinct values, in one aggregate.
+pub const AGGREGATE_GROUPS: usize = 100_000;
+pub const AGGREGATE_VALUE_BYTES: usize = 2 << 20;
+pub const BLOCKED_SERIES: usize = 256;
+pub const LANES: u32 = 64;
+/// Tables of rows in one namespace. Each may have a table of copies beside it.
+pub const TABLES: usize = 16;
+
+pub const READS_IN_FLIGHT: usize = 4_096;
+pub const SCANS_IN_FLIGHT: usize = 64;
+pub const WRITE_BYTES_IN_FLIGHT: usize = 96 << 20;
+
+/// The first microsecond of the year 1.
+pub const MIN_TIME: i64 = -62_135_596_800_000_000;
+/// The first microsecond after the year 9999.
+pub const END_TIME: i64 = 253_402_300_800_000_000;
+
+pub(crate) fn at_most(field: impl std::fmt::Display, found: usize, limit: usize, unit: &str) -> Result<()> {
+    if found > limit {
+        return Err(Error::invalid(field, format!("{found} {unit} is past the limit of {limit}")));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_series(field: impl std::fmt::Display, series: &str) -> Result<()> {
+    if series.is_empty() {
+        return Err(Error::invalid(field, format!("is empty; a series has 1 to {SERIES_BYTES} bytes")));
+    }
+    at_most(field, series.len(), SERIES_BYTES, "bytes")
+}
+
+pub(crate) fn check_time(field: impl std::fmt::Display, time: i64) -> Result<()> {
+    if !(MIN_TIME..END_TIME).contains(&time) {
+        return Err(Error::invalid(field, "must lie in the years 1 to 9999"));
+    }
+    Ok(())
+}
+
+/// Checks the keys of a get or a delete.
+pub(crate) fn check_keys(keys: &[unskew_store::Position], limit: usize) -> Result<()> {
+    at_most("events", keys.len(), limit, "keys")?;
+    for (index, key) in keys.iter().enumerate() {
+        check_time(format_args!("events[{index}].time"), key.time)?;
+        at_most(format_args!("events[{index}].id"), key.id.len(), ID_BYTES, "bytes")?;
+    }
+    Ok(())
+}
+
+/// The size of a page of a list, where 0 asks for the default.
+pub(crate) fn list_page_size(asked: usize) -> Result<usize> {
+    at_most("pageSize", asked, LIST_ENTRIES, "entries")?;
+    Ok(if asked == 0 { 1_000 } else { asked })
+}

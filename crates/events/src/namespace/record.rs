@@ -1,0 +1,105 @@
+//! What the catalogue stores for an events namespace.
+//!
+//! Settings, tables and the retention floor share one register, so a table is never closed under a retention that
+//! has just been made longer.
+
+use prost::Message;
+use unskew_base::format::Record;
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_catalog::{Entry, Kind};
+use unskew_store::Table;
+
+use super::Settings;
+use crate::{keys, limits};
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Body {
+    #[prost(message, required, tag = "1")]
+    pub settings: Settings,
+    #[prost(message, repeated, tag = "2")]
+    pub groups: Vec<TableGroup>,
+    /// Events before this time are gone for good, whatever the retention becomes.
+    #[prost(sint64, optional, tag = "3")]
+    pub floor: Option<i64>,
+    /// Sorted.
+    #[prost(string, repeated, tag = "4")]
+    pub blocked: Vec<String>,
+}
+
+impl Record for Body {
+    const NAME: &'static str = "events namespace";
+}
+
+/// A table of rows with its table of copies, shared by adjacent slices.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct TableGroup {
+    #[prost(int64, tag = "1")]
+    pub id: i64,
+    /// New slices that start in `[from, until)` go here.
+    #[prost(sint64, tag = "2")]
+    pub from: i64,
+    #[prost(sint64, tag = "3")]
+    pub until: i64,
+    /// The end of its latest slice.
+    #[prost(sint64, tag = "4")]
+    pub last_end: i64,
+    /// Set when it is closed: from when a node may drop it.
+    #[prost(sint64, optional, tag = "5")]
+    pub drop_after: Option<i64>,
+}
+
+#[derive(Debug)]
+pub struct Namespace {
+    pub name: String,
+    pub created: i64,
+    pub settings: Settings,
+    /// Sorted.
+    pub blocked: Vec<String>,
+    pub(crate) id: i64,
+    pub(crate) groups: Vec<TableGroup>,
+    pub(crate) floor: i64,
+    pub(crate) directory: Table,
+}
+
+impl Namespace {
+    pub(crate) fn parse(entry: &Entry) -> Result<Self> {
+        let Body { settings, groups, floor, blocked } = Body::of(entry)?;
+        let (name, id, created) = (entry.name.clone(), entry.id, entry.created);
+        let (floor, directory) = (floor.unwrap_or(limits::MIN_TIME), keys::directory_table(&name, id));
+        Ok(Self { name, created, settings, blocked, id, groups, floor, directory })
+    }
+
+    /// The time of the oldest event that is not expired.
+    pub(crate) fn oldest_kept(&self, now: i64) -> i64 {
+        match self.settings.retention {
+            0 => self.floor,
+            retention => self.floor.max(now - retention),
+        }
+    }
+
+    pub(crate) fn slice_start(&self, time: i64) -> i64 {
+        time - time.rem_euclid(self.settings.slice)
+    }
+
+    pub(crate) fn is_blocked(&self, series: &str) -> bool {
+        self.blocked.binary_search_by(|blocked| blocked.as_str().cmp(series)).is_ok()
+    }
+
+    pub(crate) fn check_not_blocked(&self, series: &str) -> Result<()> {
+        if self.is_blocked(series) {
+            let problem = format!("series {series:?} is blocked in namespace {:?}", self.name);
+            return Err(Error::new(ErrorKind::FailedPrecondition, problem));
+        }
+        Ok(())
+    }
+}
+
+impl Body {
+    pub fn of(entry: &Entry) -> Result<Self> {
+        if entry.kind() != Kind::Events {
+            let problem = format!("namespace {:?} does not hold events", entry.name);
+            return Err(Error::new(ErrorKind::FailedPrecondition, problem));
+        }
+        Self::from_bytes(&entry.body)
+    }
+}

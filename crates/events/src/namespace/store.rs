@@ -1,0 +1,135 @@
+//! Reading and changing namespaces in the catalogue, through a cache whose age is bounded.
+
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
+use unskew_base::format::Record;
+use unskew_base::{Error, ErrorKind, Fresh, Result};
+use unskew_catalog::{Catalog, Kind, VALIDITY, not_found};
+use unskew_store::Table;
+
+use super::{Body, Namespace, Settings, SettingsPatch};
+use crate::limits;
+use crate::node::Backend;
+
+pub(crate) struct Namespaces {
+    backend: Backend,
+    pub(super) catalog: Catalog,
+    pub(super) cache: Fresh<String, Arc<Namespace>>,
+    created_tables: Cache<Arc<str>, ()>,
+}
+
+impl Namespaces {
+    pub fn new(backend: Backend) -> Self {
+        Self {
+            catalog: Catalog::new(backend.registers.clone(), backend.env.clone()),
+            cache: Fresh::new(backend.env.clone(), 4_096, VALIDITY),
+            created_tables: Cache::new(4_096),
+            backend,
+        }
+    }
+
+    /// The namespace as it was at most [`VALIDITY`] ago. Absence is never cached.
+    pub async fn get(&self, name: &str) -> Result<Arc<Namespace>> {
+        self.cache.get(name, self.fetch(name)).await
+    }
+
+    /// The namespace as it is now.
+    pub async fn fetch(&self, name: &str) -> Result<Arc<Namespace>> {
+        Ok(Arc::new(Namespace::parse(&self.catalog.get(name).await?)?))
+    }
+
+    /// The present state of this very namespace, or `None` if it was deleted.
+    pub async fn refetch(&self, name: &str, id: i64) -> Result<Option<Arc<Namespace>>> {
+        match self.fetch(name).await {
+            Ok(namespace) => Ok((namespace.id == id).then_some(namespace)),
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn list(&self) -> Result<Vec<Arc<Namespace>>> {
+        let entries = self.catalog.list().await?;
+        let live = entries.iter().filter(|entry| !entry.deleting && entry.kind() == Kind::Events);
+        live.map(|entry| Namespace::parse(entry).map(Arc::new)).collect()
+    }
+
+    pub async fn create(&self, name: &str, patch: &SettingsPatch) -> Result<Arc<Namespace>> {
+        let body = Body { settings: Settings::new(patch)?, ..Body::default() };
+        let namespace = Namespace::parse(&self.catalog.create(name, Kind::Events, body.to_bytes()).await?)?;
+        self.ensure_table(&namespace, &namespace.directory, None).await.map_err(Error::uncertain)?;
+        Ok(Arc::new(namespace))
+    }
+
+    pub async fn update(&self, name: &str, patch: &SettingsPatch) -> Result<Arc<Namespace>> {
+        self.change_everywhere(name, |body| {
+            body.settings = body.settings.patched(patch)?;
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn set_blocked(&self, name: &str, series: &str, blocked: bool) -> Result<Arc<Namespace>> {
+        limits::check_series("series", series)?;
+        self.change_everywhere(name, |body| {
+            body.blocked.retain(|other| other != series);
+            body.blocked.extend(blocked.then(|| series.to_owned()));
+            body.blocked.sort();
+            limits::at_most("series", body.blocked.len(), limits::BLOCKED_SERIES, "blocked series")
+        })
+        .await
+    }
+
+    /// Changes the namespace, and returns when every node acts on the change.
+    async fn change_everywhere(
+        &self,
+        name: &str,
+        change: impl FnMut(&mut Body) -> Result<()>,
+    ) -> Result<Arc<Namespace>> {
+        let (namespace, ()) = self.change(name, None, change).await?;
+        self.backend.outlast_caches(1).await;
+        Ok(namespace)
+    }
+
+    /// Changes the namespace atomically; with an `id`, only if it still has that one. `change` may run more than once.
+    pub async fn change<T>(
+        &self,
+        name: &str,
+        id: Option<i64>,
+        mut change: impl FnMut(&mut Body) -> Result<T>,
+    ) -> Result<(Arc<Namespace>, T)> {
+        let changed = self.catalog.update(name, |entry| {
+            if id.is_some_and(|id| id != entry.id) {
+                return Err(not_found(name));
+            }
+            let before = Body::of(entry)?;
+            let mut body = before.clone();
+            let output = change(&mut body)?;
+            if body != before {
+                entry.body = body.to_bytes();
+            }
+            Ok(output)
+        });
+        let changed = changed.await;
+        self.cache.invalidate();
+        let (entry, output) = changed?;
+        Ok((Arc::new(Namespace::parse(&entry)?), output))
+    }
+
+    /// Creates a table of the namespace, or of one of its groups, unless it exists.
+    pub async fn ensure_table(&self, namespace: &Namespace, table: &Table, group: Option<i64>) -> Result<()> {
+        if self.created_tables.get(&table.name).is_some() {
+            return Ok(());
+        }
+        self.backend.store.create_table(table).await?;
+        // Whoever removed the owner meanwhile may have dropped its tables before this one existed.
+        let owner = self.refetch(&namespace.name, namespace.id).await?;
+        let has_group = |owner: &Namespace, id| owner.groups.iter().any(|group| group.id == id);
+        if !owner.is_some_and(|owner| group.is_none_or(|id| has_group(&owner, id))) {
+            self.backend.store.drop_table(table).await?;
+            return Err(not_found(&namespace.name));
+        }
+        self.created_tables.insert(table.name.clone(), ());
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! Counting the events of a series. A packed range is counted from its manifest where that is enough, and otherwise
+//! only the columns that are needed are decoded.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use unskew_base::{Error, Result};
+use unskew_store::Order;
+
+use super::chunk::{Content, Stats, decoded, inside};
+use super::cursor::{Cursor, EVERYTHING};
+use super::reader::until;
+use super::steps::Context;
+use super::{Filter, Fingerprint, PageEnd, Selection, Token};
+use crate::event::RowEvent;
+use crate::node::Node;
+use crate::{Event, limits};
+
+#[derive(Clone, Debug, Default)]
+pub struct AggregateRequest {
+    pub selection: Selection,
+    /// Also count per interval of this many microseconds, aligned to 1970.
+    pub interval: Option<i64>,
+    /// Also count per value of this item.
+    pub distinct: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Aggregate {
+    pub count: u64,
+    /// By their start.
+    pub intervals: BTreeMap<i64, u64>,
+    pub values: BTreeMap<String, u64>,
+    pub end: PageEnd,
+}
+
+pub(crate) async fn aggregate(node: &Arc<Node>, request: AggregateRequest) -> Result<Aggregate> {
+    let AggregateRequest { selection, interval, distinct } = request;
+    if interval.is_some_and(|interval| interval <= 0) {
+        return Err(Error::invalid("interval", "must be at least one microsecond"));
+    }
+    let _permit = node.admission.admit_scan()?;
+    let (began, budget) = (node.env().instant(), selection.time_budget.filter(|budget| !budget.is_zero()));
+    let query = Fingerprint::default().text("aggregate").number(interval.unwrap_or(0));
+    let read =
+        selection.resolve(node, Order::Ascending, distinct.iter().fold(query, Fingerprint::text)).await?;
+    let count_per = (read.filter.is_none() && distinct.is_none()).then_some(interval.unwrap_or(i64::MAX));
+    let mut cursor = Cursor::new(Context::new(node, &read, Order::Ascending, count_per), read.span.clone());
+
+    let (filter, distinct) = (read.filter.as_deref(), distinct.as_deref());
+    let mut counter = Counter { filter, interval, distinct, value_bytes: 0, total: Aggregate::default() };
+    let (mut stats, mut reached) = (Stats::default(), read.span.start.clone());
+    while let Some(next) = until(
+        node.env(),
+        budget.filter(|_| reached != read.span.start).map(|budget| began + budget),
+        cursor.next(EVERYTHING),
+    )
+    .await
+        && let Some(chunk) = next?
+    {
+        stats.add(&chunk.content);
+        counter.add(&chunk.content)?;
+        reached = chunk.through;
+        if chunk.content.bytes() > 0 {
+            tokio::task::yield_now().await;
+        }
+    }
+    let partial = !cursor.is_done();
+    let token = partial.then(|| Token { position: reached, number: 0 }.encode(read.fingerprint));
+    let end = PageEnd {
+        next_page_token: token.unwrap_or_default(),
+        partial,
+        stats: Stats { queries: cursor.take_queries(), ..stats },
+    };
+    Ok(Aggregate { end, ..counter.total })
+}
+
+struct Counter<'a> {
+    filter: Option<&'a Filter>,
+    interval: Option<i64>,
+    distinct: Option<&'a str>,
+    value_bytes: usize,
+    total: Aggregate,
+}
+
+impl Counter<'_> {
+    fn add(&mut self, content: &Content) -> Result<()> {
+        match content {
+            Content::Rows(rows) => {
+                rows.iter().try_for_each(|row| RowEvent::parse(row).map(|event| self.add_event(&event)))?
+            }
+            Content::Block { block, clip } => {
+                let mut keys = Vec::from_iter(self.distinct);
+                self.filter.inspect(|filter| filter.items(&mut keys));
+                let events = decoded(block.decode_only(&keys))?;
+                inside(&events, clip.as_ref()).for_each(|index| self.add_event(&events.get(index)));
+            }
+            Content::Count { events, time } => self.add_count(*time, *events),
+            Content::Nothing => {}
+        }
+        limits::at_most("interval", self.total.intervals.len(), limits::AGGREGATE_GROUPS, "intervals")?;
+        limits::at_most("distinct", self.total.values.len(), limits::AGGREGATE_GROUPS, "values")?;
+        limits::at_most("distinct", self.value_bytes, limits::AGGREGATE_VALUE_BYTES, "bytes of values")
+    }
+
+    fn add_event(&mut self, event: &impl Event) {
+        if self.filter.is_some_and(|filter| !filter.matches(event)) {
+            return;
+        }
+        self.add_count(event.time(), 1);
+        let Some(value) = self.distinct.and_then(|key| event.item(key)) else { return };
+        match self.total.values.get_mut(value) {
+            Some(count) => *count += 1,
+            None => {
+                self.value_bytes += value.len();
+                self.total.values.insert(value.to_owned(), 1);
+            }
+        }
+    }
+
+    fn add_count(&mut self, time: i64, events: u64) {
+        self.total.count += events;
+        if let Some(interval) = self.interval {
+            *self
+                .total
+                .intervals
+                .entry(time.saturating_sub(time.rem_euclid(interval)).max(limits::MIN_TIME))
+                .or_default() += events;
+        }
+    }
+}

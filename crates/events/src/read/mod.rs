@@ -1,0 +1,30 @@
+//! Reads. A `cursor` turns a span of a series into chunks, from the rows and from the copies of split buckets, and
+//! fetches ahead as far as is worth it. A `reader` cuts the chunks into pages, and `aggregate` counts them.
+
+mod admission;
+mod aggregate;
+mod chunk;
+mod cursor;
+mod filter;
+mod get;
+mod packed;
+mod reader;
+mod request;
+mod series;
+mod steps;
+mod token;
+
+pub(crate) use admission::Admission;
+pub(crate) use aggregate::aggregate;
+pub use aggregate::{Aggregate, AggregateRequest};
+pub use chunk::Stats;
+pub(crate) use filter::number;
+pub use filter::{Filter, Interval};
+pub(crate) use get::get;
+pub use packed::PackedSink;
+pub(crate) use reader::Paging;
+pub use reader::{PageEnd, PageSink, Reader};
+pub use request::{ReadRequest, Selection};
+pub use series::SeriesPage;
+pub(crate) use series::list_series;
+pub(crate) use token::{Fingerprint, Token};

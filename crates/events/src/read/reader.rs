@@ -1,0 +1,319 @@
+//! Cuts a cursor's chunks into pages, by count, by bytes and by time.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use unskew_base::{Env, Instant, Result};
+use unskew_block::{Block, Events};
+use unskew_store::{Order, Position, Row, Span};
+
+use super::admission::Permit;
+use super::chunk::{Chunk, Content, Stats, decoded, inside};
+use super::cursor::{Cursor, EVERYTHING};
+use super::steps::Context;
+use super::{Filter, Fingerprint, ReadRequest, Token};
+use crate::event::RowEvent;
+use crate::node::Node;
+use crate::{Event, limits};
+
+const READ_PAGE: usize = 1_000;
+const SCAN_PAGE: usize = 10_000;
+
+/// Receives the events of a page, in the order of the read.
+pub trait PageSink: Send {
+    /// The size that the page has reached.
+    fn bytes(&self) -> usize;
+
+    fn push(&mut self, event: &impl Event);
+
+    /// Whether [`Self::push_block`] is cheaper than pushing the block's events.
+    fn takes_blocks(&self) -> bool {
+        false
+    }
+
+    /// Receives all the events of a block. It is called only where [`Self::takes_blocks`] says so.
+    fn push_block(&mut self, _block: &Block) {}
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PageEnd {
+    /// Empty after the last page.
+    pub next_page_token: String,
+    pub partial: bool,
+    pub stats: Stats,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Paging {
+    /// One page, with nothing fetched beyond it.
+    Single,
+    /// Every page. One may end early, so as not to cut a block.
+    Stream,
+}
+
+pub struct Reader {
+    env: Env,
+    cursor: Cursor,
+    order: Order,
+    filter: Option<Arc<Filter>>,
+    paging: Paging,
+    page_size: u64,
+    /// What is left of the limit.
+    left: u64,
+    budget: Option<Duration>,
+    /// When the time of the first page began.
+    opened: Option<Instant>,
+    fingerprint: u64,
+    /// Every event before this bound has been handed out.
+    reached: Position,
+    /// What is left of the last chunk, and the bound at its end.
+    held: Option<(Held, Position)>,
+    _permits: (Permit, Option<Permit>),
+}
+
+/// Events that belong to the answer; at least one.
+enum Held {
+    Rows(VecDeque<Row>),
+    WholeBlock(Block),
+    /// With the indexes of those to hand out.
+    Decoded(Events, VecDeque<usize>),
+}
+
+/// A page that is being filled.
+struct Page<'a, S> {
+    sink: &'a mut S,
+    /// How many more events it takes.
+    room: u64,
+    max_bytes: usize,
+    /// Events looked at, whether they matched or not.
+    scanned: u64,
+    stats: Stats,
+}
+
+impl<S: PageSink> Page<'_, S> {
+    fn is_full(&self) -> bool {
+        self.room == 0 || self.sink.bytes() >= self.max_bytes
+    }
+
+    fn push(&mut self, event: &impl Event) {
+        self.sink.push(event);
+        self.room -= 1;
+    }
+}
+
+impl Reader {
+    pub(crate) async fn open(node: &Arc<Node>, request: ReadRequest, paging: Paging) -> Result<Self> {
+        let (opened, asked_budget) = (node.env().instant(), request.selection.time_budget);
+        limits::at_most("pageSize", request.page_size, limits::PAGE_EVENTS, "events")?;
+        let (permit, default_page) = match paging {
+            Paging::Single => (node.admission.admit_read()?, READ_PAGE),
+            Paging::Stream => (node.admission.admit_scan()?, SCAN_PAGE),
+        };
+        let order = if request.oldest_first { Order::Ascending } else { Order::Descending };
+        let read = request.selection.resolve(node, order, Fingerprint::default().text("read")).await?;
+        let left = read.token.as_ref().map(|token| token.number).unwrap_or(if request.limit == 0 {
+            EVERYTHING
+        } else {
+            request.limit
+        });
+        let page_size = if request.page_size == 0 { default_page } else { request.page_size } as u64;
+        let is_large = paging == Paging::Single && page_size.min(left) > READ_PAGE as u64;
+        let turn = if is_large { node.admission.large_page_turn().await } else { None };
+        let default_budget = Duration::from_micros(read.namespace.settings.time_budget as u64);
+        Ok(Self {
+            env: node.env().clone(),
+            cursor: Cursor::new(Context::new(node, &read, order, None), read.span.clone()),
+            order,
+            filter: read.filter,
+            paging,
+            page_size,
+            left,
+            budget: Some(asked_budget.unwrap_or(default_budget)).filter(|budget| !budget.is_zero()),
+            opened: Some(opened),
+            fingerprint: read.fingerprint,
+            reached: read.span.near(order).clone(),
+            held: None,
+            _permits: (permit, turn),
+        })
+    }
+
+    /// Puts the next page into `sink`. After an error, or a page without a token, the reader is of no more use.
+    pub async fn next_page(&mut self, sink: &mut impl PageSink) -> Result<PageEnd> {
+        let began = self.opened.take().unwrap_or_else(|| self.env.instant());
+        let max_bytes =
+            if self.paging == Paging::Single { limits::PAGE_BYTES } else { limits::SCAN_PAGE_BYTES };
+        let room = self.page_size.min(self.left);
+        let mut page = Page { sink, room, max_bytes, scanned: 0, stats: Stats::default() };
+        let out_of_time = self.fill(&mut page, self.budget.map(|budget| began + budget)).await?;
+        if self.left != EVERYTHING {
+            self.left -= room - page.room;
+        }
+        let has_more = self.left > 0 && (self.held.is_some() || !self.cursor.is_done());
+        let token = has_more
+            .then(|| Token { position: self.reached.clone(), number: self.left }.encode(self.fingerprint));
+        let stats = Stats { queries: self.cursor.take_queries(), ..page.stats };
+        Ok(PageEnd {
+            next_page_token: token.unwrap_or_default(),
+            partial: has_more && out_of_time && !page.is_full(),
+            stats,
+        })
+    }
+
+    /// Fills the page, and looks one event further, so that the last page is mostly known as such. Tells whether the
+    /// time ran out. That takes effect only once the page has advanced.
+    async fn fill(&mut self, page: &mut Page<'_, impl PageSink>, deadline: Option<Instant>) -> Result<bool> {
+        let (from, room) = (self.reached.clone(), page.room);
+        let ends_limit = self.left == room;
+        loop {
+            if self.held.is_some() && (page.is_full() || !self.hand_out(page, page.room == room)?) {
+                return Ok(false);
+            }
+            // With a filter, the next event could be any distance away.
+            if page.is_full()
+                && (self.held.is_some() || self.filter.is_some() || ends_limit && page.room == 0)
+            {
+                return Ok(false);
+            }
+            if self.held.is_some() {
+                continue;
+            }
+            let demand = match self.paging {
+                Paging::Stream if self.left == EVERYTHING => EVERYTHING,
+                Paging::Stream => (self.left - (room - page.room)).saturating_add(self.unmatched(page, room)),
+                Paging::Single if page.is_full() => 1,
+                Paging::Single => page.room + u64::from(!ends_limit) + self.unmatched(page, room),
+            };
+            let Some(next) =
+                until(&self.env, deadline.filter(|_| self.reached != from), self.cursor.next(demand)).await
+            else {
+                return Ok(true);
+            };
+            let Some(chunk) = next? else { return Ok(false) };
+            self.take(chunk, page).await?;
+        }
+    }
+
+    /// How many events the filter has turned away on this page. As many again are likely to be needed.
+    fn unmatched(&self, page: &Page<'_, impl PageSink>, room: u64) -> u64 {
+        if self.filter.is_some() { page.scanned.saturating_sub(room - page.room) } else { 0 }
+    }
+
+    async fn take(
+        &mut self,
+        Chunk { content, through }: Chunk,
+        page: &mut Page<'_, impl PageSink>,
+    ) -> Result<()> {
+        page.stats.add(&content);
+        page.scanned += content.events();
+        let held = match content {
+            Content::Rows(rows) => self.matching_rows(rows)?,
+            Content::Block { block, clip: None } if self.filter.is_none() => Some(Held::WholeBlock(block)),
+            Content::Block { block, clip } => self.matching_events(&block, clip.as_ref())?,
+            Content::Count { .. } | Content::Nothing => None,
+        };
+        match held {
+            Some(held) => self.held = Some((held, through)),
+            // A full page's token stays right behind its last event, whatever was found empty beyond.
+            None if !page.is_full() => self.reached = through,
+            None => {}
+        }
+        // Cached blocks come without a wait, and a long search must not keep its thread.
+        if self.filter.is_some() {
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    fn matching_rows(&self, mut rows: Vec<Row>) -> Result<Option<Held>> {
+        if let Some(filter) = &self.filter {
+            let matches = rows
+                .iter()
+                .map(|row| Ok(filter.matches(&RowEvent::parse(row)?)))
+                .collect::<Result<Vec<_>>>()?;
+            let mut matches = matches.into_iter();
+            rows.retain(|_| matches.next() == Some(true));
+        }
+        Ok((!rows.is_empty()).then(|| Held::Rows(rows.into())))
+    }
+
+    fn matching_events(&self, block: &Block, clip: Option<&Span>) -> Result<Option<Held>> {
+        let (events, mut indexes) = match &self.filter {
+            None => {
+                let events = decoded(block.decode())?;
+                let indexes: Vec<_> = inside(&events, clip).collect();
+                (Some(events), indexes)
+            }
+            Some(filter) => {
+                let mut keys = Vec::new();
+                filter.items(&mut keys);
+                let some = decoded(block.decode_only(&keys))?;
+                (None, inside(&some, clip).filter(|index| filter.matches(&some.get(*index))).collect())
+            }
+        };
+        if indexes.is_empty() {
+            return Ok(None);
+        }
+        if self.order == Order::Descending {
+            indexes.reverse();
+        }
+        Ok(Some(Held::Decoded(events.map_or_else(|| decoded(block.decode()), Ok)?, indexes.into())))
+    }
+
+    /// Moves held events into the page. False if the page is to end without them.
+    fn hand_out(&mut self, page: &mut Page<'_, impl PageSink>, page_is_empty: bool) -> Result<bool> {
+        let Some((held, through)) = self.held.take() else { return Ok(true) };
+        let (last, rest) = match held {
+            Held::WholeBlock(block) if page.sink.takes_blocks() && block.len() as u64 <= page.room => {
+                page.sink.push_block(&block);
+                page.room -= block.len() as u64;
+                (None, None)
+            }
+            Held::WholeBlock(block)
+                if page.sink.takes_blocks() && self.paging == Paging::Stream && !page_is_empty =>
+            {
+                self.held = Some((Held::WholeBlock(block), through));
+                return Ok(false);
+            }
+            Held::WholeBlock(block) => (None, self.matching_events(&block, None)?),
+            Held::Rows(mut rows) => {
+                let mut last = None;
+                while let Some(row) = rows.pop_front_if(|_| !page.is_full()) {
+                    page.push(&RowEvent::parse(&row)?);
+                    last = Some(row.position);
+                }
+                (last, (!rows.is_empty()).then_some(Held::Rows(rows)))
+            }
+            Held::Decoded(events, mut indexes) => {
+                let mut last = None;
+                while let Some(index) = indexes.pop_front_if(|_| !page.is_full()) {
+                    page.push(&events.get(index));
+                    last = Some(index);
+                }
+                let last = last
+                    .map(|index| Position::new(events.get(index).time(), events.get(index).id().to_owned()));
+                (last, (!indexes.is_empty()).then_some(Held::Decoded(events, indexes)))
+            }
+        };
+        match (last.filter(|_| page.is_full()), &rest) {
+            (Some(last), _) => self.reached = self.order.past(&last),
+            (None, None) => self.reached = through.clone(),
+            (None, Some(_)) => {}
+        }
+        self.held = rest.map(|rest| (rest, through));
+        Ok(true)
+    }
+}
+
+/// What `work` yields, unless the deadline comes first or has passed.
+pub(super) async fn until<T>(
+    env: &Env,
+    deadline: Option<Instant>,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    match deadline {
+        None => Some(work.await),
+        Some(deadline) if env.instant() >= deadline => None,
+        Some(deadline) => tokio::time::timeout_at(deadline, work).await.ok(),
+    }
+}

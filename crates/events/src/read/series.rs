@@ -1,0 +1,91 @@
+//! Listing the series of a namespace: the directory's partitions, less those with no live event.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::Result;
+use unskew_store::{Order, Partition, Position, Span};
+
+use super::chunk::{Content, decoded, inside};
+use super::cursor::Cursor;
+use super::request::Resolved;
+use super::steps::Context;
+use super::{Fingerprint, Token, token};
+use crate::node::Node;
+use crate::{Namespace, keys, limits};
+
+const CONCURRENT_CHECKS: usize = 32;
+/// How many series one page may find empty before it returns short.
+const MAX_SKIPPED: usize = 10_000;
+const MAX_BYTES: usize = 2 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct SeriesPage {
+    pub series: Vec<Arc<str>>,
+    pub next_page_token: String,
+}
+
+pub(crate) async fn list_series(
+    node: &Arc<Node>,
+    namespace: &str,
+    page_size: usize,
+    page_token: &str,
+) -> Result<SeriesPage> {
+    let page_size = limits::list_page_size(page_size)?;
+    let _permit = node.admission.admit_read()?;
+    let namespace = node.namespaces.get(namespace).await?;
+    let query = Fingerprint::default().text("series").number(namespace.id).finish();
+    let mut after = Token::parse(page_token, query)?.map(partition_of).transpose()?;
+    let (mut series, mut skipped) = (Vec::<Arc<str>>::new(), 0);
+    loop {
+        let count = (page_size - series.len()).min(1_000);
+        let page = node.backend.store.partitions(&namespace.directory, after.as_ref(), count).await?;
+        let listed =
+            page.partitions.into_iter().filter(|partition| *partition == keys::directory(&partition.key));
+        let checks: Vec<_> =
+            listed.map(|partition| if_live(node.clone(), namespace.clone(), partition.key)).collect();
+        for checked in stream::iter(checks).buffered(CONCURRENT_CHECKS).try_collect::<Vec<_>>().await? {
+            skipped += usize::from(checked.is_none());
+            series.extend(checked);
+        }
+        after = page.next;
+        let bytes: usize = series.iter().map(|series| series.len()).sum();
+        if after.is_none() || series.len() >= page_size || skipped >= MAX_SKIPPED || bytes >= MAX_BYTES {
+            let token = |next: Partition| Token {
+                position: Position::new(0, next.key.to_string()),
+                number: next.lane as u64,
+            };
+            return Ok(SeriesPage {
+                series,
+                next_page_token: after.map(|next| token(next).encode(query)).unwrap_or_default(),
+            });
+        }
+    }
+}
+
+fn partition_of(token: Token) -> Result<Partition> {
+    let series = str::from_utf8(&token.position.id).ok().filter(|series| !series.is_empty());
+    Ok(Partition::new(series.ok_or_else(token::malformed)?, 0, token.number as i32))
+}
+
+/// A blocked series is listed unread.
+async fn if_live(node: Arc<Node>, namespace: Arc<Namespace>, series: Arc<str>) -> Result<Option<Arc<str>>> {
+    if namespace.is_blocked(&series) {
+        return Ok(Some(series));
+    }
+    let span = Span::times(namespace.oldest_kept(node.env().now()), limits::END_TIME);
+    let read = Resolved { namespace, series, span, filter: None, fingerprint: 0, token: None };
+    let mut cursor = Cursor::new(Context::new(&node, &read, Order::Descending, None), read.span.clone());
+    while let Some(chunk) = cursor.next(1).await? {
+        let is_live = match &chunk.content {
+            Content::Block { block, clip: Some(clip) } => {
+                !inside(&decoded(block.decode_only(&[]))?, Some(clip)).is_empty()
+            }
+            content => content.events() > 0,
+        };
+        if is_live {
+            return Ok(Some(read.series));
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,155 @@
+//! The interface of the crate, and the owner of its background tasks.
+
+use std::sync::Arc;
+
+use futures::Stream;
+use unskew_base::{Env, Result, Tasks};
+use unskew_store::{Position, Store};
+
+use crate::node::{Config, Node};
+use crate::read::Paging;
+use crate::{
+    Action, Aggregate, AggregateRequest, Batch, Deletion, Namespace, PageSink, ReadRequest, Reader,
+    SeriesPage, SettingsPatch, ShadowCounts, SplitPage, SplitStatus, Verification, WriteOptions, namespace,
+    read, split, write,
+};
+
+/// The events namespaces of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
+pub struct Events {
+    pub(crate) node: Arc<Node>,
+    tasks: Tasks,
+}
+
+impl Events {
+    pub async fn start(store: Arc<dyn Store>, env: Env, config: Config) -> Result<Self> {
+        let tasks = Tasks::default();
+        let node = Arc::new(Node::open(store, env, config, &tasks).await?);
+        split::spawn(&node, &tasks);
+        tasks.spawn("queued writes", write::flush_forever(node.clone()));
+        tasks.spawn("retention", namespace::tidy_forever(node.clone()));
+        Ok(Self { node, tasks })
+    }
+
+    /// Stores the queued writes, lets the changes in flight end, and hands unfinished splits to other nodes.
+    pub async fn shutdown(&self) {
+        self.node.buffer.drain().await;
+        self.tasks.shutdown().await;
+        split::release_leases(&self.node).await;
+    }
+
+    /// Whether the store answered a moment ago.
+    pub fn is_ready(&self) -> bool {
+        self.node.splits.view.filter_is_valid()
+    }
+
+    pub async fn create_namespace(&self, name: &str, settings: SettingsPatch) -> Result<Arc<Namespace>> {
+        let (node, name) = (self.node.clone(), name.to_owned());
+        self.tasks.finish(async move { node.namespaces.create(&name, &settings).await }).await
+    }
+
+    pub async fn namespace(&self, name: &str) -> Result<Arc<Namespace>> {
+        self.node.namespaces.fetch(name).await
+    }
+
+    pub async fn namespaces(&self) -> Result<Vec<Arc<Namespace>>> {
+        self.node.namespaces.list().await
+    }
+
+    pub async fn update_namespace(&self, name: &str, settings: SettingsPatch) -> Result<Arc<Namespace>> {
+        self.node.namespaces.update(name, &settings).await
+    }
+
+    pub async fn set_blocked(&self, namespace: &str, series: &str, blocked: bool) -> Result<Arc<Namespace>> {
+        self.node.namespaces.set_blocked(namespace, series, blocked).await
+    }
+
+    pub async fn delete_namespace(&self, name: &str) -> Result<()> {
+        let (node, name) = (self.node.clone(), name.to_owned());
+        self.tasks.finish(async move { namespace::delete(&node, &name).await }).await
+    }
+
+    pub async fn write(&self, namespace: &str, batch: Batch, options: WriteOptions) -> Result<()> {
+        let namespace = self.node.namespaces.get(namespace).await?;
+        batch.check(&namespace, self.node.env().now())?;
+        if options.queued {
+            return self.node.buffer.push(namespace, batch, options.backfill);
+        }
+        // A change that stopped halfway, because its caller hung up, could leave rows and blocks apart.
+        let node = self.node.clone();
+        self.tasks.finish(async move { write::write(&node, &namespace, batch, options.backfill).await }).await
+    }
+
+    pub async fn delete(&self, namespace: &str, series: &str, deletion: Deletion) -> Result<()> {
+        let namespace = self.node.namespaces.get(namespace).await?;
+        let (node, series) = (self.node.clone(), series.into());
+        self.tasks.finish(async move { write::delete(&node, &namespace, series, deletion).await }).await
+    }
+
+    /// Opens a read for a caller that takes one page.
+    pub async fn read(&self, request: ReadRequest) -> Result<Reader> {
+        Reader::open(&self.node, request, Paging::Single).await
+    }
+
+    /// Opens a read that fetches ahead, for a caller that takes every page.
+    pub async fn scan(&self, request: ReadRequest) -> Result<Reader> {
+        Reader::open(&self.node, request, Paging::Stream).await
+    }
+
+    /// Puts the events that exist into `sink`, in the order of `keys`.
+    pub async fn get(
+        &self,
+        namespace: &str,
+        series: &str,
+        keys: Vec<Position>,
+        sink: &mut impl PageSink,
+    ) -> Result<()> {
+        read::get(&self.node, namespace, series, keys, sink).await
+    }
+
+    pub async fn aggregate(&self, request: AggregateRequest) -> Result<Aggregate> {
+        read::aggregate(&self.node, request).await
+    }
+
+    pub async fn list_series(
+        &self,
+        namespace: &str,
+        page_size: usize,
+        page_token: &str,
+    ) -> Result<SeriesPage> {
+        read::list_series(&self.node, namespace, page_size, page_token).await
+    }
+
+    /// Lists splits by namespace, bucket and series. An empty `namespace` or `series` stands for all.
+    pub async fn list_splits(
+        &self,
+        namespace: &str,
+        series: &str,
+        page_size: usize,
+        token: &str,
+    ) -> Result<SplitPage> {
+        split::list(&self.node, namespace, series, page_size, token).await
+    }
+
+    /// Acts on the splits of `series` (empty: of all), or only on those whose bucket holds `time`.
+    pub async fn steer(
+        &self,
+        action: Action,
+        namespace: &str,
+        series: &str,
+        time: Option<i64>,
+    ) -> Result<Vec<SplitStatus>> {
+        split::steer(&self.node, action, namespace, series, time).await
+    }
+
+    pub async fn verify(
+        &self,
+        namespace: &str,
+        repair: bool,
+    ) -> Result<impl Stream<Item = Result<Verification>> + Send + use<>> {
+        split::verify(self.node.clone(), namespace, repair).await
+    }
+
+    pub fn shadow_counts(&self) -> ShadowCounts {
+        self.node.splits.auditor.shadow_counts()
+    }
+}

@@ -1,0 +1,122 @@
+//! What an operator can do to splits. Each action changes the register, and then tells the workers.
+
+use std::sync::Arc;
+
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_store::Span;
+
+use super::{Reason, Split, SplitStatus, Want, registry, status};
+use crate::layout::Bucket;
+use crate::node::Node;
+use crate::{Namespace, limits};
+
+const MAX_BUCKETS: usize = 1_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Start,
+    Retry,
+    Pause,
+    Resume,
+    Drop,
+}
+
+pub(crate) async fn steer(
+    node: &Node,
+    action: Action,
+    name: &str,
+    series: &str,
+    time: Option<i64>,
+) -> Result<Vec<SplitStatus>> {
+    let namespace = node.namespaces.fetch(name).await?;
+    let buckets = match action {
+        Action::Start => stored_buckets(node, &namespace, series, time).await?,
+        _ => split_buckets(node, &namespace, series, time).await?,
+    };
+    if buckets.is_empty() && !series.is_empty() {
+        let what = if action == Action::Start { "bucket" } else { "split" };
+        let when = if time.is_some() { " at that time" } else { "" };
+        return Err(Error::new(ErrorKind::NotFound, format!("series {series:?} has no {what}{when}")));
+    }
+    let mut reached = Vec::new();
+    for bucket in buckets {
+        let split = act(node, action, &bucket).await.map_err(Error::uncertain)?;
+        reached.push((bucket.series, bucket.start, split));
+    }
+    if action == Action::Drop {
+        node.splits.view.invalidate();
+        node.backend.outlast_caches(1).await;
+    }
+    status::describe(node, &namespace, reached).await
+}
+
+async fn act(node: &Node, action: Action, bucket: &Bucket) -> Result<Split> {
+    let now = node.env().now();
+    let (split, ()) =
+        registry::update(&node.backend, bucket, Reason::Operator, |split| Ok(apply(action, split, now)))
+            .await?;
+    if action == Action::Start && split.run.is_none() {
+        node.splits.queue.ask(bucket, split.published_generation(), Want::By(now), Reason::Operator).await?;
+    }
+    node.splits.queue.nudge(bucket).await?;
+    Ok(split)
+}
+
+fn apply(action: Action, split: &mut Split, now: i64) {
+    if matches!(action, Action::Start | Action::Retry)
+        && let Some(failure) = &mut split.failure
+    {
+        failure.retry_at = now;
+    }
+    match action {
+        Action::Start => (split.dropped, split.paused) = (false, false),
+        Action::Retry => {}
+        // Without its lease the holder stops, and can store no further checkpoint.
+        Action::Pause => (split.paused, split.lease) = (true, None),
+        Action::Resume => split.paused = false,
+        Action::Drop => {
+            (split.dropped, split.paused, split.failure) = (true, false, None);
+            split.withdraw(now);
+        }
+    }
+}
+
+async fn stored_buckets(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    series: &str,
+    time: Option<i64>,
+) -> Result<Vec<Bucket>> {
+    limits::check_series("series", series)?;
+    if !namespace.settings.split_mode().splits() {
+        let problem =
+            format!("namespace {:?} does not split: its split.mode must be on or shadow", namespace.name);
+        return Err(Error::new(ErrorKind::FailedPrecondition, problem));
+    }
+    let kept = Span::times(namespace.oldest_kept(node.env().now()), limits::END_TIME);
+    let asked = time.map_or(Span::ALL, |time| Span::times(time, time.saturating_add(1)));
+    let (series, mut buckets) = (series.into(), Vec::new());
+    let mut rest = Some(kept.intersect(&asked)).filter(|span| !span.is_empty());
+    while let Some(span) = rest {
+        let listing = node.directory.page(namespace, &series, &span).await?;
+        buckets.extend(listing.buckets);
+        limits::at_most("series", buckets.len(), MAX_BUCKETS, "buckets without a time")?;
+        rest = listing.rest;
+    }
+    Ok(buckets)
+}
+
+async fn split_buckets(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    series: &str,
+    time: Option<i64>,
+) -> Result<Vec<Bucket>> {
+    let mut buckets = Vec::new();
+    for (series, start, split) in status::registered(node, namespace, series, &Span::ALL, usize::MAX).await? {
+        if time.is_none_or(|time| (start..split.bucket_end).contains(&time)) {
+            buckets.extend(node.directory.find(namespace, &series, start).await?);
+        }
+    }
+    Ok(buckets)
+}

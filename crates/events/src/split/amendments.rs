@@ -1,0 +1,137 @@
+//! An amendment says "read this time range from the rows". It holds no data, and stays until its table is dropped.
+//!
+//! It is rounded outward, so that a bucket has a bounded number: to the published ranges, which a reader gives up
+//! whole anyway, or where there are none to a fixed grid over the bucket.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use quick_cache::sync::Cache;
+use unskew_base::{Error, Result};
+use unskew_store::{Order, Position, Query, Reach, Row, Span, Stamp};
+
+use super::Split;
+use super::copies::Copies;
+use crate::keys;
+use crate::layout::Bucket;
+use crate::node::Backend;
+
+const GRID_CELLS: i64 = 4_096;
+const VERSION: Bytes = Bytes::from_static(&[1]);
+
+type Times = (i64, i64);
+
+/// The amended times of a bucket: in order, apart, and half-open.
+#[derive(Debug, Default)]
+pub(crate) struct Amended(Vec<Times>);
+
+impl Amended {
+    pub fn everything() -> Self {
+        Self(vec![(i64::MIN, i64::MAX)])
+    }
+
+    fn new(mut all: Vec<Times>) -> Self {
+        all.sort_unstable();
+        all.dedup_by(|next, kept| {
+            let joins = next.0 <= kept.1;
+            if joins {
+                kept.1 = kept.1.max(next.1);
+            }
+            joins
+        });
+        Self(all)
+    }
+
+    pub fn overlaps(&self, span: &Span) -> bool {
+        self.first_after(span).is_some_and(|amended| amended.overlaps(span))
+    }
+
+    pub fn covers(&self, span: &Span) -> bool {
+        self.first_after(span).is_some_and(|amended| amended.covers(span))
+    }
+
+    /// The first amendment that ends after `span` starts.
+    fn first_after(&self, span: &Span) -> Option<Span> {
+        let first = self.0.partition_point(|times| times.1 <= span.start.time);
+        self.0.get(first).map(|times| Span::times(times.0, times.1))
+    }
+}
+
+pub(crate) struct Amendments {
+    backend: Backend,
+    written: Cache<((i64, Arc<str>, i64), u32, Times), ()>,
+}
+
+impl Amendments {
+    pub fn new(backend: Backend) -> Self {
+        Self { backend, written: Cache::new(65_536) }
+    }
+
+    /// Amends `spans`, which are in order, under the newest generation of `split`.
+    pub async fn add(&self, copies: &Copies, bucket: &Bucket, split: &Split, spans: &[Span]) -> Result<()> {
+        let mut new = BTreeSet::new();
+        let mut last = Span::times(0, 0);
+        for span in spans {
+            if !last.covers(span) {
+                let times = round(copies, bucket, split, span).await;
+                last = Span::times(times.0, times.1);
+                new.insert(times);
+            }
+        }
+        new.retain(|times| self.written.get(&(bucket.id(), split.generation, *times)).is_none());
+        if new.is_empty() {
+            return Ok(());
+        }
+        let row = |&(start, end): &Times| {
+            let id = [start.to_be_bytes(), end.to_be_bytes()].concat();
+            Row { position: Position::new(split.generation.into(), id), value: VERSION }
+        };
+        let rows = vec![(keys::amendments(&bucket.series, bucket.start), new.iter().map(row).collect())];
+        self.backend.store.write(&bucket.splits_table(), Stamp(1), rows).await?;
+        new.into_iter().for_each(|times| self.written.insert((bucket.id(), split.generation, times), ()));
+        Ok(())
+    }
+
+    /// What is amended under `generation` or a later one. It is never cached.
+    pub async fn since(&self, bucket: &Bucket, generation: u32, reach: Reach) -> Result<Amended> {
+        let query = Query::new(&bucket.splits_table(), keys::amendments(&bucket.series, bucket.start));
+        let query = Query {
+            span: Span::times(generation.into(), i64::MAX),
+            order: Order::Descending,
+            reach,
+            ..query
+        };
+        let times = |row: &Row| match row.position.id.as_chunks() {
+            (&[start, end], []) => Ok((i64::from_be_bytes(start), i64::from_be_bytes(end))),
+            _ => Err(Error::damaged("a stored amendment is damaged")),
+        };
+        Ok(Amended::new(self.backend.scan(query).collect().await?.iter().map(times).collect::<Result<_>>()?))
+    }
+}
+
+async fn round(copies: &Copies, bucket: &Bucket, split: &Split, span: &Span) -> Times {
+    let whole_times = |end: &Position| end.time + i64::from(!end.id.is_empty());
+    let first = cell(copies, bucket, split, &Span::only(span.start.clone())).await;
+    if span.end <= first.end {
+        return (first.start.time, whole_times(&first.end));
+    }
+    let last_instant = whole_times(&span.end) - 1;
+    let last = cell(copies, bucket, split, &Span::times(last_instant, last_instant + 1)).await;
+    (first.start.time, whole_times(&last.end).max(last_instant + 1))
+}
+
+/// The published range, or else the cell of the grid, that holds the start of `point`.
+async fn cell(copies: &Copies, bucket: &Bucket, split: &Split, point: &Span) -> Span {
+    if let Some(name) = split.published.as_ref().and_then(|manifest| manifest.sections_in(point).first())
+        && let Ok(Some(section)) = copies.section(bucket, name).await
+        && let Some(range) = section.ranges.get(section.indexes_in(point).start)
+    {
+        return range.span();
+    }
+    let width = (bucket.end - bucket.start + GRID_CELLS - 1) / GRID_CELLS;
+    let start = point.start.time - (point.start.time - bucket.start).rem_euclid(width);
+    let packed_until =
+        split.published.as_ref().map(|manifest| manifest.upto).filter(|upto| *upto <= point.start.time);
+    Span::times(start.max(packed_until.unwrap_or(start)), start + width)
+}

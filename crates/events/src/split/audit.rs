@@ -1,0 +1,129 @@
+//! Looks, in the background and one at a time, into what reads found odd: a copy that could not be used, a sample
+//! for shadow mode, or rows that came slowly. When it falls behind, suspicions are dropped.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::sync::{Mutex, mpsc};
+use unskew_base::Result;
+use unskew_store::{Order, Reach, Span};
+
+use super::{Reason, verify};
+use crate::layout::{Bucket, RowScan};
+use crate::node::Node;
+
+/// The most ranges that one suspicion has compared.
+const MAX_RANGES: usize = 8;
+/// How many times slower than a trivial query a read must be, so that a busy store does not make every bucket suspect.
+const SLOWER: u32 = 10;
+
+pub(crate) enum Suspicion {
+    Unusable,
+    Shadow,
+    Slow { order: Order, rows: usize, published: u32 },
+}
+
+impl Suspicion {
+    /// Whether a query that returned `rows` rows of `bytes` bytes took too long for them.
+    pub fn is_slow(elapsed: Duration, rows: usize, bytes: usize) -> bool {
+        elapsed > Duration::from_micros(20_000 + 50 * rows as u64 + bytes as u64 / 20)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ShadowCounts {
+    pub compared: u64,
+    pub differences: u64,
+}
+
+type Case = (Bucket, Span, Suspicion);
+
+pub(crate) struct Auditor {
+    cases: mpsc::Sender<Case>,
+    unread: Mutex<mpsc::Receiver<Case>>,
+    compared: AtomicU64,
+    differences: AtomicU64,
+}
+
+impl Default for Auditor {
+    fn default() -> Self {
+        let (cases, unread) = mpsc::channel(32);
+        Self { cases, unread: unread.into(), compared: AtomicU64::new(0), differences: AtomicU64::new(0) }
+    }
+}
+
+impl Auditor {
+    pub fn suspect(&self, bucket: &Bucket, span: Span, suspicion: Suspicion) {
+        let _ = self.cases.try_send((bucket.clone(), span, suspicion));
+    }
+
+    pub fn shadow_counts(&self) -> ShadowCounts {
+        ShadowCounts {
+            compared: self.compared.load(Ordering::Relaxed),
+            differences: self.differences.load(Ordering::Relaxed),
+        }
+    }
+}
+
+pub(super) async fn audit_forever(node: Arc<Node>) {
+    let mut unread = node.splits.auditor.unread.lock().await;
+    while let Some((bucket, span, suspicion)) = unread.recv().await {
+        let outcome = match suspicion {
+            Suspicion::Unusable => compare(&node, &bucket, &span, false).await,
+            Suspicion::Shadow => compare(&node, &bucket, &span, true).await,
+            Suspicion::Slow { order, rows, published } => {
+                probe(&node, &bucket, &span, order, rows, published).await
+            }
+        };
+        if let Err(error) = outcome {
+            tracing::debug!(namespace = bucket.namespace.name, %error, "could not look into a read");
+        }
+    }
+}
+
+/// Compares the published ranges in `span` with the rows. Shadow mode counts the faults; otherwise they are repaired.
+async fn compare(node: &Node, bucket: &Bucket, span: &Span, shadow: bool) -> Result<()> {
+    let Some(split) = node.splits.view.published(bucket).await else { return Ok(()) };
+    let Some(manifest) = &split.published else { return Ok(()) };
+    let Some(name) = manifest.sections_in(span).first() else { return Ok(()) };
+    let checked = verify::check(node, bucket, manifest, name, span, MAX_RANGES, !shadow).await?;
+    for fault in &checked.faults {
+        let (namespace, series) = (&bucket.namespace.name, &bucket.series);
+        tracing::error!(namespace, ?series, fault.start, fault.end, ?fault.kind, shadow, "a copy does not match its rows");
+    }
+    if shadow {
+        node.splits.auditor.compared.fetch_add(checked.ranges - checked.amended, Ordering::Relaxed);
+        node.splits.auditor.differences.fetch_add(checked.faults.len() as u64, Ordering::Relaxed);
+        if checked.amended > 0 {
+            node.splits.detector.report(bucket, manifest.generation, Reason::Changed, i64::MIN);
+        }
+    }
+    Ok(())
+}
+
+/// Repeats a slow read twice, each time beside a trivial one. If it stays slow, it is most likely behind deleted rows.
+async fn probe(
+    node: &Node,
+    bucket: &Bucket,
+    span: &Span,
+    order: Order,
+    rows: usize,
+    published: u32,
+) -> Result<()> {
+    let timed = async |span: Span| {
+        let began = node.env().instant();
+        let found = RowScan::new(&node.backend, bucket, span, order, Reach::Local).next(rows).await?;
+        Result::<_>::Ok((node.env().instant() - began, found))
+    };
+    for _ in 0..2 {
+        let (trivial, _) = timed(Span::only(bucket.span().start)).await?;
+        let (elapsed, found) = timed(span.clone()).await?;
+        let bytes = found.iter().map(|row| row.size()).sum();
+        if elapsed < SLOWER * trivial || !Suspicion::is_slow(elapsed, found.len(), bytes) {
+            return Ok(());
+        }
+    }
+    node.splits.detector.report(bucket, published, Reason::Slow, i64::MIN);
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! The default strategy: each range becomes one compressed, column-wise block in one row.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::Result;
+use unskew_block::{Block, BlockBuilder, Effort};
+use unskew_store::{Order, Position, Query, Row, Span};
+
+use super::{Copier, Copy, FaultKind, Fetched, Place, WRITTEN, numbered, partition};
+use crate::event::RowEvent;
+use crate::layout::Bucket;
+use crate::node::Backend;
+use crate::split::Range;
+use crate::split::manifest::Piece;
+use crate::{Event, Settings};
+
+const MAX_LANES: u64 = 4_096;
+const CONCURRENT_QUERIES: usize = 8;
+
+pub(super) struct Blocks;
+
+#[async_trait]
+impl Copier for Blocks {
+    fn reuses(&self) -> bool {
+        true
+    }
+
+    fn lanes(&self, settings: &Settings, bytes: u64) -> u32 {
+        bytes.div_ceil(settings.target_partition_bytes).clamp(1, MAX_LANES) as u32
+    }
+
+    async fn write(&self, backend: &Backend, bucket: &Bucket, place: Place, rows: Vec<Row>) -> Result<Piece> {
+        let block = backend.env.compute(move || pack(&rows)).await?;
+        let lane = (place.written / bucket.namespace.settings.target_partition_bytes % u64::from(place.lanes))
+            as i32;
+        let Place { attempt, number, .. } = place;
+        let row = Row { position: Position::at(number), value: block.bytes().clone() };
+        backend
+            .store
+            .write(&bucket.splits_table(), WRITTEN, vec![(partition(bucket, attempt, lane), vec![row])])
+            .await?;
+        Ok(Piece { attempt, lane, number, bytes: block.bytes().len() as u64, checksum: block.checksum() })
+    }
+
+    async fn read(
+        &self,
+        backend: &Backend,
+        bucket: &Bucket,
+        ranges: &[&Range],
+    ) -> Result<(Vec<Fetched>, u32)> {
+        let pieces: Vec<_> = ranges.iter().map(|range| range.piece.unwrap_or_default()).collect();
+        let adjacent =
+            |a: &Piece, b: &Piece| (a.attempt, a.lane, a.number + 1) == (b.attempt, b.lane, b.number);
+        let runs: Vec<_> = pieces.chunk_by(adjacent).map(|run| read_run(backend, bucket, run)).collect();
+        let queries = runs.len() as u32;
+        Ok((stream::iter(runs).buffered(CONCURRENT_QUERIES).try_concat().await?, queries))
+    }
+
+    fn footprint(&self, _: &Range, piece: &Piece) -> Span {
+        numbered(piece.number, piece.number)
+    }
+}
+
+fn pack(rows: &[Row]) -> Result<Block> {
+    let mut builder = BlockBuilder::new();
+    for row in rows {
+        let event = RowEvent::parse(row)?;
+        builder.push(event.time(), event.id(), event.items(), event.payload());
+    }
+    Ok(builder.finish(Effort::Store))
+}
+
+/// Reads blocks that lie side by side in one partition, with one query.
+async fn read_run(backend: &Backend, bucket: &Bucket, run: &[Piece]) -> Result<Vec<Fetched>> {
+    let (first, last) = (run[0], run[run.len() - 1]);
+    let query = Query::new(&bucket.splits_table(), partition(bucket, first.attempt, first.lane));
+    let query = Query {
+        span: numbered(first.number, last.number),
+        order: Order::Descending,
+        rows: run.len() + 1,
+        ..query
+    };
+    let rows = backend.scan(query).collect().await?;
+    let open = |piece: &Piece| {
+        let row =
+            rows.iter().find(|row| row.position == Position::at(piece.number)).ok_or(FaultKind::Missing)?;
+        let block = Block::parse(row.value.clone()).ok().filter(|block| block.checksum() == piece.checksum);
+        block.map(Copy::Block).ok_or(FaultKind::Damaged)
+    };
+    Ok(run.iter().map(open).collect())
+}
+
+/// The block in memory of its own, so that a cache does not keep the whole reply that it came in.
+pub(super) fn detached(block: &Block) -> Option<Block> {
+    Block::parse(Bytes::copy_from_slice(block.bytes())).ok()
+}

@@ -1,0 +1,74 @@
+//! A cache of blocks or sections, bounded in bytes, that can forget by series and by age.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+use unskew_base::{Env, Instant};
+
+use crate::Namespace;
+use crate::layout::Bucket;
+
+/// The attempt that wrote it, and its number there.
+type Key = (i64, i64);
+
+const USUAL_ENTRY_BYTES: u64 = 24 << 10;
+
+pub(super) struct CopyCache<T> {
+    env: Env,
+    entries: Cache<Key, Entry<T>, ByBytes>,
+}
+
+#[derive(Clone)]
+struct Entry<T> {
+    value: T,
+    bytes: usize,
+    namespace_id: i64,
+    series: Arc<str>,
+    loaded: Instant,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl<T> Weighter<Key, Entry<T>> for ByBytes {
+    fn weight(&self, _: &Key, entry: &Entry<T>) -> u64 {
+        (entry.bytes + 256) as u64
+    }
+}
+
+impl<T: Clone> CopyCache<T> {
+    pub fn new(env: Env, bytes: u64) -> Self {
+        Self {
+            env,
+            entries: Cache::with_weighter((bytes / USUAL_ENTRY_BYTES).max(1) as usize, bytes, ByBytes),
+        }
+    }
+
+    pub fn get(&self, key: Key) -> Option<T> {
+        self.entries.get(&key).map(|entry| entry.value)
+    }
+
+    /// `value` is not called where the cache is off.
+    pub fn insert(&self, bucket: &Bucket, key: Key, bytes: usize, value: impl FnOnce() -> Option<T>) {
+        if self.entries.capacity() > 0
+            && let Some(value) = value()
+        {
+            let (namespace_id, series) = (bucket.namespace.id, bucket.series.clone());
+            self.entries
+                .insert(key, Entry { value, bytes, namespace_id, series, loaded: self.env.instant() });
+        }
+    }
+
+    pub fn forget(&self, namespace: &Namespace, series: Option<&str>) {
+        self.entries.retain(|_, entry| {
+            entry.namespace_id != namespace.id || series.is_some_and(|series| *series != *entry.series)
+        });
+    }
+
+    pub fn expire(&self, age: Duration) {
+        let now = self.env.instant();
+        self.entries.retain(|_, entry| now < entry.loaded + age);
+    }
+}

@@ -1,0 +1,74 @@
+//! The strategy for those who read the tables with other tools: ranges are dealt out, as plain rows, over up to
+//! `maxLanes` partitions. A range lies in one of them, so a read asks only those that it crosses.
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::Result;
+use unskew_store::{Order, Query, Row, Span};
+
+use super::{Copier, Copy, FaultKind, Fetched, Place, WRITTEN, partition};
+use crate::Settings;
+use crate::layout::Bucket;
+use crate::node::Backend;
+use crate::split::Range;
+use crate::split::manifest::{Digest, Piece};
+
+const CONCURRENT_QUERIES: usize = 4;
+
+pub(super) struct Lanes;
+
+#[async_trait]
+impl Copier for Lanes {
+    /// Each generation is whole in partitions of its own, which is what an outside reader can follow.
+    fn reuses(&self) -> bool {
+        false
+    }
+
+    fn lanes(&self, settings: &Settings, bytes: u64) -> u32 {
+        bytes.div_ceil(settings.target_partition_bytes).clamp(1, settings.max_lanes.into()) as u32
+    }
+
+    async fn write(&self, backend: &Backend, bucket: &Bucket, place: Place, rows: Vec<Row>) -> Result<Piece> {
+        let Place { attempt, number, lanes, .. } = place;
+        let (lane, Digest { bytes, checksum, .. }) = ((number % i64::from(lanes)) as i32, Digest::of(&rows));
+        backend
+            .store
+            .write(&bucket.splits_table(), WRITTEN, vec![(partition(bucket, attempt, lane), rows)])
+            .await?;
+        Ok(Piece { attempt, lane, number, bytes, checksum })
+    }
+
+    async fn read(
+        &self,
+        backend: &Backend,
+        bucket: &Bucket,
+        ranges: &[&Range],
+    ) -> Result<(Vec<Fetched>, u32)> {
+        let reads: Vec<_> = ranges.iter().map(|range| read_range(backend, bucket, range)).collect();
+        Ok((stream::iter(reads).buffered(CONCURRENT_QUERIES).try_collect().await?, ranges.len() as u32))
+    }
+
+    /// A lane is written in order, so only what follows its last named range can be left over.
+    fn footprint(&self, range: &Range, _: &Piece) -> Span {
+        Span { end: range.span().end, ..Span::ALL }
+    }
+}
+
+/// A range is read whole, because only its checksum can tell that no row is lost.
+async fn read_range(backend: &Backend, bucket: &Bucket, range: &Range) -> Result<Fetched> {
+    let piece = range.piece.unwrap_or_default();
+    let query = Query::new(&bucket.splits_table(), partition(bucket, piece.attempt, piece.lane));
+    let query = Query {
+        span: range.span(),
+        order: Order::Descending,
+        rows: range.digest.events as usize + 1,
+        ..query
+    };
+    let mut rows = backend.scan(query).collect().await?;
+    rows.reverse();
+    Ok(match Digest::of(&rows) {
+        digest if digest == range.digest => Ok(Copy::Rows(rows)),
+        digest if digest.events == 0 => Err(FaultKind::Missing),
+        _ => Err(FaultKind::Damaged),
+    })
+}

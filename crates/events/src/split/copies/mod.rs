@@ -1,0 +1,222 @@
+//! The stored copies of ranges, and the sections that name them. Neither ever changes, so both are cached.
+//!
+//! An attempt writes everything with one low stamp, and removal uses a higher one. So a write that a deposed splitter
+//! sends after its keys were removed does not bring them back.
+
+mod blocks;
+mod cache;
+mod lanes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::BytesMut;
+use unskew_base::format::Record;
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_block::Block;
+use unskew_store::{Partition, Position, Query, Reach, Row, Span, Stamp};
+use xxhash_rust::xxh3::xxh3_64;
+
+use self::cache::CopyCache;
+use super::manifest::{Piece, SectionName};
+use super::{Range, Section};
+use crate::layout::Bucket;
+use crate::node::Backend;
+use crate::{Namespace, Settings, Strategy, event, keys};
+
+const WRITTEN: Stamp = Stamp(1);
+const REMOVED: Stamp = Stamp(2);
+const SECTION_CACHE_BYTES: u64 = 32 << 20;
+const MAX_SECTION_BYTES: usize = 4 << 20;
+/// How long a copy stays in memory at most, so that what was erased from the store leaves every cache too.
+const CACHED_FOR: Duration = Duration::from_secs(540);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    Missing,
+    Damaged,
+    /// The copy is whole, and the rows hold something else.
+    Different,
+}
+
+/// The events of a range, checked against the manifest.
+#[derive(Clone)]
+pub(crate) enum Copy {
+    Block(Block),
+    /// Oldest first.
+    Rows(Vec<Row>),
+}
+
+impl Copy {
+    /// The rows that the copy stands for, oldest first.
+    pub fn into_rows(self) -> Result<Vec<Row>, FaultKind> {
+        match self {
+            Self::Rows(rows) => Ok(rows),
+            Self::Block(block) => {
+                let mut arena = BytesMut::with_capacity(512 << 10);
+                let events = block.decode().map_err(|_| FaultKind::Damaged)?;
+                Ok(events.iter().map(|event| event::to_row(&event, &mut arena)).collect())
+            }
+        }
+    }
+}
+
+pub(crate) type Fetched = Result<Copy, FaultKind>;
+
+/// Where an attempt is about to store its next piece.
+pub(crate) struct Place {
+    pub attempt: i64,
+    /// How many lanes the attempt has.
+    pub lanes: u32,
+    /// How many pieces, and about how many bytes, it has stored so far.
+    pub number: i64,
+    pub written: u64,
+}
+
+/// A way to store the copy of a range.
+#[async_trait]
+pub(crate) trait Copier: Sync {
+    /// Whether a later generation may keep the pieces of untouched ranges.
+    fn reuses(&self) -> bool;
+
+    /// How many partitions to set aside for the copies of `bytes` of rows.
+    fn lanes(&self, settings: &Settings, bytes: u64) -> u32;
+
+    /// Stores `rows`, which are oldest first and not empty.
+    async fn write(&self, backend: &Backend, bucket: &Bucket, place: Place, rows: Vec<Row>) -> Result<Piece>;
+
+    /// Reads the copies of `ranges`, which are oldest first and have pieces. Also returns the number of queries.
+    async fn read(
+        &self,
+        backend: &Backend,
+        bucket: &Bucket,
+        ranges: &[&Range],
+    ) -> Result<(Vec<Fetched>, u32)>;
+
+    /// What must stay in the piece's partition while a manifest names it.
+    fn footprint(&self, range: &Range, piece: &Piece) -> Span;
+}
+
+impl Strategy {
+    pub(crate) fn copier(self) -> &'static dyn Copier {
+        match self {
+            Self::Blocks => &blocks::Blocks,
+            Self::Lanes => &lanes::Lanes,
+        }
+    }
+}
+
+pub(crate) struct Copies {
+    backend: Backend,
+    blocks: CopyCache<Block>,
+    sections: CopyCache<Arc<Section>>,
+}
+
+impl Copies {
+    pub fn new(backend: Backend, block_cache_bytes: u64) -> Self {
+        let blocks = CopyCache::new(backend.env.clone(), block_cache_bytes);
+        Self { blocks, sections: CopyCache::new(backend.env.clone(), SECTION_CACHE_BYTES), backend }
+    }
+
+    /// As [`Copier::read`], through the block cache.
+    pub async fn read(
+        &self,
+        bucket: &Bucket,
+        strategy: Strategy,
+        ranges: &[&Range],
+    ) -> Result<(Vec<Fetched>, u32)> {
+        let key = |range: &Range| range.piece.map_or((0, 0), |piece| (piece.attempt, piece.number));
+        let cached: Vec<_> = ranges.iter().map(|range| self.blocks.get(key(range))).collect();
+        let absent: Vec<_> =
+            ranges.iter().zip(&cached).filter(|pair| pair.1.is_none()).map(|pair| *pair.0).collect();
+        let (fetched, queries) = strategy.copier().read(&self.backend, bucket, &absent).await?;
+        for (range, copy) in absent.iter().zip(&fetched) {
+            if let Ok(Copy::Block(block)) = copy {
+                self.blocks.insert(bucket, key(range), block.bytes().len(), || blocks::detached(block));
+            }
+        }
+        let mut fetched = fetched.into_iter();
+        let copies = cached.into_iter().map(|block| match block {
+            Some(block) => Ok(Copy::Block(block)),
+            None => fetched.next().unwrap_or(Err(FaultKind::Missing)),
+        });
+        Ok((copies.collect(), queries))
+    }
+
+    /// A section, through the cache. `None` if it is missing or damaged.
+    pub async fn section(&self, bucket: &Bucket, name: &SectionName) -> Result<Option<Arc<Section>>> {
+        if let Some(section) = self.sections.get((name.attempt, name.number)) {
+            return Ok(Some(section));
+        }
+        let Ok(section) = self.fetch_section(bucket, name, Reach::Local).await? else { return Ok(None) };
+        let bytes = section.ranges.iter().map(|range| size_of::<Range>() + range.summary.len()).sum();
+        let section = Arc::new(section);
+        self.sections.insert(bucket, (name.attempt, name.number), bytes, || Some(section.clone()));
+        Ok(Some(section))
+    }
+
+    /// A section, as the store has it now.
+    pub async fn fetch_section(
+        &self,
+        bucket: &Bucket,
+        name: &SectionName,
+        reach: Reach,
+    ) -> Result<Result<Section, FaultKind>> {
+        let query = Query::new(&bucket.splits_table(), partition(bucket, name.attempt, keys::SECTIONS_LANE));
+        let query = Query { span: numbered(name.number, name.number), rows: 2, reach, ..query };
+        let Some(row) = self.backend.scan(query).collect().await?.pop() else {
+            return Ok(Err(FaultKind::Missing));
+        };
+        let whole = Some(&row.value).filter(|stored| xxh3_64(stored) == name.checksum);
+        let bytes = whole.and_then(|stored| zstd::bulk::decompress(stored, MAX_SECTION_BYTES).ok());
+        Ok(bytes.and_then(|bytes| Section::from_bytes(&bytes).ok()).ok_or(FaultKind::Damaged))
+    }
+
+    pub async fn write_section(
+        &self,
+        bucket: &Bucket,
+        attempt: i64,
+        number: i64,
+        section: &Section,
+    ) -> Result<SectionName> {
+        let value = zstd::bulk::compress(&section.to_bytes(), 1)
+            .map_err(|error| Error::new(ErrorKind::Internal, error))?;
+        let name = section.name(attempt, number, xxh3_64(&value));
+        let row = Row { position: Position::at(number), value: value.into() };
+        let rows = vec![(partition(bucket, attempt, keys::SECTIONS_LANE), vec![row])];
+        self.backend.store.write(&bucket.splits_table(), WRITTEN, rows).await?;
+        Ok(name)
+    }
+
+    pub async fn remove(&self, bucket: &Bucket, attempt: i64, lane: i32, span: &Span) -> Result<()> {
+        Ok(self
+            .backend
+            .store
+            .delete_span(&bucket.splits_table(), REMOVED, &partition(bucket, attempt, lane), span)
+            .await?)
+    }
+
+    /// Empties the caches of one series, or of the whole namespace.
+    pub fn forget(&self, namespace: &Namespace, series: Option<&str>) {
+        self.blocks.forget(namespace, series);
+        self.sections.forget(namespace, series);
+    }
+
+    pub async fn expire_forever(&self) {
+        loop {
+            self.backend.env.sleep(Duration::from_secs(60)).await;
+            self.blocks.expire(CACHED_FOR);
+            self.sections.expire(CACHED_FOR);
+        }
+    }
+}
+
+fn partition(bucket: &Bucket, attempt: i64, lane: i32) -> Partition {
+    Partition::new(bucket.series.clone(), attempt, lane)
+}
+
+/// The positions of the blocks or sections from `first` to `last`.
+pub(crate) fn numbered(first: i64, last: i64) -> Span {
+    Span::times(first, last + 1)
+}

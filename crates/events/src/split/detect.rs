@@ -1,0 +1,132 @@
+//! Noticing wide buckets, from the rows that reads fetch anyway.
+//!
+//! A tally counts each row once, however many pages and requests a scan takes and however often the newest rows are
+//! read again. It is kept per published generation, so for a split bucket it counts the live tail and the amended
+//! ranges. A read only leaves a note; a background task makes it durable.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use quick_cache::sync::Cache;
+use tokio::sync::mpsc;
+use unskew_base::{Env, Instant, Result};
+use unskew_store::{Row, Span};
+
+use super::{Manifest, Reason, Want, registry};
+use crate::SplitMode;
+use crate::layout::Bucket;
+use crate::node::Node;
+
+const MAX_SPANS: usize = 256;
+const REPORT_AGAIN_AFTER: Duration = Duration::from_secs(5);
+
+/// A bucket's hash, and its published generation.
+type Key = (u64, u32);
+
+pub(crate) struct Detector {
+    env: Env,
+    tallies: Cache<Key, Arc<Mutex<Tally>>>,
+    /// By split mode too, so that the first read after a change of mode is heard.
+    reported: Cache<(Key, i32), Instant>,
+    notes: mpsc::Sender<Note>,
+    unread: tokio::sync::Mutex<mpsc::Receiver<Note>>,
+}
+
+struct Note {
+    bucket: Bucket,
+    published: u32,
+    reason: Reason,
+    /// When there will be enough to pack.
+    from: i64,
+}
+
+impl Detector {
+    pub fn new(env: Env) -> Self {
+        let (notes, unread) = mpsc::channel(1_024);
+        Self { env, tallies: Cache::new(8_192), reported: Cache::new(8_192), notes, unread: unread.into() }
+    }
+
+    /// Counts `rows`, which are all that a read found in `span` of `bucket`, in either order.
+    pub fn count(&self, bucket: &Bucket, published: Option<&Manifest>, span: &Span, rows: &[Row]) {
+        let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return };
+        // Pages join up at the ends of their spans. At the end of the bucket, rows are still to come.
+        let newest = (&first.position).max(&last.position);
+        let end = if span.end.time < bucket.end { span.end.detached() } else { newest.successor() };
+        let generation = published.map_or(0, |manifest| manifest.generation);
+        let new = || Ok::<_, std::convert::Infallible>(Arc::default());
+        let Ok(tally) = self.tallies.get_or_insert_with(&(bucket.hash(), generation), new);
+        let bytes = tally.lock().add(Span { start: span.start.detached(), end }, rows);
+
+        let settings = &bucket.namespace.settings;
+        let (threshold, reason) = match published {
+            None => (settings.threshold_bytes, Reason::Wide),
+            Some(manifest) => (settings.threshold_bytes.min(manifest.bytes_before() / 10), Reason::Changed),
+        };
+        if bytes > threshold {
+            let middle = rows[rows.len() / 2].position.time;
+            self.report(bucket, generation, reason, middle + settings.live_lag);
+        }
+    }
+
+    /// Asks for a generation newer than `published`, not before `from`. A full channel loses the note; the next read
+    /// leaves another.
+    pub fn report(&self, bucket: &Bucket, published: u32, reason: Reason, from: i64) {
+        let key = ((bucket.hash(), published), bucket.namespace.settings.split_mode);
+        let now = self.env.instant();
+        if self.reported.get(&key).is_none_or(|last| now >= last + REPORT_AGAIN_AFTER)
+            && self.notes.try_send(Note { bucket: bucket.clone(), published, reason, from }).is_ok()
+        {
+            self.reported.insert(key, now);
+        }
+    }
+}
+
+pub(super) async fn report_forever(node: Arc<Node>) {
+    let mut unread = node.splits.detector.unread.lock().await;
+    while let Some(note) = unread.recv().await {
+        if let Err(error) = record(&node, &note).await {
+            tracing::warn!(namespace = note.bucket.namespace.name, %error, "could not queue a wide bucket");
+        }
+    }
+}
+
+async fn record(node: &Node, note: &Note) -> Result<()> {
+    let Note { bucket, published, reason, from } = note;
+    let (split, ()) = registry::update(&node.backend, bucket, *reason, |_| Ok(())).await?;
+    let in_hand = split.dropped || split.run.is_some() || split.published_generation() > *published;
+    if in_hand || bucket.namespace.settings.split_mode() == SplitMode::Detect {
+        return Ok(());
+    }
+    node.splits.queue.ask(bucket, *published, Want::From(*from), *reason).await
+}
+
+/// The parts of a bucket that have been counted, in order, and their size.
+#[derive(Default)]
+struct Tally {
+    spans: Vec<Span>,
+    bytes: u64,
+}
+
+impl Tally {
+    /// Adds the rows of `span` that are new, and returns the total. It never counts too much.
+    fn add(&mut self, span: Span, rows: &[Row]) -> u64 {
+        let first = self.spans.partition_point(|old| old.end < span.start);
+        let touched = first..first + self.spans[first..].partition_point(|old| old.start <= span.end);
+        let old = &self.spans[touched.clone()];
+        if old.first().is_some_and(|old| old.covers(&span)) {
+            return self.bytes;
+        }
+        let is_new = |row: &&Row| !old.iter().any(|old| old.contains(&row.position));
+        self.bytes += rows.iter().filter(is_new).map(|row| row.size() as u64).sum::<u64>();
+        let hull =
+            |a: Span, b: &Span| Span { start: a.start.min(b.start.clone()), end: a.end.max(b.end.clone()) };
+        let joined = old.iter().fold(span, hull);
+        self.spans.splice(touched, [joined]);
+        if self.spans.len() > MAX_SPANS {
+            // Scattered reads tell little, and joining their spans over the gaps would hide a later scan.
+            *self = Self::default();
+        }
+        self.bytes
+    }
+}

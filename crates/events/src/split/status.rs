@@ -1,0 +1,195 @@
+//! Splits as an operator sees them: the registry, joined with the queue.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use unskew_base::Result;
+use unskew_store::{Position, Span};
+
+use super::queue::Request;
+use super::registry::Phase;
+use super::{Manifest, Split};
+use crate::node::Node;
+use crate::read::{Fingerprint, Token};
+use crate::{Namespace, keys, limits};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SplitState {
+    Detected,
+    Queued,
+    Waiting,
+    Planning,
+    Splitting,
+    Validating,
+    Published,
+    Failed,
+    Paused,
+    Dropped,
+}
+
+const STEPS: [SplitState; 5] = [
+    SplitState::Waiting,
+    SplitState::Planning,
+    SplitState::Splitting,
+    SplitState::Validating,
+    SplitState::Published,
+];
+
+#[derive(Clone, Debug)]
+pub struct SplitStatus {
+    pub namespace: String,
+    pub series: Arc<str>,
+    pub bucket_start: i64,
+    pub bucket_end: i64,
+    pub state: SplitState,
+    pub reason: &'static str,
+    pub generation: u32,
+    pub progress: f64,
+    pub published: Option<Manifest>,
+    /// Where copies are stored, oldest attempt first.
+    pub places: Vec<CopyPlace>,
+    pub error: String,
+    pub failures: u32,
+    pub retry_at: Option<i64>,
+    /// When the newest generation entered each of its states.
+    pub steps: Vec<(SplitState, i64)>,
+}
+
+/// The partitions `(series, bucket, lane)` of `table`, for each lane below `lanes`.
+#[derive(Clone, Debug)]
+pub struct CopyPlace {
+    pub table: Arc<str>,
+    pub bucket: i64,
+    pub lanes: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SplitPage {
+    pub splits: Vec<SplitStatus>,
+    pub next_page_token: String,
+}
+
+pub(crate) async fn list(
+    node: &Node,
+    name: &str,
+    series: &str,
+    page_size: usize,
+    token: &str,
+) -> Result<SplitPage> {
+    let page_size = limits::list_page_size(page_size)?;
+    limits::at_most("series", series.len(), limits::SERIES_BYTES, "bytes")?;
+    let query = Fingerprint::default().text("splits").text(name).text(series).finish();
+    let resumed = Token::parse(token, query)?;
+    let mut namespaces = if name.is_empty() {
+        node.namespaces.list().await?
+    } else {
+        vec![node.namespaces.fetch(name).await?]
+    };
+    // A token holds the namespace's id, so that is the order of the pages.
+    namespaces.sort_by_key(|namespace| namespace.id as u64);
+    let mut page = SplitPage::default();
+    for namespace in namespaces {
+        let span = match &resumed {
+            Some(token) if token.number > namespace.id as u64 => continue,
+            Some(token) if token.number == namespace.id as u64 => {
+                Span { start: token.position.clone(), ..Span::ALL }
+            }
+            _ => Span::ALL,
+        };
+        let room = page_size - page.splits.len();
+        let mut found = registered(node, &namespace, series, &span, room + 1).await?;
+        let next = found.drain(found.len().min(room)..).next();
+        page.splits.extend(describe(node, &namespace, found).await?);
+        if let Some((series, start, _)) = next {
+            let position = Position::new(start, series.to_string());
+            page.next_page_token = Token { position, number: namespace.id as u64 }.encode(query);
+            break;
+        }
+    }
+    Ok(page)
+}
+
+/// A series, the start of a bucket, and its register.
+pub(super) type Registered = (Arc<str>, i64, Split);
+
+/// The first `limit` registers in `span`, by bucket and series. An empty `series` stands for all.
+pub(super) async fn registered(
+    node: &Node,
+    namespace: &Namespace,
+    series: &str,
+    span: &Span,
+    limit: usize,
+) -> Result<Vec<Registered>> {
+    let (lanes, per_lane) = match series {
+        "" => (0..keys::REGISTRY_LANES, limit),
+        _ => (keys::registry_lane(series)..keys::registry_lane(series) + 1, usize::MAX),
+    };
+    let span = span.intersect(&Span::times(namespace.floor, i64::MAX));
+    let lists = lanes.map(|lane| {
+        node.backend.registers.list::<Split>(keys::registry(namespace.id, lane), span.clone(), per_lane)
+    });
+    let mut all: Vec<_> = try_join_all(lists).await?.into_iter().flatten().collect();
+    all.retain(|(position, _)| series.is_empty() || position.id == series);
+    all.sort_by(|a, b| a.0.cmp(&b.0));
+    let named = all
+        .into_iter()
+        .take(limit)
+        .map(|(at, split)| (String::from_utf8_lossy(&at.id).into(), at.time, split));
+    Ok(named.collect())
+}
+
+pub(super) async fn describe(
+    node: &Node,
+    namespace: &Namespace,
+    splits: Vec<Registered>,
+) -> Result<Vec<SplitStatus>> {
+    let requests = node.splits.queue.list(Some(namespace.id)).await?;
+    let requests: foldhash::HashMap<_, _> =
+        requests.iter().map(|wish| ((&*wish.series, wish.bucket_start), wish)).collect();
+    let now = node.env().now();
+    let status = |(series, bucket_start, split): Registered| {
+        let state = state(&split, requests.get(&(&*series, bucket_start)).copied(), now);
+        let progress =
+            split.run.as_ref().map_or(f64::from(state == SplitState::Published), |run| run.progress);
+        let table = keys::splits_table(&namespace.name, split.group).name;
+        let written = split.attempts.iter().filter(|attempt| attempt.lanes > 0);
+        SplitStatus {
+            namespace: namespace.name.clone(),
+            series,
+            bucket_start,
+            bucket_end: split.bucket_end,
+            state,
+            reason: split.reason().text(),
+            generation: split.generation,
+            progress,
+            places: written
+                .map(|attempt| CopyPlace { table: table.clone(), bucket: attempt.id, lanes: attempt.lanes })
+                .collect(),
+            failures: split.failures(),
+            retry_at: split.failure.as_ref().map(|failure| failure.retry_at),
+            error: split.failure.map(|failure| failure.error).unwrap_or_default(),
+            steps: STEPS.into_iter().zip(split.phase_times).collect(),
+            published: split.published,
+        }
+    };
+    Ok(splits.into_iter().map(status).collect())
+}
+
+fn state(split: &Split, request: Option<&Request>, now: i64) -> SplitState {
+    // A purge that is not due yet does not take the bucket out of the state in which it serves.
+    let is_queued = |request: &Request| {
+        request.unmet(split.published_generation()).any(|wish| !wish.urgent || wish.at <= now)
+    };
+    match split.run.as_ref().map(|run| run.phase()) {
+        _ if split.dropped => SplitState::Dropped,
+        _ if split.paused => SplitState::Paused,
+        _ if split.failure.is_some() && (split.lease.is_none() || split.run.is_none()) => SplitState::Failed,
+        Some(Phase::Waiting) => SplitState::Waiting,
+        Some(Phase::Planning) => SplitState::Planning,
+        Some(Phase::Splitting) => SplitState::Splitting,
+        Some(Phase::Validating) => SplitState::Validating,
+        None if request.is_some_and(is_queued) => SplitState::Queued,
+        None if split.published.is_some() => SplitState::Published,
+        None => SplitState::Detected,
+    }
+}

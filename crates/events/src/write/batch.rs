@@ -1,0 +1,121 @@
+//! The events of one write, checked and in their stored form.
+
+use std::sync::Arc;
+
+use bytes::{BufMut, BytesMut};
+use unskew_base::{Error, Result};
+use unskew_store::{Position, Row};
+
+use crate::event::encode_value;
+use crate::namespace::seconds;
+use crate::{Namespace, limits};
+
+/// What an event in a batch takes in memory beyond its bytes.
+const OVERHEAD: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub(super) events: Vec<(Arc<str>, Row)>,
+    arena: BytesMut,
+    bytes: usize,
+}
+
+impl Batch {
+    /// A batch with room for `events` events of about `bytes` bytes in all.
+    pub fn with_capacity(events: usize, bytes: usize) -> Result<Self> {
+        limits::at_most("events", events, limits::BATCH_EVENTS, "events")?;
+        Ok(Self { events: Vec::with_capacity(events), arena: BytesMut::with_capacity(bytes), bytes: 0 })
+    }
+
+    /// Adds an event. Of two items with one key the last stays, and so does the last of two events with one identity.
+    pub fn push(
+        &mut self,
+        series: &str,
+        time: i64,
+        id: &str,
+        items: &mut Vec<(&str, &str)>,
+        payload: &[u8],
+    ) -> Result<()> {
+        if !items.is_sorted_by(|a, b| a.0 < b.0) {
+            items.reverse();
+            items.sort_by_key(|item| item.0);
+            items.dedup_by_key(|item| item.0);
+        }
+        let index = self.events.len();
+        let size = id.len()
+            + payload.len()
+            + items.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
+        limits::at_most("events", index + 1, limits::BATCH_EVENTS, "events")?;
+        limits::check_series(format_args!("events[{index}].series"), series)?;
+        limits::check_time(format_args!("events[{index}].time"), time)?;
+        limits::at_most(format_args!("events[{index}].id"), id.len(), limits::ID_BYTES, "bytes")?;
+        limits::at_most(format_args!("events[{index}].items"), items.len(), limits::ITEMS, "items")?;
+        limits::at_most(
+            format_args!("events[{index}]"),
+            size,
+            limits::EVENT_BYTES,
+            "bytes of id, items and payload",
+        )?;
+
+        self.arena.put_slice(id.as_bytes());
+        let position = Position::new(time, self.arena.split().freeze());
+        encode_value(&mut self.arena, items.iter().copied(), payload);
+        let row = Row { position, value: self.arena.split().freeze() };
+        self.bytes += OVERHEAD + series.len() + row.size();
+        let same_series = self.events.last().map(|last| &last.0).filter(|last| ***last == *series);
+        self.events.push((same_series.cloned().unwrap_or_else(|| series.into()), row));
+        Ok(())
+    }
+
+    pub(super) fn append(&mut self, mut later: Self) {
+        self.events.append(&mut later.events);
+        self.bytes += later.bytes;
+    }
+
+    /// The memory that the batch holds.
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn series(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.events.chunk_by(|a, b| a.0 == b.0).map(|run| &run[0].0)
+    }
+
+    /// Refuses the whole batch if the namespace refuses any of its events.
+    pub(crate) fn check(&self, namespace: &Namespace, now: i64) -> Result<()> {
+        let (settings, oldest_kept) = (&namespace.settings, namespace.oldest_kept(now));
+        for (index, (series, row)) in self.events.iter().enumerate() {
+            namespace.check_not_blocked(series)?;
+            let age = now - row.position.time;
+            let problem = if row.position.time < namespace.floor {
+                "lies in a span that retention has dropped".to_owned()
+            } else if row.position.time < oldest_kept {
+                format!("is older than the retention of {}", seconds(settings.retention))
+            } else if settings.max_event_age > 0 && age > settings.max_event_age {
+                format!("is older than the maxEventAge of {}", seconds(settings.max_event_age))
+            } else if settings.max_future_skew > 0 && -age > settings.max_future_skew {
+                format!("is further ahead than the maxFutureSkew of {}", seconds(settings.max_future_skew))
+            } else {
+                continue;
+            };
+            return Err(Error::invalid(format_args!("events[{index}].time"), problem));
+        }
+        Ok(())
+    }
+
+    /// The rows of each series in order, each identity once.
+    pub(super) fn into_series(mut self) -> Vec<(Arc<str>, Vec<Row>)> {
+        self.events.sort_by(|a, b| (&a.0, &a.1.position).cmp(&(&b.0, &b.1.position)));
+        let mut all: Vec<(Arc<str>, Vec<Row>)> = Vec::new();
+        for (series, row) in self.events {
+            match all.last_mut().filter(|last| last.0 == series) {
+                Some((_, rows)) => {
+                    rows.pop_if(|last| last.position == row.position);
+                    rows.push(row);
+                }
+                None => all.push((series, vec![row])),
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,167 @@
+//! Queued writes: gathered for a moment, so that many requests become few writes per partition.
+//!
+//! A gathering is stamped when it opens, and keeps that stamp through every retry. So that a queued write still wins
+//! over an earlier direct change, it never joins a gathering that is older than such a change to its series.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use unskew_base::{Error, ErrorKind, Instant, Result};
+use unskew_store::Stamp;
+
+use super::{Batch, rows};
+use crate::node::{Backend, Node};
+use crate::{Namespace, limits};
+
+const GATHER_FOR: Duration = Duration::from_millis(20);
+const CONCURRENT_FLUSHES: usize = 8;
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Buffer {
+    backend: Backend,
+    capacity: usize,
+    state: Mutex<State>,
+    filled: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// By namespace, and by whether they are backfills.
+    open: BTreeMap<(i64, bool), Gathering>,
+    sealed: VecDeque<Gathering>,
+    /// Of everything that is not stored yet.
+    bytes: usize,
+    closed: bool,
+}
+
+struct Gathering {
+    namespace: Arc<Namespace>,
+    backfill: bool,
+    stamp: Stamp,
+    opened: Instant,
+    batch: Batch,
+    changed_directly: BTreeSet<Arc<str>>,
+}
+
+impl Gathering {
+    fn takes(&self, batch: &Batch, now: Instant) -> bool {
+        now < self.opened + GATHER_FOR
+            && self.batch.events.len() + batch.events.len() <= limits::BATCH_EVENTS
+            && batch.series().all(|series| !self.changed_directly.contains(series))
+    }
+}
+
+impl Buffer {
+    pub fn new(backend: Backend, capacity: usize) -> Self {
+        Self { backend, capacity, state: Mutex::default(), filled: Notify::new() }
+    }
+
+    pub fn push(&self, namespace: Arc<Namespace>, batch: Batch, backfill: bool) -> Result<()> {
+        let (now, key) = (self.backend.env.instant(), (namespace.id, backfill));
+        let mut state = self.state.lock();
+        let stamp = self.backend.stamper.stamp()?;
+        if state.closed {
+            return Err(Error::new(ErrorKind::Unavailable, "the server is shutting down"));
+        }
+        if state.bytes + batch.bytes() > self.capacity {
+            let problem =
+                format!("the buffer of queued writes is full; its limit is {} bytes", self.capacity);
+            return Err(Error::new(ErrorKind::Overloaded, problem));
+        }
+        state.bytes += batch.bytes();
+        match state.open.get_mut(&key) {
+            Some(open) if open.takes(&batch, now) => open.batch.append(batch),
+            _ => {
+                let new = Gathering {
+                    namespace,
+                    backfill,
+                    stamp,
+                    opened: now,
+                    batch,
+                    changed_directly: BTreeSet::new(),
+                };
+                let older = state.open.insert(key, new);
+                state.sealed.extend(older);
+                self.filled.notify_one();
+            }
+        }
+        Ok(())
+    }
+
+    /// The stamp of a change to `series` that is not queued.
+    pub fn stamp_direct<'a>(
+        &self,
+        namespace: &Namespace,
+        series: impl Iterator<Item = &'a Arc<str>>,
+    ) -> Result<Stamp> {
+        let mut state = self.state.lock();
+        if let Some(backfills) = state.open.remove(&(namespace.id, true)) {
+            state.sealed.push_back(backfills);
+        }
+        if let Some(open) = state.open.get_mut(&(namespace.id, false)) {
+            open.changed_directly.extend(series.cloned());
+        }
+        self.backend.stamper.stamp()
+    }
+
+    /// Refuses further writes, and waits until those in the buffer are stored.
+    pub async fn drain(&self) {
+        self.state.lock().closed = true;
+        let deadline = self.backend.env.instant() + DRAIN_TIMEOUT;
+        loop {
+            let bytes = self.state.lock().bytes;
+            if bytes == 0 {
+                return;
+            }
+            if self.backend.env.instant() >= deadline {
+                return tracing::error!(
+                    bytes,
+                    "queued writes are lost: the store did not take them before shutdown"
+                );
+            }
+            self.backend.env.sleep(GATHER_FOR).await;
+        }
+    }
+
+    async fn next_sealed(&self) -> Gathering {
+        loop {
+            let waiting = {
+                let (now, state) = (self.backend.env.instant(), &mut *self.state.lock());
+                let due = state.open.extract_if(.., |_, open| now >= open.opened + GATHER_FOR);
+                state.sealed.extend(due.map(|(_, open)| open));
+                if let Some(sealed) = state.sealed.pop_front() {
+                    return sealed;
+                }
+                !state.open.is_empty()
+            };
+            if waiting { self.backend.env.sleep(GATHER_FOR / 2).await } else { self.filled.notified().await }
+        }
+    }
+}
+
+pub(crate) async fn flush_forever(node: Arc<Node>) {
+    let sealed = stream::repeat(()).then(|()| node.buffer.next_sealed());
+    sealed.for_each_concurrent(CONCURRENT_FLUSHES, |gathering| flush(&node, gathering)).await;
+}
+
+async fn flush(node: &Node, gathering: Gathering) {
+    let Gathering { mut namespace, backfill, stamp, mut batch, .. } = gathering;
+    for failures in 0.. {
+        let Err(error) = rows::store(node, &namespace, batch.clone(), stamp, backfill).await else { break };
+        tracing::warn!(namespace = namespace.name, %error, "could not store queued writes; will try again");
+        node.env()
+            .sleep(node.backend.back_off(Duration::from_millis(100), failures, Duration::from_secs(5)))
+            .await;
+        match node.namespaces.refetch(&namespace.name, namespace.id).await {
+            Ok(None) => break,
+            Ok(Some(present)) => namespace = present,
+            Err(_) => {}
+        }
+        batch.events.retain(|(_, row)| row.position.time >= namespace.floor);
+    }
+    node.buffer.state.lock().bytes -= batch.bytes();
+}

@@ -1,0 +1,130 @@
+//! Deleting single events, a range, or a whole series.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use unskew_base::{Error, Result};
+use unskew_store::{Position, Span, Stamp};
+
+use super::markers;
+use super::protocol::{self, Change, Touched};
+use super::rows::{by_bucket, by_table};
+use crate::layout::Bucket;
+use crate::node::Node;
+use crate::{Namespace, limits};
+
+#[derive(Clone, Debug)]
+pub enum Deletion {
+    Events(Vec<Position>),
+    /// `[start, end)`. One side may be open.
+    Range {
+        start: Option<i64>,
+        end: Option<i64>,
+    },
+    All,
+}
+
+pub(crate) async fn delete(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    series: Arc<str>,
+    deletion: Deletion,
+) -> Result<()> {
+    limits::check_series("series", &series)?;
+    deletion.check()?;
+    let _room = node.admission.admit_write(4_096)?;
+    let stamp = node.buffer.stamp_direct(namespace, [&series].into_iter())?;
+    let now = node.env().now();
+    let purge_by = now + if matches!(deletion, Deletion::All) { 0 } else { namespace.settings.purge_delay };
+    let deleter = Deleter { node, namespace, series: &series, stamp, purge_by };
+    match deletion {
+        Deletion::Events(keys) => deleter.events(keys).await,
+        Deletion::Range { start, end } => deleter.range(start, end).await,
+        Deletion::All => {
+            let outcome = deleter.range(None, None).await;
+            node.splits.copies.forget(namespace, Some(&series));
+            outcome
+        }
+    }
+}
+
+impl Deletion {
+    fn check(&self) -> Result<()> {
+        match *self {
+            Self::Events(ref keys) if keys.is_empty() => Err(Error::invalid("events", "is empty")),
+            Self::Events(ref keys) => limits::check_keys(keys, limits::BATCH_EVENTS),
+            Self::Range { start: None, end: None } => {
+                Err(Error::invalid("range", "is empty; give a start or an end, or delete with all: true"))
+            }
+            Self::Range { start: Some(start), end: Some(end) } if start >= end => {
+                Err(Error::invalid("range.start", "must be before range.end"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// It deletes down to the floor: events that are expired but still stored show again if the retention grows.
+struct Deleter<'a> {
+    node: &'a Node,
+    namespace: &'a Arc<Namespace>,
+    series: &'a Arc<str>,
+    stamp: Stamp,
+    purge_by: i64,
+}
+
+impl Deleter<'_> {
+    async fn events(&self, mut keys: Vec<Position>) -> Result<()> {
+        keys.retain(|key| key.time >= self.namespace.floor);
+        keys.sort();
+        keys.dedup();
+        let buckets = by_bucket(self.node, self.namespace, self.series, keys, |key| key.time);
+        let buckets = buckets.await.map_err(Error::not_applied)?;
+        let change = |(bucket, keys): &(Bucket, Vec<Position>)| {
+            Change::new(bucket.clone(), Touched::Events(keys.clone()))
+        };
+        let changes = buckets.iter().map(change).collect();
+        let deletes = by_table(buckets, |key| key).map(|(table, keys)| async move {
+            self.node.backend.store.delete(&table, self.stamp, keys).await
+        });
+        let apply = async { Ok(join_all(deletes).await.into_iter().collect::<Result<(), _>>()?) };
+        protocol::change(self.node, changes, Some(self.purge_by), apply).await
+    }
+
+    async fn range(&self, start: Option<i64>, end: Option<i64>) -> Result<()> {
+        let span =
+            Span::times(start.unwrap_or(i64::MIN).max(self.namespace.floor), end.unwrap_or(limits::END_TIME));
+        if span.is_empty() {
+            return Ok(());
+        }
+        markers::record(&self.node.backend, self.namespace, self.series, &span, self.stamp).await?;
+        let mut rest = Some(span.clone());
+        while let Some(unlisted) = rest {
+            let listing = self
+                .node
+                .directory
+                .page(self.namespace, self.series, &unlisted)
+                .await
+                .map_err(Error::uncertain)?;
+            self.span_in(&listing.buckets, &span).await.map_err(Error::uncertain)?;
+            rest = listing.rest;
+        }
+        Ok(())
+    }
+
+    async fn span_in(&self, buckets: &[Bucket], span: &Span) -> Result<()> {
+        let changes =
+            buckets.iter().map(|bucket| Change::new(bucket.clone(), Touched::Span(span.clone()))).collect();
+        let mut deletes = Vec::new();
+        for bucket in buckets {
+            deletes.extend(bucket.partitions().map(|partition| {
+                let (table, span) = (bucket.rows_table(), span.intersect(&bucket.span()));
+                async move { self.node.backend.store.delete_span(&table, self.stamp, &partition, &span).await }
+            }));
+        }
+        let outcomes = stream::iter(deletes).buffer_unordered(32).collect::<Vec<_>>();
+        let apply = async { Ok(outcomes.await.into_iter().collect::<Result<(), _>>()?) };
+        protocol::change(self.node, changes, Some(self.purge_by), apply).await
+    }
+}

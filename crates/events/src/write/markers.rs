@@ -1,0 +1,55 @@
+//! The trace that a range delete leaves on its series, so that a backfill cannot revive what it covered.
+//!
+//! A range delete can put tombstones only in buckets that the directory lists. It writes its marker before it reads
+//! the directory, and a backfill reads the markers after it writes the directory, so one always sees the other.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::{Error, Result};
+use unskew_store::{Position, Query, Row, Span, Stamp};
+
+use crate::layout::Bucket;
+use crate::node::Backend;
+use crate::{Namespace, keys};
+
+const VERSION: Bytes = Bytes::from_static(&[1]);
+
+pub(super) async fn record(
+    backend: &Backend,
+    namespace: &Namespace,
+    series: &Arc<str>,
+    span: &Span,
+    stamp: Stamp,
+) -> Result<()> {
+    // Keyed by the last time that it covers, so that retention can remove it by range.
+    let position = Position::new(span.end.time - 1, span.start.time.to_be_bytes().to_vec());
+    let rows = vec![(keys::markers(series), vec![Row { position, value: VERSION }])];
+    Ok(backend.store.write(&namespace.directory, stamp, rows).await?)
+}
+
+/// Takes the rows that a marker covers out of `buckets`, in which a series' buckets are adjacent.
+pub(super) async fn drop_deleted(backend: &Backend, buckets: &mut Vec<(Bucket, Vec<Row>)>) -> Result<()> {
+    let series = buckets.chunk_by_mut(|a, b| a.0.series == b.0.series);
+    let checks: Vec<_> = series.map(|buckets| drop_deleted_of_series(backend, buckets)).collect();
+    stream::iter(checks).buffer_unordered(32).try_collect::<()>().await?;
+    buckets.retain(|(_, rows)| !rows.is_empty());
+    Ok(())
+}
+
+async fn drop_deleted_of_series(backend: &Backend, buckets: &mut [(Bucket, Vec<Row>)]) -> Result<()> {
+    let oldest = buckets.iter().map(|(bucket, _)| bucket.start).min().unwrap_or(i64::MAX);
+    let query = Query::new(&buckets[0].0.namespace.directory, keys::markers(&buckets[0].0.series));
+    let mut scan = backend.scan(Query { span: Span::times(oldest, i64::MAX), ..query });
+    while let Some(markers) = scan.next().await? {
+        for Row { position, .. } in markers {
+            let start = position.id[..]
+                .try_into()
+                .map_err(|_| Error::damaged("a stored delete marker is damaged"))?;
+            let deleted = i64::from_be_bytes(start)..=position.time;
+            buckets.iter_mut().for_each(|(_, rows)| rows.retain(|row| !deleted.contains(&row.position.time)));
+        }
+    }
+    Ok(())
+}

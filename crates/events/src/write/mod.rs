@@ -1,0 +1,22 @@
+//! Writes and deletes.
+
+mod batch;
+mod buffer;
+mod delete;
+mod markers;
+mod protocol;
+mod rows;
+
+pub use batch::Batch;
+pub(crate) use buffer::{Buffer, flush_forever};
+pub use delete::Deletion;
+pub(crate) use delete::delete;
+pub(crate) use rows::write;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WriteOptions {
+    /// Answer once the events are in the buffer.
+    pub queued: bool,
+    /// Lose to every ordinary write and delete.
+    pub backfill: bool,
+}

@@ -1,0 +1,97 @@
+//! Storing a batch: its slices, then the directory, then the rows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use unskew_base::{Error, Result};
+use unskew_store::{Partition, Position, Row, Stamp, Table};
+
+use super::protocol::{self, Change, Touched};
+use super::{Batch, markers};
+use crate::Namespace;
+use crate::layout::{Bucket, SizeClass};
+use crate::node::Node;
+
+pub(crate) async fn write(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    batch: Batch,
+    backfill: bool,
+) -> Result<()> {
+    let _room = node.admission.admit_write(batch.bytes())?;
+    let stamp = node.buffer.stamp_direct(namespace, batch.series())?;
+    store(node, namespace, batch, stamp, backfill).await
+}
+
+pub(super) async fn store(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    batch: Batch,
+    stamp: Stamp,
+    backfill: bool,
+) -> Result<()> {
+    let buckets = prepare(node, namespace, batch, backfill).await.map_err(Error::not_applied)?;
+    let stamp = if backfill { stamp.backfill() } else { stamp };
+    let touched = |rows: &[Row]| Touched::Events(rows.iter().map(|row| row.position.clone()).collect());
+    let changes = buckets.iter().map(|(bucket, rows)| Change::new(bucket.clone(), touched(rows))).collect();
+    let writes = by_table(buckets, |row| &row.position)
+        .map(|(table, rows)| async move { node.backend.store.write(&table, stamp, rows).await });
+    let apply = async { Ok(join_all(writes).await.into_iter().collect::<Result<(), _>>()?) };
+    protocol::change(node, changes, None, apply).await
+}
+
+async fn prepare(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    batch: Batch,
+    backfill: bool,
+) -> Result<Vec<(Bucket, Vec<Row>)>> {
+    let mut buckets = Vec::new();
+    for (series, rows) in batch.into_series() {
+        buckets.extend(by_bucket(node, namespace, &series, rows, |row| row.position.time).await?);
+    }
+    for (bucket, rows) in &mut buckets {
+        bucket.class = SizeClass::of(rows);
+    }
+    node.directory.record(buckets.iter().map(|(bucket, _)| bucket)).await?;
+    if backfill {
+        markers::drop_deleted(&node.backend, &mut buckets).await?;
+    }
+    Ok(buckets)
+}
+
+/// Cuts `entries`, which are in order of time, into their buckets, and creates the slices that they need.
+pub(super) async fn by_bucket<T>(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    series: &Arc<str>,
+    mut entries: Vec<T>,
+    time: impl Fn(&T) -> i64,
+) -> Result<Vec<(Bucket, Vec<T>)>> {
+    let mut buckets = Vec::new();
+    while let Some(last) = entries.last().map(&time) {
+        let bucket =
+            node.slices.ensure(&node.namespaces, namespace, last).await?.bucket_at(namespace, series, last);
+        let inside = match entries.partition_point(|entry| time(entry) < bucket.start) {
+            0 => std::mem::take(&mut entries),
+            first => entries.split_off(first),
+        };
+        buckets.push((bucket, inside));
+    }
+    Ok(buckets)
+}
+
+type Partitioned<T> = Vec<(Partition, Vec<T>)>;
+
+pub(super) fn by_table<T>(
+    buckets: Vec<(Bucket, Vec<T>)>,
+    position: impl Fn(&T) -> &Position + Copy,
+) -> impl Iterator<Item = (Table, Partitioned<T>)> {
+    let mut tables = BTreeMap::new();
+    for (bucket, entries) in buckets {
+        let table = tables.entry(bucket.group).or_insert_with(|| (bucket.rows_table(), Vec::new()));
+        table.1.extend(bucket.by_lane(entries, position));
+    }
+    tables.into_values()
+}

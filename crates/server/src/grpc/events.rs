@@ -1,0 +1,182 @@
+//! The `Events` service.
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use tonic::{Request, Status};
+use unskew_base::{Error, Result};
+use unskew_events::{AggregateRequest, Batch, Deletion, ReadRequest, Selection, WriteOptions};
+use unskew_proto::v1::aggregate_response::{Interval, Value};
+use unskew_proto::{event, time, v1};
+
+use super::filter::filter;
+use super::pages::{self, Encoding, PlainSink};
+use super::{Answer, Handler, answer, convert, status};
+
+#[tonic::async_trait]
+impl v1::events_server::Events for Handler {
+    async fn write(&self, request: Request<v1::WriteRequest>) -> Answer<v1::WriteResponse> {
+        let v1::WriteRequest { namespace, events, queued, backfill } = request.into_inner();
+        answer(async {
+            self.0.write(&namespace, batch(events)?, WriteOptions { queued, backfill }).await?;
+            Ok(v1::WriteResponse {})
+        })
+        .await
+    }
+
+    async fn read(&self, request: Request<v1::ReadRequest>) -> Answer<v1::ReadResponse> {
+        let encoding = Encoding::of(request.get_ref());
+        answer(async {
+            encoding.next_page(&mut self.0.read(read_request(request.into_inner())?).await?).await
+        })
+        .await
+    }
+
+    type ScanStream = BoxStream<'static, Result<v1::ReadResponse, Status>>;
+
+    async fn scan(&self, request: Request<v1::ReadRequest>) -> Answer<Self::ScanStream> {
+        let encoding = Encoding::of(request.get_ref());
+        answer(async {
+            let reader = self.0.scan(read_request(request.into_inner())?).await?;
+            let pages = stream::try_unfold(Some((reader, encoding)), |state| async move {
+                let Some((mut reader, encoding)) = state else { return Ok(None) };
+                let page = encoding.next_page(&mut reader).await?;
+                let rest = (!page.next_page_token.is_empty()).then_some((reader, encoding));
+                Ok(Some((page, rest)))
+            });
+            Ok(pages.map_err(status).boxed())
+        })
+        .await
+    }
+
+    async fn get(&self, request: Request<v1::GetRequest>) -> Answer<v1::GetResponse> {
+        let v1::GetRequest { namespace, series, events } = request.into_inner();
+        answer(async {
+            let mut sink = PlainSink::new(&series);
+            self.0.get(&namespace, &series, convert::keys(events)?, &mut sink).await?;
+            Ok(v1::GetResponse { events: sink.finish() })
+        })
+        .await
+    }
+
+    async fn delete(&self, request: Request<v1::DeleteRequest>) -> Answer<v1::DeleteResponse> {
+        let v1::DeleteRequest { namespace, series, events, range, all } = request.into_inner();
+        answer(async {
+            self.0.delete(&namespace, &series, deletion(events, range, all)?).await?;
+            Ok(v1::DeleteResponse {})
+        })
+        .await
+    }
+
+    async fn aggregate(&self, request: Request<v1::AggregateRequest>) -> Answer<v1::AggregateResponse> {
+        answer(async {
+            let total = self.0.aggregate(aggregate_request(request.into_inner())?).await?;
+            let interval = |(start, count)| Interval { start: convert::timestamp(start), count };
+            Ok(v1::AggregateResponse {
+                count: total.count,
+                intervals: total.intervals.into_iter().map(interval).collect(),
+                values: total.values.into_iter().map(|(value, count)| Value { value, count }).collect(),
+                next_page_token: total.end.next_page_token,
+                partial: total.end.partial,
+                stats: pages::stats(total.end.stats),
+            })
+        })
+        .await
+    }
+
+    async fn list_series(&self, request: Request<v1::ListSeriesRequest>) -> Answer<v1::ListSeriesResponse> {
+        let v1::ListSeriesRequest { namespace, page_size, page_token } = request.into_inner();
+        answer(async {
+            let page = self.0.list_series(&namespace, page_size as usize, &page_token).await?;
+            let series = page.series.iter().map(ToString::to_string).collect();
+            Ok(v1::ListSeriesResponse { series, next_page_token: page.next_page_token })
+        })
+        .await
+    }
+}
+
+fn batch(events: Vec<Bytes>) -> Result<Batch> {
+    let mut batch = Batch::with_capacity(events.len(), events.iter().map(Bytes::len).sum())?;
+    let mut items = Vec::new();
+    for (index, encoded) in events.iter().enumerate() {
+        items.clear();
+        let event = event::parse(encoded, &mut items)
+            .map_err(|error| Error::invalid(format_args!("events[{index}]"), error))?;
+        let time = convert::time(format_args!("events[{index}].time"), event.time)?;
+        batch.push(event.series, time, event.id, &mut items, event.payload)?;
+    }
+    Ok(batch)
+}
+
+fn deletion(events: Vec<v1::EventKey>, range: Option<v1::TimeRange>, all: Option<bool>) -> Result<Deletion> {
+    let wrong = |found| {
+        Err(Error::invalid(
+            "events, range, all",
+            format!("a delete takes exactly one selector, and has {found}"),
+        ))
+    };
+    match (events.is_empty(), range, all == Some(true)) {
+        (false, None, false) => Ok(Deletion::Events(convert::keys(events)?)),
+        (true, Some(range), false) => Ok(Deletion::Range {
+            start: convert::optional_time("range.start", range.start)?,
+            end: convert::optional_time("range.end", range.end)?,
+        }),
+        (true, None, true) => Ok(Deletion::All),
+        (true, None, false) => wrong("none, or an empty one"),
+        _ => wrong("several"),
+    }
+}
+
+fn read_request(request: v1::ReadRequest) -> Result<ReadRequest> {
+    let selection = Selection {
+        namespace: request.namespace,
+        series: request.series,
+        start: convert::optional_time("start", request.start)?,
+        end: convert::optional_time("end", request.end)?,
+        after: request.after.map(|key| convert::key("after", key)).transpose()?,
+        before: request.before.map(|key| convert::key("before", key)).transpose()?,
+        filter: request.filter.map(filter).transpose()?,
+        time_budget: time_budget(request.time_budget)?,
+        page_token: request.page_token,
+    };
+    Ok(ReadRequest {
+        selection,
+        oldest_first: request.oldest_first,
+        page_size: request.page_size as usize,
+        limit: request.limit,
+    })
+}
+
+fn aggregate_request(request: v1::AggregateRequest) -> Result<AggregateRequest> {
+    let v1::AggregateRequest {
+        namespace,
+        series,
+        start,
+        end,
+        filter,
+        interval,
+        distinct,
+        time_budget,
+        page_token,
+    } = request;
+    let read = v1::ReadRequest {
+        namespace,
+        series,
+        start,
+        end,
+        filter,
+        time_budget,
+        page_token,
+        ..Default::default()
+    };
+    Ok(AggregateRequest {
+        selection: read_request(read)?.selection,
+        interval: convert::micros("interval", interval)?,
+        distinct,
+    })
+}
+
+fn time_budget(budget: Option<time::Duration>) -> Result<Option<std::time::Duration>> {
+    Ok(convert::micros("timeBudget", budget)?
+        .map(|micros| std::time::Duration::from_micros(micros.unsigned_abs())))
+}

@@ -1,0 +1,107 @@
+//! The gRPC services.
+
+mod convert;
+mod events;
+mod filter;
+mod namespaces;
+mod pages;
+mod splits;
+
+use std::sync::Arc;
+
+use http::{Request, Response};
+use tonic::body::Body;
+use tonic::service::Routes;
+use tonic::{Code, Status};
+use tonic_health::pb::health_server::HealthServer;
+use tonic_health::server::{HealthReporter, HealthService};
+use tower::ServiceExt;
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_events::Events;
+use unskew_proto::v1::{events_server, namespaces_server, splits_server};
+
+use crate::MAX_REQUEST_BYTES;
+
+pub(crate) const SERVICES: [&str; 3] =
+    [events_server::SERVICE_NAME, namespaces_server::SERVICE_NAME, splits_server::SERVICE_NAME];
+
+type Answer<T> = std::result::Result<tonic::Response<T>, Status>;
+
+/// Implements every service.
+#[derive(Clone)]
+struct Handler(Arc<Events>);
+
+#[derive(Clone)]
+pub(crate) struct Services(Routes);
+
+impl Services {
+    pub fn new(events: &Arc<Events>, health: HealthReporter) -> Result<Self> {
+        let handler = Handler(events.clone());
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(unskew_proto::FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let internal = |error| Error::new(ErrorKind::Internal, error);
+        let routes = Routes::new(
+            events_server::EventsServer::new(handler.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
+        )
+        .add_service(namespaces_server::NamespacesServer::new(handler.clone()))
+        .add_service(splits_server::SplitsServer::new(handler))
+        .add_service(HealthServer::new(HealthService::from_health_reporter(health)))
+        .add_service(reflection().build_v1().map_err(internal)?)
+        .add_service(reflection().build_v1alpha().map_err(internal)?);
+        Ok(Self(routes.prepare()))
+    }
+
+    pub fn call(&self, request: Request<Body>) -> impl Future<Output = Response<Body>> + Send + use<> {
+        let routes = self.0.clone();
+        async move {
+            let Ok(response) = routes.oneshot(request).await;
+            match Status::from_header_map(response.headers()).and_then(blame_request) {
+                Some(status) => status.into_http(),
+                None => response,
+            }
+        }
+    }
+}
+
+/// tonic reports a request that it cannot take as the server's fault, or with a code of its own.
+fn blame_request(status: Status) -> Option<Status> {
+    let message = status.message();
+    match status.code() {
+        Code::Internal if message.contains("recursion limit") => Some(too_deep()),
+        Code::Internal if message.starts_with("failed to decode") => Some(Status::invalid_argument(message)),
+        Code::OutOfRange => {
+            Some(Status::invalid_argument(format!("request: {}", message.trim_start_matches("Error, "))))
+        }
+        _ => None,
+    }
+}
+
+/// A filter is the only message that nests.
+pub(crate) fn too_deep() -> Status {
+    Status::invalid_argument(format!(
+        "filter: its nesting is past the limit of {}",
+        unskew_events::limits::FILTER_DEPTH
+    ))
+}
+
+fn status(error: Error) -> Status {
+    let code = match error.kind {
+        ErrorKind::InvalidArgument => Code::InvalidArgument,
+        ErrorKind::NotFound => Code::NotFound,
+        ErrorKind::AlreadyExists => Code::AlreadyExists,
+        ErrorKind::FailedPrecondition => Code::FailedPrecondition,
+        ErrorKind::Overloaded => Code::ResourceExhausted,
+        ErrorKind::Unavailable => Code::Unavailable,
+        ErrorKind::Uncertain => Code::Unknown,
+        ErrorKind::Damaged => Code::DataLoss,
+        ErrorKind::Internal => Code::Internal,
+    };
+    Status::new(code, error.message)
+}
+
+async fn answer<T>(work: impl Future<Output = Result<T>>) -> Answer<T> {
+    work.await.map(tonic::Response::new).map_err(status)
+}

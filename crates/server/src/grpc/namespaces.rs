@@ -1,0 +1,143 @@
+//! The `Namespaces` service.
+
+use std::sync::Arc;
+
+use tonic::Request;
+use unskew_base::{Error, Result};
+use unskew_events::{Namespace, Settings, SettingsPatch, SplitMode, Strategy};
+use unskew_proto::v1::{self, create_namespace_request, update_namespace_request};
+
+use super::convert::{duration, micros, timestamp};
+use super::{Answer, Handler, answer};
+
+const MODES: [(v1::SplitMode, SplitMode); 4] = [
+    (v1::SplitMode::Off, SplitMode::Off),
+    (v1::SplitMode::Detect, SplitMode::Detect),
+    (v1::SplitMode::Shadow, SplitMode::Shadow),
+    (v1::SplitMode::On, SplitMode::On),
+];
+
+pub(super) const STRATEGIES: [(v1::SplitStrategy, Strategy); 2] =
+    [(v1::SplitStrategy::Blocks, Strategy::Blocks), (v1::SplitStrategy::Lanes, Strategy::Lanes)];
+
+#[tonic::async_trait]
+impl v1::namespaces_server::Namespaces for Handler {
+    async fn create(&self, request: Request<v1::CreateNamespaceRequest>) -> Answer<v1::Namespace> {
+        let v1::CreateNamespaceRequest { name, kind } = request.into_inner();
+        answer(async {
+            let create_namespace_request::Kind::Events(settings) = kind.ok_or_else(no_kind)?;
+            self.0.create_namespace(&name, patch(settings)?).await.map(message)
+        })
+        .await
+    }
+
+    async fn get(&self, request: Request<v1::GetNamespaceRequest>) -> Answer<v1::Namespace> {
+        answer(async { self.0.namespace(&request.get_ref().name).await.map(message) }).await
+    }
+
+    async fn list(&self, _: Request<v1::ListNamespacesRequest>) -> Answer<v1::ListNamespacesResponse> {
+        answer(async {
+            Ok(v1::ListNamespacesResponse {
+                namespaces: self.0.namespaces().await?.into_iter().map(message).collect(),
+            })
+        })
+        .await
+    }
+
+    async fn update(&self, request: Request<v1::UpdateNamespaceRequest>) -> Answer<v1::Namespace> {
+        let v1::UpdateNamespaceRequest { name, kind } = request.into_inner();
+        answer(async {
+            let update_namespace_request::Kind::Events(settings) = kind.ok_or_else(no_kind)?;
+            self.0.update_namespace(&name, patch(settings)?).await.map(message)
+        })
+        .await
+    }
+
+    async fn delete(
+        &self,
+        request: Request<v1::DeleteNamespaceRequest>,
+    ) -> Answer<v1::DeleteNamespaceResponse> {
+        answer(async {
+            self.0.delete_namespace(&request.get_ref().name).await.map(|()| v1::DeleteNamespaceResponse {})
+        })
+        .await
+    }
+
+    async fn block_series(&self, request: Request<v1::BlockSeriesRequest>) -> Answer<v1::Namespace> {
+        let v1::BlockSeriesRequest { name, series } = request.get_ref();
+        answer(async { self.0.set_blocked(name, series, true).await.map(message) }).await
+    }
+
+    async fn unblock_series(&self, request: Request<v1::BlockSeriesRequest>) -> Answer<v1::Namespace> {
+        let v1::BlockSeriesRequest { name, series } = request.get_ref();
+        answer(async { self.0.set_blocked(name, series, false).await.map(message) }).await
+    }
+}
+
+fn no_kind() -> Error {
+    Error::invalid("events", "is missing; it holds the namespace's settings, and {} takes the defaults")
+}
+
+fn patch(settings: v1::EventsSettings) -> Result<SettingsPatch> {
+    let split = settings.split.unwrap_or_default();
+    Ok(SettingsPatch {
+        slice: micros("events.slice", settings.slice)?,
+        bucket: micros("events.bucket", settings.bucket)?,
+        lanes: settings.lanes,
+        retention: micros("events.retention", settings.retention)?,
+        max_event_age: micros("events.maxEventAge", settings.max_event_age)?,
+        max_future_skew: micros("events.maxFutureSkew", settings.max_future_skew)?,
+        target_partition_bytes: settings.target_partition_bytes,
+        time_budget: micros("events.timeBudget", settings.time_budget)?,
+        split_mode: from_wire("events.split.mode", &MODES, split.mode)?,
+        threshold_bytes: split.threshold_bytes,
+        strategy: from_wire("events.split.strategy", &STRATEGIES, split.strategy)?,
+        max_lanes: split.max_lanes,
+        live_lag: micros("events.split.liveLag", split.live_lag)?,
+        shadow_sample: split.shadow_sample,
+        purge_delay: micros("events.split.purgeDelay", split.purge_delay)?,
+    })
+}
+
+fn message(namespace: Arc<Namespace>) -> v1::Namespace {
+    v1::Namespace {
+        name: namespace.name.clone(),
+        kind: Some(v1::namespace::Kind::Events(settings_message(&namespace.settings))),
+        create_time: timestamp(namespace.created),
+        blocked_series: namespace.blocked.clone(),
+    }
+}
+
+fn settings_message(settings: &Settings) -> v1::EventsSettings {
+    v1::EventsSettings {
+        slice: duration(settings.slice),
+        bucket: duration(settings.bucket),
+        lanes: Some(settings.lanes),
+        retention: duration(settings.retention),
+        max_event_age: duration(settings.max_event_age),
+        max_future_skew: duration(settings.max_future_skew),
+        target_partition_bytes: Some(settings.target_partition_bytes),
+        time_budget: duration(settings.time_budget),
+        split: Some(v1::SplitSettings {
+            mode: to_wire(&MODES, settings.split_mode()),
+            threshold_bytes: Some(settings.threshold_bytes),
+            strategy: to_wire(&STRATEGIES, settings.strategy()),
+            max_lanes: Some(settings.max_lanes),
+            live_lag: duration(settings.live_lag),
+            shadow_sample: Some(settings.shadow_sample),
+            purge_delay: duration(settings.purge_delay),
+        }),
+    }
+}
+
+/// `None` for the enum's unspecified value.
+fn from_wire<W: Copy + Into<i32>, T: Copy>(field: &str, pairs: &[(W, T)], number: i32) -> Result<Option<T>> {
+    match pairs.iter().find(|pair| pair.0.into() == number) {
+        None if number != 0 => Err(Error::invalid(field, format!("{number} is not one of its values"))),
+        found => Ok(found.map(|pair| pair.1)),
+    }
+}
+
+pub(super) fn to_wire<W: Copy + Into<i32>, T: PartialEq>(pairs: &[(W, T)], value: T) -> i32 {
+    pairs.iter().find(|pair| pair.1 == value).map_or(0, |pair| pair.0.into())
+}

@@ -1,0 +1,82 @@
+//! Pages as protobuf. Ordinary events are encoded straight from the row or the block's columns that they are in.
+
+use bytes::Bytes;
+use unskew_base::Result;
+use unskew_events::{Event, PackedSink, PageEnd, PageSink, Reader, Stats};
+use unskew_proto::{event, v1};
+
+/// What protobuf adds to an event in a page, at most.
+const FRAMING: usize = 4;
+
+pub(super) struct PlainSink<'a> {
+    series: &'a str,
+    encoded: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl<'a> PlainSink<'a> {
+    pub fn new(series: &'a str) -> Self {
+        Self { series, encoded: Vec::with_capacity(32 << 10), ends: Vec::with_capacity(128) }
+    }
+
+    pub fn finish(self) -> Vec<Bytes> {
+        let (encoded, mut start) = (Bytes::from(self.encoded), 0);
+        self.ends.into_iter().map(|end| encoded.slice(std::mem::replace(&mut start, end)..end)).collect()
+    }
+}
+
+impl PageSink for PlainSink<'_> {
+    fn bytes(&self) -> usize {
+        self.encoded.len() + FRAMING * self.ends.len()
+    }
+
+    fn push(&mut self, event: &impl Event) {
+        event::encode(
+            &mut self.encoded,
+            self.series,
+            event.time(),
+            event.id(),
+            event.items(),
+            event.payload(),
+        );
+        self.ends.push(self.encoded.len());
+    }
+}
+
+/// How a read wants its pages.
+pub(super) enum Encoding {
+    Plain {
+        series: String,
+    },
+    /// There is one version of the block format, and every client reads it.
+    Packed,
+}
+
+impl Encoding {
+    pub fn of(request: &v1::ReadRequest) -> Self {
+        if request.packed { Self::Packed } else { Self::Plain { series: request.series.clone() } }
+    }
+
+    pub async fn next_page(&self, reader: &mut Reader) -> Result<v1::ReadResponse> {
+        match self {
+            Self::Plain { series } => {
+                let mut sink = PlainSink::new(series);
+                let end = reader.next_page(&mut sink).await?;
+                Ok(v1::ReadResponse { events: sink.finish(), ..without_events(end) })
+            }
+            Self::Packed => {
+                let mut sink = PackedSink::default();
+                let end = reader.next_page(&mut sink).await?;
+                Ok(v1::ReadResponse { blocks: sink.finish(), ..without_events(end) })
+            }
+        }
+    }
+}
+
+fn without_events(PageEnd { next_page_token, partial, stats: counts }: PageEnd) -> v1::ReadResponse {
+    v1::ReadResponse { next_page_token, partial, stats: stats(counts), ..Default::default() }
+}
+
+pub(super) fn stats(Stats { queries, rows, blocks, bytes }: Stats) -> Option<v1::ReadStats> {
+    Some(v1::ReadStats { queries, rows, blocks, bytes })
+}

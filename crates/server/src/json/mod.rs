@@ -1,0 +1,139 @@
+//! JSON by `POST /unskew.v1.SERVICE/METHOD`, in protobuf's JSON mapping.
+//!
+//! The descriptors drive it: the body becomes a gRPC request to the service in this process, and the reply becomes
+//! JSON again. So a new method needs nothing here. A stream is answered as JSON Lines, and an error in the middle of
+//! it as a last line `{"error": {...}}`.
+
+mod errors;
+mod frames;
+mod messages;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use prost_reflect::{DescriptorPool, MethodDescriptor};
+use tonic::Status;
+use tonic::body::Body;
+use unskew_base::{Env, Error, ErrorKind};
+
+use crate::MAX_REQUEST_BYTES;
+use crate::grpc::Services;
+
+const JSON: &str = "application/json";
+const JSON_LINES: &str = "application/x-ndjson";
+/// Larger messages are translated off the threads that serve requests.
+const SMALL_BYTES: usize = 64 << 10;
+
+pub(crate) struct Gateway {
+    descriptors: DescriptorPool,
+    services: Services,
+    env: Env,
+}
+
+impl Gateway {
+    pub fn new(services: Services, env: Env) -> unskew_base::Result<Self> {
+        let descriptors = DescriptorPool::decode(unskew_proto::FILE_DESCRIPTOR_SET);
+        Ok(Self {
+            descriptors: descriptors.map_err(|error| Error::new(ErrorKind::Internal, error))?,
+            services,
+            env,
+        })
+    }
+
+    pub async fn call(self: Arc<Self>, request: Request<Body>) -> Response<Body> {
+        let Some(method) = self.method(request.uri().path()) else {
+            let problem = "no such method; the paths are POST /unskew.v1.SERVICE/METHOD";
+            return errors::refusal(StatusCode::NOT_FOUND, &Status::unimplemented(problem));
+        };
+        if request.method() != Method::POST {
+            return errors::refusal(
+                StatusCode::METHOD_NOT_ALLOWED,
+                &Status::invalid_argument("the HTTP method must be POST"),
+            );
+        }
+        if !is_json(&request) {
+            let problem = format!("the content-type must be {JSON}");
+            return errors::refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, &Status::invalid_argument(problem));
+        }
+        self.forward(method, request).await.unwrap_or_else(|status| errors::response(&status))
+    }
+
+    fn method(&self, path: &str) -> Option<MethodDescriptor> {
+        let (service, method) = path.strip_prefix('/')?.split_once('/')?;
+        self.descriptors.get_service_by_name(service)?.methods().find(|known| known.name() == method)
+    }
+
+    async fn forward(
+        self: Arc<Self>,
+        method: MethodDescriptor,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, Status> {
+        let (head, body) = request.into_parts();
+        let (input, json) = (method.input(), read_body(body).await?);
+        let message = self.translate(json, move |json| messages::from_json(input, json)).await?;
+        let mut replies = frames::replies(self.services.call(frames::request(head, &message)).await)?;
+
+        let (output, is_stream) = (method.output(), method.is_server_streaming());
+        let to_json = move |reply: Result<Bytes, Status>| {
+            let (gateway, output) = (self.clone(), output.clone());
+            async move { gateway.translate(reply?, move |reply| messages::to_json(output, reply)).await }
+        };
+        let first =
+            to_json(replies.next().await.unwrap_or_else(|| Err(Status::internal("no reply")))).await?;
+        if !is_stream {
+            return Ok(response(StatusCode::OK, JSON, Body::new(http_body_util::Full::new(first))));
+        }
+        let rest = replies.then(to_json).map(|line| line.unwrap_or_else(|status| errors::last_line(&status)));
+        let lines = stream::iter([first]).chain(rest).map(Ok::<_, Infallible>);
+        Ok(response(StatusCode::OK, JSON_LINES, Body::new(axum::body::Body::from_stream(lines))))
+    }
+
+    async fn translate(
+        &self,
+        input: Bytes,
+        translate: impl FnOnce(Bytes) -> Result<Vec<u8>, Status> + Send + 'static,
+    ) -> Result<Bytes, Status> {
+        let output = if input.len() <= SMALL_BYTES {
+            translate(input)
+        } else {
+            self.env.compute(|| translate(input)).await
+        };
+        output.map(Bytes::from)
+    }
+}
+
+/// A browser sends this type to another origin only after asking, which keeps web pages away from a local server.
+fn is_json(request: &Request<Body>) -> bool {
+    let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    content_type
+        .and_then(|value| value.split(';').next())
+        .is_some_and(|value| value.trim().eq_ignore_ascii_case(JSON))
+}
+
+async fn read_body(mut body: Body) -> Result<Bytes, Status> {
+    match Limited::new(&mut body, MAX_REQUEST_BYTES).collect().await {
+        Ok(collected) => Ok(collected.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => {
+            // A client that is still sending would see a closed connection, and not the reason.
+            let mut rest = Limited::new(body, 8 * MAX_REQUEST_BYTES);
+            while let Some(Ok(_)) = rest.frame().await {}
+            Err(Status::invalid_argument(format!(
+                "request: is past the limit of {MAX_REQUEST_BYTES} bytes (16 MiB)"
+            )))
+        }
+        Err(error) => Err(Status::invalid_argument(format!("request: cannot be read: {error}"))),
+    }
+}
+
+pub(crate) fn response(status: StatusCode, content_type: &'static str, body: Body) -> Response<Body> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
