@@ -1,1 +1,87 @@
-fn main() {}
+//! The `unskew` command line: the server, and a client for everything that it offers.
+//!
+//! Each subcommand has a module with its `Args` and its `run`. Results go to stdout and all else to stderr. A failure
+//! is one line, and a reader that stops reading is no failure.
+
+mod demo;
+mod import;
+mod json;
+mod namespace;
+mod output;
+mod read;
+mod remote;
+mod serve;
+mod splits;
+mod times;
+mod units;
+mod verify;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(name = "unskew", version, about)]
+enum Command {
+    /// Serve gRPC and JSON on one port
+    Serve(serve::Args),
+    /// Load skewed events, and watch the wide series being split. Needs no set-up
+    Demo(demo::Args),
+    /// Load events from a CSV, TSV or JSON Lines file
+    Import(import::Args),
+    /// Print the events of a series, newest first
+    Read(read::Args),
+    /// Create, show, change and delete namespaces
+    Namespace(namespace::Args),
+    /// Watch and steer the splitting of wide buckets
+    Splits(splits::Args),
+    /// Compare every split with its rows. Status 0: sound or repaired; 1: faults remain; 2: could not verify
+    Verify(verify::Args),
+    /// Measure unskew against direct use of its store
+    Bench(unskew_bench::Args),
+}
+
+impl Command {
+    async fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Serve(args) => serve::run(args).await?,
+            Self::Demo(args) => demo::run(args).await?,
+            Self::Import(args) => import::run(args).await?,
+            Self::Read(args) => read::run(args).await?,
+            Self::Namespace(args) => namespace::run(args).await?,
+            Self::Splits(args) => splits::run(args).await?,
+            Self::Verify(args) => return verify::run(args).await,
+            Self::Bench(args) => unskew_bench::run(args).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let command = Command::parse();
+    let failure =
+        if matches!(command, Command::Verify(_)) { verify::NOT_VERIFIED.into() } else { ExitCode::FAILURE };
+    match command.run().await {
+        Ok(status) => status,
+        Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format_args!("error: {}", output::describe(&error)));
+            failure
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_arguments_do_not_clash() {
+        super::Command::command().debug_assert();
+    }
+}

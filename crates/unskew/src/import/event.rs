@@ -1,0 +1,190 @@
+//! Turns a row into an event, checked against the server's limits so that a fault can name its line and column.
+
+use std::borrow::Cow;
+
+use unskew_events::limits;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::source::{BadRow, Field, excerpt};
+use crate::times::{self, Unit};
+
+const LISTED_COLUMNS: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Columns {
+    /// The column that names each event's series
+    #[arg(long, value_name = "COLUMN")]
+    series: String,
+    /// The column of times: RFC 3339, a date, or Unix time. A time without a zone is UTC
+    #[arg(long, value_name = "COLUMN")]
+    time: String,
+    /// The column of ids. Of rows with the same series, time and id, the last stays [default: a hash of the row
+    /// and its number, so that every row stays]
+    #[arg(long, value_name = "COLUMN")]
+    id: Option<String>,
+    /// What Unix times count [default: by the size of each]
+    #[arg(long, value_name = "UNIT")]
+    time_unit: Option<Unit>,
+}
+
+/// Where the chosen columns are in a row.
+pub struct Places {
+    series: usize,
+    time: usize,
+    id: Option<usize>,
+}
+
+pub struct Event<'a> {
+    pub series: &'a str,
+    pub time: i64,
+    pub id: Cow<'a, str>,
+    /// In the order of their keys.
+    pub items: Vec<(&'a str, &'a str)>,
+}
+
+impl Columns {
+    pub fn locate<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<Places, BadRow> {
+        let find = |wanted: &str| find(wanted, names.clone());
+        Ok(Places {
+            series: find(&self.series)?,
+            time: find(&self.time)?,
+            id: self.id.as_deref().map(find).transpose()?,
+        })
+    }
+
+    /// The event of a file's data row `number`, counted from 1.
+    pub fn event<'a>(&self, fields: &'a [Field<'_>], number: u64) -> Result<Event<'a>, BadRow> {
+        let places = self.locate(fields.iter().map(|field| &*field.0))?;
+        let series = key_part(&fields[places.series], limits::SERIES_BYTES)?;
+        let (column, text) = &fields[places.time];
+        let time = times::parse(text, self.time_unit)
+            .map_err(|problem| BadRow::in_column(column, format_args!("{} {problem}", excerpt(text))))?;
+        let items = items(fields, &places)?;
+        let id = match places.id {
+            Some(place) => key_part(&fields[place], limits::ID_BYTES)?.into(),
+            None => derived_id(number, series, time, &items).into(),
+        };
+        let event = Event { series, time, id, items };
+        event.check_size()?;
+        Ok(event)
+    }
+
+    #[cfg(test)]
+    pub fn named(series: &str, time: &str, id: Option<&str>) -> Self {
+        Self { series: series.into(), time: time.into(), id: id.map(Into::into), time_unit: None }
+    }
+}
+
+/// The column of exactly this name, or else the only one that differs from it in case alone.
+fn find<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<usize, BadRow> {
+    if let Some(place) = names.clone().position(|name| name == wanted) {
+        return Ok(place);
+    }
+    let folded = wanted.trim().to_lowercase();
+    let mut alike = names.clone().enumerate().filter(|(_, name)| name.to_lowercase() == folded);
+    if let (Some((place, _)), None) = (alike.next(), alike.next()) {
+        return Ok(place);
+    }
+    let listed: Vec<_> = names.clone().take(LISTED_COLUMNS).map(excerpt).collect();
+    let more = if names.count() > listed.len() { ", ..." } else { "" };
+    let listed = if listed.is_empty() { "none".into() } else { listed.join(", ") };
+    Err(BadRow::new(format_args!("there is no column {wanted:?}; the columns are {listed}{more}")))
+}
+
+/// A series or an id. An empty id is refused too: rows that lack one would replace each other.
+fn key_part<'a>((column, value): &'a Field<'_>, limit: usize) -> Result<&'a str, BadRow> {
+    match value.len() {
+        0 => Err(BadRow::in_column(column, "is empty")),
+        bytes if bytes > limit => {
+            Err(BadRow::in_column(column, format_args!("{bytes} bytes is past the limit of {limit}")))
+        }
+        _ => Ok(value),
+    }
+}
+
+fn items<'a>(fields: &'a [Field<'_>], places: &Places) -> Result<Vec<(&'a str, &'a str)>, BadRow> {
+    let mut all: Vec<_> = fields.iter().map(|(name, value)| (&**name, &**value)).enumerate().collect();
+    all.sort_unstable_by_key(|(_, (name, _))| *name);
+    if let Some([(_, (name, _)), _]) = all.array_windows().find(|[(_, a), (_, b)]| a.0 == b.0) {
+        return Err(BadRow::in_column(name, "occurs twice"));
+    }
+    let is_item = |place: usize| place != places.series && place != places.time && Some(place) != places.id;
+    Ok(all.into_iter().filter(|(place, _)| is_item(*place)).map(|(_, item)| item).collect())
+}
+
+impl Event<'_> {
+    fn check_size(&self) -> Result<(), BadRow> {
+        let (count, most) = (self.items.len(), limits::ITEMS);
+        if count > most {
+            return Err(BadRow::new(format_args!("{count} items is past the limit of {most}")));
+        }
+        let bytes =
+            self.id.len() + self.items.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
+        if bytes > limits::EVENT_BYTES {
+            let largest = self.items.iter().max_by_key(|item| item.1.len()).map_or("", |item| item.0);
+            let problem =
+                format_args!("the event's {bytes} bytes are past the limit of {}", limits::EVENT_BYTES);
+            return Err(BadRow::in_column(largest, problem));
+        }
+        Ok(())
+    }
+}
+
+/// The id of a row that has none. It is permanent: any change would make a repeated import store every row twice.
+/// `docs/cli.md` states it.
+fn derived_id(number: u64, series: &str, time: i64, items: &[(&str, &str)]) -> String {
+    let mut bytes = Vec::with_capacity(256);
+    bytes.extend(number.to_le_bytes());
+    bytes.extend(time.to_le_bytes());
+    for text in [series].into_iter().chain(items.iter().flat_map(|(key, value)| [*key, *value])) {
+        let text: Cow<str> =
+            if text.contains('\r') { text.replace("\r\n", "\n").into() } else { text.into() };
+        bytes.extend((text.len() as u64).to_le_bytes());
+        bytes.extend(text.as_bytes());
+    }
+    format!("{:016x}", xxh3_64(&bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(columns: &Columns, fields: &[(&str, &str)], number: u64) -> Result<String, String> {
+        let fields: Vec<Field> = fields.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        columns.event(&fields, number).map(|event| event.id.into_owned()).map_err(|bad| bad.at(7))
+    }
+
+    #[test]
+    fn the_derived_id_is_fixed_and_follows_the_content_and_the_number() {
+        let columns = Columns::named("s", "t", None);
+        let row = [("s", "a"), ("t", "1"), ("k", "x\ny"), ("b", "")];
+        let respelt = [("b", ""), ("k", "x\r\ny"), ("T", "1970-01-01 00:00:01"), ("S", "a")];
+        assert_eq!(id(&columns, &row, 1).unwrap(), "6eb62b22e8ed0906");
+        assert_eq!(id(&columns, &respelt, 1), id(&columns, &row, 1));
+        assert_ne!(id(&columns, &row, 2), id(&columns, &row, 1));
+        assert_ne!(id(&columns, &row[..3], 1), id(&columns, &row, 1));
+    }
+
+    #[test]
+    fn a_fault_names_its_column() {
+        let columns = Columns::named("s", "t", Some("id"));
+        let (long, huge) = ("x".repeat(513), "x".repeat(1_000_000));
+        for (fields, fault) in [
+            (&[("s", ""), ("t", "1"), ("id", "a")][..], "line 7, column \"s\": is empty"),
+            (&[("s", "a"), ("t", "soon"), ("id", "a")], "line 7, column \"t\": \"soon\" is not a time"),
+            (
+                &[("s", "a"), ("t", "1"), ("id", &long)],
+                "line 7, column \"id\": 513 bytes is past the limit of 512",
+            ),
+            (
+                &[("s", "a"), ("t", "1"), ("id", "a"), ("k", &huge)],
+                "line 7, column \"k\": the event's 1000002 bytes",
+            ),
+            (&[("s", "a"), ("t", "1"), ("id", "a"), ("t", "2")], "line 7, column \"t\": occurs twice"),
+            (&[("s", "a"), ("t", "1"), ("ID", "a"), ("Id", "b")], "line 7: there is no column \"id\""),
+        ] {
+            let found = id(&columns, fields, 1).unwrap_err();
+            assert!(found.starts_with(fault), "{found}");
+        }
+    }
+}

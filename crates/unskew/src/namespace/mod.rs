@@ -1,0 +1,126 @@
+//! `unskew namespace`: the Namespaces service.
+
+mod settings;
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, ensure};
+use unskew_client::v1::{self, Namespace, create_namespace_request, update_namespace_request};
+
+use self::settings::Settings;
+use crate::remote::{Remote, answer};
+use crate::{json, output, times};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// Print the answer as the JSON API does
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Create a namespace of events. Settings that are not given take their defaults
+    Create {
+        name: String,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Show a namespace's settings
+    Get { name: String },
+    /// List the namespaces
+    List,
+    /// Change the settings that are given, and leave the others
+    Update {
+        name: String,
+        #[command(flatten)]
+        settings: Settings,
+    },
+    /// Remove a namespace and all its events
+    Delete {
+        name: String,
+        /// Do not ask first. Only a terminal is asked
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Refuse reads and writes of a series
+    Block(Series),
+    /// Serve a blocked series again
+    Unblock(Series),
+}
+
+#[derive(clap::Args)]
+struct Series {
+    name: String,
+    #[arg(allow_negative_numbers = true)]
+    series: String,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let mut service = args.remote.connect().await?.namespaces();
+    let namespace = answer(match args.action {
+        Action::Create { name, settings } => {
+            let kind = Some(create_namespace_request::Kind::Events(settings.into()));
+            service.create(v1::CreateNamespaceRequest { name, kind }).await
+        }
+        Action::Get { name } => service.get(v1::GetNamespaceRequest { name }).await,
+        Action::Update { name, settings } => {
+            ensure!(settings != Settings::default(), "give a setting to change; --help lists them");
+            let kind = Some(update_namespace_request::Kind::Events(settings.into()));
+            service.update(v1::UpdateNamespaceRequest { name, kind }).await
+        }
+        Action::Block(Series { name, series }) => {
+            service.block_series(v1::BlockSeriesRequest { name, series }).await
+        }
+        Action::Unblock(Series { name, series }) => {
+            service.unblock_series(v1::BlockSeriesRequest { name, series }).await
+        }
+        Action::List => {
+            let list = answer(service.list(v1::ListNamespacesRequest {}).await)?;
+            return if args.json {
+                json::print("ListNamespacesResponse", &list)
+            } else {
+                show_all(&list.namespaces)
+            };
+        }
+        Action::Delete { name, yes } => {
+            ensure!(yes || confirm_delete(&name)?, "nothing was deleted");
+            answer(service.delete(v1::DeleteNamespaceRequest { name: name.clone() }).await)?;
+            return output::say(if args.json { "{}".into() } else { format!("Deleted {name}.") });
+        }
+    })?;
+    if args.json { json::print("Namespace", &namespace) } else { show(&namespace) }
+}
+
+fn confirm_delete(name: &str) -> Result<bool> {
+    if !io::stdin().is_terminal() {
+        return Ok(true);
+    }
+    output::note(format_args!("Delete {name:?} and all its events? [y/N]"));
+    let reply = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+fn show(namespace: &Namespace) -> Result<()> {
+    let head = [("name", namespace.name.clone()), ("created", times::format_field(namespace.create_time))];
+    let blocked = namespace.blocked_series.iter().map(|series| ("blocked", series.clone()));
+    let rows = head.into_iter().chain(settings::describe(namespace)).chain(blocked);
+    output::table(rows.map(|(name, value)| [name.to_owned(), value]))
+}
+
+fn show_all(namespaces: &[Namespace]) -> Result<()> {
+    const COLUMNS: [&str; 6] = ["name", "slice", "bucket", "lanes", "retention", "split-mode"];
+    let row = |namespace: &Namespace| {
+        let settings = settings::describe(namespace);
+        let setting =
+            |column| settings.iter().find(|setting| setting.0 == column).map(|setting| setting.1.clone());
+        COLUMNS.map(|column| {
+            if column == "name" { namespace.name.clone() } else { setting(column).unwrap_or_default() }
+        })
+    };
+    output::table([COLUMNS.map(str::to_uppercase)].into_iter().chain(namespaces.iter().map(row)))
+}

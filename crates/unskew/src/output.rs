@@ -1,0 +1,93 @@
+//! Writing to a terminal: lines, tables, progress bars, and users' text made harmless.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use unicode_width::UnicodeWidthStr;
+
+/// Prints a line of the result. If nobody reads it, the command still finishes its work.
+pub fn say(line: impl Display) -> Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if !is_closed_pipe(&error) => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Prints a line on stderr. There is nowhere to report that this failed.
+pub fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn is_closed_pipe(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// An error and its causes on one line, without a cause that its effect already quotes.
+pub fn describe(error: &anyhow::Error) -> String {
+    let mut line = error.to_string();
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
+        }
+    }
+    escape(&line).into_owned()
+}
+
+/// `text` with no character that breaks a line, moves the cursor or changes the direction of writing.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if acts(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+/// The name of a value of an enum of the API, as a word: `SPLIT_MODE_ON` is `on`.
+pub fn word(name: &str) -> String {
+    name.rsplit('_').next().unwrap_or(name).to_lowercase()
+}
+
+/// A bar on stderr, drawn only on a terminal, and gone when it is dropped.
+pub fn progress_bar(length: Option<u64>, template: &str) -> Result<ProgressBar> {
+    let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    Ok(bar.with_style(ProgressStyle::with_template(template)?).with_finish(ProgressFinish::AndClear))
+}
+
+/// Prints rows in aligned columns, escaped.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| escape(&cell).into_owned())).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| pad(cell, width)).collect();
+        say(cells.join("  ").trim_end())
+    })
+}
+
+/// `text`, filled with spaces to `width` columns of a terminal.
+pub fn pad(text: &str, width: usize) -> String {
+    text.to_owned() + &" ".repeat(width.saturating_sub(text.width()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_steer_a_terminal() {
+        assert_eq!(escape("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
+    }
+
+    #[test]
+    fn an_error_is_one_line_with_each_cause_once() {
+        let error = anyhow::anyhow!("refused").context("cannot\nconnect: refused").context("import");
+        assert_eq!(describe(&error), "import: cannot\\nconnect: refused");
+    }
+}

@@ -1,0 +1,92 @@
+//! `unskew read`: prints a series a page at a time.
+
+mod csv;
+mod json_lines;
+mod table;
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+
+use anyhow::{Context, Result};
+use unskew_client::time::Timestamp;
+use unskew_client::v1::ReadRequest;
+use unskew_client::{Page, Scan};
+
+use crate::remote::Remote;
+use crate::{json, times};
+
+#[derive(clap::Args)]
+pub struct Args {
+    namespace: String,
+    #[arg(allow_negative_numbers = true)]
+    series: String,
+    /// Events at or after this time: RFC 3339, a date, or Unix time
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true, value_parser = times::parse_argument)]
+    start: Option<Timestamp>,
+    /// Events before this time
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true, value_parser = times::parse_argument)]
+    end: Option<Timestamp>,
+    /// The most events to print; 0 is all
+    #[arg(long, value_name = "COUNT", default_value_t = 0)]
+    limit: u64,
+    /// Begin with the oldest event
+    #[arg(long)]
+    oldest_first: bool,
+    /// A condition on the items, as in the API: '{"equals": {"item": "rating", "value": "8"}}'
+    #[arg(long, value_name = "JSON")]
+    filter: Option<String>,
+    #[arg(long, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    /// One event a line, as the JSON API writes it
+    Jsonl,
+    /// A column for each item key, safe to open in a spreadsheet
+    Csv,
+}
+
+trait Printer {
+    fn page(&mut self, page: &Page, out: &mut impl Write) -> Result<()>;
+
+    fn finish(self, _out: &mut impl Write) -> Result<()>
+    where
+        Self: Sized,
+    {
+        Ok(())
+    }
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let filter = args.filter.map(|text| json::parse("Filter", &text)).transpose().context("--filter")?;
+    let Args { namespace, series, start, end, limit, oldest_first, .. } = args;
+    let request = ReadRequest {
+        namespace,
+        series: series.clone(),
+        start,
+        end,
+        limit,
+        oldest_first,
+        filter,
+        ..Default::default()
+    };
+    let scan = args.remote.connect().await?.scan(request).await?;
+    match args.format {
+        Format::Table => print(scan, table::Table::default()).await,
+        Format::Jsonl => print(scan, json_lines::JsonLines { series }).await,
+        Format::Csv => print(scan, csv::Csv::new(series, io::stdout().is_terminal())?).await,
+    }
+}
+
+async fn print(mut scan: Scan, mut printer: impl Printer) -> Result<()> {
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
+    while let Some(page) = scan.next().await? {
+        printer.page(&page, &mut out)?;
+        out.flush()?;
+    }
+    printer.finish(&mut out)?;
+    Ok(out.flush()?)
+}

@@ -1,0 +1,70 @@
+//! `unskew verify`: compares every split of a namespace with its rows, and tells the outcome by its status.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use unskew_client::v1::split_fault::Kind;
+use unskew_client::v1::{SplitFault, VerifyProgress, VerifyRequest};
+
+use crate::remote::{Remote, answer};
+use crate::units::count;
+use crate::{output, times};
+
+const FAULTS_REMAIN: u8 = 1;
+pub const NOT_VERIFIED: u8 = 2;
+
+#[derive(clap::Args)]
+pub struct Args {
+    namespace: String,
+    /// Send reads of each faulty range to the rows, and have its bucket packed again
+    #[arg(long)]
+    repair: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let request = VerifyRequest { namespace: args.namespace, repair: args.repair };
+    let mut updates = answer(args.remote.connect().await?.splits().verify(request).await)?;
+    let bar = output::progress_bar(Some(0), "{wide_bar} {human_pos}/{human_len} ranges  {eta} left")?;
+    let (mut totals, mut faults, mut repaired) = (VerifyProgress::default(), 0, 0);
+    while let Some(update) = updates.message().await.map_err(unskew_client::Error::from)? {
+        bar.set_length(update.total_ranges);
+        bar.set_position(update.checked_ranges);
+        for fault in &update.faults {
+            faults += 1;
+            repaired += u64::from(fault.repaired);
+            bar.suspend(|| output::say(describe(fault)))?;
+        }
+        totals = update;
+    }
+    bar.finish_and_clear();
+    output::say(summary(&totals, faults, repaired))?;
+    Ok(if repaired < faults { FAULTS_REMAIN.into() } else { ExitCode::SUCCESS })
+}
+
+fn describe(fault: &SplitFault) -> String {
+    let problem = match fault.kind() {
+        Kind::Missing => "the copy is missing",
+        Kind::Damaged => "the copy is damaged",
+        Kind::Different => "the copy differs from the rows",
+        Kind::Unspecified => "the copy is faulty",
+    };
+    let (start, end) = (times::format_field(fault.start), times::format_field(fault.end));
+    let repaired = if fault.repaired { " (repaired)" } else { "" };
+    format!("{}, {start} to {end}: {problem}{repaired}", output::escape(&fault.series))
+}
+
+fn summary(totals: &VerifyProgress, faults: u64, repaired: u64) -> String {
+    let (ranges, splits) = (count(totals.checked_ranges, "range"), count(totals.splits.into(), "split"));
+    let amended = match totals.amended_ranges {
+        0 => String::new(),
+        amended => format!(" ({amended} already read from the rows)"),
+    };
+    let outcome = match (faults, repaired) {
+        (0, _) => "no faults".into(),
+        (_, 0) => format!("{}; --repair sends reads of them to the rows", count(faults, "fault")),
+        _ => format!("{}, {repaired} repaired", count(faults, "fault")),
+    };
+    format!("Checked {ranges} of {splits}{amended}: {outcome}.")
+}

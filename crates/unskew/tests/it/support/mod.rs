@@ -1,0 +1,28 @@
+//! What the tests share: a store of their own, servers and commands as child processes, and a model of a series.
+
+mod command;
+mod model;
+mod server;
+mod site;
+
+use std::time::{Duration, Instant};
+
+pub use command::{Output, unskew};
+pub use model::{Content, Key, Model, Seen, content};
+pub use server::Server;
+pub use site::Site;
+
+/// Only a hung test waits this long.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Polls until `probe` gives a value.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(value) = probe().await {
+            return value;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}

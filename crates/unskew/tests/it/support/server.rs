@@ -1,0 +1,115 @@
+//! A child `unskew serve`, and the three ways to reach it: the command line, JSON and gRPC.
+
+use std::io::{self, BufRead, BufReader};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use unskew_client::Client;
+use unskew_client::v1::{ListSplitsRequest, Split, SplitState};
+use unskew_store::Location;
+use unskew_store::testing::unique;
+
+use super::{Output, PATIENCE, eventually, unskew};
+
+pub struct Server {
+    process: Process,
+    pub url: String,
+    pub client: Client,
+}
+
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl Server {
+    pub async fn start(store: &Location, options: &[&str]) -> Self {
+        let mut command = unskew();
+        command.args(["serve", "--listen", "127.0.0.1:0", "--store", &store.to_string()]).args(options);
+        let mut process = Process(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
+        let (stdout, log) = (process.0.stdout.take().unwrap(), process.0.stderr.take().unwrap());
+        // Printed from here, the log is shown only if the test fails.
+        std::thread::spawn(|| {
+            BufReader::new(log).lines().map_while(Result::ok).for_each(|line| eprintln!("{line}"))
+        });
+        let line = tokio::task::spawn_blocking(|| BufReader::new(stdout).lines().next());
+        let line =
+            tokio::time::timeout(PATIENCE, line).await.unwrap().unwrap().expect("the server starts").unwrap();
+        let url = line.strip_prefix("unskew is listening on ").unwrap().to_owned();
+        Self { process, client: Client::connect(&url).await.unwrap(), url }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+    }
+
+    pub async fn end_with(mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
+        eventually("the server to end", async || self.process.0.try_wait().unwrap()).await
+    }
+
+    /// A client command aimed at this server. `line` is split at spaces.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = unskew();
+        command.env("UNSKEW_SERVER", &self.url).args(line.split(' '));
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Output {
+        Output::of(&mut self.command(line))
+    }
+
+    /// Creates a namespace with these flags, and returns its name.
+    pub fn create(&self, flags: &str) -> String {
+        let name = unique("test");
+        self.run(format!("namespace create {name} {flags}").trim_end()).text();
+        name
+    }
+
+    /// The status and body of the answer to a JSON call such as `Events/Read`.
+    pub fn post(&self, method: &str, body: &str) -> (u16, String) {
+        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+        let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
+        let request = agent.post(format!("{}/unskew.v1.{method}", self.url)).content_type("application/json");
+        let response = request.send(body).unwrap();
+        (response.status().as_u16(), io::read_to_string(response.into_body().into_reader()).unwrap())
+    }
+
+    #[track_caller]
+    pub fn call(&self, method: &str, body: Value) -> Value {
+        let (status, answer) = self.post(method, &body.to_string());
+        assert_eq!(status, 200, "{method}: {answer}");
+        serde_json::from_str(&answer).unwrap()
+    }
+
+    #[track_caller]
+    pub fn write(&self, namespace: &str, events: Value) {
+        self.call("Events/Write", json!({"namespace": namespace, "events": events}));
+    }
+
+    /// Waits until the namespace's one split satisfies `reached`.
+    pub async fn split(&self, namespace: &str, reached: impl Fn(&Split) -> bool) -> Split {
+        eventually("the split", async || {
+            let request = ListSplitsRequest { namespace: namespace.into(), ..Default::default() };
+            let mut splits = self.client.splits().list(request).await.unwrap().into_inner().splits;
+            assert!(splits.len() <= 1, "{splits:?}");
+            splits.pop().filter(&reached)
+        })
+        .await
+    }
+
+    pub async fn published(&self, namespace: &str) -> Split {
+        self.split(namespace, |split| split.published.is_some()).await
+    }
+
+    /// Waits until the first split is in `phase`, and fails if it gets past it unseen.
+    pub async fn catch_phase(&self, namespace: &str, phase: SplitState) {
+        let split = self.split(namespace, |split| split.state >= phase.into()).await;
+        assert_eq!(split.state(), phase, "{split:?}");
+    }
+}
