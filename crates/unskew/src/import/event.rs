@@ -1,6 +1,8 @@
 //! Turns a row into an event, checked against the server's limits so that a fault can name its line and column.
 
 use std::borrow::Cow;
+use std::cell::Cell;
+use std::ops::Range;
 
 use unskew_events::limits;
 use xxhash_rust::xxh3::xxh3_64;
@@ -9,6 +11,8 @@ use super::source::{BadRow, Field, excerpt};
 use crate::times::{self, Unit};
 
 const LISTED_COLUMNS: usize = 50;
+/// The years 1982 to 2064 as a spreadsheet counts them, in days. As Unix time they all lie on 1970-01-01.
+const SPREADSHEET_DAYS: Range<i64> = 30_000..60_000;
 
 #[derive(clap::Args)]
 pub struct Columns {
@@ -25,6 +29,9 @@ pub struct Columns {
     /// What Unix times count [default: by the size of each]
     #[arg(long, value_name = "UNIT")]
     time_unit: Option<Unit>,
+    /// An earlier time was too small for a spreadsheet's date, so the file does count seconds from 1970.
+    #[arg(skip)]
+    counts_from_zero: Cell<bool>,
 }
 
 /// Where the chosen columns are in a row.
@@ -56,9 +63,7 @@ impl Columns {
     pub fn event<'a>(&self, fields: &'a [Field<'_>], number: u64) -> Result<Event<'a>, BadRow> {
         let places = self.locate(fields.iter().map(|field| &*field.0))?;
         let series = key_part(&fields[places.series], limits::SERIES_BYTES)?;
-        let (column, text) = &fields[places.time];
-        let time = times::parse(text, self.time_unit)
-            .map_err(|problem| BadRow::in_column(column, format_args!("{} {problem}", excerpt(text))))?;
+        let time = self.time(&fields[places.time])?;
         let items = items(fields, &places)?;
         let id = match places.id {
             Some(place) => key_part(&fields[place], limits::ID_BYTES)?.into(),
@@ -69,9 +74,24 @@ impl Columns {
         Ok(event)
     }
 
+    fn time(&self, (column, text): &Field<'_>) -> Result<i64, BadRow> {
+        let bad = |problem: &str| BadRow::in_column(column, format_args!("{} {problem}", excerpt(text)));
+        let time = times::parse(text, self.time_unit).map_err(bad)?;
+        let seconds = time / 1_000_000;
+        self.counts_from_zero.update(|known| known || (0..SPREADSHEET_DAYS.start).contains(&seconds));
+        let is_settled = self.time_unit.is_some() || self.counts_from_zero.get();
+        if SPREADSHEET_DAYS.contains(&seconds) && !is_settled && !text.contains('-') {
+            return Err(bad(
+                "may be a spreadsheet's date or Unix time; save it as a date, or pass --time-unit",
+            ));
+        }
+        Ok(time)
+    }
+
     #[cfg(test)]
     pub fn named(series: &str, time: &str, id: Option<&str>) -> Self {
-        Self { series: series.into(), time: time.into(), id: id.map(Into::into), time_unit: None }
+        let (time_unit, counts_from_zero) = Default::default();
+        Self { series: series.into(), time: time.into(), id: id.map(Into::into), time_unit, counts_from_zero }
     }
 }
 
@@ -163,6 +183,15 @@ mod tests {
         assert_eq!(id(&columns, &respelt, 1), id(&columns, &row, 1));
         assert_ne!(id(&columns, &row, 2), id(&columns, &row, 1));
         assert_ne!(id(&columns, &row[..3], 1), id(&columns, &row, 1));
+    }
+
+    #[test]
+    fn a_spreadsheets_date_is_refused_unless_the_file_counts_from_zero() {
+        let columns = Columns::named("s", "t", None);
+        let read = |time| id(&columns, &[("s", "a"), ("t", time)], 1);
+        assert!(read("41395.416667").unwrap_err().contains("--time-unit"));
+        assert!(read("1970-01-01 11:29:55").is_ok());
+        assert!(read("5").is_ok() && read("41395").is_ok());
     }
 
     #[test]
