@@ -80,7 +80,12 @@ pub(super) fn upto(split: &Split, bucket_end: i64, settings: &Settings, now: i64
 pub(super) fn rest(split: &mut Split, now: i64) {
     let began = split.phase_times.first().copied().unwrap_or(now);
     let worked = now - split.phase_times.get(1).copied().unwrap_or(now);
-    let doubled = if began < split.rest_until + split.rest { 2 * split.rest } else { 0 };
+    let doubled = match began - split.rest_until {
+        // An operator or a delete cut the rest short. Doubling it for those would reach an hour within a minute.
+        ..0 => split.rest,
+        gap if gap < split.rest => 2 * split.rest,
+        _ => 0,
+    };
     split.rest = doubled.max(4 * worked).clamp(micros(FIRST_REST), micros(LONGEST_REST));
     split.rest_until = now + split.rest;
 }
