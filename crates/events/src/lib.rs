@@ -17,6 +17,8 @@ mod namespace;
 mod node;
 mod read;
 mod service;
+#[cfg(test)]
+mod simulation;
 mod split;
 mod write;
 

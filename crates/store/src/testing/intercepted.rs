@@ -62,6 +62,9 @@ pub enum Verdict {
     LoseReply,
     /// Reaches the store, and answers once this future has ended.
     HoldReply(BoxFuture<'static, ()>),
+    /// A write, delete or compare-and-set fails as `Uncertain`, and is handed to this function, which may apply it
+    /// later. Other calls pass.
+    Defer(Box<dyn FnOnce(BoxFuture<'static, ()>) + Send>),
     /// A page of rows or partitions holds at most this many, and at least one if any is left. Other calls pass.
     Shorten(usize),
     /// A read answers no rows, with its whole span still to come. Other calls pass.
@@ -79,7 +82,7 @@ impl Verdict {
 
     async fn carry_out<T>(self, kind: Kind, work: impl Future<Output = Result<T>>) -> Result<T> {
         match self {
-            Self::Pass | Self::Shorten(_) | Self::EmptyPage => work.await,
+            Self::Pass | Self::Defer(_) | Self::Shorten(_) | Self::EmptyPage => work.await,
             Self::Fail(error) => Err(error),
             Self::LoseReply => {
                 work.await?;
@@ -117,6 +120,21 @@ impl Intercepted {
         let kind = call.kind;
         (self.hook)(call).await.carry_out(kind, work).await
     }
+
+    async fn change<T>(
+        &self,
+        call: Call,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let kind = call.kind;
+        match (self.hook)(call).await {
+            Verdict::Defer(keep) => {
+                keep(Box::pin(async move { drop(work.await) }));
+                Err(StoreError::Uncertain("an injected fault put the change off".into()))
+            }
+            verdict => verdict.carry_out(kind, work).await,
+        }
+    }
 }
 
 #[async_trait]
@@ -143,12 +161,14 @@ impl Store for Intercepted {
 
     async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
         let call = Call::new(Kind::Write, table, rows.first().map(|(partition, _)| partition), None);
-        self.run(call, self.inner.write(table, stamp, rows)).await
+        let (inner, table) = (self.inner.clone(), table.clone());
+        self.change(call, async move { inner.write(&table, stamp, rows).await }).await
     }
 
     async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {
         let call = Call::new(Kind::Delete, table, rows.first().map(|(partition, _)| partition), None);
-        self.run(call, self.inner.delete(table, stamp, rows)).await
+        let (inner, table) = (self.inner.clone(), table.clone());
+        self.change(call, async move { inner.delete(&table, stamp, rows).await }).await
     }
 
     async fn delete_span(
@@ -159,7 +179,9 @@ impl Store for Intercepted {
         span: &Span,
     ) -> Result<()> {
         let call = Call::new(Kind::DeleteSpan, table, Some(partition), Some(span.clone()));
-        self.run(call, self.inner.delete_span(table, stamp, partition, span)).await
+        let (inner, table, partition, span) =
+            (self.inner.clone(), table.clone(), partition.clone(), span.clone());
+        self.change(call, async move { inner.delete_span(&table, stamp, &partition, &span).await }).await
     }
 
     async fn read(&self, query: &Query) -> Result<Page> {
@@ -191,7 +213,10 @@ impl Store for Intercepted {
         value: Option<Bytes>,
     ) -> Result<Cas> {
         let call = Call::new(Kind::CompareAndSet, table, Some(partition), Some(Span::only(position.clone())));
-        self.run(call, self.inner.compare_and_set(table, partition, position, expected, value)).await
+        let (inner, table, partition, position) =
+            (self.inner.clone(), table.clone(), partition.clone(), position.clone());
+        let work = async move { inner.compare_and_set(&table, &partition, &position, expected, value).await };
+        self.change(call, work).await
     }
 
     async fn partitions(

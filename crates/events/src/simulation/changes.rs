@@ -1,0 +1,145 @@
+//! The writes and deletes of a run. An event's content follows from its key and the number of its write.
+
+use std::sync::Arc;
+
+use unskew_base::{ErrorKind, Result};
+use unskew_store::{Position, Span};
+
+use super::history::{Answer, Effect};
+use super::world::{Dice, NAMESPACE, Process, World};
+use crate::{Batch, Deletion, Event, WriteOptions};
+
+pub const SECOND: i64 = 1_000_000;
+pub const SERIES: [&str; 2] = ["wide", "other"];
+/// The item that holds the number of an event's write.
+pub const NUMBER: &str = "write";
+/// An item that only the events of odd writes have.
+pub const ODD: &str = "odd";
+
+/// Where a seed's events lie.
+#[derive(Clone, Copy, Debug)]
+pub struct Terrain {
+    /// When the run began. Old events lie in the minute before.
+    start: i64,
+    /// Times are multiples of this. A coarse grid makes ties, and puts events on the edges of buckets.
+    grid: i64,
+    live_share: f64,
+    other_share: f64,
+}
+
+impl Terrain {
+    pub fn draw(dice: &Dice, start: i64) -> Self {
+        Self {
+            start,
+            grid: dice.pick(&[1, 1, SECOND, 10 * SECOND]),
+            live_share: dice.pick(&[0.0, 0.3, 0.9]),
+            other_share: dice.pick(&[0.0, 0.0, 0.3]),
+        }
+    }
+
+    pub fn series(&self, dice: &Dice) -> &'static str {
+        SERIES[usize::from(dice.chance(self.other_share))]
+    }
+
+    fn new_key(&self, world: &World) -> Position {
+        let time = match world.dice.chance(self.live_share) {
+            true => world.env.now() + world.dice.within(-5 * SECOND..SECOND),
+            false => self.start - world.dice.within(1..60 * SECOND),
+        };
+        let id = world.dice.within(0..20);
+        Position::new(time - time % self.grid, if id == 0 { String::new() } else { id.to_string() })
+    }
+
+    /// `count` keys at most. Each is, with the chance `known_share`, one that some change has named.
+    pub fn keys(&self, world: &World, series: &'static str, count: i64, known_share: f64) -> Vec<Position> {
+        let known = world.history.lock().keys(series, &Span::ALL);
+        let draw = |_| match !known.is_empty() && world.dice.chance(known_share) {
+            true => world.dice.pick(&known),
+            false => self.new_key(world),
+        };
+        let mut keys: Vec<_> = (0..count).map(draw).collect();
+        keys.sort();
+        keys.dedup();
+        keys
+    }
+}
+
+fn items(write: usize, number: &str) -> Vec<(&str, &str)> {
+    (write % 2 == 1).then_some((ODD, "yes")).into_iter().chain([(NUMBER, number)]).collect()
+}
+
+fn payload(key: &Position, write: usize) -> Vec<u8> {
+    [key.time as u8, write as u8].repeat(write % 4)
+}
+
+/// The key of an event, and its write if its content is just what that wrote.
+pub fn identify(event: &impl Event) -> (Position, Option<usize>) {
+    let (key, number) =
+        (Position::new(event.time(), event.id().to_owned()), event.item(NUMBER).unwrap_or(""));
+    let is_whole =
+        |write: &usize| event.items().eq(items(*write, number)) && event.payload() == payload(&key, *write);
+    let write = number.parse().ok().filter(is_whole);
+    (key, write)
+}
+
+pub async fn change(world: Arc<World>, process: Arc<Process>, terrain: Terrain) {
+    let (dice, series) = (&world.dice, terrain.series(&world.dice));
+    let keys = terrain.keys(&world, series, dice.pick(&[1, 1, 1, 2, 5]), 0.6);
+    let (time, length) = (keys[0].time, dice.pick(&[1, SECOND, 5 * SECOND, 20 * SECOND]));
+    let deletion = match dice.within(0..200) {
+        0 => Deletion::All,
+        1 => Deletion::Range { start: None, end: Some(time) },
+        2 => Deletion::Range { start: Some(time), end: None },
+        3..12 => Deletion::Range { start: Some(time), end: Some(time + length) },
+        12..45 => Deletion::Events(keys),
+        _ => {
+            let options = WriteOptions { backfill: dice.chance(0.15), queued: dice.chance(0.05) };
+            return write(&world, &process, series, &keys, options).await;
+        }
+    };
+    delete(&world, &process, series, deletion).await;
+}
+
+pub async fn write(
+    world: &World,
+    process: &Process,
+    series: &'static str,
+    keys: &[Position],
+    options: WriteOptions,
+) {
+    let effect = if options.backfill { Effect::Backfill } else { Effect::Write };
+    let write = world.history.lock().begin(process.id, series, effect, keys);
+    world.note(format_args!("change {write} on node {}: {series} {options:?} {keys:?}", process.id));
+    let (mut batch, number) = (Batch::default(), write.to_string());
+    for key in keys {
+        let id = str::from_utf8(&key.id).unwrap();
+        batch.push(series, key.time, id, &mut items(write, &number), &payload(key, write)).unwrap();
+    }
+    let outcome = process.serve(process.events.write(NAMESPACE, batch, options)).await;
+    end(world, write, outcome, if options.queued { Answer::Uncertain } else { Answer::Acknowledged });
+}
+
+async fn delete(world: &World, process: &Process, series: &'static str, deletion: Deletion) {
+    let (effect, keys) = match &deletion {
+        Deletion::Events(keys) => (Effect::Delete, &keys[..]),
+        Deletion::Range { start, end } => {
+            (Effect::DeleteSpan(Span::times(start.unwrap_or(i64::MIN), end.unwrap_or(i64::MAX))), &[][..])
+        }
+        Deletion::All => (Effect::DeleteSpan(Span::ALL), &[][..]),
+    };
+    let number = world.history.lock().begin(process.id, series, effect, keys);
+    world.note(format_args!("change {number} on node {}: {series} delete {deletion:?}", process.id));
+    let outcome = process.serve(process.events.delete(NAMESPACE, series, deletion)).await;
+    end(world, number, outcome, Answer::Acknowledged);
+}
+
+fn end(world: &World, number: usize, outcome: Result<()>, success: Answer) {
+    world.note(format_args!("change {number}: {outcome:?}"));
+    let (answer, total) = match outcome.inspect_err(|error| world.judge_error(error)) {
+        Ok(()) => (success, "changes acknowledged"),
+        Err(error) if error.kind == ErrorKind::Uncertain => (Answer::Uncertain, "changes left uncertain"),
+        Err(_) => (Answer::NotApplied, "changes refused"),
+    };
+    world.count(total, 1);
+    world.history.lock().end(number, answer);
+}

@@ -1,0 +1,176 @@
+//! What goes wrong between a node and the store.
+//!
+//! Each seed draws its own mixture, in which most kinds of fault are absent or rare and a few are common. With every
+//! fault at one low rate, a loss that takes two long holds in one change would hardly ever come up.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use unskew_base::Instant;
+use unskew_store::testing::{Call, Intercepted, Kind, Verdict};
+use unskew_store::{Shape, Store};
+
+use super::world::{Dice, World};
+use crate::keys::SECTIONS_LANE;
+
+/// Far more than any run makes. A loop that never lets the clock move would otherwise hang the test.
+const MAX_CALLS: u64 = 200_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Target {
+    RowChange,
+    Amendment,
+    CopyChange,
+    Register,
+    /// Reads of everything but registers, and the rest.
+    Other,
+}
+
+impl Target {
+    fn of(call: &Call) -> Self {
+        let is_amendment = call.partition.as_ref().is_some_and(|partition| partition.lane < SECTIONS_LANE);
+        match call.table.as_ref().map(|table| table.shape) {
+            Some(Shape::Registers) => Self::Register,
+            Some(Shape::Rows) if call.kind.is_change() => Self::RowChange,
+            Some(Shape::Blobs) if call.kind.is_change() && is_amendment => Self::Amendment,
+            Some(Shape::Blobs) if call.kind.is_change() => Self::CopyChange,
+            _ => Self::Other,
+        }
+    }
+}
+
+pub struct Weather {
+    pub stormy: AtomicBool,
+    /// In milliseconds, each way.
+    latency: i64,
+    /// By [`Target`]: the shares of the calls that are held for seconds, and that fail.
+    holds: [f64; 5],
+    failures: [f64; 5],
+    short_pages: f64,
+    /// The share of a splitter's writes at which it crashes or pauses. Its work is too brief to be hit by chance.
+    ambushes: f64,
+    /// When the last of the calls so far has its reply.
+    held_until: Mutex<Instant>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Fate {
+    Answered,
+    Refused,
+    Tombstones,
+    ReplyLost,
+    AppliedLate(Duration),
+    ShortPage(usize),
+    EmptyPage,
+}
+
+impl Weather {
+    pub fn draw(dice: &Dice) -> Self {
+        let (writers, others) = ([0.0, 0.05, 0.4, 0.4], [0.0, 0.0, 0.002, 0.01]);
+        let (changes, reads) = ([0.0, 0.0, 0.03, 0.2], [0.0, 0.0, 0.005, 0.04]);
+        Self {
+            stormy: AtomicBool::new(false),
+            latency: dice.pick(&[1, 3, 3, 20, 80]),
+            holds: [writers, writers, others, others, others].map(|shares| dice.pick(&shares)),
+            failures: [changes, changes, reads, reads, reads].map(|shares| dice.pick(&shares)),
+            short_pages: dice.pick(&[0.0, 0.0, 0.3]),
+            ambushes: dice.pick(&[0.0, 0.0, 0.01, 0.04]),
+            held_until: Mutex::new(Instant::now()),
+        }
+    }
+
+    pub fn holds_a_call(&self) -> bool {
+        Instant::now() <= *self.held_until.lock()
+    }
+
+    /// How long a call takes to reach the store, what becomes of it, and how long its reply takes.
+    fn decide(&self, dice: &Dice, call: &Call) -> (Duration, Fate, Duration) {
+        if !self.stormy.load(Ordering::Relaxed) {
+            return (Duration::ZERO, Fate::Answered, Duration::ZERO);
+        }
+        let target = Target::of(call) as usize;
+        let [mut there, mut back] = [(); 2].map(|()| dice.millis(0..self.latency));
+        if dice.chance(self.holds[target]) {
+            // A view lasts 2 s, a splitter waits 4 s, and a lease lasts 10 s.
+            *(if dice.chance(0.75) { &mut there } else { &mut back }) += dice.millis(500..16_000);
+        }
+        let mut held_until = self.held_until.lock();
+        *held_until = (*held_until).max(Instant::now() + there + back);
+        let late = Fate::AppliedLate(dice.millis(0..16_000));
+        let fate = match (dice.chance(self.failures[target]), call.kind) {
+            (true, Kind::Read) => dice.pick(&[Fate::Refused, Fate::ReplyLost, Fate::Tombstones]),
+            (true, kind) if kind.is_change() => dice.pick(&[Fate::Refused, Fate::ReplyLost, late]),
+            (true, _) => Fate::Refused,
+            (false, Kind::Read) if dice.chance(self.short_pages) => {
+                dice.pick(&[Fate::ShortPage(1), Fate::ShortPage(3), Fate::EmptyPage])
+            }
+            (false, _) => Fate::Answered,
+        };
+        (there, fate, back)
+    }
+}
+
+/// The store as the process `id` reaches it.
+pub fn connect(world: &Arc<World>, id: u64, paused_until: Arc<Mutex<Instant>>) -> Arc<dyn Store> {
+    let weak = Arc::downgrade(world);
+    Intercepted::new(world.store.clone(), move |call| {
+        let (world, paused_until) = (weak.upgrade(), paused_until.clone());
+        async move {
+            let Some(world) = world else { return Verdict::unavailable() };
+            assert!(world.count("calls to the store", 1) < MAX_CALLS, "a node spins");
+            ambush(&world, id, &call);
+            let (there, fate, back) = world.weather.decide(&world.dice, &call);
+            travel(there, paused_until.clone()).await;
+            let (Call { kind, partition, span, .. }, table) = (&call, call.table_name());
+            world.note(format_args!(
+                "  node {id} {kind:?} {table} {partition:?} {span:?}: {there:?} {fate:?} {back:?}"
+            ));
+            world.count("amendments", (Target::of(&call) == Target::Amendment).into());
+            verdict(world, fate, travel(back, paused_until))
+        }
+    })
+}
+
+fn ambush(world: &Arc<World>, id: u64, call: &Call) {
+    if Target::of(call) == Target::CopyChange
+        && world.weather.stormy.load(Ordering::Relaxed)
+        && world.dice.chance(world.weather.ambushes)
+        && let Some(process) = world.processes().into_iter().find(|process| process.id == id)
+    {
+        if world.dice.chance(0.5) { world.restart(process, false) } else { world.pause(&process) }
+    }
+}
+
+fn verdict(world: Arc<World>, fate: Fate, reply: impl Future<Output = ()> + Send + 'static) -> Verdict {
+    match fate {
+        Fate::Answered => Verdict::HoldReply(Box::pin(reply)),
+        Fate::Refused => Verdict::unavailable(),
+        Fate::Tombstones => Verdict::tombstones(),
+        Fate::ShortPage(rows) => Verdict::Shorten(rows),
+        Fate::EmptyPage => Verdict::EmptyPage,
+        Fate::ReplyLost => {
+            world.count("replies lost", 1);
+            Verdict::LoseReply
+        }
+        Fate::AppliedLate(delay) => Verdict::Defer(Box::new(move |change| {
+            world.count("changes applied late", 1);
+            world.spawn(async move {
+                tokio::time::sleep(delay).await;
+                change.await;
+            });
+        })),
+    }
+}
+
+async fn travel(delay: Duration, paused_until: Arc<Mutex<Instant>>) {
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
+    while let until = { *paused_until.lock() }
+        && until > Instant::now()
+    {
+        tokio::time::sleep_until(until).await;
+    }
+}

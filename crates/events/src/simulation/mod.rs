@@ -1,0 +1,125 @@
+//! A seeded simulation of several nodes, to check that a read sees every acknowledged change, split or not.
+//!
+//! The nodes are the real [`crate::Events`] over one store in memory, on one thread whose clock is paused, so a seed
+//! replays exactly. A `run` draws its settings and its `faults` from the seed, and then sends `changes`, `reads` and
+//! an operator's actions to the nodes of a `world`, without waiting for earlier ones, while those nodes pause and
+//! crash. The `history` says what each read may return. At the end the faults stop, and everything must `settle`.
+//!
+//! `UNSKEW_SEED=17` replays one seed and prints all that happens in it. `UNSKEW_SEEDS=50000` runs that many.
+//!
+//! The store has one copy of each row, so nothing here says anything about quorums or data centres.
+
+mod changes;
+mod faults;
+mod history;
+mod reads;
+mod run;
+mod settle;
+mod world;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use self::run::{Options, Outcome, simulate};
+use self::world::{Totals, Violation};
+use crate::node::Safeguard;
+
+const SEEDS: u64 = 2_000;
+/// A missing safeguard must show within this many.
+const SEEDS_TO_NOTICE: u64 = 1_000;
+
+fn variable(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}
+
+/// Runs the seeds below `count` on every core. It stops at the lowest one with a violation that `matters`.
+fn search(
+    count: u64,
+    omit: Option<Safeguard>,
+    matters: fn(&Violation) -> bool,
+) -> Result<Totals, (u64, Violation)> {
+    let (next, totals, found) = (AtomicU64::new(0), Mutex::new(Totals::default()), Mutex::new(Vec::new()));
+    let work = || {
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for seed in seeds.take_while(|seed| *seed < count && found.lock().is_empty()) {
+            let outcome = simulate(seed, Options { omit, traced: false });
+            totals.lock().add(&outcome.totals);
+            found.lock().extend(outcome.violation.filter(matters).map(|violation| (seed, violation)));
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
+    found.into_inner().into_iter().min_by_key(|(seed, _)| *seed).map_or(Ok(totals.into_inner()), Err)
+}
+
+fn replay(seed: u64) -> Outcome {
+    simulate(seed, Options { omit: None, traced: true })
+}
+
+#[test]
+fn no_acknowledged_change_is_ever_lost() {
+    if let Some(seed) = variable("UNSKEW_SEED") {
+        let outcome = replay(seed);
+        outcome.trace.iter().for_each(|line| println!("{line}"));
+        return assert_eq!(outcome.violation, None);
+    }
+    let seeds = variable("UNSKEW_SEEDS").unwrap_or(SEEDS);
+    let totals = search(seeds, None, |_| true)
+        .unwrap_or_else(|(seed, violation)| panic!("{violation:?}\nreplay it with UNSKEW_SEED={seed}"));
+    println!("{seeds} seeds: {totals:#?}");
+    // A run in which nothing was split, or nothing went wrong, would pass too.
+    for (what, per_seed) in [
+        ("changes acknowledged", 20.0),
+        ("changes left uncertain", 1.0),
+        ("reads checked", 30.0),
+        ("blocks read", 20.0),
+        ("generations", 4.0),
+        ("blocks reused", 1.0),
+        ("copies in lanes", 1.0),
+        ("amendments", 5.0),
+        ("changes applied late", 1.0),
+        ("replies lost", 1.0),
+        ("crashes", 0.3),
+        ("pauses", 0.3),
+        ("generations taken over", 0.1),
+    ] {
+        assert!(totals.of(what) as f64 >= per_seed * seeds as f64, "too few {what}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..10 {
+        let (first, second) = (replay(seed), replay(seed));
+        assert!(first.trace.len() > 100);
+        assert_eq!(first.trace.iter().zip(&second.trace).find(|(a, b)| a != b), None, "seed {seed}");
+        assert_eq!((first.trace.len(), first.totals), (second.trace.len(), second.totals), "seed {seed}");
+    }
+    assert_ne!(replay(0).totals, replay(1).totals);
+}
+
+fn a_change_is_lost_without(safeguard: Safeguard) {
+    let is_loss = |violation: &Violation| matches!(violation, Violation::LostChange(_));
+    let (seed, violation) = search(SEEDS_TO_NOTICE, Some(safeguard), is_loss).expect_err("nothing was lost");
+    println!("without {safeguard:?}, seed {seed}: {violation:?}");
+    assert_eq!(replay(seed).violation, None, "seed {seed} fails with every safeguard too");
+}
+
+#[test]
+fn a_change_is_lost_without_the_splitters_wait() {
+    a_change_is_lost_without(Safeguard::Wait);
+}
+
+#[test]
+fn a_change_is_lost_without_the_writers_second_look() {
+    a_change_is_lost_without(Safeguard::SecondLook);
+}
+
+#[test]
+fn a_change_is_lost_without_the_repeat_of_that_look() {
+    a_change_is_lost_without(Safeguard::RepeatedLook);
+}

@@ -1,0 +1,212 @@
+//! One seed: its settings, its first events, and a storm of calls and mishaps.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use unskew_base::{Env, ErrorKind};
+
+use super::changes::{self, SECOND, SERIES, Terrain};
+use super::world::{Dice, NAMESPACE, Process, Totals, Violation, World};
+use super::{reads, settle};
+use crate::node::Safeguard;
+use crate::{Action, Config, SettingsPatch, SplitMode, Strategy, WriteOptions};
+
+const STORM: Duration = Duration::from_secs(40);
+/// A run that takes longer than this, by the paused clock, hangs.
+const LONGEST_RUN: Duration = Duration::from_secs(3_600);
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub omit: Option<Safeguard>,
+    pub traced: bool,
+}
+
+pub struct Outcome {
+    pub violation: Option<Violation>,
+    pub totals: Totals,
+    pub trace: Vec<String>,
+}
+
+thread_local! {
+    static PANIC: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// A node survives a panic in one of its tasks, so only a hook can tell that there was one.
+fn watch_for_panics() {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let previous = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            PANIC.with_borrow_mut(|first| _ = first.get_or_insert_with(|| panic.to_string()));
+            previous(panic);
+        }));
+    });
+    PANIC.take();
+}
+
+pub fn simulate(seed: u64, options: Options) -> Outcome {
+    watch_for_panics();
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let env = Env::simulated(seed);
+        let world = World::new(env.clone(), config(&Dice(env), options.omit), options.traced);
+        if tokio::time::timeout(LONGEST_RUN, tokio::spawn(run(world.clone()))).await.is_err() {
+            world.judge(Err(Violation::Other("the run hangs".into())));
+        }
+        Outcome {
+            violation: PANIC.take().map(Violation::Other).or(world.violation.lock().take()),
+            totals: world.totals.lock().clone(),
+            trace: world.trace.as_ref().map(|trace| trace.lock().split_off(0)).unwrap_or_default(),
+        }
+    })
+}
+
+/// An event takes about 25 bytes.
+fn config(dice: &Dice, omit: Option<Safeguard>) -> Config {
+    Config {
+        block_cache_bytes: dice.pick(&[0, 1 << 30]),
+        split_duty: dice.pick(&[1.0, 0.5]),
+        block_bytes: dice.pick(&[50, 100, 200]),
+        section_ranges: dice.pick(&[2, 4, 16]),
+        omit,
+        ..Config::default()
+    }
+}
+
+/// A seed's first settings, and later an operator's changes to them.
+fn settings(dice: &Dice) -> SettingsPatch {
+    SettingsPatch {
+        slice: Some(120 * SECOND),
+        bucket: Some(dice.pick(&[40, 120, 120]) * SECOND),
+        lanes: Some(dice.pick(&[1, 1, 3])),
+        target_partition_bytes: Some(1 << 10),
+        threshold_bytes: Some(dice.pick(&[100, 400])),
+        strategy: Some(dice.pick(&[Strategy::Blocks, Strategy::Blocks, Strategy::Blocks, Strategy::Lanes])),
+        live_lag: Some(dice.pick(&[0, SECOND, 5 * SECOND])),
+        purge_delay: Some(dice.pick(&[0, 10 * SECOND])),
+        shadow_sample: Some(0.3),
+        ..SettingsPatch::default()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Change,
+    Read,
+    Steer(Action),
+    Configure,
+    Pause,
+    Crash,
+    Shutdown,
+    SkewClock,
+}
+
+/// How often each step is taken, in a hundred seconds.
+fn rates(dice: &Dice) -> [(Step, i64); 12] {
+    let meddling = dice.pick(&[0, 0, 3]);
+    [
+        (Step::Change, dice.pick(&[60, 120, 250])),
+        (Step::Read, 100),
+        (Step::Steer(Action::Start), dice.pick(&[3, 30, 60])),
+        (Step::Steer(Action::Retry), meddling),
+        (Step::Steer(Action::Pause), meddling),
+        (Step::Steer(Action::Resume), 3 * meddling),
+        (Step::Steer(Action::Drop), meddling),
+        (Step::Configure, dice.pick(&[0, 0, 8])),
+        (Step::Pause, dice.pick(&[0, 0, 6])),
+        (Step::Crash, dice.pick(&[0, 0, 6])),
+        (Step::Shutdown, dice.pick(&[0, 0, 3])),
+        (Step::SkewClock, 5),
+    ]
+}
+
+async fn run(world: Arc<World>) {
+    let dice = &world.dice;
+    let (terrain, rates, settings) = (Terrain::draw(dice, world.env.now()), rates(dice), settings(dice));
+    world.note(format_args!("{terrain:?} {rates:?} {settings:?}"));
+    for _ in 0..dice.within(2..4) {
+        world.start_process().await;
+    }
+    let first = world.any_process().unwrap();
+    first.events.create_namespace(NAMESPACE, settings).await.unwrap();
+    for backfill in [true, false] {
+        let keys = terrain.keys(&world, SERIES[0], dice.within(5..30), 0.0);
+        changes::write(&world, &first, SERIES[0], &keys, WriteOptions { backfill, queued: false }).await;
+    }
+    drop(first);
+
+    world.weather.stormy.store(true, Ordering::Relaxed);
+    world.spawn(count_takeovers(world.clone()));
+    let steps: Vec<_> = rates.into_iter().flat_map(|(step, rate)| (0..rate).map(move |_| step)).collect();
+    let end = world.env.instant() + STORM;
+    while world.env.instant() < end {
+        world.env.sleep(dice.millis(0..200_000 / steps.len() as i64)).await;
+        if let Some(process) = world.any_process() {
+            take(dice.pick(&steps), world.clone(), process, terrain);
+        }
+    }
+    world.weather.stormy.store(false, Ordering::Relaxed);
+    world.join().await;
+    world.judge(settle::settle(&world).await);
+}
+
+fn take(step: Step, world: Arc<World>, process: Arc<Process>, terrain: Terrain) {
+    let owner = world.clone();
+    match step {
+        Step::Change => owner.spawn(changes::change(world, process, terrain)),
+        Step::Read => owner.spawn(reads::read(world, process, terrain)),
+        Step::Steer(action) => owner.spawn(steer(world, process, action, terrain)),
+        Step::Configure => owner.spawn(configure(world, process)),
+        Step::Crash => world.restart(process, false),
+        Step::Shutdown => world.restart(process, true),
+        Step::SkewClock => world.skew_clock(process.events.node.env()),
+        Step::Pause => world.pause(&process),
+    }
+}
+
+async fn steer(world: Arc<World>, process: Arc<Process>, action: Action, terrain: Terrain) {
+    let series = terrain.series(&world.dice);
+    let time = world.dice.chance(0.3).then(|| terrain.keys(&world, series, 1, 1.0)[0].time);
+    world.note(format_args!("{action:?} on node {}: {series} {time:?}", process.id));
+    let outcome = process.serve(process.events.steer(action, NAMESPACE, series, time)).await;
+    let is_uncertain = outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Uncertain);
+    world.count(settle::NEEDS_OPERATOR, (is_uncertain || action == Action::Pause).into());
+    // There may be no such bucket, and splitting may be off.
+    if let Err(error) = outcome
+        && !matches!(error.kind, ErrorKind::NotFound | ErrorKind::FailedPrecondition)
+    {
+        world.judge_error(&error);
+    }
+}
+
+/// Counts the generations that went on from a checkpoint under another holder of the lease.
+async fn count_takeovers(world: Arc<World>) {
+    let mut holders = BTreeMap::new();
+    while world.weather.stormy.load(Ordering::Relaxed) {
+        for (series, start, split) in settle::registered(&world).await {
+            if let (Some(run), Some(lease)) = (split.run, split.lease) {
+                let before = holders.insert((series, start, split.generation), lease.holder);
+                let is_taken_over = before.is_some_and(|holder| holder != lease.holder);
+                world.count(
+                    "generations taken over",
+                    (is_taken_over && !run.draft.sections.is_empty()).into(),
+                );
+            }
+        }
+        world.env.sleep(Duration::from_secs(2)).await;
+    }
+}
+
+async fn configure(world: Arc<World>, process: Arc<Process>) {
+    use SplitMode::{Detect, Off, On, Shadow};
+    let split_mode = Some(world.dice.pick(&[Off, Detect, Shadow, Shadow, On, On, On]));
+    let patch = SettingsPatch { split_mode, ..settings(&world.dice) };
+    world.note(format_args!("update on node {}: {patch:?}", process.id));
+    if let Err(error) = process.serve(process.events.update_namespace(NAMESPACE, patch)).await {
+        world.judge_error(&error);
+    }
+}

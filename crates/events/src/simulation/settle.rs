@@ -1,0 +1,186 @@
+//! What must hold once the faults have stopped and the splitters have had time.
+//!
+//! No work is left. The copies in the store are exactly those that manifests name, and hold no deleted event. They
+//! differ from their rows only where a change was left uncertain. Every node reads what the history says.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use unskew_base::format::Record;
+use unskew_store::{Partition, Position, Query, Reach, Row, Scan, Shape, Span, Store, Table};
+
+use super::changes::{SERIES, identify};
+use super::reads::Read;
+use super::world::{NAMESPACE, Violation, World};
+use crate::event::RowEvent;
+use crate::layout::Bucket;
+use crate::node::Node;
+use crate::split::{Range, Split};
+use crate::{Action, Events, FaultKind, Manifest, SettingsPatch, SplitMode, Strategy, keys};
+
+/// The total of the operator's actions that a later one must follow: pauses, and those left uncertain.
+pub const NEEDS_OPERATOR: &str = "actions to follow up";
+const PATIENCE: Duration = Duration::from_secs(900);
+
+type Stored = BTreeSet<(Partition, Position)>;
+
+fn require(holds: bool, problem: impl FnOnce() -> String) -> Result<(), Violation> {
+    if holds { Ok(()) } else { Err(Violation::Other(problem())) }
+}
+
+pub async fn settle(world: &Arc<World>) -> Result<(), Violation> {
+    let process = world.any_process().unwrap();
+    let events = &process.events;
+    read_everywhere(world).await;
+    let on = SettingsPatch { split_mode: Some(SplitMode::On), ..SettingsPatch::default() };
+    events.update_namespace(NAMESPACE, on).await.unwrap();
+    if world.totals.lock().of(NEEDS_OPERATOR) > 0 {
+        events.steer(Action::Resume, NAMESPACE, "", None).await.unwrap();
+    }
+    drain_queue(world).await?;
+    check_copies(world, &events.node).await?;
+    check_verification(world, events).await?;
+    read_everywhere(world).await;
+    Ok(())
+}
+
+async fn read_everywhere(world: &Arc<World>) {
+    for process in world.processes() {
+        for series in SERIES {
+            Read::whole(world.clone(), series).pages(process.clone(), 0).await;
+        }
+    }
+}
+
+fn meta() -> Table {
+    Table::new("unskew_meta", Shape::Registers)
+}
+
+fn series_named(name: &[u8]) -> &'static str {
+    SERIES.into_iter().find(|series| series.as_bytes() == name).unwrap()
+}
+
+async fn rows(world: &World, table: &Table, partition: Partition) -> Vec<Row> {
+    Scan::new(world.store.clone(), Query::new(table, partition)).collect().await.unwrap()
+}
+
+/// Waits until the queue is empty, and no call that the storm held up is still on its way.
+async fn drain_queue(world: &World) -> Result<(), Violation> {
+    let deadline = world.env.instant() + PATIENCE;
+    while !rows(world, &meta(), keys::queue()).await.is_empty() || world.weather.holds_a_call() {
+        require(world.env.instant() < deadline, || "the queue of splits never empties".into())?;
+        world.env.sleep(Duration::from_secs(1)).await;
+    }
+    Ok(())
+}
+
+/// Each split's series, bucket start and register, straight from the store.
+pub async fn registered(world: &World) -> Vec<(&'static str, i64, Split)> {
+    let mut splits = Vec::new();
+    let partitions = world.store.partitions(&meta(), None, usize::MAX).await.unwrap().partitions;
+    for partition in partitions.into_iter().filter(|partition| partition.key == keys::registry(0, 0).key) {
+        for Row { position, value } in rows(world, &meta(), partition).await {
+            splits.push((series_named(&position.id), position.time, Split::from_bytes(&value).unwrap()));
+        }
+    }
+    splits
+}
+
+async fn check_copies(world: &World, node: &Node) -> Result<(), Violation> {
+    let (namespace, mut named) = (node.namespaces.fetch(NAMESPACE).await.unwrap(), Stored::new());
+    for (series, start, split) in registered(world).await {
+        let is_done = split.run.is_none() && split.failure.is_none() && split.tidy_after.is_none();
+        require(is_done, || format!("a split of {series} was left unfinished: {split:?}"))?;
+        world.count("generations", split.generation.into());
+        if let Some(manifest) = &split.published {
+            let bucket = node.directory.find(&namespace, &series.into(), start).await.unwrap().unwrap();
+            Published { world, node, series, bucket, manifest }.check(&mut named).await?;
+        }
+    }
+    let stored = stored_copies(world).await;
+    require(stored == named, || {
+        format!(
+            "left over: {:?}; missing: {:?}",
+            stored.difference(&named).next(),
+            named.difference(&stored).next()
+        )
+    })
+}
+
+async fn stored_copies(world: &World) -> Stored {
+    let mut stored = Stored::new();
+    for name in world.store.tables().into_iter().filter(|name| name.starts_with("splits_")) {
+        let table = Table::new(name, Shape::Blobs);
+        let partitions = world.store.partitions(&table, None, usize::MAX).await.unwrap().partitions;
+        for partition in partitions.into_iter().filter(|partition| partition.lane >= keys::SECTIONS_LANE) {
+            let rows = rows(world, &table, partition.clone()).await;
+            stored.extend(rows.into_iter().map(|row| (partition.clone(), row.position)));
+        }
+    }
+    stored
+}
+
+struct Published<'a> {
+    world: &'a World,
+    node: &'a Node,
+    series: &'static str,
+    bucket: Bucket,
+    manifest: &'a Manifest,
+}
+
+impl Published<'_> {
+    /// Checks that the ranges tile the bucket, and adds all that they name to `named`.
+    async fn check(&self, named: &mut Stored) -> Result<(), Violation> {
+        let mut reached = Position::at(self.bucket.start);
+        for name in &self.manifest.sections {
+            named.insert((
+                Partition::new(self.series, name.attempt, keys::SECTIONS_LANE),
+                Position::at(name.number),
+            ));
+            let section =
+                self.node.splits.copies.fetch_section(&self.bucket, name, Reach::Local).await.unwrap();
+            for range in section.map_err(|fault| Violation::Other(format!("a section is {fault:?}")))?.ranges
+            {
+                require(range.span().start == reached, || format!("the ranges do not meet at {reached:?}"))?;
+                reached = range.span().end;
+                self.check_range(&range, named).await?;
+            }
+        }
+        require(reached == Position::at(self.manifest.upto), || format!("the ranges end at {reached:?}"))
+    }
+
+    async fn check_range(&self, range: &Range, named: &mut Stored) -> Result<(), Violation> {
+        let Some(piece) = range.piece else { return Ok(()) };
+        let (strategy, partition) =
+            (self.manifest.strategy(), Partition::new(self.series, piece.attempt, piece.lane));
+        let (mut copies, _) =
+            strategy.copier().read(&self.node.backend, &self.bucket, &[range]).await.unwrap();
+        let rows = copies.remove(0).and_then(|copy| copy.into_rows());
+        let rows = rows.map_err(|fault| Violation::Other(format!("a copy is {fault:?}")))?;
+        for (key, write) in rows.iter().map(|row| identify(&RowEvent::parse(row).unwrap())) {
+            let is_erased = self.world.history.lock().is_erased(self.series, &key, write.unwrap());
+            require(!is_erased, || format!("a copy keeps the deleted {key:?} of write {write:?}"))?;
+        }
+        match strategy {
+            Strategy::Blocks => named.extend([(partition, Position::at(piece.number))]),
+            Strategy::Lanes => named.extend(rows.into_iter().map(|row| (partition.clone(), row.position))),
+        }
+        self.world.count("blocks reused", range.reused.into());
+        self.world.count("copies in lanes", (strategy == Strategy::Lanes).into());
+        Ok(())
+    }
+}
+
+async fn check_verification(world: &World, events: &Events) -> Result<(), Violation> {
+    let reports: Vec<_> = events.verify(NAMESPACE, false).await.unwrap().try_collect().await.unwrap();
+    for fault in reports.into_iter().flat_map(|report| report.faults) {
+        let series = series_named(fault.series.as_bytes());
+        let is_uncertain =
+            world.history.lock().has_uncertain(series, &Span::times(fault.start, fault.end + 1));
+        require(fault.kind == FaultKind::Different && is_uncertain, || format!("verify found {fault:?}"))?;
+        world.count("ranges apart after an uncertain change", 1);
+    }
+    Ok(())
+}
