@@ -1,0 +1,72 @@
+//! Writes that ask to be only queued.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use unskew_base::ErrorKind;
+use unskew_events::{Config, Deletion, Selection, SettingsPatch, WriteOptions};
+use unskew_store::testing::{Intercepted, Kind, Verdict};
+
+use crate::world::{World, at, batch, config, key, numbered};
+
+const QUEUED: WriteOptions = WriteOptions { queued: true, backfill: false };
+
+#[tokio::test(start_paused = true)]
+async fn a_stalled_store_fills_the_buffer_and_then_gets_all_that_was_taken() {
+    let world = World::simulated().await;
+    let stalled = Arc::new(AtomicBool::new(true));
+    let stall = stalled.clone();
+    let store = Intercepted::new(world.store.clone(), move |call| {
+        let fails = call.kind == Kind::Write && stall.load(Ordering::Relaxed);
+        async move { if fails { Verdict::unavailable() } else { Verdict::Pass } }
+    });
+    let node = world.node_on(store, Config { queue_bytes: 2 << 20, ..config() }).await;
+    node.create(SettingsPatch::default()).await;
+    let mut taken = 0;
+    let refusal = loop {
+        match node.events.write(&node.namespace, batch(&taken.to_string(), &numbered(20)), QUEUED).await {
+            Ok(()) => taken += 1,
+            Err(error) => break error,
+        }
+    };
+    assert!(
+        refusal.kind == ErrorKind::Overloaded && refusal.message.contains("2097152") && taken > 500,
+        "{refusal}"
+    );
+
+    world.sleep(60).await;
+    stalled.store(false, Ordering::Relaxed);
+    world.sleep(10).await;
+    for series in 0..=taken {
+        let selection = Selection { series: series.to_string(), ..node.selection() };
+        let found = node.read(unskew_events::ReadRequest { selection, ..node.request() }).await;
+        assert_eq!(found, numbered(if series < taken { 20 } else { 0 }));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn queued_writes_are_gathered_keep_their_order_and_are_stored_at_shutdown() {
+    let world = World::simulated().await;
+    let writes = Arc::new(AtomicU32::new(0));
+    let counted = writes.clone();
+    let node = world
+        .hooked(move |call| {
+            counted.fetch_add(
+                u32::from(call.kind == Kind::Write && call.table_name().starts_with("events")),
+                Ordering::Relaxed,
+            );
+            async { Verdict::Pass }
+        })
+        .await;
+    node.create(SettingsPatch::default()).await;
+    let mut all = numbered(100);
+    for event in all.chunks(1) {
+        node.write_with(event, QUEUED).await.unwrap();
+    }
+    node.delete(Deletion::Events(vec![key(&all.remove(0)), key(&all[0])])).await;
+    all[0] = at("e1", 1, "queued after the delete");
+    node.write_with(&all[..1], QUEUED).await.unwrap();
+    node.events.shutdown().await;
+    assert_eq!(node.write_with(&all[..1], QUEUED).await.unwrap_err().kind, ErrorKind::Unavailable);
+    assert_eq!((world.node().await.all().await, writes.load(Ordering::Relaxed)), (all, 2));
+}
