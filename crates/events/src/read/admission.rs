@@ -7,7 +7,7 @@ use unskew_base::{Error, ErrorKind, Result};
 
 use crate::limits;
 
-/// Single pages of more than a thousand events that are being filled. Others wait their turn.
+/// Aggregates, and single pages of more than a thousand events, that are in hand. Others wait their turn.
 const LARGE_PAGES: usize = 24;
 /// Fetches ahead of need, of about 1 MiB at most, over all reads. A read that gets none fetches as it goes.
 const FETCHES_AHEAD: usize = 64;

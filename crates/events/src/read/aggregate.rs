@@ -39,11 +39,12 @@ pub(crate) async fn aggregate(node: &Arc<Node>, request: AggregateRequest) -> Re
     if interval.is_some_and(|interval| interval <= 0) {
         return Err(Error::invalid("interval", "must be at least one microsecond"));
     }
-    let _permit = node.admission.admit_scan()?;
+    let _permit = node.admission.admit_read()?;
     let (began, budget) = (node.env().instant(), selection.time_budget.filter(|budget| !budget.is_zero()));
     let query = Fingerprint::default().text("aggregate").number(interval.unwrap_or(0));
     let read =
         selection.resolve(node, Order::Ascending, distinct.iter().fold(query, Fingerprint::text)).await?;
+    let _turn = node.admission.large_page_turn().await;
     let count_per = (read.filter.is_none() && distinct.is_none()).then_some(interval.unwrap_or(i64::MAX));
     let mut cursor = Cursor::new(Context::new(node, &read, Order::Ascending, count_per), read.span.clone());
 
