@@ -27,6 +27,8 @@ pub struct CqlLocation {
     /// The local data centre. By default it is that of `hosts`.
     pub dc: Option<String>,
     pub quorum: Quorum,
+    /// The percentage of reads that may get a second attempt while the first is slow. 0 turns that off.
+    pub hedge: Option<u8>,
 }
 
 /// Whose replicas an ordinary read or write waits for.
@@ -105,9 +107,13 @@ impl CqlLocation {
             ("consistency", "local_quorum") => self.quorum = Quorum::Local,
             ("consistency", "quorum") => self.quorum = Quorum::Global,
             ("consistency", _) => return Err(wrong("local_quorum or quorum")),
+            ("hedge", _) => {
+                let percent = value.parse().ok().filter(|percent| *percent <= 50);
+                self.hedge = Some(percent.ok_or_else(|| wrong("a percentage from 0 to 50"))?);
+            }
             _ => {
                 return Err(format!(
-                    "the option {name:?} is unknown; there are replication, dc and consistency"
+                    "the option {name:?} is unknown; there are replication, dc, consistency and hedge"
                 ));
             }
         }
@@ -131,6 +137,7 @@ impl Display for CqlLocation {
             self.replication.map(|replicas| format!("replication={replicas}")),
             self.dc.as_ref().map(|dc| format!("dc={dc}")),
             (self.quorum == Quorum::Global).then(|| "consistency=quorum".into()),
+            self.hedge.map(|percent| format!("hedge={percent}")),
         ];
         for (index, option) in options.into_iter().flatten().enumerate() {
             write!(f, "{}{option}", if index == 0 { '?' } else { '&' })?;
@@ -146,8 +153,8 @@ mod tests {
     #[test]
     fn a_location_prints_as_it_parses() {
         let location: Location =
-            "cql://a,b:1,[::1]/ks?dc=east&consistency=quorum&replication=2".parse().unwrap();
-        let text = "cql://a:9042,b:1,[::1]:9042/ks?replication=2&dc=east&consistency=quorum";
+            "cql://a,b:1,[::1]/ks?hedge=0&dc=east&consistency=quorum&replication=2".parse().unwrap();
+        let text = "cql://a:9042,b:1,[::1]:9042/ks?replication=2&dc=east&consistency=quorum&hedge=0";
         assert_eq!(location.to_string(), text);
         assert_eq!(text.parse(), Ok(location));
         assert_eq!("./data".parse(), Ok(Location::Embedded("./data".into())));
@@ -167,6 +174,7 @@ mod tests {
             ("cql://me:secret@a/ks", "password"),
             ("cql://a/ks?replicas=3", "\"replicas\""),
             ("cql://a/ks?replication=0", "replication"),
+            ("cql://a/ks?hedge=51", "0 to 50"),
             ("cql://a/ks?consistency=one", "local_quorum or quorum"),
         ] {
             let message = text.parse::<Location>().unwrap_err().message;

@@ -87,7 +87,7 @@ impl Case {
         AssertUnwindSafe(case(own).boxed_local()).catch_unwind().await.is_ok()
     }
 
-    async fn finish(self, failed: &[&str]) {
+    pub async fn finish(self, failed: &[&str]) {
         for table in [&self.rows, &self.blobs, &self.registers] {
             self.store.drop_table(table).await.unwrap();
         }

@@ -5,6 +5,7 @@
 
 mod connect;
 mod fault;
+mod hedge;
 mod link;
 mod read;
 mod register;
@@ -14,6 +15,7 @@ mod statements;
 pub mod tests;
 mod write;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
@@ -22,6 +24,7 @@ use scylla::statement::Consistency;
 use tokio::sync::Mutex;
 use unskew_base::Env;
 
+use self::hedge::Hedger;
 use self::link::Link;
 use self::register::{Register, Swap};
 use self::statements::Statements;
@@ -30,9 +33,14 @@ use crate::{
     StoreError, Table, Version, Versioned, check, location,
 };
 
+const DEFAULT_HEDGE_PERCENT: u8 = 5;
+
 pub struct Cql {
     link: Link,
     keyspace: String,
+    /// The local data centre.
+    dc: String,
+    hedger: Option<Arc<Hedger>>,
     /// Of ordinary reads and writes.
     consistency: Consistency,
     /// Whether the server has refused a read at `EACH_QUORUM`.
@@ -47,9 +55,12 @@ impl Cql {
     pub async fn open(location: &CqlLocation, env: &Env) -> Result<Self> {
         location::check_keyspace(&location.keyspace).map_err(StoreError::Refused)?;
         let (session, dc) = connect::connect(location).await?;
+        let hedge = location.hedge.unwrap_or(DEFAULT_HEDGE_PERCENT);
         let store = Self {
             link: Link::new(session, env.clone()),
             keyspace: location.keyspace.clone(),
+            dc: dc.clone(),
+            hedger: (hedge > 0).then(|| Hedger::new(env.clone(), hedge)),
             consistency: connect::consistency(location.quorum),
             refuses_each_quorum: AtomicBool::new(false),
             statements: Statements::default(),

@@ -102,10 +102,13 @@ impl Cql {
         values: impl SerializeRow + Sync,
     ) -> Result<(QueryRowsResult, bool)> {
         statement.set_page_size(i32::try_from(rows).unwrap_or(i32::MAX).max(1));
-        let (session, mut state) = (self.link.session()?, PagingState::start());
+        let (session, values, mut state) = (&self.link.session()?, &values, PagingState::start());
         loop {
-            let request = || session.execute_single_page(&statement, &values, state.clone());
-            let (reply, paging) = self.link.read(&table.name, request).await?;
+            let send = |statement| {
+                let state = state.clone();
+                async move { session.execute_single_page(&statement, values, state).await }
+            };
+            let (reply, paging) = self.read_hedged(table, rows, &statement, send).await?;
             let found = reply.into_rows_result().map_err(unreadable)?;
             match paging.into_paging_control_flow().continue_value() {
                 Some(next) if found.rows_num() == 0 => state = next,

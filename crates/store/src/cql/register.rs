@@ -37,11 +37,12 @@ impl Cql {
         at: Register<'_>,
         level: Consistency,
     ) -> Result<Option<Versioned>> {
-        let (session, mut statement) = (self.link.session()?, self.statement(at.table, Op::Get).await?);
+        let (session, mut statement) = (&self.link.session()?, self.statement(at.table, Op::Get).await?);
         statement.set_consistency(level);
         let Partition { key, bucket, lane } = at.partition;
         let values = (&**key, *bucket, *lane, at.position.time, &at.position.id[..]);
-        let reply = self.link.read(&at.table.name, || session.execute_unpaged(&statement, &values)).await?;
+        let send = |statement| async move { session.execute_unpaged(&statement, values).await };
+        let reply = self.read_hedged(at.table, 1, &statement, send).await?;
         let row = reply.into_rows_result().map_err(unreadable)?.maybe_first_row().map_err(unreadable)?;
         Ok(row.map(|(version, value)| Versioned { version: Version(version), value }))
     }

@@ -4,7 +4,6 @@
 use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
@@ -82,7 +81,9 @@ async fn open_through(proxy: SocketAddr, location: CqlLocation) -> Cql {
 }
 
 pub async fn timeouts_and_failures_are_told_apart(case: Case, location: CqlLocation) {
-    let (listener, script) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Script::default());
+    // The driver dials a node at the address that the node reports, and at the port of the first contact.
+    let node = tokio::net::lookup_host(&location.hosts[0]).await.unwrap().next().unwrap();
+    let (listener, script) = (TcpListener::bind((node.ip(), 0)).await.unwrap(), Script::default());
     let address = listener.local_addr().unwrap();
     let mut tasks = JoinSet::new();
     tasks.spawn(proxy(listener, location.hosts[0].clone(), Arc::clone(&script)));
@@ -97,9 +98,9 @@ pub async fn timeouts_and_failures_are_told_apart(case: Case, location: CqlLocat
         disturb(disturbances);
         let outcome =
             store.compare_and_set(&case.registers, &case.partition, &place, expected, Some(MARK.into()));
-        let (outcome, held) = (outcome.await, case.get(&place).await.unwrap().version);
-        assert_eq!(outcome, Ok(Cas::Applied(held)));
-        expected = Some(held);
+        let (outcome, held) = (outcome.await, case.get(&place).await.map(|held| held.version));
+        assert_eq!(Some(outcome), held.map(|held| Ok(Cas::Applied(held))));
+        expected = held;
     }
     disturb(&[LOST_REPLY]);
     let beaten =
