@@ -101,6 +101,10 @@ async fn attend(node: &Node, request: &Request) -> Result<i64> {
                 .await?;
         }
         Next::Run(_) | Next::Tidy => {
+            // `request` may be old, and its entry removed since. Without one, nobody would resume a new generation.
+            if next != Next::Tidy && split.run.is_none() {
+                queue.nudge(&bucket).await?;
+            }
             let published = split.published_generation();
             node.splits.worker.held.lock().insert(holder, bucket.clone());
             let job = Job::new(node, bucket, holder);
@@ -142,7 +146,9 @@ async fn decide(node: &Node, bucket: &Bucket, request: &Request, holder: i64) ->
                 split.lease = Some(Lease { holder, process, expires: now + micros(LEASE) })
             }
             Next::Withdraw => split.withdraw(now),
-            Next::WaitUntil(_) | Next::Nothing => {}
+            // The entry is about to go, so a holder whose lease has expired must not go on.
+            Next::Nothing => split.lease = None,
+            Next::WaitUntil(_) => {}
         }
         Ok(next)
     })
