@@ -6,7 +6,12 @@ use std::path::PathBuf;
 use prost_types::FileDescriptorSet;
 use prost_types::field_descriptor_proto::{Label, Type};
 
-const FILES: [&str; 3] = ["unskew/v1/events.proto", "unskew/v1/namespaces.proto", "unskew/v1/splits.proto"];
+const FILES: [&str; 4] = [
+    "unskew/v1/events.proto",
+    "unskew/v1/namespaces.proto",
+    "unskew/v1/sizing.proto",
+    "unskew/v1/splits.proto",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");

@@ -7,7 +7,9 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use unskew_base::format::Record;
 use unskew_base::{Env, Error, ErrorKind, Result};
-use unskew_store::{Cas, Partition, Position, Query, Scan, Shape, Span, Stamper, Store, Table, Version};
+use unskew_store::{
+    Cas, Order, Partition, Position, Query, Scan, Shape, Span, Stamper, Store, Table, Version,
+};
 
 const TURNS: usize = 256;
 const MAX_CONFLICTS: u32 = 20;
@@ -84,8 +86,22 @@ impl Registers {
         span: Span,
         limit: usize,
     ) -> Result<Vec<(Position, R)>> {
-        let query = Query { span, rows: limit.clamp(1, 1_000), ..Query::new(&self.table, partition) };
-        let mut scan = Scan::new(self.store.clone(), query);
+        self.collect(Query { span, ..Query::new(&self.table, partition) }, limit).await
+    }
+
+    /// The last `limit` records of a span, in reverse order.
+    pub async fn last<R: Record>(
+        &self,
+        partition: Partition,
+        span: Span,
+        limit: usize,
+    ) -> Result<Vec<(Position, R)>> {
+        self.collect(Query { span, order: Order::Descending, ..Query::new(&self.table, partition) }, limit)
+            .await
+    }
+
+    async fn collect<R: Record>(&self, query: Query, limit: usize) -> Result<Vec<(Position, R)>> {
+        let mut scan = Scan::new(self.store.clone(), Query { rows: limit.clamp(1, 1_000), ..query });
         let mut records = Vec::new();
         while records.len() < limit
             && let Some(rows) = scan.next().await?

@@ -6,6 +6,7 @@ use tonic::Code;
 use tonic::transport::{Channel, Endpoint};
 use unskew_proto::v1::events_client::EventsClient;
 use unskew_proto::v1::namespaces_client::NamespacesClient;
+use unskew_proto::v1::sizing_client::SizingClient;
 use unskew_proto::v1::splits_client::SplitsClient;
 use unskew_proto::v1::{ReadRequest, WriteRequest};
 
@@ -64,6 +65,10 @@ impl Client {
 
     pub fn namespaces(&self) -> NamespacesClient<Channel> {
         NamespacesClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
+    pub fn sizing(&self) -> SizingClient<Channel> {
+        SizingClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     pub fn splits(&self) -> SplitsClient<Channel> {

@@ -9,7 +9,8 @@
 //! # async fn example() -> Result<(), unskew_client::Error> {
 //! let client = Client::connect("http://127.0.0.1:7070").await?;
 //! let kind = v1::create_namespace_request::Kind::Events(v1::EventsSettings::default());
-//! client.namespaces().create(v1::CreateNamespaceRequest { name: "chat".into(), kind: Some(kind) }).await?;
+//! let request = v1::CreateNamespaceRequest { name: "chat".into(), kind: Some(kind), ..Default::default() };
+//! client.namespaces().create(request).await?;
 //!
 //! let mut batch = Batch::new();
 //! batch.push("general", 1_700_000_000_000_000, "m1", [("from", "ada"), ("text", "hello")], b"");

@@ -13,6 +13,9 @@
 //! | `unskew_meta` | "registry", namespace, hash of the series | bucket start, series | a split |
 //! | `unskew_meta` | "split-queue", 0, 0 | namespace, bucket start and series | a request for a generation |
 //! | `unskew_meta` | "split-log", segment, 0 | sequence number | a bucket that has a generation |
+//! | `unskew_meta` | "tuner", namespace, 0 | after every slice | the tuner's decisions |
+//! | `unskew_meta` | "sizing-lease", 0, 0 | 0 | the lease of sampling and tuning |
+//! | `unskew_sizing` | the namespace's name, 0, 0 | slice start | a histogram, as JSON |
 //!
 //! Numbers inside an id are big-endian. The hashes here are part of the stored format.
 
@@ -105,4 +108,22 @@ pub fn log_entry(sequence: i64) -> Key {
         partition: Partition::new("split-log", sequence / LOG_SEGMENT, 0),
         position: Position::at(sequence),
     }
+}
+
+/// It lies after every slice, so that removing some slices' registers leaves it, and removing all takes it.
+pub fn tuner(namespace_id: i64) -> Key {
+    Key { partition: Partition::new("tuner", namespace_id, 0), position: Position::at(i64::MAX - 1) }
+}
+
+pub fn sizing_lease() -> Key {
+    Key { partition: Partition::new("sizing-lease", 0, 0), position: Position::at(0) }
+}
+
+/// The first sample creates it.
+pub fn sizing_table() -> Table {
+    Table::new("unskew_sizing", Shape::Rows)
+}
+
+pub fn histograms(namespace: &str) -> Partition {
+    Partition::new(namespace, 0, 0)
 }

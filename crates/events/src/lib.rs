@@ -5,7 +5,8 @@
 //! - `namespace` holds settings, and `layout` turns an event's identity into a table and a partition;
 //! - `write` stores and deletes rows, which are always the truth;
 //! - `split` keeps a packed copy of each wide bucket, and knows which parts of it are out of date;
-//! - `read` puts pages together from the rows and the copies.
+//! - `read` puts pages together from the rows and the copies;
+//! - `sizing` measures partitions, and corrects the layout of later slices.
 //!
 //! `keys` describes every stored key.
 
@@ -19,18 +20,20 @@ mod read;
 mod service;
 #[cfg(test)]
 mod simulation;
+mod sizing;
 mod split;
 mod write;
 
 pub use event::Event;
 pub use keys::bucket_hash;
-pub use namespace::{Namespace, Settings, SettingsPatch, SplitMode, Strategy};
+pub use namespace::{Namespace, Settings, SettingsPatch, SplitMode, Strategy, TunerMode};
 pub use node::Config;
 pub use read::{
     Aggregate, AggregateRequest, Filter, Interval, PackedSink, PageEnd, PageSink, ReadRequest, Reader,
     Selection, SeriesPage, Stats,
 };
 pub use service::Events;
+pub use sizing::{Decision, Grid, Histogram, SizingReport, SliceSizing, WideSeries, plan};
 pub use split::{
     Action, CopyPlace, Fault, FaultKind, Manifest, ShadowCounts, SplitFilter, SplitPage, SplitState,
     SplitStatus, Verification,

@@ -10,6 +10,7 @@ use unskew_store::{Query, Scan, Stamper, Store};
 use crate::layout::{Directory, Slices};
 use crate::namespace::Namespaces;
 use crate::read::Admission;
+use crate::sizing::Sizing;
 use crate::split::Splits;
 use crate::write::Buffer;
 
@@ -98,6 +99,7 @@ pub(crate) struct Node {
     pub splits: Splits,
     pub admission: Admission,
     pub buffer: Buffer,
+    pub sizing: Sizing,
 }
 
 impl Node {
@@ -111,6 +113,7 @@ impl Node {
             directory: Directory::new(backend.clone()),
             splits: Splits::open(backend.clone(), &config).await?,
             admission: Admission::default(),
+            sizing: Sizing::default(),
             buffer: Buffer::new(backend.clone(), config.queue_bytes),
             backend,
             config,

@@ -11,13 +11,13 @@ use crate::read::Paging;
 use crate::{
     Action, Aggregate, AggregateRequest, Batch, Deletion, Namespace, PageSink, ReadRequest, Reader,
     SeriesPage, SettingsPatch, ShadowCounts, SplitPage, SplitStatus, Verification, WriteOptions, namespace,
-    read, split, write,
+    read, sizing, split, write,
 };
 
 /// The events namespaces of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
 pub struct Events {
     pub(crate) node: Arc<Node>,
-    tasks: Tasks,
+    pub(crate) tasks: Tasks,
 }
 
 impl Events {
@@ -27,6 +27,7 @@ impl Events {
         split::spawn(&node, &tasks);
         tasks.spawn("queued writes", write::flush_forever(node.clone()));
         tasks.spawn("retention", namespace::tidy_forever(node.clone()));
+        tasks.spawn("sizing", sizing::review_forever(node.clone()));
         Ok(Self { node, tasks })
     }
 

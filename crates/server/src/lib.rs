@@ -8,6 +8,7 @@ mod json;
 mod routes;
 mod server;
 
+pub use grpc::plan;
 pub use server::{Config, Server};
 
 /// The largest request, in either encoding.

@@ -8,13 +8,16 @@ mod import;
 mod json;
 mod namespace;
 mod output;
+mod plan;
 mod read;
 mod remote;
 mod serve;
+mod sizing;
 mod splits;
 mod times;
 mod units;
 mod verify;
+mod workload;
 
 use std::process::ExitCode;
 
@@ -37,6 +40,10 @@ enum Command {
     Read(read::Args),
     /// Create, show, change and delete namespaces
     Namespace(namespace::Args),
+    /// Choose a slice, a bucket and lanes for a workload. Needs no server
+    Plan(Box<plan::Args>),
+    /// Show the partition sizes of a namespace's slices, and what the tuner did about them
+    Sizing(sizing::Args),
     /// Watch and steer the splitting of wide buckets
     Splits(splits::Args),
     /// Compare every split with its rows. Status 0: sound or repaired; 1: faults remain; 2: could not verify
@@ -53,6 +60,8 @@ impl Command {
             Self::Import(args) => import::run(args).await?,
             Self::Read(args) => read::run(args).await?,
             Self::Namespace(args) => namespace::run(args).await?,
+            Self::Plan(args) => plan::run(*args)?,
+            Self::Sizing(args) => sizing::run(args).await?,
             Self::Splits(args) => splits::run(args).await?,
             Self::Verify(args) => return verify::run(args).await,
             Self::Bench(args) => unskew_bench::run(args).await?,

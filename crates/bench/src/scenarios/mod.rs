@@ -7,6 +7,7 @@ mod live;
 mod recent_read;
 mod search;
 mod split_impact;
+mod tuner;
 mod wide_read;
 mod write;
 
@@ -37,6 +38,8 @@ pub enum Scenario {
     Deleted,
     /// Counts, filters and time budgets on a million events
     Search,
+    /// A day of a series on tuned slices, against 60-second buckets
+    Tuner,
     /// Every scenario in turn
     All,
 }
@@ -62,6 +65,7 @@ impl Scenario {
             Self::Live => live::run(site, report).await,
             Self::Deleted => deleted::run(site, report).await,
             Self::Search => search::run(site, report).await,
+            Self::Tuner => tuner::run(site, report).await,
             Self::All => bail!("each scenario needs a site of its own"),
         }
     }

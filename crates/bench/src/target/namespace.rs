@@ -57,7 +57,8 @@ impl Namespace {
         settings: EventsSettings,
     ) -> Result<Namespace> {
         let kind = Some(v1::create_namespace_request::Kind::Events(settings));
-        server.client.namespaces().create(v1::CreateNamespaceRequest { name: name.into(), kind }).await?;
+        let request = v1::CreateNamespaceRequest { name: name.into(), kind, workload: None };
+        server.client.namespaces().create(request).await?;
         Ok(Namespace { client: server.client.clone(), name })
     }
 

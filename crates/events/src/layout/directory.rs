@@ -110,6 +110,17 @@ impl Directory {
         self.query(namespace, series, span, Order::Ascending, 256, Reach::Local).await
     }
 
+    /// One page of up to `count` buckets that overlap `span`, newest first, which no cache serves or keeps.
+    pub async fn newest(
+        &self,
+        namespace: &Arc<Namespace>,
+        series: &Arc<str>,
+        span: &Span,
+        count: usize,
+    ) -> Result<Listing> {
+        self.query(namespace, series, span, Order::Descending, count, Reach::Local).await
+    }
+
     /// The bucket that holds `time`, if it is listed in any data centre.
     pub async fn find(
         &self,

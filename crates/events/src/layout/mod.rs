@@ -9,4 +9,4 @@ mod tables;
 pub(crate) use bucket::{Bucket, SizeClass};
 pub(crate) use directory::Directory;
 pub(crate) use rows::RowScan;
-pub(crate) use slices::Slices;
+pub(crate) use slices::{Slice, Slices};

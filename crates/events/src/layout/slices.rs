@@ -12,7 +12,7 @@ use unskew_base::{Error, Result};
 use super::{Bucket, SizeClass, tables};
 use crate::namespace::{Body, Namespaces};
 use crate::node::Backend;
-use crate::{Namespace, keys};
+use crate::{Namespace, Settings, keys};
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct Slice {
@@ -27,6 +27,9 @@ pub(crate) struct Slice {
     pub lanes: u32,
     #[prost(int64, tag = "5")]
     pub group: i64,
+    /// The layout revision of the settings that it took.
+    #[prost(uint64, tag = "6")]
+    pub revision: u64,
 }
 
 impl Record for Slice {
@@ -97,8 +100,8 @@ impl Slices {
         let (namespace, group) = namespaces.change(&namespace.name, Some(namespace.id), assign).await?;
         namespaces.ensure_table(&namespace, &namespace.directory, None).await?;
         namespaces.ensure_table(&namespace, &keys::events_table(&namespace.name, group), Some(group)).await?;
-        let mine =
-            Slice { start, end, bucket: namespace.settings.bucket, lanes: namespace.settings.lanes, group };
+        let Settings { bucket, lanes, layout_revision: revision, .. } = namespace.settings;
+        let mine = Slice { start, end, bucket, lanes, group, revision };
         let keep_first = |slice: &mut Option<Slice>| Ok(*slice.get_or_insert(mine));
         Ok(self.backend.registers.update(&keys::slice(namespace.id, start), keep_first).await?.1)
     }

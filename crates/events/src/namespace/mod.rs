@@ -9,5 +9,5 @@ pub use record::Namespace;
 pub(crate) use record::{Body, TableGroup};
 pub(crate) use removal::{delete, tidy_forever};
 pub(crate) use settings::{DAY, seconds};
-pub use settings::{Settings, SettingsPatch, SplitMode, Strategy};
+pub use settings::{Settings, SettingsPatch, SplitMode, Strategy, TunerMode};
 pub(crate) use store::Namespaces;

@@ -144,5 +144,6 @@ async fn discard_registers(node: &Node, namespace: &Namespace, gone: &Span) -> R
     for lane in 0..keys::REGISTRY_LANES {
         registers.discard(stamper, &keys::registry(namespace.id, lane), gone).await?;
     }
+    crate::sizing::forget(node, namespace, gone).await?;
     registers.discard(stamper, &keys::slices(namespace.id), gone).await
 }

@@ -32,6 +32,13 @@ pub enum Strategy {
     Lanes = 1,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum TunerMode {
+    Off = 0,
+    Propose = 1,
+    Apply = 2,
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Settings {
     #[prost(int64, tag = "1")]
@@ -68,6 +75,11 @@ pub struct Settings {
     pub shadow_sample: f64,
     #[prost(int64, tag = "15")]
     pub purge_delay: i64,
+    #[prost(enumeration = "TunerMode", tag = "16")]
+    pub tuner_mode: i32,
+    /// Counts the times that an operator has set the bucket or the lanes. The tuner's changes do not count.
+    #[prost(uint64, tag = "17")]
+    pub layout_revision: u64,
 }
 
 /// The settings to change. The others stay, or take their defaults in a new namespace.
@@ -88,6 +100,7 @@ pub struct SettingsPatch {
     pub live_lag: Option<i64>,
     pub shadow_sample: Option<f64>,
     pub purge_delay: Option<i64>,
+    pub tuner_mode: Option<TunerMode>,
 }
 
 impl Settings {
@@ -121,6 +134,8 @@ impl Settings {
             live_lag: 30 * SECOND,
             shadow_sample: 0.1,
             purge_delay: 3_600 * SECOND,
+            tuner_mode: TunerMode::Apply.into(),
+            layout_revision: 0,
         };
         defaults.patched(patch)
     }
@@ -145,6 +160,9 @@ impl Settings {
             live_lag: patch.live_lag.unwrap_or(self.live_lag),
             shadow_sample: patch.shadow_sample.unwrap_or(self.shadow_sample),
             purge_delay: patch.purge_delay.unwrap_or(self.purge_delay),
+            tuner_mode: patch.tuner_mode.map_or(self.tuner_mode, Into::into),
+            layout_revision: self.layout_revision
+                + u64::from(patch.bucket.is_some() || patch.lanes.is_some()),
         };
         patched.check_each()?;
         patched.check_together()?;

@@ -10,8 +10,9 @@ use unskew_store::{Partition, Position, Row, Stamp, Table};
 use super::protocol::{self, Change, Touched};
 use super::{Batch, markers};
 use crate::Namespace;
-use crate::layout::{Bucket, SizeClass};
+use crate::layout::{Bucket, SizeClass, Slice};
 use crate::node::Node;
+use crate::sizing::{self, Written};
 
 pub(crate) async fn write(
     node: &Node,
@@ -35,10 +36,13 @@ pub(super) async fn store(
     let stamp = if backfill { stamp.backfill() } else { stamp };
     let touched = |rows: &[Row]| Touched::Events(rows.iter().map(|row| row.position.clone()).collect());
     let changes = buckets.iter().map(|(bucket, rows)| Change::new(bucket.clone(), touched(rows))).collect();
+    let written = buckets.iter().map(Written::new).collect();
     let writes = by_table(buckets, |row| &row.position)
         .map(|(table, rows)| async move { node.backend.store.write(&table, stamp, rows).await });
     let apply = async { Ok(join_all(writes).await.into_iter().collect::<Result<(), _>>()?) };
-    protocol::change(node, changes, None, apply).await
+    protocol::change(node, changes, None, apply).await?;
+    node.sizing.activity.note(namespace, written, node.env().instant());
+    Ok(())
 }
 
 async fn prepare(
@@ -71,8 +75,7 @@ pub(super) async fn by_bucket<T>(
 ) -> Result<Vec<(Bucket, Vec<T>)>> {
     let mut buckets = Vec::new();
     while let Some(last) = entries.last().map(&time) {
-        let bucket =
-            node.slices.ensure(&node.namespaces, namespace, last).await?.bucket_at(namespace, series, last);
+        let bucket = slice_at(node, namespace, last).await?.bucket_at(namespace, series, last);
         let inside = match entries.partition_point(|entry| time(entry) < bucket.start) {
             0 => std::mem::take(&mut entries),
             first => entries.split_off(first),
@@ -80,6 +83,14 @@ pub(super) async fn by_bucket<T>(
         buckets.push((bucket, inside));
     }
     Ok(buckets)
+}
+
+async fn slice_at(node: &Node, namespace: &Namespace, time: i64) -> Result<Slice> {
+    if let Some(slice) = node.slices.find(namespace, time).await? {
+        return Ok(slice);
+    }
+    sizing::before_new_slice(node, namespace, time).await;
+    node.slices.ensure(&node.namespaces, namespace, time).await
 }
 
 type Partitioned<T> = Vec<(Partition, Vec<T>)>;

@@ -5,6 +5,7 @@ mod events;
 mod filter;
 mod namespaces;
 mod pages;
+mod sizing;
 mod splits;
 
 use std::sync::Arc;
@@ -18,12 +19,17 @@ use tonic_health::server::{HealthReporter, HealthService};
 use tower::ServiceExt;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_events::Events;
-use unskew_proto::v1::{events_server, namespaces_server, splits_server};
+use unskew_proto::v1::{events_server, namespaces_server, sizing_server, splits_server};
 
+pub use self::sizing::plan;
 use crate::MAX_REQUEST_BYTES;
 
-pub(crate) const SERVICES: [&str; 3] =
-    [events_server::SERVICE_NAME, namespaces_server::SERVICE_NAME, splits_server::SERVICE_NAME];
+pub(crate) const SERVICES: [&str; 4] = [
+    events_server::SERVICE_NAME,
+    namespaces_server::SERVICE_NAME,
+    sizing_server::SERVICE_NAME,
+    splits_server::SERVICE_NAME,
+];
 
 type Answer<T> = std::result::Result<tonic::Response<T>, Status>;
 
@@ -47,6 +53,7 @@ impl Services {
             events_server::EventsServer::new(handler.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
         )
         .add_service(namespaces_server::NamespacesServer::new(handler.clone()))
+        .add_service(sizing_server::SizingServer::new(handler.clone()))
         .add_service(splits_server::SplitsServer::new(handler))
         .add_service(HealthServer::new(HealthService::from_health_reporter(health)))
         .add_service(reflection().build_v1().map_err(internal)?)

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tonic::Request;
 use unskew_base::{Error, Result};
-use unskew_events::{Namespace, Settings, SettingsPatch, SplitMode, Strategy};
+use unskew_events::{Namespace, Settings, SettingsPatch, SplitMode, Strategy, TunerMode};
 use unskew_proto::v1::{self, create_namespace_request, update_namespace_request};
 
 use super::convert::{duration, micros, timestamp};
-use super::{Answer, Handler, answer};
+use super::{Answer, Handler, answer, sizing};
 
 const MODES: [(v1::SplitMode, SplitMode); 4] = [
     (v1::SplitMode::Off, SplitMode::Off),
@@ -20,13 +20,24 @@ const MODES: [(v1::SplitMode, SplitMode); 4] = [
 pub(super) const STRATEGIES: [(v1::SplitStrategy, Strategy); 2] =
     [(v1::SplitStrategy::Blocks, Strategy::Blocks), (v1::SplitStrategy::Lanes, Strategy::Lanes)];
 
+const TUNER_MODES: [(v1::TunerMode, TunerMode); 3] = [
+    (v1::TunerMode::Off, TunerMode::Off),
+    (v1::TunerMode::Propose, TunerMode::Propose),
+    (v1::TunerMode::Apply, TunerMode::Apply),
+];
+
 #[tonic::async_trait]
 impl v1::namespaces_server::Namespaces for Handler {
     async fn create(&self, request: Request<v1::CreateNamespaceRequest>) -> Answer<v1::Namespace> {
-        let v1::CreateNamespaceRequest { name, kind } = request.into_inner();
+        let v1::CreateNamespaceRequest { name, kind, workload } = request.into_inner();
         answer(async {
-            let create_namespace_request::Kind::Events(settings) = kind.ok_or_else(no_kind)?;
-            self.0.create_namespace(&name, patch(settings)?).await.map(message)
+            let implied = workload.map(|_| create_namespace_request::Kind::Events(Default::default()));
+            let create_namespace_request::Kind::Events(settings) = kind.or(implied).ok_or_else(no_kind)?;
+            let created = match workload.map(sizing::workload).transpose()? {
+                Some(workload) => self.0.create_planned_namespace(&name, patch(settings)?, workload).await,
+                None => self.0.create_namespace(&name, patch(settings)?).await,
+            };
+            created.map(message)
         })
         .await
     }
@@ -78,7 +89,7 @@ fn no_kind() -> Error {
     Error::invalid("events", "is missing; it holds the namespace's settings, and {} takes the defaults")
 }
 
-fn patch(settings: v1::EventsSettings) -> Result<SettingsPatch> {
+pub(super) fn patch(settings: v1::EventsSettings) -> Result<SettingsPatch> {
     let split = settings.split.unwrap_or_default();
     Ok(SettingsPatch {
         slice: micros("events.slice", settings.slice)?,
@@ -96,6 +107,7 @@ fn patch(settings: v1::EventsSettings) -> Result<SettingsPatch> {
         live_lag: micros("events.split.liveLag", split.live_lag)?,
         shadow_sample: split.shadow_sample,
         purge_delay: micros("events.split.purgeDelay", split.purge_delay)?,
+        tuner_mode: from_wire("events.tuner.mode", &TUNER_MODES, settings.tuner.unwrap_or_default().mode)?,
     })
 }
 
@@ -118,6 +130,7 @@ fn settings_message(settings: &Settings) -> v1::EventsSettings {
         max_future_skew: duration(settings.max_future_skew),
         target_partition_bytes: Some(settings.target_partition_bytes),
         time_budget: duration(settings.time_budget),
+        tuner: Some(v1::TunerSettings { mode: to_wire(&TUNER_MODES, settings.tuner_mode()) }),
         split: Some(v1::SplitSettings {
             mode: to_wire(&MODES, settings.split_mode()),
             threshold_bytes: Some(settings.threshold_bytes),

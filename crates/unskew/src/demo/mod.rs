@@ -147,7 +147,7 @@ impl Demo {
         answer(
             self.client
                 .namespaces()
-                .create(v1::CreateNamespaceRequest { name: self.namespace.clone(), kind })
+                .create(v1::CreateNamespaceRequest { name: self.namespace.clone(), kind, workload: None })
                 .await,
         )?;
         Ok(())

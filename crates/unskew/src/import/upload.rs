@@ -102,7 +102,8 @@ impl Target {
             Err(error) if error.code() == Code::NotFound => {}
             found => return found.map(drop),
         }
-        let request = CreateNamespaceRequest { name, kind: Some(Kind::Events(Default::default())) };
+        let request =
+            CreateNamespaceRequest { name, kind: Some(Kind::Events(Default::default())), workload: None };
         match answer(namespaces.create(request).await) {
             Err(error) if error.code() == Code::AlreadyExists => Ok(()),
             created => created.map(drop),

@@ -9,6 +9,7 @@ use unskew_client::v1::{self, Namespace, create_namespace_request, update_namesp
 
 use self::settings::Settings;
 use crate::remote::{Remote, answer};
+use crate::workload::Workload;
 use crate::{json, output, times};
 
 #[derive(clap::Args)]
@@ -24,11 +25,13 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Create a namespace of events. Settings that are not given take their defaults
+    /// Create a namespace of events. Settings that are not given are planned from a workload, or take their defaults
     Create {
         name: String,
         #[command(flatten)]
         settings: Settings,
+        #[command(flatten)]
+        workload: Box<Workload>,
     },
     /// Show a namespace's settings
     Get { name: String },
@@ -63,9 +66,9 @@ struct Series {
 pub async fn run(args: Args) -> Result<()> {
     let mut service = args.remote.connect().await?.namespaces();
     let namespace = answer(match args.action {
-        Action::Create { name, settings } => {
+        Action::Create { name, settings, workload } => {
             let kind = Some(create_namespace_request::Kind::Events(settings.into()));
-            service.create(v1::CreateNamespaceRequest { name, kind }).await
+            service.create(v1::CreateNamespaceRequest { name, kind, workload: workload.load()? }).await
         }
         Action::Get { name } => service.get(v1::GetNamespaceRequest { name }).await,
         Action::Update { name, settings } => {

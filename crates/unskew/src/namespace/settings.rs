@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use unskew_client::time::{self, duration};
 use unskew_client::v1::namespace::Kind;
-use unskew_client::v1::{EventsSettings, Namespace, SplitMode, SplitSettings, SplitStrategy};
+use unskew_client::v1::{
+    EventsSettings, Namespace, SplitMode, SplitSettings, SplitStrategy, TunerMode, TunerSettings,
+};
 
 use crate::output::word;
 use crate::units::{exact_duration, exact_size, parse_duration, parse_share, parse_size};
@@ -57,6 +59,9 @@ pub struct Settings {
     /// How long after a delete its bucket is packed again, which removes the event from the blocks
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     split_purge_delay: Option<Duration>,
+    /// What is done when partitions miss their target size
+    #[arg(long, value_name = "MODE")]
+    tuner_mode: Option<Tuner>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -79,6 +84,16 @@ enum Strategy {
     Lanes,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Tuner {
+    /// Nothing
+    Off,
+    /// Record a better bucket and lanes, and leave the settings
+    Propose,
+    /// Change the bucket and lanes of slices that do not exist yet
+    Apply,
+}
+
 impl From<Settings> for EventsSettings {
     fn from(flags: Settings) -> Self {
         let mode = match flags.split_mode {
@@ -93,6 +108,12 @@ impl From<Settings> for EventsSettings {
             Some(Strategy::Blocks) => SplitStrategy::Blocks,
             Some(Strategy::Lanes) => SplitStrategy::Lanes,
         };
+        let tuner_mode = match flags.tuner_mode {
+            None => TunerMode::Unspecified,
+            Some(Tuner::Off) => TunerMode::Off,
+            Some(Tuner::Propose) => TunerMode::Propose,
+            Some(Tuner::Apply) => TunerMode::Apply,
+        };
         Self {
             slice: flags.slice.map(duration),
             bucket: flags.bucket.map(duration),
@@ -102,6 +123,7 @@ impl From<Settings> for EventsSettings {
             max_future_skew: flags.max_future_skew.map(duration),
             target_partition_bytes: flags.target_partition_bytes,
             time_budget: flags.time_budget.map(duration),
+            tuner: Some(TunerSettings { mode: tuner_mode.into() }),
             split: Some(SplitSettings {
                 mode: mode.into(),
                 threshold_bytes: flags.split_threshold,
@@ -139,5 +161,6 @@ pub fn describe(namespace: &Namespace) -> Vec<(&'static str, String)> {
         ("split-live-lag", span(split.live_lag, "0")),
         ("split-shadow-sample", split.shadow_sample().to_string()),
         ("split-purge-delay", span(split.purge_delay, "0")),
+        ("tuner-mode", word(events.tuner.unwrap_or_default().mode().as_str_name())),
     ]
 }

@@ -49,11 +49,13 @@ async fn every_setting_of_a_namespace_has_a_flag() {
     let name = server.create(
         "--slice 2d --bucket 12h --lanes 3 --retention 30d --max-event-age 7d --max-future-skew 5m \
          --target-partition-bytes 4MiB --time-budget 250ms --split-mode shadow --split-threshold 1KiB \
-         --split-strategy lanes --split-max-lanes 8 --split-live-lag 3s --split-shadow-sample 0.5 --split-purge-delay 1m",
+         --split-strategy lanes --split-max-lanes 8 --split-live-lag 3s --split-shadow-sample 0.5 --split-purge-delay 1m \
+         --tuner-mode propose",
     );
     let mut expected = json!({
         "slice": "172800s", "bucket": "43200s", "lanes": 3, "retention": "2592000s", "maxEventAge": "604800s",
         "maxFutureSkew": "300s", "targetPartitionBytes": "4194304", "timeBudget": "0.250s",
+        "tuner": {"mode": "TUNER_MODE_PROPOSE"},
         "split": {
             "mode": "SPLIT_MODE_SHADOW", "thresholdBytes": "1024", "strategy": "SPLIT_STRATEGY_LANES", "maxLanes": 8,
             "liveLag": "3s", "shadowSample": 0.5, "purgeDelay": "60s",

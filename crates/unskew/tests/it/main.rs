@@ -10,6 +10,7 @@ mod commands;
 mod crash;
 mod import;
 mod read;
+mod sizing;
 mod split;
 mod support;
 mod two_servers;

@@ -1,0 +1,221 @@
+//! What this node's writers saw, which says when a slice is worth sampling and where its widest partitions may be.
+//!
+//! It is in memory only and costs a write one lock, and two map entries for each bucket. The heaviest buckets are
+//! counted as Misra and Gries do: when the map is full all counts fall by the median, so a bucket that takes more
+//! than a 64th of the bytes cannot be lost.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::fast::FixedState;
+use parking_lot::Mutex;
+use unskew_base::Instant;
+use unskew_store::Row;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::survey::{Hints, SUSPECTS, Suspect};
+use crate::Namespace;
+use crate::layout::Bucket;
+
+const SLICES: usize = 512;
+const HEAVY_BUCKETS: usize = 128;
+const NAMES: usize = 256;
+/// A writer never waits for the review of fewer events.
+const EVENTS_WORTH_WAITING_FOR: u64 = 200;
+
+/// A namespace's id, and the start of a slice.
+pub(super) type SliceId = (i64, i64);
+
+/// What one write stores in one bucket.
+pub(crate) struct Written {
+    series: Arc<str>,
+    start: i64,
+    width: i64,
+    events: u64,
+    bytes: u64,
+}
+
+impl Written {
+    pub fn new((bucket, rows): &(Bucket, Vec<Row>)) -> Self {
+        let (series, start, events) = (bucket.series.clone(), bucket.start, rows.len() as u64);
+        let bytes = rows.iter().map(Row::size).sum::<usize>() as u64;
+        Self { series, start, width: bucket.end - start, events, bytes }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Activity(Mutex<BTreeMap<SliceId, Notes>>);
+
+struct Notes {
+    namespace: String,
+    /// How often the slice is sampled while writes go on.
+    pace: Duration,
+    bucket_width: i64,
+    last_write: Instant,
+    /// The first write that no sample has seen.
+    unseen_since: Option<Instant>,
+    events: u64,
+    unseen_events: u64,
+    /// A writer is waiting for its review, or has.
+    hurried: Option<Hurry>,
+    heavy: HashMap<(Arc<str>, i64), u64, FixedState>,
+    /// The series with the least hashes, which are a fair sample.
+    names: BTreeMap<u64, Arc<str>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Hurry {
+    Waiting,
+    Over,
+}
+
+impl Activity {
+    pub fn note(&self, namespace: &Namespace, written: Vec<Written>, now: Instant) {
+        let mut slices = self.0.lock();
+        for one in written {
+            let id = (namespace.id, namespace.slice_start(one.start));
+            if slices.len() >= SLICES && !slices.contains_key(&id) {
+                make_room(&mut slices);
+            }
+            slices.entry(id).or_insert_with(|| Notes::new(namespace, now)).add(one, id.1, now);
+        }
+    }
+
+    /// The slice to review next, with its namespace's name: one that a writer waits for, or else the newest that is due.
+    pub(super) fn next(&self, now: Instant, resting: bool) -> Option<(SliceId, String)> {
+        let slices = self.0.lock();
+        let due = slices.iter().filter(|(_, notes)| notes.is_awaited() || !resting && notes.is_due(now));
+        let (id, notes) = due.max_by_key(|(id, notes)| (notes.is_awaited(), id.1))?;
+        Some((*id, notes.namespace.clone()))
+    }
+
+    /// What a sample that begins now should know. Later writes make the slice due again.
+    pub(super) fn begin_sample(&self, id: SliceId) -> Hints {
+        let mut slices = self.0.lock();
+        let Some(notes) = slices.get_mut(&id) else { return Hints::default() };
+        (notes.unseen_since, notes.unseen_events) = (None, 0);
+        let mut heavy: Vec<_> = notes.heavy.iter().collect();
+        heavy.sort_by(|a, b| (b.1, b.0).cmp(&(a.1, a.0)));
+        let suspects = heavy.into_iter().take(SUSPECTS).map(|((series, start), written)| Suspect {
+            written_bytes: *written,
+            ..Suspect::new(series.clone(), *start)
+        });
+        Hints { suspects: suspects.collect(), series: notes.names.values().cloned().collect() }
+    }
+
+    /// Lets waiting writers go on. A slice whose review failed is due again after its pace.
+    pub(super) fn end_review(&self, id: SliceId, failed_at: Option<Instant>) {
+        if let Some(notes) = self.0.lock().get_mut(&id) {
+            notes.hurried = notes.hurried.map(|_| Hurry::Over);
+            notes.unseen_since = failed_at.or(notes.unseen_since);
+        }
+    }
+
+    pub(super) fn forget(&self, id: SliceId) {
+        self.0.lock().remove(&id);
+    }
+
+    /// Asks for the review of the slice that was written last, if its layout may well be wrong.
+    ///
+    /// A long import would spend its time waiting, so only the 1st, 2nd, 4th, 8th ... slice is reviewed like this.
+    pub(super) fn hurry(&self, namespace: &Namespace) {
+        let mut slices = self.0.lock();
+        let mut own: Vec<_> = slices.range_mut(of(namespace.id)).map(|(_, notes)| notes).collect();
+        let hurried = own.iter().filter(|notes| notes.hurried.is_some()).count();
+        if own.len() < 1 << hurried.min(20) || own.iter().any(|notes| notes.is_awaited()) {
+            return;
+        }
+        own.retain(|notes| notes.hurried.is_none() && notes.unseen_events >= EVENTS_WORTH_WAITING_FOR);
+        if let Some(last) = own.into_iter().max_by_key(|notes| notes.last_write)
+            && last.looks_wrong(namespace)
+        {
+            last.hurried = Some(Hurry::Waiting);
+        }
+    }
+
+    pub(super) fn is_awaited(&self, namespace: &Namespace) -> bool {
+        self.0.lock().range(of(namespace.id)).any(|(_, notes)| notes.is_awaited())
+    }
+}
+
+fn of(namespace_id: i64) -> std::ops::RangeInclusive<SliceId> {
+    (namespace_id, i64::MIN)..=(namespace_id, i64::MAX)
+}
+
+/// Forgets a quarter of the slices: first those that are sampled, then those written longest ago.
+fn make_room(slices: &mut BTreeMap<SliceId, Notes>) {
+    let worth = |(id, notes): (&SliceId, &Notes)| (notes.unseen_since.is_some(), notes.last_write, *id);
+    let mut ranked: Vec<_> = slices.iter().map(worth).collect();
+    ranked.sort_unstable();
+    for (.., id) in &ranked[..SLICES / 4] {
+        slices.remove(id);
+    }
+}
+
+impl Notes {
+    fn new(namespace: &Namespace, now: Instant) -> Self {
+        Self {
+            namespace: namespace.name.clone(),
+            pace: part(namespace.settings.slice, 16, 1..=3_600),
+            bucket_width: 0,
+            last_write: now,
+            unseen_since: None,
+            events: 0,
+            unseen_events: 0,
+            hurried: None,
+            heavy: HashMap::default(),
+            names: BTreeMap::new(),
+        }
+    }
+
+    fn add(&mut self, written: Written, seed: i64, now: Instant) {
+        self.last_write = now;
+        self.unseen_since.get_or_insert(now);
+        self.events += written.events;
+        self.unseen_events += written.events;
+        self.bucket_width = self.bucket_width.max(written.width);
+
+        let hash = xxh3_64_with_seed(written.series.as_bytes(), seed as u64);
+        if self.names.len() < NAMES || self.names.last_key_value().is_some_and(|last| hash < *last.0) {
+            self.names.entry(hash).or_insert_with(|| written.series.clone());
+            if self.names.len() > NAMES {
+                self.names.pop_last();
+            }
+        }
+
+        *self.heavy.entry((written.series, written.start)).or_default() += written.bytes;
+        if self.heavy.len() > HEAVY_BUCKETS {
+            let mut counts: Vec<_> = self.heavy.values().copied().collect();
+            let median = *counts.select_nth_unstable(HEAVY_BUCKETS / 2).1;
+            self.heavy.retain(|_, count| {
+                *count = count.saturating_sub(median);
+                *count > 0
+            });
+        }
+    }
+
+    /// Due at its pace, or sooner once a load that added much has ended. Narrow buckets are the likelier to be wrong,
+    /// and the sooner judged.
+    fn is_due(&self, now: Instant) -> bool {
+        let Some(since) = self.unseen_since else { return false };
+        let has_settled = now >= self.last_write + part(self.bucket_width, 1_440, 2..=600);
+        now >= since + self.pace || has_settled && self.unseen_events > self.events / 4
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.hurried == Some(Hurry::Waiting)
+    }
+
+    fn looks_wrong(&self, namespace: &Namespace) -> bool {
+        let settings = &namespace.settings;
+        let full = settings.target_partition_bytes * u64::from(settings.lanes);
+        self.bucket_width <= settings.slice / 8
+            || self.heavy.values().filter(|bytes| **bytes > full).count() > 3
+    }
+}
+
+fn part(micros: i64, parts: i64, seconds: std::ops::RangeInclusive<u64>) -> Duration {
+    let (least, most) = (Duration::from_secs(*seconds.start()), Duration::from_secs(*seconds.end()));
+    Duration::from_micros((micros / parts).unsigned_abs()).clamp(least, most)
+}

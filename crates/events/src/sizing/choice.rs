@@ -1,0 +1,94 @@
+//! Which bucket width and lanes would fit a survey.
+//!
+//! The question is always how the survey's events would fill the grid of the *present settings*, not the one that
+//! they lie in. So evidence from before a change never causes the same change twice. The target spans a factor of
+//! five, and a choice aims well inside it, so noise does not undo it.
+
+use prost::Message;
+use unskew_plan::{LEAST_SHARE_OF_TARGET, bucket_widths};
+
+use super::forecast::{Forecast, LONGEST_STRETCH};
+use super::survey::Survey;
+use crate::{Settings, limits};
+
+/// The share of the target that a choice may fill.
+const AIM: f64 = 0.7;
+/// Fewer events say nothing about a workload.
+const LEAST_EVENTS: f64 = 50.0;
+
+/// How a slice is cut into partitions.
+#[derive(Clone, Copy, PartialEq, Eq, Message)]
+pub struct Grid {
+    /// In microseconds.
+    #[prost(int64, tag = "1")]
+    pub bucket: i64,
+    #[prost(uint32, tag = "2")]
+    pub lanes: u32,
+}
+
+impl Grid {
+    pub(super) fn of(settings: &Settings) -> Self {
+        Self { bucket: settings.bucket, lanes: settings.lanes }
+    }
+
+    /// Whether a partition takes more of a series' events than one of `other`.
+    pub(super) fn is_wider_than(self, other: Self) -> bool {
+        self.bucket * i64::from(other.lanes) > other.bucket * i64::from(self.lanes)
+    }
+}
+
+pub(super) struct Finding {
+    /// The p99 size under the present settings.
+    pub p99_bytes: f64,
+    pub outliers: usize,
+    pub is_too_small: bool,
+    /// A better grid, and the p99 size to expect of it.
+    pub better: Option<(Grid, f64)>,
+}
+
+/// `None` where the survey is too little to go by.
+pub(super) fn judge(survey: &Survey, settings: &Settings) -> Option<Finding> {
+    let (forecast, present) = (Forecast::new(survey), Grid::of(settings));
+    let target = settings.target_partition_bytes as f64;
+    let is_long_enough =
+        (forecast.observed.end - forecast.observed.start) * LONGEST_STRETCH >= survey.slice.bucket;
+    let stretch = survey.is_live() && is_long_enough;
+    let p99_bytes = forecast.p99(present, stretch);
+    let (is_too_large, is_too_small) = (p99_bytes > target, p99_bytes < target * LEAST_SHARE_OF_TARGET);
+    if !is_too_large && (!is_long_enough || forecast.events() < LEAST_EVENTS) {
+        return None;
+    }
+    let fits = |(_, bytes): &(Grid, f64)| *bytes <= AIM * target;
+    let better = if is_too_large {
+        let tried: Vec<_> = narrower(settings).map(|grid| (grid, forecast.p99(grid, stretch))).collect();
+        // Where nothing fits, the narrowest is taken only if it helps.
+        tried.iter().copied().find(fits).or(tried.last().copied().filter(|last| last.1 < AIM * p99_bytes))
+    } else if is_too_small {
+        // History may be loaded only in part, so a wider bucket is always taken to go on filling.
+        wider(settings).map(|grid| (grid, forecast.p99(grid, true))).find(fits)
+    } else {
+        None
+    };
+    Some(Finding { p99_bytes, outliers: forecast.outliers(), is_too_small, better })
+}
+
+/// Widest first. Lanes that are there stay, since they may be there for the rate of writes.
+fn narrower(settings: &Settings) -> impl Iterator<Item = Grid> {
+    let present = Grid::of(settings);
+    ladder(settings, settings.lanes).filter(move |grid| present.is_wider_than(*grid))
+}
+
+/// Widest first.
+fn wider(settings: &Settings) -> impl Iterator<Item = Grid> {
+    let present = Grid::of(settings);
+    ladder(settings, 1).filter(move |grid| grid.is_wider_than(present))
+}
+
+/// Every sensible width with `lanes`, and then the narrowest with more.
+fn ladder(settings: &Settings, lanes: u32) -> impl Iterator<Item = Grid> + use<> {
+    let widths = bucket_widths(settings.slice);
+    let narrowest = widths.iter().copied().fold(settings.bucket, i64::min);
+    let more = (1..=limits::LANES.ilog2()).map(|power| 1 << power).filter(move |more| *more > lanes);
+    let by_width = widths.into_iter().map(move |bucket| Grid { bucket, lanes });
+    by_width.chain(more.map(move |lanes| Grid { bucket: narrowest, lanes }))
+}

@@ -1,0 +1,115 @@
+//! How the events of a survey would fill the partitions of any grid.
+//!
+//! Scaling sizes by the width would be wrong both ways: a series with one event a day fills an hour's bucket no more
+//! than a minute's, and a burst stays in one bucket however narrow. So each series' buckets are poured into the new
+//! ones, each spread evenly from its first event to its last.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use unskew_plan::Sizes;
+
+use super::Grid;
+use super::gauge::Mass;
+use super::survey::{Profile, Survey};
+
+/// Outliers are at most this many series, and at most one in five.
+const OUTLIERS: usize = 3;
+/// How much wider than all the others they are.
+const OUTLIER_FACTOR: f64 = 8.0;
+/// Nothing is extrapolated from less than an eighth of a bucket.
+pub(super) const LONGEST_STRETCH: i64 = 8;
+
+pub(super) struct Forecast<'a> {
+    survey: &'a Survey,
+    /// Without the outliers.
+    profiles: Vec<&'a Profile>,
+    /// The part of the slice that the events cover.
+    pub observed: Range<i64>,
+}
+
+impl<'a> Forecast<'a> {
+    pub fn new(survey: &'a Survey) -> Self {
+        let peak = |profile: &Profile| profile.buckets.iter().map(|mass| mass.bytes).fold(0.0, f64::max);
+        let mut ranked: Vec<_> = survey.profiles.iter().map(|profile| (peak(profile), profile)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let stands_out = |count: &usize| ranked[count - 1].0 > OUTLIER_FACTOR * ranked[*count].0;
+        let outliers = (1..=OUTLIERS.min(ranked.len() / 5)).rfind(stands_out).unwrap_or(0);
+        let profiles = ranked[outliers..].iter().map(|(_, profile)| *profile).collect();
+        Self { survey, profiles, observed: survey.observed() }
+    }
+
+    pub fn outliers(&self) -> usize {
+        self.survey.profiles.len() - self.profiles.len()
+    }
+
+    pub fn events(&self) -> f64 {
+        self.profiles.iter().flat_map(|profile| &profile.buckets).map(|mass| mass.events).sum()
+    }
+
+    /// The p99 size in `grid`. With `stretch`, a bucket longer than what was observed goes on filling at that rate.
+    pub fn p99(&self, grid: Grid, stretch: bool) -> f64 {
+        let mut sizes = Vec::new();
+        for profile in &self.profiles {
+            for (mass, buckets) in self.buckets(profile, grid.bucket, stretch) {
+                // An event cannot be divided.
+                let partitions = mass.events.min(f64::from(grid.lanes));
+                sizes.push((mass.bytes / partitions, buckets * partitions));
+            }
+        }
+        sizes.into_iter().collect::<Sizes>().quantile(0.99)
+    }
+
+    /// The series' buckets of `width`, each with the number of buckets that it stands for.
+    fn buckets(&self, profile: &Profile, width: i64, stretch: bool) -> Vec<(Mass, f64)> {
+        let (observed, known) = (self.observed.end - self.observed.start, profile.known(&self.observed));
+        let filled = if stretch { width } else { width.min(observed) };
+        if filled > known {
+            let all = profile.buckets.iter().copied().reduce(Mass::and).unwrap_or_default();
+            return vec![(
+                all.times(filled as f64 / known as f64),
+                (observed as f64 / width as f64).max(1.0),
+            )];
+        }
+        let (weight, origin) = (observed as f64 / known as f64, self.survey.slice.start);
+        let (mut alike, mut single) = (Vec::new(), BTreeMap::new());
+        for mass in &profile.buckets {
+            let share = |length: i64| mass.times(length as f64 / mass.extent() as f64);
+            if mass.extent() / width >= 4 {
+                alike.push((share(width), weight * mass.extent() as f64 / width as f64));
+                continue;
+            }
+            for index in (mass.from - origin) / width..=(mass.until - 1 - origin) / width {
+                let start = origin + index * width;
+                let part = share(mass.until.min(start + width) - mass.from.max(start));
+                single.entry(index).and_modify(|sum: &mut Mass| *sum = sum.and(part)).or_insert(part);
+            }
+        }
+        alike.extend(single.into_values().map(|mass| (mass, weight)));
+        alike
+    }
+}
+
+impl Survey {
+    /// Whether the slice holds the present.
+    pub fn is_live(&self) -> bool {
+        (self.slice.start..self.slice.end).contains(&self.time)
+    }
+
+    /// From the first event to the last. In the live slice, silence since the namespace began counts too.
+    pub fn observed(&self) -> Range<i64> {
+        let all = self.profiles.iter().flat_map(|profile| &profile.buckets).copied().reduce(Mass::and);
+        let (from, until) = all.map_or((self.slice.start, self.slice.start + 1), |all| (all.from, all.until));
+        match self.is_live() {
+            true => from.min(self.created.max(self.slice.start))..until.max(self.time + 1),
+            false => from..until,
+        }
+    }
+}
+
+impl Profile {
+    /// For how much of `observed` its buckets were listed.
+    pub fn known(&self, observed: &Range<i64>) -> i64 {
+        (observed.end - self.listed_from.map_or(observed.start, |from| from.max(observed.start))).max(1)
+    }
+}

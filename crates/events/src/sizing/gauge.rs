@@ -1,0 +1,137 @@
+//! The size of partitions, from a bounded part of their rows.
+//!
+//! CQL cannot tell a partition's size, so each is read from its start, up to an equal share of half the budget.
+//! Those that go on share what is left. One that outlasts that too is read at its end, and at three points in
+//! between, and the unread part is taken to be as dense as the median of the five.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::Result;
+use unskew_store::{Order, Partition, Position, Query, Row, Span, StoreError};
+
+use crate::layout::Bucket;
+use crate::node::Backend;
+
+/// The budget of a sample. A row counts as the most that its bucket's size class allows, which is at least 1 KiB.
+pub(super) const BUDGET_BYTES: usize = 64 << 20;
+/// The rows that must be affordable in each partition.
+pub(super) const LEAST_ROWS: usize = 16;
+pub(super) const CONCURRENT_QUERIES: usize = 4;
+const PAGE_ROWS: usize = 5_000;
+
+/// The events of a partition, or of a bucket.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Mass {
+    pub bytes: f64,
+    pub events: f64,
+    /// The time of the first event.
+    pub from: i64,
+    /// Just after the last.
+    pub until: i64,
+}
+
+impl Mass {
+    fn of(rows: &[Row]) -> Self {
+        let times = rows.iter().map(|row| row.position.time);
+        Self {
+            bytes: rows.iter().map(Row::size).sum::<usize>() as f64,
+            events: rows.len() as f64,
+            from: times.clone().min().unwrap_or(i64::MAX),
+            until: times.max().map_or(i64::MIN, |last| last + 1),
+        }
+    }
+
+    pub fn times(self, factor: f64) -> Self {
+        Self { bytes: self.bytes * factor, events: self.events * factor, ..self }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        let (from, until) = (self.from.min(other.from), self.until.max(other.until));
+        Self { bytes: self.bytes + other.bytes, events: self.events + other.events, from, until }
+    }
+
+    pub fn extent(&self) -> i64 {
+        self.until.saturating_sub(self.from).max(1)
+    }
+}
+
+/// One lane of a bucket, and what has been read of it.
+pub(super) struct Gauge {
+    pub bucket: Bucket,
+    partition: Partition,
+    pub mass: Mass,
+    /// `None` once the size is exact.
+    pub unread: Option<Span>,
+}
+
+/// Measures one lane of each bucket, chosen at random. The answers keep their order.
+pub(super) async fn measure(backend: &Backend, buckets: Vec<Bucket>) -> Result<Vec<Gauge>> {
+    let share = BUDGET_BYTES / 2 / buckets.len().max(1);
+    let begun = buckets.into_iter().map(|bucket| Gauge::new(backend, bucket).read_on(backend, share));
+    let gauges = all(begun.collect()).await?;
+
+    let spent: usize =
+        gauges.iter().map(|gauge| gauge.mass.events as usize * gauge.bucket.class.bytes()).sum();
+    let unfinished = gauges.iter().filter(|gauge| gauge.unread.is_some()).count();
+    let share = BUDGET_BYTES.saturating_sub(spent) / unfinished.max(1);
+    all(gauges.into_iter().map(|gauge| gauge.finish(backend, share)).collect()).await
+}
+
+pub(super) async fn all<T>(queries: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    stream::iter(queries).buffered(CONCURRENT_QUERIES).try_collect().await
+}
+
+impl Gauge {
+    fn new(backend: &Backend, bucket: Bucket) -> Self {
+        let lane = backend.env.random() % u64::from(bucket.lanes.max(1));
+        let partition = Partition::new(bucket.series.clone(), bucket.start, lane as i32);
+        Self { partition, mass: Mass::of(&[]), unread: Some(bucket.span()), bucket }
+    }
+
+    async fn read_on(mut self, backend: &Backend, bytes: usize) -> Result<Self> {
+        if let Some(span) = self.unread.take() {
+            let (mass, rest) = self.page(backend, span, Order::Ascending, bytes).await?;
+            (self.mass, self.unread) = (self.mass.and(mass), rest);
+        }
+        Ok(self)
+    }
+
+    async fn finish(mut self, backend: &Backend, bytes: usize) -> Result<Self> {
+        self = self.read_on(backend, bytes / 2).await?;
+        let Some(span) = self.unread.take() else { return Ok(self) };
+        let (head, (tail, rest)) = (self.mass, self.page(backend, span, Order::Descending, bytes / 8).await?);
+        (self.mass, self.unread) = (head.and(tail), rest);
+        let Some(gap) = self.unread.clone().filter(|_| head.events > 0.0 && tail.events > 0.0) else {
+            return Ok(self);
+        };
+        let length = gap.end.time - gap.start.time;
+        let mut densities = vec![head.bytes / head.extent() as f64, tail.bytes / tail.extent() as f64];
+        for quarter in 1..4 {
+            let from = gap.start.time + length / 4 * quarter;
+            let span = gap.intersect(&gap.beyond(Position::at(from), Order::Ascending));
+            let (probe, rest) = self.page(backend, span, Order::Ascending, bytes / 8).await?;
+            let reached = rest.map_or(gap.end.time, |rest| rest.start.time);
+            densities.push(probe.bytes / (reached - from).max(1) as f64);
+        }
+        densities.sort_by(f64::total_cmp);
+        self.mass = self.mass.times(1.0 + densities[2] * length as f64 / self.mass.bytes);
+        Ok(self)
+    }
+
+    /// One query, and what it left unread. Tombstones are not worth a second.
+    async fn page(
+        &self,
+        backend: &Backend,
+        span: Span,
+        order: Order,
+        bytes: usize,
+    ) -> Result<(Mass, Option<Span>)> {
+        let rows = (bytes / self.bucket.class.bytes()).clamp(1, PAGE_ROWS);
+        let query =
+            Query { span, order, rows, ..Query::new(&self.bucket.rows_table(), self.partition.clone()) };
+        match backend.store.read(&query).await {
+            Ok(page) => Ok((Mass::of(&page.rows), page.rest)),
+            Err(StoreError::Tombstones(_)) => Ok((Mass::of(&[]), Some(query.span))),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! A slice's partition sizes, and their table.
+//!
+//! A row's value is JSON, so that `cqlsh` can show it with `blobAsText`. Its `version` works as that of any other
+//! record: a new optional field keeps it.
+
+use serde::{Deserialize, Serialize};
+use unskew_base::{Error, Result};
+use unskew_plan::Sizes;
+use unskew_store::{Position, Query, Row, Span, StoreError};
+
+use super::forecast::LONGEST_STRETCH;
+use super::gauge::Mass;
+use super::survey::Survey;
+use crate::node::Backend;
+use crate::{Namespace, keys};
+
+const VERSION: u32 = 1;
+const WIDEST: usize = 5;
+
+/// Sizes are those of the rows before compression. Times are in microseconds since 1970.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Histogram {
+    pub p50_bytes: u64,
+    pub p90_bytes: u64,
+    pub p99_bytes: u64,
+    pub max_bytes: u64,
+    /// Widest first, each series once.
+    pub widest: Vec<WideSeries>,
+    pub sampled_series: u32,
+    pub sampled_partitions: u32,
+    /// Those of them that were too large to read whole.
+    pub estimated_partitions: u32,
+    /// Unfinished buckets count with the size that they are heading for.
+    pub extrapolated: bool,
+    pub sample_time: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WideSeries {
+    pub series: String,
+    pub bucket_start: i64,
+    /// The size of one partition of that bucket.
+    pub bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stored {
+    version: u32,
+    /// The key is the name, which a later namespace may have too.
+    namespace_id: String,
+    bucket_micros: i64,
+    lanes: u32,
+    #[serde(flatten)]
+    histogram: Histogram,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    version: u32,
+}
+
+impl Histogram {
+    pub(super) fn of(survey: &Survey) -> Self {
+        let (observed, lanes) = (survey.observed(), f64::from(survey.slice.lanes));
+        let unfinished = unfinished_bucket(survey);
+        let growth =
+            |mass: &Mass| unfinished.filter(|(start, _)| mass.from >= *start).map(|(_, factor)| factor);
+        let size = |mass: &Mass| mass.bytes * growth(mass).unwrap_or(1.0);
+        let sizes = survey.profiles.iter().flat_map(|profile| {
+            let weight = (observed.end - observed.start) as f64 / profile.known(&observed) as f64;
+            profile.buckets.iter().map(move |mass| (size(mass) / lanes, weight))
+        });
+        let sizes: Sizes = sizes.collect();
+
+        let mut gauges: Vec<_> = survey.gauges.iter().collect();
+        gauges.sort_by(|a, b| size(&b.mass).total_cmp(&size(&a.mass)));
+        let mut widest = Vec::<WideSeries>::new();
+        for gauge in &gauges {
+            if widest.len() < WIDEST && widest.iter().all(|wider| *wider.series != *gauge.bucket.series) {
+                let (series, bytes) = (gauge.bucket.series.to_string(), size(&gauge.mass).round() as u64);
+                widest.push(WideSeries { series, bucket_start: gauge.bucket.start, bytes });
+            }
+        }
+        let max_bytes = widest.first().map_or(0, |widest| widest.bytes);
+        let [p50_bytes, p90_bytes, p99_bytes] =
+            [0.5, 0.9, 0.99].map(|share| max_bytes.min(sizes.quantile(share).round() as u64));
+        Self {
+            p50_bytes,
+            p90_bytes,
+            p99_bytes,
+            max_bytes,
+            widest,
+            sampled_series: survey.profiles.len() as u32,
+            sampled_partitions: gauges.len() as u32,
+            estimated_partitions: gauges.iter().filter(|gauge| gauge.unread.is_some()).count() as u32,
+            extrapolated: gauges.iter().any(|gauge| growth(&gauge.mass).is_some()),
+            sample_time: survey.time,
+        }
+    }
+}
+
+/// The start of the bucket that is filling now, and by what factor it will grow, if enough of it has passed to tell.
+fn unfinished_bucket(survey: &Survey) -> Option<(i64, f64)> {
+    let (slice, observed) = (&survey.slice, survey.observed());
+    let start = survey.time - (survey.time - slice.start).rem_euclid(slice.bucket);
+    let (from, end) = (start.max(observed.start), slice.end.min(start + slice.bucket));
+    let (passed, whole) = (observed.end - from, end - from);
+    let can_tell = survey.is_live() && passed < whole && passed * LONGEST_STRETCH >= whole;
+    can_tell.then(|| (start, whole as f64 / passed as f64))
+}
+
+pub(super) async fn save(backend: &Backend, namespace: &Namespace, survey: &Survey) -> Result<()> {
+    let stored = Stored {
+        version: VERSION,
+        namespace_id: namespace.id.to_string(),
+        bucket_micros: survey.slice.bucket,
+        lanes: survey.slice.lanes,
+        histogram: Histogram::of(survey),
+    };
+    let value = serde_json::to_vec(&stored).map_err(Error::damaged)?.into();
+    let row = Row { position: Position::at(survey.slice.start), value };
+    let (table, rows) = (keys::sizing_table(), vec![(keys::histograms(&namespace.name), vec![row])]);
+    match backend.store.write(&table, backend.stamper.stamp()?, rows.clone()).await {
+        Err(StoreError::MissingTable(_)) => backend.store.create_table(&table).await?,
+        outcome => return Ok(outcome?),
+    }
+    Ok(backend.store.write(&table, backend.stamper.stamp()?, rows).await?)
+}
+
+/// The histograms of the slices that start in `span`, each with that start.
+pub(super) async fn load(
+    backend: &Backend,
+    namespace: &Namespace,
+    span: Span,
+) -> Result<Vec<(i64, Histogram)>> {
+    let query = Query { span, ..Query::new(&keys::sizing_table(), keys::histograms(&namespace.name)) };
+    let rows = match backend.scan(query).collect().await {
+        Err(StoreError::MissingTable(_)) => Vec::new(),
+        rows => rows?,
+    };
+    let mut histograms = Vec::new();
+    for row in rows {
+        let stored = parse(&row.value)?;
+        if stored.namespace_id == namespace.id.to_string() {
+            histograms.push((row.position.time, stored.histogram));
+        }
+    }
+    Ok(histograms)
+}
+
+fn parse(value: &[u8]) -> Result<Stored> {
+    let damaged = |error| Error::damaged(format!("a stored histogram is damaged: {error}"));
+    match serde_json::from_slice::<Version>(value).map_err(damaged)?.version {
+        VERSION => serde_json::from_slice(value).map_err(damaged),
+        other => Err(Error::damaged(format!(
+            "a stored histogram has format version {other}, and this unskew reads version {VERSION}"
+        ))),
+    }
+}
+
+pub(super) async fn remove(backend: &Backend, namespace: &Namespace, span: &Span) -> Result<()> {
+    let (table, partition) = (keys::sizing_table(), keys::histograms(&namespace.name));
+    match backend.store.delete_span(&table, backend.stamper.stamp()?, &partition, span).await {
+        Err(StoreError::MissingTable(_)) => Ok(()),
+        outcome => Ok(outcome?),
+    }
+}

@@ -1,0 +1,231 @@
+//! A sample of one slice: some series, the buckets that the directory lists for each, and the sizes of some of those.
+//!
+//! A bucket that is not measured borrows the size of one that is, in the same series. So the survey knows *when* each
+//! series has events, which is what tells a sparse series from a steady one.
+//!
+//! A fair sample would miss the one huge series. So the suspects are measured too: the heaviest buckets that writers
+//! saw, the largest in the split registry, and the widest of the last sample. They count for the maximum alone.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use unskew_base::Result;
+use unskew_store::Span;
+
+use super::gauge::{self, BUDGET_BYTES, Gauge, LEAST_ROWS, Mass};
+use crate::layout::{Bucket, Slice};
+use crate::node::Node;
+use crate::split::Split;
+use crate::{Namespace, keys};
+
+const LISTED_SERIES: usize = 10_000;
+const SERIES: usize = 512;
+const DIRECTORY_ENTRIES: usize = 32_768;
+const PARTITIONS: usize = 1_024;
+const SPLITS_PER_LANE: usize = 64;
+/// From each source.
+pub(super) const SUSPECTS: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Hints {
+    pub suspects: Vec<Suspect>,
+    /// A fair sample of the series that were written in the slice.
+    pub series: Vec<Arc<str>>,
+}
+
+/// A bucket that may be among the widest.
+pub(super) struct Suspect {
+    pub series: Arc<str>,
+    pub start: i64,
+    /// What writers sent to it, which counts an edit twice.
+    pub written_bytes: u64,
+    /// What a split found in it.
+    pub split_bytes: u64,
+}
+
+impl Suspect {
+    pub fn new(series: Arc<str>, start: i64) -> Self {
+        Self { series, start, written_bytes: 0, split_bytes: 0 }
+    }
+}
+
+/// The buckets of one series, oldest first, each over all its lanes.
+pub(super) struct Profile {
+    pub buckets: Vec<Mass>,
+    /// Set where the series has earlier buckets in the slice, which were not listed.
+    pub listed_from: Option<i64>,
+}
+
+pub(super) struct Survey {
+    pub slice: Slice,
+    pub time: i64,
+    /// When the namespace was created.
+    pub created: i64,
+    pub profiles: Vec<Profile>,
+    /// Every partition that was read and has events, the suspects included.
+    pub gauges: Vec<Gauge>,
+}
+
+/// The newest buckets of a series, oldest first, and those of them to measure.
+struct Listed {
+    buckets: Vec<Bucket>,
+    is_cut: bool,
+    chosen: Vec<usize>,
+}
+
+pub(super) async fn take(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    slice: Slice,
+    hints: Hints,
+) -> Result<Survey> {
+    let (time, mut rng) = (node.env().now(), Rng::with_seed(node.env().random()));
+    let names = choose_series(node, namespace, hints.series, &mut rng).await?;
+    let entries = (DIRECTORY_ENTRIES / names.len().max(1)).min(5_000);
+    let span = Span::times(slice.start, slice.end);
+    let lists = names.iter().map(|series| list(node, namespace, series, &span, entries));
+    let mut listed = gauge::all(lists.collect()).await?;
+    choose_buckets(&mut listed, &slice, time, &mut rng);
+
+    let mut buckets: Vec<_> =
+        listed.iter().flat_map(|one| one.chosen.iter().map(|&index| one.buckets[index].clone())).collect();
+    let mut suspects = hints.suspects;
+    suspects.extend(largest_splits(node, namespace, &span).await?);
+    add_suspects(node, namespace, &suspects, &mut buckets).await?;
+    let mut gauges = gauge::measure(&node.backend, buckets).await?;
+    gauges.iter_mut().for_each(|gauge| raise_to_known(gauge, &suspects));
+
+    let mut rest = gauges.as_slice();
+    let profiles = listed.iter().map(|one| {
+        let own = rest.split_off(..one.chosen.len()).unwrap_or_default();
+        profile(one, own, time)
+    });
+    let profiles = profiles.filter(|profile| !profile.buckets.is_empty()).collect();
+    gauges.retain(|gauge| gauge.mass.events > 0.0);
+    Ok(Survey { slice, time, created: namespace.created, profiles, gauges })
+}
+
+async fn choose_series(
+    node: &Node,
+    namespace: &Namespace,
+    written: Vec<Arc<str>>,
+    rng: &mut Rng,
+) -> Result<Vec<Arc<str>>> {
+    let (mut names, mut after) = (Vec::new(), None);
+    for _ in 0..LISTED_SERIES / 1_000 {
+        let page = node.backend.store.partitions(&namespace.directory, after.as_ref(), 1_000).await?;
+        let series =
+            page.partitions.into_iter().filter(|partition| *partition == keys::directory(&partition.key));
+        names.extend(series.map(|partition| partition.key));
+        after = page.next;
+        if after.is_none() {
+            break;
+        }
+    }
+    // The first names of a long directory may all be alike, or long silent.
+    if after.is_some() && !written.is_empty() {
+        names = written;
+    }
+    names.retain(|series| !namespace.is_blocked(series));
+    rng.shuffle(&mut names);
+    names.truncate(SERIES);
+    Ok(names)
+}
+
+async fn list(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    series: &Arc<str>,
+    span: &Span,
+    entries: usize,
+) -> Result<Listed> {
+    let listing = node.directory.newest(namespace, series, span, entries).await?;
+    let buckets = listing.buckets.into_iter().rev().collect();
+    Ok(Listed { buckets, is_cut: listing.rest.is_some(), chosen: Vec::new() })
+}
+
+/// Shares the partitions that the budget affords among the series, and leaves out the series that get none.
+fn choose_buckets(listed: &mut Vec<Listed>, slice: &Slice, now: i64, rng: &mut Rng) {
+    listed.retain(|one| !one.buckets.is_empty());
+    let row_bytes: usize = listed.iter().map(|one| one.buckets[0].class.bytes()).sum();
+    let affordable = (BUDGET_BYTES / LEAST_ROWS * listed.len() / row_bytes.max(1)).clamp(2, PARTITIONS);
+    listed.truncate(affordable / 2);
+    let each = affordable / listed.len().max(1);
+    for one in listed {
+        one.chosen = (0..one.buckets.len()).collect();
+        if one.chosen.len() > each {
+            one.chosen.retain(|&index| elapsed(&one.buckets[index], now) == slice.bucket);
+            rng.shuffle(&mut one.chosen);
+            one.chosen.truncate(each);
+        }
+    }
+}
+
+/// How much of the bucket can have events: all of it, unless it holds the present.
+fn elapsed(bucket: &Bucket, now: i64) -> i64 {
+    if (bucket.start..bucket.end).contains(&now) { now + 1 - bucket.start } else { bucket.end - bucket.start }
+}
+
+async fn largest_splits(node: &Node, namespace: &Namespace, span: &Span) -> Result<Vec<Suspect>> {
+    let mut suspects = Vec::new();
+    for lane in 0..keys::REGISTRY_LANES {
+        let registry = keys::registry(namespace.id, lane);
+        for (key, split) in
+            node.backend.registers.list::<Split>(registry, span.clone(), SPLITS_PER_LANE).await?
+        {
+            let split_bytes = split.published.map_or(0, |manifest| manifest.bytes_before());
+            suspects.push(Suspect {
+                split_bytes,
+                ..Suspect::new(String::from_utf8_lossy(&key.id).into(), key.time)
+            });
+        }
+    }
+    suspects.sort_by_key(|suspect| std::cmp::Reverse(suspect.split_bytes));
+    suspects.truncate(SUSPECTS);
+    Ok(suspects)
+}
+
+async fn add_suspects(
+    node: &Node,
+    namespace: &Arc<Namespace>,
+    suspects: &[Suspect],
+    buckets: &mut Vec<Bucket>,
+) -> Result<()> {
+    for Suspect { series, start, .. } in suspects {
+        let is_chosen = buckets.iter().any(|bucket| bucket.start == *start && bucket.series == *series);
+        if !is_chosen && !namespace.is_blocked(series) {
+            buckets.extend(list(node, namespace, series, &Span::times(*start, start + 1), 1).await?.buckets);
+        }
+    }
+    Ok(())
+}
+
+/// An estimate is at least what a split has counted. Events of one instant allow none, so there writers are believed.
+fn raise_to_known(gauge: &mut Gauge, suspects: &[Suspect]) {
+    let Some(unread) = gauge.unread.as_ref().filter(|_| gauge.mass.bytes > 0.0) else { return };
+    let is_instant = unread.start.time == unread.end.time;
+    let own =
+        suspects.iter().filter(|one| one.start == gauge.bucket.start && one.series == gauge.bucket.series);
+    let known = own.map(|one| one.split_bytes.max(if is_instant { one.written_bytes } else { 0 })).max();
+    let per_lane = known.unwrap_or(0) as f64 / f64::from(gauge.bucket.lanes);
+    gauge.mass = gauge.mass.times((per_lane / gauge.mass.bytes).max(1.0));
+}
+
+fn profile(listed: &Listed, gauges: &[Gauge], now: i64) -> Profile {
+    let models = listed.buckets.iter().zip(gauges.iter().cycle()).map(|(bucket, in_turn)| {
+        (bucket, gauges.iter().find(|gauge| gauge.bucket.start == bucket.start).unwrap_or(in_turn))
+    });
+    let buckets = models.filter(|(_, model)| model.mass.events > 0.0).map(|(bucket, model)| {
+        let (whole, shift) = (model.mass.times(f64::from(bucket.lanes)), bucket.start - model.bucket.start);
+        let (length, model_length) = (elapsed(bucket, now), elapsed(&model.bucket, now));
+        match length == model_length {
+            true => Mass { from: whole.from + shift, until: whole.until + shift, ..whole },
+            false => {
+                let part = whole.times(length as f64 / model_length as f64);
+                Mass { from: bucket.start, until: bucket.start + length, ..part }
+            }
+        }
+    });
+    let listed_from = listed.buckets.first().filter(|_| listed.is_cut).map(|first| first.start);
+    Profile { buckets: buckets.collect(), listed_from }
+}

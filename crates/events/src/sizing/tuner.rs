@@ -1,0 +1,158 @@
+//! Acts on a finding, and records what it saw and chose.
+//!
+//! Three rules keep it steady:
+//!
+//! - A slice counts only if it was created after an operator last set the bucket or the lanes.
+//! - A slice older than one that was judged does not count.
+//! - It narrows at once, and widens only after two slices in a row were too small: eight, once it has had to take a
+//!   widening back. So a load that swings settles on the layout for its peaks.
+
+use prost::Message;
+use unskew_base::Result;
+use unskew_base::format::Record;
+
+use super::Grid;
+use super::choice::Finding;
+use crate::layout::Slice;
+use crate::namespace::Body;
+use crate::node::{Backend, Node};
+use crate::{Namespace, TunerMode, keys};
+
+const DECISIONS: usize = 32;
+const PATIENCE: i64 = 2;
+const PATIENCE_AFTER_A_REVERSAL: i64 = 8;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Decision {
+    #[prost(sint64, tag = "1")]
+    pub time: i64,
+    /// The slice that was the evidence.
+    #[prost(sint64, tag = "2")]
+    pub slice_start: i64,
+    #[prost(message, required, tag = "3")]
+    pub before: Grid,
+    #[prost(message, required, tag = "4")]
+    pub after: Grid,
+    /// The p99 size of that slice's events in `before`, without the outliers.
+    #[prost(uint64, tag = "5")]
+    pub p99_bytes: u64,
+    /// The same in `after`.
+    #[prost(uint64, tag = "6")]
+    pub expected_p99_bytes: u64,
+    #[prost(uint64, tag = "7")]
+    pub target_bytes: u64,
+    /// The series that were left to the splitter.
+    #[prost(uint32, tag = "8")]
+    pub outliers: u32,
+    /// Otherwise it was only proposed.
+    #[prost(bool, tag = "9")]
+    pub applied: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Memory {
+    /// Newest first.
+    #[prost(message, repeated, tag = "1")]
+    decisions: Vec<Decision>,
+    /// The layout revision under which the fields below were learnt.
+    #[prost(uint64, tag = "2")]
+    revision: u64,
+    /// The start of the newest slice that was judged.
+    #[prost(sint64, optional, tag = "3")]
+    judged: Option<i64>,
+    /// The start of the newest slice that was not too small.
+    #[prost(sint64, optional, tag = "4")]
+    filled: Option<i64>,
+    /// The start of the slice on whose evidence it last widened.
+    #[prost(sint64, optional, tag = "5")]
+    widened: Option<i64>,
+    #[prost(bool, tag = "6")]
+    has_reversed: bool,
+}
+
+impl Record for Memory {
+    const NAME: &'static str = "tuner record";
+}
+
+impl Memory {
+    fn may_widen(&self, slice: &Slice) -> bool {
+        let patience = if self.has_reversed { PATIENCE_AFTER_A_REVERSAL } else { PATIENCE };
+        self.filled.is_none_or(|filled| slice.start >= filled + patience * (slice.end - slice.start))
+    }
+
+    fn add(&mut self, decision: Decision) {
+        if decision.applied && decision.after.is_wider_than(decision.before) {
+            self.widened = Some(decision.slice_start);
+        } else if decision.applied {
+            self.has_reversed |= self.widened.is_some_and(|start| start != decision.slice_start);
+        }
+        let repeats = |last: &mut Decision| {
+            !last.applied && (last.before, last.after) == (decision.before, decision.after)
+        };
+        match self.decisions.first_mut().and_then(|last| repeats(last).then_some(last)) {
+            Some(last) => *last = decision,
+            None => self.decisions.insert(0, decision),
+        }
+        self.decisions.truncate(DECISIONS);
+    }
+}
+
+pub(super) async fn decisions(backend: &Backend, namespace: &Namespace) -> Result<Vec<Decision>> {
+    Ok(backend.registers.get::<Memory>(&keys::tuner(namespace.id)).await?.unwrap_or_default().decisions)
+}
+
+pub(super) fn heeds(namespace: &Namespace, slice: &Slice) -> bool {
+    namespace.settings.tuner_mode() != TunerMode::Off && slice.revision == namespace.settings.layout_revision
+}
+
+/// `finding` is about `slice` and the settings in `namespace`. The caller holds the lease.
+pub(super) async fn act(node: &Node, namespace: &Namespace, slice: &Slice, finding: Finding) -> Result<()> {
+    let (key, now, settings) = (keys::tuner(namespace.id), node.env().now(), &namespace.settings);
+    let mut memory = node.backend.registers.get::<Memory>(&key).await?.unwrap_or_default();
+    if memory.revision != slice.revision {
+        memory = Memory { decisions: memory.decisions, revision: slice.revision, ..Memory::default() };
+    }
+    if Some(slice.start) < memory.judged {
+        return Ok(());
+    }
+    // Events in the far future must not silence the present.
+    let start = Some(slice.start.min(namespace.slice_start(now)));
+    memory.judged = start;
+    if !finding.is_too_small {
+        memory.filled = start;
+    }
+    if let Some((after, expected)) =
+        finding.better.filter(|_| !finding.is_too_small || memory.may_widen(slice))
+    {
+        let applied = settings.tuner_mode() == TunerMode::Apply;
+        if applied && !apply(node, namespace, after).await? {
+            return Ok(());
+        }
+        let decision = Decision {
+            time: now,
+            slice_start: slice.start,
+            before: Grid::of(settings),
+            after,
+            p99_bytes: finding.p99_bytes.round() as u64,
+            expected_p99_bytes: expected.round() as u64,
+            target_bytes: settings.target_partition_bytes,
+            outliers: finding.outliers as u32,
+            applied,
+        };
+        tracing::info!(namespace = namespace.name, ?decision, "the tuner chose a layout for later slices");
+        memory.add(decision);
+    }
+    node.backend.registers.update(&key, |stored| Ok(stored.replace(memory.clone()))).await.map(drop)
+}
+
+/// Changes the settings, unless anyone else has since they were judged.
+async fn apply(node: &Node, judged: &Namespace, grid: Grid) -> Result<bool> {
+    let change = |body: &mut Body| {
+        let is_unchanged = body.settings == judged.settings;
+        if is_unchanged {
+            (body.settings.bucket, body.settings.lanes) = (grid.bucket, grid.lanes);
+        }
+        Ok(is_unchanged)
+    };
+    Ok(node.namespaces.change(&judged.name, Some(judged.id), change).await?.1)
+}

@@ -1,0 +1,102 @@
+//! Tries every layout in every draw, and keeps the one with the least regret.
+
+use fastrand::Rng;
+use unskew_base::Result;
+
+use crate::cost::{self, Traffic};
+use crate::population::Population;
+use crate::widths::{DAY, HOUR, SECOND};
+use crate::{Outlook, Workload, bucket_widths, outlook};
+
+/// The workloads that a plan draws.
+pub const TRIALS: usize = 200;
+
+/// None is longer than a quarter of a year, because a wrong guess lasts as long as its slice.
+const SLICES: [i64; 7] = [HOUR, 6 * HOUR, DAY, 5 * DAY, 10 * DAY, 30 * DAY, 90 * DAY];
+const LANES: [u32; 7] = [1, 2, 4, 8, 16, 32, 64];
+
+/// Durations are in microseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    pub slice: i64,
+    pub bucket: i64,
+    pub lanes: u32,
+}
+
+/// What is settled already, and is valid as a namespace's settings. The plan chooses the rest.
+#[derive(Clone, Copy, Debug)]
+pub struct Given {
+    pub slice: Option<i64>,
+    pub bucket: Option<i64>,
+    pub lanes: Option<u32>,
+    /// The largest size that a partition should have.
+    pub target_bytes: u64,
+    /// The size from which a bucket is split.
+    pub split_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub layout: Layout,
+    /// How much dearer it is than the best layout of each draw, in the geometric mean. 0.1 is 10%.
+    pub regret: f64,
+    pub outlook: Outlook,
+    pub assumptions: Vec<String>,
+}
+
+pub fn plan(workload: &Workload, given: &Given, seed: u64) -> Result<Plan> {
+    workload.check()?;
+    let mut rng = Rng::with_seed(seed);
+    let draws: Vec<_> = (0..TRIALS).map(|_| Population::new(workload.draw(&mut rng))).collect();
+    let layouts = layouts(given);
+    let mut regrets = vec![0.0; layouts.len()];
+    for draw in &draws {
+        let costs = costs(draw, &layouts, given);
+        let least = costs.iter().copied().fold(f64::INFINITY, f64::min);
+        regrets.iter_mut().zip(costs).for_each(|(regret, cost)| *regret += (cost / least).ln());
+    }
+    let (layout, regret) =
+        layouts.into_iter().zip(regrets).min_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
+    Ok(Plan {
+        layout,
+        regret: (regret / TRIALS as f64).exp_m1(),
+        outlook: Outlook::new(&draws, layout, given, &mut rng),
+        assumptions: workload.assumptions().chain(outlook::assumptions(given)).collect(),
+    })
+}
+
+/// The candidates, sorted by bucket and lanes.
+fn layouts(given: &Given) -> Vec<Layout> {
+    let least = given.bucket.unwrap_or(0);
+    let slices =
+        given.slice.map_or_else(|| SLICES.map(|slice| slice.max(least)).to_vec(), |slice| vec![slice]);
+    let all_lanes = given.lanes.map_or(LANES.to_vec(), |lanes| vec![lanes]);
+    let mut layouts = Vec::new();
+    for slice in slices {
+        let mut buckets = given.bucket.map_or_else(|| bucket_widths(slice), |bucket| vec![bucket]);
+        buckets.retain(|bucket| slice % bucket == 0 || given.slice.or(given.bucket).is_some());
+        for bucket in buckets {
+            layouts.extend(all_lanes.iter().map(|&lanes| Layout { slice, bucket, lanes }));
+        }
+    }
+    layouts.sort_by_key(|layout| (layout.bucket, layout.lanes, layout.slice));
+    layouts
+}
+
+fn costs(draw: &Population, layouts: &[Layout], given: &Given) -> Vec<f64> {
+    let mut costs = Vec::with_capacity(layouts.len());
+    for same_bucket in layouts.chunk_by(|a, b| a.bucket == b.bucket) {
+        let bucket = seconds(same_bucket[0].bucket);
+        let traffic = Traffic::new(draw, bucket, given);
+        for alike in same_bucket.chunk_by(|a, b| a.lanes == b.lanes) {
+            let lanes = alike[0].lanes;
+            let cost = traffic.work(draw, lanes) * cost::misfit(draw, bucket, lanes, given);
+            costs.extend(alike.iter().map(|one| cost * cost::slice_misfit(draw, seconds(one.slice), bucket)));
+        }
+    }
+    costs
+}
+
+pub(crate) fn seconds(micros: i64) -> f64 {
+    micros as f64 / SECOND as f64
+}

@@ -1,0 +1,105 @@
+//! `unskew sizing`: the partition sizes of each slice, and what the tuner did about them.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::HumanBytes;
+use unskew_client::time::{self, Timestamp};
+use unskew_client::v1::{GetSizingRequest, SampleRequest, SizingReport, SliceSizing, TunerDecision};
+
+use crate::remote::{Remote, answer};
+use crate::times::{self, format_field};
+use crate::units::exact_duration;
+use crate::{json, output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    namespace: String,
+    /// Sample the four newest slices now, and let the tuner act on them
+    #[arg(long)]
+    sample: bool,
+    /// Sample only the slice that holds this time
+    #[arg(long, requires = "sample", allow_negative_numbers = true, value_parser = times::parse_argument)]
+    time: Option<Timestamp>,
+    /// Show only slices that start before this time
+    #[arg(long, conflicts_with = "sample", allow_negative_numbers = true, value_parser = times::parse_argument)]
+    before: Option<Timestamp>,
+    /// Show this many of the newest slices
+    #[arg(long, conflicts_with = "sample", value_name = "COUNT", default_value_t = 20)]
+    limit: u32,
+    /// Print the answer as the JSON API does
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+pub async fn run(Args { namespace, sample, time, before, limit, json, remote }: Args) -> Result<()> {
+    let mut service = remote.connect().await?.sizing();
+    let report = answer(match sample {
+        true => service.sample(SampleRequest { namespace, time }).await,
+        false => service.get(GetSizingRequest { namespace, before, limit }).await,
+    })?;
+    if json { json::print("SizingReport", &report) } else { show(&report) }
+}
+
+fn show(SizingReport { slices, decisions }: &SizingReport) -> Result<()> {
+    let heading = ["SLICE", "BUCKET", "LANES", "P50", "P90", "P99", "MAX", "PARTITIONS", "SAMPLED", "WIDEST"];
+    output::table([heading.map(String::from)].into_iter().chain(slices.iter().map(slice_row)))?;
+    if slices.iter().flat_map(|slice| &slice.histogram).any(|histogram| histogram.extrapolated) {
+        output::say("~ Extrapolated: unfinished buckets count with the size that they are heading for.")?;
+    }
+    if slices.iter().any(|slice| slice.histogram.is_none()) {
+        output::note("Some slices are not sampled yet; --sample does it now.");
+    }
+    if decisions.is_empty() {
+        return Ok(());
+    }
+    output::say("")?;
+    let heading = ["TUNER", "TIME", "EVIDENCE", "FROM", "P99", "TARGET", "OUTLIERS", "TO", "EXPECTED P99"];
+    output::table([heading.map(String::from)].into_iter().chain(decisions.iter().map(decision_row)))
+}
+
+fn slice_row(slice: &SliceSizing) -> [String; 10] {
+    let mut row = std::array::from_fn(|_| "-".to_owned());
+    row[..3].clone_from_slice(&[format_field(slice.start), span(slice.bucket), slice.lanes.to_string()]);
+    if let Some(histogram) = &slice.histogram {
+        let size = |bytes| format!("{}{}", if histogram.extrapolated { "~" } else { "" }, HumanBytes(bytes));
+        let widest =
+            histogram.widest.iter().take(3).map(|wide| format!("{} ({})", wide.series, size(wide.bytes)));
+        row[3..].clone_from_slice(&[
+            size(histogram.p50_bytes),
+            size(histogram.p90_bytes),
+            size(histogram.p99_bytes),
+            size(histogram.max_bytes),
+            histogram.sampled_partitions.to_string(),
+            to_the_second(histogram.sample_time),
+            widest.collect::<Vec<_>>().join(", "),
+        ]);
+    }
+    row
+}
+
+fn decision_row(decision: &TunerDecision) -> [String; 9] {
+    let grid =
+        |bucket, lanes| if lanes == 1 { span(bucket) } else { format!("{}, {lanes} lanes", span(bucket)) };
+    [
+        if decision.applied { "applied" } else { "proposed" }.to_owned(),
+        to_the_second(decision.time),
+        format_field(decision.slice_start),
+        grid(decision.previous_bucket, decision.previous_lanes),
+        HumanBytes(decision.p99_bytes).to_string(),
+        HumanBytes(decision.target_partition_bytes).to_string(),
+        decision.outliers.to_string(),
+        grid(decision.bucket, decision.lanes),
+        HumanBytes(decision.expected_p99_bytes).to_string(),
+    ]
+}
+
+fn to_the_second(time: Option<Timestamp>) -> String {
+    format_field(time.map(|time| Timestamp { nanos: 0, ..time }))
+}
+
+pub fn span(field: Option<time::Duration>) -> String {
+    exact_duration(field.and_then(|span| Duration::try_from(span).ok()).unwrap_or_default())
+}
