@@ -20,6 +20,7 @@ use crate::{Namespace, limits};
 const GATHER_FOR: Duration = Duration::from_millis(20);
 const CONCURRENT_FLUSHES: usize = 8;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+const DELETE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Buffer {
     backend: Backend,
@@ -33,6 +34,8 @@ struct State {
     /// By namespace, and by whether they are backfills.
     open: BTreeMap<(i64, bool), Gathering>,
     sealed: VecDeque<Gathering>,
+    /// The namespace and stamp of each gathering of ordinary writes that is not stored yet.
+    unstored: BTreeSet<(i64, Stamp)>,
     /// Of everything that is not stored yet.
     bytes: usize,
     closed: bool,
@@ -84,6 +87,7 @@ impl Buffer {
                     batch,
                     changed_directly: BTreeSet::new(),
                 };
+                state.unstored.extend((!backfill).then_some((key.0, stamp)));
                 let older = state.open.insert(key, new);
                 state.sealed.extend(older);
                 self.filled.notify_one();
@@ -106,6 +110,23 @@ impl Buffer {
             open.changed_directly.extend(series.cloned());
         }
         self.backend.stamper.stamp()
+    }
+
+    /// Waits until the writes queued before `stamp` are stored. A range delete reaches only the buckets that the
+    /// directory lists, and theirs may not be listed before.
+    pub async fn stored_before(&self, namespace: &Namespace, stamp: Stamp) -> Result<()> {
+        let deadline = self.backend.env.instant() + DELETE_TIMEOUT;
+        let earlier = (namespace.id, Stamp(i64::MIN))..(namespace.id, stamp);
+        while self.state.lock().unstored.range(earlier.clone()).next().is_some() {
+            if self.backend.env.instant() >= deadline {
+                let limit = DELETE_TIMEOUT.as_secs();
+                let problem =
+                    format!("the writes queued before this delete were not stored within {limit} s");
+                return Err(Error::new(ErrorKind::Unavailable, problem));
+            }
+            self.backend.env.sleep(GATHER_FOR / 2).await;
+        }
+        Ok(())
     }
 
     /// Refuses further writes, and waits until those in the buffer are stored.
@@ -163,5 +184,7 @@ async fn flush(node: &Node, gathering: Gathering) {
         }
         batch.events.retain(|(_, row)| row.position.time >= namespace.floor);
     }
-    node.buffer.state.lock().bytes -= batch.bytes();
+    let mut state = node.buffer.state.lock();
+    state.bytes -= batch.bytes();
+    state.unstored.remove(&(namespace.id, stamp));
 }

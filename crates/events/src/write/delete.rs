@@ -98,6 +98,7 @@ impl Deleter<'_> {
         if span.is_empty() {
             return Ok(());
         }
+        self.node.buffer.stored_before(self.namespace, self.stamp).await?;
         markers::record(&self.node.backend, self.namespace, self.series, &span, self.stamp).await?;
         let mut rest = Some(span.clone());
         while let Some(unlisted) = rest {
