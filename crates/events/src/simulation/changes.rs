@@ -25,6 +25,8 @@ pub struct Terrain {
     grid: i64,
     live_share: f64,
     other_share: f64,
+    /// Range deletes amend so much that they hide a missing amendment.
+    deletes_ranges: bool,
 }
 
 impl Terrain {
@@ -32,8 +34,9 @@ impl Terrain {
         Self {
             start,
             grid: dice.pick(&[1, 1, SECOND, 10 * SECOND]),
-            live_share: dice.pick(&[0.0, 0.3, 0.9]),
+            live_share: dice.pick(&[0.0, 0.0, 0.3, 0.9]),
             other_share: dice.pick(&[0.0, 0.0, 0.3]),
+            deletes_ranges: dice.chance(0.5),
         }
     }
 
@@ -86,7 +89,7 @@ pub async fn change(world: Arc<World>, process: Arc<Process>, terrain: Terrain) 
     let (dice, series) = (&world.dice, terrain.series(&world.dice));
     let keys = terrain.keys(&world, series, dice.pick(&[1, 1, 1, 2, 5]), 0.6);
     let (time, length) = (keys[0].time, dice.pick(&[1, SECOND, 5 * SECOND, 20 * SECOND]));
-    let deletion = match dice.within(0..200) {
+    let deletion = match dice.within(if terrain.deletes_ranges { 0..200 } else { 12..200 }) {
         0 => Deletion::All,
         1 => Deletion::Range { start: None, end: Some(time) },
         2 => Deletion::Range { start: Some(time), end: None },
@@ -116,7 +119,7 @@ pub async fn write(
         batch.push(series, key.time, id, &mut items(write, &number), &payload(key, write)).unwrap();
     }
     let outcome = process.serve(process.events.write(NAMESPACE, batch, options)).await;
-    end(world, write, outcome, if options.queued { Answer::Uncertain } else { Answer::Acknowledged });
+    end(world, write, outcome, if options.queued { Answer::Queued } else { Answer::Acknowledged });
 }
 
 async fn delete(world: &World, process: &Process, series: &'static str, deletion: Deletion) {

@@ -68,7 +68,8 @@ enum Fate {
 
 impl Weather {
     pub fn draw(dice: &Dice) -> Self {
-        let (writers, others) = ([0.0, 0.05, 0.4, 0.4], [0.0, 0.0, 0.002, 0.01]);
+        // A writer's rows and amendments are held alike.
+        let (writers, others) = ([dice.pick(&[0.0, 0.05, 0.4, 0.8]); 4], [0.0, 0.0, 0.002, 0.01]);
         let (changes, reads) = ([0.0, 0.0, 0.03, 0.2], [0.0, 0.0, 0.005, 0.04]);
         Self {
             stormy: AtomicBool::new(false),

@@ -33,6 +33,7 @@ pub enum Effect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
     Acknowledged,
+    Queued,
     Uncertain,
     NotApplied,
 }
@@ -59,9 +60,12 @@ impl Change {
         match (self.effect == Effect::Backfill, other.effect == Effect::Backfill) {
             (false, true) => true,
             (true, false) => false,
-            _ => other.ended.is_some_and(|(ended, _)| {
+            _ => other.ended.is_some_and(|(ended, answer)| {
+                // A range delete can miss what is still in another node's buffer.
+                let may_escape = answer == Answer::Queued && matches!(self.effect, Effect::DeleteSpan(_));
                 ended < self.began
-                    && (self.process == other.process || ended.1 + CLOCKS_APART <= self.began.1)
+                    && (self.process == other.process
+                        || ended.1 + CLOCKS_APART <= self.began.1 && !may_escape)
             }),
         }
     }
@@ -171,10 +175,11 @@ impl History {
         })
     }
 
-    /// Whether a change to an event in `span` was left uncertain.
+    /// Whether a change to an event in `span` was only queued, or left uncertain.
     pub fn has_uncertain(&self, series: &'static str, span: &Span) -> bool {
-        let is_uncertain =
-            |change: &Change| change.ended.is_some_and(|(_, answer)| answer == Answer::Uncertain);
+        let is_uncertain = |change: &Change| {
+            change.ended.is_some_and(|(_, answer)| matches!(answer, Answer::Queued | Answer::Uncertain))
+        };
         self.keys(series, span)
             .iter()
             .any(|key| self.changes_of(series, key).any(|(_, change)| is_uncertain(change)))

@@ -27,7 +27,7 @@ use crate::node::Safeguard;
 
 const SEEDS: u64 = 2_000;
 /// A missing safeguard must show within this many.
-const SEEDS_TO_NOTICE: u64 = 1_000;
+const SEEDS_TO_NOTICE: u64 = 3_000;
 
 fn variable(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))

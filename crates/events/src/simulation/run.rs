@@ -70,8 +70,8 @@ fn config(dice: &Dice, omit: Option<Safeguard>) -> Config {
     Config {
         block_cache_bytes: dice.pick(&[0, 1 << 30]),
         split_duty: dice.pick(&[1.0, 0.5]),
-        block_bytes: dice.pick(&[50, 100, 200]),
-        section_ranges: dice.pick(&[2, 4, 16]),
+        block_bytes: dice.pick(&[40, 40, 150]),
+        section_ranges: dice.pick(&[3, 16, 64]),
         omit,
         ..Config::default()
     }
@@ -109,9 +109,9 @@ enum Step {
 fn rates(dice: &Dice) -> [(Step, i64); 12] {
     let meddling = dice.pick(&[0, 0, 3]);
     [
-        (Step::Change, dice.pick(&[60, 120, 250])),
+        (Step::Change, dice.pick(&[50, 50, 100, 200])),
         (Step::Read, 100),
-        (Step::Steer(Action::Start), dice.pick(&[3, 30, 60])),
+        (Step::Steer(Action::Start), dice.pick(&[3, 50, 50])),
         (Step::Steer(Action::Retry), meddling),
         (Step::Steer(Action::Pause), meddling),
         (Step::Steer(Action::Resume), 3 * meddling),
@@ -134,7 +134,7 @@ async fn run(world: Arc<World>) {
     let first = world.any_process().unwrap();
     first.events.create_namespace(NAMESPACE, settings).await.unwrap();
     for backfill in [true, false] {
-        let keys = terrain.keys(&world, SERIES[0], dice.within(5..30), 0.0);
+        let keys = terrain.keys(&world, SERIES[0], dice.pick(&[8, 25, 45]), 0.0);
         changes::write(&world, &first, SERIES[0], &keys, WriteOptions { backfill, queued: false }).await;
     }
     drop(first);
