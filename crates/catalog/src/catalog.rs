@@ -99,7 +99,10 @@ impl Catalog {
 
     /// Hides the namespace. Its kind then removes the data, and calls [`Self::remove`].
     pub async fn mark_deleting(&self, name: &str) -> Result<Entry> {
-        let mark = |found: &mut Option<Entry>| Ok(found.iter_mut().for_each(|entry| entry.deleting = true));
+        let mark = |found: &mut Option<Entry>| {
+            found.as_mut().ok_or_else(|| not_found(name))?.deleting = true;
+            Ok(())
+        };
         self.registers.update(&key("name", name)?, mark).await?.0.ok_or_else(|| not_found(name))
     }
 

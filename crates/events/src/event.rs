@@ -129,7 +129,7 @@ struct Items<'a> {
 }
 
 impl<'a> Items<'a> {
-    #[inline]
+    #[inline(always)]
     fn field(&mut self) -> Option<&'a str> {
         let (field, rest) = self.text.split_at_checked(length(&mut self.lengths)?)?;
         self.text = rest;
@@ -146,7 +146,7 @@ impl<'a> Iterator for Items<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn length(bytes: &mut &[u8]) -> Option<usize> {
     match bytes.split_first()? {
         (&short, rest) if short < 0x80 => {

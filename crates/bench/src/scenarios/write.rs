@@ -16,7 +16,8 @@ use crate::site::Site;
 use crate::target::{Namespace, Newest, Target};
 use crate::timing::{alternate, in_parallel, seconds};
 
-const EVENTS_A_RUN: usize = 100_000;
+/// Enough that every run, of either side, meets its share of the database's flushes.
+const EVENTS_A_RUN: usize = 300_000;
 /// Few enough that the read does not get a bucket split while writes are timed.
 const READ_BACK: usize = 1000;
 
@@ -36,7 +37,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
 async fn compare(site: &Site, server: &Server, direct: Target, load: Load) -> Result<[f64; 2]> {
     let unskew = Namespace::create(server, "write").await?.target();
     let (events, mut start) = (site.scaled(EVENTS_A_RUN), START);
-    alternate(site.rounds(7), [&unskew, &direct], async |target| {
+    alternate(site.rounds(5), [&unskew, &direct], async |target| {
         start += 1_000_000;
         load.rate(target, start, events).await
     })

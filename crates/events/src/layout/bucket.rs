@@ -25,6 +25,9 @@ impl SizeClass {
     }
 }
 
+/// What caches know a bucket by: its namespace's id, its series and its start.
+pub(crate) type BucketId = (i64, Arc<str>, i64);
+
 #[derive(Clone, Debug)]
 pub(crate) struct Bucket {
     pub namespace: Arc<Namespace>,
@@ -46,8 +49,7 @@ impl Bucket {
         keys::bucket_hash(self.namespace.id, &self.series, self.start)
     }
 
-    /// What caches know the bucket by.
-    pub fn id(&self) -> (i64, Arc<str>, i64) {
+    pub fn id(&self) -> BucketId {
         (self.namespace.id, self.series.clone(), self.start)
     }
 

@@ -14,7 +14,7 @@ use unskew_store::{Order, Position, Query, Reach, Row, Span, Stamp};
 
 use super::{Bucket, SizeClass};
 use crate::node::Backend;
-use crate::{Namespace, keys};
+use crate::{Namespace, keys, limits};
 
 /// How long a reader goes on with an entry, whose size class may have grown.
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);
@@ -145,7 +145,11 @@ impl Directory {
         let mut from = namespace.slice_start(span.start.time);
         let mut queries = 0;
         loop {
-            let starts = Span { start: Position::at(from), end: span.end.clone() };
+            let starts = match order {
+                // The commonest read of all, and the store is quicker without bounds. Early buckets are dropped below.
+                Order::Descending if span.end.time >= limits::END_TIME => Span::ALL,
+                _ => Span { start: Position::at(from), end: span.end.clone() },
+            };
             let query = Query {
                 span: starts,
                 order,

@@ -6,7 +6,7 @@ mod rows;
 mod slices;
 mod tables;
 
-pub(crate) use bucket::{Bucket, SizeClass};
+pub(crate) use bucket::{Bucket, BucketId, SizeClass};
 pub(crate) use directory::Directory;
 pub(crate) use rows::RowScan;
 pub(crate) use slices::{Slice, Slices};

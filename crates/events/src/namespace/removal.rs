@@ -91,8 +91,10 @@ async fn apply_retention(node: &Node, entry: &Entry) -> Result<()> {
     let gone = Span::times(i64::MIN, claimed.iter().map(|group| group.last_end).max().unwrap_or(i64::MIN));
     trim_directory(node, &namespace, &gone).await?;
     discard_registers(node, &namespace, &gone).await?;
-    let forget =
-        |body: &mut Body| Ok(body.groups.retain(|group| claimed.iter().all(|gone| gone.id != group.id)));
+    let forget = |body: &mut Body| {
+        body.groups.retain(|group| claimed.iter().all(|gone| gone.id != group.id));
+        Ok(())
+    };
     node.namespaces.change(name, id, forget).await?;
     tracing::info!(namespace = name, tables = claimed.len(), "dropped expired tables");
     Ok(())

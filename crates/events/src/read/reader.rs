@@ -1,48 +1,24 @@
 //! Cuts a cursor's chunks into pages, by count, by bytes and by time.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use unskew_base::{Env, Instant, Result};
-use unskew_block::{Block, Events};
-use unskew_store::{Order, Position, Row, Span};
+use unskew_store::{Order, Position};
 
 use super::admission::Permit;
-use super::chunk::{Chunk, Content, Stats, decoded, inside};
+use super::chunk::{Chunk, Content, Stats};
 use super::cursor::{Cursor, EVERYTHING};
+use super::held::Held;
+use super::page::{Page, PageEnd, PageSink};
 use super::steps::Context;
 use super::{Filter, Fingerprint, ReadRequest, Token};
 use crate::event::RowEvent;
+use crate::limits;
 use crate::node::Node;
-use crate::{Event, limits};
 
 const READ_PAGE: usize = 1_000;
 const SCAN_PAGE: usize = 10_000;
-
-/// Receives the events of a page, in the order of the read.
-pub trait PageSink: Send {
-    /// The size that the page has reached.
-    fn bytes(&self) -> usize;
-
-    fn push(&mut self, event: &impl Event);
-
-    /// Whether [`Self::push_block`] is cheaper than pushing the block's events.
-    fn takes_blocks(&self) -> bool {
-        false
-    }
-
-    /// Receives all the events of a block. It is called only where [`Self::takes_blocks`] says so.
-    fn push_block(&mut self, _block: &Block) {}
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct PageEnd {
-    /// Empty after the last page.
-    pub next_page_token: String,
-    pub partial: bool,
-    pub stats: Stats,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Paging {
@@ -70,36 +46,6 @@ pub struct Reader {
     /// What is left of the last chunk, and the bound at its end.
     held: Option<(Held, Position)>,
     _permits: (Permit, Option<Permit>),
-}
-
-/// Events that belong to the answer; at least one.
-enum Held {
-    Rows(VecDeque<Row>),
-    WholeBlock(Block),
-    /// With the indexes of those to hand out.
-    Decoded(Events, VecDeque<usize>),
-}
-
-/// A page that is being filled.
-struct Page<'a, S> {
-    sink: &'a mut S,
-    /// How many more events it takes.
-    room: u64,
-    max_bytes: usize,
-    /// Events looked at, whether they matched or not.
-    scanned: u64,
-    stats: Stats,
-}
-
-impl<S: PageSink> Page<'_, S> {
-    fn is_full(&self) -> bool {
-        self.room == 0 || self.sink.bytes() >= self.max_bytes
-    }
-
-    fn push(&mut self, event: &impl Event) {
-        self.sink.push(event);
-        self.room -= 1;
-    }
 }
 
 impl Reader {
@@ -207,9 +153,11 @@ impl Reader {
         page.stats.add(&content);
         page.scanned += content.events();
         let held = match content {
-            Content::Rows(rows) => self.matching_rows(rows)?,
+            Content::Rows(rows) => Held::of_rows(rows, self.filter.as_deref())?,
             Content::Block { block, clip: None } if self.filter.is_none() => Some(Held::WholeBlock(block)),
-            Content::Block { block, clip } => self.matching_events(&block, clip.as_ref())?,
+            Content::Block { block, clip } => {
+                Held::of_block(&block, clip.as_ref(), self.filter.as_deref(), self.order)?
+            }
             Content::Count { .. } | Content::Nothing => None,
         };
         match held {
@@ -223,41 +171,6 @@ impl Reader {
             tokio::task::yield_now().await;
         }
         Ok(())
-    }
-
-    fn matching_rows(&self, mut rows: Vec<Row>) -> Result<Option<Held>> {
-        if let Some(filter) = &self.filter {
-            let matches = rows
-                .iter()
-                .map(|row| Ok(filter.matches(&RowEvent::parse(row)?)))
-                .collect::<Result<Vec<_>>>()?;
-            let mut matches = matches.into_iter();
-            rows.retain(|_| matches.next() == Some(true));
-        }
-        Ok((!rows.is_empty()).then(|| Held::Rows(rows.into())))
-    }
-
-    fn matching_events(&self, block: &Block, clip: Option<&Span>) -> Result<Option<Held>> {
-        let (events, mut indexes) = match &self.filter {
-            None => {
-                let events = decoded(block.decode())?;
-                let indexes: Vec<_> = inside(&events, clip).collect();
-                (Some(events), indexes)
-            }
-            Some(filter) => {
-                let mut keys = Vec::new();
-                filter.items(&mut keys);
-                let some = decoded(block.decode_only(&keys))?;
-                (None, inside(&some, clip).filter(|index| filter.matches(&some.get(*index))).collect())
-            }
-        };
-        if indexes.is_empty() {
-            return Ok(None);
-        }
-        if self.order == Order::Descending {
-            indexes.reverse();
-        }
-        Ok(Some(Held::Decoded(events.map_or_else(|| decoded(block.decode()), Ok)?, indexes.into())))
     }
 
     /// Moves held events into the page. False if the page is to end without them.
@@ -275,7 +188,7 @@ impl Reader {
                 self.held = Some((Held::WholeBlock(block), through));
                 return Ok(false);
             }
-            Held::WholeBlock(block) => (None, self.matching_events(&block, None)?),
+            Held::WholeBlock(block) => (None, Held::of_block(&block, None, None, self.order)?),
             Held::Rows(mut rows) => {
                 let mut last = None;
                 while let Some(row) = rows.pop_front_if(|_| !page.is_full()) {

@@ -52,9 +52,11 @@ pub(crate) async fn steer(
 
 async fn act(node: &Node, action: Action, bucket: &Bucket) -> Result<Split> {
     let now = node.env().now();
-    let (split, ()) =
-        registry::update(&node.backend, bucket, Reason::Operator, |split| Ok(apply(action, split, now)))
-            .await?;
+    let (split, ()) = registry::update(&node.backend, bucket, Reason::Operator, |split| {
+        apply(action, split, now);
+        Ok(())
+    })
+    .await?;
     if action == Action::Start && split.run.is_none() {
         node.splits.queue.ask(bucket, split.published_generation(), Want::By(now), Reason::Operator).await?;
     }

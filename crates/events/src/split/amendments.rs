@@ -4,7 +4,6 @@
 //! whole anyway, or where there are none to a fixed grid over the bucket.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use quick_cache::sync::Cache;
@@ -14,7 +13,7 @@ use unskew_store::{Order, Position, Query, Reach, Row, Span, Stamp};
 use super::Split;
 use super::copies::Copies;
 use crate::keys;
-use crate::layout::Bucket;
+use crate::layout::{Bucket, BucketId};
 use crate::node::Backend;
 
 const GRID_CELLS: i64 = 4_096;
@@ -60,7 +59,7 @@ impl Amended {
 
 pub(crate) struct Amendments {
     backend: Backend,
-    written: Cache<((i64, Arc<str>, i64), u32, Times), ()>,
+    written: Cache<(BucketId, u32, Times), ()>,
 }
 
 impl Amendments {

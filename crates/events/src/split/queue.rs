@@ -4,8 +4,6 @@
 //! alone, so making one twice, or late, never causes a second split. A worker removes an entry only if it is unchanged
 //! since it found nothing left to do.
 
-use std::sync::Arc;
-
 use prost::{Enumeration, Message};
 use quick_cache::sync::Cache;
 use tokio::sync::Notify;
@@ -15,7 +13,7 @@ use unskew_catalog::Key;
 use unskew_store::Span;
 
 use crate::keys;
-use crate::layout::Bucket;
+use crate::layout::{Bucket, BucketId};
 use crate::node::Backend;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
@@ -119,7 +117,7 @@ impl Request {
 pub(crate) struct Queue {
     backend: Backend,
     /// The earliest purge that this process has asked for, by bucket and generation.
-    purges: Cache<((i64, Arc<str>, i64), u32), i64>,
+    purges: Cache<(BucketId, u32), i64>,
     pub(super) changed: Notify,
 }
 
@@ -150,7 +148,10 @@ impl Queue {
 
     async fn upsert(&self, bucket: &Bucket, change: impl Fn(&mut Request)) -> Result<()> {
         let new = Request::new(bucket);
-        let upsert = |request: &mut Option<Request>| Ok(change(request.get_or_insert_with(|| new.clone())));
+        let upsert = |request: &mut Option<Request>| {
+            change(request.get_or_insert_with(|| new.clone()));
+            Ok(())
+        };
         self.backend.registers.update(&new.key(), upsert).await?;
         self.changed.notify_one();
         Ok(())
@@ -165,7 +166,8 @@ impl Queue {
 
     pub(super) async fn keep_wishes(&self, request: &Request, keep: impl Fn(&Wish) -> bool) -> Result<()> {
         let prune = |stored: &mut Option<Request>| {
-            Ok(stored.iter_mut().for_each(|stored| stored.wishes.retain(&keep)))
+            stored.iter_mut().for_each(|stored| stored.wishes.retain(&keep));
+            Ok(())
         };
         self.backend.registers.update(&request.key(), prune).await.map(drop)
     }

@@ -77,15 +77,14 @@ pub(super) fn upto(split: &Split, bucket_end: i64, settings: &Settings, now: i64
 
 /// Sets the back-off after a publication. It doubles while generations follow each other closely, and is never
 /// shorter than four times the work just done, so that steady edits cannot keep the splitter busy.
-pub(super) fn rest(split: &mut Split, now: i64) {
+pub(super) fn rest(split: &mut Split, worked: Duration, now: i64) {
     let began = split.phase_times.first().copied().unwrap_or(now);
-    let worked = now - split.phase_times.get(1).copied().unwrap_or(now);
     let doubled = match began - split.rest_until {
         // An operator or a delete cut the rest short. Doubling it for those would reach an hour within a minute.
         ..0 => split.rest,
         gap if gap < split.rest => 2 * split.rest,
         _ => 0,
     };
-    split.rest = doubled.max(4 * worked).clamp(micros(FIRST_REST), micros(LONGEST_REST));
+    split.rest = doubled.max(4 * micros(worked)).clamp(micros(FIRST_REST), micros(LONGEST_REST));
     split.rest_until = now + split.rest;
 }

@@ -16,7 +16,7 @@ use unskew_store::Span;
 
 use super::{Split, SplitFilter, registry};
 use crate::keys;
-use crate::layout::Bucket;
+use crate::layout::{Bucket, BucketId};
 use crate::node::Backend;
 
 const LOG_PAGE: usize = 5_000;
@@ -41,7 +41,7 @@ pub(crate) struct View {
     /// Every entry before this one is in the filter.
     cursor: AtomicI64,
     appending: tokio::sync::Mutex<()>,
-    splits: Fresh<(i64, Arc<str>, i64), Option<Arc<Split>>>,
+    splits: Fresh<BucketId, Option<Arc<Split>>>,
 }
 
 struct Filter {

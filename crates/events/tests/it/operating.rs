@@ -81,11 +81,19 @@ async fn a_split_is_paused_resumed_dropped_and_started_again() {
 
     node.steer(Action::Resume).await;
     assert_eq!(node.published_after(0).await.generation, 1);
+    node.write(&numbered(600)).await;
+    node.all().await;
+    world.sleep(90).await;
+    assert_eq!(
+        node.splits().await[0].generation,
+        2,
+        "the pause is no work, and does not lengthen the back-off"
+    );
     assert_eq!(node.steer(Action::Drop).await[0].state, SplitState::Dropped);
     assert_eq!(node.cost().await, (600, 0));
     world.sleep(60).await;
     assert_eq!((node.splits().await[0].state, world.all_copies().await.len()), (SplitState::Dropped, 0));
-    assert_eq!(node.split_now().await.generation, 2);
+    assert_eq!(node.split_now().await.generation, 3);
     node.expect(&numbered(600)).await;
 }
 

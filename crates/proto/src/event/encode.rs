@@ -32,7 +32,7 @@ fn put_time(out: &mut Vec<u8>, micros: i64) {
     out[start - 1] = (out.len() - start) as u8;
 }
 
-#[inline]
+#[inline(always)]
 fn put_item(out: &mut Vec<u8>, key: &[u8], value: &[u8]) {
     let short_len = key.len() + value.len() + 4;
     if short_len < 0x80 {

@@ -13,7 +13,9 @@ use scylla::statement::prepared::PreparedStatement;
 use super::Cql;
 use super::link::unreadable;
 use super::statements::Op;
-use crate::{Order, Page, Partition, PartitionPage, Position, Query, Reach, Result, Row, StoreError, Table};
+use crate::{
+    Order, Page, Partition, PartitionPage, Position, Query, Reach, Result, Row, Span, StoreError, Table,
+};
 
 /// More partitions than ever share one token.
 const TIES: usize = 1_000;
@@ -35,11 +37,20 @@ impl Cql {
     }
 
     async fn read_at(&self, query: &Query, consistency: Consistency) -> Result<Page> {
-        let op = if query.order == Order::Ascending { Op::ReadAscending } else { Op::ReadDescending };
+        let op = match query.order {
+            Order::Ascending => Op::ReadAscending,
+            Order::Descending if query.span == Span::ALL => Op::ReadWhole,
+            Order::Descending => Op::ReadDescending,
+        };
         let mut statement = self.statement(&query.table, op).await?;
         statement.set_consistency(consistency);
-        let values = super::span_values(&query.partition, &query.span);
-        let (found, more) = self.fetch(&query.table, statement, query.rows, values).await?;
+        let Query { table, partition, span, .. } = query;
+        let (found, more) = if op == Op::ReadWhole {
+            self.fetch(table, statement, query.rows, (&*partition.key, partition.bucket, partition.lane))
+                .await?
+        } else {
+            self.fetch(table, statement, query.rows, super::span_values(partition, span)).await?
+        };
         let (mut rows, mut bytes) = (Vec::with_capacity(found.rows_num()), 0);
         for columns in found.rows::<(i64, Bytes, Bytes)>().map_err(unreadable)? {
             let (time, id, value) = columns.map_err(unreadable)?;

@@ -80,6 +80,7 @@ impl<'a> Job<'a> {
 
     async fn phases(&self, split: Split, reason: Reason) -> Result<()> {
         let mut split = self.announce(split, reason).await?;
+        let began = self.node.env().instant();
         while let Some(run) = &split.run {
             match run.phase() {
                 Phase::Waiting => {}
@@ -87,8 +88,8 @@ impl<'a> Job<'a> {
                 Phase::Splitting => copy::copy(self, run).await?,
                 Phase::Validating => validate::validate(self, run).await?,
             }
-            let finished = run.phase();
-            split = self.update(|split| advance(split, finished, self.node.env().now())).await?;
+            let (finished, worked) = (run.phase(), self.node.env().instant() - began);
+            split = self.update(|split| advance(split, finished, worked, self.node.env().now())).await?;
         }
         self.node.splits.view.invalidate();
         let (namespace, series) = (&self.bucket.namespace.name, &self.bucket.series);
@@ -204,7 +205,7 @@ impl<'a> Job<'a> {
 }
 
 /// Moves the run past the phase `finished`. After the last one, this is the publication.
-fn advance(split: &mut Split, finished: Phase, now: i64) {
+fn advance(split: &mut Split, finished: Phase, worked: Duration, now: i64) {
     let Some(run) = split.run.take() else { return };
     split.phase_times.push(now);
     match Phase::try_from(finished as i32 + 1) {
@@ -212,7 +213,7 @@ fn advance(split: &mut Split, finished: Phase, now: i64) {
         Err(_) => {
             (split.published, split.lease, split.failure) = (Some(run.draft), None, None);
             split.tidy_after = Some(now + micros(KEEP_OLD_COPIES));
-            schedule::rest(split, now);
+            schedule::rest(split, worked, now);
         }
     }
 }

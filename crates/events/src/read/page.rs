@@ -1,0 +1,52 @@
+//! A page: what receives its events, and when it is full.
+
+use unskew_block::Block;
+
+use super::Stats;
+use crate::Event;
+
+/// Receives the events of a page, in the order of the read.
+pub trait PageSink: Send {
+    /// The size that the page has reached.
+    fn bytes(&self) -> usize;
+
+    fn push(&mut self, event: &impl Event);
+
+    /// Whether [`Self::push_block`] is cheaper than pushing the block's events.
+    fn takes_blocks(&self) -> bool {
+        false
+    }
+
+    /// Receives all the events of a block. It is called only where [`Self::takes_blocks`] says so.
+    fn push_block(&mut self, _block: &Block) {}
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PageEnd {
+    /// Empty after the last page.
+    pub next_page_token: String,
+    pub partial: bool,
+    pub stats: Stats,
+}
+
+/// A page that is being filled.
+pub(super) struct Page<'a, S> {
+    pub sink: &'a mut S,
+    /// How many more events it takes.
+    pub room: u64,
+    pub max_bytes: usize,
+    /// Events looked at, whether they matched or not.
+    pub scanned: u64,
+    pub stats: Stats,
+}
+
+impl<S: PageSink> Page<'_, S> {
+    pub fn is_full(&self) -> bool {
+        self.room == 0 || self.sink.bytes() >= self.max_bytes
+    }
+
+    pub fn push(&mut self, event: &impl Event) {
+        self.sink.push(event);
+        self.room -= 1;
+    }
+}
