@@ -81,6 +81,11 @@ impl Namespace {
         time - time.rem_euclid(self.settings.slice)
     }
 
+    /// Where the earliest slice that is not gone starts. The one that holds the year 1 starts before it.
+    pub(crate) fn first_slice(&self) -> i64 {
+        self.slice_start(self.floor)
+    }
+
     pub(crate) fn is_blocked(&self, series: &str) -> bool {
         self.blocked.binary_search_by(|blocked| blocked.as_str().cmp(series)).is_ok()
     }

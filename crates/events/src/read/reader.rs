@@ -19,6 +19,9 @@ use crate::node::Node;
 
 const READ_PAGE: usize = 1_000;
 const SCAN_PAGE: usize = 10_000;
+/// About three times what a row costs on Cassandra.
+const CAUTIOUS_ROW_TIME: Duration = Duration::from_micros(10);
+const FEWEST_ROWS: u64 = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Paging {
@@ -130,6 +133,7 @@ impl Reader {
                 Paging::Single if page.is_full() => 1,
                 Paging::Single => page.room + u64::from(!ends_limit) + self.unmatched(page, room),
             };
+            let demand = deadline.map_or(demand, |deadline| demand.min(self.affordable(deadline)));
             let Some(next) =
                 until(&self.env, deadline.filter(|_| self.reached != from), self.cursor.next(demand)).await
             else {
@@ -138,6 +142,13 @@ impl Reader {
             let Some(chunk) = next? else { return Ok(false) };
             self.take(chunk, page).await?;
         }
+    }
+
+    /// How many rows the store should return well before `deadline`. A page must wait for its first answer however
+    /// late that is, and any later one that comes too late is wasted.
+    fn affordable(&self, deadline: Instant) -> u64 {
+        let left = deadline.saturating_duration_since(self.env.instant());
+        ((left.as_nanos() / CAUTIOUS_ROW_TIME.as_nanos()) as u64).max(FEWEST_ROWS)
     }
 
     /// How many events the filter has turned away on this page. As many again are likely to be needed.

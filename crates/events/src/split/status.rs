@@ -124,7 +124,7 @@ pub(super) async fn registered(
         "" => (0..keys::REGISTRY_LANES, limit),
         _ => (keys::registry_lane(series)..keys::registry_lane(series) + 1, usize::MAX),
     };
-    let span = span.intersect(&Span::times(namespace.floor, i64::MAX));
+    let span = span.intersect(&Span::times(namespace.first_slice(), i64::MAX));
     let lists = lanes.map(|lane| {
         node.backend.registers.list::<Split>(keys::registry(namespace.id, lane), span.clone(), per_lane)
     });

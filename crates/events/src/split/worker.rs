@@ -124,7 +124,7 @@ async fn attend(node: &Node, request: &Request) -> Result<i64> {
 /// The bucket, unless it has expired or its namespace is gone.
 async fn find_bucket(node: &Node, request: &Request) -> Result<Option<Bucket>> {
     match node.namespaces.refetch(&request.namespace, request.namespace_id).await? {
-        Some(namespace) if request.bucket_start >= namespace.floor => {
+        Some(namespace) if request.bucket_start >= namespace.first_slice() => {
             node.directory.find(&namespace, &request.series.as_str().into(), request.bucket_start).await
         }
         _ => Ok(None),

@@ -72,6 +72,16 @@ async fn reading_the_same_rows_again_does_not_make_a_bucket_wide() {
     assert!(node.splits().await.is_empty());
 }
 
+#[tokio::test(start_paused = true)]
+async fn the_bucket_of_the_zero_time_is_split_like_any_other() {
+    let world = World::simulated().await;
+    let node = world.start(SettingsPatch::default()).await;
+    let all = [(unskew_events::limits::MIN_TIME, "a".to_owned(), String::new())];
+    node.write(&all).await;
+    assert_eq!(node.split_now().await.published.unwrap().events(), 1);
+    node.expect(&all).await;
+}
+
 async fn hold_rows(call: Call) -> Verdict {
     if call.kind == Kind::Write && call.table_name().starts_with("events") {
         tokio::time::sleep(Duration::from_secs(30)).await;
