@@ -3,8 +3,8 @@
 //! A row's value, version 1: the byte 1; the number of items as a varint; each item's key length and value length as
 //! varints; the keys and values, alternating, in the order of the keys; the payload.
 
-use bytes::BufMut;
-use prost::encoding::{decode_varint, encode_varint};
+use bytes::{BufMut, BytesMut};
+use prost::encoding::{decode_varint, encode_varint, encoded_len_varint};
 use unskew_base::{Error, Result};
 use unskew_store::{Position, Row};
 
@@ -44,25 +44,39 @@ impl Event for unskew_block::Event<'_> {
 
 /// Appends a row's value. `items` are in the order of their keys.
 pub(crate) fn encode_value<'a>(
-    out: &mut impl BufMut,
+    out: &mut BytesMut,
     items: impl Iterator<Item = (&'a str, &'a str)> + Clone,
     payload: &[u8],
 ) {
-    out.put_u8(VERSION);
-    encode_varint(items.clone().count() as u64, out);
+    let (mut count, mut head_bytes, mut body_bytes) = (0, 1, payload.len());
     for (key, value) in items.clone() {
-        encode_varint(key.len() as u64, out);
-        encode_varint(value.len() as u64, out);
+        count += 1;
+        head_bytes += encoded_len_varint(key.len() as u64) + encoded_len_varint(value.len() as u64);
+        body_bytes += key.len() + value.len();
     }
+    head_bytes += encoded_len_varint(count as u64);
+    // Sized once, so that no field has to ask for room.
+    let start = out.len();
+    out.resize(start + head_bytes + body_bytes, 0);
+    let (mut head, mut body) = out[start..].split_at_mut(head_bytes);
+    head.put_u8(VERSION);
+    put_length(&mut head, count);
     for (key, value) in items {
-        out.put_slice(key.as_bytes());
-        out.put_slice(value.as_bytes());
+        put_length(&mut head, key.len());
+        put_length(&mut head, value.len());
+        body.put_slice(key.as_bytes());
+        body.put_slice(value.as_bytes());
     }
-    out.put_slice(payload);
+    body.put_slice(payload);
+}
+
+#[inline(always)]
+fn put_length(out: &mut &mut [u8], length: usize) {
+    if length < 0x80 { out.put_u8(length as u8) } else { encode_varint(length as u64, out) }
 }
 
 /// The row that stores `event`, cut from `arena`.
-pub(crate) fn to_row(event: &impl Event, arena: &mut bytes::BytesMut) -> Row {
+pub(crate) fn to_row(event: &impl Event, arena: &mut BytesMut) -> Row {
     arena.put_slice(event.id().as_bytes());
     let position = Position::new(event.time(), arena.split().freeze());
     encode_value(arena, event.items(), event.payload());
@@ -167,13 +181,24 @@ mod tests {
 
     #[test]
     fn the_stored_form_is_fixed() {
-        let mut value = Vec::new();
+        let mut value = BytesMut::new();
         encode_value(&mut value, [("", "é"), ("k", "")].into_iter(), b"\xff");
-        assert_eq!(value, b"\x01\x02\x00\x02\x01\x00\xc3\xa9k\xff");
+        assert_eq!(&value[..], b"\x01\x02\x00\x02\x01\x00\xc3\xa9k\xff");
         let row = row(&value);
         let event = RowEvent::parse(&row).unwrap();
         assert_eq!(event.items().collect::<Vec<_>>(), [("", "é"), ("k", "")]);
         assert_eq!((event.time(), event.id(), event.payload()), (5, "a", &b"\xff"[..]));
+    }
+
+    #[test]
+    fn long_fields_and_many_items_come_back() {
+        let texts: Vec<_> = (0..200).map(|n| "x".repeat(n * n)).collect();
+        let items: Vec<_> = texts.iter().map(|text| (&text[..], &text[text.len() / 2..])).collect();
+        let mut value = BytesMut::new();
+        encode_value(&mut value, items.iter().copied(), b"end");
+        let row = row(&value);
+        let event = RowEvent::parse(&row).unwrap();
+        assert!(event.items().eq(items) && event.payload() == b"end");
     }
 
     #[test]

@@ -33,7 +33,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             block_cache_bytes: 128 << 20,
-            split_duty: 0.6,
+            split_duty: 0.55,
             block_bytes: 256 << 10,
             section_ranges: 128,
             queue_bytes: 64 << 20,

@@ -62,10 +62,10 @@ impl Tables {
 
 impl Disk {
     pub fn open(folder: &Path) -> fjall::Result<Self> {
-        // The cache, and two of each memtable (one filling, one being flushed), come to 126 MiB.
+        // The cache, and two of each memtable (one filling, one being flushed), come to 174 MiB.
         let database = Database::builder(folder)
             .cache_size(48 * MIB)
-            .max_journaling_size(64 * MIB)
+            .max_journaling_size(192 * MIB)
             .journal_compression(CompressionType::None)
             .max_cached_files(Some(256))
             .open()?;
@@ -78,7 +78,7 @@ impl Disk {
             .with_kv_separation(Some(apart))
             .data_block_compression_policy(CompressionPolicy::disabled());
         let spaces = [
-            database.keyspace("rows", || sized(24))?,
+            database.keyspace("rows", || sized(48))?,
             database.keyspace("blobs", || blobs)?,
             database.keyspace("deleted_rows", || sized(4))?,
             database.keyspace("deleted_spans", || sized(2))?,
