@@ -39,12 +39,18 @@ fn cargo_test(cluster: &Cluster, args: Vec<OsString>) -> Result<ExitCode> {
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// The whole workspace unless `given` names a package. Tests that need Cassandra are marked as ignored.
+/// The whole workspace unless `given` names a package. Tests that need Cassandra are marked as ignored. Those
+/// that need three nodes, and say so in their names, are left out.
 fn test_arguments(given: Vec<OsString>) -> Vec<OsString> {
     let any = |names: &[&str]| given.iter().any(|arg| names.iter().any(|name| arg == name));
     let scope = (!any(&["-p", "--package", "--workspace"])).then(|| "--workspace".into());
     let separator = (!any(&["--"])).then(|| "--".into());
-    let ignored = (!any(&["--ignored", "--include-ignored"])).then(|| "--include-ignored".into());
+    let ignored = (!any(&["--ignored", "--include-ignored"])).then_some([
+        "--include-ignored",
+        "--skip",
+        "of_three_nodes",
+    ]);
+    let ignored = ignored.into_iter().flatten().map(Into::into);
     ["test".into()].into_iter().chain(scope).chain(given).chain(separator).chain(ignored).collect()
 }
 
@@ -55,7 +61,10 @@ mod tests {
     #[test]
     fn the_users_arguments_go_to_cargo_or_to_the_harness() {
         let line = |given: &[&str]| test_arguments(given.iter().map(Into::into).collect()).join(" ".as_ref());
-        assert_eq!(line(&[]), "test --workspace -- --include-ignored");
-        assert_eq!(line(&["-p", "a", "--", "--nocapture"]), "test -p a -- --nocapture --include-ignored");
+        assert_eq!(line(&[]), "test --workspace -- --include-ignored --skip of_three_nodes");
+        assert_eq!(
+            line(&["-p", "a", "--", "--nocapture"]),
+            "test -p a -- --nocapture --include-ignored --skip of_three_nodes"
+        );
     }
 }

@@ -163,7 +163,7 @@ async fn measure(what: &str, case: &Case) -> Vec<Duration> {
 
 #[tokio::test]
 #[ignore = "needs three nodes in UNSKEW_TEST_STORE, and freezes the one whose process id is UNSKEW_FREEZE"]
-async fn reads_go_on_while_a_real_node_is_frozen() {
+async fn reads_go_on_while_one_of_three_nodes_is_frozen() {
     let pid = std::env::var("UNSKEW_FREEZE").expect("UNSKEW_FREEZE is set").parse::<u32>().unwrap();
     let Location::Cql(location) = TestStore::new().await.location() else { panic!("the store is not CQL") };
     let store = Arc::new(Cql::open(&location, &Env::system()).await.unwrap());
