@@ -5,11 +5,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-/// The major version of this Java: 8, 11, 17 and so on.
-pub fn major_version(java: &Path) -> Result<u32> {
+/// The major version of this Java: 8, 11, 17 and so on. `flag` is how the user chooses another.
+pub fn major_version(java: &Path, flag: &str) -> Result<u32> {
     let name = java.display();
     let output = Command::new(java).arg("-version").output().with_context(|| {
-        format!("cannot run `{name}`; install Java 17 (Debian: openjdk-17-jre-headless) or pass --java")
+        format!("cannot run `{name}`; install Java 17 (Debian: openjdk-17-jre-headless) or pass {flag}")
     })?;
     let banner = String::from_utf8_lossy(&output.stderr);
     parse_banner(&banner).with_context(|| format!("`{name} -version` names no version: {}", banner.trim()))

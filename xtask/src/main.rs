@@ -6,6 +6,7 @@
 mod cassandra;
 mod daemon;
 mod java;
+mod kafka;
 mod maven;
 mod suite;
 
@@ -27,10 +28,19 @@ enum Command {
         #[command(subcommand)]
         action: cassandra::Action,
     },
-    /// Run the tests on Cassandra, starting a node for them unless one was started by `cassandra start`
+    /// Run a real Apache Kafka broker on loopback. Needs Java 17 or later, and Maven
+    Kafka {
+        #[command(flatten)]
+        settings: kafka::Settings,
+        #[command(subcommand)]
+        action: kafka::Action,
+    },
+    /// Run the tests on Cassandra and Kafka, starting each unless `cassandra start` or `kafka start` has
     TestCassandra {
         #[command(flatten)]
         settings: cassandra::Settings,
+        #[command(flatten)]
+        kafka: kafka::Settings,
         /// Arguments for `cargo test`
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
@@ -40,7 +50,8 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Cassandra { settings, action } => cassandra::run(settings, action),
-        Command::TestCassandra { settings, args } => suite::on_cassandra(settings, args),
+        Command::Kafka { settings, action } => kafka::run(settings, action),
+        Command::TestCassandra { settings, kafka, args } => suite::on_servers(settings, kafka, args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -1,18 +1,42 @@
-//! Runs the project's tests on a real Cassandra, including those that need one.
+//! Runs the project's tests on a real Cassandra and a real Kafka, including those that need one.
+//!
+//! A server that the user started is used and left running. Otherwise a scratch one lives as long as the tests.
 
-use std::env;
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
 use std::time::UNIX_EPOCH;
+use std::{env, panic, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cassandra::{Cluster, Settings};
+use crate::cassandra::{self, Cluster};
+use crate::kafka::{self, Broker};
 
-pub fn on_cassandra(settings: Settings, args: Vec<OsString>) -> Result<ExitCode> {
-    let cluster = Cluster::new(settings)?;
+pub fn on_servers(
+    cassandra: cassandra::Settings,
+    kafka: kafka::Settings,
+    args: Vec<OsString>,
+) -> Result<ExitCode> {
+    let (cluster, broker) = (Cluster::new(cassandra)?, Broker::new(kafka)?);
+    let (own_cluster, own_broker) = (scratch_cluster(&cluster)?, scratch_broker(&broker)?);
+    let started = side_by_side(
+        || own_cluster.iter().try_for_each(|cluster| cluster.start(1)),
+        || own_broker.iter().try_for_each(Broker::start),
+    );
+    let outcome = started.and_then(|()| cargo_test(&cluster, &broker, args));
+    // After a failure the servers' logs stay, until the next run.
+    let passed = matches!(outcome, Ok(ExitCode::SUCCESS));
+    side_by_side(
+        || own_cluster.iter().try_for_each(if passed { Cluster::wipe } else { Cluster::stop }),
+        || own_broker.iter().try_for_each(if passed { Broker::wipe } else { Broker::stop }),
+    )?;
+    outcome
+}
+
+/// An empty cluster to start, unless `cluster` runs.
+fn scratch_cluster(cluster: &Cluster) -> Result<Option<Cluster>> {
     if cluster.is_running() {
-        return cargo_test(&cluster, args);
+        return Ok(None);
     }
     let scratch = cluster.scratch();
     ensure!(
@@ -20,26 +44,48 @@ pub fn on_cassandra(settings: Settings, args: Vec<OsString>) -> Result<ExitCode>
         "another run of the tests has a node on {}; choose another --address, or `cargo xtask cassandra stop`",
         scratch.contact_point()
     );
-    scratch.wipe()?;
-    let outcome = scratch.start(1).and_then(|()| cargo_test(&scratch, args));
-    // After a failure the node's log stays, until the next run.
-    if matches!(outcome, Ok(ExitCode::SUCCESS)) { scratch.wipe() } else { scratch.stop() }?;
-    outcome
+    scratch.wipe().map(|()| Some(scratch))
 }
 
-fn cargo_test(cluster: &Cluster, args: Vec<OsString>) -> Result<ExitCode> {
+/// An empty broker to start, unless `broker` runs.
+fn scratch_broker(broker: &Broker) -> Result<Option<Broker>> {
+    if broker.is_running() {
+        return Ok(None);
+    }
+    let scratch = broker.scratch();
+    ensure!(
+        !scratch.is_running(),
+        "another run of the tests has a broker on {}; choose another --kafka-port, or `cargo xtask kafka stop`",
+        scratch.address()
+    );
+    scratch.wipe().map(|()| Some(scratch))
+}
+
+/// Runs both to their end, even if one fails.
+fn side_by_side(
+    first: impl FnOnce() -> Result<()>,
+    second: impl FnOnce() -> Result<()> + Send,
+) -> Result<()> {
+    thread::scope(|scope| {
+        let second = scope.spawn(second);
+        first().and(second.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+    })
+}
+
+fn cargo_test(cluster: &Cluster, broker: &Broker, args: Vec<OsString>) -> Result<ExitCode> {
     let store =
         format!("cql://{}/unskew_test_{}", cluster.contact_point(), UNIX_EPOCH.elapsed()?.as_millis());
-    eprintln!("Testing on {store}");
+    eprintln!("Testing on {store} and Kafka on {}", broker.address());
     let status = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
         .args(test_arguments(args))
         .env("UNSKEW_TEST_STORE", store)
+        .env("UNSKEW_TEST_KAFKA", broker.address().to_string())
         .status()
         .context("cannot run cargo")?;
     Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// The whole workspace unless `given` names a package. Tests that need Cassandra are marked as ignored. Those
+/// The whole workspace unless `given` names a package. Tests that need a server are marked as ignored. Those
 /// that need three nodes, and say so in their names, are left out.
 fn test_arguments(given: Vec<OsString>) -> Vec<OsString> {
     let any = |names: &[&str]| given.iter().any(|arg| names.iter().any(|name| arg == name));

@@ -175,7 +175,7 @@ impl Cluster {
 
     fn check_java(&self) -> Result<()> {
         let Settings { version, java, .. } = &self.settings;
-        let found = java::major_version(java)?;
+        let found = java::major_version(java, "--java")?;
         let (fits, needed) = match version.split('.').next() {
             Some("4") => (found == 11, "11"),
             Some("5") => (found == 11 || found == 17, "11 or 17"),
