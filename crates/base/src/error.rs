@@ -40,6 +40,14 @@ impl Error {
         Self::new(ErrorKind::InvalidArgument, format!("{field}: {problem}"))
     }
 
+    /// Refuses a field that is past a stated limit.
+    pub fn at_most(field: impl Display, found: usize, limit: usize, unit: &str) -> Result<()> {
+        if found > limit {
+            return Err(Self::invalid(field, format!("{found} {unit} is past the limit of {limit}")));
+        }
+        Ok(())
+    }
+
     pub fn damaged(message: impl Display) -> Self {
         Self::new(ErrorKind::Damaged, message)
     }
@@ -56,7 +64,7 @@ impl Error {
     pub fn not_applied(self) -> Self {
         match self.kind {
             ErrorKind::Uncertain => {
-                Self::new(ErrorKind::Unavailable, format!("no event was changed ({self})"))
+                Self::new(ErrorKind::Unavailable, format!("nothing was changed ({self})"))
             }
             _ => self,
         }

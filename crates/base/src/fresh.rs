@@ -54,6 +54,19 @@ impl<K: Eq + Hash + Clone, V: Clone> Fresh<K, V> {
         Ok(value)
     }
 
+    /// The value, if [`Self::get`] would return it without a fetch.
+    pub fn peek<Q>(&self, key: &Q) -> Option<V>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let entry = self.entries.get(key).filter(|entry| entry.epoch == self.epoch.load(Ordering::SeqCst))?;
+        let age = self.env.instant().saturating_duration_since(entry.sent);
+        let is_young = age < self.longest_age / 2;
+        (is_young || (age < self.longest_age && entry.renewing.load(Ordering::Relaxed)))
+            .then(|| entry.value.clone())
+    }
+
     pub fn invalidate(&self) {
         self.epoch.fetch_add(1, Ordering::SeqCst);
     }

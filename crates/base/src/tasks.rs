@@ -26,7 +26,20 @@ impl Default for Tasks {
 impl Tasks {
     /// Starts a task that is cancelled at shutdown.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        let stop = self.stop.clone();
+        self.spawn_until(self.stop.clone(), name, task);
+    }
+
+    /// Starts a task that shutdown waits for.
+    pub fn spawn_to_end(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn_until(self.abort.clone(), name, task);
+    }
+
+    fn spawn_until(
+        &self,
+        stop: CancellationToken,
+        name: &'static str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
         self.tracker.spawn(async move {
             if let Some(Err(_)) = stop.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await {
                 tracing::error!(task = name, "a background task panicked");

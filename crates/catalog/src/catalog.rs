@@ -9,7 +9,7 @@ use bytes::Bytes;
 use prost::{Enumeration, Message};
 use unskew_base::format::Record;
 use unskew_base::{Env, Error, ErrorKind, Result};
-use unskew_store::{Partition, Position, Span};
+use unskew_store::{Partition, Position, Shape, Span, Table};
 
 use crate::{Key, Registers};
 
@@ -22,6 +22,21 @@ const MAX_NAME_BYTES: usize = 64;
 pub enum Kind {
     Unknown = 0,
     Events = 1,
+    Records = 2,
+    Sets = 3,
+    Feeds = 4,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unknown => "a kind of data that this unskew does not know",
+            Self::Events => "events",
+            Self::Records => "records",
+            Self::Sets => "sets",
+            Self::Feeds => "feeds",
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -40,6 +55,25 @@ pub struct Entry {
     pub body: Bytes,
     #[prost(bool, tag = "6")]
     pub deleting: bool,
+    /// Whether its tables exist, for the kinds that have a fixed set of them.
+    #[prost(bool, tag = "7")]
+    pub furnished: bool,
+}
+
+impl Entry {
+    pub fn check_kind(&self, wanted: Kind) -> Result<()> {
+        if self.kind() != wanted {
+            let problem =
+                format!("namespace {:?} holds {}, not {}", self.name, self.kind().name(), wanted.name());
+            return Err(Error::new(ErrorKind::FailedPrecondition, problem));
+        }
+        Ok(())
+    }
+
+    /// Whether it is part of another namespace, and named `WHOLE/PART`.
+    pub fn is_part(&self) -> bool {
+        self.name.contains('/')
+    }
 }
 
 impl Record for Entry {
@@ -59,7 +93,7 @@ impl Catalog {
 
     pub async fn create(&self, name: &str, kind: Kind, body: Bytes) -> Result<Entry> {
         let (id, created) = ((self.env.random() >> 1) as i64, self.env.now());
-        let entry = Entry { name: name.into(), id, created, kind: kind.into(), body, deleting: false };
+        let entry = Entry { name: name.into(), id, created, kind: kind.into(), body, ..Entry::default() };
         let create = |found: &mut Option<Entry>| match found.get_or_insert_with(|| entry.clone()) {
             found if found.id == id => Ok(()),
             found if found.deleting => Err(Error::new(
@@ -76,6 +110,11 @@ impl Catalog {
     pub async fn get(&self, name: &str) -> Result<Entry> {
         let found = self.registers.get::<Entry>(&key("namespace", name)?).await?;
         found.filter(|entry| !entry.deleting).ok_or_else(|| not_found(name))
+    }
+
+    /// The kind of a namespace, also while it is being deleted.
+    pub async fn kind(&self, name: &str) -> Result<Kind> {
+        Ok(self.registers.get::<Entry>(&key("name", name)?).await?.ok_or_else(|| not_found(name))?.kind())
     }
 
     /// Every entry in the order of the names, those being deleted included.
@@ -121,11 +160,24 @@ fn partition() -> Partition {
     Partition::new("namespaces", 0, 0)
 }
 
-fn key(field: &str, name: &str) -> Result<Key> {
+/// Checks a name that a user may give to a namespace.
+pub fn check_name(field: &str, name: &str) -> Result<()> {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte);
     if name.is_empty() || name.len() > MAX_NAME_BYTES || !name.bytes().all(allowed) {
         let rule = format!("must be 1 to {MAX_NAME_BYTES} ASCII letters, digits, '_', '.' or '-'");
         return Err(Error::invalid(field, rule));
     }
+    Ok(())
+}
+
+/// A table of a namespace. The random `id` makes its name unique, and the rest is for whoever reads the schema.
+pub fn table(role: &str, namespace: &str, id: i64, shape: Shape) -> Table {
+    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+    let hint: String = namespace.chars().take(20).map(plain).collect();
+    Table::new(format!("{role}_{hint}_{id:016x}"), shape)
+}
+
+fn key(field: &str, name: &str) -> Result<Key> {
+    name.splitn(2, '/').try_for_each(|piece| check_name(field, piece))?;
     Ok(Key { partition: partition(), position: Position::new(0, name.to_owned()) })
 }

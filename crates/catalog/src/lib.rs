@@ -2,8 +2,12 @@
 //!
 //! The catalogue knows a namespace's name, identity and kind. What its settings mean is the business of that kind.
 
+mod backend;
 mod catalog;
+mod namespaces;
 mod registers;
 
-pub use catalog::{Catalog, Entry, Kind, VALIDITY, not_found};
+pub use backend::Backend;
+pub use catalog::{Catalog, Entry, Kind, VALIDITY, check_name, not_found, table};
+pub use namespaces::{Definition, Namespaces};
 pub use registers::{Key, Registers};

@@ -21,7 +21,7 @@
 
 use std::sync::Arc;
 
-use unskew_catalog::Key;
+use unskew_catalog::{Key, table};
 use unskew_store::{Partition, Position, Shape, Table};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -40,13 +40,6 @@ pub fn splits_table(namespace: &str, group: i64) -> Table {
 
 pub fn directory_table(namespace: &str, id: i64) -> Table {
     table("directory", namespace, id, Shape::Rows)
-}
-
-/// The random `id` makes the name unique. The namespace's name is there for whoever reads the schema.
-fn table(role: &str, namespace: &str, id: i64, shape: Shape) -> Table {
-    let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
-    let hint: String = namespace.chars().take(20).map(plain).collect();
-    Table::new(format!("{role}_{hint}_{id:016x}"), shape)
 }
 
 pub fn lane_of(position: &Position, lanes: u32) -> i32 {

@@ -35,7 +35,7 @@ pub use read::{
 pub use service::Events;
 pub use sizing::{Decision, Grid, Histogram, SizingReport, SliceSizing, WideSeries, plan};
 pub use split::{
-    Action, CopyPlace, Fault, FaultKind, Manifest, ShadowCounts, SplitFilter, SplitPage, SplitState,
-    SplitStatus, Verification,
+    Action, CopyPlace, Detection, Fault, FaultKind, Manifest, ShadowCounts, SplitFilter, SplitPage,
+    SplitState, SplitStatus, Verification,
 };
 pub use write::{Batch, Deletion, WriteOptions};

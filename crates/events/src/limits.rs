@@ -36,18 +36,11 @@ pub const MIN_TIME: i64 = -62_135_596_800_000_000;
 /// The first microsecond after the year 9999.
 pub const END_TIME: i64 = 253_402_300_800_000_000;
 
-pub(crate) fn at_most(field: impl std::fmt::Display, found: usize, limit: usize, unit: &str) -> Result<()> {
-    if found > limit {
-        return Err(Error::invalid(field, format!("{found} {unit} is past the limit of {limit}")));
-    }
-    Ok(())
-}
-
 pub(crate) fn check_series(field: impl std::fmt::Display, series: &str) -> Result<()> {
     if series.is_empty() {
         return Err(Error::invalid(field, format!("is empty; a series has 1 to {SERIES_BYTES} bytes")));
     }
-    at_most(field, series.len(), SERIES_BYTES, "bytes")
+    Error::at_most(field, series.len(), SERIES_BYTES, "bytes")
 }
 
 pub(crate) fn check_time(field: impl std::fmt::Display, time: i64) -> Result<()> {
@@ -59,16 +52,16 @@ pub(crate) fn check_time(field: impl std::fmt::Display, time: i64) -> Result<()>
 
 /// Checks the keys of a get or a delete.
 pub(crate) fn check_keys(keys: &[unskew_store::Position], limit: usize) -> Result<()> {
-    at_most("events", keys.len(), limit, "keys")?;
+    Error::at_most("events", keys.len(), limit, "keys")?;
     for (index, key) in keys.iter().enumerate() {
         check_time(format_args!("events[{index}].time"), key.time)?;
-        at_most(format_args!("events[{index}].id"), key.id.len(), ID_BYTES, "bytes")?;
+        Error::at_most(format_args!("events[{index}].id"), key.id.len(), ID_BYTES, "bytes")?;
     }
     Ok(())
 }
 
 /// The size of a page of a list, where 0 asks for the default.
 pub(crate) fn list_page_size(asked: usize) -> Result<usize> {
-    at_most("pageSize", asked, LIST_ENTRIES, "entries")?;
+    Error::at_most("pageSize", asked, LIST_ENTRIES, "entries")?;
     Ok(if asked == 0 { 1_000 } else { asked })
 }

@@ -1,11 +1,7 @@
 //! What the parts of one process share.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use unskew_base::{Env, Result, Tasks};
-use unskew_catalog::{Registers, VALIDITY};
-use unskew_store::{Query, Scan, Stamper, Store};
+use unskew_base::{Env, Result};
+pub(crate) use unskew_catalog::Backend;
 
 use crate::layout::{Directory, Slices};
 use crate::namespace::Namespaces;
@@ -63,33 +59,6 @@ impl Config {
     }
 }
 
-/// The store, and the means to use it.
-#[derive(Clone)]
-pub(crate) struct Backend {
-    pub env: Env,
-    pub store: Arc<dyn Store>,
-    pub stamper: Arc<Stamper>,
-    pub registers: Registers,
-}
-
-impl Backend {
-    pub fn scan(&self, query: Query) -> Scan {
-        Scan::new(self.store.clone(), query)
-    }
-
-    /// Waits `periods` times as long as another process may trust an old register. With no other, it does not.
-    pub async fn outlast_caches(&self, periods: u32) {
-        if !self.store.is_exclusive() {
-            self.env.sleep(VALIDITY * periods).await;
-        }
-    }
-
-    /// A wait that doubles with each failure, from `first` up to `longest`.
-    pub fn back_off(&self, first: Duration, failures: u32, longest: Duration) -> Duration {
-        self.env.jitter(first.saturating_mul(1 << failures.min(20)).min(longest))
-    }
-}
-
 pub(crate) struct Node {
     pub config: Config,
     pub backend: Backend,
@@ -103,10 +72,7 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub async fn open(store: Arc<dyn Store>, env: Env, config: Config, tasks: &Tasks) -> Result<Self> {
-        let registers = Registers::open(store.clone(), env.clone()).await?;
-        let stamper = Stamper::start(store.clone(), env.clone(), tasks).await?;
-        let backend = Backend { env, store, stamper, registers };
+    pub async fn open(backend: Backend, config: Config) -> Result<Self> {
         Ok(Self {
             namespaces: Namespaces::new(backend.clone()),
             slices: Slices::new(backend.clone()),

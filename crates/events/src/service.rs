@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use futures::Stream;
+use tokio::sync::broadcast;
 use unskew_base::{Env, Result, Tasks};
 use unskew_store::{Position, Store};
 
-use crate::node::{Config, Node};
+use crate::node::{Backend, Config, Node};
 use crate::read::Paging;
 use crate::{
-    Action, Aggregate, AggregateRequest, Batch, Deletion, Namespace, PageSink, ReadRequest, Reader,
-    SeriesPage, SettingsPatch, ShadowCounts, SplitPage, SplitStatus, Verification, WriteOptions, namespace,
-    read, sizing, split, write,
+    Action, Aggregate, AggregateRequest, Batch, Deletion, Detection, Namespace, PageSink, ReadRequest,
+    Reader, SeriesPage, SettingsPatch, ShadowCounts, SplitPage, SplitStatus, Verification, WriteOptions,
+    namespace, read, sizing, split, write,
 };
 
 /// The events namespaces of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
@@ -23,7 +24,16 @@ pub struct Events {
 impl Events {
     pub async fn start(store: Arc<dyn Store>, env: Env, config: Config) -> Result<Self> {
         let tasks = Tasks::default();
-        let node = Arc::new(Node::open(store, env, config, &tasks).await?);
+        Self::launch(Backend::open(store, env, &tasks).await?, config, tasks).await
+    }
+
+    /// Starts on a backend that other kinds of namespace share.
+    pub async fn on(backend: Backend, config: Config) -> Result<Self> {
+        Self::launch(backend, config, Tasks::default()).await
+    }
+
+    async fn launch(backend: Backend, config: Config, tasks: Tasks) -> Result<Self> {
+        let node = Arc::new(Node::open(backend, config).await?);
         split::spawn(&node, &tasks);
         tasks.spawn("queued writes", write::flush_forever(node.clone()));
         tasks.spawn("retention", namespace::tidy_forever(node.clone()));
@@ -148,6 +158,16 @@ impl Events {
         repair: bool,
     ) -> Result<impl Stream<Item = Result<Verification>> + Send + use<>> {
         split::verify(self.node.clone(), namespace, repair).await
+    }
+
+    /// The buckets that this node's reads find in need of a split. A receiver that lags misses some.
+    pub fn detections(&self) -> broadcast::Receiver<Detection> {
+        self.node.splits.detector.subscribe()
+    }
+
+    /// Takes another system's word that the bucket which holds `time` is wide.
+    pub async fn report_wide(&self, namespace: &str, series: &str, time: i64) -> Result<()> {
+        split::report_wide(&self.node, namespace, series, time).await
     }
 
     pub fn shadow_counts(&self) -> ShadowCounts {

@@ -2,8 +2,11 @@
 
 use bytes::Bytes;
 
-use crate::{Partition, Position, Result, Row, Shape, Span, StoreError, Table};
+use crate::{Expect, Partition, Position, Result, Row, Shape, Span, StoreError, Swap, Table};
 
+/// ScyllaDB takes no more keys in one query.
+pub const MAX_PICKS: usize = 100;
+pub const MAX_SWAPS: usize = 256;
 const MAX_KEY_BYTES: usize = 4_096;
 const MAX_VALUE_BYTES: usize = 4 << 20;
 
@@ -36,18 +39,31 @@ pub fn span(partition: &Partition, span: &Span) -> Result<()> {
     length("bound", span.start.id.len().max(span.end.id.len()), 0, 2 * MAX_KEY_BYTES)
 }
 
-pub fn register(
-    table: &Table,
-    partition: &Partition,
-    position: &Position,
-    value: Option<&Bytes>,
-) -> Result<()> {
+pub fn register(table: &Table, partition: &Partition, position: &Position) -> Result<()> {
     if table.shape != Shape::Registers {
         return Err(StoreError::Refused(format!("the table {} holds no registers", table.name)));
     }
     key(partition)?;
-    id(position)?;
-    length("value", value.map_or(0, Bytes::len), 0, MAX_VALUE_BYTES)
+    id(position)
+}
+
+pub fn swaps(table: &Table, partition: &Partition, swaps: &[Swap]) -> Result<()> {
+    if swaps.len() > MAX_SWAPS || swaps.first().is_none_or(|first| first.expected == Expect::Anything) {
+        let rule = format!("a swap has 1 to {MAX_SWAPS} registers, and a condition on the first");
+        return Err(StoreError::Refused(rule));
+    }
+    swaps.iter().try_for_each(|swap| {
+        register(table, partition, &swap.position)?;
+        length("value", swap.value.as_ref().map_or(0, Bytes::len), 0, MAX_VALUE_BYTES)
+    })
+}
+
+pub fn picks(partition: &Partition, positions: &[Position]) -> Result<()> {
+    if positions.len() > MAX_PICKS {
+        return Err(StoreError::Refused(format!("a read picks at most {MAX_PICKS} positions")));
+    }
+    key(partition)?;
+    positions.iter().try_for_each(id)
 }
 
 pub fn key(partition: &Partition) -> Result<()> {

@@ -14,7 +14,7 @@ pub enum Shape {
     Rows,
     /// As `Rows`, for large values that are already compressed.
     Blobs,
-    /// [`Store::compare_and_set`] only.
+    /// [`Store::swap`] and [`Store::compare_and_set`] only.
     Registers,
 }
 
@@ -144,10 +144,40 @@ pub struct Versioned {
     pub value: Bytes,
 }
 
+/// What a register must hold for a [`Swap`] to apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expect {
+    Anything,
+    Absent,
+    Version(Version),
+}
+
+impl Expect {
+    pub fn is_met_by(self, held: Option<Version>) -> bool {
+        self == Self::Anything || self == held.into()
+    }
+}
+
+impl From<Option<Version>> for Expect {
+    fn from(held: Option<Version>) -> Self {
+        held.map_or(Self::Absent, Self::Version)
+    }
+}
+
+/// One register's part in [`Store::swap`].
+#[derive(Clone, Debug)]
+pub struct Swap {
+    pub position: Position,
+    pub expected: Expect,
+    /// `None` removes the register.
+    pub value: Option<Bytes>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cas {
+    /// Every register that was set has this version.
     Applied(Version),
-    /// The register did not hold the expected version, and was left alone.
+    /// A register did not hold what was expected, and all were left alone.
     Conflict,
 }
 
@@ -161,6 +191,11 @@ pub enum Cas {
 pub trait Store: Send + Sync + 'static {
     /// Whether this process is the store's only user.
     fn is_exclusive(&self) -> bool;
+
+    /// The data centre whose quorums this process uses. Empty where all processes see the same.
+    fn data_centre(&self) -> &str {
+        ""
+    }
 
     /// The database's clock in microseconds since 1970, or `None` where it has none of its own.
     async fn time(&self) -> Result<Option<i64>>;
@@ -192,6 +227,9 @@ pub trait Store: Send + Sync + 'static {
     /// Reads one page, of a table of any shape. An empty span gives an empty last page.
     async fn read(&self, query: &Query) -> Result<Page>;
 
+    /// Reads the rows that exist at up to [`MAX_PICKS`](crate::MAX_PICKS) positions, in no particular order.
+    async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>>;
+
     /// Reads a register. It sees every acknowledged [`Self::compare_and_set`], from any data centre.
     async fn get(
         &self,
@@ -199,6 +237,12 @@ pub trait Store: Send + Sync + 'static {
         partition: &Partition,
         position: &Position,
     ) -> Result<Option<Versioned>>;
+
+    /// Changes registers of one partition, all or none. There are at most [`MAX_SWAPS`](crate::MAX_SWAPS), each at
+    /// its own position, and the first has a condition: a lost reply is settled by looking at it.
+    ///
+    /// A read that overlaps the change, or follows one that failed, may see only some of them.
+    async fn swap(&self, table: &Table, partition: &Partition, swaps: Vec<Swap>) -> Result<Cas>;
 
     /// Sets a register to `value`, or removes it, if it holds `expected` (`None`: if it is absent).
     async fn compare_and_set(
@@ -208,7 +252,10 @@ pub trait Store: Send + Sync + 'static {
         position: &Position,
         expected: Option<Version>,
         value: Option<Bytes>,
-    ) -> Result<Cas>;
+    ) -> Result<Cas> {
+        let swap = Swap { position: position.clone(), expected: expected.into(), value };
+        self.swap(table, partition, vec![swap]).await
+    }
 
     /// Lists up to `limit` partitions that hold rows, each once, in an order of the engine's own.
     async fn partitions(

@@ -19,8 +19,10 @@ pub mod testing;
 
 use std::sync::Arc;
 
+pub use check::{MAX_PICKS, MAX_SWAPS};
 pub use contract::{
-    Cas, Order, Page, PartitionPage, Query, Reach, Row, Shape, Stamp, Store, Table, Version, Versioned,
+    Cas, Expect, Order, Page, PartitionPage, Query, Reach, Row, Shape, Stamp, Store, Swap, Table, Version,
+    Versioned,
 };
 pub use error::{Result, StoreError};
 pub use key::{Partition, Position, Span};

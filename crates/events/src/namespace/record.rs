@@ -101,10 +101,7 @@ impl Namespace {
 
 impl Body {
     pub fn of(entry: &Entry) -> Result<Self> {
-        if entry.kind() != Kind::Events {
-            let problem = format!("namespace {:?} does not hold events", entry.name);
-            return Err(Error::new(ErrorKind::FailedPrecondition, problem));
-        }
+        entry.check_kind(Kind::Events)?;
         Self::from_bytes(&entry.body)
     }
 }

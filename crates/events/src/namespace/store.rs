@@ -22,7 +22,7 @@ pub(crate) struct Namespaces {
 impl Namespaces {
     pub fn new(backend: Backend) -> Self {
         Self {
-            catalog: Catalog::new(backend.registers.clone(), backend.env.clone()),
+            catalog: backend.catalog(),
             cache: Fresh::new(backend.env.clone(), 4_096, VALIDITY),
             created_tables: Cache::new(4_096),
             backend,
@@ -75,7 +75,7 @@ impl Namespaces {
             body.blocked.retain(|other| other != series);
             body.blocked.extend(blocked.then(|| series.to_owned()));
             body.blocked.sort();
-            limits::at_most("series", body.blocked.len(), limits::BLOCKED_SERIES, "blocked series")
+            Error::at_most("series", body.blocked.len(), limits::BLOCKED_SERIES, "blocked series")
         })
         .await
     }

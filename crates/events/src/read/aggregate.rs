@@ -99,9 +99,9 @@ impl Counter<'_> {
             Content::Count { events, time } => self.add_count(*time, *events),
             Content::Nothing => {}
         }
-        limits::at_most("interval", self.total.intervals.len(), limits::AGGREGATE_GROUPS, "intervals")?;
-        limits::at_most("distinct", self.total.values.len(), limits::AGGREGATE_GROUPS, "values")?;
-        limits::at_most("distinct", self.value_bytes, limits::AGGREGATE_VALUE_BYTES, "bytes of values")
+        Error::at_most("interval", self.total.intervals.len(), limits::AGGREGATE_GROUPS, "intervals")?;
+        Error::at_most("distinct", self.total.values.len(), limits::AGGREGATE_GROUPS, "values")?;
+        Error::at_most("distinct", self.value_bytes, limits::AGGREGATE_VALUE_BYTES, "bytes of values")
     }
 
     fn add_event(&mut self, event: &impl Event) {

@@ -112,8 +112,8 @@ impl Filter {
 
     fn check_at(&self, depth: usize, conditions: &mut usize) -> Result<()> {
         *conditions += 1;
-        limits::at_most("filter", depth, limits::FILTER_DEPTH, "levels of nesting")?;
-        limits::at_most("filter", *conditions, limits::FILTER_CONDITIONS, "conditions")?;
+        Error::at_most("filter", depth, limits::FILTER_DEPTH, "levels of nesting")?;
+        Error::at_most("filter", *conditions, limits::FILTER_CONDITIONS, "conditions")?;
         match self {
             Self::Text { range, .. } => check_range("filter.textRange", borrowed(range)),
             Self::Number { range, .. } => check_range("filter.numberRange", *range),

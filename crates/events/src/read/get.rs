@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use unskew_base::Result;
+use unskew_base::{Error, Result};
 use unskew_store::{Position, Query, Row, Span};
 
 use super::PageSink;
@@ -32,7 +32,7 @@ pub(crate) async fn get(
     while let Some(row) = rows.next().await {
         if let Some(row) = row? {
             sink.push(&RowEvent::parse(&row)?);
-            limits::at_most("events", sink.bytes(), limits::GET_BYTES, "bytes in the answer")?;
+            Error::at_most("events", sink.bytes(), limits::GET_BYTES, "bytes in the answer")?;
         }
     }
     Ok(())

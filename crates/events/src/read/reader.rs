@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unskew_base::{Env, Instant, Result};
+use unskew_base::{Env, Error, Instant, Result};
 use unskew_store::{Order, Position};
 
 use super::admission::Permit;
@@ -54,7 +54,7 @@ pub struct Reader {
 impl Reader {
     pub(crate) async fn open(node: &Arc<Node>, request: ReadRequest, paging: Paging) -> Result<Self> {
         let (opened, asked_budget) = (node.env().instant(), request.selection.time_budget);
-        limits::at_most("pageSize", request.page_size, limits::PAGE_EVENTS, "events")?;
+        Error::at_most("pageSize", request.page_size, limits::PAGE_EVENTS, "events")?;
         let (permit, default_page) = match paging {
             Paging::Single => (node.admission.admit_read()?, READ_PAGE),
             Paging::Stream => (node.admission.admit_scan()?, SCAN_PAGE),

@@ -90,7 +90,7 @@ impl Selection {
             return Err(Error::invalid("after", "lies after before"));
         }
         for (field, key) in [("after.id", &self.after), ("before.id", &self.before)] {
-            limits::at_most(field, key.as_ref().map_or(0, |key| key.id.len()), limits::ID_BYTES, "bytes")?;
+            Error::at_most(field, key.as_ref().map_or(0, |key| key.id.len()), limits::ID_BYTES, "bytes")?;
         }
         if self.time_budget.is_some_and(|budget| budget > LONGEST_BUDGET) {
             return Err(Error::invalid("timeBudget", "is past the limit of 86400s"));

@@ -38,7 +38,7 @@ pub struct SliceSizing {
 impl Events {
     /// The newest `limit` slices (0: a default) that start before `before`, and the tuner's decisions.
     pub async fn sizing(&self, namespace: &str, before: Option<i64>, limit: usize) -> Result<SizingReport> {
-        limits::at_most("limit", limit, MAX_SLICES, "slices")?;
+        Error::at_most("limit", limit, MAX_SLICES, "slices")?;
         let namespace = self.node.namespaces.fetch(namespace).await?;
         let limit = if limit == 0 { DEFAULT_SLICES } else { limit };
         report(&self.node, &namespace, &newest(&self.node, &namespace, before, limit).await?).await

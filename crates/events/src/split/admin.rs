@@ -83,7 +83,7 @@ fn apply(action: Action, split: &mut Split, now: i64) {
     }
 }
 
-async fn stored_buckets(
+pub(super) async fn stored_buckets(
     node: &Node,
     namespace: &Arc<Namespace>,
     series: &str,
@@ -102,7 +102,7 @@ async fn stored_buckets(
     while let Some(span) = rest {
         let listing = node.directory.page(namespace, &series, &span).await?;
         buckets.extend(listing.buckets);
-        limits::at_most("series", buckets.len(), MAX_BUCKETS, "buckets without a time")?;
+        Error::at_most("series", buckets.len(), MAX_BUCKETS, "buckets without a time")?;
         rest = listing.rest;
     }
     Ok(buckets)

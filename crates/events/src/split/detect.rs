@@ -9,14 +9,14 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
-use tokio::sync::mpsc;
+use tokio::sync::{broadcast, mpsc};
 use unskew_base::{Env, Instant, Result};
 use unskew_store::{Row, Span};
 
 use super::{Manifest, Reason, Want, registry};
-use crate::SplitMode;
 use crate::layout::Bucket;
 use crate::node::Node;
+use crate::{SplitMode, limits};
 
 const MAX_SPANS: usize = 256;
 const REPORT_AGAIN_AFTER: Duration = Duration::from_secs(5);
@@ -31,6 +31,17 @@ pub(crate) struct Detector {
     reported: Cache<(Key, i32), Instant>,
     notes: mpsc::Sender<Note>,
     unread: tokio::sync::Mutex<mpsc::Receiver<Note>>,
+    found: broadcast::Sender<Detection>,
+}
+
+/// A bucket that reads found in need of a split.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Detection {
+    pub namespace: String,
+    pub series: String,
+    /// A time inside the bucket.
+    pub time: i64,
+    pub reason: &'static str,
 }
 
 struct Note {
@@ -44,7 +55,18 @@ struct Note {
 impl Detector {
     pub fn new(env: Env) -> Self {
         let (notes, unread) = mpsc::channel(1_024);
-        Self { env, tallies: Cache::new(8_192), reported: Cache::new(8_192), notes, unread: unread.into() }
+        Self {
+            env,
+            tallies: Cache::new(8_192),
+            reported: Cache::new(8_192),
+            notes,
+            unread: unread.into(),
+            found: broadcast::Sender::new(256),
+        }
+    }
+
+    pub fn subscribe(&self) -> broadcast::Receiver<Detection> {
+        self.found.subscribe()
     }
 
     /// Counts `rows`, which are all that a read found in `span` of `bucket`, in either order.
@@ -85,10 +107,30 @@ impl Detector {
 pub(super) async fn report_forever(node: Arc<Node>) {
     let mut unread = node.splits.detector.unread.lock().await;
     while let Some(note) = unread.recv().await {
+        if note.published == 0 {
+            let Note { bucket, reason, .. } = &note;
+            let (namespace, series) = (bucket.namespace.name.clone(), bucket.series.to_string());
+            let time = bucket.start.max(limits::MIN_TIME);
+            // Nobody need be listening.
+            let _ =
+                node.splits.detector.found.send(Detection { namespace, series, time, reason: reason.text() });
+        }
         if let Err(error) = record(&node, &note).await {
             tracing::warn!(namespace = note.bucket.namespace.name, %error, "could not queue a wide bucket");
         }
     }
+}
+
+pub(crate) async fn report_wide(node: &Node, namespace: &str, series: &str, time: i64) -> Result<()> {
+    let namespace = node.namespaces.get(namespace).await?;
+    if namespace.settings.split_mode() == SplitMode::Off {
+        return Ok(());
+    }
+    for bucket in super::admin::stored_buckets(node, &namespace, series, Some(time)).await? {
+        record(node, &Note { bucket, published: 0, reason: Reason::Reported, from: node.env().now() })
+            .await?;
+    }
+    Ok(())
 }
 
 async fn record(node: &Node, note: &Note) -> Result<()> {

@@ -32,6 +32,8 @@ pub use audit::ShadowCounts;
 pub(crate) use audit::Suspicion;
 pub(crate) use copies::Copy;
 pub use copies::FaultKind;
+pub use detect::Detection;
+pub(crate) use detect::report_wide;
 pub use filter::SplitFilter;
 pub use manifest::Manifest;
 pub(crate) use manifest::{Range, Section, SectionName};

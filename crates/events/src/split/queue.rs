@@ -25,6 +25,7 @@ pub(crate) enum Reason {
     Deletes = 4,
     Fault = 5,
     Operator = 6,
+    Reported = 7,
 }
 
 impl Reason {
@@ -36,6 +37,7 @@ impl Reason {
             Self::Changed => "its live tail or its amended share grew",
             Self::Deletes => "deleted events must leave its copies",
             Self::Fault => "a copy was missing, damaged or out of date",
+            Self::Reported => "a message reported it wide",
             Self::Operator => "an operator asked",
         }
     }

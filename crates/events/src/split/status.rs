@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use unskew_base::Result;
+use unskew_base::{Error, Result};
 use unskew_store::{Position, Span};
 
 use super::queue::Request;
@@ -77,7 +77,7 @@ pub(crate) async fn list(
     token: &str,
 ) -> Result<SplitPage> {
     let page_size = limits::list_page_size(page_size)?;
-    limits::at_most("series", series.len(), limits::SERIES_BYTES, "bytes")?;
+    Error::at_most("series", series.len(), limits::SERIES_BYTES, "bytes")?;
     let query = Fingerprint::default().text("splits").text(name).text(series).finish();
     let resumed = Token::parse(token, query)?;
     let mut namespaces = if name.is_empty() {

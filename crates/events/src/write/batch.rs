@@ -23,7 +23,7 @@ pub struct Batch {
 impl Batch {
     /// A batch with room for `events` events of about `bytes` bytes in all.
     pub fn with_capacity(events: usize, bytes: usize) -> Result<Self> {
-        limits::at_most("events", events, limits::BATCH_EVENTS, "events")?;
+        Error::at_most("events", events, limits::BATCH_EVENTS, "events")?;
         Ok(Self { events: Vec::with_capacity(events), arena: BytesMut::with_capacity(bytes), bytes: 0 })
     }
 
@@ -45,12 +45,12 @@ impl Batch {
         let size = id.len()
             + payload.len()
             + items.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
-        limits::at_most("events", index + 1, limits::BATCH_EVENTS, "events")?;
+        Error::at_most("events", index + 1, limits::BATCH_EVENTS, "events")?;
         limits::check_series(format_args!("events[{index}].series"), series)?;
         limits::check_time(format_args!("events[{index}].time"), time)?;
-        limits::at_most(format_args!("events[{index}].id"), id.len(), limits::ID_BYTES, "bytes")?;
-        limits::at_most(format_args!("events[{index}].items"), items.len(), limits::ITEMS, "items")?;
-        limits::at_most(
+        Error::at_most(format_args!("events[{index}].id"), id.len(), limits::ID_BYTES, "bytes")?;
+        Error::at_most(format_args!("events[{index}].items"), items.len(), limits::ITEMS, "items")?;
+        Error::at_most(
             format_args!("events[{index}]"),
             size,
             limits::EVENT_BYTES,

@@ -117,6 +117,7 @@ async fn run(shared: &Case) -> Vec<&'static str> {
         stamps::a_delete_leaves_a_trace_where_nothing_was_stored,
         stamps::a_wide_span_delete_spares_newer_rows,
         registers::a_register_changes_only_from_the_expected_version,
+        registers::a_swap_changes_all_its_registers_or_none,
         registers::racing_increments_are_all_counted,
         registers::registers_are_read_and_deleted_by_span,
         tables::a_walk_lists_each_live_partition_once,

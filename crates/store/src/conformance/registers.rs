@@ -1,7 +1,7 @@
 use futures::future::join_all;
 
 use super::*;
-use crate::{Cas, StoreError, Version, Versioned};
+use crate::{Cas, Expect, StoreError, Swap, Version, Versioned};
 
 impl Case {
     pub async fn get(&self, position: &Position) -> Option<Versioned> {
@@ -74,4 +74,37 @@ pub async fn registers_are_read_and_deleted_by_span(case: Case) {
     let rows = case.scan(Query::new(&case.registers, case.partition.clone())).await;
     assert_eq!(rows, [row(at(0, "r"), "v"), row(at(3, "r"), "v")]);
     assert_eq!(case.get(&at(1, "r")).await, None);
+}
+
+pub async fn a_swap_changes_all_its_registers_or_none(case: Case) {
+    let swap = async |swaps: &[(&str, Expect, Option<&'static str>)]| {
+        let part = |&(id, expected, value): &(&str, Expect, Option<&'static str>)| Swap {
+            position: at(1, id),
+            expected,
+            value: value.map(Bytes::from),
+        };
+        case.store.swap(&case.registers, &case.partition, swaps.iter().map(part).collect()).await
+    };
+    let held = async || {
+        let places = [at(1, "c"), at(1, "a"), at(2, "a"), at(1, "b")];
+        let mut rows = case.store.pick(&case.registers, &case.partition, &places).await.unwrap();
+        rows.sort_by(|a, b| a.position.cmp(&b.position));
+        rows
+    };
+    let outcome = swap(&[("a", Expect::Absent, Some("1")), ("b", Expect::Anything, Some("2"))]).await;
+    let Ok(Cas::Applied(version)) = outcome else { panic!("{outcome:?}") };
+    assert_eq!(case.get(&at(1, "b")).await, Some(Versioned { version, value: "2".into() }));
+
+    let refused = swap(&[("c", Expect::Absent, Some("3")), ("b", Expect::Absent, Some("4"))]).await;
+    assert_eq!(refused, Ok(Cas::Conflict));
+    assert_eq!(held().await, [row(at(1, "a"), "1"), row(at(1, "b"), "2")]);
+
+    let mixed = [
+        ("a", Expect::Version(version), None),
+        ("b", Expect::Anything, None),
+        ("c", Expect::Absent, Some("3")),
+    ];
+    assert!(matches!(swap(&mixed).await, Ok(Cas::Applied(_))));
+    assert_eq!(held().await, [row(at(1, "c"), "3")]);
+    assert!(matches!(swap(&[("a", Expect::Anything, None)]).await, Err(StoreError::Refused(_))));
 }

@@ -19,18 +19,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use scylla::statement::Consistency;
 use tokio::sync::Mutex;
 use unskew_base::Env;
 
 use self::hedge::Hedger;
 use self::link::Link;
-use self::register::{Register, Swap};
+use self::register::{Proposal, Register};
 use self::statements::Statements;
 use crate::{
     Cas, CqlLocation, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store,
-    StoreError, Table, Version, Versioned, check, location,
+    StoreError, Swap, Table, Version, Versioned, check, location,
 };
 
 const DEFAULT_HEDGE_PERCENT: u8 = 5;
@@ -83,6 +82,10 @@ fn span_values<'a>(partition: &'a Partition, Span { start, end }: &'a Span) -> S
 impl Store for Cql {
     fn is_exclusive(&self) -> bool {
         false
+    }
+
+    fn data_centre(&self) -> &str {
+        &self.dc
     }
 
     async fn time(&self) -> Result<Option<i64>> {
@@ -142,21 +145,22 @@ impl Store for Cql {
         partition: &Partition,
         position: &Position,
     ) -> Result<Option<Versioned>> {
-        check::register(table, partition, position, None)?;
+        check::register(table, partition, position)?;
         self.read_register(Register { table, partition, position }, self.consistency).await
     }
 
-    async fn compare_and_set(
-        &self,
-        table: &Table,
-        partition: &Partition,
-        position: &Position,
-        expected: Option<Version>,
-        value: Option<Bytes>,
-    ) -> Result<Cas> {
-        check::register(table, partition, position, value.as_ref())?;
+    async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>> {
+        check::picks(partition, positions)?;
+        if positions.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.read_picks(table, partition, positions).await
+    }
+
+    async fn swap(&self, table: &Table, partition: &Partition, swaps: Vec<Swap>) -> Result<Cas> {
+        check::swaps(table, partition, &swaps)?;
         let version = Version(self.link.env.random().cast_signed());
-        self.swap(Register { table, partition, position }, &Swap { expected, version, value }).await
+        self.swap_in_turn(&Proposal { table, partition, swaps: &swaps, version }).await
     }
 
     async fn partitions(

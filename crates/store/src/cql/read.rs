@@ -66,6 +66,22 @@ impl Cql {
         Ok(Page { rows, rest: rest.filter(|rest| !rest.is_empty()) })
     }
 
+    pub(super) async fn read_picks(
+        &self,
+        table: &Table,
+        Partition { key, bucket, lane }: &Partition,
+        positions: &[Position],
+    ) -> Result<Vec<Row>> {
+        let (session, statement) = (&self.link.session()?, self.statement(table, Op::Pick).await?);
+        let wanted: Vec<_> = positions.iter().map(|position| (position.time, &position.id[..])).collect();
+        let values = &(&**key, *bucket, *lane, wanted);
+        let send = |statement| async move { session.execute_unpaged(&statement, values).await };
+        let reply = self.read_hedged(table, positions.len(), &statement, send).await?;
+        let found = reply.into_rows_result().map_err(unreadable)?;
+        let row = |(time, id, value)| Row { position: Position { time, id }, value };
+        found.rows().map_err(unreadable)?.map(|columns| columns.map(row).map_err(unreadable)).collect()
+    }
+
     /// Partitions come in the order of their tokens, which may be equal. So those that share the token of `after`
     /// and follow it come first, and then those with a greater token.
     pub(super) async fn walk(

@@ -4,9 +4,10 @@
 //! itself. Its new version is random, so a `SERIAL` read settles the matter: our version means applied, and the
 //! expected one means try again. A third may have replaced ours or beaten it, and that stays uncertain.
 
-use bytes::Bytes;
 use scylla::response::query_result::QueryResult;
+use scylla::serialize::row::SerializeRow;
 use scylla::statement::Consistency;
+use scylla::statement::batch::{Batch, BatchStatement, BatchType};
 use scylla::value::CqlValue;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -14,7 +15,9 @@ use super::Cql;
 use super::fault::{Cause, Fault};
 use super::link::{RETRY_DEADLINE, unreadable};
 use super::statements::Op;
-use crate::{Cas, Partition, Position, Query, Reach, Result, Span, StoreError, Table, Version, Versioned};
+use crate::{
+    Cas, Expect, Partition, Position, Query, Reach, Result, Span, StoreError, Swap, Table, Version, Versioned,
+};
 
 pub const STRIPES: usize = 1_024;
 
@@ -25,10 +28,37 @@ pub struct Register<'a> {
     pub position: &'a Position,
 }
 
-pub struct Swap {
-    pub expected: Option<Version>,
+pub struct Proposal<'a> {
+    pub table: &'a Table,
+    pub partition: &'a Partition,
+    /// Not empty.
+    pub swaps: &'a [Swap],
     pub version: Version,
-    pub value: Option<Bytes>,
+}
+
+impl Proposal<'_> {
+    /// The register that tells what became of the whole.
+    fn first(&self) -> Register<'_> {
+        Register { table: self.table, partition: self.partition, position: &self.swaps[0].position }
+    }
+
+    fn bind<'a>(&'a self, swap: &'a Swap) -> (Op, Box<dyn SerializeRow + Send + Sync + 'a>) {
+        let (Partition { key, bucket, lane }, Position { time, id }) = (self.partition, &swap.position);
+        let (key, version) = (&**key, self.version.0);
+        let condition = match swap.expected {
+            Expect::Anything => None,
+            Expect::Absent => Some(None),
+            Expect::Version(version) => Some(Some(version.0)),
+        };
+        match (&swap.value, condition) {
+            (Some(value), Some(held)) => {
+                (Op::SetIf, Box::new((value, version, key, bucket, lane, time, id, held)))
+            }
+            (Some(value), None) => (Op::Set, Box::new((value, version, key, bucket, lane, time, id))),
+            (None, Some(held)) => (Op::RemoveIf, Box::new((key, bucket, lane, time, id, held))),
+            (None, None) => (Op::DeleteRow, Box::new((key, bucket, lane, time, id))),
+        }
+    }
 }
 
 impl Cql {
@@ -47,9 +77,9 @@ impl Cql {
         Ok(row.map(|(version, value)| Versioned { version: Version(version), value }))
     }
 
-    pub(super) async fn swap(&self, at: Register<'_>, swap: &Swap) -> Result<Cas> {
+    pub(super) async fn swap_in_turn(&self, proposal: &Proposal<'_>) -> Result<Cas> {
         // Paxos runs by partition, and rivals only undo each other's rounds. Those of this process take turns.
-        let Partition { key, bucket, lane } = at.partition;
+        let Partition { key, bucket, lane } = proposal.partition;
         let stripe = xxh3_64_with_seed(key.as_bytes(), (bucket ^ i64::from(*lane) << 40).cast_unsigned());
         let _turn = tokio::time::timeout(RETRY_DEADLINE, self.turns[stripe as usize % STRIPES].lock())
             .await
@@ -57,7 +87,7 @@ impl Cql {
                 StoreError::Overloaded("too many conditional writes wait for one partition".into())
             })?;
         let mut in_doubt = false;
-        match self.swap_until_settled(at, swap, &mut in_doubt).await {
+        match self.swap_until_settled(proposal, &mut in_doubt).await {
             Err(error) if in_doubt && !matches!(error, StoreError::Uncertain(_)) => {
                 Err(StoreError::Uncertain(error.to_string()))
             }
@@ -66,11 +96,11 @@ impl Cql {
     }
 
     /// Sets `in_doubt` once an attempt may have been applied.
-    async fn swap_until_settled(&self, at: Register<'_>, swap: &Swap, in_doubt: &mut bool) -> Result<Cas> {
-        let mut backoff = self.link.backoff();
+    async fn swap_until_settled(&self, proposal: &Proposal<'_>, in_doubt: &mut bool) -> Result<Cas> {
+        let (at, version, mut backoff) = (proposal.first(), proposal.version, self.link.backoff());
         loop {
-            let fault = match self.propose(at, swap).await? {
-                Ok(true) => return Ok(Cas::Applied(swap.version)),
+            let fault = match self.propose(proposal).await? {
+                Ok(true) => return Ok(Cas::Applied(version)),
                 Ok(false) if !*in_doubt => return Ok(Cas::Conflict),
                 Ok(false) => Fault::new(Cause::Unknown, "the register changed after a lost reply"),
                 Err(fault) if fault.cause == Cause::Refused => return Err(refusal(&fault)),
@@ -80,8 +110,10 @@ impl Cql {
             if fault.cause != Cause::NotSent {
                 *in_doubt = true;
                 match self.read_register(at, Consistency::Serial).await?.map(|held| held.version) {
-                    held if held == Some(swap.version) => return self.spread(at, swap.version).await,
-                    held if held != swap.expected => return Err(StoreError::Uncertain(fault.message)),
+                    held if held == Some(version) => return self.spread(proposal).await,
+                    held if !proposal.swaps[0].expected.is_met_by(held) => {
+                        return Err(StoreError::Uncertain(fault.message));
+                    }
                     _ => {}
                 }
             }
@@ -92,33 +124,35 @@ impl Cql {
     }
 
     /// Sends the write once, and says whether it was applied.
-    async fn propose(&self, at: Register<'_>, swap: &Swap) -> Result<Result<bool, Fault>> {
-        let op = if swap.value.is_some() { Op::SetIf } else { Op::RemoveIf };
-        let (session, mut statement) = (self.link.session()?, self.statement(at.table, op).await?);
-        if self.spans_data_centres(&session) {
-            statement.set_consistency(Consistency::EachQuorum);
+    async fn propose(&self, proposal: &Proposal<'_>) -> Result<Result<bool, Fault>> {
+        let (session, mut statements, mut values) = (self.link.session()?, Vec::new(), Vec::new());
+        for swap in proposal.swaps {
+            let (op, bound) = proposal.bind(swap);
+            statements.push(self.statement(proposal.table, op).await?);
+            values.push(bound);
         }
-        let (Partition { key, bucket, lane }, Position { time, id }) = (at.partition, at.position);
-        let (key, expected) = (&**key, swap.expected.map(|version| version.0));
-        let reply = match &swap.value {
-            Some(value) => {
-                let values = (value, swap.version.0, key, bucket, lane, time, id, expected);
-                self.link.attempt(session.execute_unpaged(&statement, values)).await
-            }
-            None => {
-                let values = (key, bucket, lane, time, id, expected);
-                self.link.attempt(session.execute_unpaged(&statement, values)).await
-            }
+        let level =
+            if self.spans_data_centres(&session) { Consistency::EachQuorum } else { self.consistency };
+        let reply = if let ([statement], [values]) = (&mut statements[..], &values[..]) {
+            statement.set_consistency(level);
+            self.link.attempt(session.execute_unpaged(statement, &**values)).await
+        } else {
+            let statements = statements.into_iter().map(BatchStatement::PreparedStatement).collect();
+            let mut batch = Batch::new_with_statements(BatchType::Unlogged, statements);
+            batch.set_consistency(level);
+            self.link.attempt(session.batch(&batch, &values)).await
         };
         Ok(reply.and_then(applied))
     }
 
     /// A `SERIAL` read commits to a majority of all replicas. A read everywhere repairs a quorum of each data centre.
-    async fn spread(&self, at: Register<'_>, version: Version) -> Result<Cas> {
-        let query = Query::new(at.table, at.partition.clone());
-        self.read_page(&Query { span: Span::only(at.position.clone()), reach: Reach::Everywhere, ..query })
-            .await?;
-        Ok(Cas::Applied(version))
+    async fn spread(&self, proposal: &Proposal<'_>) -> Result<Cas> {
+        let query =
+            Query { reach: Reach::Everywhere, ..Query::new(proposal.table, proposal.partition.clone()) };
+        for swap in proposal.swaps {
+            self.read_page(&Query { span: Span::only(swap.position.clone()), ..query.clone() }).await?;
+        }
+        Ok(Cas::Applied(proposal.version))
     }
 }
 

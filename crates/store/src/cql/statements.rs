@@ -29,7 +29,10 @@ pub enum Op {
     ReadDescending,
     /// Descending. Cassandra takes a third less time over a small partition when there are no bounds to work out.
     ReadWhole,
+    Pick,
     Get,
+    /// Only beside a condition, in one batch.
+    Set,
     SetIf,
     RemoveIf,
     FirstPartitions,
@@ -50,6 +53,10 @@ impl Op {
             Self::ReadAscending => format!("{read} ORDER BY time ASC, id ASC"),
             Self::ReadDescending => read,
             Self::ReadWhole => format!("SELECT time, id, value FROM {table} WHERE {PARTITION}"),
+            Self::Pick => {
+                format!("SELECT time, id, value FROM {table} WHERE {PARTITION} AND (time, id) IN ?")
+            }
+            Self::Set => format!("UPDATE {table} SET value = ?, version = ? WHERE {PARTITION} AND {ROW}"),
             Self::Get => format!("SELECT version, value FROM {table} WHERE {PARTITION} AND {ROW}"),
             // An absent row's version is null.
             Self::SetIf => {
@@ -66,7 +73,7 @@ impl Op {
 
     fn configure(self, statement: &mut PreparedStatement) {
         match self {
-            Self::SetIf | Self::RemoveIf => {}
+            Self::Set | Self::SetIf | Self::RemoveIf => {}
             Self::Insert | Self::DeleteRow | Self::DeleteSpan => statement.set_is_idempotent(true),
             _ => {
                 statement.set_is_idempotent(true);

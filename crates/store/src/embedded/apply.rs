@@ -12,9 +12,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use super::change::{Change, Group};
 use super::disk::{Disk, Space};
 use super::layout::{self, Erasure, MARK_KEY, NEXT_TABLE_KEY, TABLE_PREFIX, TableId};
-use super::read;
 use super::sweep::Sweep;
-use crate::{Position, Shape, Span, Stamp, Table, Version};
+use crate::{Expect, Position, Shape, Span, Stamp, Table, Version};
 
 const STRIPES: usize = 1 << 14;
 
@@ -60,9 +59,7 @@ impl Applier {
             Change::DeleteSpan { stamp, prefix, span } => {
                 self.delete_span(&mut batch, table, stamp, &prefix, &span)
             }
-            Change::CompareAndSet { key, expected, value } => {
-                compare_and_set(&mut batch, &rows, key, expected, value)
-            }
+            Change::Swap(swaps) => swap(&mut batch, &rows, swaps),
         }?;
         batch.commit()?;
         Ok(outcome)
@@ -220,19 +217,21 @@ impl Applier {
     }
 }
 
-fn compare_and_set(
+fn swap(
     batch: &mut OwnedWriteBatch,
     rows: &Keyspace,
-    key: Vec<u8>,
-    expected: Option<Version>,
-    value: Option<Vec<u8>>,
+    swaps: Vec<(Slice, Expect, Option<Slice>)>,
 ) -> fjall::Result<Outcome> {
-    if read::register(rows, &key)?.map(|held| held.version) != expected {
-        return Ok(Outcome::Conflict);
+    for (key, expected, _) in swaps.iter().filter(|(_, expected, _)| *expected != Expect::Anything) {
+        if !expected.is_met_by(stored_stamp(rows, key)?.map(Version)) {
+            return Ok(Outcome::Conflict);
+        }
     }
-    match value {
-        Some(value) => batch.insert(rows, key, value),
-        None => batch.remove(rows, key),
+    for (key, _, value) in swaps {
+        match value {
+            Some(value) => batch.insert(rows, key, value),
+            None => batch.remove(rows, key),
+        }
     }
     Ok(Outcome::Done)
 }

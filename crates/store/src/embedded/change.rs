@@ -3,7 +3,7 @@
 use fjall::Slice;
 
 use super::layout::{self, TableId};
-use crate::{Partition, Position, Row, Span, Stamp, Version};
+use crate::{Expect, Partition, Position, Row, Span, Stamp, Swap, Version};
 
 pub enum Change {
     CreateTable,
@@ -15,12 +15,8 @@ pub enum Change {
         prefix: Vec<u8>,
         span: Span,
     },
-    /// `value` starts with the new version.
-    CompareAndSet {
-        key: Vec<u8>,
-        expected: Option<Version>,
-        value: Option<Vec<u8>>,
-    },
+    /// Each register's key, its condition, and its value, which starts with the new version.
+    Swap(Vec<(Slice, Expect, Option<Slice>)>),
 }
 
 /// The keys, or keys and values, of one partition.
@@ -72,6 +68,18 @@ impl Change {
         Self::Delete(stamp, groups.into_iter().map(encode).collect())
     }
 
+    pub fn swap(table: TableId, partition: &Partition, swaps: Vec<Swap>, version: Version) -> Self {
+        let mut keys = Group::<()>::new(table, partition, 0);
+        let encode = |Swap { position, expected, value }| {
+            (
+                keys.key(&position),
+                expected,
+                value.map(|value| [&version.0.to_be_bytes(), &value[..]].concat().into()),
+            )
+        };
+        Self::Swap(swaps.into_iter().map(encode).collect())
+    }
+
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
         match self {
@@ -81,7 +89,10 @@ impl Change {
             Self::Delete(_, groups) => {
                 groups.iter().flat_map(|group| &group.items).map(|key| key.len()).sum()
             }
-            Self::CompareAndSet { value, .. } => value.as_ref().map_or(0, Vec::len),
+            Self::Swap(swaps) => swaps
+                .iter()
+                .map(|(key, _, value)| key.len() + value.as_ref().map_or(0, |value| value.len()))
+                .sum(),
             Self::CreateTable | Self::DropTable | Self::DeleteSpan { .. } => 0,
         }
     }

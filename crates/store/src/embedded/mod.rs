@@ -19,7 +19,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use fjall::Keyspace;
 use tokio::sync::RwLock;
 use tokio::task::spawn_blocking;
@@ -31,8 +30,8 @@ use self::disk::{Disk, Space, Tables};
 use self::layout::TableId;
 use self::writer::Writer;
 use crate::{
-    Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store, StoreError, Table,
-    Version, Versioned, check,
+    Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store, StoreError, Swap,
+    Table, Version, Versioned, check,
 };
 
 const MAX_READS: u32 = 32;
@@ -166,25 +165,22 @@ impl Store for Embedded {
         partition: &Partition,
         position: &Position,
     ) -> Result<Option<Versioned>> {
-        check::register(table, partition, position, None)?;
+        check::register(table, partition, position)?;
         let key = layout::row_key(&layout::partition_prefix(self.tables.id(table)?, partition), position);
         self.reading(table, move |rows, _| read::register(rows, &key)).await
     }
 
-    async fn compare_and_set(
-        &self,
-        table: &Table,
-        partition: &Partition,
-        position: &Position,
-        expected: Option<Version>,
-        value: Option<Bytes>,
-    ) -> Result<Cas> {
-        check::register(table, partition, position, value.as_ref())?;
-        let key = layout::row_key(&layout::partition_prefix(self.tables.id(table)?, partition), position);
-        let version = self.env.random().cast_signed();
-        let value = value.map(|value| [&version.to_be_bytes()[..], &value].concat());
-        let applied = self.writer.submit(table, Change::CompareAndSet { key, expected, value }).await?;
-        Ok(if applied { Cas::Applied(Version(version)) } else { Cas::Conflict })
+    async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>> {
+        check::picks(partition, positions)?;
+        let (partition, positions) = (partition.clone(), positions.to_vec());
+        self.reading(table, move |rows, id| read::picks(rows, id, &partition, positions)).await
+    }
+
+    async fn swap(&self, table: &Table, partition: &Partition, swaps: Vec<Swap>) -> Result<Cas> {
+        check::swaps(table, partition, &swaps)?;
+        let version = Version(self.env.random().cast_signed());
+        let change = Change::swap(self.tables.id(table)?, partition, swaps, version);
+        Ok(if self.writer.submit(table, change).await? { Cas::Applied(version) } else { Cas::Conflict })
     }
 
     async fn partitions(

@@ -47,6 +47,21 @@ fn fill(
     Ok(Page { rows, rest })
 }
 
+pub fn picks(
+    rows: &Keyspace,
+    table: TableId,
+    partition: &Partition,
+    positions: Vec<Position>,
+) -> fjall::Result<Vec<Row>> {
+    let (prefix, mut found) = (layout::partition_prefix(table, partition), Vec::new());
+    for position in positions {
+        if let Some(Versioned { value, .. }) = register(rows, &layout::row_key(&prefix, &position))? {
+            found.push(Row { position, value });
+        }
+    }
+    Ok(found)
+}
+
 pub fn register(rows: &Keyspace, key: &[u8]) -> fjall::Result<Option<Versioned>> {
     let Some(stored) = rows.get(key)? else { return Ok(None) };
     let (version, value) = layout::split_value(&stored)?;

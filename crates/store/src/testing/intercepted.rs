@@ -5,12 +5,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use crate::{
-    Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store, StoreError, Table,
-    Version, Versioned,
+    Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store, StoreError, Swap,
+    Table, Versioned,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -143,6 +142,10 @@ impl Store for Intercepted {
         self.inner.is_exclusive()
     }
 
+    fn data_centre(&self) -> &str {
+        self.inner.data_centre()
+    }
+
     async fn time(&self) -> Result<Option<i64>> {
         self.run(Call { kind: Kind::Time, table: None, partition: None, span: None }, self.inner.time()).await
     }
@@ -204,19 +207,16 @@ impl Store for Intercepted {
         self.run(call, self.inner.get(table, partition, position)).await
     }
 
-    async fn compare_and_set(
-        &self,
-        table: &Table,
-        partition: &Partition,
-        position: &Position,
-        expected: Option<Version>,
-        value: Option<Bytes>,
-    ) -> Result<Cas> {
-        let call = Call::new(Kind::CompareAndSet, table, Some(partition), Some(Span::only(position.clone())));
-        let (inner, table, partition, position) =
-            (self.inner.clone(), table.clone(), partition.clone(), position.clone());
-        let work = async move { inner.compare_and_set(&table, &partition, &position, expected, value).await };
-        self.change(call, work).await
+    async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>> {
+        let call = Call::new(Kind::Read, table, Some(partition), None);
+        self.run(call, self.inner.pick(table, partition, positions)).await
+    }
+
+    async fn swap(&self, table: &Table, partition: &Partition, swaps: Vec<Swap>) -> Result<Cas> {
+        let first = swaps.first().map(|swap| Span::only(swap.position.clone()));
+        let call = Call::new(Kind::CompareAndSet, table, Some(partition), first);
+        let (inner, table, partition) = (self.inner.clone(), table.clone(), partition.clone());
+        self.change(call, async move { inner.swap(&table, &partition, swaps).await }).await
     }
 
     async fn partitions(

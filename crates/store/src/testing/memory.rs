@@ -11,7 +11,7 @@ use unskew_base::Env;
 
 use crate::{
     Cas, Order, Page, Partition, PartitionPage, Position, Query, Result, Row, Shape, Span, Stamp, Store,
-    StoreError, Table, Version, Versioned, check,
+    StoreError, Swap, Table, Version, Versioned, check,
 };
 
 /// Stands for a database that several nodes share, with the clock of its `Env`.
@@ -171,29 +171,36 @@ impl Store for MemoryStore {
         partition: &Partition,
         position: &Position,
     ) -> Result<Option<Versioned>> {
-        check::register(table, partition, position, None)?;
+        check::register(table, partition, position)?;
         self.with(table, |partitions| partitions.get(partition)?.register(position))
     }
 
-    async fn compare_and_set(
-        &self,
-        table: &Table,
-        partition: &Partition,
-        position: &Position,
-        expected: Option<Version>,
-        value: Option<Bytes>,
-    ) -> Result<Cas> {
-        check::register(table, partition, position, value.as_ref())?;
+    async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>> {
+        check::picks(partition, positions)?;
+        self.with(table, |partitions| {
+            let row = |position: &Position| {
+                let value = partitions.get(partition)?.register(position)?.value;
+                Some(Row { position: position.clone(), value })
+            };
+            positions.iter().filter_map(row).collect()
+        })
+    }
+
+    async fn swap(&self, table: &Table, partition: &Partition, swaps: Vec<Swap>) -> Result<Cas> {
+        check::swaps(table, partition, &swaps)?;
         self.with(table, |partitions| {
             let cells = partitions.entry(partition.clone()).or_default();
-            if cells.register(position).map(|held| held.version) != expected {
+            let held = |swap: &Swap| cells.register(&swap.position).map(|held| held.version);
+            if !swaps.iter().all(|swap| swap.expected.is_met_by(held(swap))) {
                 return Cas::Conflict;
             }
             let version = self.env.random().cast_signed();
-            match value {
-                Some(value) => cells.rows.insert(position.clone(), (version, value)),
-                None => cells.rows.remove(position),
-            };
+            for Swap { position, value, .. } in swaps {
+                match value {
+                    Some(value) => cells.rows.insert(position, (version, value)),
+                    None => cells.rows.remove(&position),
+                };
+            }
             Cas::Applied(Version(version))
         })
     }
