@@ -1,0 +1,119 @@
+//! Turns at the store, by key and by node.
+//!
+//! A read first waits among those of its own key, and only then among all. So one key never has more than its share
+//! of the node's turns, or of the places in the queue for them, and a neighbour waits behind that share at most.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use unskew_base::{Error, ErrorKind, Result};
+
+/// The reads of one key that run at once.
+pub const KEY_SHARE: usize = 16;
+const KEY_WAITING: usize = 2_048;
+const NODE_SHARE: usize = 256;
+const NODE_WAITING: usize = 16_384;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Admission {
+    node: Arc<Semaphore>,
+    present: Mutex<Present>,
+}
+
+/// The reads that run or wait.
+#[derive(Default)]
+struct Present {
+    all: usize,
+    by_key: HashMap<u64, (usize, Arc<Semaphore>)>,
+}
+
+/// The right to read, until it is dropped.
+pub struct Turn {
+    admission: Arc<Admission>,
+    key: u64,
+    _permits: Option<[OwnedSemaphorePermit; 2]>,
+}
+
+fn overloaded(problem: String) -> Error {
+    Error::new(ErrorKind::Overloaded, problem)
+}
+
+impl Default for Admission {
+    fn default() -> Self {
+        Self { node: Arc::new(Semaphore::new(NODE_SHARE)), present: Mutex::default() }
+    }
+}
+
+impl Admission {
+    pub async fn admit(self: &Arc<Self>, key: u64) -> Result<Turn> {
+        let share = self.enter(key)?;
+        let mut turn = Turn { admission: self.clone(), key, _permits: None };
+        let both = async {
+            Some([share.acquire_owned().await.ok()?, self.node.clone().acquire_owned().await.ok()?])
+        };
+        let permits = tokio::time::timeout(PATIENCE, both).await.ok().flatten().ok_or_else(|| {
+            overloaded(format!(
+                "no turn came within {PATIENCE:?}: a key runs {KEY_SHARE} reads at once, and a node {NODE_SHARE}"
+            ))
+        })?;
+        turn._permits = Some(permits);
+        Ok(turn)
+    }
+
+    fn enter(&self, key: u64) -> Result<Arc<Semaphore>> {
+        let Present { all, by_key } = &mut *self.present.lock();
+        if *all >= NODE_WAITING {
+            return Err(overloaded(format!("this node is at its limit of {NODE_WAITING} waiting reads")));
+        }
+        let (count, share) = by_key.entry(key).or_insert_with(|| (0, Arc::new(Semaphore::new(KEY_SHARE))));
+        if *count >= KEY_WAITING {
+            return Err(overloaded(format!(
+                "the key is at its limit of {KEY_WAITING} different waiting reads"
+            )));
+        }
+        (*all, *count) = (*all + 1, *count + 1);
+        Ok(share.clone())
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let Present { all, by_key } = &mut *self.admission.present.lock();
+        *all -= 1;
+        match by_key.get_mut(&self.key) {
+            Some((count, _)) if *count > 1 => *count -= 1,
+            _ => drop(by_key.remove(&self.key)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crowded_key_is_refused_by_name_and_its_neighbour_does_not_wait() {
+        let admission = Arc::new(Admission::default());
+        let (mut running, mut waiting) = (Vec::new(), Vec::new());
+        for _ in 0..KEY_WAITING {
+            let mut request = Box::pin(tokio::task::unconstrained(admission.admit(1)));
+            match (&mut request).now_or_never() {
+                Some(turn) => running.push(turn.unwrap()),
+                None => waiting.push(request),
+            }
+        }
+        assert_eq!(running.len(), KEY_SHARE);
+        let refusal = admission.admit(1).await.err().unwrap();
+        assert!(refusal.kind == ErrorKind::Overloaded && refusal.message.contains("2048"), "{refusal}");
+        assert!(admission.admit(2).now_or_never().unwrap().is_ok());
+        running.pop();
+        assert!(waiting.remove(0).await.is_ok());
+        drop((running, waiting));
+        assert!(admission.present.lock().by_key.is_empty());
+    }
+}

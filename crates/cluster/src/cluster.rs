@@ -1,0 +1,269 @@
+//! This node as a member: once a second it writes its beat, reads everyone's, and so renews its lease.
+//!
+//! While the lease is unbroken, every writer knows of this node. A break ends its *tenure*, and with it the trust in
+//! everything that it cached. A process that owns an embedded store is alone, needs no beats, and has one tenure.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use unskew_base::{Error, ErrorKind, Instant, Result, Tasks};
+use unskew_catalog::Backend;
+
+use crate::heartbeat::{self, Beat, INTERVAL, LEASE, Roll};
+use crate::hot::Tracker;
+use crate::{Admission, Key, SETTLING, State, View};
+
+pub const MAX_WEIGHT: f64 = 1_000_000.0;
+/// The share of its weight with which a node starts.
+const FIRST_STEP: f64 = 0.1;
+/// Long enough for every node, and then every client, to hear that this one drains.
+const NOTICE: Duration = Duration::from_millis(2_500);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// `HOST:PORT`, as others reach this node.
+    pub address: String,
+    pub weight: f64,
+    /// How long a node that joins others takes to reach its weight.
+    pub ramp: Duration,
+    /// The reads a second, on one node, from which a record gets twice its owners.
+    pub hot_rate: f64,
+}
+
+impl Config {
+    pub fn new(address: impl Into<String>) -> Self {
+        Self { address: address.into(), weight: 1.0, ramp: Duration::from_secs(10), hot_rate: 5_000.0 }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Lease {
+    tenure: u64,
+    /// From when on every writer has heard of this tenure.
+    from: Instant,
+    until: Instant,
+}
+
+pub struct Cluster {
+    pub(crate) backend: Backend,
+    pub(crate) config: Config,
+    pub(crate) tracker: Tracker,
+    admission: Arc<Admission>,
+    /// The next beat, and since when the node has been ramping up.
+    own: Mutex<(Beat, Option<Instant>)>,
+    /// Held during a round, so that views follow each other in order.
+    round: tokio::sync::Mutex<()>,
+    lease: ArcSwap<Lease>,
+    view: ArcSwap<View>,
+    changes: watch::Sender<()>,
+}
+
+fn check_weight(weight: f64) -> Result<()> {
+    if !(0.0..=MAX_WEIGHT).contains(&weight) {
+        return Err(Error::invalid("weight", format!("must be from 0 to {MAX_WEIGHT}")));
+    }
+    Ok(())
+}
+
+impl Cluster {
+    /// Joins as a node that is starting. The beats go on in tasks of `tasks`.
+    pub async fn join(backend: Backend, config: Config, tasks: &Tasks) -> Result<Arc<Self>> {
+        check_weight(config.weight)?;
+        backend.store.create_table(&heartbeat::table()).await?;
+        let (env, now) = (&backend.env, backend.env.instant());
+        let beat = Beat {
+            address: config.address.clone(),
+            incarnation: env.random(),
+            started: env.now(),
+            weight: config.weight,
+            data_centre: backend.store.data_centre().into(),
+            ..Beat::default()
+        };
+        let cluster = Arc::new(Self {
+            tracker: Tracker::default(),
+            admission: Arc::default(),
+            round: tokio::sync::Mutex::default(),
+            lease: ArcSwap::from_pointee(Lease { tenure: 0, from: now, until: now }),
+            view: ArcSwap::from_pointee(View::alone(&beat)),
+            changes: watch::Sender::new(()),
+            own: Mutex::new((beat, None)),
+            backend,
+            config,
+        });
+        cluster.beat_or_warn(&mut true).await;
+        tasks.spawn("heartbeat", cluster.clone().beat_forever());
+        tasks.spawn("hot keys", crate::memory::remember_forever(cluster.clone()));
+        Ok(cluster)
+    }
+
+    pub fn view(&self) -> Arc<View> {
+        self.view.load_full()
+    }
+
+    /// The addresses of the other nodes that may have the route cached now, where it has `usual` owners.
+    pub async fn holders(&self, route: u64, usual: usize) -> Result<Vec<Arc<str>>> {
+        if !self.has_lease() {
+            let _turn = self.round.lock().await;
+            if !self.has_lease() {
+                self.adopt(&heartbeat::read(&self.backend, &self.config.address).await?);
+            }
+        }
+        Ok(self.view().holders(route, usual, self.tenure(self.backend.env.instant()).is_some()))
+    }
+
+    /// Hears of every new view.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Waits for a view of which `condition` holds.
+    pub async fn wait_for(&self, condition: impl Fn(&View) -> bool) {
+        let _ = self.changes().wait_for(|()| condition(&self.view.load())).await;
+    }
+
+    pub fn admission(&self) -> &Arc<Admission> {
+        &self.admission
+    }
+
+    pub fn state(&self) -> State {
+        self.own.lock().0.state()
+    }
+
+    /// The number of this tenure, or `None` while a writer might not know of this node.
+    pub fn tenure(&self, now: Instant) -> Option<u64> {
+        let lease = self.lease.load();
+        (self.is_alone_for_good() || (lease.from..lease.until).contains(&now)).then_some(lease.tenure)
+    }
+
+    fn has_lease(&self) -> bool {
+        self.is_alone_for_good() || self.backend.env.instant() < self.lease.load().until
+    }
+
+    fn is_alone_for_good(&self) -> bool {
+        self.backend.store.is_exclusive()
+    }
+
+    /// Counts a read that this node serves.
+    pub fn count(&self, key: &Key) {
+        self.tracker.add(key, 1.0);
+    }
+
+    /// Starts to take requests, little by little if there are others to take the rest.
+    pub async fn serve(&self) {
+        let has_company = self.view().neighbours().any(|member| member.routing_weight > 0.0);
+        self.own.lock().1 = has_company.then(|| self.backend.env.instant());
+        self.enter(State::Serving).await;
+    }
+
+    /// Goes to weight 0, and returns when the others have had time to notice.
+    pub async fn drain(&self) {
+        self.enter(State::Draining).await;
+        if self.view().members.len() > 1 {
+            self.backend.env.sleep(NOTICE).await;
+        }
+    }
+
+    pub async fn leave(&self) {
+        let _ = tokio::time::timeout(LEASE, crate::memory::save(self)).await;
+        self.enter(State::Left).await;
+    }
+
+    async fn enter(&self, state: State) {
+        self.own.lock().0.set_state(state);
+        // With the store down, the others notice by the silence.
+        let _ = tokio::time::timeout(LEASE, self.beat_or_warn(&mut true)).await;
+    }
+
+    /// Sets a member's weight, which then outlasts its restarts. `None` gives it back the weight that it started with.
+    pub async fn set_weight(&self, address: &str, weight: Option<f64>) -> Result<()> {
+        weight.map(check_weight).transpose()?;
+        if self.is_alone_for_good() {
+            let problem = "a node on the embedded engine is alone, so a weight has no meaning";
+            return Err(Error::new(ErrorKind::FailedPrecondition, problem));
+        }
+        self.beat().await.map_err(Error::not_applied)?;
+        if self.view().member(address).is_none() {
+            return Err(Error::new(ErrorKind::NotFound, format!("no member has the address {address:?}")));
+        }
+        heartbeat::set_weight(&self.backend, address, weight).await?;
+        // The member reads it in one round, and tells of it in the next.
+        let is_known = |view: &View| view.member(address).is_none_or(|member| Some(member.weight) == weight);
+        let _ = tokio::time::timeout(SETTLING, self.wait_for(is_known)).await;
+        Ok(())
+    }
+
+    async fn beat_forever(self: Arc<Self>) {
+        let (mut next, mut was_well) = (self.backend.env.instant(), true);
+        loop {
+            next = (next + INTERVAL).max(self.backend.env.instant());
+            tokio::time::sleep_until(next).await;
+            self.beat_or_warn(&mut was_well).await;
+        }
+    }
+
+    async fn beat_or_warn(&self, was_well: &mut bool) {
+        let outcome = self.beat().await;
+        if let (Err(error), true) = (&outcome, *was_well) {
+            tracing::warn!(%error, "no heartbeat; this node caches nothing until it has one again");
+        }
+        *was_well = outcome.is_ok();
+    }
+
+    async fn beat(&self) -> Result<()> {
+        let _turn = self.round.lock().await;
+        let (began, beat) = (self.backend.env.instant(), self.next_beat());
+        if self.is_alone_for_good() {
+            self.adopt(&Roll { time: 0, beats: Vec::new(), weight: None });
+            return Ok(());
+        }
+        let has_left = beat.state() == State::Left;
+        if has_left {
+            self.lease.rcu(|lease| Lease { until: began, ..**lease });
+        }
+        heartbeat::write(&self.backend, beat).await?;
+        self.adopt(&heartbeat::read(&self.backend, &self.config.address).await?);
+        if !has_left {
+            self.renew(began);
+        }
+        Ok(())
+    }
+
+    fn next_beat(&self) -> Beat {
+        let (beat, ramping_since) = &mut *self.own.lock();
+        let passed = ramping_since.map(|since| self.backend.env.instant() - since);
+        let ramping = passed.filter(|passed| *passed < self.config.ramp);
+        beat.ramp = ramping.map_or(1.0, |passed| passed.div_duration_f64(self.config.ramp).max(FIRST_STEP));
+        beat.widened = self.tracker.to_widen(self.config.hot_rate, &beat.widened);
+        beat.clone()
+    }
+
+    fn adopt(&self, roll: &Roll) {
+        let own = &mut self.own.lock().0;
+        let before = self.view();
+        let view = before.next(own, roll, self.backend.env.instant());
+        if view.has_twin && !before.has_twin {
+            tracing::warn!(
+                address = own.address,
+                "another node advertises this address, so this one caches nothing"
+            );
+        }
+        // The view shows the new weight once the others can have read it too.
+        own.weight = roll.weight.unwrap_or(self.config.weight);
+        self.view.store(Arc::new(view));
+        self.changes.send_replace(());
+    }
+
+    fn renew(&self, began: Instant) {
+        let (now, old) = (self.backend.env.instant(), **self.lease.load());
+        let mut lease = Lease { until: began + LEASE, ..old };
+        if now >= old.until {
+            // Whoever comes later writes before it reads, as this node did, and so sees this node at once.
+            let wait = if self.view().members.len() > 1 { SETTLING } else { Duration::ZERO };
+            (lease.tenure, lease.from) = (old.tenure + 1, now + wait);
+        }
+        self.lease.store(Arc::new(lease));
+    }
+}

@@ -1,0 +1,180 @@
+//! Identical reads share one query, and none of them gets an answer older than itself.
+//!
+//! Joining a query that is on its way would be wrong: it may have read the store before a write that the caller has
+//! seen acknowledged. So a caller joins only the query that has not been sent yet. One runs and one waits.
+//!
+//! The queries run in a task of their own, so a caller that hangs up fails nobody else. After a query that served a
+//! crowd, the next is held back a little, so that the store's load stops growing with the crowd.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::oneshot;
+use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
+
+use crate::{Admission, Line, Lines};
+
+/// From the start of a query to the start of the next, for each caller that it served.
+const SPACING: Duration = Duration::from_micros(70);
+const LONGEST_SPACING: Duration = Duration::from_millis(25);
+/// Tokio's timers count milliseconds.
+const SHORTEST_SPACING: Duration = Duration::from_millis(1);
+
+struct Caller<V> {
+    query: Box<dyn FnOnce() -> BoxFuture<'static, Result<V>> + Send>,
+    reply: oneshot::Sender<Result<V>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CoalesceCounts {
+    pub reads: u64,
+    /// The reads that were answered by another's query.
+    pub shared: u64,
+}
+
+pub struct Coalescer<K, V> {
+    lines: Lines<K, Caller<V>>,
+    shared: Arc<Shared>,
+    tasks: Tasks,
+}
+
+struct Shared {
+    env: Env,
+    admission: Arc<Admission>,
+    reads: AtomicU64,
+    queries: AtomicU64,
+}
+
+impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Coalescer<K, V> {
+    pub fn new(env: Env, admission: Arc<Admission>) -> Self {
+        let shared = Arc::new(Shared { env, admission, reads: 0.into(), queries: 0.into() });
+        Self { lines: Lines::default(), shared, tasks: Tasks::default() }
+    }
+
+    /// The answer of `query`, or of another caller's for the same `read`. With a `route`, the query first waits for
+    /// a turn of that key.
+    pub async fn read<F>(
+        &self,
+        read: K,
+        route: Option<u64>,
+        query: impl FnOnce() -> F + Send + 'static,
+    ) -> Result<V>
+    where
+        F: Future<Output = Result<V>> + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        if let Some(line) = self.lines.push(read, Caller { query: Box::new(|| query().boxed()), reply })? {
+            self.tasks.spawn("coalesced read", run(self.shared.clone(), line, route));
+        }
+        answer.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the read was cut short")))
+    }
+
+    pub fn counts(&self) -> CoalesceCounts {
+        let [queries, reads] =
+            [&self.shared.queries, &self.shared.reads].map(|count| count.load(Ordering::Relaxed));
+        CoalesceCounts { reads, shared: reads.saturating_sub(queries) }
+    }
+}
+
+async fn run<K: Hash + Eq, V: Clone>(shared: Arc<Shared>, mut line: Line<K, Caller<V>>, route: Option<u64>) {
+    while !line.end() {
+        let turn = match route {
+            Some(route) => shared.admission.admit(route).await.map(Some),
+            None => Ok(None),
+        };
+        let (began, callers) = (shared.env.instant(), line.take());
+        let (mut query, mut replies) = (None, Vec::with_capacity(callers.len()));
+        for caller in callers.into_iter().filter(|caller| !caller.reply.is_closed()) {
+            query = Some(caller.query);
+            replies.push(caller.reply);
+        }
+        let Some(query) = query else { continue };
+        shared.reads.fetch_add(replies.len() as u64, Ordering::Relaxed);
+        shared.queries.fetch_add(1, Ordering::Relaxed);
+        let answer = match turn {
+            Ok(_turn) => tokio::select! {
+                biased;
+                answer = query() => answer,
+                () = all_gone(&mut replies) => continue,
+            },
+            Err(refusal) => Err(refusal),
+        };
+        let next = began + (SPACING * replies.len() as u32).min(LONGEST_SPACING);
+        for reply in replies {
+            let _ = reply.send(answer.clone());
+        }
+        if next >= shared.env.instant() + SHORTEST_SPACING {
+            tokio::time::sleep_until(next).await;
+        }
+    }
+}
+
+async fn all_gone<V>(replies: &mut [oneshot::Sender<V>]) {
+    for reply in replies {
+        reply.closed().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const MOMENT: Duration = Duration::from_millis(1);
+
+    /// A store of one number, whose reads look at it at once and answer a second later. 0 is a failure.
+    #[derive(Clone)]
+    struct Slow(Arc<Coalescer<(), u64>>, Arc<AtomicU64>);
+
+    impl Slow {
+        fn new(value: u64) -> Self {
+            Self(Arc::new(Coalescer::new(Env::simulated(0), Arc::default())), Arc::new(value.into()))
+        }
+
+        fn read(&self) -> tokio::task::JoinHandle<Result<u64>> {
+            let Self(coalescer, value) = self.clone();
+            let query = || async move {
+                let seen = value.load(Ordering::SeqCst);
+                sleep(1_000 * MOMENT).await;
+                if seen == 0 { Err(Error::new(ErrorKind::Unavailable, "down")) } else { Ok(seen) }
+            };
+            tokio::spawn(async move { coalescer.read((), Some(1), query).await })
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_read_never_joins_a_query_older_than_a_write() {
+        let store = Slow::new(1);
+        let early = store.read();
+        sleep(MOMENT).await;
+        store.1.store(2, Ordering::SeqCst);
+        let late = join_all((0..500).map(|_| store.read())).await;
+        assert_eq!(early.await.unwrap(), Ok(1));
+        assert!(late.into_iter().all(|answer| answer.unwrap() == Ok(2)));
+        assert_eq!(store.0.counts(), CoalesceCounts { reads: 501, shared: 499 });
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_first_caller_hangs_up_and_the_others_get_the_value() {
+        let store = Slow::new(7);
+        let (first, second) = (store.read(), store.read());
+        sleep(MOMENT).await;
+        let waiting = store.read();
+        first.abort();
+        assert_eq!((second.await.unwrap(), waiting.await.unwrap()), (Ok(7), Ok(7)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_failure_is_not_replayed() {
+        let store = Slow::new(0);
+        assert!(store.read().await.unwrap().is_err());
+        store.1.store(3, Ordering::SeqCst);
+        assert_eq!(store.read().await.unwrap(), Ok(3));
+    }
+}

@@ -1,0 +1,139 @@
+//! The rows by which nodes know of each other, in the table `unskew_cluster`.
+//!
+//! | partition | position | value |
+//! |---|---|---|
+//! | "members", 0, 0 | start of the period, incarnation | a [`Beat`] |
+//! | "members", 0, 0 | after every period, address | a weight that an operator set |
+//! | "hot-keys", 0, 0 | 0, address | that node's hottest keys |
+//!
+//! A node overwrites its beat once a second, and moves to a new row in each period. One query on the latest periods
+//! then finds every live node and every weight, and never crosses the rows of nodes that are long gone.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::{Enumeration, Message};
+use unskew_base::format::Record;
+use unskew_base::{Result, micros};
+use unskew_catalog::Backend;
+use unskew_store::{Order, Partition, Position, Query, Row, Shape, Span, Table};
+
+pub(crate) const INTERVAL: Duration = Duration::from_secs(1);
+/// A member whose beat is older gets no requests.
+pub(crate) const LATE: Duration = Duration::from_millis(2_500);
+/// A node trusts its view, and its place in the views of others, for this long after it began a round.
+pub(crate) const LEASE: Duration = Duration::from_secs(3);
+/// A member whose beat is older is gone. Its lease has ended by then, whatever error the two clocks are allowed.
+pub(crate) const DEAD: Duration = Duration::from_secs(4);
+/// After this long, every node that holds a lease has seen a change of members.
+pub const SETTLING: Duration = Duration::from_millis(3_500);
+
+const PERIOD: i64 = 600_000_000;
+const WEIGHTS: i64 = i64::MAX - 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum State {
+    /// It is loading hot keys, and gets no requests yet.
+    Starting = 0,
+    Serving = 1,
+    /// It is finishing its requests, and gets no more.
+    Draining = 2,
+    Left = 3,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Beat {
+    #[prost(string, tag = "1")]
+    pub address: String,
+    /// Random, for each start of a process.
+    #[prost(fixed64, tag = "2")]
+    pub incarnation: u64,
+    #[prost(int64, tag = "3")]
+    pub started: i64,
+    #[prost(int64, tag = "4")]
+    pub time: i64,
+    #[prost(enumeration = "State", tag = "5")]
+    pub state: i32,
+    #[prost(double, tag = "6")]
+    pub weight: f64,
+    /// The share of its weight that it has taken on so far.
+    #[prost(double, tag = "7")]
+    pub ramp: f64,
+    /// The routes that it finds hot enough for more owners.
+    #[prost(fixed64, repeated, tag = "8")]
+    pub widened: Vec<u64>,
+    #[prost(string, tag = "9")]
+    pub data_centre: String,
+}
+
+impl Record for Beat {
+    const NAME: &'static str = "heartbeat";
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Weight {
+    #[prost(double, optional, tag = "1")]
+    weight: Option<f64>,
+}
+
+impl Record for Weight {
+    const NAME: &'static str = "weight";
+}
+
+/// What one read of the members found.
+pub(crate) struct Roll {
+    /// The wall clock when the read was sent. A slow read must not make its beats look old.
+    pub time: i64,
+    /// The latest beat of each incarnation.
+    pub beats: Vec<Beat>,
+    /// What an operator set for the node that read.
+    pub weight: Option<f64>,
+}
+
+pub(crate) fn table() -> Table {
+    Table::new("unskew_cluster", Shape::Rows)
+}
+
+fn partition() -> Partition {
+    Partition::new("members", 0, 0)
+}
+
+fn period(time: i64) -> i64 {
+    time - time.rem_euclid(PERIOD)
+}
+
+pub(crate) async fn write(backend: &Backend, beat: Beat) -> Result<()> {
+    let stamp = backend.stamper.stamp()?;
+    let position = Position::new(period(stamp.0), beat.incarnation.to_be_bytes().to_vec());
+    let row = Row { position, value: Beat { time: stamp.0, ..beat }.to_bytes() };
+    Ok(backend.store.write(&table(), stamp, vec![(partition(), vec![row])]).await?)
+}
+
+pub(crate) async fn read(backend: &Backend, address: &str) -> Result<Roll> {
+    let mut roll = Roll { time: backend.env.now(), beats: Vec::new(), weight: None };
+    let span = Span::times(period(roll.time - 4 * micros(DEAD)), i64::MAX);
+    let query = Query { span, order: Order::Descending, ..Query::new(&table(), partition()) };
+    for Row { position, value } in backend.scan(query).collect().await? {
+        if position.time != WEIGHTS {
+            roll.beats.push(Beat::from_bytes(&value)?);
+        } else if position.id == address {
+            roll.weight = Weight::from_bytes(&value)?.weight;
+        }
+    }
+    roll.beats.sort_by_key(|beat| (beat.incarnation, -beat.time));
+    roll.beats.dedup_by_key(|beat| beat.incarnation);
+    Ok(roll)
+}
+
+pub(crate) async fn set_weight(backend: &Backend, address: &str, weight: Option<f64>) -> Result<()> {
+    let position = Position::new(WEIGHTS, Bytes::copy_from_slice(address.as_bytes()));
+    let row = Row { position, value: Weight { weight }.to_bytes() };
+    Ok(backend.store.write(&table(), backend.stamper.stamp()?, vec![(partition(), vec![row])]).await?)
+}
+
+/// Deletes the beats of periods that nobody reads any more.
+pub(crate) async fn trim(backend: &Backend) -> Result<()> {
+    let stamp = backend.stamper.stamp()?;
+    let old = Span::times(i64::MIN, period(stamp.0) - 2 * PERIOD);
+    Ok(backend.store.delete_span(&table(), stamp, &partition(), &old).await?)
+}

@@ -1,0 +1,164 @@
+//! The cluster's memory of its hottest keys, and the loading of them by a node that starts.
+//!
+//! Each node stores its own list. Whoever needs the cluster's adds the lists up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use prost::Message;
+use unskew_base::format::Record;
+use unskew_base::{Result, micros};
+use unskew_store::{Partition, Position, Query, Row, Stamp};
+
+use crate::heartbeat::{self, INTERVAL};
+use crate::hot::keep_hottest;
+use crate::{Cluster, HotKey, Key, State};
+
+/// In seconds.
+const SAVE_EVERY: u64 = 5;
+const TRIM_EVERY: u64 = 3_600;
+/// An older list says what was hot, and not what is.
+const CURRENT: Duration = Duration::from_secs(3 * SAVE_EVERY);
+const KEPT: Duration = Duration::from_secs(7 * 86_400);
+/// A list in which nothing is read this often is not worth a write.
+const IDLE_RATE: f64 = 0.05;
+/// Between two loads, over all the nodes that are starting.
+const LOAD_SPACING: Duration = Duration::from_millis(1);
+const STAGGER: Duration = Duration::from_millis(250);
+const LONGEST_PREWARM: Duration = Duration::from_secs(20);
+
+#[derive(Clone, PartialEq, Message)]
+struct List {
+    #[prost(int64, tag = "1")]
+    time: i64,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    keys: Vec<Bytes>,
+    #[prost(double, repeated, tag = "3")]
+    rates: Vec<f64>,
+}
+
+impl Record for List {
+    const NAME: &'static str = "list of hot keys";
+}
+
+impl List {
+    fn hot_keys(&self) -> impl Iterator<Item = HotKey> {
+        self.keys
+            .iter()
+            .zip(&self.rates)
+            .filter_map(|(key, &rate)| Some(HotKey { key: Key::parse(key)?, rate }))
+    }
+}
+
+fn partition() -> Partition {
+    Partition::new("hot-keys", 0, 0)
+}
+
+pub(crate) async fn remember_forever(cluster: Arc<Cluster>) {
+    // Nodes that started together then do their chores apart.
+    for second in cluster.backend.env.random() % TRIM_EVERY.. {
+        cluster.backend.env.sleep(INTERVAL).await;
+        cluster.tracker.decay();
+        let outcome = match (second % SAVE_EVERY, second % TRIM_EVERY) {
+            (0, _) => save(&cluster).await,
+            (_, 1) => trim(&cluster).await,
+            _ => Ok(()),
+        };
+        if let Err(error) = outcome {
+            tracing::debug!(%error, "could not store the hottest keys");
+        }
+    }
+}
+
+pub(crate) async fn save(cluster: &Cluster) -> Result<()> {
+    let hottest = cluster.tracker.hottest();
+    if hottest.first().is_none_or(|first| first.rate < IDLE_RATE) {
+        return Ok(());
+    }
+    let stamp = cluster.backend.stamper.stamp()?;
+    let (keys, rates) = hottest.into_iter().map(|hot| (hot.key.bytes().clone(), hot.rate)).unzip();
+    let position = Position::new(0, cluster.config.address.clone());
+    let row = Row { position, value: List { time: stamp.0, keys, rates }.to_bytes() };
+    Ok(cluster.backend.store.write(&heartbeat::table(), stamp, vec![(partition(), vec![row])]).await?)
+}
+
+async fn lists(cluster: &Cluster) -> Result<Vec<(Position, List)>> {
+    let rows = cluster
+        .backend
+        .scan(Query { rows: 16, ..Query::new(&heartbeat::table(), partition()) })
+        .collect()
+        .await?;
+    rows.into_iter().map(|row| Ok((row.position, List::from_bytes(&row.value)?))).collect()
+}
+
+async fn trim(cluster: &Cluster) -> Result<()> {
+    let (backend, oldest) = (&cluster.backend, cluster.backend.stamper.stamp()?.0 - micros(KEPT));
+    let old: Vec<_> =
+        lists(cluster).await?.into_iter().filter(|(_, list)| list.time < oldest).map(|(at, _)| at).collect();
+    if !old.is_empty() {
+        backend.store.delete(&heartbeat::table(), Stamp(oldest), vec![(partition(), old)]).await?;
+    }
+    heartbeat::trim(backend).await
+}
+
+fn added_up(keys: impl Iterator<Item = HotKey>) -> Vec<HotKey> {
+    let mut rates = HashMap::<Key, f64>::default();
+    keys.for_each(|hot| *rates.entry(hot.key).or_default() += hot.rate);
+    keep_hottest(rates.into_iter().map(|(key, rate)| HotKey { key, rate }).collect())
+}
+
+impl Cluster {
+    /// The keys that the cluster reads most, hottest first. Other nodes' part is up to five seconds old.
+    pub async fn hottest(&self) -> Result<Vec<HotKey>> {
+        let (lists, view, now) = (lists(self).await?, self.view(), self.backend.env.now());
+        let is_peer =
+            |at: &Position| view.members.iter().any(|member| !member.is_self && at.id == *member.address);
+        let current = lists.iter().filter(|(at, list)| is_peer(at) && now - list.time < micros(CURRENT));
+        let mut hottest =
+            added_up(current.flat_map(|(_, list)| list.hot_keys()).chain(self.tracker.hottest()));
+        hottest.retain(|hot| hot.rate >= IDLE_RATE);
+        Ok(hottest)
+    }
+
+    /// Offers `load` the keys that the cluster last found hot, and returns how many it took. It stops at the first
+    /// error, or after twenty seconds: a cold node is better than none.
+    pub async fn prewarm<F: Future<Output = Result<bool>>>(&self, load: impl Fn(Key) -> F) -> usize {
+        let mut loaded = 0;
+        let outcome = tokio::time::timeout(LONGEST_PREWARM, self.load_remembered(load, &mut loaded)).await;
+        if outcome != Ok(Ok(())) {
+            tracing::warn!(loaded, ?outcome, "prewarming ended early");
+        }
+        loaded
+    }
+
+    async fn load_remembered<F>(&self, load: impl Fn(Key) -> F, loaded: &mut usize) -> Result<()>
+    where
+        F: Future<Output = Result<bool>>,
+    {
+        let (env, lists) = (&self.backend.env, lists(self).await?);
+        // Lists of nodes that were replaced long ago would crowd out those of their successors.
+        let newest = lists.iter().map(|(_, list)| list.time).max().unwrap_or_default();
+        let recent = lists.iter().filter(|(_, list)| newest - list.time < micros(40 * CURRENT));
+        let mut remembered = added_up(recent.flat_map(|(_, list)| list.hot_keys()));
+        remembered.retain(|hot| hot.key.kind() != crate::KeyKind::Series);
+        if remembered.is_empty() {
+            return Ok(());
+        }
+        while self.tenure(env.instant()).is_none() {
+            env.sleep(STAGGER / 5).await;
+        }
+        let starting =
+            || self.view().members.iter().filter(|member| member.state == State::Starting).count() as u32;
+        env.sleep((STAGGER * starting().saturating_sub(1)).mul_f64(env.fraction())).await;
+        for HotKey { key, .. } in remembered {
+            let next = env.instant() + LOAD_SPACING * starting();
+            if load(key.clone()).await? {
+                *loaded += 1;
+                tokio::time::sleep_until(next).await;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,202 @@
+//! Several nodes on one store in memory, with time paused.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use unskew_base::{Env, ErrorKind, Tasks};
+use unskew_catalog::Backend;
+use unskew_store::testing::{Intercepted, MemoryStore, Verdict};
+
+use crate::{Cluster, Config, Key, KeyKind, State};
+
+struct Node {
+    cluster: Arc<Cluster>,
+    is_cut_off: Arc<AtomicBool>,
+    _tasks: Tasks,
+}
+
+struct World(Env, Arc<MemoryStore>);
+
+impl World {
+    fn new() -> Self {
+        let env = Env::simulated(1);
+        Self(env.clone(), MemoryStore::new(&env))
+    }
+
+    async fn starting(&self, address: &str) -> Node {
+        let (tasks, is_cut_off) = (Tasks::default(), Arc::new(AtomicBool::new(false)));
+        let switch = is_cut_off.clone();
+        let store = Intercepted::new(self.1.clone(), move |_| {
+            std::future::ready(if switch.load(Ordering::SeqCst) {
+                Verdict::unavailable()
+            } else {
+                Verdict::Pass
+            })
+        });
+        let backend = Backend::open(store, self.0.fork(), &tasks).await.unwrap();
+        let cluster =
+            Cluster::join(backend, Config { hot_rate: 100.0, ..Config::new(address) }, &tasks).await.unwrap();
+        Node { cluster, is_cut_off, _tasks: tasks }
+    }
+
+    async fn serving(&self, address: &str) -> Node {
+        let node = self.starting(address).await;
+        node.cluster.serve().await;
+        node
+    }
+
+    async fn pass(&self, seconds: f64) {
+        self.0.sleep(Duration::from_secs_f64(seconds)).await;
+    }
+}
+
+impl Node {
+    fn weights(&self) -> Vec<f64> {
+        self.cluster.view().members.iter().map(|member| member.routing_weight).collect()
+    }
+
+    fn tenure(&self) -> Option<u64> {
+        self.cluster.tenure(self.cluster.backend.env.instant())
+    }
+}
+
+fn record(name: &str) -> Key {
+    Key::new(KeyKind::Record, "n", "", name.as_bytes()).unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_ramps_up_takes_a_weight_and_drains() {
+    let world = World::new();
+    let (a, b) = (world.serving("a:1").await, world.serving("b:1").await);
+    world.pass(1.1).await;
+    assert_eq!(a.weights(), [1.0, 0.1]);
+    world.pass(5.0).await;
+    assert!((0.4..0.7).contains(&a.weights()[1]));
+    world.pass(6.0).await;
+    assert_eq!((a.weights(), b.weights()), (vec![1.0, 1.0], vec![1.0, 1.0]));
+
+    a.cluster.set_weight("b:1", Some(3.0)).await.unwrap();
+    assert_eq!(a.weights(), [1.0, 3.0]);
+    assert_eq!(a.cluster.set_weight("c:1", None).await.unwrap_err().kind, ErrorKind::NotFound);
+    assert_eq!(
+        a.cluster.set_weight("b:1", Some(f64::NAN)).await.unwrap_err().kind,
+        ErrorKind::InvalidArgument
+    );
+
+    b.cluster.drain().await;
+    assert_eq!(a.weights(), [1.0, 0.0]);
+    b.cluster.leave().await;
+    drop(b);
+    world.pass(1.1).await;
+    assert_eq!((a.weights(), a.cluster.view().death), (vec![1.0], None));
+
+    let _b = world.serving("b:1").await;
+    world.pass(12.0).await;
+    assert_eq!(a.weights(), [1.0, 3.0], "a weight that was set outlasts a restart");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_node_stops_trusting_its_cache_before_the_others_forget_it() {
+    let world = World::new();
+    let (a, b) = (world.serving("a:1").await, world.serving("b:1").await);
+    assert!(a.tenure().is_some() && b.tenure().is_none());
+    // Past the end of a period of beats.
+    world.pass(700.0).await;
+    let (own, first) = (a.tenure(), b.tenure().unwrap());
+    b.is_cut_off.store(true, Ordering::SeqCst);
+    let began = world.0.instant();
+    a.cluster.wait_for(|view| view.members.len() == 1).await;
+    assert!(b.tenure().is_none() && a.cluster.view().death.is_some());
+    assert!(began.elapsed() <= Duration::from_secs(6));
+
+    b.is_cut_off.store(false, Ordering::SeqCst);
+    world.pass(5.0).await;
+    assert!(b.tenure().is_some_and(|second| second != first));
+    assert_eq!((a.tenure(), a.weights()), (own, vec![1.0, 1.0]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn whoever_may_cache_a_key_is_invalidated_by_every_writer_through_any_change() {
+    let (world, mut nodes) = (World::new(), Vec::<Node>::new());
+    let mut checked = 0;
+    for step in 0..400 {
+        let pick = (world.0.random() % 12) as usize;
+        match world.0.random() % 24 {
+            0..=2 if nodes.len() < 12 => nodes.push(world.serving(&format!("n{step}:1")).await),
+            3 if pick < nodes.len() => drop(nodes.remove(pick)),
+            4 if pick < nodes.len() => drop(nodes[pick].is_cut_off.fetch_not(Ordering::SeqCst)),
+            5 if pick < nodes.len() => {
+                let (cluster, weight) = (nodes[pick].cluster.clone(), Some(world.0.fraction() * 4.0));
+                tokio::spawn(async move { cluster.set_weight(&cluster.config.address, weight).await });
+            }
+            _ => {}
+        }
+        world.pass(world.0.fraction()).await;
+        for writer in &nodes {
+            for route in 0..8 {
+                let Ok(told) = writer.cluster.holders(route, 1).await else { continue };
+                let caching = nodes
+                    .iter()
+                    .filter(|node| node.tenure().is_some() && node.cluster.view().holds(route, 1));
+                for node in caching.filter(|node| !std::ptr::eq(*node, writer)) {
+                    assert!(
+                        told.iter().any(|address| **address == node.cluster.config.address),
+                        "step {step}"
+                    );
+                    checked += 1;
+                }
+            }
+        }
+    }
+    assert!(checked > 2_000, "{checked}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_nodes_with_one_address_cache_nothing() {
+    let world = World::new();
+    let (first, second) = (world.serving("a:1").await, world.serving("a:1").await);
+    world.pass(2.5).await;
+    assert!(!first.cluster.view().holds(1, 1) && !second.cluster.view().holds(1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_very_hot_record_gets_more_owners_and_loses_them_when_it_cools() {
+    let world = World::new();
+    let (a, b, hot) = (world.serving("a:1").await, world.serving("b:1").await, record("hot"));
+    for _ in 0..6 {
+        (0..400).for_each(|_| a.cluster.count(&hot));
+        (0..10).for_each(|_| b.cluster.count(&record("warm")));
+        world.pass(1.0).await;
+    }
+    let owners = |key: &Key| b.cluster.view().owner_count(key.route(), 2);
+    assert_eq!((owners(&hot), owners(&record("warm"))), (4, 2));
+    let hottest: Vec<_> = b.cluster.hottest().await.unwrap().into_iter().map(|hot| hot.key).collect();
+    assert_eq!(hottest, [hot.clone(), record("warm")]);
+    world.pass(20.0).await;
+    assert_eq!(owners(&hot), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nodes_that_start_together_share_one_rate_of_loads() {
+    let world = World::new();
+    let old = world.serving("old:1").await;
+    (0..1_500).for_each(|key| (0..=key / 500).for_each(|_| old.cluster.count(&record(&format!("{key:04}")))));
+    old.cluster.leave().await;
+    drop(old);
+
+    let nodes = [world.starting("a:1").await, world.starting("b:1").await, world.starting("c:1").await];
+    world.pass(1.1).await;
+    let loads = Mutex::new(Vec::new());
+    let load = |key: Key| {
+        loads.lock().push((world.0.instant(), key));
+        std::future::ready(Ok(true))
+    };
+    let loaded = futures::future::join_all(nodes.iter().map(|node| node.cluster.prewarm(load))).await;
+    assert_eq!(loaded, [1_000; 3]);
+    assert!(nodes.iter().all(|node| node.cluster.state() == State::Starting));
+    let loads = loads.into_inner();
+    assert!(loads.iter().all(|(_, key)| key.name() >= &b"0500"[..]));
+    assert!(loads.windows(1_010).all(|run| run[1_009].0 - run[0].0 >= Duration::from_secs(1)));
+}

@@ -1,0 +1,191 @@
+//! One node's picture of the cluster, and what follows from it for a key.
+//!
+//! *Owners* get a key's requests. They follow the weights of the moment, and no answer depends on them.
+//!
+//! *Holders* may cache a key: twice as many, by full weights, so that they include a hot key's extra owners and a
+//! node that is about to own it. Views differ for a while after a change. So a node caches only what it holds in
+//! every recent view, and a writer invalidates whoever holds the key in any. The two may have seen different steps of
+//! a run of changes, each of which moves a node by one place, so around a change the writer also tells the next few.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use unskew_base::{Instant, micros};
+
+use crate::heartbeat::{Beat, DEAD, LATE, Roll};
+use crate::{SETTLING, State};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    /// `HOST:PORT`, which is also its name.
+    pub address: Arc<str>,
+    pub data_centre: Arc<str>,
+    pub state: State,
+    /// What it has when it serves and has ramped up.
+    pub weight: f64,
+    /// What it has now.
+    pub routing_weight: f64,
+    /// Whether its heartbeat is overdue.
+    pub is_late: bool,
+    pub is_self: bool,
+    pub started: i64,
+    pub incarnation: u64,
+    hash: u64,
+}
+
+impl Member {
+    fn new(beat: &Beat, is_self: bool, now: i64) -> Self {
+        let is_late = !is_self && now - beat.time > micros(LATE);
+        let serves = beat.state() == State::Serving && !is_late;
+        Self {
+            address: beat.address.as_str().into(),
+            data_centre: beat.data_centre.as_str().into(),
+            state: beat.state(),
+            weight: beat.weight,
+            routing_weight: if serves { beat.weight * beat.ramp } else { 0.0 },
+            is_late,
+            is_self,
+            started: beat.started,
+            incarnation: beat.incarnation,
+            hash: unskew_rendezvous::node_hash(&beat.address),
+        }
+    }
+}
+
+/// The places beyond the holders that a writer tells while members change.
+const SLACK: usize = 4;
+
+type Roster = Arc<[Member]>;
+
+#[derive(Clone, Debug)]
+pub struct View {
+    /// In the order of their addresses. This node is always one of them.
+    pub members: Roster,
+    /// The routes that have twice their owners.
+    pub widened: HashSet<u64>,
+    /// When this node last saw a member go without saying so.
+    pub death: Option<Instant>,
+    /// Whether another process answers to this node's address, and so gets its invalidations.
+    pub(crate) has_twin: bool,
+    data_centre: Arc<str>,
+    /// Earlier rosters with other holders, each with the time until which some node may still go by it.
+    earlier: Vec<(Instant, Roster)>,
+}
+
+impl View {
+    pub(crate) fn alone(own: &Beat) -> Self {
+        let (members, data_centre) = ([Member::new(own, true, 0)].into(), own.data_centre.as_str().into());
+        Self {
+            members,
+            widened: HashSet::default(),
+            death: None,
+            has_twin: false,
+            data_centre,
+            earlier: Vec::new(),
+        }
+    }
+
+    pub(crate) fn next(&self, own: &Beat, roll: &Roll, now: Instant) -> Self {
+        let is_live = |beat: &&Beat| beat.state() != State::Left && roll.time - beat.time <= micros(DEAD);
+        let (twins, mut beats): (Vec<_>, Vec<_>) =
+            roll.beats.iter().filter(is_live).partition(|beat| beat.address == own.address);
+        beats.push(own);
+        // A restart leaves the beat of the process before it.
+        beats.sort_by_key(|beat| (&beat.address, -beat.started));
+        beats.dedup_by_key(|beat| &beat.address);
+        let member = |beat: &&Beat| Member::new(beat, beat.incarnation == own.incarnation, roll.time);
+        let members: Roster = beats.iter().map(member).collect();
+
+        let is_accounted_for = |old: &Member| {
+            members.iter().any(|new| new.incarnation == old.incarnation)
+                || roll
+                    .beats
+                    .iter()
+                    .any(|beat| beat.incarnation == old.incarnation && beat.state() == State::Left)
+        };
+        let mut earlier: Vec<_> = self.earlier.iter().filter(|(until, _)| *until > now).cloned().collect();
+        let holding = |member: &Member| (member.hash, member.weight);
+        if !self.members.iter().map(holding).eq(members.iter().map(holding)) {
+            earlier.push((now + SETTLING, self.members.clone()));
+        }
+        Self {
+            widened: beats.iter().flat_map(|beat| &beat.widened).copied().collect(),
+            death: if self.members.iter().all(is_accounted_for) { self.death } else { Some(now) },
+            has_twin: twins.iter().any(|twin| twin.incarnation != own.incarnation && twin.time > own.started),
+            data_centre: self.data_centre.clone(),
+            members,
+            earlier,
+        }
+    }
+
+    pub fn member(&self, address: &str) -> Option<&Member> {
+        self.members.iter().find(|member| *member.address == *address)
+    }
+
+    /// The members of this node's data centre, which are the ones that it routes to.
+    pub fn neighbours(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.data_centre == self.data_centre)
+    }
+
+    /// How many owners a route has, where its namespace asks for `usual`.
+    pub fn owner_count(&self, route: u64, usual: usize) -> usize {
+        if self.widened.contains(&route) { 2 * usual } else { usual }
+    }
+
+    /// Best first. There are none while no member has weight.
+    pub fn owners(&self, route: u64, count: usize) -> Vec<&Member> {
+        unskew_rendezvous::owners(route, count, self.neighbours(), |member| {
+            (member.hash, member.routing_weight)
+        })
+    }
+
+    /// Whether this node owns the route now, or will once every node has its full weight.
+    pub fn owns(&self, route: u64, count: usize) -> bool {
+        let has_self = |owners: Vec<&Member>| owners.iter().any(|owner| owner.is_self);
+        has_self(self.owners(route, count)) || has_self(top(&self.members, &self.data_centre, route, count))
+    }
+
+    /// Whether every writer invalidates this node for the route.
+    pub fn holds(&self, route: u64, usual: usize) -> bool {
+        let holds =
+            |roster| top(roster, &self.data_centre, route, 2 * usual).iter().any(|holder| holder.is_self);
+        !self.has_twin && self.rosters().all(holds)
+    }
+
+    /// The other members, of any data centre, that may have the route cached.
+    pub(crate) fn holders(&self, route: u64, usual: usize, has_tenure: bool) -> Vec<Arc<str>> {
+        let count = 2 * usual + if has_tenure && self.earlier.is_empty() { 0 } else { SLACK };
+        let mut centres: Vec<_> = self.members.iter().map(|member| &member.data_centre).collect();
+        centres.sort_unstable();
+        centres.dedup();
+        let all = self
+            .rosters()
+            .flat_map(|roster| centres.iter().flat_map(move |dc| top(roster, dc, route, count)));
+        let others = all.filter(|holder| !holder.is_self && self.member(&holder.address).is_some());
+        let mut addresses: Vec<_> = others.map(|holder| holder.address.clone()).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses
+    }
+
+    /// Whether a cache that was in order under `before` may now have keys that it does not own.
+    pub fn takes_keys_from(&self, before: &Self) -> bool {
+        let settled = |member: &Member| (member.hash, member.weight, member.routing_weight == member.weight);
+        self.has_twin
+            || !before.widened.is_subset(&self.widened)
+            || !self.members.iter().map(settled).eq(before.members.iter().map(settled))
+            || self
+                .earlier
+                .last()
+                .is_some_and(|last| before.earlier.last().is_none_or(|seen| seen.0 != last.0))
+    }
+
+    fn rosters(&self) -> impl Iterator<Item = &Roster> {
+        self.earlier.iter().map(|(_, roster)| roster).chain([&self.members])
+    }
+}
+
+fn top<'a>(roster: &'a Roster, data_centre: &str, route: u64, count: usize) -> Vec<&'a Member> {
+    let members = roster.iter().filter(|member| *member.data_centre == *data_centre);
+    unskew_rendezvous::owners(route, count, members, |member| (member.hash, member.weight))
+}
