@@ -1,0 +1,120 @@
+//! Reading a record: from the cache where this node may keep it, and otherwise from the store, coalesced.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use unskew_base::{Error, ErrorKind, Instant, Result};
+use unskew_cluster::Key;
+
+use crate::cache::{Answer, Era, Terms};
+use crate::service::Node;
+use crate::{Namespace, Slot, stored};
+
+/// The share of a TTL that jitter may take off, so that entries which were filled together expire apart.
+const JITTER: f64 = 0.2;
+
+impl Node {
+    pub async fn read(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Result<Slot> {
+        if let Some(slot) = self.cached(namespace, key) {
+            return Ok(slot);
+        }
+        self.cache.misses.fetch_add(1, Ordering::Relaxed);
+        match self.fill(namespace, key) {
+            Some(answer) => awaited(answer).await,
+            None => self.read_store(namespace, key).await,
+        }
+    }
+
+    pub fn cached(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Option<Slot> {
+        let now = self.backend.env.instant();
+        let hit = self.cache.get(key, self.era(namespace, now)?, now)?;
+        self.cache.hits.fetch_add(1, Ordering::Relaxed);
+        if hit.wants_refresh {
+            self.fill(namespace, key);
+        }
+        Some(hit.slot)
+    }
+
+    /// Sees every write that was acknowledged before the call.
+    pub async fn read_store(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Result<Slot> {
+        let (node, of, wanted) = (self.clone(), namespace.clone(), key.clone());
+        let query = || async move { node.fetch(&of, &wanted).await };
+        self.coalescer.read((namespace.revision, key.clone()), Some(key.route()), query).await
+    }
+
+    pub async fn fetch(&self, namespace: &Namespace, key: &Key) -> Result<Slot> {
+        Slot::of(
+            self.backend.store.get(&namespace.table, &stored::partition(key), &stored::position(key)).await?,
+        )
+    }
+
+    /// Starts to fill the key's entry, or finds that under way. `None` where this node may not cache the key.
+    pub fn fill(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Option<Answer> {
+        let now = self.backend.env.instant();
+        let (answer, duty) = self.cache.join(key, self.terms(namespace, key, now)?, now);
+        if let Some((ticket, reply)) = duty {
+            let (node, namespace) = (self.clone(), namespace.clone());
+            self.tasks.spawn("cache fill", async move {
+                let slot = match node.cluster.admission().admit(ticket.key.route()).await {
+                    Ok(_turn) => node.fetch(&namespace, &ticket.key).await,
+                    Err(refusal) => Err(refusal),
+                };
+                node.cache.settle(ticket, slot.clone().ok());
+                reply.send_replace(Some(slot));
+            });
+        }
+        Some(answer)
+    }
+
+    pub fn era(&self, namespace: &Namespace, now: Instant) -> Option<Era> {
+        Some(Era { tenure: self.cluster.tenure(now)?, revision: namespace.revision })
+    }
+
+    /// On what terms this node may cache the key, if at all.
+    pub fn terms(&self, namespace: &Namespace, key: &Key, now: Instant) -> Option<Terms> {
+        let (era, owners) = (self.era(namespace, now)?, namespace.settings.owners);
+        let is_alone = self.backend.store.is_exclusive();
+        if namespace.is_of_sets {
+            return is_alone.then_some(Terms { era, ttl: i64::MAX, owners });
+        }
+        let is_allowed =
+            is_alone || (!namespace.settings.are_new(self.backend.env.now()) && self.may_keep(key, owners));
+        let ttl = (namespace.ttl(key) as f64 * (1.0 - JITTER * self.backend.env.fraction())) as i64;
+        (is_allowed && ttl > 0).then_some(Terms { era, ttl, owners })
+    }
+
+    fn may_keep(&self, key: &Key, owners: u32) -> bool {
+        let (view, route, usual) = (self.cluster.view(), key.route(), owners as usize);
+        view.holds(route, usual) && view.owns(route, view.owner_count(route, usual))
+    }
+
+    /// Keeps the cache in step with the members.
+    pub async fn follow_members(self: Arc<Self>) {
+        let (mut changes, mut before) = (self.cluster.changes(), self.cluster.view());
+        let mut last_tenure = None;
+        while changes.changed().await.is_ok() {
+            let (view, tenure) = (self.cluster.view(), self.cluster.tenure(self.backend.env.instant()));
+            if let Some(death) = view.death {
+                self.cache.doubt(death);
+            }
+            if !self.backend.store.is_exclusive() && (view.takes_keys_from(&before) || tenure != last_tenure)
+            {
+                let node = self.clone();
+                let is_own = move |node: &Self, key: &Key, terms: &Terms| {
+                    tenure.is_some_and(|tenure| terms.era.tenure >= tenure)
+                        && node.may_keep(key, terms.owners)
+                };
+                self.backend
+                    .env
+                    .compute(move || node.cache.retain(|key, terms| is_own(&node, key, terms)))
+                    .await;
+            }
+            (before, last_tenure) = (view, tenure);
+        }
+    }
+}
+
+pub(crate) async fn awaited(mut answer: Answer) -> Result<Slot> {
+    let given = answer.wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
+    given.unwrap_or_else(|| Err(Error::new(ErrorKind::Unavailable, "the server is shutting down")))
+}

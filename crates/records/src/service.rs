@@ -1,0 +1,249 @@
+//! The interface of the crate, and the owner of its background tasks.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use unskew_base::format::Record;
+use unskew_base::{Error, ErrorKind, Result, Tasks};
+use unskew_catalog::{Backend, Namespaces};
+use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, KEY_SHARE, Key, Lines};
+use unskew_store::{Partition, Swap};
+
+use crate::cache::Cache;
+use crate::invalidate::Notice;
+use crate::stored::Stored;
+use crate::write::{Change, Purge, next_version};
+use crate::{
+    CacheCounts, Condition, Content, Found, Invalidation, MAX_VALUE_BYTES, Namespace, Peers, RecordPage,
+    Settings, SettingsPatch, Slot, Walk, read,
+};
+
+pub const DEFAULT_CACHE_BYTES: u64 = 128 << 20;
+const GET_KEYS: usize = 1_000;
+const GET_BYTES: usize = 16 << 20;
+const WRITE_BYTES_IN_FLIGHT: usize = 64 << 20;
+/// What the smallest write counts for.
+const LEAST_BYTES: usize = 4 << 10;
+
+/// What the parts of one process share.
+pub(crate) struct Node {
+    pub backend: Backend,
+    pub cluster: Arc<Cluster>,
+    pub peers: Arc<dyn Peers>,
+    pub namespaces: Namespaces<Namespace>,
+    pub cache: Cache,
+    /// By the namespace's revision too, as are the changes.
+    pub coalescer: Coalescer<(i64, Key), Slot>,
+    pub changes: Lines<(i64, Key), Change>,
+    pub outboxes: Lines<Arc<str>, Notice>,
+    pub purges: mpsc::Sender<Purge>,
+    pub echoes: Arc<Semaphore>,
+    pub write_bytes: Semaphore,
+    pub tasks: Tasks,
+}
+
+/// The records of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
+pub struct Records(Arc<Node>);
+
+impl Drop for Records {
+    fn drop(&mut self) {
+        self.0.tasks.abort();
+    }
+}
+
+impl Records {
+    pub fn start(backend: Backend, cluster: Arc<Cluster>, peers: Arc<dyn Peers>, cache_bytes: u64) -> Self {
+        let (purges, due) = mpsc::channel(65_536);
+        let node = Arc::new(Node {
+            namespaces: Namespaces::new(backend.clone()),
+            cache: Cache::new(cache_bytes, backend.env.instant()),
+            coalescer: Coalescer::new(backend.env.clone(), cluster.admission().clone()),
+            changes: Lines::default(),
+            outboxes: Lines::default(),
+            echoes: Arc::new(Semaphore::new(16_384)),
+            write_bytes: Semaphore::new(WRITE_BYTES_IN_FLIGHT),
+            tasks: Tasks::default(),
+            backend,
+            cluster,
+            peers,
+            purges,
+        });
+        node.tasks.spawn("cache ownership", node.clone().follow_members());
+        node.tasks.spawn("record markers", node.clone().purge_forever(due));
+        let tidying = node.clone();
+        node.tasks.spawn("records namespaces", async move { tidying.namespaces.tidy_forever().await });
+        Self(node)
+    }
+
+    /// Lets the changes in flight end.
+    pub async fn shutdown(&self) {
+        self.0.tasks.shutdown().await;
+    }
+
+    pub fn namespaces(&self) -> &Namespaces<Namespace> {
+        &self.0.namespaces
+    }
+
+    pub async fn create_namespace(&self, name: &str, settings: &SettingsPatch) -> Result<Arc<Namespace>> {
+        self.0.namespaces.create(name, Settings::new(settings)?.to_bytes()).await
+    }
+
+    pub async fn update_namespace(&self, name: &str, patch: &SettingsPatch) -> Result<Arc<Namespace>> {
+        let change = |old: &Namespace| {
+            Ok(old.settings.changed_to(patch, self.0.backend.stamper.stamp()?.0)?.to_bytes())
+        };
+        self.0.namespaces.update(name, change).await
+    }
+
+    /// `consistent` asks the store, whatever is cached.
+    pub async fn get(&self, key: &Key, consistent: bool) -> Result<Option<Found>> {
+        let (node, namespace) = (&self.0, self.0.namespaces.get(key.namespace()).await?);
+        node.cluster.count(key);
+        let slot = if consistent {
+            node.read_store(&namespace, key).await
+        } else {
+            node.read(&namespace, key).await
+        };
+        slot?.found(node.backend.env.now())
+    }
+
+    /// In the order of `keys`.
+    pub async fn get_many(&self, keys: Vec<Key>, consistent: bool) -> Result<Vec<Option<Found>>> {
+        Self::check_many(keys.len(), 0)?;
+        let get = |key: Key| async move { self.get(&key, consistent).await };
+        let (mut answers, mut found, mut bytes) =
+            (stream::iter(keys).map(get).buffered(KEY_SHARE), Vec::new(), 0);
+        while let Some(answer) = answers.try_next().await? {
+            bytes += answer.as_ref().map_or(0, |found| found.value.len());
+            Self::check_many(0, bytes)?;
+            found.push(answer);
+        }
+        Ok(found)
+    }
+
+    /// The limits of one read of several records.
+    pub fn check_many(keys: usize, bytes: usize) -> Result<()> {
+        Error::at_most("keys", keys, GET_KEYS, "keys")?;
+        Error::at_most("keys", bytes, GET_BYTES, "bytes in the answer")
+    }
+
+    /// Returns the new version.
+    pub async fn put(&self, key: Key, value: Bytes, condition: Condition) -> Result<u64> {
+        Error::at_most("value", value.len(), MAX_VALUE_BYTES, "bytes")?;
+        self.change(key, Some(value), condition).await
+    }
+
+    /// Tells whether there was a record.
+    pub async fn delete(&self, key: Key, condition: Condition) -> Result<bool> {
+        Ok(self.change(key, None, condition).await? != 0)
+    }
+
+    async fn change(&self, key: Key, value: Option<Bytes>, condition: Condition) -> Result<u64> {
+        let (node, namespace) = (&self.0, self.0.namespaces.get(key.namespace()).await?);
+        let bytes = value.as_ref().map_or(0, Bytes::len).max(LEAST_BYTES);
+        let _room = node.write_bytes.try_acquire_many(bytes as u32).map_err(|_| {
+            let problem = format!(
+                "this node is at its limit of {WRITE_BYTES_IN_FLIGHT} bytes of record writes in flight"
+            );
+            Error::new(ErrorKind::Overloaded, problem)
+        })?;
+        let (reply, outcome) = oneshot::channel();
+        if let Some(line) =
+            node.changes.push((namespace.revision, key), Change { value, condition, reply })?
+        {
+            node.tasks.spawn_to_end("record changes", node.clone().run_changes(namespace, line));
+        }
+        outcome
+            .await
+            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the server stopped").uncertain()))
+    }
+
+    /// A group's records in key order, or with no group all of the namespace's, from the store.
+    pub async fn list(
+        &self,
+        namespace: &str,
+        group: &str,
+        page_size: usize,
+        page_token: &str,
+    ) -> Result<RecordPage> {
+        self.0.list(&self.0.namespaces.get(namespace).await?, group, page_size, page_token).await
+    }
+
+    /// Loads a group into this node's cache, and returns how many records that kept.
+    pub async fn prefetch(&self, namespace: &str, group: &str) -> Result<u64> {
+        if group.is_empty() || group.len() > Key::MAX_BYTES {
+            return Err(Error::invalid("group", format!("must have 1 to {} bytes", Key::MAX_BYTES)));
+        }
+        let (node, namespace, group) =
+            (self.0.clone(), self.0.namespaces.get(namespace).await?, group.to_owned());
+        self.0
+            .tasks
+            .finish(async move { node.prefetch(&namespace, &group).await })
+            .await
+            .map_err(Error::not_applied)
+    }
+
+    /// Loads a record if this node is to own it, and tells whether it did.
+    pub async fn prewarm(&self, key: &Key) -> Result<bool> {
+        let Some(answer) = self.0.fill(&self.0.namespaces.get(key.namespace()).await?, key) else {
+            return Ok(false);
+        };
+        read::awaited(answer).await.map(|_| true)
+    }
+
+    pub fn invalidate(&self, invalidation: &Invalidation) {
+        invalidation.keys.iter().for_each(|key| self.0.invalidate_here(key));
+        if invalidation.everything {
+            self.0.cache.retain(|_, _| false);
+        }
+    }
+
+    pub fn cache_counts(&self) -> CacheCounts {
+        self.0.cache.counts()
+    }
+
+    pub fn coalesce_counts(&self) -> CoalesceCounts {
+        self.0.coalescer.counts()
+    }
+}
+
+/// For the keys of a sets namespace, which are never read from a cache that can be behind.
+impl Records {
+    pub async fn slot(&self, namespace: &Arc<Namespace>, key: &Key) -> Result<Slot> {
+        self.0.read(namespace, key).await
+    }
+
+    /// As [`Self::slot`], where that needs no read.
+    pub fn peek(&self, namespace: &Arc<Namespace>, key: &Key) -> Option<Slot> {
+        self.0.cached(namespace, key)
+    }
+
+    /// A slot that [`Self::swap`] can replace.
+    pub async fn slot_to_change(&self, namespace: &Namespace, key: &Key) -> Result<Slot> {
+        self.0.slot_to_change(namespace, key).await
+    }
+
+    /// Replaces `before`, and changes `rows` of its partition with it. `None` is a conflict, and changes nothing.
+    pub async fn swap(
+        &self,
+        namespace: &Arc<Namespace>,
+        (key, before): (&Key, &Slot),
+        (content, expires): (Option<Content>, Option<i64>),
+        rows: Vec<Swap>,
+    ) -> Result<Option<Slot>> {
+        let version = next_version(before, self.0.backend.stamper.stamp()?.0);
+        let slot = Slot { stored: Stored { version, content, expires }, row: before.row };
+        self.0.swap(namespace, key, slot, rows).await
+    }
+
+    /// Has the marker of a deleted key removed.
+    pub fn purge(&self, namespace: &Arc<Namespace>, key: &Key) {
+        self.0.purge_later(namespace, key);
+    }
+
+    pub async fn walk(&self, namespace: &Namespace, after: Option<&Partition>, count: usize) -> Result<Walk> {
+        self.0.walk(namespace, after, count).await
+    }
+}

@@ -1,0 +1,143 @@
+//! Every stored key and value of a records table, which holds registers.
+//!
+//! | record | partition | position |
+//! |---|---|---|
+//! | with no group | key, 0, 0 | 0, empty |
+//! | in a group | group, 0, 1 | 0, key |
+//! | whose key is empty, or is not UTF-8 | `x` and the key in hex, 0, 2 | 0, empty |
+//!
+//! A version is the writer's clock in microseconds, or one more than the last if that is greater. A delete leaves its
+//! version behind as a marker until every node's clock is past it, so no version is ever used twice.
+
+use bytes::Bytes;
+use prost::{Message, Oneof};
+use unskew_base::format::Record;
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_cluster::{Key, KeyKind};
+use unskew_store::{Expect, Partition, Position, Row, Versioned};
+
+pub const MAX_VALUE_BYTES: usize = 1_000_000;
+
+const PLAIN: i32 = 0;
+pub(crate) const GROUPED: i32 = 1;
+const BINARY: i32 = 2;
+
+#[derive(Clone, PartialEq, Eq, Oneof)]
+pub enum Content {
+    #[prost(bytes = "bytes", tag = "2")]
+    Value(Bytes),
+    /// What the crate that keeps the structure says of it.
+    #[prost(bytes = "bytes", tag = "3")]
+    Head(Bytes),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Stored {
+    #[prost(uint64, tag = "1")]
+    pub version: u64,
+    /// `None` in the marker of a delete.
+    #[prost(oneof = "Content", tags = "2, 3")]
+    pub content: Option<Content>,
+    /// From when on it counts as absent, in milliseconds since 1970.
+    #[prost(int64, optional, tag = "4")]
+    pub expires: Option<i64>,
+}
+
+impl Record for Stored {
+    const NAME: &'static str = "record";
+}
+
+/// A record with a value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub value: Bytes,
+    pub version: u64,
+}
+
+/// What a key's register held when it was read.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub(crate) stored: Stored,
+    /// The condition for replacing it. `Anything` where it was listed, which tells no more.
+    pub(crate) row: Expect,
+}
+
+impl Slot {
+    pub(crate) fn of(held: Option<Versioned>) -> Result<Self> {
+        let Some(held) = held else { return Ok(Self { stored: Stored::default(), row: Expect::Absent }) };
+        Ok(Self { stored: Stored::from_bytes(&held.value)?, row: Expect::Version(held.version) })
+    }
+
+    pub(crate) fn listed(row: &Row) -> Result<Self> {
+        Ok(Self { stored: Stored::from_bytes(&row.value)?, row: Expect::Anything })
+    }
+
+    /// It grows with every change, and is 0 where there is no row.
+    pub fn version(&self) -> u64 {
+        self.stored.version
+    }
+
+    pub fn expires(&self) -> Option<i64> {
+        self.stored.expires
+    }
+
+    /// What is stored, expired or not.
+    pub fn content(&self) -> Option<&Content> {
+        self.stored.content.as_ref()
+    }
+
+    /// What it holds at `now`, in microseconds.
+    pub fn live(&self, now: i64) -> Option<&Content> {
+        self.content().filter(|_| self.stored.expires.is_none_or(|expires| now / 1_000 < expires))
+    }
+
+    pub(crate) fn found(&self, now: i64) -> Result<Option<Found>> {
+        match self.live(now) {
+            None => Ok(None),
+            Some(Content::Value(value)) => Ok(Some(Found { value: value.clone(), version: self.version() })),
+            Some(Content::Head(_)) => Err(Error::new(ErrorKind::FailedPrecondition, "the key holds a set")),
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.content().map_or(0, |(Content::Value(bytes) | Content::Head(bytes))| bytes.len())
+    }
+}
+
+/// The key of a record, as the API takes it.
+pub fn key(namespace: &str, group: &str, name: &str) -> Result<Key> {
+    if name.is_empty() {
+        return Err(Error::invalid("key", format!("is empty; a key has 1 to {} bytes", Key::MAX_BYTES)));
+    }
+    Key::new(KeyKind::Record, namespace, group, name.as_bytes())
+}
+
+/// Where the record lies. One with no group has the partition to itself, and uses only the time 0 of it.
+pub fn partition(key: &Key) -> Partition {
+    match (key.group(), str::from_utf8(key.name())) {
+        ("", Ok(name)) if !name.is_empty() => Partition::new(name, 0, PLAIN),
+        ("", _) => {
+            let hex: String = key.name().iter().map(|byte| format!("{byte:02x}")).collect();
+            Partition::new(format!("x{hex}"), 0, BINARY)
+        }
+        (group, _) => Partition::new(group, 0, GROUPED),
+    }
+}
+
+pub(crate) fn position(key: &Key) -> Position {
+    Position::new(0, if key.group().is_empty() { Bytes::new() } else { key.bytes().slice_ref(key.name()) })
+}
+
+/// The reverse of [`partition`] and [`position`].
+pub(crate) fn key_at(namespace: &str, partition: &Partition, position: &Position) -> Result<Key> {
+    let key = |group, name| Key::new(KeyKind::Record, namespace, group, name);
+    match partition.lane {
+        GROUPED => key(&partition.key, &position.id),
+        BINARY => {
+            let byte = |at| u8::from_str_radix(partition.key.get(at..at + 2)?, 16).ok();
+            let name: Option<Vec<u8>> = (1..partition.key.len()).step_by(2).map(byte).collect();
+            key("", &name.ok_or_else(|| Error::damaged("a stored key is not in hex"))?)
+        }
+        _ => key("", partition.key.as_bytes()),
+    }
+}

@@ -1,0 +1,196 @@
+//! Changing a record. Every change is a compare-and-set, and the changes that wait for one key share one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use tokio::sync::{mpsc, oneshot};
+use unskew_base::format::Record;
+use unskew_base::{Error, ErrorKind, Instant, Result, micros};
+use unskew_cluster::{Key, Line};
+use unskew_store::{Cas, Expect, Swap};
+
+use crate::service::Node;
+use crate::stored::{self, Stored};
+use crate::{Content, Namespace, Slot};
+
+const MAX_CONFLICTS: u32 = 20;
+/// By then every clock that may write is past a marker's version.
+const MARKER_LIFE: Duration = Duration::from_secs(2);
+const PURGES_AT_ONCE: usize = 8;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Condition {
+    #[default]
+    None,
+    Absent,
+    Version(u64),
+}
+
+pub(crate) struct Change {
+    /// `None` deletes.
+    pub value: Option<Bytes>,
+    pub condition: Condition,
+    /// Gets the record's new version; of a delete, 0 if there was nothing to delete.
+    pub reply: oneshot::Sender<Result<u64>>,
+}
+
+/// A marker that is due to be removed.
+pub(crate) type Purge = (Instant, Arc<Namespace>, Key);
+
+impl Change {
+    fn apply(&self, slot: &mut Slot, now: i64) -> Result<u64> {
+        let held = slot.found(now)?.map(|found| found.version);
+        let unmet = |problem: String| Err(Error::new(ErrorKind::FailedPrecondition, problem));
+        match (self.condition, held) {
+            (Condition::Absent, Some(held)) => {
+                return unmet(format!("ifAbsent: the record exists, at version {held}"));
+            }
+            (Condition::Version(_), None) => return unmet("ifVersion: the record does not exist".into()),
+            (Condition::Version(wanted), Some(held)) if wanted != held => {
+                return unmet(format!("ifVersion: the record is at version {held}, not {wanted}"));
+            }
+            (_, None) if self.value.is_none() => return Ok(0),
+            _ => {}
+        }
+        let version = next_version(slot, now);
+        slot.stored = Stored { version, content: self.value.clone().map(Content::Value), expires: None };
+        Ok(version)
+    }
+}
+
+pub(crate) fn next_version(slot: &Slot, now: i64) -> u64 {
+    (slot.version() + 1).max(now.unsigned_abs())
+}
+
+impl Node {
+    pub async fn run_changes(self: Arc<Self>, namespace: Arc<Namespace>, mut line: Line<(i64, Key), Change>) {
+        while !line.end() {
+            let (changes, key) = (line.take(), &line.key().1);
+            let outcome = self.apply(&namespace, key, &changes).await;
+            // Also when nothing changed: an earlier attempt may have, after its own invalidation.
+            let told = self.invalidate_everywhere(&namespace, key, outcome.is_err()).await;
+            match outcome.and_then(|outcomes| told.map(|()| outcomes)) {
+                Ok(outcomes) => changes
+                    .into_iter()
+                    .zip(outcomes)
+                    .for_each(|(change, outcome)| drop(change.reply.send(outcome))),
+                Err(error) => {
+                    changes.into_iter().for_each(|change| drop(change.reply.send(Err(error.clone()))))
+                }
+            }
+        }
+    }
+
+    async fn apply(
+        self: &Arc<Self>,
+        namespace: &Arc<Namespace>,
+        key: &Key,
+        changes: &[Change],
+    ) -> Result<Vec<Result<u64>>> {
+        for conflicts in 0..MAX_CONFLICTS {
+            let before = self.slot_to_change(namespace, key).await?;
+            let (mut after, now) = (before.clone(), self.backend.stamper.stamp()?.0);
+            let outcomes = changes.iter().map(|change| change.apply(&mut after, now)).collect();
+            if after.version() == before.version()
+                || self.swap(namespace, key, after, Vec::new()).await?.is_some()
+            {
+                return Ok(outcomes);
+            }
+            self.backend.env.sleep(self.backend.env.jitter(Duration::from_millis(4) * conflicts)).await;
+        }
+        let problem = format!("the record was changed by others {MAX_CONFLICTS} times in a row");
+        Err(Error::new(ErrorKind::Overloaded, problem))
+    }
+
+    /// What the key holds now, with the condition for replacing it.
+    pub async fn slot_to_change(&self, namespace: &Namespace, key: &Key) -> Result<Slot> {
+        let now = self.backend.env.instant();
+        let era = self.era(namespace, now).filter(|_| self.backend.store.is_exclusive());
+        match era.and_then(|era| self.cache.get(key, era, now)) {
+            Some(hit) if hit.slot.row != Expect::Anything => Ok(hit.slot),
+            _ => self.fetch(namespace, key).await,
+        }
+    }
+
+    /// Stores `slot`, and `rows` in its partition, unless the key has changed since the slot was read.
+    pub async fn swap(
+        &self,
+        namespace: &Arc<Namespace>,
+        key: &Key,
+        slot: Slot,
+        rows: Vec<Swap>,
+    ) -> Result<Option<Slot>> {
+        let own =
+            Swap { position: stored::position(key), expected: slot.row, value: Some(slot.stored.to_bytes()) };
+        let swaps = std::iter::once(own).chain(rows).collect();
+        let stored = self.set_row(namespace, key, slot.stored, swaps).await?;
+        if stored.as_ref().is_some_and(|slot| slot.content().is_none()) {
+            self.purge_later(namespace, key);
+        }
+        Ok(stored)
+    }
+
+    /// Where no other process writes, what is stored goes straight into the cache.
+    async fn set_row(
+        &self,
+        namespace: &Namespace,
+        key: &Key,
+        stored: Stored,
+        swaps: Vec<Swap>,
+    ) -> Result<Option<Slot>> {
+        let (store, now, is_removal) =
+            (&self.backend.store, self.backend.env.instant(), swaps[0].value.is_none());
+        let terms = store.is_exclusive().then(|| self.terms(namespace, key, now)).flatten();
+        let ticket = terms.map(|terms| self.cache.reserve(key, terms, now));
+        let outcome = store.swap(&namespace.table, &stored::partition(key), swaps).await;
+        let slot = match outcome {
+            Ok(Cas::Applied(_)) if is_removal => Some(Slot { stored, row: Expect::Absent }),
+            // A copy does not keep the request that it came in, or its connection's buffer, in memory.
+            Ok(Cas::Applied(version)) => {
+                Some(Slot { stored: detached(stored), row: Expect::Version(version) })
+            }
+            _ => None,
+        };
+        if store.is_exclusive() && !ticket.is_some_and(|ticket| self.cache.settle(ticket, slot.clone())) {
+            self.cache.invalidate(key);
+        }
+        Ok(outcome.map(|_| slot)?)
+    }
+
+    /// A full queue leaves the marker, which does no harm.
+    pub fn purge_later(&self, namespace: &Arc<Namespace>, key: &Key) {
+        let _ =
+            self.purges.try_send((self.backend.env.instant() + MARKER_LIFE, namespace.clone(), key.clone()));
+    }
+
+    pub async fn purge_forever(self: Arc<Self>, mut purges: mpsc::Receiver<Purge>) {
+        let purge = async |(due, namespace, key): Purge| {
+            tokio::time::sleep_until(due).await;
+            if let Err(error) = self.purge(&namespace, &key).await {
+                tracing::debug!(namespace = namespace.name, %error, "left the marker of a deleted record");
+            }
+        };
+        futures::stream::poll_fn(|context| purges.poll_recv(context))
+            .for_each_concurrent(PURGES_AT_ONCE, |due| purge(due))
+            .await;
+    }
+
+    async fn purge(&self, namespace: &Namespace, key: &Key) -> Result<()> {
+        let (slot, now) = (self.fetch(namespace, key).await?, self.backend.stamper.stamp()?.0);
+        let is_old = slot.version() < (now - micros(MARKER_LIFE) / 2).unsigned_abs();
+        if slot.content().is_none() && slot.row != Expect::Absent && is_old {
+            let removal = Swap { position: stored::position(key), expected: slot.row, value: None };
+            self.set_row(namespace, key, Stored::default(), vec![removal]).await?;
+        }
+        Ok(())
+    }
+}
+
+fn detached(mut stored: Stored) -> Stored {
+    if let Some(Content::Value(value)) = &mut stored.content {
+        *value = Bytes::copy_from_slice(value);
+    }
+    stored
+}
