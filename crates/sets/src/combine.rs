@@ -1,0 +1,87 @@
+//! Intersection, union and difference.
+//!
+//! The heads give each set's size first. An intersection then starts from the smallest, and asks each other set only
+//! for the containers that are still in question, as a difference does. So its work is bounded by the small set.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::{Error, Result};
+use unskew_cluster::KEY_SHARE;
+
+use crate::service::Node;
+use crate::stored::Head;
+use crate::{Bitmap, SetKey, limits};
+
+/// An operation on more containers runs off the threads that serve requests.
+const QUICK_CONTAINERS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combination {
+    Intersection,
+    Union,
+    /// The first set without the others.
+    Difference,
+}
+
+impl Node {
+    pub async fn combine(self: &Arc<Self>, how: Combination, keys: &[SetKey]) -> Result<Arc<Bitmap>> {
+        self.fold(how, &self.operands(how, keys).await?).await
+    }
+
+    pub async fn count_combined(self: &Arc<Self>, how: Combination, keys: &[SetKey]) -> Result<u64> {
+        let sets = self.operands(how, keys).await?;
+        match (how, &sets[..]) {
+            (_, [(_, head)]) => Ok(head.count),
+            // The last step need not build its result.
+            (Combination::Intersection, [rest @ .., (key, head)]) => {
+                let so_far = self.fold(how, rest).await?;
+                let last = self.part(key, head, so_far.highs()).await?;
+                Ok(self.compute(so_far.container_count(), move || so_far.intersection_len(&last)).await)
+            }
+            _ => Ok(self.fold(how, &sets).await?.len()),
+        }
+    }
+
+    async fn operands(&self, how: Combination, keys: &[SetKey]) -> Result<Vec<(SetKey, Head)>> {
+        if keys.is_empty() {
+            return Err(Error::invalid("keys", "is empty"));
+        }
+        Error::at_most("keys", keys.len(), limits::COMBINED_SETS, "sets")?;
+        let head = |key: SetKey| async move { self.head(&key).await.map(|head| (key, head)) };
+        let mut sets: Vec<_> =
+            stream::iter(keys.to_vec()).map(head).buffered(KEY_SHARE).try_collect().await?;
+        if how == Combination::Intersection {
+            sets.sort_by_key(|(_, head)| head.count);
+        }
+        Ok(sets)
+    }
+
+    async fn fold(self: &Arc<Self>, how: Combination, sets: &[(SetKey, Head)]) -> Result<Arc<Bitmap>> {
+        let [(first, head), rest @ ..] = sets else { return Ok(Arc::default()) };
+        let mut so_far = self.whole(first, head).await?;
+        for (key, head) in rest {
+            let next = match how {
+                Combination::Union => self.whole(key, head).await?,
+                _ if so_far.is_empty() => break,
+                _ => self.part(key, head, so_far.highs()).await?,
+            };
+            let step = match how {
+                Combination::Intersection => Bitmap::intersection,
+                Combination::Union => Bitmap::union,
+                Combination::Difference => Bitmap::difference,
+            };
+            so_far = Arc::new(self.compute(so_far.container_count(), move || step(&so_far, &next)).await);
+            tokio::task::consume_budget().await;
+        }
+        Ok(so_far)
+    }
+
+    async fn compute<T: Send + 'static>(
+        &self,
+        containers: usize,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        if containers <= QUICK_CONTAINERS { work() } else { self.backend.env.compute(work).await }
+    }
+}

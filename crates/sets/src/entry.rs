@@ -1,0 +1,69 @@
+//! A key as a whole: what it holds, and when it expires.
+
+use bytes::Bytes;
+use unskew_base::format::Record;
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_records::{Content, Slot};
+use unskew_store::Partition;
+
+use crate::SetKey;
+use crate::stored::Head;
+
+const WRONG_TYPE: &str = "the key holds a plain value, not a set";
+
+pub(crate) fn wrong_type() -> Error {
+    Error::new(ErrorKind::FailedPrecondition, WRONG_TYPE)
+}
+
+/// Whether the error says that a call on sets met a key with a plain value.
+pub fn is_wrong_type(error: &Error) -> bool {
+    error.message == WRONG_TYPE
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value {
+    Plain(Bytes),
+    /// With the number of its members, which is never 0.
+    Set(u64),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Entry {
+    /// `None` where the key is absent or has expired.
+    pub value: Option<Value>,
+    /// In milliseconds since 1970.
+    pub expires: Option<i64>,
+}
+
+impl Entry {
+    pub(crate) fn of(slot: &Slot, now: i64) -> Result<Self> {
+        let value = match slot.live(now) {
+            None => return Ok(Self::default()),
+            Some(Content::Value(value)) => Value::Plain(value.clone()),
+            Some(Content::Head(head)) => Value::Set(Head::from_bytes(head)?.count),
+        };
+        Ok(Self { value: Some(value), expires: slot.expires() })
+    }
+}
+
+/// What to do to a key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Edit {
+    Keep,
+    Delete,
+    /// Replaces whatever it holds.
+    Put {
+        value: Bytes,
+        expires: Option<i64>,
+    },
+    /// Changes only when it expires, if it exists.
+    Expire(Option<i64>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct KeyPage {
+    /// Only keys that exist, so a page may be empty and not the last.
+    pub entries: Vec<(SetKey, Entry)>,
+    /// Where to go on. `None` is the only sign of the end.
+    pub next: Option<Partition>,
+}

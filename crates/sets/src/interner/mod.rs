@@ -1,0 +1,240 @@
+//! Strings to ids and back, for ever.
+//!
+//! A new string takes an id from this node's lease. The row from id to string is written first, so no id is ever in
+//! use without one. Then a compare-and-set offers the id for the string, and whichever id is stored is the one that
+//! everybody uses. A loser's id stays unused. Only what is stored is cached, and never that something is absent.
+
+mod cache;
+mod lease;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::{HashMap, HashMapExt};
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_catalog::Backend;
+use unskew_store::{Cas, Expect, MAX_PICKS, MAX_SWAPS, Position, Row, StoreError, Swap};
+
+use self::cache::Dictionary;
+use self::lease::Leases;
+use crate::{Namespace, stored};
+
+/// The queries of one call that are in flight.
+const CONCURRENCY: usize = 128;
+const SWAP_BYTES: usize = 256 << 10;
+/// Each lost round finds a winner for some string. Only rounds that find none count.
+const MAX_IDLE_ROUNDS: u32 = 5;
+/// A long loop lets other tasks run after this many strings.
+const STRIDE: usize = 2_048;
+
+pub(crate) struct Interner {
+    backend: Backend,
+    cache: Dictionary,
+    leases: Leases,
+}
+
+type Interned = Vec<(Bytes, u64)>;
+
+impl Interner {
+    pub fn new(backend: Backend, cache_bytes: u64) -> Self {
+        Self { cache: Dictionary::new(cache_bytes), leases: Leases::new(backend.clone()), backend }
+    }
+
+    /// The id of each string, which gets one if it has none.
+    pub async fn intern(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<u64>> {
+        let ids = self.translate(namespace, strings, true).await.map_err(Error::not_applied)?;
+        Ok(ids.into_iter().flatten().collect())
+    }
+
+    pub async fn look_up(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<Option<u64>>> {
+        self.translate(namespace, strings, false).await
+    }
+
+    async fn translate(
+        &self,
+        namespace: &Arc<Namespace>,
+        strings: &[Bytes],
+        create: bool,
+    ) -> Result<Vec<Option<u64>>> {
+        let mut ids = Vec::with_capacity(strings.len());
+        for (index, string) in strings.iter().enumerate() {
+            ids.push(self.cache.id(namespace.id, string));
+            breathe(index).await;
+        }
+        if ids.contains(&None) {
+            Box::pin(self.complete(namespace, strings, &mut ids, create)).await?;
+        }
+        Ok(ids)
+    }
+
+    async fn complete(
+        &self,
+        namespace: &Namespace,
+        strings: &[Bytes],
+        ids: &mut [Option<u64>],
+        create: bool,
+    ) -> Result<()> {
+        let missing = strings.iter().zip(&*ids).filter(|(_, id)| id.is_none());
+        let mut missing: Vec<_> = missing
+            .map(|(string, _)| (stored::ids_partition_of(namespace, string), string.clone()))
+            .collect();
+        missing.sort_unstable();
+        missing.dedup();
+        let mut known = HashMap::with_capacity(missing.len());
+        let picks = by_partition(&missing, MAX_PICKS, |_| 0).into_iter();
+        let picks: Vec<_> = picks
+            .map(|(partition, run)| {
+                self.pick(namespace, partition, run.iter().map(|(_, string)| string).collect())
+            })
+            .collect();
+        gather(picks, &mut known).await?;
+        if create {
+            missing.retain(|(_, string)| !known.contains_key(string));
+            self.create(namespace, missing, &mut known).await?;
+        }
+        for (index, (string, id)) in strings.iter().zip(ids).enumerate().filter(|(_, (_, id))| id.is_none()) {
+            *id = known.get(string).copied();
+            id.inspect(|id| self.cache.keep_id(namespace.id, string, *id));
+            breathe(index).await;
+        }
+        Ok(())
+    }
+
+    async fn pick(&self, namespace: &Namespace, partition: i64, strings: Vec<&Bytes>) -> Result<Interned> {
+        let (partition, mut found) = (stored::ids_partition(partition), Vec::new());
+        for strings in strings.chunks(MAX_PICKS) {
+            let positions: Vec<_> = strings.iter().map(|&string| Position::new(0, string.clone())).collect();
+            for row in self.backend.store.pick(&namespace.ids, &partition, &positions).await? {
+                found.push((row.position.id, stored::decode_number(&row.value)?));
+            }
+        }
+        Ok(found)
+    }
+
+    async fn create(
+        &self,
+        namespace: &Namespace,
+        new: Vec<(i64, Bytes)>,
+        known: &mut HashMap<Bytes, u64>,
+    ) -> Result<()> {
+        if new.is_empty() {
+            return Ok(());
+        }
+        let ids = self.leases.take(namespace, new.len()).await?;
+        let offers: Vec<_> =
+            new.into_iter().zip(ids).map(|((partition, string), id)| (partition, (string, id))).collect();
+        let row = |(_, (string, id)): &(i64, (Bytes, u64))| Row {
+            position: Position::at(*id as i64),
+            value: stored::encode_string(string),
+        };
+        let home = |offer: &(i64, (Bytes, u64))| stored::strings_partition_of(offer.1.1);
+        let rows = offers
+            .chunk_by(|a, b| home(a) == home(b))
+            .map(|run| (stored::strings_partition(home(&run[0])), run.iter().map(row).collect()));
+        self.backend.store.write(&namespace.strings, self.backend.stamper.stamp()?, rows.collect()).await?;
+
+        let runs = by_partition(&offers, MAX_SWAPS, |(string, _)| string.len()).into_iter();
+        let claims: Vec<_> = runs
+            .map(|(partition, run)| {
+                self.claim(namespace, partition, run.iter().map(|(_, offer)| offer.clone()).collect())
+            })
+            .collect();
+        gather(claims, known).await
+    }
+
+    /// Offers ids until each string has one. A single string that is taken refuses the whole batch.
+    async fn claim(&self, namespace: &Namespace, partition: i64, mut offers: Interned) -> Result<Interned> {
+        let (mut settled, mut idle_rounds) = (Vec::new(), 0);
+        while !offers.is_empty() {
+            let swap = |(string, id): &(Bytes, u64)| Swap {
+                position: Position::new(0, string.clone()),
+                expected: Expect::Absent,
+                value: Some(stored::encode_number(*id)),
+            };
+            let swaps = offers.iter().map(swap).collect();
+            let failure =
+                match self.backend.store.swap(&namespace.ids, &stored::ids_partition(partition), swaps).await
+                {
+                    Ok(Cas::Applied(_)) => break,
+                    Ok(Cas::Conflict) => {
+                        Error::new(ErrorKind::Unavailable, "a string is taken, and its id cannot be read")
+                    }
+                    Err(error @ StoreError::Uncertain(_)) => error.into(),
+                    Err(error) => return Err(error.into()),
+                };
+            let winners =
+                self.pick(namespace, partition, offers.iter().map(|(string, _)| string).collect()).await?;
+            idle_rounds += u32::from(winners.is_empty());
+            if idle_rounds == MAX_IDLE_ROUNDS {
+                return Err(failure);
+            }
+            offers.retain(|(string, _)| winners.iter().all(|(taken, _)| taken != string));
+            settled.extend(winners);
+        }
+        settled.extend(offers);
+        Ok(settled)
+    }
+
+    /// The string that each id was offered for. Only for an id that is in use is that also the string's id.
+    pub async fn resolve(&self, namespace: &Namespace, ids: &[u64]) -> Result<Vec<Option<Bytes>>> {
+        let mut strings: Vec<_> = ids.iter().map(|id| self.cache.string(namespace.id, *id)).collect();
+        let missing =
+            ids.iter().zip(&strings).filter(|(id, string)| string.is_none() && **id < i64::MAX as u64);
+        let mut missing: Vec<_> =
+            missing.map(|(id, _)| (stored::strings_partition_of(*id), Position::at(*id as i64))).collect();
+        missing.sort_unstable();
+        missing.dedup();
+        let pick = async |partition: i64, run: &[(i64, Position)]| {
+            let positions: Vec<_> = run.iter().map(|(_, position)| position.clone()).collect();
+            let rows = self
+                .backend
+                .store
+                .pick(&namespace.strings, &stored::strings_partition(partition), &positions)
+                .await?;
+            let string = |row: &Row| {
+                Ok((row.position.time as u64, Bytes::copy_from_slice(stored::body(&row.value, "string")?)))
+            };
+            rows.iter().map(string).collect::<Result<Vec<_>>>()
+        };
+        let picks: Vec<_> = by_partition(&missing, MAX_PICKS, |_| 0)
+            .into_iter()
+            .map(|(partition, run)| pick(partition, run))
+            .collect();
+        let mut found = HashMap::with_capacity(missing.len());
+        gather(picks, &mut found).await?;
+        for (id, string) in ids.iter().zip(&mut strings).filter(|(_, string)| string.is_none()) {
+            *string = found.get(id).cloned();
+            string.iter().for_each(|string| self.cache.keep_string(namespace.id, *id, string));
+        }
+        Ok(strings)
+    }
+}
+
+/// Cuts items that are sorted by partition into runs of one partition, bounded in number and in bytes.
+fn by_partition<T>(items: &[(i64, T)], most: usize, size: impl Fn(&T) -> usize) -> Vec<(i64, &[(i64, T)])> {
+    let mut runs = Vec::new();
+    for run in items.chunk_by(|a, b| a.0 == b.0) {
+        let largest = run.iter().map(|(_, item)| size(item)).max().unwrap_or(0);
+        let pieces = run.len().div_ceil(most.min(SWAP_BYTES / largest.max(1)));
+        runs.extend(run.chunks(run.len().div_ceil(pieces)).map(|piece| (piece[0].0, piece)));
+    }
+    runs
+}
+
+async fn gather<T>(
+    queries: Vec<impl Future<Output = Result<Vec<T>>>>,
+    into: &mut impl Extend<T>,
+) -> Result<()> {
+    let mut answers = stream::iter(queries).buffer_unordered(CONCURRENCY);
+    while let Some(answer) = answers.try_next().await? {
+        into.extend(answer);
+    }
+    Ok(())
+}
+
+async fn breathe(index: usize) {
+    if index % STRIDE == STRIDE - 1 {
+        tokio::task::yield_now().await;
+    }
+}

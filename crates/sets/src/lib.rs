@@ -1,0 +1,31 @@
+//! Sets of strings, kept as Roaring bitmaps of interned ids.
+//!
+//! [`Sets`] is the whole interface. `interner` turns strings into dense ids and back. A set's key is a record, whose
+//! head (`stored`) holds a small set whole and names the containers of a large one. `change` gathers the changes to
+//! one key into one compare-and-set, `read` and `combine` answer from memory where the head proves that right, and
+//! `sweep` removes what expired or was left behind.
+//!
+//! A key may hold a plain value instead of a set, and may expire. That is what the Redis protocol needs.
+
+mod bitmap;
+mod change;
+mod combine;
+mod draft;
+mod entry;
+mod interner;
+pub mod limits;
+mod members;
+mod namespace;
+mod read;
+mod service;
+mod stored;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+pub use bitmap::Bitmap;
+pub use combine::Combination;
+pub use entry::{Edit, Entry, KeyPage, Value, is_wrong_type};
+pub use members::MemberPage;
+pub use namespace::{Namespace, SetKey, Settings, SettingsPatch};
+pub use service::{Config, Sets};

@@ -1,0 +1,22 @@
+//! The stated limits of sets and of requests.
+
+use bytes::Bytes;
+use unskew_base::{Error, Result};
+
+pub const MEMBER_BYTES: usize = 4_096;
+/// Members, strings or ids in one request.
+pub const BATCH_MEMBERS: usize = 100_000;
+/// Sets in one intersection, union or difference.
+pub const COMBINED_SETS: usize = 1_024;
+pub const PAGE_MEMBERS: usize = 100_000;
+/// A page ends with the member that reaches this size.
+pub const PAGE_BYTES: usize = 3 << 20;
+pub const RESOLVED_BYTES: usize = 32 << 20;
+
+pub(crate) fn check_members(field: &str, members: &[Bytes]) -> Result<()> {
+    Error::at_most(field, members.len(), BATCH_MEMBERS, "strings")?;
+    let check = |(index, member): (usize, &Bytes)| {
+        Error::at_most(format_args!("{field}[{index}]"), member.len(), MEMBER_BYTES, "bytes")
+    };
+    members.iter().enumerate().try_for_each(check)
+}

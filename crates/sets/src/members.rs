@@ -1,0 +1,90 @@
+//! Bitmaps as strings again, a page at a time, in the order of the ids.
+//!
+//! A page token is the next id. So a member that stays in the set is returned exactly once, whatever else changes.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use prost::Message;
+use unskew_base::format::Record;
+use unskew_base::{Error, Result};
+
+use crate::{Bitmap, Namespace, Sets, limits};
+
+/// Ids that are resolved at once.
+const STRIDE: usize = 2_048;
+
+#[derive(Clone, Debug, Default)]
+pub struct MemberPage {
+    pub members: Vec<Bytes>,
+    /// The id at which the next page starts, which is never 0. `None` after the last.
+    pub next: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Token {
+    #[prost(fixed64, tag = "1")]
+    namespace: u64,
+    #[prost(uint64, tag = "2")]
+    next: u64,
+}
+
+impl Record for Token {
+    const NAME: &'static str = "page token";
+}
+
+impl MemberPage {
+    /// Empty after the last page.
+    pub fn token(&self, namespace: &Namespace) -> String {
+        let token = |next| URL_SAFE_NO_PAD.encode(Token { namespace: namespace.id as u64, next }.to_bytes());
+        self.next.map(token).unwrap_or_default()
+    }
+
+    /// The id at which a token's page starts.
+    pub fn start(namespace: &Namespace, token: &str) -> Result<u64> {
+        let parsed = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| Token::from_bytes(&bytes).ok());
+        match parsed.filter(|parsed| parsed.namespace == namespace.id as u64) {
+            Some(parsed) => Ok(parsed.next),
+            None if token.is_empty() => Ok(0),
+            None => Err(Error::invalid("pageToken", "is not a token of this namespace's sets")),
+        }
+    }
+}
+
+impl Sets {
+    /// Up to `size` members of `bitmap` (0 is 1,000), from the id `start` on.
+    pub async fn page(
+        &self,
+        namespace: &Namespace,
+        bitmap: &Bitmap,
+        start: u64,
+        size: usize,
+    ) -> Result<MemberPage> {
+        Error::at_most("pageSize", size, limits::PAGE_MEMBERS, "members")?;
+        let (size, mut members, mut bytes) = (if size == 0 { 1_000 } else { size }, Vec::new(), 0);
+        let mut next = bitmap.iter_from(start).next();
+        while let Some(start) = next.filter(|_| members.len() < size && bytes < limits::PAGE_BYTES) {
+            let ids: Vec<_> = bitmap.iter_from(start).take(STRIDE.min(size - members.len())).collect();
+            let mut last = start;
+            for (id, member) in ids.iter().zip(self.members_of(namespace, &ids).await?) {
+                (last, bytes) = (*id, bytes + member.len() + 4);
+                members.push(member);
+                if bytes >= limits::PAGE_BYTES {
+                    break;
+                }
+            }
+            next = bitmap.iter_from(last + 1).next();
+            tokio::task::consume_budget().await;
+        }
+        Ok(MemberPage { members, next })
+    }
+
+    /// The strings of ids that were found in a set.
+    pub async fn members_of(&self, namespace: &Namespace, ids: &[u64]) -> Result<Vec<Bytes>> {
+        let strings = self.0.interner.resolve(namespace, ids).await?;
+        let string = |(id, string): (&u64, Option<Bytes>)| {
+            string.ok_or_else(|| Error::damaged(format!("no string is stored for the id {id}")))
+        };
+        ids.iter().zip(strings).map(string).collect()
+    }
+}

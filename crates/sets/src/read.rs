@@ -1,0 +1,223 @@
+//! Reading a set: from memory where its head proves the bitmap current, and otherwise only what is needed.
+//!
+//! Every read starts with the head, which a process that owns its store has cached and any other asks the store for.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use futures::{StreamExt, TryStreamExt, stream};
+use quick_cache::Weighter;
+use quick_cache::sync::{Cache, DefaultLifecycle};
+use unskew_base::format::Record;
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_cluster::{KEY_SHARE, Key, KeyKind};
+use unskew_records::{Content, Slot};
+use unskew_store::{Expect, Position, Query, Version};
+
+use crate::change::generation_of;
+use crate::draft::Op;
+use crate::entry::wrong_type;
+use crate::service::Node;
+use crate::stored::{self, Generation, Head};
+use crate::{Bitmap, SetKey};
+
+/// A read that needs more containers loads the whole set.
+const FEW_CONTAINERS: usize = 32;
+/// A set that is read in part this often, with no change in between, is loaded whole.
+const HOT_READS: u32 = 16;
+/// How often containers may differ from a head that stays the same before they count as damaged.
+const DAMAGED_AFTER: u32 = 5;
+
+#[derive(Clone)]
+pub(crate) struct Image {
+    state: (Option<Generation>, u64),
+    /// `None` while the set has only been read in part, `reads` times.
+    bitmap: Option<Arc<Bitmap>>,
+    reads: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Size;
+
+impl Weighter<(i64, Key), Image> for Size {
+    fn weight(&self, (_, key): &(i64, Key), image: &Image) -> u64 {
+        let bitmap =
+            image.bitmap.as_ref().map_or(0, |bitmap| bitmap.bytes() + 128 * bitmap.container_count() as u64);
+        192 + key.bytes().len() as u64 + bitmap
+    }
+}
+
+pub(crate) type Images = Cache<(i64, Key), Image, Size>;
+
+/// Few shards, since a bitmap must fit in one.
+pub(crate) fn images(bytes: u64) -> Result<Images> {
+    let options = quick_cache::OptionsBuilder::new()
+        .shards(2)
+        .estimated_items_capacity(4_096)
+        .weight_capacity(bytes)
+        .build();
+    let options = options.map_err(|error| Error::new(ErrorKind::Internal, error))?;
+    Ok(Cache::with_options(options, Size, Default::default(), DefaultLifecycle::default()))
+}
+
+impl Node {
+    /// An absent key has the head of an empty set.
+    pub async fn head(&self, key: &SetKey) -> Result<Head> {
+        self.cluster.count(&key.record.as_kind(KeyKind::Set));
+        match self.slot(key).await?.live(self.backend.env.now()) {
+            None => Ok(Head::default()),
+            Some(Content::Value(_)) => Err(wrong_type()),
+            Some(Content::Head(head)) => Head::from_bytes(head),
+        }
+    }
+
+    pub async fn slot(&self, key: &SetKey) -> Result<Slot> {
+        match self.records.peek(&key.namespace.keys, &key.record) {
+            Some(slot) => Ok(slot),
+            None => Box::pin(self.records.slot(&key.namespace.keys, &key.record)).await,
+        }
+    }
+
+    /// The whole set, as of `head` or later.
+    pub async fn whole(self: &Arc<Self>, key: &SetKey, head: &Head) -> Result<Arc<Bitmap>> {
+        match self.at_hand(key, head) {
+            Some(bitmap) => Ok(bitmap),
+            None => Ok(Arc::new(self.submit(key, Op::Load).await.map_err(Error::not_applied)?.bitmap)),
+        }
+    }
+
+    /// A bitmap that is right in the `wanted` containers, as of `head` or later.
+    pub async fn part(
+        self: &Arc<Self>,
+        key: &SetKey,
+        head: &Head,
+        wanted: impl Iterator<Item = u64>,
+    ) -> Result<Arc<Bitmap>> {
+        match self.at_hand(key, head) {
+            Some(bitmap) => Ok(bitmap),
+            None => Box::pin(self.read_part(key, head, wanted.collect())).await,
+        }
+    }
+
+    async fn read_part(
+        self: &Arc<Self>,
+        key: &SetKey,
+        head: &Head,
+        wanted: BTreeSet<u64>,
+    ) -> Result<Arc<Bitmap>> {
+        let is_worth_loading = wanted.len() > FEW_CONTAINERS || self.count_part(key, head) == HOT_READS;
+        if let Some(generation) = head.generation.filter(|_| !is_worth_loading) {
+            let turn = self.cluster.admission().admit(key.record.route()).await?;
+            let (bitmap, read) = self.fetch_containers(key, generation, wanted).await?;
+            drop(turn);
+            if read.values().all(|row| *row != Expect::Absent) || self.still_has(key, head.generation).await?
+            {
+                return Ok(Arc::new(bitmap));
+            }
+        }
+        self.whole(key, head).await
+    }
+
+    fn at_hand(&self, key: &SetKey, head: &Head) -> Option<Arc<Bitmap>> {
+        match head.generation {
+            None => Some(Arc::new(head.ids().collect())),
+            Some(_) => self.remembered(key, head),
+        }
+    }
+
+    fn image(&self, key: &SetKey, head: &Head) -> Option<Image> {
+        self.images.get(&key.identity()).filter(|image| image.state == (head.generation, head.changes))
+    }
+
+    pub fn remembered(&self, key: &SetKey, head: &Head) -> Option<Arc<Bitmap>> {
+        self.image(key, head)?.bitmap
+    }
+
+    pub fn remember(&self, key: &SetKey, head: &Head, bitmap: Bitmap) {
+        let state = (head.generation, head.changes);
+        self.images.insert(key.identity(), Image { state, bitmap: Some(Arc::new(bitmap)), reads: 0 });
+    }
+
+    /// The count is kept apart from the bitmap, which a reader with an older head must not displace.
+    fn count_part(&self, key: &SetKey, head: &Head) -> u32 {
+        let (counter, changes) = ((key.namespace.id, key.record.as_kind(KeyKind::Set)), head.changes);
+        // Alone, a process keeps a bitmap current through its changes.
+        let state = (head.generation, if self.backend.store.is_exclusive() { 0 } else { changes });
+        let reads =
+            self.images.get(&counter).filter(|image| image.state == state).map_or(0, |image| image.reads) + 1;
+        self.images.insert(counter, Image { state, bitmap: None, reads: reads % (64 * HOT_READS) });
+        reads
+    }
+
+    /// Whether the key's containers are still those of `generation`.
+    pub async fn still_has(&self, key: &SetKey, generation: Option<Generation>) -> Result<bool> {
+        Ok(generation_of(&self.records.slot_to_change(&key.namespace.keys, &key.record).await?)?
+            == generation)
+    }
+
+    pub async fn fetch_containers(
+        &self,
+        key: &SetKey,
+        generation: Generation,
+        wanted: BTreeSet<u64>,
+    ) -> Result<(Bitmap, HashMap<u64, Expect>)> {
+        let (table, partition) = (&key.namespace.keys.table, &unskew_records::partition(&key.record));
+        let fetch = |high| async move {
+            self.backend.store.get(table, partition, &generation.position(high)).await.map(|row| (high, row))
+        };
+        let (mut rows, mut bitmap, mut read) = (
+            stream::iter(wanted).map(fetch).buffer_unordered(KEY_SHARE),
+            Bitmap::default(),
+            HashMap::default(),
+        );
+        while let Some((high, row)) = rows.try_next().await? {
+            read.insert(high, row.as_ref().map(|row| row.version).into());
+            if let Some(row) = row {
+                bitmap.set_container(high, stored::decode_container(&row.value)?);
+            }
+        }
+        Ok((bitmap, read))
+    }
+
+    /// Reads every container, and tells whether they are exactly those of `head`. If so, it keeps them.
+    pub async fn load(&self, key: &SetKey, head: &Head, generation: Generation) -> Result<(Bitmap, bool)> {
+        let query = Query::new(&key.namespace.keys.table, unskew_records::partition(&key.record));
+        let rows = self.backend.scan(Query { span: generation.span(), rows: 256, ..query }).collect().await?;
+        let decode = move || {
+            let mut bitmap = Bitmap::default();
+            for row in rows {
+                bitmap.set_container(Generation::at(&row.position)?.1, stored::decode_container(&row.value)?);
+            }
+            Ok::<_, Error>((stored::checksum(&bitmap), bitmap))
+        };
+        let (checksum, bitmap) = self.backend.env.compute(decode).await?;
+        let is_exact = (checksum, bitmap.len()) == (head.checksum, head.count);
+        if is_exact {
+            self.remember(key, head, bitmap.clone());
+        }
+        Ok((bitmap, is_exact))
+    }
+
+    /// For containers that did not match `slot`: whether later changes to the same generation explain that.
+    pub async fn judge_mismatch(&self, key: &SetKey, slot: &Slot, attempts: u32) -> Result<bool> {
+        let later = self.records.slot_to_change(&key.namespace.keys, &key.record).await?;
+        if later.version() != slot.version() {
+            return Ok(generation_of(&later)? == generation_of(slot)?);
+        }
+        if attempts >= DAMAGED_AFTER {
+            let name = String::from_utf8_lossy(key.name());
+            return Err(Error::damaged(format!(
+                "the stored containers of the set {name:?} do not match its checksum"
+            )));
+        }
+        // A change that failed halfway can show in some rows only. Any conditional write makes the store finish it.
+        let (table, partition) = (&key.namespace.keys.table, unskew_records::partition(&key.record));
+        let nudged = self
+            .backend
+            .store
+            .compare_and_set(table, &partition, &Position::at(-1), Some(Version(0)), None)
+            .await;
+        nudged.map(|_| false).map_err(|error| Error::from(error).not_applied())
+    }
+}

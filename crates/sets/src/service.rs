@@ -1,0 +1,295 @@
+//! The interface of the crate, and the owner of its background tasks.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::format::Record;
+use unskew_base::{Error, Result, Tasks};
+use unskew_catalog::{Backend, Namespaces};
+use unskew_cluster::{Cluster, Key, Lines};
+use unskew_records::Records;
+use unskew_store::Partition;
+
+use crate::bitmap::container_of;
+use crate::change::Request;
+use crate::draft::{MAX_CONTAINERS, Op};
+use crate::interner::Interner;
+use crate::limits::{self, check_members};
+use crate::read::{self, Images};
+use crate::{Bitmap, Combination, Edit, Entry, KeyPage, Namespace, SetKey, SettingsPatch, stored};
+
+/// The sets of one [`Sets::add_many`] that are changed at once.
+const SETS_AT_ONCE: usize = 128;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    pub bitmap_cache_bytes: u64,
+    pub string_cache_bytes: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { bitmap_cache_bytes: 128 << 20, string_cache_bytes: 128 << 20 }
+    }
+}
+
+/// What the parts of one process share.
+pub(crate) struct Node {
+    pub backend: Backend,
+    pub cluster: Arc<Cluster>,
+    pub records: Arc<Records>,
+    pub namespaces: Namespaces<Namespace>,
+    pub interner: Interner,
+    pub images: Images,
+    pub lines: Lines<(i64, Key), Request>,
+    pub tasks: Tasks,
+}
+
+/// The sets of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
+///
+/// A call that starts after a change was acknowledged sees it, on every node. A change to one key is atomic, unless
+/// its members lie in more than 96 containers of 65,536 ids.
+pub struct Sets(pub(crate) Arc<Node>);
+
+impl Drop for Sets {
+    fn drop(&mut self) {
+        self.0.tasks.abort();
+    }
+}
+
+impl Sets {
+    pub fn start(
+        backend: Backend,
+        cluster: Arc<Cluster>,
+        records: Arc<Records>,
+        config: Config,
+    ) -> Result<Self> {
+        let node = Arc::new(Node {
+            namespaces: Namespaces::new(backend.clone()),
+            interner: Interner::new(backend.clone(), config.string_cache_bytes),
+            images: read::images(config.bitmap_cache_bytes)?,
+            lines: Lines::default(),
+            tasks: Tasks::default(),
+            backend,
+            cluster,
+            records,
+        });
+        node.tasks.spawn("expired keys", node.clone().sweep_forever());
+        let tidying = node.clone();
+        node.tasks.spawn("sets namespaces", async move { tidying.namespaces.tidy_forever().await });
+        Ok(Self(node))
+    }
+
+    /// Lets the changes in flight end.
+    pub async fn shutdown(&self) {
+        self.0.tasks.shutdown().await;
+    }
+
+    pub fn namespaces(&self) -> &Namespaces<Namespace> {
+        &self.0.namespaces
+    }
+
+    pub async fn create_namespace(&self, name: &str, settings: SettingsPatch) -> Result<Arc<Namespace>> {
+        self.0.namespaces.create(name, settings.for_creation()?.to_bytes()).await
+    }
+
+    /// Succeeds only where it would change nothing, since every setting is fixed at creation.
+    pub async fn update_namespace(&self, name: &str, patch: SettingsPatch) -> Result<Arc<Namespace>> {
+        let namespace = self.0.namespaces.fetch(name).await?;
+        patch.check_unchanged(namespace.settings).map(|()| namespace)
+    }
+
+    pub async fn delete_namespace(&self, name: &str) -> Result<()> {
+        let deleted = self.0.namespaces.delete(name).await;
+        self.0.records.namespaces().forget();
+        deleted
+    }
+
+    pub async fn key(&self, namespace: &str, name: &[u8]) -> Result<SetKey> {
+        SetKey::new(&self.0.namespaces.get(namespace).await?, name)
+    }
+
+    /// Returns how many were new.
+    pub async fn add(&self, key: &SetKey, members: &[Bytes]) -> Result<u64> {
+        check_members("members", members)?;
+        self.change(key, self.0.interner.intern(&key.namespace, members).await?, Op::Add).await
+    }
+
+    /// Adds to many sets of one namespace, with all their members interned together.
+    pub async fn add_many(&self, sets: Vec<(SetKey, Vec<Bytes>)>) -> Result<u64> {
+        let Some(namespace) = sets.first().map(|(key, _)| key.namespace.clone()) else { return Ok(0) };
+        let all: Vec<_> = sets.iter().flat_map(|(_, members)| members).cloned().collect();
+        check_members("members", &all)?;
+        let mut ids = self.0.interner.intern(&namespace, &all).await?.into_iter();
+        let sets: Vec<(_, Vec<_>)> = sets
+            .into_iter()
+            .map(|(key, members)| (key, ids.by_ref().take(members.len()).collect()))
+            .collect();
+        let is_one = sets.len() == 1;
+        let add = |(key, ids): (SetKey, Vec<u64>)| async move { self.change(&key, ids, Op::Add).await };
+        let added = stream::iter(sets)
+            .map(add)
+            .buffer_unordered(SETS_AT_ONCE)
+            .try_fold(0, async |sum, added| Ok(sum + added));
+        added.await.map_err(|error| if is_one { error } else { error.uncertain() })
+    }
+
+    /// Returns how many were there.
+    pub async fn remove(&self, key: &SetKey, members: &[Bytes]) -> Result<u64> {
+        check_members("members", members)?;
+        let ids = self.0.interner.look_up(&key.namespace, members).await?;
+        self.change(key, ids.into_iter().flatten().collect(), Op::Remove).await
+    }
+
+    async fn change(&self, key: &SetKey, mut ids: Vec<u64>, op: fn(Vec<u64>) -> Op) -> Result<u64> {
+        ids.sort_unstable();
+        let mut changed = 0;
+        loop {
+            let containers = ids.chunk_by(|a, b| container_of(*a) == container_of(*b));
+            let rest = ids.split_off(containers.take(MAX_CONTAINERS).map(<[_]>::len).sum());
+            let outcome = self.0.submit(key, op(ids)).await;
+            changed += outcome.map_err(|error| if changed > 0 { error.uncertain() } else { error })?.count;
+            if rest.is_empty() {
+                return Ok(changed);
+            }
+            ids = rest;
+        }
+    }
+
+    /// Removes up to `count` members at random, and returns their ids.
+    pub async fn pop(&self, key: &SetKey, count: u64) -> Result<Bitmap> {
+        let mut popped = Bitmap::default();
+        loop {
+            let wanted = count - popped.len();
+            // Choosing many would hold up the thread; taking all needs no choice.
+            let is_all = wanted > 4_096 && wanted >= self.count(key).await?;
+            let outcome = self.0.submit(key, Op::Pop(if is_all { wanted } else { wanted.min(4_096) })).await;
+            let outcome =
+                outcome.map_err(|error| if popped.is_empty() { error } else { error.uncertain() })?;
+            popped = popped.union(&outcome.bitmap);
+            if outcome.count == 0 || is_all || popped.len() >= count {
+                return Ok(popped);
+            }
+        }
+    }
+
+    /// Replaces whatever the key holds, and its expiry, in one step. An empty bitmap deletes it.
+    pub async fn store(&self, key: &SetKey, bitmap: Arc<Bitmap>) -> Result<()> {
+        let replace = move || Op::Replace((*bitmap).clone(), stored::checksum(&bitmap));
+        self.0.submit(key, self.0.backend.env.compute(replace).await).await.map(drop)
+    }
+
+    pub async fn contains(&self, key: &SetKey, members: &[Bytes]) -> Result<Vec<bool>> {
+        check_members("members", members)?;
+        let head = self.0.head(key).await?;
+        if head.count == 0 {
+            return Ok(vec![false; members.len()]);
+        }
+        let ids = self.0.interner.look_up(&key.namespace, members).await?;
+        if let ([id], None) = (&ids[..], head.generation) {
+            return Ok(vec![head.ids().any(|member| Some(member) == *id)]);
+        }
+        let containers: Vec<_> = ids.iter().flatten().map(|id| container_of(*id)).collect();
+        let bitmap = self.0.part(key, &head, containers.into_iter()).await?;
+        Ok(ids.into_iter().map(|id| id.is_some_and(|id| bitmap.contains(id))).collect())
+    }
+
+    pub async fn count(&self, key: &SetKey) -> Result<u64> {
+        Ok(self.0.head(key).await?.count)
+    }
+
+    /// The ids of the members. [`Self::page`] turns them into strings.
+    pub async fn bitmap(&self, key: &SetKey) -> Result<Arc<Bitmap>> {
+        self.0.whole(key, &self.0.head(key).await?).await
+    }
+
+    /// The keys are of one namespace. Each set is read at a moment of its own.
+    pub async fn combine(&self, how: Combination, keys: &[SetKey]) -> Result<Arc<Bitmap>> {
+        self.0.combine(how, keys).await
+    }
+
+    pub async fn count_combined(&self, how: Combination, keys: &[SetKey]) -> Result<u64> {
+        self.0.count_combined(how, keys).await
+    }
+
+    /// Loads a set if this node is to own it, and tells whether it did.
+    pub async fn prewarm(&self, key: &Key) -> Result<bool> {
+        if !self.0.cluster.view().owns(key.route(), 1) {
+            return Ok(false);
+        }
+        self.bitmap(&self.key(key.namespace(), key.name()).await?).await.map(|_| true)
+    }
+}
+
+/// Keys as wholes.
+impl Sets {
+    pub async fn entry(&self, key: &SetKey) -> Result<Entry> {
+        self.0.cluster.count(&key.record);
+        Entry::of(&self.0.slot(key).await?, self.0.backend.env.now())
+    }
+
+    /// Does to the key, atomically, what `decide` makes of it, and returns the rest of what `decide` said. That may
+    /// run several times, and must always make the same of the same entry.
+    pub async fn edit<T>(
+        &self,
+        key: &SetKey,
+        decide: impl Fn(&Entry) -> (Edit, T) + Send + Sync + 'static,
+    ) -> Result<T> {
+        let decide = Arc::new(decide);
+        let shared = decide.clone();
+        let outcome = self.0.submit(key, Op::Edit(Box::new(move |entry| shared(entry).0))).await?;
+        Ok(decide(&outcome.before).1)
+    }
+
+    /// Looks at about `count` keys, in an order of the store's own. A key that exists throughout comes exactly once.
+    pub async fn keys(
+        &self,
+        namespace: &Arc<Namespace>,
+        after: Option<&Partition>,
+        count: usize,
+    ) -> Result<KeyPage> {
+        let walk = self.0.records.walk(&namespace.keys, after, count.clamp(1, 1_000)).await?;
+        let mut page = KeyPage { entries: Vec::new(), next: walk.next };
+        for (record, slot) in walk.slots {
+            let entry = Entry::of(&slot, self.0.backend.env.now())?;
+            page.entries.extend(
+                entry.value.is_some().then(|| (SetKey { namespace: namespace.clone(), record }, entry)),
+            );
+        }
+        Ok(page)
+    }
+}
+
+/// The interner.
+impl Sets {
+    /// No id is 0.
+    pub async fn intern(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<u64>> {
+        check_members("strings", strings)?;
+        self.0.interner.intern(namespace, strings).await
+    }
+
+    pub async fn look_up(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<Option<u64>>> {
+        check_members("strings", strings)?;
+        self.0.interner.look_up(namespace, strings).await
+    }
+
+    /// `None` for an id that no string has, such as one that lost a race.
+    pub async fn resolve(&self, namespace: &Arc<Namespace>, ids: &[u64]) -> Result<Vec<Option<Bytes>>> {
+        Error::at_most("ids", ids.len(), limits::BATCH_MEMBERS, "ids")?;
+        let (mut all, mut bytes) = (Vec::with_capacity(ids.len()), 0);
+        for ids in ids.chunks(8_192) {
+            let offered = self.0.interner.resolve(namespace, ids).await?;
+            let strings: Vec<_> = offered.iter().flatten().cloned().collect();
+            bytes += strings.iter().map(Bytes::len).sum::<usize>();
+            Error::at_most("ids", bytes, limits::RESOLVED_BYTES, "bytes in the answer")?;
+            let mut winners = self.0.interner.look_up(namespace, &strings).await?.into_iter();
+            all.extend(
+                ids.iter()
+                    .zip(offered)
+                    .map(|(id, string)| string.filter(|_| winners.next() == Some(Some(*id)))),
+            );
+        }
+        Ok(all)
+    }
+}

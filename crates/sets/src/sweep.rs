@@ -1,0 +1,89 @@
+//! A slow walk over every key, which removes what nobody can see any more: keys that have expired, markers of deletes,
+//! and the containers of generations that a crash left behind. One node walks each namespace.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use unskew_base::{Result, micros};
+use unskew_records::Slot;
+use unskew_store::{Query, Span};
+
+use crate::change::generation_of;
+use crate::service::Node;
+use crate::stored::Generation;
+use crate::{Namespace, SetKey};
+
+const BETWEEN_WALKS: Duration = Duration::from_secs(600);
+const KEYS_A_SECOND: usize = 200;
+/// A younger generation may still be about to get its head.
+const ABANDONED: Duration = Duration::from_secs(3_600);
+
+impl Node {
+    pub async fn sweep_forever(self: Arc<Self>) {
+        loop {
+            self.backend.env.sleep(self.backend.env.jitter(BETWEEN_WALKS)).await;
+            for namespace in self.namespaces.list().await.unwrap_or_default() {
+                if let Err(error) = self.sweep(&namespace).await {
+                    tracing::warn!(namespace = namespace.name, %error, "could not remove expired keys; will try again");
+                }
+            }
+        }
+    }
+
+    async fn sweep(self: &Arc<Self>, namespace: &Arc<Namespace>) -> Result<()> {
+        let (route, mut after) = (unskew_cluster::route(&namespace.name, ""), None);
+        while self.cluster.view().owners(route, 1).first().is_some_and(|owner| owner.is_self) {
+            let walk = self.records.walk(&namespace.keys, after.as_ref(), KEYS_A_SECOND).await?;
+            for (record, slot) in walk.slots {
+                self.tidy(&SetKey { namespace: namespace.clone(), record }, &slot).await?;
+            }
+            let Some(next) = walk.next else { break };
+            after = Some(next);
+            self.backend.env.sleep(Duration::from_secs(1)).await;
+        }
+        Ok(())
+    }
+
+    async fn tidy(self: &Arc<Self>, key: &SetKey, slot: &Slot) -> Result<()> {
+        let (keys, now) = (&key.namespace.keys, self.backend.stamper.stamp()?.0);
+        let has_expired = slot.content().is_some() && slot.live(now).is_none();
+        let kept = generation_of(slot)?.filter(|_| !has_expired);
+        let mut unused = self.generations_before(key, now - micros(ABANDONED), kept).await?;
+        unused.extend(generation_of(slot)?.filter(|_| has_expired));
+        if has_expired || !unused.is_empty() {
+            // Also where it stays as it is: whoever was still writing one of these generations now meets a conflict.
+            let content = (slot.live(now).cloned(), slot.expires().filter(|_| !has_expired));
+            if self.records.swap(keys, (&key.record, slot), content, Vec::new()).await?.is_some() {
+                for generation in unused {
+                    self.discard(key, generation).await?;
+                }
+            }
+        } else if slot.content().is_none() {
+            self.records.purge(keys, &key.record);
+        }
+        Ok(())
+    }
+
+    async fn generations_before(
+        &self,
+        key: &SetKey,
+        time: i64,
+        but: Option<Generation>,
+    ) -> Result<Vec<Generation>> {
+        let query = Query {
+            rows: 1,
+            ..Query::new(&key.namespace.keys.table, unskew_records::partition(&key.record))
+        };
+        let (mut rest, mut found) = (Some(Span::times(1, time)), Vec::new());
+        while let Some(span) = rest {
+            let page = self.backend.store.read(&Query { span: span.clone(), ..query.clone() }).await?;
+            rest = page.rest;
+            if let Some(row) = page.rows.first() {
+                let (generation, _) = Generation::at(&row.position)?;
+                found.extend(Some(generation).filter(|_| Some(generation) != but));
+                rest = Some(Span { start: generation.span().end, ..span });
+            }
+        }
+        Ok(found)
+    }
+}
