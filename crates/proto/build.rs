@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use prost_types::FileDescriptorSet;
 use prost_types::field_descriptor_proto::{Label, Type};
 
-const FILES: [&str; 4] = [
+/// The others are imported by these.
+const FILES: [&str; 5] = [
+    "unskew/v1/cluster.proto",
     "unskew/v1/events.proto",
     "unskew/v1/namespaces.proto",
     "unskew/v1/sizing.proto",

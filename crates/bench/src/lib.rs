@@ -2,11 +2,13 @@
 //!
 //! - `scenarios` has one file for each scenario, which loads data, times both sides and reports.
 //! - `site` gives a scenario a folder and a keyspace of its own, and `server` a child `unskew serve`.
-//! - `target` is what gets timed: a namespace through the Rust client, or a direct client.
+//! - `target` is what gets timed: a namespace through the Rust client, or a direct client. `redis` is the
+//!   baseline of sets.
 //! - `data` makes seeded events, and knows what any read of them must return.
 //! - `timing` alternates the sides, and `report` prints the measures.
 
 mod data;
+mod redis;
 mod report;
 mod scenarios;
 mod server;
@@ -40,6 +42,9 @@ pub struct Args {
     /// A shell command to run between loading and timed reads, such as "nodetool flush"
     #[arg(long, value_name = "CMD")]
     flush_command: Option<String>,
+    /// Brokers through which `cache` also measures invalidations, in a build with --features kafka
+    #[arg(long, value_name = "BROKERS")]
+    kafka: Option<String>,
 }
 
 fn parse_scale(text: &str) -> Result<f64, &'static str> {
@@ -55,6 +60,13 @@ pub async fn run(args: Args) -> Result<()> {
     Report::print_heading(args.json)?;
     for scenario in args.scenario.each() {
         let report = Report::new(scenario.name(), args.json);
+        if args.scenario == Scenario::All
+            && scenario.needs_cql()
+            && !matches!(args.store, Some(Location::Cql(_)))
+        {
+            report.progress("left out, since it needs --store cql://...");
+            continue;
+        }
         let site = Site::choose(&args).await?;
         let outcome = async {
             site.create().await?;

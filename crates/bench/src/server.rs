@@ -1,13 +1,15 @@
 //! A child `unskew serve`, so that the server's memory and threads are its own, as in production.
 
 use std::fs::File;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::ChildStdout;
-use unskew_client::Client;
+use unskew_client::{Client, v1};
 use unskew_store::Location;
 
 pub const DEFAULTS: &[&str] = &[];
@@ -16,16 +18,21 @@ pub const UNCACHED: &[&str] = &["--block-cache", "0", "--split-duty", "1"];
 /// For scenarios in which a split is only preparation.
 pub const UNTHROTTLED: &[&str] = &["--split-duty", "1"];
 
-const READY: &str = "unskew is listening on ";
+const READY: &str = "unskew is listening on http://";
+/// A node that has joined others caches only after this long.
+const SETTLING: Duration = Duration::from_secs(4);
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A running server, killed when this is dropped.
 pub struct Server {
     process: Process,
+    /// It sends everything to this server.
     pub client: Client,
+    address: String,
+    pub store: Location,
 }
 
-struct Process(Child);
+pub struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {
@@ -37,8 +44,21 @@ impl Drop for Process {
 
 impl Server {
     pub async fn start(store: &Location, options: &[&str], log: File) -> Result<Server> {
+        Self::start_at("127.0.0.1:0", store, options, log).await
+    }
+
+    /// Stops it gently, and starts another at its address.
+    pub async fn restart(mut self, options: &[&str], log: File) -> Result<Server> {
+        kill_process(Pid::from_child(&self.process.0), Signal::TERM)?;
+        while self.process.0.try_wait()?.is_none() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        Self::start_at(&self.address, &self.store, options, log).await
+    }
+
+    async fn start_at(address: &str, store: &Location, options: &[&str], log: File) -> Result<Server> {
         let child = Command::new(std::env::current_exe()?)
-            .args(["serve", "--listen", "127.0.0.1:0", &format!("--store={store}")])
+            .args(["serve", "--listen", address, &format!("--store={store}")])
             .args(options)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -51,7 +71,41 @@ impl Server {
             .with_context(|| format!("the server was not ready within {START_TIMEOUT:?}"))??
             .context("the server stopped before it was ready")?;
         let url = line.strip_prefix(READY).with_context(|| format!("the server printed {line:?}"))?;
-        Ok(Server { client: Client::connect(url).await?, process })
+        Ok(Server {
+            client: Client::connect_only(url).await?,
+            process,
+            address: url.into(),
+            store: store.clone(),
+        })
+    }
+
+    /// Another client, with a connection of its own.
+    pub async fn connect(&self) -> Result<Client> {
+        Ok(Client::connect_only(&self.address).await?)
+    }
+
+    /// A client that routes, once the cluster has this many members at their full weights and has settled.
+    pub async fn connect_to_cluster(&self, members: usize) -> Result<Client> {
+        let is_whole = |member: &&v1::Member| member.routing_weight == member.weight;
+        for _ in 0..300 {
+            let known = self.client.cluster().members(v1::ListMembersRequest {}).await?.into_inner().members;
+            if known.iter().filter(is_whole).count() == members {
+                tokio::time::sleep(SETTLING).await;
+                return Ok(Client::connect(&self.address).await?);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        anyhow::bail!("the cluster did not come to {members} members")
+    }
+
+    pub async fn create(&self, name: &str, kind: v1::create_namespace_request::Kind) -> Result<()> {
+        let request = v1::CreateNamespaceRequest { name: name.into(), kind: Some(kind), workload: None };
+        self.client.namespaces().create(request).await?;
+        Ok(())
+    }
+
+    pub async fn stats(&self) -> Result<v1::NodeStats> {
+        Ok(self.client.cluster().stats(v1::NodeStatsRequest {}).await?.into_inner())
     }
 
     /// The most memory that it has had resident. `None` where there is no Linux `/proc`.
@@ -59,5 +113,28 @@ impl Server {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).ok()?;
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
         Some(kib.trim().parse::<f64>().ok()? / 1024.0)
+    }
+}
+
+/// A server on the embedded engine that also speaks the Redis protocol.
+pub struct RespServer {
+    pub server: Server,
+    pub port: u16,
+}
+
+impl RespServer {
+    /// The size of its store's files.
+    pub fn bytes_on_disk(&self) -> Result<u64> {
+        fn size(path: &Path) -> Result<u64> {
+            match path.is_dir() {
+                true => path.read_dir()?.map(|entry| size(&entry?.path())).sum(),
+                // A compaction may have removed it.
+                false => Ok(path.metadata().map_or(0, |about| about.len())),
+            }
+        }
+        let Location::Embedded(folder) = &self.server.store else {
+            anyhow::bail!("the store is not a folder")
+        };
+        size(folder)
     }
 }

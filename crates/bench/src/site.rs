@@ -1,6 +1,7 @@
 //! Where one scenario runs, and at what size: a folder and, on CQL, a keyspace that nothing else uses.
 
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -9,7 +10,8 @@ use tempfile::TempDir;
 use unskew_store::Location;
 
 use crate::Args;
-use crate::server::Server;
+use crate::redis::free_port;
+use crate::server::{RespServer, Server};
 use crate::target::{FjallRows, Keyspace, Target};
 use crate::timing::Rounds;
 
@@ -21,6 +23,7 @@ pub struct Site {
     keyspace: Option<Keyspace>,
     scale: f64,
     flush_command: Option<String>,
+    kafka: Option<String>,
 }
 
 impl Site {
@@ -34,7 +37,13 @@ impl Site {
         let folder = fs::create_dir_all(&parent)
             .and_then(|()| TempDir::with_prefix_in("unskew-bench-", &parent))
             .with_context(|| format!("cannot make a folder in {}", parent.display()))?;
-        Ok(Site { folder, keyspace, scale: args.scale, flush_command: args.flush_command.clone() })
+        Ok(Site {
+            folder,
+            keyspace,
+            scale: args.scale,
+            flush_command: args.flush_command.clone(),
+            kafka: args.kafka.clone(),
+        })
     }
 
     pub async fn create(&self) -> Result<()> {
@@ -61,8 +70,54 @@ impl Site {
 
     /// Starts a server on the embedded engine, whichever store was chosen.
     pub async fn embedded_server(&self, options: &[&str]) -> Result<Server> {
-        let folder = TempDir::with_prefix_in("unskew-", self.folder.path())?.keep();
-        Server::start(&Location::Embedded(folder), options, self.log()?).await
+        Server::start(&Location::Embedded(self.folder()?), options, self.log()?).await
+    }
+
+    pub async fn restart(&self, server: Server, options: &[&str]) -> Result<Server> {
+        server.restart(options, self.log()?).await
+    }
+
+    pub async fn resp_server(&self, options: &[&str]) -> Result<RespServer> {
+        let port = free_port()?;
+        let server = self
+            .embedded_server(&[options, &["--resp-listen", &format!("127.0.0.1:{port}")]].concat())
+            .await?;
+        Ok(RespServer { server, port })
+    }
+
+    pub async fn restart_resp(&self, RespServer { server, port }: RespServer) -> Result<RespServer> {
+        Ok(RespServer {
+            server: self.restart(server, &["--resp-listen", &format!("127.0.0.1:{port}")]).await?,
+            port,
+        })
+    }
+
+    /// A new folder, which is removed with the site.
+    pub fn folder(&self) -> Result<PathBuf> {
+        Ok(TempDir::new_in(self.folder.path())?.keep())
+    }
+
+    pub fn keyspace(&self) -> Result<&Keyspace> {
+        self.keyspace.as_ref().context("it needs --store cql://HOST:PORT/KEYSPACE")
+    }
+
+    /// The brokers, if any were given, with topics named after the keyspace.
+    pub fn kafka(&self) -> Option<unskew_kafka::Config> {
+        let topic_prefix = self.keyspace.as_ref()?.name().into();
+        Some(unskew_kafka::Config { topic_prefix, ..unskew_kafka::Config::new(self.kafka.clone()?) })
+    }
+
+    /// `options`, and those that connect a server to [`Self::kafka`].
+    pub fn kafka_options(&self, options: &[&str]) -> Vec<String> {
+        let flags = |kafka: unskew_kafka::Config| {
+            ["--kafka".into(), kafka.brokers, "--kafka-topic-prefix".into(), kafka.topic_prefix]
+        };
+        options.iter().map(ToString::to_string).chain(self.kafka().into_iter().flat_map(flags)).collect()
+    }
+
+    /// The CQL baseline's table, through connections of its own.
+    pub async fn direct_again(&self) -> Result<Target> {
+        Ok(Target::Cql(self.keyspace()?.again().await?.rows().await?.into()))
     }
 
     /// The baseline: a direct client of the chosen store.
@@ -74,8 +129,7 @@ impl Site {
     }
 
     pub fn embedded_direct(&self) -> Result<Target> {
-        let folder = TempDir::with_prefix_in("direct-", self.folder.path())?.keep();
-        Ok(Target::Fjall(FjallRows::open(&folder)?))
+        Ok(Target::Fjall(FjallRows::open(&self.folder()?)?))
     }
 
     /// Runs the flush command, if there is one.

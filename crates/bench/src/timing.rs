@@ -81,6 +81,27 @@ pub async fn in_parallel<T: Send + 'static, F: Future<Output = Result<T>> + Send
     Ok(results)
 }
 
+/// Has each of `callers` tasks call again and again for `length`, at least once, and returns the number of calls.
+pub async fn keep_calling<F: Future<Output = Result<()>> + Send>(
+    callers: usize,
+    length: Duration,
+    call: impl Fn() -> F + Send + Sync + 'static,
+) -> Result<u64> {
+    let (end, call) = (Instant::now() + length, Arc::new(call));
+    let caller = move |_| {
+        let call = call.clone();
+        async move {
+            let mut calls = 0;
+            while calls == 0 || Instant::now() < end {
+                call().await?;
+                calls += 1;
+            }
+            Ok(calls)
+        }
+    };
+    Ok(in_parallel(callers, callers, caller).await?.into_iter().sum())
+}
+
 pub fn median(mut figures: Vec<f64>) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])

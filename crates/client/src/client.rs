@@ -1,25 +1,18 @@
-//! The connection, and the calls that are worth more than their generated form.
+//! The client, and the calls that are worth more than their generated form.
 
-use std::time::Duration;
-
-use tonic::Code;
-use tonic::transport::{Channel, Endpoint};
+use unskew_proto::v1::cluster_client::ClusterClient;
 use unskew_proto::v1::events_client::EventsClient;
 use unskew_proto::v1::namespaces_client::NamespacesClient;
+use unskew_proto::v1::records_client::RecordsClient;
+use unskew_proto::v1::sets_client::SetsClient;
 use unskew_proto::v1::sizing_client::SizingClient;
 use unskew_proto::v1::splits_client::SplitsClient;
 use unskew_proto::v1::{ReadRequest, WriteRequest};
 
-use crate::error::root_cause;
-use crate::{Batch, Error, Page, Result, Scan};
+use crate::members::Members;
+use crate::{Batch, Page, Result, Scan, Transport};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
-/// The server can send a page or more ahead while the caller decodes.
-const STREAM_WINDOW_BYTES: u32 = 8 << 20;
-/// Room for many scans whose callers have paused, before they hold up other calls.
-const CONNECTION_WINDOW_BYTES: u32 = 256 << 20;
-const MAX_FRAME_BYTES: u32 = 1 << 20;
 /// A smaller page seldom holds a whole stored block, so the server would have to pack it afresh.
 const PACKED_FROM_EVENTS: u64 = 2000;
 
@@ -40,44 +33,41 @@ pub struct WriteOptions {
     pub backfill: bool,
 }
 
-/// A connection to one server. Clones share it, and it reconnects by itself.
+/// The way to a cluster, or to one server. Clones share its connections, and it reconnects by itself.
 #[derive(Clone, Debug)]
 pub struct Client {
-    channel: Channel,
+    transport: Transport,
+}
+
+macro_rules! services {
+    ($($name:ident: $client:ident),+) => {$(
+        pub fn $name(&self) -> $client<Transport> {
+            $client::new(self.transport.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+        }
+    )+};
 }
 
 impl Client {
-    /// Connects to `http://HOST:PORT`, or to `HOST:PORT`.
+    /// Connects to `http://HOST:PORT`, or to `HOST:PORT`, and learns the other members from it. Each request then goes
+    /// straight to an owner of its key, and to another node if that fails and a repeat is safe.
     pub async fn connect(url: &str) -> Result<Client> {
-        let channel = endpoint(url)?
-            .connect_timeout(CONNECT_TIMEOUT)
-            .tcp_nodelay(true)
-            .initial_stream_window_size(STREAM_WINDOW_BYTES)
-            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-            .max_frame_size(MAX_FRAME_BYTES)
-            .connect()
-            .await
-            .map_err(|error| {
-                Error::new(Code::Unavailable, format!("cannot connect to {url}: {}", root_cause(&error)))
-            })?;
-        Ok(Client { channel })
+        Ok(Client { transport: Transport(Members::learn(url, true).await?) })
     }
 
-    pub fn namespaces(&self) -> NamespacesClient<Channel> {
-        NamespacesClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    /// Connects to one address and sends everything there, as for a proxy or a tunnel.
+    pub async fn connect_only(url: &str) -> Result<Client> {
+        Ok(Client { transport: Transport(Members::learn(url, false).await?) })
     }
 
-    pub fn sizing(&self) -> SizingClient<Channel> {
-        SizingClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
-    pub fn splits(&self) -> SplitsClient<Channel> {
-        SplitsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
-
-    pub fn events(&self) -> EventsClient<Channel> {
-        EventsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
-    }
+    services!(
+        namespaces: NamespacesClient,
+        events: EventsClient,
+        records: RecordsClient,
+        sets: SetsClient,
+        cluster: ClusterClient,
+        sizing: SizingClient,
+        splits: SplitsClient
+    );
 
     /// Stores the events. A batch is not atomic, and is always safe to send again.
     pub async fn write(&self, namespace: &str, batch: Batch) -> Result<()> {
@@ -115,18 +105,6 @@ impl Client {
     }
 }
 
-fn endpoint(url: &str) -> Result<Endpoint> {
-    let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-    let endpoint =
-        Endpoint::from_shared(full).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
-    endpoint.ok_or_else(|| {
-        Error::new(
-            Code::InvalidArgument,
-            format!("{url:?} is not a server address: expected http://HOST:PORT"),
-        )
-    })
-}
-
 fn suitable_encoding(request: &ReadRequest, default_page_size: u32) -> Encoding {
     let page_size = if request.page_size == 0 { default_page_size } else { request.page_size };
     let limit = if request.limit == 0 { u64::MAX } else { request.limit };
@@ -140,7 +118,10 @@ fn encoded_as(request: ReadRequest, encoding: Encoding) -> ReadRequest {
 
 #[cfg(test)]
 mod tests {
+    use tonic::Code;
+
     use super::*;
+    use crate::link::Link;
 
     #[test]
     fn only_large_pages_are_packed_unasked() {
@@ -167,7 +148,7 @@ mod tests {
     #[test]
     fn a_bad_address_is_refused() {
         for url in ["", "two words", "cql://127.0.0.1:9042"] {
-            assert_eq!(endpoint(url).unwrap_err().code(), Code::InvalidArgument, "{url}");
+            assert_eq!(Link::new(url).unwrap_err().code(), Code::InvalidArgument, "{url}");
         }
     }
 }

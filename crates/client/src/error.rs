@@ -15,8 +15,8 @@ pub struct Error {
 }
 
 impl Error {
-    /// The server's code. A failed or broken connection is `Unavailable`, and an answer that
-    /// cannot be decoded is `DataLoss`.
+    /// The server's code. A call that got no answer is `Unknown` if it may have changed something, and otherwise
+    /// `Unavailable`. An answer that cannot be decoded is `DataLoss`.
     pub fn code(&self) -> Code {
         self.code
     }

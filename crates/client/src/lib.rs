@@ -1,5 +1,8 @@
 //! The Rust client for unskew.
 //!
+//! It learns the members of the cluster, sends each request straight to an owner, and repeats only what is safe: see
+//! [`Transport`].
+//!
 //! Large reads arrive as packed pages, the compressed blocks that the server stores, and events
 //! borrow from them. The code that reads a page is the same whichever way it came.
 //!
@@ -32,14 +35,20 @@ mod batch;
 mod client;
 mod error;
 mod event;
+pub mod link;
+mod members;
 mod page;
+mod records;
 mod scan;
+mod transport;
 
 pub use batch::Batch;
 pub use client::{Client, Encoding, WriteOptions};
 pub use error::{Error, Result};
 pub use event::{Event, Items};
 pub use page::{Cursor, Page};
+pub use records::{Condition, RecordKey, Versioned};
 pub use scan::Scan;
 pub use tonic::Code;
+pub use transport::Transport;
 pub use unskew_proto::{time, v1};

@@ -5,6 +5,7 @@
 //! wire. [`event`] writes and reads those without allocating; `v1::Event` still decodes one as usual.
 
 pub mod event;
+pub mod methods;
 pub mod time;
 
 /// The messages, clients and servers of the package `unskew.v1`.

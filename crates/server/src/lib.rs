@@ -1,15 +1,22 @@
 //! The front of unskew: gRPC, with reflection and health, and JSON, on one port.
 //!
 //! `grpc` translates between messages and the calls of the data crates, and decides nothing. `json` turns an HTTP
-//! request into the gRPC call of the same name, so the two can never behave differently.
+//! request into the gRPC call of the same name, so the two can never behave differently. Both pass through `router`, which
+//! forwards a call to an owner by way of `peers`, and lets identical reads share an answer.
 
+mod config;
 mod grpc;
 mod json;
+mod kafka;
+mod node;
+mod peers;
+mod router;
 mod routes;
 mod server;
 
+pub use config::Config;
 pub use grpc::plan;
-pub use server::{Config, Server};
+pub use server::Server;
 
 /// The largest request, in either encoding.
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;

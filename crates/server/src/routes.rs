@@ -10,22 +10,23 @@ use http::header::CONTENT_TYPE;
 use http::{Request, Response, StatusCode};
 use tonic::body::Body;
 use tonic_health::server::HealthReporter;
-use unskew_base::{Env, Result};
-use unskew_events::Events;
+use unskew_base::Result;
 
 use crate::grpc::Services;
 use crate::json::Gateway;
+use crate::node::Node;
+use crate::router::{Router, Traffic};
 
 #[derive(Clone)]
 pub(crate) struct Front {
-    events: Arc<Events>,
-    grpc: Services,
+    grpc: Router,
     json: Arc<Gateway>,
 }
 
-pub(crate) fn routes(events: Arc<Events>, health: HealthReporter, env: Env) -> Result<Front> {
-    let grpc = Services::new(&events, health)?;
-    Ok(Front { json: Arc::new(Gateway::new(grpc.clone(), env)?), events, grpc })
+pub(crate) fn routes(node: Arc<Node>, health: HealthReporter) -> Result<Front> {
+    let (env, traffic) = (node.backend.env.clone(), Arc::new(Traffic::new(&node)));
+    let grpc = Router { services: Services::new(&node, &traffic, health)?, node, traffic };
+    Ok(Front { json: Arc::new(Gateway::new(grpc.clone(), env)?), grpc })
 }
 
 impl tower::Service<Request<Body>> for Front {
@@ -40,18 +41,21 @@ impl tower::Service<Request<Body>> for Front {
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let content_type = request.headers().get(CONTENT_TYPE).map(|value| value.as_bytes());
         if content_type.is_some_and(|value| value.starts_with(b"application/grpc")) {
-            return self.grpc.call(request).map(Ok).boxed();
+            return self.grpc.clone().call(request).map(Ok).boxed();
         }
         let (status, text) = match request.uri().path() {
-            "/healthz" => (StatusCode::OK, "ok\n"),
-            "/readyz" if self.events.is_ready() => (StatusCode::OK, "ready\n"),
-            "/readyz" => (StatusCode::SERVICE_UNAVAILABLE, "the store does not answer\n"),
+            "/healthz" => (StatusCode::OK, "ok"),
+            "/readyz" => self
+                .grpc
+                .node
+                .unready()
+                .map_or((StatusCode::OK, "ready"), |why| (StatusCode::SERVICE_UNAVAILABLE, why)),
             _ => return self.json.clone().call(request).map(Ok).boxed(),
         };
         std::future::ready(Ok(crate::json::response(
             status,
             "text/plain; charset=utf-8",
-            Body::new(text.to_owned()),
+            Body::new(format!("{text}\n")),
         )))
         .boxed()
     }

@@ -1,88 +1,62 @@
 //! Starting a server, and stopping it in order.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
-use unskew_events::Events;
-use unskew_store::{Location, Store};
 
-use crate::{grpc, routes};
+use crate::node::Node;
+use crate::{Config, grpc, routes};
 
 /// How long a shutdown waits for the requests in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-const HEALTH_INTERVAL: Duration = Duration::from_millis(500);
-
-#[derive(Clone, Debug)]
-pub struct Config {
-    pub store: Location,
-    pub listen: SocketAddr,
-    pub block_cache_bytes: u64,
-    /// The share of the time for which the splitter may keep the store busy. 1 is no throttle.
-    pub split_duty: f64,
-}
-
-impl Config {
-    pub fn new(store: Location) -> Self {
-        let unskew_events::Config { block_cache_bytes, split_duty, .. } = Default::default();
-        Self { store, listen: (Ipv4Addr::LOCALHOST, 7070).into(), block_cache_bytes, split_duty }
-    }
-
-    fn events(&self) -> Result<unskew_events::Config> {
-        if !(self.split_duty > 0.0 && self.split_duty <= 1.0) {
-            return Err(Error::invalid("split duty", "must be above 0 and at most 1"));
-        }
-        let mut config = unskew_events::Config::default();
-        (config.block_cache_bytes, config.split_duty) = (self.block_cache_bytes, self.split_duty);
-        Ok(config)
-    }
-}
+const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Server {
     address: SocketAddr,
-    store: Arc<dyn Store>,
-    events: Arc<Events>,
+    node: Arc<Node>,
+    /// The listeners, which end by themselves once they are told to `stop`.
     tasks: Tasks,
-    stop_listening: oneshot::Sender<()>,
-    drained: oneshot::Receiver<()>,
+    stop: CancellationToken,
 }
 
 impl Server {
+    /// Returns when the server is ready. It answers before that, since its peers may have to reach it.
     pub async fn start(config: Config, env: Env) -> Result<Self> {
-        let events_config = config.events()?;
         let (listener, address) = bind(config.listen).await?;
-        let store = unskew_store::open(&config.store, &env).await?;
-        let events = Arc::new(Events::start(store.clone(), env.clone(), events_config).await?);
-
-        let health = HealthReporter::new();
+        let node = Node::start(&config, config.cluster(address).await?, env).await?;
+        let (health, tasks, stop) = (HealthReporter::new(), Tasks::default(), CancellationToken::new());
+        report_health(&health, false).await;
+        tasks.spawn_to_end(
+            "listener",
+            listen(listener, routes::routes(node.clone(), health.clone())?, stop.clone()),
+        );
+        node.warm_up().await;
         report_health(&health, true).await;
-        let routes = routes::routes(events.clone(), health.clone(), env.clone())?;
-        let ((stop_listening, stop), (done, drained)) = (oneshot::channel(), oneshot::channel());
-        let tasks = Tasks::default();
-        tasks.spawn("health", watch_health(health, events.clone(), env));
-        tasks.spawn("listener", listen(listener, routes, stop, done));
-        Ok(Self { address, store, events, tasks, stop_listening, drained })
+        tasks.spawn("health", watch_health(health, node.clone()));
+        Ok(Self { address, node, tasks, stop })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Takes no more requests, finishes those in flight, stores the queued writes, and closes the store.
+    /// Turns unready and goes to weight 0, takes no more requests once the others know, finishes those in flight,
+    /// stores the queued writes, releases its leases, and closes the store.
     pub async fn shutdown(self) {
-        drop(self.stop_listening);
-        if tokio::time::timeout(DRAIN_TIMEOUT, self.drained).await.is_err() {
+        self.node.cluster.drain().await;
+        self.stop.cancel();
+        if tokio::time::timeout(DRAIN_TIMEOUT, self.tasks.shutdown()).await.is_err() {
             tracing::warn!("stopping with requests still in flight");
+            self.tasks.abort();
         }
-        self.tasks.shutdown().await;
-        self.events.shutdown().await;
-        self.store.close().await;
+        self.node.shutdown().await;
     }
 }
 
@@ -94,13 +68,8 @@ async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     Ok((listener, bound))
 }
 
-/// Serves until `stop` is dropped, and drops `_done` when the last connection has closed.
-async fn listen(
-    listener: TcpListener,
-    routes: routes::Front,
-    stop: oneshot::Receiver<()>,
-    _done: oneshot::Sender<()>,
-) {
+/// Serves until it is told to stop, and the last connection has closed.
+async fn listen(listener: TcpListener, routes: routes::Front, stop: CancellationToken) {
     let served = tonic::transport::Server::builder()
         .accept_http1(true)
         .initial_stream_window_size(2 << 20)
@@ -108,19 +77,21 @@ async fn listen(
         .max_frame_size(256 << 10)
         .max_concurrent_streams(4_096)
         .http2_keepalive_interval(Some(Duration::from_secs(60)))
-        .serve_with_incoming_shutdown(routes, TcpIncoming::from(listener).with_nodelay(Some(true)), async {
-            let _ = stop.await;
-        });
+        .serve_with_incoming_shutdown(
+            routes,
+            TcpIncoming::from(listener).with_nodelay(Some(true)),
+            stop.cancelled(),
+        );
     if let Err(error) = served.await {
         tracing::error!(%error, "the listener failed");
     }
 }
 
-async fn watch_health(health: HealthReporter, events: Arc<Events>, env: Env) {
+async fn watch_health(health: HealthReporter, node: Arc<Node>) {
     let mut reported = true;
     loop {
-        env.sleep(HEALTH_INTERVAL).await;
-        if events.is_ready() != reported {
+        node.backend.env.sleep(HEALTH_INTERVAL).await;
+        if node.unready().is_none() != reported {
             reported = !reported;
             report_health(&health, reported).await;
         }

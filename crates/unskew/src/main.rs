@@ -3,6 +3,7 @@
 //! Each subcommand has a module with its `Args` and its `run`. Results go to stdout and all else to stderr. A failure
 //! is one line, and a reader that stops reading is no failure.
 
+mod cluster;
 mod demo;
 mod import;
 mod json;
@@ -31,15 +32,17 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "unskew", version, about)]
 enum Command {
     /// Serve gRPC and JSON on one port
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Load skewed events, and watch the wide series being split. Needs no set-up
     Demo(demo::Args),
-    /// Load events from a CSV, TSV or JSON Lines file
+    /// Load events, sets or follows from a CSV, TSV or JSON Lines file
     Import(import::Args),
     /// Print the events of a series, newest first
     Read(read::Args),
     /// Create, show, change and delete namespaces
     Namespace(namespace::Args),
+    /// Show the members and the hottest keys, and set weights
+    Cluster(cluster::Args),
     /// Choose a slice, a bucket and lanes for a workload. Needs no server
     Plan(Box<plan::Args>),
     /// Show the partition sizes of a namespace's slices, and what the tuner did about them
@@ -55,11 +58,12 @@ enum Command {
 impl Command {
     async fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Serve(args) => serve::run(args).await?,
+            Self::Serve(args) => serve::run(*args).await?,
             Self::Demo(args) => demo::run(args).await?,
             Self::Import(args) => import::run(args).await?,
             Self::Read(args) => read::run(args).await?,
             Self::Namespace(args) => namespace::run(args).await?,
+            Self::Cluster(args) => cluster::run(args).await?,
             Self::Plan(args) => plan::run(*args)?,
             Self::Sizing(args) => sizing::run(args).await?,
             Self::Splits(args) => splits::run(args).await?,

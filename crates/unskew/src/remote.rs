@@ -17,8 +17,9 @@ pub struct Remote {
 }
 
 impl Remote {
+    /// A command talks to the node that it was given, which may be the only one that it can reach.
     pub async fn connect(&self) -> Result<Client> {
-        Ok(Client::connect(&self.server).await?)
+        Ok(Client::connect_only(&self.server).await?)
     }
 }
 

@@ -14,6 +14,12 @@ pub const START: i64 = 656 * 3 * BUCKET;
 /// The default width of a bucket, in microseconds.
 pub const BUCKET: i64 = 10 * 86_400 * 1_000_000;
 
+/// One of any number of different URIs of 60 bytes, about half of which are random, as in a record's address.
+pub fn uri(number: usize) -> String {
+    let mut rng = fastrand::Rng::with_seed(number as u64);
+    format!("at://did:plc:{:024x}/feed.post/{number:012x}", rng.u128(..1 << 96))
+}
+
 /// A series whose events, numbered from the oldest, are spread evenly over one past bucket.
 #[derive(Clone)]
 pub struct Series {

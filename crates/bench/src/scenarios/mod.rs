@@ -1,11 +1,16 @@
 //! The scenarios. To add one, write its file and give it a variant here.
 
 mod bloom;
+mod cache;
 mod deleted;
+mod hot_key;
 mod huge;
+mod intern;
 mod live;
 mod recent_read;
+mod resp;
 mod search;
+mod sets;
 mod split_impact;
 mod tuner;
 mod wide_read;
@@ -40,6 +45,16 @@ pub enum Scenario {
     Search,
     /// A day of a series on tuned slices, against 60-second buckets
     Tuner,
+    /// A thousand callers on one series, and what they do to its neighbours. Needs CQL
+    HotKey,
+    /// Skewed reads of records through three nodes. Needs CQL
+    Cache,
+    /// Intersections of large sets, against Redis, and adding to one
+    Sets,
+    /// New strings interned a second
+    Intern,
+    /// The Redis protocol by redis-benchmark, against Redis
+    Resp,
     /// Every scenario in turn
     All,
 }
@@ -49,6 +64,10 @@ impl Scenario {
     pub fn each(self) -> impl Iterator<Item = Scenario> {
         let singles = Self::value_variants().iter().copied().filter(|scenario| *scenario != Self::All);
         singles.filter(move |scenario| self == Self::All || *scenario == self)
+    }
+
+    pub fn needs_cql(self) -> bool {
+        matches!(self, Self::HotKey | Self::Cache)
     }
 
     pub fn name(self) -> String {
@@ -66,6 +85,11 @@ impl Scenario {
             Self::Deleted => deleted::run(site, report).await,
             Self::Search => search::run(site, report).await,
             Self::Tuner => tuner::run(site, report).await,
+            Self::HotKey => hot_key::run(site, report).await,
+            Self::Cache => cache::run(site, report).await,
+            Self::Sets => sets::run(site, report).await,
+            Self::Intern => intern::run(site, report).await,
+            Self::Resp => resp::run(site, report).await,
             Self::All => bail!("each scenario needs a site of its own"),
         }
     }

@@ -29,7 +29,7 @@ pub struct CqlRows {
 impl CqlRows {
     pub async fn create(session: Arc<Session>, table: &str) -> Result<CqlRows> {
         let create = format!(
-            "CREATE TABLE {table} (series text, time bigint, id text, value blob, PRIMARY KEY (series, time, id)) \
+            "CREATE TABLE IF NOT EXISTS {table} (series text, time bigint, id text, value blob, PRIMARY KEY (series, time, id)) \
              WITH CLUSTERING ORDER BY (time DESC, id DESC)"
         );
         session.query_unpaged(create, ()).await?;

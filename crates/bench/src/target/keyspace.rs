@@ -7,11 +7,12 @@ use anyhow::{Context, Result};
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
-use scylla::statement::Consistency;
+use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
+use scylla::statement::{Consistency, Statement};
 use unskew_base::Env;
 use unskew_store::{CqlLocation, Location, Quorum};
 
-use super::CqlRows;
+use super::{CqlRecords, CqlRows, ForeignWriter};
 
 /// Dropping a keyspace takes seconds for each table.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -25,22 +26,33 @@ impl Keyspace {
     /// Connects, and picks a random name that starts like the given keyspace's. That one is never touched.
     pub async fn beside(given: &CqlLocation) -> Result<Keyspace> {
         let keyspace = format!("{:.24}_bench_{:016x}", given.keyspace.to_lowercase(), Env::system().random());
-        let consistency = match given.quorum {
+        Self::connect(CqlLocation { keyspace, ..given.clone() }).await
+    }
+
+    /// The same keyspace, through connections of its own.
+    pub async fn again(&self) -> Result<Keyspace> {
+        Self::connect(self.location.clone()).await
+    }
+
+    async fn connect(location: CqlLocation) -> Result<Keyspace> {
+        let consistency = match location.quorum {
             Quorum::Local => Consistency::LocalQuorum,
             Quorum::Global => Consistency::Quorum,
         };
         let profile =
             ExecutionProfile::builder().consistency(consistency).request_timeout(Some(REQUEST_TIMEOUT));
         let mut builder = SessionBuilder::new()
-            .known_nodes(&given.hosts)
-            .keyspaces_to_fetch([&keyspace])
+            .known_nodes(&location.hosts)
+            .keyspaces_to_fetch([&location.keyspace])
             .default_execution_profile_handle(profile.build().into_handle());
-        if let Some(dc) = &given.dc {
+        if let Some(dc) = &location.dc {
             builder = builder.prefer_datacenter(dc.clone());
         }
-        let session =
-            builder.build().await.with_context(|| format!("cannot connect to {}", given.hosts.join(",")))?;
-        Ok(Keyspace { session: session.into(), location: CqlLocation { keyspace, ..given.clone() } })
+        let session = builder
+            .build()
+            .await
+            .with_context(|| format!("cannot connect to {}", location.hosts.join(",")))?;
+        Ok(Keyspace { session: session.into(), location })
     }
 
     pub fn location(&self) -> Location {
@@ -64,6 +76,52 @@ impl Keyspace {
         let name = &self.location.keyspace;
         let dropped = self.session.query_unpaged(format!("DROP KEYSPACE IF EXISTS \"{name}\""), ()).await;
         dropped.map(drop).with_context(|| format!("the keyspace {name} may be left behind"))
+    }
+
+    /// The reads of the chosen tables that Cassandra has coordinated so far, by its own count, over all its nodes.
+    pub async fn queries(&self, is_chosen: impl Fn(&str) -> bool) -> Result<u64> {
+        let select =
+            "SELECT table_name, count FROM system_views.coordinator_read_latency WHERE keyspace_name = ?";
+        let mut total = 0;
+        for node in self.session.get_cluster_state().get_nodes_info() {
+            let mut statement = Statement::new(select);
+            statement.set_load_balancing_policy(Some(SingleTargetLoadBalancingPolicy::new(
+                NodeIdentifier::Node(node.clone()),
+                None,
+            )));
+            let reply = self.session.query_unpaged(statement, (&self.location.keyspace,)).await;
+            for row in reply
+                .context("cannot read Cassandra's count of queries")?
+                .into_rows_result()?
+                .rows::<(&str, i64)>()?
+            {
+                total += Some(row?)
+                    .filter(|(table, _)| is_chosen(table))
+                    .map_or(0, |(_, count)| count.unsigned_abs());
+            }
+        }
+        Ok(total)
+    }
+
+    pub async fn records(&self) -> Result<CqlRecords> {
+        CqlRecords::create(self.session.clone(), &format!("\"{}\".direct_records", self.location.keyspace))
+            .await
+    }
+
+    /// For the table whose name starts with `prefix`.
+    pub async fn foreign_writer(&self, prefix: &str) -> Result<ForeignWriter> {
+        self.session.refresh_metadata().await?;
+        let (cluster, keyspace) = (self.session.get_cluster_state(), &self.location.keyspace);
+        let table = cluster
+            .get_keyspace(keyspace)
+            .and_then(|found| found.tables.keys().find(|name| name.starts_with(prefix)));
+        let table =
+            format!("\"{keyspace}\".{}", table.with_context(|| format!("no table starts with {prefix}"))?);
+        Ok(ForeignWriter { session: self.session.clone(), table })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.location.keyspace
     }
 
     pub async fn rows(&self) -> Result<CqlRows> {

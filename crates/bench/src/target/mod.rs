@@ -4,6 +4,7 @@ mod cql;
 mod fjall;
 mod keyspace;
 mod namespace;
+mod records;
 mod split;
 
 use std::ops::Range;
@@ -15,6 +16,7 @@ pub use self::cql::CqlRows;
 pub use self::fjall::FjallRows;
 pub use self::keyspace::Keyspace;
 pub use self::namespace::{Namespace, Seen};
+pub use self::records::{CqlRecords, ForeignWriter};
 use crate::data::{Flight, Series, Tally};
 use crate::timing::in_parallel;
 
@@ -117,7 +119,7 @@ mod tests {
     async fn the_direct_client_reads_what_it_wrote() {
         let store = std::env::var("UNSKEW_TEST_STORE").ok().map(|store| store.parse().unwrap());
         let scenario = crate::Scenario::All;
-        let args = crate::Args { scenario, store, json: false, scale: 1.0, flush_command: None };
+        let args = crate::Args { scenario, store, json: false, scale: 1.0, flush_command: None, kafka: None };
         let site = crate::Site::choose(&args).await.unwrap();
         site.create().await.unwrap();
         let outcome = async { reads_what_was_written(&site.direct().await?).await }.await;

@@ -56,9 +56,7 @@ impl Namespace {
         name: &'static str,
         settings: EventsSettings,
     ) -> Result<Namespace> {
-        let kind = Some(v1::create_namespace_request::Kind::Events(settings));
-        let request = v1::CreateNamespaceRequest { name: name.into(), kind, workload: None };
-        server.client.namespaces().create(request).await?;
+        server.create(name, v1::create_namespace_request::Kind::Events(settings)).await?;
         Ok(Namespace { client: server.client.clone(), name })
     }
 

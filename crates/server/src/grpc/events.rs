@@ -18,7 +18,7 @@ impl v1::events_server::Events for Handler {
     async fn write(&self, request: Request<v1::WriteRequest>) -> Answer<v1::WriteResponse> {
         let v1::WriteRequest { namespace, events, queued, backfill } = request.into_inner();
         answer(async {
-            self.0.write(&namespace, batch(events)?, WriteOptions { queued, backfill }).await?;
+            self.0.events.write(&namespace, batch(events)?, WriteOptions { queued, backfill }).await?;
             Ok(v1::WriteResponse {})
         })
         .await
@@ -27,7 +27,7 @@ impl v1::events_server::Events for Handler {
     async fn read(&self, request: Request<v1::ReadRequest>) -> Answer<v1::ReadResponse> {
         let encoding = Encoding::of(request.get_ref());
         answer(async {
-            encoding.next_page(&mut self.0.read(read_request(request.into_inner())?).await?).await
+            encoding.next_page(&mut self.0.events.read(read_request(request.into_inner())?).await?).await
         })
         .await
     }
@@ -37,7 +37,7 @@ impl v1::events_server::Events for Handler {
     async fn scan(&self, request: Request<v1::ReadRequest>) -> Answer<Self::ScanStream> {
         let encoding = Encoding::of(request.get_ref());
         answer(async {
-            let reader = self.0.scan(read_request(request.into_inner())?).await?;
+            let reader = self.0.events.scan(read_request(request.into_inner())?).await?;
             let pages = stream::try_unfold(Some((reader, encoding)), |state| async move {
                 let Some((mut reader, encoding)) = state else { return Ok(None) };
                 let page = encoding.next_page(&mut reader).await?;
@@ -53,7 +53,7 @@ impl v1::events_server::Events for Handler {
         let v1::GetRequest { namespace, series, events } = request.into_inner();
         answer(async {
             let mut sink = PlainSink::new(&series);
-            self.0.get(&namespace, &series, convert::keys(events)?, &mut sink).await?;
+            self.0.events.get(&namespace, &series, convert::keys(events)?, &mut sink).await?;
             Ok(v1::GetResponse { events: sink.finish() })
         })
         .await
@@ -62,7 +62,7 @@ impl v1::events_server::Events for Handler {
     async fn delete(&self, request: Request<v1::DeleteRequest>) -> Answer<v1::DeleteResponse> {
         let v1::DeleteRequest { namespace, series, events, range, all } = request.into_inner();
         answer(async {
-            self.0.delete(&namespace, &series, deletion(events, range, all)?).await?;
+            self.0.events.delete(&namespace, &series, deletion(events, range, all)?).await?;
             Ok(v1::DeleteResponse {})
         })
         .await
@@ -70,7 +70,7 @@ impl v1::events_server::Events for Handler {
 
     async fn aggregate(&self, request: Request<v1::AggregateRequest>) -> Answer<v1::AggregateResponse> {
         answer(async {
-            let total = self.0.aggregate(aggregate_request(request.into_inner())?).await?;
+            let total = self.0.events.aggregate(aggregate_request(request.into_inner())?).await?;
             let interval = |(start, count)| Interval { start: convert::timestamp(start), count };
             Ok(v1::AggregateResponse {
                 count: total.count,
@@ -87,7 +87,7 @@ impl v1::events_server::Events for Handler {
     async fn list_series(&self, request: Request<v1::ListSeriesRequest>) -> Answer<v1::ListSeriesResponse> {
         let v1::ListSeriesRequest { namespace, page_size, page_token } = request.into_inner();
         answer(async {
-            let page = self.0.list_series(&namespace, page_size as usize, &page_token).await?;
+            let page = self.0.events.list_series(&namespace, page_size as usize, &page_token).await?;
             let series = page.series.iter().map(ToString::to_string).collect();
             Ok(v1::ListSeriesResponse { series, next_page_token: page.next_page_token })
         })

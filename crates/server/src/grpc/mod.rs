@@ -1,10 +1,14 @@
 //! The gRPC services.
 
+mod cluster;
 mod convert;
+mod event_settings;
 mod events;
 mod filter;
 mod namespaces;
 mod pages;
+mod records;
+mod sets;
 mod sizing;
 mod splits;
 
@@ -18,13 +22,20 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 use tower::ServiceExt;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_events::Events;
-use unskew_proto::v1::{events_server, namespaces_server, sizing_server, splits_server};
+use unskew_proto::v1::{
+    cluster_server, events_server, namespaces_server, records_server, sets_server, sizing_server,
+    splits_server,
+};
 
 pub use self::sizing::plan;
 use crate::MAX_REQUEST_BYTES;
+use crate::node::Node;
+use crate::router::Traffic;
 
-pub(crate) const SERVICES: [&str; 4] = [
+pub(crate) const SERVICES: [&str; 7] = [
+    cluster_server::SERVICE_NAME,
+    records_server::SERVICE_NAME,
+    sets_server::SERVICE_NAME,
     events_server::SERVICE_NAME,
     namespaces_server::SERVICE_NAME,
     sizing_server::SERVICE_NAME,
@@ -33,16 +44,17 @@ pub(crate) const SERVICES: [&str; 4] = [
 
 type Answer<T> = std::result::Result<tonic::Response<T>, Status>;
 
-/// Implements every service.
+/// Implements the services of data.
 #[derive(Clone)]
-struct Handler(Arc<Events>);
+struct Handler(Arc<Node>);
 
 #[derive(Clone)]
-pub(crate) struct Services(Routes);
+pub(crate) struct Services(Arc<Routes>);
 
 impl Services {
-    pub fn new(events: &Arc<Events>, health: HealthReporter) -> Result<Self> {
-        let handler = Handler(events.clone());
+    pub fn new(node: &Arc<Node>, traffic: &Arc<Traffic>, health: HealthReporter) -> Result<Self> {
+        let handler = Handler(node.clone());
+        let cluster = cluster::ClusterHandler::new(node.clone(), traffic.clone());
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(unskew_proto::FILE_DESCRIPTOR_SET)
@@ -52,17 +64,24 @@ impl Services {
         let routes = Routes::new(
             events_server::EventsServer::new(handler.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
         )
+        .add_service(
+            records_server::RecordsServer::new(handler.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
+        )
+        .add_service(
+            sets_server::SetsServer::new(handler.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
+        )
+        .add_service(cluster_server::ClusterServer::new(cluster).max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(namespaces_server::NamespacesServer::new(handler.clone()))
         .add_service(sizing_server::SizingServer::new(handler.clone()))
         .add_service(splits_server::SplitsServer::new(handler))
         .add_service(HealthServer::new(HealthService::from_health_reporter(health)))
         .add_service(reflection().build_v1().map_err(internal)?)
         .add_service(reflection().build_v1alpha().map_err(internal)?);
-        Ok(Self(routes.prepare()))
+        Ok(Self(Arc::new(routes.prepare())))
     }
 
     pub fn call(&self, request: Request<Body>) -> impl Future<Output = Response<Body>> + Send + use<> {
-        let routes = self.0.clone();
+        let routes = Routes::clone(&self.0);
         async move {
             let Ok(response) = routes.oneshot(request).await;
             match Status::from_header_map(response.headers()).and_then(blame_request) {
@@ -94,7 +113,11 @@ pub(crate) fn too_deep() -> Status {
     ))
 }
 
-fn status(error: Error) -> Status {
+pub(crate) fn too_large() -> Status {
+    Status::invalid_argument(format!("request: is past the limit of {MAX_REQUEST_BYTES} bytes (16 MiB)"))
+}
+
+pub(crate) fn status(error: Error) -> Status {
     let code = match error.kind {
         ErrorKind::InvalidArgument => Code::InvalidArgument,
         ErrorKind::NotFound => Code::NotFound,

@@ -1,65 +1,80 @@
-//! The `Namespaces` service.
+//! The `Namespaces` service, which hands each call to the service of the namespace's kind.
 
 use std::sync::Arc;
 
 use tonic::Request;
-use unskew_base::{Error, Result};
-use unskew_events::{Namespace, Settings, SettingsPatch, SplitMode, Strategy, TunerMode};
-use unskew_proto::v1::{self, create_namespace_request, update_namespace_request};
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_catalog::{Kind, check_name};
+use unskew_proto::v1;
+use unskew_proto::v1::create_namespace_request::Kind as Create;
+use unskew_proto::v1::namespace::Kind as Described;
+use unskew_proto::v1::update_namespace_request::Kind as Update;
 
-use super::convert::{duration, micros, timestamp};
-use super::{Answer, Handler, answer, sizing};
-
-const MODES: [(v1::SplitMode, SplitMode); 4] = [
-    (v1::SplitMode::Off, SplitMode::Off),
-    (v1::SplitMode::Detect, SplitMode::Detect),
-    (v1::SplitMode::Shadow, SplitMode::Shadow),
-    (v1::SplitMode::On, SplitMode::On),
-];
-
-pub(super) const STRATEGIES: [(v1::SplitStrategy, Strategy); 2] =
-    [(v1::SplitStrategy::Blocks, Strategy::Blocks), (v1::SplitStrategy::Lanes, Strategy::Lanes)];
-
-const TUNER_MODES: [(v1::TunerMode, TunerMode); 3] = [
-    (v1::TunerMode::Off, TunerMode::Off),
-    (v1::TunerMode::Propose, TunerMode::Propose),
-    (v1::TunerMode::Apply, TunerMode::Apply),
-];
+use super::convert::timestamp;
+use super::{Answer, Handler, answer, event_settings, records, sets, sizing};
 
 #[tonic::async_trait]
 impl v1::namespaces_server::Namespaces for Handler {
     async fn create(&self, request: Request<v1::CreateNamespaceRequest>) -> Answer<v1::Namespace> {
-        let v1::CreateNamespaceRequest { name, kind, workload } = request.into_inner();
+        let (node, v1::CreateNamespaceRequest { name, kind, workload }) = (&self.0, request.into_inner());
         answer(async {
-            let implied = workload.map(|_| create_namespace_request::Kind::Events(Default::default()));
-            let create_namespace_request::Kind::Events(settings) = kind.or(implied).ok_or_else(no_kind)?;
-            let created = match workload.map(sizing::workload).transpose()? {
-                Some(workload) => self.0.create_planned_namespace(&name, patch(settings)?, workload).await,
-                None => self.0.create_namespace(&name, patch(settings)?).await,
-            };
-            created.map(message)
+            check_name("name", &name)?;
+            let kind = kind.or(workload.map(|_| Create::Events(Default::default()))).ok_or_else(no_kind)?;
+            match (kind, workload.map(sizing::workload).transpose()?) {
+                (Create::Events(settings), Some(workload)) => node
+                    .events
+                    .create_planned_namespace(&name, event_settings::patch(settings)?, workload)
+                    .await
+                    .map(of_events),
+                (_, Some(_)) => Err(Error::invalid("workload", "is only for a namespace of events")),
+                (Create::Events(settings), _) => {
+                    node.events.create_namespace(&name, event_settings::patch(settings)?).await.map(of_events)
+                }
+                (Create::Records(settings), _) => {
+                    node.records.create_namespace(&name, &records::patch(settings)?).await.map(of_records)
+                }
+                (Create::Sets(settings), _) => {
+                    node.sets.create_namespace(&name, sets::patch(settings)).await.map(of_sets)
+                }
+            }
         })
         .await
     }
 
     async fn get(&self, request: Request<v1::GetNamespaceRequest>) -> Answer<v1::Namespace> {
-        answer(async { self.0.namespace(&request.get_ref().name).await.map(message) }).await
+        let name = &request.get_ref().name;
+        answer(async { self.namespace(name, self.0.backend.catalog().get(name).await?.kind()).await }).await
     }
 
     async fn list(&self, _: Request<v1::ListNamespacesRequest>) -> Answer<v1::ListNamespacesResponse> {
+        let node = &self.0;
         answer(async {
-            Ok(v1::ListNamespacesResponse {
-                namespaces: self.0.namespaces().await?.into_iter().map(message).collect(),
-            })
+            let mut namespaces: Vec<_> = node.events.namespaces().await?.into_iter().map(of_events).collect();
+            namespaces.extend(node.records.namespaces().list().await?.into_iter().map(of_records));
+            namespaces.extend(node.sets.namespaces().list().await?.into_iter().map(of_sets));
+            // The parts of a feed have names that no user can give.
+            namespaces.retain(|namespace| check_name("name", &namespace.name).is_ok());
+            namespaces.sort_by(|a, b| a.name.cmp(&b.name));
+            Ok(v1::ListNamespacesResponse { namespaces })
         })
         .await
     }
 
     async fn update(&self, request: Request<v1::UpdateNamespaceRequest>) -> Answer<v1::Namespace> {
-        let v1::UpdateNamespaceRequest { name, kind } = request.into_inner();
+        let (node, v1::UpdateNamespaceRequest { name, kind }) = (&self.0, request.into_inner());
         answer(async {
-            let update_namespace_request::Kind::Events(settings) = kind.ok_or_else(no_kind)?;
-            self.0.update_namespace(&name, patch(settings)?).await.map(message)
+            check_name("name", &name)?;
+            match kind.ok_or_else(no_kind)? {
+                Update::Events(settings) => {
+                    node.events.update_namespace(&name, event_settings::patch(settings)?).await.map(of_events)
+                }
+                Update::Records(settings) => {
+                    node.records.update_namespace(&name, &records::patch(settings)?).await.map(of_records)
+                }
+                Update::Sets(settings) => {
+                    node.sets.update_namespace(&name, sets::patch(settings)).await.map(of_sets)
+                }
+            }
         })
         .await
     }
@@ -68,89 +83,81 @@ impl v1::namespaces_server::Namespaces for Handler {
         &self,
         request: Request<v1::DeleteNamespaceRequest>,
     ) -> Answer<v1::DeleteNamespaceResponse> {
+        let (node, name) = (&self.0, &request.get_ref().name);
         answer(async {
-            self.0.delete_namespace(&request.get_ref().name).await.map(|()| v1::DeleteNamespaceResponse {})
+            check_name("name", name)?;
+            match node.backend.catalog().kind(name).await? {
+                Kind::Events => node.events.delete_namespace(name).await?,
+                Kind::Records => node.records.namespaces().delete(name).await?,
+                Kind::Sets => node.sets.delete_namespace(name).await?,
+                other => return Err(not_served(name, other)),
+            }
+            Ok(v1::DeleteNamespaceResponse {})
         })
         .await
     }
 
     async fn block_series(&self, request: Request<v1::BlockSeriesRequest>) -> Answer<v1::Namespace> {
-        let v1::BlockSeriesRequest { name, series } = request.get_ref();
-        answer(async { self.0.set_blocked(name, series, true).await.map(message) }).await
+        answer(self.set_blocked(request.get_ref(), true)).await
     }
 
     async fn unblock_series(&self, request: Request<v1::BlockSeriesRequest>) -> Answer<v1::Namespace> {
-        let v1::BlockSeriesRequest { name, series } = request.get_ref();
-        answer(async { self.0.set_blocked(name, series, false).await.map(message) }).await
+        answer(self.set_blocked(request.get_ref(), false)).await
+    }
+}
+
+impl Handler {
+    async fn namespace(&self, name: &str, kind: Kind) -> Result<v1::Namespace> {
+        match kind {
+            Kind::Events => self.0.events.namespace(name).await.map(of_events),
+            Kind::Records => self.0.records.namespaces().fetch(name).await.map(of_records),
+            Kind::Sets => self.0.sets.namespaces().fetch(name).await.map(of_sets),
+            other => Err(not_served(name, other)),
+        }
+    }
+
+    async fn set_blocked(&self, request: &v1::BlockSeriesRequest, blocked: bool) -> Result<v1::Namespace> {
+        check_name("name", &request.name)?;
+        self.0.events.set_blocked(&request.name, &request.series, blocked).await.map(of_events)
     }
 }
 
 fn no_kind() -> Error {
-    Error::invalid("events", "is missing; it holds the namespace's settings, and {} takes the defaults")
+    Error::invalid(
+        "events, records, sets, feeds",
+        "one is needed; it holds the namespace's settings, and {} takes the defaults",
+    )
 }
 
-pub(super) fn patch(settings: v1::EventsSettings) -> Result<SettingsPatch> {
-    let split = settings.split.unwrap_or_default();
-    Ok(SettingsPatch {
-        slice: micros("events.slice", settings.slice)?,
-        bucket: micros("events.bucket", settings.bucket)?,
-        lanes: settings.lanes,
-        retention: micros("events.retention", settings.retention)?,
-        max_event_age: micros("events.maxEventAge", settings.max_event_age)?,
-        max_future_skew: micros("events.maxFutureSkew", settings.max_future_skew)?,
-        target_partition_bytes: settings.target_partition_bytes,
-        time_budget: micros("events.timeBudget", settings.time_budget)?,
-        split_mode: from_wire("events.split.mode", &MODES, split.mode)?,
-        threshold_bytes: split.threshold_bytes,
-        strategy: from_wire("events.split.strategy", &STRATEGIES, split.strategy)?,
-        max_lanes: split.max_lanes,
-        live_lag: micros("events.split.liveLag", split.live_lag)?,
-        shadow_sample: split.shadow_sample,
-        purge_delay: micros("events.split.purgeDelay", split.purge_delay)?,
-        tuner_mode: from_wire("events.tuner.mode", &TUNER_MODES, settings.tuner.unwrap_or_default().mode)?,
-    })
+fn not_served(name: &str, kind: Kind) -> Error {
+    Error::new(ErrorKind::FailedPrecondition, format!("namespace {name:?} holds {}", kind.name()))
 }
 
-fn message(namespace: Arc<Namespace>) -> v1::Namespace {
+fn message(name: &str, created: i64, kind: Described) -> v1::Namespace {
     v1::Namespace {
-        name: namespace.name.clone(),
-        kind: Some(v1::namespace::Kind::Events(settings_message(&namespace.settings))),
-        create_time: timestamp(namespace.created),
+        name: name.into(),
+        kind: Some(kind),
+        create_time: timestamp(created),
+        blocked_series: Vec::new(),
+    }
+}
+
+fn of_events(namespace: Arc<unskew_events::Namespace>) -> v1::Namespace {
+    let kind = Described::Events(event_settings::settings_message(&namespace.settings));
+    v1::Namespace {
         blocked_series: namespace.blocked.clone(),
+        ..message(&namespace.name, namespace.created, kind)
     }
 }
 
-fn settings_message(settings: &Settings) -> v1::EventsSettings {
-    v1::EventsSettings {
-        slice: duration(settings.slice),
-        bucket: duration(settings.bucket),
-        lanes: Some(settings.lanes),
-        retention: duration(settings.retention),
-        max_event_age: duration(settings.max_event_age),
-        max_future_skew: duration(settings.max_future_skew),
-        target_partition_bytes: Some(settings.target_partition_bytes),
-        time_budget: duration(settings.time_budget),
-        tuner: Some(v1::TunerSettings { mode: to_wire(&TUNER_MODES, settings.tuner_mode()) }),
-        split: Some(v1::SplitSettings {
-            mode: to_wire(&MODES, settings.split_mode()),
-            threshold_bytes: Some(settings.threshold_bytes),
-            strategy: to_wire(&STRATEGIES, settings.strategy()),
-            max_lanes: Some(settings.max_lanes),
-            live_lag: duration(settings.live_lag),
-            shadow_sample: Some(settings.shadow_sample),
-            purge_delay: duration(settings.purge_delay),
-        }),
-    }
+fn of_records(namespace: Arc<unskew_records::Namespace>) -> v1::Namespace {
+    message(
+        &namespace.name,
+        namespace.created,
+        Described::Records(records::settings_message(&namespace.settings)),
+    )
 }
 
-/// `None` for the enum's unspecified value.
-fn from_wire<W: Copy + Into<i32>, T: Copy>(field: &str, pairs: &[(W, T)], number: i32) -> Result<Option<T>> {
-    match pairs.iter().find(|pair| pair.0.into() == number) {
-        None if number != 0 => Err(Error::invalid(field, format!("{number} is not one of its values"))),
-        found => Ok(found.map(|pair| pair.1)),
-    }
-}
-
-pub(super) fn to_wire<W: Copy + Into<i32>, T: PartialEq>(pairs: &[(W, T)], value: T) -> i32 {
-    pairs.iter().find(|pair| pair.1 == value).map_or(0, |pair| pair.0.into())
+fn of_sets(namespace: Arc<unskew_sets::Namespace>) -> v1::Namespace {
+    message(&namespace.name, namespace.created, Described::Sets(sets::settings_message(&namespace.settings)))
 }

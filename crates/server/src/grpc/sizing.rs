@@ -7,7 +7,7 @@ use unskew_plan::{Figure, Plan, Workload};
 use unskew_proto::v1;
 
 use super::convert::{duration, micros, optional_time, timestamp};
-use super::namespaces::patch;
+use super::event_settings::patch;
 use super::{Answer, Handler, answer};
 
 #[tonic::async_trait]
@@ -17,7 +17,7 @@ impl v1::sizing_server::Sizing for Handler {
         answer(async {
             let (figures, settings) =
                 (workload(figures.unwrap_or_default())?, patch(events.unwrap_or_default())?);
-            self.0.plan(figures, settings, seed).await.map(plan_message)
+            self.0.events.plan(figures, settings, seed).await.map(plan_message)
         })
         .await
     }
@@ -26,6 +26,7 @@ impl v1::sizing_server::Sizing for Handler {
         let v1::GetSizingRequest { namespace, before, limit } = request.into_inner();
         answer(async {
             self.0
+                .events
                 .sizing(&namespace, optional_time("before", before)?, limit as usize)
                 .await
                 .map(report_message)
@@ -35,8 +36,10 @@ impl v1::sizing_server::Sizing for Handler {
 
     async fn sample(&self, request: Request<v1::SampleRequest>) -> Answer<v1::SizingReport> {
         let v1::SampleRequest { namespace, time } = request.into_inner();
-        answer(async { self.0.sample(&namespace, optional_time("time", time)?).await.map(report_message) })
-            .await
+        answer(async {
+            self.0.events.sample(&namespace, optional_time("time", time)?).await.map(report_message)
+        })
+        .await
     }
 }
 

@@ -9,7 +9,7 @@ use unskew_events::{
 use unskew_proto::v1::{self, split_fault};
 
 use super::convert::{optional_time, timestamp};
-use super::namespaces::{STRATEGIES, to_wire};
+use super::event_settings::{STRATEGIES, to_wire};
 use super::{Answer, Handler, answer, status};
 
 #[tonic::async_trait]
@@ -17,8 +17,8 @@ impl v1::splits_server::Splits for Handler {
     async fn list(&self, request: Request<v1::ListSplitsRequest>) -> Answer<v1::ListSplitsResponse> {
         let v1::ListSplitsRequest { namespace, series, page_size, page_token } = request.get_ref();
         answer(async {
-            let page = self.0.list_splits(namespace, series, *page_size as usize, page_token).await?;
-            let ShadowCounts { compared, differences } = self.0.shadow_counts();
+            let page = self.0.events.list_splits(namespace, series, *page_size as usize, page_token).await?;
+            let ShadowCounts { compared, differences } = self.0.events.shadow_counts();
             Ok(v1::ListSplitsResponse {
                 splits: page.splits.into_iter().map(split).collect(),
                 next_page_token: page.next_page_token,
@@ -53,7 +53,7 @@ impl v1::splits_server::Splits for Handler {
     async fn verify(&self, request: Request<v1::VerifyRequest>) -> Answer<Self::VerifyStream> {
         let v1::VerifyRequest { namespace, repair } = request.get_ref();
         answer(async {
-            Ok(self.0.verify(namespace, *repair).await?.map_ok(progress).map_err(status).boxed())
+            Ok(self.0.events.verify(namespace, *repair).await?.map_ok(progress).map_err(status).boxed())
         })
         .await
     }
@@ -63,7 +63,8 @@ impl Handler {
     async fn steer(&self, action: Action, request: Request<v1::SplitsRequest>) -> Answer<v1::SplitsResponse> {
         let v1::SplitsRequest { namespace, series, time } = request.get_ref();
         answer(async {
-            let reached = self.0.steer(action, namespace, series, optional_time("time", *time)?).await?;
+            let reached =
+                self.0.events.steer(action, namespace, series, optional_time("time", *time)?).await?;
             Ok(v1::SplitsResponse { splits: reached.into_iter().map(split).collect() })
         })
         .await

@@ -22,7 +22,7 @@ use tonic::body::Body;
 use unskew_base::{Env, Error, ErrorKind};
 
 use crate::MAX_REQUEST_BYTES;
-use crate::grpc::Services;
+use crate::router::Router;
 
 const JSON: &str = "application/json";
 const JSON_LINES: &str = "application/x-ndjson";
@@ -31,16 +31,16 @@ const SMALL_BYTES: usize = 64 << 10;
 
 pub(crate) struct Gateway {
     descriptors: DescriptorPool,
-    services: Services,
+    router: Router,
     env: Env,
 }
 
 impl Gateway {
-    pub fn new(services: Services, env: Env) -> unskew_base::Result<Self> {
+    pub fn new(router: Router, env: Env) -> unskew_base::Result<Self> {
         let descriptors = DescriptorPool::decode(unskew_proto::FILE_DESCRIPTOR_SET);
         Ok(Self {
             descriptors: descriptors.map_err(|error| Error::new(ErrorKind::Internal, error))?,
-            services,
+            router,
             env,
         })
     }
@@ -76,7 +76,7 @@ impl Gateway {
         let (head, body) = request.into_parts();
         let (input, json) = (method.input(), read_body(body).await?);
         let message = self.translate(json, move |json| messages::from_json(input, json)).await?;
-        let mut replies = frames::replies(self.services.call(frames::request(head, &message)).await)?;
+        let mut replies = frames::replies(self.router.clone().call(frames::request(head, &message)).await)?;
 
         let (output, is_stream) = (method.output(), method.is_server_streaming());
         let to_json = move |reply: Result<Bytes, Status>| {
@@ -122,9 +122,7 @@ async fn read_body(mut body: Body) -> Result<Bytes, Status> {
             // A client that is still sending would see a closed connection, and not the reason.
             let mut rest = Limited::new(body, 8 * MAX_REQUEST_BYTES);
             while let Some(Ok(_)) = rest.frame().await {}
-            Err(Status::invalid_argument(format!(
-                "request: is past the limit of {MAX_REQUEST_BYTES} bytes (16 MiB)"
-            )))
+            Err(crate::grpc::too_large())
         }
         Err(error) => Err(Status::invalid_argument(format!("request: cannot be read: {error}"))),
     }

@@ -9,8 +9,7 @@ use tokio::sync::mpsc::Sender;
 use unskew_client::Batch;
 
 use super::event::{Columns, Event};
-use super::source::{Row, Rows};
-use crate::output;
+use super::source::{Rows, each_row};
 
 const EVENTS: usize = 2_000;
 const BYTES: usize = 1 << 20;
@@ -49,35 +48,16 @@ impl Chunker {
 
     /// Reads to the end, or to the first fault. The rows before a fault are still sent.
     pub fn run(mut self, mut rows: Box<dyn Rows>) -> Result<Tally> {
-        let outcome = self.read(&mut *rows);
-        self.send()?;
-        outcome?;
-        if self.tally.skipped > 0 && self.tally.times.is_none() {
-            bail!("no row could be read");
-        }
-        Ok(self.tally)
-    }
-
-    fn read(&mut self, rows: &mut dyn Rows) -> Result<()> {
-        // Bad rows are numbered too, so that correcting one leaves the ids of the others as they were.
-        for number in 1.. {
-            let Some(Row { line, fields }) = rows.next()? else { break };
-            match fields
-                .and_then(|fields| self.columns.event(&fields, number).map(|event| self.add(event, line)))
-            {
-                Ok(()) if self.chunk.batch.len() >= EVENTS || self.chunk.batch.bytes() >= BYTES => {
-                    self.send()?
-                }
-                Ok(()) => {}
-                Err(bad) if self.skip_bad_rows => {
-                    self.tally.skipped += 1;
-                    self.bar
-                        .suspend(|| output::note(format_args!("skipped {}", output::escape(&bad.at(line)))));
-                }
-                Err(bad) => bail!(bad.at(line)),
+        let (columns, bar) = (self.columns.clone(), self.bar.clone());
+        let skipped = each_row(&mut *rows, self.skip_bad_rows, &bar, |fields, line, number| {
+            let added = columns.event(fields, number).map(|event| self.add(event, line));
+            if self.chunk.batch.len() >= EVENTS || self.chunk.batch.bytes() >= BYTES {
+                self.send()?;
             }
-        }
-        Ok(())
+            Ok(added)
+        });
+        self.send()?;
+        Ok(Tally { skipped: skipped?, ..self.tally })
     }
 
     fn add(&mut self, Event { series, time, id, items }: Event, line: u64) {

@@ -9,8 +9,7 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, anyhow, ensure};
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
-use super::event::Columns;
-use super::source::{BadRow, Field, ROW_BYTES, Row, Rows, excerpt};
+use super::source::{BadRow, Field, ROW_BYTES, Row, Rows, excerpt, find};
 
 pub struct Delimited<R> {
     reader: Reader<Tap<R>>,
@@ -33,14 +32,14 @@ struct Column {
 
 impl<R: Read> Delimited<R> {
     /// Reads the header. Of `delimiters`, it takes the first under which `head` names the wanted columns.
-    pub fn new(bytes: R, head: &[u8], delimiters: &[u8; 4], quoting: bool, wanted: &Columns) -> Result<Self> {
+    pub fn new(bytes: R, head: &[u8], delimiters: &[u8; 4], quoting: bool, wanted: &[&str]) -> Result<Self> {
         let fit = |delimiter: &u8| {
             let records = dialect(*delimiter, quoting).from_reader(head).into_records();
             let blank = |record: &csv::StringRecord| {
                 record.as_slice().bytes().all(|b| b == b' ' || delimiters.contains(&b))
             };
             let names = records.flatten().find(|record| !blank(record)).unwrap_or_default();
-            let found = wanted.locate(names.iter().map(str::trim)).is_ok();
+            let found = wanted.iter().all(|name| find(name, names.iter().map(str::trim)).is_ok());
             if found { usize::MAX } else { names.len() }
         };
         let delimiter = delimiters.iter().copied().rev().max_by_key(fit).unwrap_or(delimiters[0]);
@@ -58,7 +57,7 @@ impl<R: Read> Delimited<R> {
         Ok(rows)
     }
 
-    fn take_header(&mut self, wanted: &Columns) -> Result<(), BadRow> {
+    fn take_header(&mut self, wanted: &[&str]) -> Result<(), BadRow> {
         let mut seen = HashSet::new();
         for (number, written) in (1_usize..).zip(&self.record) {
             let written = text(written).map_err(|problem| BadRow::in_column(number, problem))?;
@@ -70,7 +69,9 @@ impl<R: Read> Delimited<R> {
             self.padded |= !unnamed && name != written;
             self.header.push(Column { name, unnamed });
         }
-        wanted.locate(self.header.iter().map(|column| column.name.as_str())).map(drop)
+        wanted
+            .iter()
+            .try_for_each(|name| find(name, self.header.iter().map(|column| column.name.as_str())).map(drop))
     }
 
     /// Parses the next record that holds anything, and returns its line.
@@ -197,7 +198,7 @@ mod tests {
     use super::*;
 
     fn read(file: &[u8]) -> Result<Vec<String>, String> {
-        let rows = Delimited::new(file, file, b",;\t|", true, &Columns::named("s", "t", None));
+        let rows = Delimited::new(file, file, b",;\t|", true, &["s", "t"]);
         rows.and_then(listed).map_err(|error| format!("{error:#}"))
     }
 
@@ -231,8 +232,7 @@ mod tests {
             assert!(read(file.as_bytes()).unwrap_err().starts_with("line 2, column 2: "), "{file:?}");
         }
         let endless = b"s,t\n\"".chain(io::repeat(b'x'));
-        let rows =
-            Delimited::new(endless, b"s,t\n", b",;\t|", true, &Columns::named("s", "t", None)).unwrap();
+        let rows = Delimited::new(endless, b"s,t\n", b",;\t|", true, &["s", "t"]).unwrap();
         assert!(format!("{:#}", listed(rows).unwrap_err()).contains("past the limit"));
     }
 

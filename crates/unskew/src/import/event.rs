@@ -7,20 +7,21 @@ use std::ops::Range;
 use unskew_events::limits;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::source::{BadRow, Field, excerpt};
+use super::source::{BadRow, Field, excerpt, find, key_part};
 use crate::times::{self, Unit};
 
-const LISTED_COLUMNS: usize = 50;
 /// The years 1982 to 2064 as a spreadsheet counts them, in days. As Unix time they all lie on 1970-01-01.
 const SPREADSHEET_DAYS: Range<i64> = 30_000..60_000;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Events")]
+#[group(id = "events", requires_all = ["series", "time"])]
 pub struct Columns {
     /// The column that names each event's series
-    #[arg(long, value_name = "COLUMN")]
+    #[arg(long, value_name = "COLUMN", required = false)]
     series: String,
     /// The column of times: RFC 3339, a date, or Unix time. A time without a zone is UTC
-    #[arg(long, value_name = "COLUMN")]
+    #[arg(long, value_name = "COLUMN", required = false)]
     time: String,
     /// The column of ids. Of rows with the same series, time and id, the last stays [default: a hash of the row
     /// and its number, so that every row stays]
@@ -50,7 +51,11 @@ pub struct Event<'a> {
 }
 
 impl Columns {
-    pub fn locate<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<Places, BadRow> {
+    pub fn names(&self) -> Vec<&str> {
+        [&self.series, &self.time].into_iter().chain(&self.id).map(String::as_str).collect()
+    }
+
+    fn locate<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<Places, BadRow> {
         let find = |wanted: &str| find(wanted, names.clone());
         Ok(Places {
             series: find(&self.series)?,
@@ -92,33 +97,6 @@ impl Columns {
     pub fn named(series: &str, time: &str, id: Option<&str>) -> Self {
         let (time_unit, counts_from_zero) = Default::default();
         Self { series: series.into(), time: time.into(), id: id.map(Into::into), time_unit, counts_from_zero }
-    }
-}
-
-/// The column of exactly this name, or else the only one that differs from it in case alone.
-fn find<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<usize, BadRow> {
-    if let Some(place) = names.clone().position(|name| name == wanted) {
-        return Ok(place);
-    }
-    let folded = wanted.trim().to_lowercase();
-    let mut alike = names.clone().enumerate().filter(|(_, name)| name.to_lowercase() == folded);
-    if let (Some((place, _)), None) = (alike.next(), alike.next()) {
-        return Ok(place);
-    }
-    let listed: Vec<_> = names.clone().take(LISTED_COLUMNS).map(excerpt).collect();
-    let more = if names.count() > listed.len() { ", ..." } else { "" };
-    let listed = if listed.is_empty() { "none".into() } else { listed.join(", ") };
-    Err(BadRow::new(format_args!("there is no column {wanted:?}; the columns are {listed}{more}")))
-}
-
-/// A series or an id. An empty id is refused too: rows that lack one would replace each other.
-fn key_part<'a>((column, value): &'a Field<'_>, limit: usize) -> Result<&'a str, BadRow> {
-    match value.len() {
-        0 => Err(BadRow::in_column(column, "is empty")),
-        bytes if bytes > limit => {
-            Err(BadRow::in_column(column, format_args!("{bytes} bytes is past the limit of {limit}")))
-        }
-        _ => Ok(value),
     }
 }
 

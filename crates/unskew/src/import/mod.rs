@@ -1,7 +1,8 @@
 //! `unskew import`: loads a file of any size in bounded memory.
 //!
 //! A thread reads rows (`delimited` or `json_lines`), turns each into an event (`event`) and gathers the events into
-//! chunks (`chunk`). The chunks cross a short channel to `upload`, which keeps a few in flight.
+//! chunks (`chunk`). The chunks cross a short channel to `upload`, which keeps a few in flight. A file of sets or
+//! follows goes to `pairs` instead.
 //!
 //! An event's identity comes from the file alone, so an import that failed half-way is repaired by running it again.
 
@@ -9,20 +10,24 @@ mod chunk;
 mod delimited;
 mod event;
 mod json_lines;
+mod pairs;
 mod source;
+mod target;
 mod upload;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use indicatif::HumanCount;
 use tokio::sync::mpsc;
 use unskew_client::WriteOptions;
 
 use self::chunk::{Chunker, Tally};
 use self::event::Columns;
-use self::source::{Format, Input};
+use self::pairs::{FollowColumns, Pairs, SetColumns};
+use self::source::{Format, Input, Rows};
+use self::target::Target;
 use self::upload::Uploader;
 use crate::remote::Remote;
 use crate::units::count;
@@ -35,8 +40,6 @@ pub struct Args {
     /// The namespace to write to. It is created, with the default settings, if it does not exist
     #[arg(long, short)]
     namespace: String,
-    #[command(flatten)]
-    columns: Columns,
     /// The file's format [default: by its extension]
     #[arg(long)]
     format: Option<Format>,
@@ -48,47 +51,89 @@ pub struct Args {
     skip_bad_rows: bool,
     /// Lose to every ordinary write and delete, to copy history in beside live traffic. Cassandra forgets a delete
     /// after gc_grace_seconds (10 days by default), so an event deleted before that can come back
-    #[arg(long)]
+    #[arg(long, requires = "events")]
     backfill: bool,
     #[command(flatten)]
     remote: Remote,
+    #[command(flatten)]
+    events: Option<Columns>,
+    #[command(flatten)]
+    sets: Option<SetColumns>,
+    #[command(flatten)]
+    follows: Option<FollowColumns>,
+}
+
+/// A file that is open, and where it goes.
+struct Import {
+    name: String,
+    rows: Box<dyn Rows>,
+    skip_bad_rows: bool,
+    target: Target,
+}
+
+/// What an import came to. `stored` counts the rows from the top of the file that are known to be stored.
+struct Outcome {
+    stored: u64,
+    tally: Result<Tally>,
+}
+
+impl Args {
+    async fn open(&self, columns: &[&str]) -> Result<Import> {
+        let name = self.file.display().to_string();
+        let input = Input::open(&self.file, self.format).context(name.clone())?;
+        let bar = input.bar.clone();
+        let rows = input.rows(columns, !self.no_quoting).context(name.clone())?;
+        let target = Target::new(self.remote.connect().await?, &self.namespace, bar);
+        Ok(Import { name, rows, skip_bad_rows: self.skip_bad_rows, target })
+    }
 }
 
 pub async fn run(args: Args) -> Result<()> {
     let began = Instant::now();
-    let name = args.file.display().to_string();
-    let input = Input::open(&args.file, args.format).context(name.clone())?;
-    let bar = input.bar.clone();
-    let rows = input.rows(&args.columns, !args.no_quoting).context(name.clone())?;
-    let client = args.remote.connect().await?;
-    if args.backfill {
-        output::note(
-            "note: Cassandra forgets deletes after gc_grace_seconds, so a backfill can bring back events deleted before that",
-        );
-    }
-
-    let (sender, chunks) = mpsc::channel(1);
-    let chunker = Chunker::new(args.columns, args.skip_bad_rows, bar.clone(), sender);
-    // Not a task of the runtime, whose shutdown would wait for a read of standard input.
-    let reader = std::thread::spawn(move || chunker.run(rows));
-    let options = WriteOptions { queued: false, backfill: args.backfill };
-    let mut uploader = Uploader::new(client, &args.namespace, options, bar.clone());
-    let outcome = match uploader.run(chunks).await {
-        Ok(()) => reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).context(name),
-        Err(error) => Err(error),
+    let pairs = args.sets.clone().map(Pairs::Sets).or(args.follows.clone().map(Pairs::Follows));
+    let Outcome { stored, tally } = match (&args.events, pairs) {
+        (Some(columns), _) => {
+            import_events(args.open(&columns.names()).await?, columns.clone(), args.backfill).await
+        }
+        (None, Some(pairs)) => pairs::import(args.open(&pairs.columns()).await?, pairs).await,
+        (None, None) => {
+            bail!("name the columns: --series and --time, --key and --member, or --follower and --followee")
+        }
     };
-    bar.finish_and_clear();
-
-    let tally = outcome.map_err(|error| match uploader.stored() {
+    let tally = tally.map_err(|error| match stored {
         0 => error,
-        stored => anyhow!(
+        _ => anyhow!(
             "{} ({} stored so far; importing again is safe)",
             output::describe(&error),
             count(stored, "row")
         ),
     })?;
-    uploader.ensure_namespace().await?;
-    summarize(&args.namespace, &tally, uploader.stored(), began.elapsed())
+    summarize(&args.namespace, &tally, stored, began.elapsed())
+}
+
+async fn import_events(
+    Import { name, rows, skip_bad_rows, target }: Import,
+    columns: Columns,
+    backfill: bool,
+) -> Outcome {
+    if backfill {
+        output::note(
+            "note: Cassandra forgets deletes after gc_grace_seconds, so a backfill can bring back events deleted before that",
+        );
+    }
+    let ((sender, chunks), bar) = (mpsc::channel(1), target.bar.clone());
+    let chunker = Chunker::new(columns, skip_bad_rows, bar.clone(), sender);
+    // Not a task of the runtime, whose shutdown would wait for a read of standard input.
+    let reader = std::thread::spawn(move || chunker.run(rows));
+    let mut uploader = Uploader::new(target, WriteOptions { queued: false, backfill });
+    let tally = async {
+        uploader.run(chunks).await?;
+        let tally = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).context(name)?;
+        uploader.ensure_namespace().await.map(|()| tally)
+    };
+    let tally = tally.await;
+    bar.finish_and_clear();
+    Outcome { stored: uploader.stored(), tally }
 }
 
 fn summarize(namespace: &str, tally: &Tally, stored: u64, took: Duration) -> Result<()> {

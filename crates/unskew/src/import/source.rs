@@ -6,16 +6,16 @@ use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
 
 use super::delimited::Delimited;
-use super::event::Columns;
 use super::json_lines::JsonLines;
 use crate::output;
 
 /// Far more than the largest event takes in any format. It bounds memory when a row never ends.
 pub const ROW_BYTES: usize = 8 << 20;
+const LISTED_COLUMNS: usize = 50;
 const HEAD_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -60,10 +60,61 @@ impl BadRow {
     }
 }
 
+/// Hands each row to `take`, with its line and its number from 1, and returns how many bad rows were skipped.
+/// Bad rows are numbered too, so that correcting one leaves the numbers of the others as they were.
+pub fn each_row(
+    rows: &mut dyn Rows,
+    skip_bad_rows: bool,
+    bar: &ProgressBar,
+    mut take: impl FnMut(&[Field<'_>], u64, u64) -> Result<Result<(), BadRow>>,
+) -> Result<u64> {
+    let (mut number, mut skipped) = (0, 0);
+    while let Some(Row { line, fields }) = rows.next()? {
+        number += 1;
+        match fields.map_or_else(|bad| Ok(Err(bad)), |fields| take(&fields, line, number))? {
+            Ok(()) => {}
+            Err(bad) if skip_bad_rows => {
+                skipped += 1;
+                bar.suspend(|| output::note(format_args!("skipped {}", output::escape(&bad.at(line)))));
+            }
+            Err(bad) => bail!(bad.at(line)),
+        }
+    }
+    ensure!(skipped == 0 || skipped < number, "no row could be read");
+    Ok(skipped)
+}
+
 /// The start of a user's text, quoted, for a message.
 pub fn excerpt(text: &str) -> String {
     let start = &text[..text.floor_char_boundary(60)];
     format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
+}
+
+/// The column of exactly this name, or else the only one that differs from it in case alone.
+pub fn find<'a>(wanted: &str, names: impl Iterator<Item = &'a str> + Clone) -> Result<usize, BadRow> {
+    if let Some(place) = names.clone().position(|name| name == wanted) {
+        return Ok(place);
+    }
+    let folded = wanted.trim().to_lowercase();
+    let mut alike = names.clone().enumerate().filter(|(_, name)| name.to_lowercase() == folded);
+    if let (Some((place, _)), None) = (alike.next(), alike.next()) {
+        return Ok(place);
+    }
+    let listed: Vec<_> = names.clone().take(LISTED_COLUMNS).map(excerpt).collect();
+    let more = if names.count() > listed.len() { ", ..." } else { "" };
+    let listed = if listed.is_empty() { "none".into() } else { listed.join(", ") };
+    Err(BadRow::new(format_args!("there is no column {wanted:?}; the columns are {listed}{more}")))
+}
+
+/// A name, such as a series or an id. An empty id is refused too: rows that lack one would replace each other.
+pub fn key_part<'a>((column, value): &'a Field<'_>, limit: usize) -> Result<&'a str, BadRow> {
+    match value.len() {
+        0 => Err(BadRow::in_column(column, "is empty")),
+        bytes if bytes > limit => {
+            Err(BadRow::in_column(column, format_args!("{bytes} bytes is past the limit of {limit}")))
+        }
+        _ => Ok(value),
+    }
 }
 
 pub struct Input {
@@ -95,7 +146,7 @@ impl Input {
         Ok(Self { format, head, rest, bar })
     }
 
-    pub fn rows(self, columns: &Columns, quoting: bool) -> Result<Box<dyn Rows>> {
+    pub fn rows(self, columns: &[&str], quoting: bool) -> Result<Box<dyn Rows>> {
         let bytes = Cursor::new(self.head.clone()).chain(self.rest);
         Ok(match self.format {
             Format::Jsonl => Box::new(JsonLines::new(bytes)),

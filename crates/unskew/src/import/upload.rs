@@ -1,46 +1,29 @@
 //! Sends chunks to the server, a few at a time.
 //!
 //! Writes in flight together may apply in either order, so a chunk waits for every earlier one with which it shares
-//! an identity. A write can always be repeated, so one that fails for a passing reason is sent again.
+//! an identity.
 
 use std::collections::{HashSet, VecDeque};
-use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use indicatif::ProgressBar;
 use tokio::sync::mpsc::Receiver;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::Code;
-use unskew_base::Env;
+use unskew_client::WriteOptions;
 use unskew_client::v1::create_namespace_request::Kind;
-use unskew_client::v1::{CreateNamespaceRequest, GetNamespaceRequest};
-use unskew_client::{Client, Error, WriteOptions};
 
 use super::chunk::Chunk;
-use crate::output;
-use crate::remote::answer;
+use super::target::Target;
 use crate::units::count;
 
 const IN_FLIGHT: usize = 4;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// The pauses double, and add up to 25 s at most.
-const RETRIES: u32 = 8;
 
 pub struct Uploader {
     target: Target,
+    options: WriteOptions,
     namespace_exists: bool,
     /// Oldest first.
     in_flight: VecDeque<Flight>,
     stored: u64,
-}
-
-#[derive(Clone)]
-struct Target {
-    client: Client,
-    namespace: String,
-    options: WriteOptions,
-    env: Env,
-    bar: ProgressBar,
 }
 
 struct Flight {
@@ -50,9 +33,8 @@ struct Flight {
 }
 
 impl Uploader {
-    pub fn new(client: Client, namespace: &str, options: WriteOptions, bar: ProgressBar) -> Self {
-        let target = Target { client, namespace: namespace.into(), options, env: Env::system(), bar };
-        Self { target, namespace_exists: false, in_flight: VecDeque::new(), stored: 0 }
+    pub fn new(target: Target, options: WriteOptions) -> Self {
+        Self { target, options, namespace_exists: false, in_flight: VecDeque::new(), stored: 0 }
     }
 
     /// The rows from the top of the file that are known to be stored.
@@ -68,7 +50,7 @@ impl Uploader {
             while self.in_flight.len() >= IN_FLIGHT || self.in_flight.iter().any(clashes) {
                 self.land_oldest().await?;
             }
-            let write = AbortOnDropHandle::new(tokio::spawn(self.target.clone().write(chunk)));
+            let write = AbortOnDropHandle::new(tokio::spawn(write(self.target.clone(), self.options, chunk)));
             self.in_flight.push_back(Flight { identities, write });
         }
         while !self.in_flight.is_empty() {
@@ -77,10 +59,9 @@ impl Uploader {
         Ok(())
     }
 
-    /// Called no sooner than it is needed, so that a file which cannot be read leaves no namespace behind.
     pub async fn ensure_namespace(&mut self) -> Result<()> {
         if !self.namespace_exists {
-            self.target.retrying(|| self.target.create_if_absent()).await?;
+            self.target.ensure_namespace(Kind::Events(Default::default())).await?;
             self.namespace_exists = true;
         }
         Ok(())
@@ -95,50 +76,12 @@ impl Uploader {
     }
 }
 
-impl Target {
-    async fn create_if_absent(&self) -> Result<(), Error> {
-        let (mut namespaces, name) = (self.client.namespaces(), self.namespace.clone());
-        match answer(namespaces.get(GetNamespaceRequest { name: name.clone() }).await) {
-            Err(error) if error.code() == Code::NotFound => {}
-            found => return found.map(drop),
-        }
-        let request =
-            CreateNamespaceRequest { name, kind: Some(Kind::Events(Default::default())), workload: None };
-        match answer(namespaces.create(request).await) {
-            Err(error) if error.code() == Code::AlreadyExists => Ok(()),
-            created => created.map(drop),
-        }
+async fn write(target: Target, options: WriteOptions, chunk: Chunk) -> Result<u64> {
+    match target.retrying(|| target.client.write_with(&target.namespace, chunk.batch.clone(), options)).await
+    {
+        Ok(()) => Ok(chunk.lines.len() as u64),
+        Err(error) => Err(anyhow!(with_line(&error.to_string(), &chunk.lines))),
     }
-
-    async fn write(self, chunk: Chunk) -> Result<u64> {
-        let attempt = || self.client.write_with(&self.namespace, chunk.batch.clone(), self.options);
-        match self.retrying(attempt).await {
-            Ok(()) => Ok(chunk.lines.len() as u64),
-            Err(error) => Err(anyhow!(with_line(&error.to_string(), &chunk.lines))),
-        }
-    }
-
-    async fn retrying<F: Future<Output = Result<(), Error>>>(
-        &self,
-        attempt: impl Fn() -> F,
-    ) -> Result<(), Error> {
-        for retry in 0..RETRIES {
-            match attempt().await {
-                Err(error) if may_pass(error.code()) => {
-                    let line = format!("trying again: {}", output::escape(&error.to_string()));
-                    self.bar.suspend(|| output::note(line));
-                    self.env.sleep(self.env.jitter(FIRST_PAUSE * (1 << retry))).await;
-                }
-                outcome => return outcome,
-            }
-        }
-        attempt().await
-    }
-}
-
-fn may_pass(code: Code) -> bool {
-    use Code::*;
-    matches!(code, Unavailable | ResourceExhausted | DeadlineExceeded | Aborted | Cancelled | Unknown)
 }
 
 /// The server names a refused event by its place in the write. The user knows it by its line.

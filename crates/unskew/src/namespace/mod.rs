@@ -1,13 +1,16 @@
 //! `unskew namespace`: the Namespaces service.
 
+mod events;
+mod records;
+mod sets;
 mod settings;
 
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
-use unskew_client::v1::{self, Namespace, create_namespace_request, update_namespace_request};
+use unskew_client::v1::{self, Namespace};
 
-use self::settings::Settings;
+use self::settings::{Kind, Settings};
 use crate::remote::{Remote, answer};
 use crate::workload::Workload;
 use crate::{json, output, times};
@@ -25,11 +28,14 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Create a namespace of events. Settings that are not given are planned from a workload, or take their defaults
+    /// Create a namespace. Settings that are not given take their defaults, or for events are planned from a workload
     Create {
         name: String,
+        /// What it holds [default: by the settings, or else events]
+        #[arg(long)]
+        kind: Option<Kind>,
         #[command(flatten)]
-        settings: Settings,
+        settings: Box<Settings>,
         #[command(flatten)]
         workload: Box<Workload>,
     },
@@ -41,9 +47,9 @@ enum Action {
     Update {
         name: String,
         #[command(flatten)]
-        settings: Settings,
+        settings: Box<Settings>,
     },
-    /// Remove a namespace and all its events
+    /// Remove a namespace and all its data
     Delete {
         name: String,
         /// Do not ask first. Only a terminal is asked
@@ -66,14 +72,13 @@ struct Series {
 pub async fn run(args: Args) -> Result<()> {
     let mut service = args.remote.connect().await?.namespaces();
     let namespace = answer(match args.action {
-        Action::Create { name, settings, workload } => {
-            let kind = Some(create_namespace_request::Kind::Events(settings.into()));
+        Action::Create { name, kind, settings, workload } => {
+            let kind = Some(settings.for_creation(kind)?);
             service.create(v1::CreateNamespaceRequest { name, kind, workload: workload.load()? }).await
         }
         Action::Get { name } => service.get(v1::GetNamespaceRequest { name }).await,
         Action::Update { name, settings } => {
-            ensure!(settings != Settings::default(), "give a setting to change; --help lists them");
-            let kind = Some(update_namespace_request::Kind::Events(settings.into()));
+            let kind = Some(settings.for_update()?);
             service.update(v1::UpdateNamespaceRequest { name, kind }).await
         }
         Action::Block(Series { name, series }) => {
@@ -103,7 +108,7 @@ fn confirm_delete(name: &str) -> Result<bool> {
     if !io::stdin().is_terminal() {
         return Ok(true);
     }
-    output::note(format_args!("Delete {name:?} and all its events? [y/N]"));
+    output::note(format_args!("Delete {name:?} and all its data? [y/N]"));
     let reply = io::stdin().lines().next().transpose()?.unwrap_or_default();
     Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
 }
@@ -116,14 +121,27 @@ fn show(namespace: &Namespace) -> Result<()> {
 }
 
 fn show_all(namespaces: &[Namespace]) -> Result<()> {
-    const COLUMNS: [&str; 6] = ["name", "slice", "bucket", "lanes", "retention", "split-mode"];
+    const SHOWN: [&str; 9] = [
+        "slice",
+        "bucket",
+        "lanes",
+        "retention",
+        "split-mode",
+        "owners",
+        "ttl",
+        "lossy-after-follows",
+        "timeline-length",
+    ];
     let row = |namespace: &Namespace| {
         let settings = settings::describe(namespace);
-        let setting =
-            |column| settings.iter().find(|setting| setting.0 == column).map(|setting| setting.1.clone());
-        COLUMNS.map(|column| {
-            if column == "name" { namespace.name.clone() } else { setting(column).unwrap_or_default() }
-        })
+        let shown = settings
+            .iter()
+            .filter(|(name, _)| SHOWN.contains(name))
+            .map(|(name, value)| format!("{name} {value}"));
+        let kind = settings.first().map(|(_, kind)| kind.clone()).unwrap_or_default();
+        [namespace.name.clone(), kind, shown.collect::<Vec<_>>().join(", ")]
     };
-    output::table([COLUMNS.map(str::to_uppercase)].into_iter().chain(namespaces.iter().map(row)))
+    output::table(
+        [["NAME", "KIND", "SETTINGS"].map(String::from)].into_iter().chain(namespaces.iter().map(row)),
+    )
 }

@@ -41,7 +41,7 @@ impl Server {
         let line =
             tokio::time::timeout(PATIENCE, line).await.unwrap().unwrap().expect("the server starts").unwrap();
         let url = line.strip_prefix("unskew is listening on ").unwrap().to_owned();
-        Self { process, client: Client::connect(&url).await.unwrap(), url }
+        Self { process, client: Client::connect_only(&url).await.unwrap(), url }
     }
 
     pub fn signal(&self, signal: Signal) {

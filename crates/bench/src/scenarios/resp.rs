@@ -1,0 +1,70 @@
+//! `resp`: `redis-benchmark -r 1000000` on the embedded engine, with the keys loaded first, against Redis.
+//!
+//! Redis holds everything in memory, so unskew gets caches that can too. Redis syncs its log before each reply.
+//!
+//! - `get` and `sismember` read a million keys, and a set of a million.
+//! - `sadd` adds those members to a new set, and `sadd-new` adds strings that the server has never seen.
+
+use anyhow::{Result, ensure};
+
+use crate::redis::{Connection, Redis, benchmark};
+use crate::report::Report;
+use crate::site::Site;
+use crate::timing::alternate;
+
+const KEYS: usize = 1_000_000;
+const BATCH: usize = 5_000;
+const READS: usize = 200_000;
+const WRITES: usize = 60_000;
+
+pub async fn run(site: &Site, report: &Report) -> Result<()> {
+    let (redis, server) = (
+        Redis::start(&site.folder()?, true).await?,
+        site.resp_server(&["--record-cache", "512MiB", "--string-cache", "256MiB"]).await?,
+    );
+    let (ports, keys) = ([server.port, redis.port], site.scaled(KEYS));
+    report.progress("loading");
+    for port in ports {
+        let mut connection = Connection::open(port).await?;
+        for first in (0..keys).step_by(BATCH) {
+            let numbers = first..keys.min(first + BATCH);
+            let pairs = numbers.clone().flat_map(|number| [format!("key:{number:012}"), "value".into()]);
+            connection.expect(["MSET".into()].into_iter().chain(pairs), "OK").await?;
+            let members = numbers.clone().map(|number| format!("member:{number:012}"));
+            connection
+                .expect(["SADD".into(), "set".into()].into_iter().chain(members), numbers.len())
+                .await?;
+        }
+        connection.expect(["SISMEMBER", "set", "member:000000000000"], 1).await?;
+        connection.expect(["STRLEN", "key:000000000000"], 5).await?;
+    }
+
+    report.progress("reading");
+    let reads = [
+        ("get", &["GET", "key:__rand_int__"][..]),
+        ("sismember", &["SISMEMBER", "set", "member:__rand_int__"]),
+    ];
+    for (measure, command) in reads {
+        let rates = alternate(site.rounds(5), ports, async |port| {
+            benchmark(port, site.scaled(READS), keys, command).await
+        });
+        report.rate(measure, "requests/s", rates.await?)?;
+    }
+
+    report.progress("writing");
+    let mut round = 0;
+    for (measure, is_new) in [("sadd", false), ("sadd-new", true)] {
+        let rates = alternate(site.rounds(5), ports, async |port| {
+            round += 1;
+            let (key, requests) = (format!("set-{round}"), site.scaled(WRITES));
+            let member =
+                if is_new { format!("new-{round}:__rand_int__") } else { "member:__rand_int__".into() };
+            let rate = benchmark(port, requests, keys, &["SADD", &key, &member]).await?;
+            let added: usize = Connection::open(port).await?.call(["SCARD", &key]).await?.parse()?;
+            ensure!(added > requests * 8 / 10, "only {added} of {requests} members were added");
+            Ok(rate)
+        });
+        report.rate(measure, "requests/s", rates.await?)?;
+    }
+    Ok(())
+}

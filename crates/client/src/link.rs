@@ -1,0 +1,210 @@
+//! A connection to one node, for gRPC calls whose messages are already encoded.
+//!
+//! It tells a request that never left apart from one that may have arrived, which is what decides a retry. Servers
+//! use it too, to forward requests.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response, Uri, header};
+use http_body::Frame;
+use http_body_util::{BodyExt, Full};
+use tonic::body::Body;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Status};
+use tower::ServiceExt;
+
+use crate::error::root_cause;
+use crate::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A node that answers no ping for this long has its connection closed.
+const PING_TIMEOUT: Duration = Duration::from_secs(20);
+/// The server can send a page or more ahead while the caller decodes.
+const STREAM_WINDOW_BYTES: u32 = 8 << 20;
+/// Room for many scans whose callers have paused, before they hold up other calls.
+const CONNECTION_WINDOW_BYTES: u32 = 256 << 20;
+const MAX_FRAME_BYTES: u32 = 1 << 20;
+
+/// A gRPC request with its one message, in its frame.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub uri: Uri,
+    pub headers: HeaderMap,
+    pub frame: Bytes,
+}
+
+impl Call {
+    /// The message, unless it is compressed or the frame is not whole.
+    pub fn message(&self) -> Option<&[u8]> {
+        let (&[0, length @ ..], message) = self.frame.split_first_chunk::<5>()? else { return None };
+        (u32::from_be_bytes(length) as usize == message.len()).then_some(message)
+    }
+
+    pub fn request(&self) -> Request<Body> {
+        let mut request = Request::new(Body::new(Full::new(self.frame.clone())));
+        (*request.method_mut(), *request.version_mut()) = (http::Method::POST, http::Version::HTTP_2);
+        (*request.uri_mut(), *request.headers_mut()) = (self.uri.clone(), self.headers.clone());
+        request.headers_mut().remove(header::CONTENT_LENGTH);
+        request
+    }
+}
+
+/// A whole answer, which can be given to any number of callers without being copied or encoded again.
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    headers: HeaderMap,
+    rest: Rest,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Rest {
+    data: VecDeque<Bytes>,
+    trailers: Option<HeaderMap>,
+}
+
+impl Answer {
+    pub async fn collect(response: Response<Body>) -> Result<Self, Status> {
+        let (head, mut body) = response.into_parts();
+        let mut rest = Rest::default();
+        while let Some(frame) = body.frame().await {
+            match frame?.into_data() {
+                Ok(data) => rest.data.push_back(data),
+                Err(frame) => rest.trailers = frame.into_trailers().ok(),
+            }
+        }
+        Ok(Self { headers: head.headers, rest })
+    }
+
+    pub fn into_response(self) -> Response<Body> {
+        let mut response = Response::new(Body::new(self.rest));
+        *response.headers_mut() = self.headers;
+        response
+    }
+}
+
+impl http_body::Body for Rest {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        Poll::Ready(
+            self.data
+                .pop_front()
+                .map(Frame::data)
+                .or_else(|| self.trailers.take().map(Frame::trailers))
+                .map(Ok),
+        )
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.data.is_empty() && self.trailers.is_none()
+    }
+}
+
+/// The code of a call that failed before its first message.
+pub fn refusal(response: &Response<Body>) -> Option<Code> {
+    response.headers().get("grpc-status").map(|code| Code::from_bytes(code.as_bytes()))
+}
+
+/// A call that got no answer.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// If not, the node did nothing.
+    pub may_have_arrived: bool,
+    /// Whether the address said that nothing listens there.
+    pub was_refused: bool,
+    pub cause: String,
+}
+
+impl Failure {
+    fn of(error: &(dyn std::error::Error + 'static)) -> Self {
+        let causes = || std::iter::successors(Some(error), |error| error.source());
+        let never_left = |error: &(dyn std::error::Error + 'static)| {
+            // After a GOAWAY, only the streams that the node has not taken on fail with it.
+            let is_declined = |h2: &h2::Error| {
+                h2.is_remote() && (h2.is_go_away() || h2.reason() == Some(h2::Reason::REFUSED_STREAM))
+            };
+            error.is::<tonic::ConnectError>()
+                || error.downcast_ref().is_some_and(is_declined)
+                || error.downcast_ref().is_some_and(hyper::Error::is_canceled)
+        };
+        let is_refusal = |error: &std::io::Error| error.kind() == std::io::ErrorKind::ConnectionRefused;
+        Self {
+            may_have_arrived: !causes().any(never_left),
+            was_refused: causes().any(|error| error.downcast_ref().is_some_and(is_refusal)),
+            cause: root_cause(error).to_string(),
+        }
+    }
+}
+
+/// Clones share the connection, which is made when it is first needed and again after it breaks.
+#[derive(Clone, Debug)]
+pub struct Link {
+    channel: Channel,
+}
+
+impl Link {
+    /// To `http://HOST:PORT`, or to `HOST:PORT`.
+    pub fn new(url: &str) -> Result<Self> {
+        let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        let endpoint =
+            Endpoint::from_shared(full).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
+        let problem = || format!("{url:?} is not a server address: expected http://HOST:PORT");
+        let channel = endpoint
+            .ok_or_else(|| Error::new(Code::InvalidArgument, problem()))?
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tcp_nodelay(true)
+            .http2_keep_alive_interval(PING_TIMEOUT / 4)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_frame_size(MAX_FRAME_BYTES)
+            .connect_lazy();
+        Ok(Self { channel })
+    }
+
+    /// Sends the call once. Unless it is a stream, the whole answer has arrived when this returns.
+    pub async fn send(&self, call: &Call, is_stream: bool) -> Result<Response<Body>, Failure> {
+        let response =
+            self.channel.clone().oneshot(call.request()).await.map_err(|error| Failure::of(&error))?;
+        if is_stream {
+            return Ok(response);
+        }
+        let status = response.status();
+        let whole = Answer::collect(response)
+            .await
+            .map_err(|error| Failure { may_have_arrived: true, ..Failure::of(&error) });
+        let mut response = whole?.into_response();
+        *response.status_mut() = status;
+        Ok(response)
+    }
+
+    /// Sends one message, and decodes the one that comes back.
+    pub async fn ask<A: prost::Message + Default>(
+        &self,
+        path: &'static str,
+        mut headers: HeaderMap,
+        message: &impl prost::Message,
+    ) -> Result<Result<A, Status>, Failure> {
+        let mut frame = vec![0];
+        frame.extend((message.encoded_len() as u32).to_be_bytes());
+        message.encode_raw(&mut frame);
+        headers.insert(header::CONTENT_TYPE, http::HeaderValue::from_static("application/grpc"));
+        headers.insert(header::TE, http::HeaderValue::from_static("trailers"));
+        let response =
+            self.send(&Call { uri: Uri::from_static(path), headers, frame: frame.into() }, false).await?;
+        if let Some(status) = Status::from_header_map(response.headers()) {
+            return Ok(Err(status));
+        }
+        let frame = response.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        let decoded = (frame.len() >= 5).then(|| A::decode(frame.slice(5..)).ok()).flatten();
+        Ok(decoded.ok_or_else(|| Status::data_loss("the answer is not one of unskew's")))
+    }
+}

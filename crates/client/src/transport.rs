@@ -1,0 +1,108 @@
+//! The way of every call: to an owner of its key, and on to another node where that is safe.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use tonic::body::Body;
+use tonic::{Code, Status};
+use unskew_proto::methods::{Effect, Method};
+
+use crate::link::{Call, Failure, refusal};
+use crate::members::{Members, Node};
+
+const MAX_ATTEMPTS: usize = 4;
+/// A read that takes longer starts to watch for its node's loss.
+const SLOW: Duration = Duration::from_millis(500);
+
+/// What the generated clients of a [`Client`](crate::Client) send through.
+///
+/// | what happened | a read | `Events/Write`, `Sets/Intern` | any other change |
+/// |---|---|---|---|
+/// | it never left, or the node said `unavailable` | again | again | again |
+/// | the connection broke | again | again | `unknown` |
+/// | the node fell silent and left the cluster | again | waits | waits |
+#[derive(Clone, Debug)]
+pub struct Transport(pub(crate) Arc<Members>);
+
+impl tower::Service<Request<Body>> for Transport {
+    type Response = Response<Body>;
+    type Error = Infallible;
+    type Future = BoxFuture<'static, Result<Response<Body>, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let transport = self.clone();
+        Box::pin(async move { Ok(transport.deliver(request).await.unwrap_or_else(Status::into_http)) })
+    }
+}
+
+impl Transport {
+    async fn deliver(&self, request: Request<Body>) -> Result<Response<Body>, Status> {
+        let (head, body) = request.into_parts();
+        let call = Call { uri: head.uri, headers: head.headers, frame: body.collect().await?.to_bytes() };
+        let method = Method::of(call.uri.path());
+        let target = call.message().and_then(|message| method.target(message));
+        let effect = method.effect_of(call.uri.path(), target.as_ref());
+        let (mut tried, mut last, mut is_in_doubt) = (Vec::new(), None, false);
+        for _ in 0..MAX_ATTEMPTS {
+            // The one node that there is may have closed an idle connection, or have been restarted.
+            let again = || (tried.len() == 1 && matches!(last, Some(Err(_)))).then(|| Arc::clone(&tried[0]));
+            let Some(node) = self.0.choose(method.subject, target.as_ref(), &tried).or_else(again) else {
+                break;
+            };
+            match self.attempt(&node, &call, method, effect).await {
+                Ok(response) if refusal(&response) == Some(Code::Unavailable) => last = Some(Ok(response)),
+                Ok(response) => return Ok(response),
+                Err(failure) => {
+                    node.shun();
+                    is_in_doubt |= failure.may_have_arrived && effect != Effect::Read;
+                    last = Some(Err(format!("the call to {} broke off: {}", node.address, failure.cause)));
+                }
+            }
+            if is_in_doubt && effect == Effect::Once {
+                break;
+            }
+            tried.push(node);
+        }
+        match last {
+            Some(Ok(response)) if !is_in_doubt => Ok(response),
+            Some(Err(problem)) if !is_in_doubt => Err(Status::unavailable(problem)),
+            last => {
+                let problem =
+                    last.and_then(Result::err).unwrap_or_else(|| "no node could take it again".into());
+                Err(Status::unknown(format!("the change may have been applied: {problem}")))
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        node: &Arc<Node>,
+        call: &Call,
+        method: Method,
+        effect: Effect,
+    ) -> Result<Response<Body>, Failure> {
+        let sent = node.link.send(call, method.is_stream);
+        // A change that is given up could still be applied by a node that wakes, after a later one.
+        if effect != Effect::Read || !self.0.has(node) {
+            return sent.await;
+        }
+        let lost = async {
+            tokio::time::sleep(SLOW).await;
+            self.0.lose(node).await;
+        };
+        tokio::select! {
+            biased;
+            outcome = sent => outcome,
+            () = lost => Err(Failure { may_have_arrived: true, was_refused: false, cause: "it has left the cluster".into() }),
+        }
+    }
+}

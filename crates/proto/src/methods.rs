@@ -1,0 +1,174 @@
+//! What servers and clients must agree on about each method: whose request it is, and whether it may be sent twice.
+//!
+//! Every request with a key has its namespace in field 1 and that key in field 2, so it is routed without decoding.
+
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+
+/// The header that marks a request which must be served where it arrives.
+pub const FORWARDED: &str = "unskew-forwarded";
+
+/// What a request is routed by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// Any node will do.
+    Nothing,
+    Series,
+    /// The first, where there are several.
+    Set,
+    /// Its group in field 2, or else its key in field 3.
+    Record,
+    /// Field 2, unless that is empty.
+    Group,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It changes nothing.
+    Read,
+    /// A change that is safe to send again.
+    Repeatable,
+    /// A change that may be sent again only if it is known not to have happened.
+    Once,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Method {
+    pub subject: Subject,
+    pub effect: Effect,
+    pub is_stream: bool,
+}
+
+impl Method {
+    /// Of a path such as `/unskew.v1.Events/Read`. One that is not known is taken for a change.
+    pub fn of(path: &str) -> Self {
+        use Effect::*;
+        use Subject::*;
+        let name = path.strip_prefix("/unskew.v1.").and_then(|name| name.split_once('/')).unwrap_or_default();
+        let (subject, effect) = match name {
+            ("Events", "Read" | "Scan" | "Get" | "Aggregate") => (Series, Read),
+            ("Records", "Get") => (Record, Read),
+            ("Records", "Put" | "Delete") => (Record, Once),
+            ("Records", "GetMany" | "List") => (Group, Read),
+            ("Sets", "Contains" | "Count" | "Describe" | "Members") => (Set, Read),
+            ("Sets", "Add" | "Remove" | "Delete" | "Intersect" | "Union" | "Difference") => (Set, Once),
+            ("Events", "Write") | ("Sets", "Intern") | ("Cluster", "Invalidate") => (Nothing, Repeatable),
+            ("Events", "ListSeries")
+            | ("Records", "Prefetch")
+            | ("Sets", "Lookup" | "Resolve")
+            | ("Namespaces", "Get" | "List")
+            | ("Splits", "List")
+            | ("Sizing", _)
+            | ("Cluster", "Members" | "HotKeys" | "Stats") => (Nothing, Read),
+            _ => (Nothing, Once),
+        };
+        Self { subject, effect, is_stream: matches!(name, ("Events", "Scan") | ("Splits", "Verify")) }
+    }
+
+    /// Looks into an encoded request. `None` where it has no key, or is not sound.
+    pub fn target<'a>(&self, mut message: &'a [u8]) -> Option<Target<'a>> {
+        let (mut namespace, mut second, mut third, mut stores) = (&[][..], None, &[][..], false);
+        while !message.is_empty() && self.subject != Subject::Nothing {
+            let (number, wire) = decode_key(&mut message).ok()?;
+            if wire != WireType::LengthDelimited {
+                skip_field(wire, number, &mut message, DecodeContext::default()).ok()?;
+                continue;
+            }
+            let length = usize::try_from(decode_varint(&mut message).ok()?).ok()?;
+            match (number, message.split_off(..length)?) {
+                (1, value) => namespace = value,
+                (2, value) => second = second.or(Some(value)),
+                (3, value) => third = value,
+                (6, value) => stores = !value.is_empty(),
+                _ => {}
+            }
+        }
+        let key =
+            second.filter(|key| !key.is_empty()).or((self.subject == Subject::Record).then_some(third))?;
+        Some(Target { namespace: str::from_utf8(namespace).ok()?, key, stores })
+    }
+
+    /// An intersection, a union or a difference changes something only if it stores its result.
+    pub fn effect_of(&self, path: &str, target: Option<&Target>) -> Effect {
+        let combines = ["/Intersect", "/Union", "/Difference"].iter().any(|name| path.ends_with(name));
+        if self.subject == Subject::Set && combines && target.is_some_and(|target| !target.stores) {
+            Effect::Read
+        } else {
+            self.effect
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target<'a> {
+    pub namespace: &'a str,
+    pub key: &'a [u8],
+    stores: bool,
+}
+
+impl Target<'_> {
+    /// The key's hash, by which its owners are chosen.
+    pub fn route(&self) -> u64 {
+        unskew_rendezvous::key_hash(self.namespace.as_bytes(), self.key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+    use prost_types::FileDescriptorSet;
+
+    use super::*;
+    use crate::v1;
+
+    #[test]
+    fn every_method_is_described_as_its_definition_has_it() {
+        let files = FileDescriptorSet::decode(crate::FILE_DESCRIPTOR_SET).unwrap().file;
+        let message = |name: &str| {
+            files
+                .iter()
+                .flat_map(|file| &file.message_type)
+                .find(|known| name.ends_with(&format!("v1.{}", known.name())))
+        };
+        for service in files.iter().flat_map(|file| &file.service) {
+            for defined in &service.method {
+                let path = format!("/unskew.v1.{}/{}", service.name(), defined.name());
+                let method = Method::of(&path);
+                assert_eq!(method.is_stream, defined.server_streaming(), "{path}");
+                let fields = &message(defined.input_type()).unwrap().field;
+                let field =
+                    |number| fields.iter().find(|field| field.number() == number).map(|field| field.name());
+                if method.subject != Subject::Nothing {
+                    assert_eq!(field(1), Some("namespace"), "{path}");
+                    assert!(matches!(field(2), Some("series" | "key" | "keys" | "group")), "{path}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_record_goes_by_its_group_or_else_its_key_and_only_storing_is_a_change() {
+        let key = |group: &str| {
+            let request = v1::GetRecordRequest {
+                namespace: "n".into(),
+                group: group.into(),
+                key: "k".into(),
+                consistent: true,
+            };
+            Method::of("/unskew.v1.Records/Get")
+                .target(&request.encode_to_vec())
+                .map(|target| target.key.to_vec())
+        };
+        assert_eq!((key("g"), key("")), (Some(b"g".into()), Some(b"k".into())));
+        let path = "/unskew.v1.Sets/Union";
+        for (store_as, effect) in [("", Effect::Read), ("all", Effect::Once)] {
+            let request = v1::CombineRequest {
+                keys: vec!["a".into()],
+                store_as: store_as.into(),
+                ..Default::default()
+            }
+            .encode_to_vec();
+            assert_eq!(Method::of(path).effect_of(path, Method::of(path).target(&request).as_ref()), effect);
+        }
+        assert_eq!(Method::of(path).target(&[0x12, 9, 1]), None);
+    }
+}

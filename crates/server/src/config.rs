@@ -1,0 +1,130 @@
+//! What a server is started with.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use tokio::net::{UdpSocket, lookup_host};
+use unskew_base::{Error, Result};
+use unskew_store::Location;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub store: Location,
+    pub listen: SocketAddr,
+    /// `HOST:PORT`, as other nodes and clients reach this one. By default it follows from `listen`.
+    pub advertise: Option<String>,
+    pub weight: f64,
+    /// How long a node that joins others takes to reach its weight.
+    pub ramp: Duration,
+    /// The reads a second, on one node, from which a record gets twice its owners.
+    pub hot_rate: f64,
+    pub block_cache_bytes: u64,
+    pub record_cache_bytes: u64,
+    pub bitmap_cache_bytes: u64,
+    pub string_cache_bytes: u64,
+    /// The share of the time for which the splitter may keep the store busy. 1 is no throttle.
+    pub split_duty: f64,
+    pub kafka: Option<unskew_kafka::Config>,
+}
+
+impl Config {
+    pub fn new(store: Location) -> Self {
+        let unskew_events::Config { block_cache_bytes, split_duty, .. } = Default::default();
+        let unskew_cluster::Config { weight, ramp, hot_rate, .. } = unskew_cluster::Config::new("");
+        let unskew_sets::Config { bitmap_cache_bytes, string_cache_bytes } = Default::default();
+        Self {
+            store,
+            listen: (Ipv4Addr::LOCALHOST, 7070).into(),
+            advertise: None,
+            weight,
+            ramp,
+            hot_rate,
+            block_cache_bytes,
+            record_cache_bytes: unskew_records::DEFAULT_CACHE_BYTES,
+            bitmap_cache_bytes,
+            string_cache_bytes,
+            split_duty,
+            kafka: None,
+        }
+    }
+
+    pub(crate) fn events(&self) -> Result<unskew_events::Config> {
+        if !(self.split_duty > 0.0 && self.split_duty <= 1.0) {
+            return Err(Error::invalid("split duty", "must be above 0 and at most 1"));
+        }
+        let mut config = unskew_events::Config::default();
+        (config.block_cache_bytes, config.split_duty) = (self.block_cache_bytes, self.split_duty);
+        Ok(config)
+    }
+
+    pub(crate) fn sets(&self) -> unskew_sets::Config {
+        unskew_sets::Config {
+            bitmap_cache_bytes: self.bitmap_cache_bytes,
+            string_cache_bytes: self.string_cache_bytes,
+        }
+    }
+
+    pub(crate) async fn cluster(&self, bound: SocketAddr) -> Result<unskew_cluster::Config> {
+        let address = match &self.advertise {
+            Some(given) => checked(given)?,
+            None if bound.ip().is_unspecified() => {
+                SocketAddr::new(self.own_ip().await?, bound.port()).to_string()
+            }
+            None => bound.to_string(),
+        };
+        Ok(unskew_cluster::Config { address, weight: self.weight, ramp: self.ramp, hot_rate: self.hot_rate })
+    }
+
+    /// The address from which this machine reaches the database, where its peers most likely reach it too.
+    async fn own_ip(&self) -> Result<IpAddr> {
+        let Location::Cql(location) = &self.store else { return Ok(Ipv4Addr::LOCALHOST.into()) };
+        let found = async {
+            let host = lookup_host(location.hosts.first()?).await.ok()?.next()?;
+            let any: IpAddr =
+                if host.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+            // Connecting a datagram socket sends nothing.
+            let socket = UdpSocket::bind((any, 0)).await.ok()?;
+            socket.connect(host).await.ok()?;
+            Some(socket.local_addr().ok()?.ip())
+        };
+        found.await.ok_or_else(|| {
+            Error::invalid("advertise", "is needed, since this node's address cannot be worked out")
+        })
+    }
+}
+
+fn checked(given: &str) -> Result<String> {
+    let address = given.strip_prefix("http://").unwrap_or(given);
+    let authority = address
+        .parse::<http::uri::Authority>()
+        .ok()
+        .filter(|_| !address.contains('@') && address.len() <= 260);
+    match authority {
+        Some(at)
+            if at.port_u16().is_some_and(|port| port > 0)
+                && !["", "0.0.0.0", "[::]"].contains(&at.host()) =>
+        {
+            Ok(address.into())
+        }
+        _ => Err(Error::invalid(
+            "advertise",
+            format!("{given:?} is not a HOST:PORT that others can connect to"),
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_address_that_can_be_dialled_is_advertised() {
+        assert_eq!(checked("http://node-1.example:7070").unwrap(), "node-1.example:7070");
+        assert!(checked("[::1]:1").is_ok());
+        assert!(
+            ["node", "0.0.0.0:7070", "a:0", ":1", "a b:1", "a:1/b", "u@a:1"]
+                .iter()
+                .all(|bad| checked(bad).is_err())
+        );
+    }
+}

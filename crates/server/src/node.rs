@@ -1,0 +1,85 @@
+//! The services of one process, started and stopped in the order of their dependence.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use unskew_base::{Env, ErrorKind, Result, Tasks};
+use unskew_catalog::Backend;
+use unskew_cluster::{Cluster, Key, KeyKind, State};
+use unskew_events::Events;
+use unskew_records::Records;
+use unskew_sets::Sets;
+
+use crate::peers::Peers;
+use crate::{Config, kafka};
+
+pub(crate) struct Node {
+    pub backend: Backend,
+    pub cluster: Arc<Cluster>,
+    pub peers: Arc<Peers>,
+    pub events: Arc<Events>,
+    pub records: Arc<Records>,
+    pub sets: Arc<Sets>,
+    pub prewarmed: AtomicU64,
+    /// What must go on while the services stop.
+    tasks: Tasks,
+}
+
+impl Node {
+    pub async fn start(config: &Config, member: unskew_cluster::Config, env: Env) -> Result<Arc<Self>> {
+        let (events, tasks) = (config.events()?, Tasks::default());
+        let (bus, inbox) = config.kafka.clone().map(|kafka| kafka::start(kafka, &env)).transpose()?.unzip();
+        let backend =
+            Backend::open(unskew_store::open(&config.store, &env).await?, env.clone(), &tasks).await?;
+        let events = Arc::new(Events::on(backend.clone(), events).await?);
+        let cluster = Cluster::join(backend.clone(), member, &tasks).await?;
+        let peers = Arc::new(Peers::new(env, bus));
+        let records = Arc::new(Records::start(
+            backend.clone(),
+            cluster.clone(),
+            peers.clone(),
+            config.record_cache_bytes,
+        ));
+        let sets = Arc::new(Sets::start(backend.clone(), cluster.clone(), records.clone(), config.sets())?);
+        if let Some(inbox) = inbox {
+            inbox.deliver(&events, &records, &peers, &tasks);
+        }
+        Ok(Arc::new(Self { backend, cluster, peers, events, records, sets, prewarmed: 0.into(), tasks }))
+    }
+
+    /// Loads the hot keys that this node will own, and then takes its share of the requests.
+    pub async fn warm_up(&self) {
+        let load = |key: Key| async move {
+            let loaded = match key.kind() {
+                KeyKind::Record => self.records.prewarm(&key).await,
+                KeyKind::Set => self.sets.prewarm(&key).await,
+                KeyKind::Series => Ok(false),
+            };
+            // What was hot may be gone, or be something else now.
+            loaded.or_else(|error| if error.kind == ErrorKind::Unavailable { Err(error) } else { Ok(false) })
+        };
+        self.prewarmed.store(self.cluster.prewarm(load).await as u64, Ordering::Relaxed);
+        self.cluster.serve().await;
+    }
+
+    /// Why it should get no requests, if so.
+    pub fn unready(&self) -> Option<&'static str> {
+        match self.cluster.state() {
+            State::Starting => Some("loading hot keys"),
+            State::Draining | State::Left => Some("shutting down"),
+            State::Serving => (!self.events.is_ready()).then_some("the store does not answer"),
+        }
+    }
+
+    pub async fn shutdown(&self) {
+        self.sets.shutdown().await;
+        self.records.shutdown().await;
+        self.events.shutdown().await;
+        if let Some(bus) = &self.peers.bus {
+            bus.shutdown().await;
+        }
+        self.cluster.leave().await;
+        self.tasks.shutdown().await;
+        self.backend.store.close().await;
+    }
+}

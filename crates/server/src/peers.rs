@@ -1,0 +1,128 @@
+//! The connections to the other nodes, and to Kafka.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue, header};
+use parking_lot::Mutex;
+use prost::Message;
+use tonic::Status;
+use unskew_base::{Env, Instant};
+use unskew_client::link::{Failure, Link};
+use unskew_cluster::Key;
+use unskew_kafka::Bus;
+use unskew_proto::methods::FORWARDED;
+use unskew_proto::v1;
+use unskew_records::{Invalidation, Undelivered};
+
+/// How long requests are kept from a peer that could not be reached.
+const SHUNNED: Duration = Duration::from_secs(2);
+/// A link that is not used for this long is dropped when the next is made.
+const IDLE: Duration = Duration::from_secs(600);
+
+struct Peer {
+    link: Link,
+    used: Instant,
+    failed: Option<Instant>,
+}
+
+pub(crate) struct Peers {
+    env: Env,
+    known: Mutex<HashMap<String, Peer>>,
+    pub bus: Option<Bus>,
+}
+
+/// The headers of a call to a peer, which then serves it itself.
+pub(crate) fn forwarded_headers() -> HeaderMap {
+    let mut headers = grpc_headers();
+    headers.insert(FORWARDED, HeaderValue::from_static("1"));
+    headers
+}
+
+/// For a call that stands for several callers, and so carries the deadline of none.
+pub(crate) fn grpc_headers() -> HeaderMap {
+    let fixed = [(header::CONTENT_TYPE, "application/grpc"), (header::TE, "trailers")];
+    fixed.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect()
+}
+
+impl Peers {
+    pub fn new(env: Env, bus: Option<Bus>) -> Self {
+        Self { env, known: Mutex::default(), bus }
+    }
+
+    pub fn link(&self, address: &str) -> Result<Link, Failure> {
+        let (mut known, now) = (self.known.lock(), self.env.instant());
+        if let Some(peer) = known.get_mut(address) {
+            peer.used = now;
+            return Ok(peer.link.clone());
+        }
+        let unusable = |error: unskew_client::Error| Failure {
+            may_have_arrived: false,
+            was_refused: true,
+            cause: error.to_string(),
+        };
+        let link = Link::new(address).map_err(unusable)?;
+        known.retain(|_, peer| now - peer.used < IDLE);
+        known.insert(address.into(), Peer { link: link.clone(), used: now, failed: None });
+        Ok(link)
+    }
+
+    pub fn shun(&self, address: &str) {
+        if let Some(peer) = self.known.lock().get_mut(address) {
+            peer.failed = Some(self.env.instant());
+        }
+    }
+
+    pub fn is_shunned(&self, address: &str) -> bool {
+        self.known
+            .lock()
+            .get(address)
+            .and_then(|peer| peer.failed)
+            .is_some_and(|failed| self.env.instant() - failed < SHUNNED)
+    }
+
+    pub async fn ask<A: Message + Default>(
+        &self,
+        address: &str,
+        path: &'static str,
+        request: &impl Message,
+    ) -> Result<Result<A, Status>, Failure> {
+        self.link(address)?.ask(path, forwarded_headers(), request).await
+    }
+}
+
+fn parts(key: &Key) -> [String; 3] {
+    [key.namespace().into(), key.group().into(), String::from_utf8_lossy(key.name()).into()]
+}
+
+#[tonic::async_trait]
+impl unskew_records::Peers for Peers {
+    async fn invalidate(
+        &self,
+        address: &str,
+        Invalidation { keys, everything }: Invalidation,
+    ) -> Result<(), Undelivered> {
+        let keys = keys.iter().map(parts).map(|[namespace, group, key]| v1::invalidate_request::Key {
+            namespace,
+            group,
+            key,
+        });
+        let request = v1::InvalidateRequest { keys: keys.collect(), everything };
+        match self.ask(address, "/unskew.v1.Cluster/Invalidate", &request).await {
+            Ok(Ok(v1::InvalidateResponse {})) => Ok(()),
+            Err(failure) if failure.was_refused => Err(Undelivered::Refused),
+            _ => Err(Undelivered::Failed),
+        }
+    }
+
+    fn announce(&self, key: &Key) {
+        if let Some(bus) = &self.bus {
+            let [namespace, group, key] = parts(key);
+            bus.publish(&unskew_kafka::Message::Invalidation(unskew_kafka::Invalidation {
+                namespace,
+                group,
+                key,
+            }));
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Files of pairs: a set and one of its members, or a follower and whom they follow.
+//!
+//! Adding a pair twice changes nothing, and their order does not matter.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::mpsc::{self, Receiver, Sender};
+use unskew_client::v1::create_namespace_request::Kind;
+use unskew_client::{Error, v1};
+use unskew_cluster::Key;
+use unskew_sets::limits::MEMBER_BYTES;
+
+use super::chunk::Tally;
+use super::source::{BadRow, Field, each_row, find, key_part};
+use super::target::Target;
+use super::{Import, Outcome};
+use crate::units::count;
+
+const BYTES: usize = 4 << 20;
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Sets")]
+#[group(id = "sets", requires_all = ["key", "member"], conflicts_with_all = ["events", "follows"])]
+pub struct SetColumns {
+    /// The column that names a set
+    #[arg(long, value_name = "COLUMN", required = false)]
+    key: String,
+    /// The column of members
+    #[arg(long, value_name = "COLUMN", required = false)]
+    member: String,
+    /// Put this before each set's name, such as following:
+    #[arg(long, value_name = "PREFIX")]
+    key_prefix: Option<String>,
+    /// Also add each key to a set named after the member, with this prefix, such as followers:
+    #[arg(long, value_name = "PREFIX")]
+    reverse: Option<String>,
+}
+
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Follows")]
+#[group(id = "follows", requires_all = ["follower", "followee"], conflicts_with = "events")]
+pub struct FollowColumns {
+    /// The column of the accounts that follow
+    #[arg(long, value_name = "COLUMN", required = false)]
+    follower: String,
+    /// The column of the accounts that are followed
+    #[arg(long, value_name = "COLUMN", required = false)]
+    followee: String,
+    /// Take each row for a friendship, in which both follow each other
+    #[arg(long)]
+    both_ways: bool,
+}
+
+#[derive(Clone)]
+pub enum Pairs {
+    Sets(SetColumns),
+    Follows(FollowColumns),
+}
+
+#[derive(Default)]
+struct Chunk {
+    pairs: Vec<(String, String)>,
+    rows: u64,
+    bytes: usize,
+}
+
+impl Pairs {
+    pub fn columns(&self) -> [&str; 2] {
+        match self {
+            Self::Sets(sets) => [&sets.key, &sets.member],
+            Self::Follows(follows) => [&follows.follower, &follows.followee],
+        }
+    }
+
+    /// The most pairs in one request.
+    fn most(&self) -> usize {
+        match self {
+            Self::Sets(_) => 50_000,
+            Self::Follows(_) => 10_000,
+        }
+    }
+
+    fn add(&self, fields: &[Field<'_>], chunk: &mut Chunk) -> Result<(), BadRow> {
+        let names = fields.iter().map(|field| &*field.0);
+        let [first, second] = self.columns().map(|column| find(column, names.clone()).map(|at| &fields[at]));
+        let (first, second, before) = (first?, second?, chunk.pairs.len());
+        let pair = |prefix: &str, key, member, member_bytes| {
+            let key = key_part(key, Key::MAX_BYTES.saturating_sub(prefix.len()))?;
+            Ok((format!("{prefix}{key}"), key_part(member, member_bytes)?.to_owned()))
+        };
+        let (forward, back, member_bytes) = match self {
+            Self::Sets(sets) => {
+                (sets.key_prefix.as_deref().unwrap_or_default(), sets.reverse.as_deref(), MEMBER_BYTES)
+            }
+            Self::Follows(follows) => ("", follows.both_ways.then_some(""), MEMBER_BYTES),
+        };
+        let both = (
+            pair(forward, first, second, member_bytes)?,
+            back.map(|prefix| pair(prefix, second, first, member_bytes)).transpose()?,
+        );
+        chunk.pairs.extend([both.0].into_iter().chain(both.1));
+        chunk.bytes +=
+            chunk.pairs[before..].iter().map(|(key, member)| key.len() + member.len()).sum::<usize>();
+        chunk.rows += 1;
+        Ok(())
+    }
+
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Sets(_) => Kind::Sets(Default::default()),
+            Self::Follows(_) => Kind::Sets(Default::default()),
+        }
+    }
+
+    async fn write(&self, target: &Target, pairs: &[(String, String)]) -> Result<(), Error> {
+        let namespace = target.namespace.clone();
+        let mut sets = BTreeMap::<&str, Vec<String>>::new();
+        pairs.iter().for_each(|(key, member)| sets.entry(key).or_default().push(member.clone()));
+        let sets = sets
+            .into_iter()
+            .map(|(key, members)| v1::add_many_request::Set { key: key.into(), members })
+            .collect();
+        target.client.sets().add_many(v1::AddManyRequest { namespace, sets }).await?;
+        Ok(())
+    }
+}
+
+pub(super) async fn import(
+    Import { name, mut rows, skip_bad_rows, target }: Import,
+    pairs: Pairs,
+) -> Outcome {
+    let ((sender, chunks), bar, kind) = (mpsc::channel(1), target.bar.clone(), pairs.clone());
+    let reader = std::thread::spawn(move || {
+        let mut chunk = Chunk::default();
+        let skipped = each_row(&mut *rows, skip_bad_rows, &bar, |fields, _, _| {
+            let added = kind.add(fields, &mut chunk);
+            if chunk.pairs.len() + 2 > kind.most() || chunk.bytes >= BYTES {
+                send(&sender, &mut chunk)?;
+            }
+            Ok(added)
+        });
+        // The rows before a fault are still sent.
+        if skipped.is_ok() || chunk.rows > 0 { send(&sender, &mut chunk).and(skipped) } else { skipped }
+    });
+    let mut stored = 0;
+    let tally = upload(&target, &pairs, chunks, &mut stored).await.and_then(|()| {
+        let skipped = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).context(name)?;
+        Ok(Tally { skipped, times: None })
+    });
+    target.bar.finish_and_clear();
+    Outcome { stored, tally }
+}
+
+fn send(sender: &Sender<Chunk>, chunk: &mut Chunk) -> Result<()> {
+    sender.blocking_send(std::mem::take(chunk)).map_err(|_| anyhow!("the upload has ended"))
+}
+
+/// One chunk at a time: the server works on all its sets at once, and two chunks would only contend for them.
+async fn upload(target: &Target, pairs: &Pairs, mut chunks: Receiver<Chunk>, stored: &mut u64) -> Result<()> {
+    while let Some(chunk) = chunks.recv().await {
+        if *stored == 0 {
+            target.ensure_namespace(pairs.kind()).await?;
+        }
+        if chunk.rows > 0 {
+            target.retrying(|| pairs.write(target, &chunk.pairs)).await?;
+        }
+        *stored += chunk.rows;
+        target.bar.set_message(count(*stored, "row"));
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! The namespace that an import writes to. Its writes can all be repeated, so one that fails for a passing reason is.
+
+use std::time::Duration;
+
+use indicatif::ProgressBar;
+use tonic::Code;
+use unskew_base::Env;
+use unskew_client::v1::create_namespace_request::Kind;
+use unskew_client::v1::{CreateNamespaceRequest, GetNamespaceRequest};
+use unskew_client::{Client, Error};
+
+use crate::output;
+use crate::remote::answer;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// The pauses double, and add up to 25 s at most.
+const RETRIES: u32 = 8;
+
+#[derive(Clone)]
+pub struct Target {
+    pub client: Client,
+    pub namespace: String,
+    pub bar: ProgressBar,
+    env: Env,
+}
+
+impl Target {
+    pub fn new(client: Client, namespace: &str, bar: ProgressBar) -> Self {
+        Self { client, namespace: namespace.into(), bar, env: Env::system() }
+    }
+
+    /// To be called no sooner than it is needed, so that a file which cannot be read leaves no namespace behind.
+    pub async fn ensure_namespace(&self, kind: Kind) -> Result<(), Error> {
+        self.retrying(|| self.create_if_absent(kind.clone())).await
+    }
+
+    async fn create_if_absent(&self, kind: Kind) -> Result<(), Error> {
+        let (mut namespaces, name) = (self.client.namespaces(), self.namespace.clone());
+        match answer(namespaces.get(GetNamespaceRequest { name: name.clone() }).await) {
+            Err(error) if error.code() == Code::NotFound => {}
+            found => return found.map(drop),
+        }
+        let request = CreateNamespaceRequest { name, kind: Some(kind), workload: None };
+        match answer(namespaces.create(request).await) {
+            Err(error) if error.code() == Code::AlreadyExists => Ok(()),
+            created => created.map(drop),
+        }
+    }
+
+    pub async fn retrying<F: Future<Output = Result<(), Error>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<(), Error> {
+        for retry in 0..RETRIES {
+            match attempt().await {
+                Err(error) if may_pass(error.code()) => {
+                    let line = format!("trying again: {}", output::escape(&error.to_string()));
+                    self.bar.suspend(|| output::note(line));
+                    self.env.sleep(self.env.jitter(FIRST_PAUSE * (1 << retry))).await;
+                }
+                outcome => return outcome,
+            }
+        }
+        attempt().await
+    }
+}
+
+fn may_pass(code: Code) -> bool {
+    use Code::*;
+    matches!(code, Unavailable | ResourceExhausted | DeadlineExceeded | Aborted | Cancelled | Unknown)
+}
