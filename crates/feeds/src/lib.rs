@@ -1,0 +1,36 @@
+//! Home timelines that one celebrity, or one account that follows everyone, cannot slow.
+//!
+//! [`Feeds`] is the whole interface. The follow graph is a sets namespace (`graph`) and the posts are an events
+//! namespace (`posts`). A timeline holds only references to them, which `timeline` checks as it reads.
+//!
+//! Every change is first recorded in this node's `journal`, so that another can finish it. `jobs` takes them in
+//! turn, `fan_out` decides who gets a post, `window` writes the references and `trim` removes the oldest. `lossy`
+//! thins the timelines of those who follow too many, and `merge` reads the authors that too many follow. `keeper`
+//! does the rounds, `lifecycle` creates and deletes a feed's parts, and `stored` describes every stored key.
+
+mod fan_out;
+mod graph;
+mod jobs;
+mod journal;
+mod keeper;
+mod lifecycle;
+pub mod limits;
+mod lossy;
+mod merge;
+mod namespace;
+mod node;
+mod posts;
+mod service;
+mod stored;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod trim;
+mod window;
+
+pub use graph::{AccountPage, Counts, Follow, Side};
+pub use keeper::Status;
+pub use namespace::{Namespace, Settings, SettingsPatch};
+pub use node::Config;
+pub use posts::{PageRequest, Post, PostKey, PostPage};
+pub use service::Feeds;

@@ -1,0 +1,32 @@
+//! The stated limits of feeds and of requests, and the checks that name them.
+
+use std::fmt::Display;
+
+use unskew_base::{Error, Result};
+
+/// The name of an account, or the id of a post.
+pub const NAME_BYTES: usize = 256;
+pub const BATCH_FOLLOWS: usize = 10_000;
+pub const ITEMS: usize = unskew_events::limits::ITEMS;
+/// The keys and values of a post's items together.
+pub const POST_BYTES: usize = 64 << 10;
+pub const PAGE_POSTS: usize = 1_000;
+/// A page ends with the post that reaches this size, profiles included.
+pub const PAGE_BYTES: usize = 2 << 20;
+/// A page of a timeline ends, however short, once it has looked at this many references.
+pub const PAGE_REFERENCES: usize = 2_048;
+
+const DEFAULT_PAGE_POSTS: usize = 50;
+
+pub(crate) fn check_name(field: impl Display, name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > NAME_BYTES || name.contains('\0') {
+        return Err(Error::invalid(field, format!("must have 1 to {NAME_BYTES} bytes, none of them 0")));
+    }
+    Ok(())
+}
+
+/// The size of a page of posts, where 0 asks for the default.
+pub(crate) fn page_size(asked: usize) -> Result<usize> {
+    Error::at_most("pageSize", asked, PAGE_POSTS, "posts")?;
+    Ok(if asked == 0 { DEFAULT_PAGE_POSTS } else { asked })
+}
