@@ -1,0 +1,157 @@
+//! What a connection has said about itself, and the commands that set it.
+
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+use unskew_base::Error;
+
+use super::EXCERPT;
+use super::about::REDIS_VERSION;
+use crate::arguments::{integer, is, parse_integer};
+use crate::failure::{Failure, Result, SYNTAX, excerpt};
+use crate::limits::{DATABASES, NAME_BYTES};
+use crate::reply::{OK, Protocol, Reply};
+use crate::server::Server;
+
+pub struct Session {
+    pub id: u64,
+    pub database: usize,
+    pub protocol: Protocol,
+    peer: SocketAddr,
+    name: String,
+    /// Its name and version.
+    library: [String; 2],
+}
+
+impl Session {
+    pub fn new(id: u64, peer: SocketAddr) -> Self {
+        Self {
+            id,
+            database: 0,
+            protocol: Protocol::Resp2,
+            peer,
+            name: String::new(),
+            library: Default::default(),
+        }
+    }
+
+    /// The one place that judges credentials. There are no passwords, so the default user takes any.
+    fn authenticate(&mut self, user: Option<&Bytes>, _password: &Bytes) -> Result<()> {
+        match user {
+            None => Err(Failure::new(
+                "AUTH <password> called without any password configured for the default user. \
+                 Are you sure your configuration is correct?",
+            )),
+            Some(user) if user == "default" => Ok(()),
+            Some(_) => Err(Failure::fixed("WRONGPASS invalid username-password pair or user is disabled.")),
+        }
+    }
+}
+
+pub fn auth(session: &mut Session, _: &Server, arguments: &[Bytes]) -> Result<Reply> {
+    match arguments {
+        [password] => session.authenticate(None, password).map(|()| OK),
+        [user, password] => session.authenticate(Some(user), password).map(|()| OK),
+        _ => Err(SYNTAX),
+    }
+}
+
+pub fn hello(session: &mut Session, _: &Server, arguments: &[Bytes]) -> Result<Reply> {
+    if let [version, options @ ..] = arguments {
+        let protocol = match parse_integer(version) {
+            Some(2) => Protocol::Resp2,
+            Some(3) => Protocol::Resp3,
+            Some(_) => return Err(Failure::fixed("NOPROTO unsupported protocol version")),
+            None => return Err(Failure::new("Protocol version is not an integer or out of range")),
+        };
+        introduce(session, options)?;
+        session.protocol = protocol;
+    }
+    Ok(Reply::Map(vec![
+        ("server", Reply::bulk("redis")),
+        ("version", Reply::bulk(REDIS_VERSION)),
+        ("proto", Reply::Integer(session.protocol as i64)),
+        ("id", Reply::count(session.id)),
+        ("mode", Reply::bulk("standalone")),
+        ("role", Reply::bulk("master")),
+        ("modules", Reply::array([])),
+    ]))
+}
+
+fn introduce(session: &mut Session, mut options: &[Bytes]) -> Result<()> {
+    loop {
+        options = match options {
+            [] => return Ok(()),
+            [option, user, password, rest @ ..] if is(option, "auth") => {
+                session.authenticate(Some(user), password).map(|()| rest)?
+            }
+            [option, name, rest @ ..] if is(option, "setname") => {
+                session.name = word("Client names", name)?;
+                rest
+            }
+            [option, ..] => {
+                return Err(Failure::new(format_args!(
+                    "Syntax error in HELLO option '{}'",
+                    excerpt(option, EXCERPT)
+                )));
+            }
+        }
+    }
+}
+
+/// Also `ECHO`.
+pub fn ping(_: &mut Session, _: &Server, arguments: &[Bytes]) -> Result<Reply> {
+    match arguments {
+        [] => Ok(Reply::Status("PONG")),
+        [message] => Ok(Reply::Bulk(message.clone())),
+        _ => Err(Failure::arity("ping")),
+    }
+}
+
+pub fn select(session: &mut Session, _: &Server, arguments: &[Bytes]) -> Result<Reply> {
+    let out_of_range = |_| {
+        Failure::new(format_args!("value is out of range, value must between {} and {}", i32::MIN, i32::MAX))
+    };
+    let number = i32::try_from(integer(&arguments[0])?).map_err(out_of_range)?;
+    let number = usize::try_from(number).ok().filter(|number| *number < DATABASES);
+    session.database = number.ok_or(Failure::fixed("ERR DB index is out of range"))?;
+    Ok(OK)
+}
+
+pub fn name(session: &mut Session, _: &Server, _: &[Bytes]) -> Result<Reply> {
+    Ok(if session.name.is_empty() { Reply::Null } else { Reply::bulk(session.name.clone()) })
+}
+
+pub fn set_name(session: &mut Session, _: &Server, arguments: &[Bytes]) -> Result<Reply> {
+    session.name = word("Client names", &arguments[0])?;
+    Ok(OK)
+}
+
+pub fn set_info(session: &mut Session, _: &Server, arguments: &[Bytes]) -> Result<Reply> {
+    match &arguments[0] {
+        option if is(option, "lib-name") => session.library[0] = word("lib-name", &arguments[1])?,
+        option if is(option, "lib-ver") => session.library[1] = word("lib-ver", &arguments[1])?,
+        option => {
+            return Err(Failure::new(format_args!("Unrecognized option '{}'", excerpt(option, EXCERPT))));
+        }
+    }
+    Ok(OK)
+}
+
+pub fn describe(session: &mut Session, _: &Server, _: &[Bytes]) -> Result<Reply> {
+    let Session { id, database, protocol, peer, name, library: [library, version] } = session;
+    let protocol = *protocol as u8;
+    Ok(Reply::Text(format!(
+        "id={id} addr={peer} name={name} db={database} resp={protocol} lib-name={library} lib-ver={version}\n"
+    )))
+}
+
+fn word(what: &str, bytes: &[u8]) -> Result<String> {
+    Error::at_most(what, bytes.len(), NAME_BYTES, "bytes")?;
+    match bytes.iter().all(u8::is_ascii_graphic) {
+        true => Ok(String::from_utf8_lossy(bytes).into_owned()),
+        false => {
+            Err(Failure::new(format_args!("{what} cannot contain spaces, newlines or special characters.")))
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Commands on the members of a set.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use unskew_base::Error;
+use unskew_sets::limits::{BATCH_MEMBERS, MEMBER_BYTES};
+use unskew_sets::{Bitmap, SetKey};
+
+use super::Answer;
+use crate::arguments::{integer, natural};
+use crate::database::Database;
+use crate::failure::{Failure, Result, SYNTAX};
+use crate::members::Members;
+use crate::reply::{Reply, Shape};
+
+pub async fn add(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let (key, mut added) = (database.key_to_write(&arguments[0])?, 0);
+    for members in batches(&arguments[1..])? {
+        added += database.sets.add(&key, members).await.map_err(|error| after(added, error))?;
+    }
+    Ok(Reply::count(added))
+}
+
+pub async fn remove(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let (key, mut removed) = (database.key_to_write(&arguments[0])?, 0);
+    for members in batches(&arguments[1..])? {
+        removed += database.sets.remove(&key, members).await.map_err(|error| after(removed, error))?;
+    }
+    Ok(Reply::count(removed))
+}
+
+/// Checks all the members first, so that a bad one in a late batch changes nothing.
+fn batches(members: &[Bytes]) -> Result<std::slice::Chunks<'_, Bytes>> {
+    members.iter().try_for_each(|member| Error::at_most("member", member.len(), MEMBER_BYTES, "bytes"))?;
+    Ok(members.chunks(BATCH_MEMBERS))
+}
+
+fn after(changes: u64, error: Error) -> Error {
+    if changes > 0 { error.uncertain() } else { error }
+}
+
+pub async fn is_member(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let Some(key) = database.key(&arguments[0])? else { return Ok(Reply::Integer(0)) };
+    Ok(Reply::count(database.sets.contains(&key, &arguments[1..]).await? == [true]))
+}
+
+pub async fn are_members(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let (key, mut found) = (database.key(&arguments[0])?, Vec::new());
+    for members in batches(&arguments[1..])? {
+        found.extend(match &key {
+            Some(key) => database.sets.contains(key, members).await?,
+            None => vec![false; members.len()],
+        });
+    }
+    Ok(Reply::array(found.into_iter().map(Reply::count)))
+}
+
+pub async fn count(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let Some(key) = database.key(&arguments[0])? else { return Ok(Reply::Integer(0)) };
+    Ok(Reply::count(database.sets.count(&key).await?))
+}
+
+pub async fn members(database: &Database<'_>, arguments: &[Bytes]) -> Result<Answer> {
+    let Some(key) = database.key(&arguments[0])? else {
+        return Ok(Reply::List(Shape::Set, Vec::new()).into());
+    };
+    Ok(Members::all(key.namespace(), database.sets.bitmap(&key).await?).into())
+}
+
+/// It adds before it removes, so that a failure in between leaves the member in both sets and not in neither.
+pub async fn move_member(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let (from, to) = (database.key_to_write(&arguments[0])?, database.key_to_write(&arguments[1])?);
+    let (sets, member) = (database.sets, &arguments[2..]);
+    if sets.count(&from).await? == 0 {
+        return Ok(Reply::Integer(0));
+    }
+    // A destination of the wrong type is an error even where there is nothing to move.
+    sets.count(&to).await?;
+    let is_there = sets.contains(&from, member).await? == [true];
+    if !is_there || from.name() == to.name() {
+        return Ok(Reply::count(is_there));
+    }
+    let added = sets.add(&to, member).await?;
+    Ok(Reply::count(sets.remove(&from, member).await.map_err(|error| after(added, error))?))
+}
+
+pub async fn pop(database: &Database<'_>, arguments: &[Bytes]) -> Result<Answer> {
+    let key = database.key_to_write(&arguments[0])?;
+    match arguments {
+        [_] => {
+            let popped = database.sets.pop(&key, 1).await?;
+            Ok(any_member(database, &key, &popped).await.map_err(Error::uncertain)?.into())
+        }
+        [_, count] => {
+            let count =
+                natural(count).ok_or(Failure::fixed("ERR value is out of range, must be positive"))?;
+            Ok(Members::popped(key.namespace(), Arc::new(database.sets.pop(&key, count).await?)).into())
+        }
+        _ => Err(SYNTAX),
+    }
+}
+
+pub async fn random(database: &Database<'_>, arguments: &[Bytes]) -> Result<Answer> {
+    let count = match arguments {
+        [_] => None,
+        [_, count] => Some(integer(count)?),
+        _ => return Err(SYNTAX),
+    };
+    if count == Some(i64::MIN) {
+        return Err(Failure::new(format_args!(
+            "value is out of range, value must between -{0} and {0}",
+            i64::MAX
+        )));
+    }
+    let Some(key) = database.key(&arguments[0])? else {
+        return Ok(count.map_or(Reply::Null, |_| Reply::array([])).into());
+    };
+    let bitmap = database.sets.bitmap(&key).await?;
+    Ok(match count {
+        None => any_member(database, &key, &bitmap).await?.into(),
+        Some(count @ 0..) => Members::all(key.namespace(), bitmap).sample(count.unsigned_abs()).into(),
+        Some(count) => Members::all(key.namespace(), bitmap).draw(count.unsigned_abs()).into(),
+    })
+}
+
+async fn any_member(database: &Database<'_>, key: &SetKey, bitmap: &Bitmap) -> Result<Reply, Error> {
+    let ids = bitmap.sample(1, || database.server.env.random());
+    Ok(Reply::optional(database.sets.members_of(key.namespace(), &ids).await?.pop()))
+}

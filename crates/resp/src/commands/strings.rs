@@ -1,0 +1,181 @@
+//! Commands on plain values.
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::Error;
+use unskew_records::MAX_VALUE_BYTES;
+use unskew_sets::{Edit, Entry, SetKey, Value};
+
+use super::expiry::Clock;
+use super::keys::READS_AT_ONCE;
+use crate::arguments::{integer, is};
+use crate::database::Database;
+use crate::failure::{Failure, Result, SYNTAX, WRONG_TYPE};
+use crate::limits::MGET_BYTES;
+use crate::reply::{OK, Reply};
+
+/// No float needs more, and Redis reads none that is longer.
+const FLOAT_BYTES: usize = 5 << 10;
+
+fn plain(entry: &Entry) -> Result<Option<&Bytes>> {
+    match &entry.value {
+        None => Ok(None),
+        Some(Value::Plain(value)) => Ok(Some(value)),
+        Some(Value::Set(_)) => Err(WRONG_TYPE),
+    }
+}
+
+/// A new value that keeps the expiry.
+fn update(entry: &Entry, value: impl Into<Bytes>) -> Edit {
+    Edit::Put { value: value.into(), expires: entry.expires }
+}
+
+pub async fn get(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    Ok(Reply::optional(plain(&database.entry(&arguments[0]).await?)?.cloned()))
+}
+
+pub async fn length(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    Ok(Reply::count(plain(&database.entry(&arguments[0]).await?)?.map_or(0, Bytes::len) as u64))
+}
+
+pub async fn get_many(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let read = |index: usize| database.entry(&arguments[index]);
+    let (mut entries, mut values, mut bytes) =
+        (stream::iter(0..arguments.len()).map(read).buffered(READS_AT_ONCE), Vec::new(), 0);
+    while let Some(entry) = entries.try_next().await? {
+        let value = plain(&entry).unwrap_or(None);
+        bytes += value.map_or(0, Bytes::len);
+        Error::at_most("the reply", bytes, MGET_BYTES, "bytes")?;
+        values.push(Reply::optional(value.cloned()));
+        tokio::task::consume_budget().await;
+    }
+    Ok(Reply::array(values))
+}
+
+#[derive(Clone, Copy, Default)]
+struct SetOptions {
+    /// Whether the key must exist, or must not.
+    exists: Option<bool>,
+    gets: bool,
+    keeps_expiry: bool,
+    expires: Option<i64>,
+}
+
+impl SetOptions {
+    fn parse(words: &[Bytes], now: i64) -> Result<Self> {
+        let (mut options, mut words, mut time) = (Self::default(), words.iter(), None);
+        while let Some(word) = words.next() {
+            match Clock::of_option(word) {
+                Some(clock) if !options.keeps_expiry && time.is_none_or(|(earlier, _)| earlier == clock) => {
+                    time = Some((clock, words.next().ok_or(SYNTAX)?));
+                }
+                _ if is(word, "nx") && options.exists != Some(true) => options.exists = Some(false),
+                _ if is(word, "xx") && options.exists != Some(false) => options.exists = Some(true),
+                _ if is(word, "get") => options.gets = true,
+                _ if is(word, "keepttl") && time.is_none() => options.keeps_expiry = true,
+                _ => return Err(SYNTAX),
+            }
+        }
+        options.expires = time.map(|(clock, time)| clock.positive_deadline(time, now, "set")).transpose()?;
+        Ok(options)
+    }
+
+    fn decide(self, entry: &Entry, value: &Bytes, now: i64) -> Result<(Edit, Reply)> {
+        let old = if self.gets { Some(Reply::optional(plain(entry)?.cloned())) } else { None };
+        if self.exists.is_some_and(|exists| exists != entry.value.is_some()) {
+            return Ok((Edit::Keep, old.unwrap_or(Reply::Null)));
+        }
+        let edit = match self.expires {
+            _ if self.keeps_expiry => update(entry, value.clone()),
+            Some(expires) if expires < now => Edit::Delete,
+            expires => Edit::Put { value: value.clone(), expires },
+        };
+        Ok((edit, old.unwrap_or(OK)))
+    }
+}
+
+pub async fn set(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let (value, now) = (arguments[1].clone(), database.now());
+    let options = SetOptions::parse(&arguments[2..], now)?;
+    database.edit(&arguments[0], move |entry| options.decide(entry, &value, now)).await
+}
+
+pub async fn set_new(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let value = arguments[1].clone();
+    let decide = move |entry: &Entry| match entry.value {
+        Some(_) => Ok((Edit::Keep, Reply::Integer(0))),
+        None => Ok((update(entry, value.clone()), Reply::Integer(1))),
+    };
+    database.edit(&arguments[0], decide).await
+}
+
+pub async fn set_expiring(
+    database: &Database<'_>,
+    arguments: &[Bytes],
+    clock: Clock,
+    command: &str,
+) -> Result<Reply> {
+    let expires = Some(clock.positive_deadline(&arguments[1], database.now(), command)?);
+    let put = Edit::Put { value: arguments[2].clone(), expires };
+    database.edit(&arguments[0], move |_| Ok((put.clone(), OK))).await
+}
+
+pub async fn set_many(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let (pairs, []) = arguments.as_chunks() else { return Err(Failure::arity("mset")) };
+    let put = |(name, value): (&Bytes, &Bytes)| -> Result<(SetKey, Edit)> {
+        Error::at_most("value", value.len(), MAX_VALUE_BYTES, "bytes")?;
+        Ok((database.key_to_write(name)?, Edit::Put { value: value.clone(), expires: None }))
+    };
+    let latest: HashMap<_, _> = pairs.iter().map(|[name, value]| (name, value)).collect();
+    let edits = latest.into_iter().map(put).collect::<Result<_>>()?;
+    database.edit_each(edits).await?;
+    Ok(OK)
+}
+
+pub async fn take(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    database.edit(&arguments[0], |entry| Ok((Edit::Delete, Reply::optional(plain(entry)?.cloned())))).await
+}
+
+pub async fn append(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let tail = arguments[1].clone();
+    let decide = move |entry: &Entry| {
+        let value = [plain(entry)?.map_or(&[][..], |value| value), &tail].concat();
+        let length = Reply::count(value.len() as u64);
+        Ok((update(entry, value), length))
+    };
+    database.edit(&arguments[0], decide).await
+}
+
+/// By the second argument, or else by one, times `sign`.
+pub async fn increment(database: &Database<'_>, arguments: &[Bytes], sign: i64) -> Result<Reply> {
+    let step = arguments.get(1).map_or(Ok(1), |step| integer(step))?;
+    let step = step.checked_mul(sign).ok_or(Failure::fixed("ERR decrement would overflow"))?;
+    let decide = move |entry: &Entry| {
+        let old = plain(entry)?.map_or(Ok(0), |old| integer(old))?;
+        let new = old.checked_add(step).ok_or(Failure::fixed("ERR increment or decrement would overflow"))?;
+        Ok((update(entry, new.to_string()), Reply::Integer(new)))
+    };
+    database.edit(&arguments[0], decide).await
+}
+
+pub async fn increment_float(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
+    let step = float(&arguments[1]);
+    let decide = move |entry: &Entry| {
+        // Adding zero turns -0 into 0.
+        let new = plain(entry)?.map_or(Ok(0.0), |old| float(old))? + step.clone()? + 0.0;
+        if !new.is_finite() {
+            return Err(Failure::fixed("ERR increment would produce NaN or Infinity"));
+        }
+        Ok((update(entry, new.to_string()), Reply::bulk(new.to_string())))
+    };
+    database.edit(&arguments[0], decide).await
+}
+
+fn float(bytes: &[u8]) -> Result<f64> {
+    let number = str::from_utf8(bytes)
+        .ok()
+        .filter(|text| text.len() < FLOAT_BYTES)
+        .and_then(|text| text.parse::<f64>().ok());
+    number.filter(|number| !number.is_nan()).ok_or(Failure::fixed("ERR value is not a valid float"))
+}

@@ -1,0 +1,99 @@
+//! A Redis database is a sets namespace. The first write creates it, and until then it reads as empty.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use unskew_base::{Error, ErrorKind};
+use unskew_sets::{Edit, Entry, Namespace, SetKey, Sets, SettingsPatch};
+
+use crate::failure::{Failure, Result};
+use crate::reply::Reply;
+use crate::server::Server;
+
+/// The keys that one command changes at once.
+const KEYS_AT_ONCE: usize = 256;
+
+pub struct Database<'a> {
+    pub server: &'a Server,
+    pub sets: &'a Sets,
+    pub number: usize,
+    pub namespace: Option<Arc<Namespace>>,
+}
+
+impl<'a> Database<'a> {
+    pub async fn open(server: &'a Server, number: usize, creates: bool) -> Result<Self, Error> {
+        let (sets, name) = (&*server.sets, &server.databases[number]);
+        let namespace = match sets.namespaces().peek(name) {
+            None => Box::pin(find(sets, name, creates)).await?,
+            known => known,
+        };
+        Ok(Self { server, sets, number, namespace })
+    }
+
+    /// In milliseconds since 1970.
+    pub fn now(&self) -> i64 {
+        self.server.env.now() / 1_000
+    }
+
+    /// `None` where the namespace does not exist.
+    pub fn key(&self, name: &[u8]) -> Result<Option<SetKey>> {
+        Ok(self.namespace.as_ref().map(|namespace| SetKey::new(namespace, name)).transpose()?)
+    }
+
+    /// None where the namespace does not exist.
+    pub fn keys(&self, names: &[Bytes]) -> Result<Vec<SetKey>> {
+        names.iter().filter_map(|name| self.key(name).transpose()).collect()
+    }
+
+    /// For the commands that write, before which the namespace is created.
+    pub fn key_to_write(&self, name: &[u8]) -> Result<SetKey> {
+        self.key(name)?.ok_or(Failure::fixed("ERR the database has no namespace"))
+    }
+
+    pub async fn entry(&self, name: &[u8]) -> Result<Entry> {
+        let Some(key) = self.key(name)? else { return Ok(Entry::default()) };
+        Ok(self.sets.entry(&key).await?)
+    }
+
+    /// Changes a key atomically, unless `decide` fails. The change has its place in the key's line after the first poll.
+    pub async fn edit(
+        &self,
+        name: &[u8],
+        decide: impl Fn(&Entry) -> Result<(Edit, Reply)> + Send + Sync + 'static,
+    ) -> Result<Reply> {
+        let decide =
+            move |entry: &Entry| decide(entry).unwrap_or_else(|failure| (Edit::Keep, Reply::Error(failure)));
+        Ok(self.sets.edit(&self.key_to_write(name)?, decide).await?)
+    }
+
+    /// Changes different keys, each on its own, and returns how many existed.
+    pub async fn edit_each(&self, edits: Vec<(SetKey, Edit)>) -> Result<u64, Error> {
+        let (is_one, mut existed) = (edits.len() == 1, 0);
+        let apply = |(key, edit): (SetKey, Edit)| async move {
+            self.sets.edit(&key, move |entry| (edit.clone(), entry.value.is_some())).await
+        };
+        let mut outcomes = stream::iter(edits).map(apply).buffer_unordered(KEYS_AT_ONCE);
+        while let Some(outcome) = outcomes.next().await {
+            existed += u64::from(outcome.map_err(|error| if is_one { error } else { error.uncertain() })?);
+        }
+        Ok(existed)
+    }
+}
+
+async fn find(sets: &Sets, name: &str, creates: bool) -> Result<Option<Arc<Namespace>>, Error> {
+    match sets.namespaces().get(name).await {
+        Err(error) if error.kind == ErrorKind::NotFound && creates => {
+            create(sets, name).await.map(Some).map_err(Error::not_applied)
+        }
+        Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
+        found => found.map(Some).map_err(Error::not_applied),
+    }
+}
+
+async fn create(sets: &Sets, name: &str) -> Result<Arc<Namespace>, Error> {
+    match sets.create_namespace(name, SettingsPatch::default()).await {
+        Err(error) if error.kind == ErrorKind::AlreadyExists => sets.namespaces().fetch(name).await,
+        created => created,
+    }
+}

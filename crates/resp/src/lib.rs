@@ -1,0 +1,28 @@
+//! The Redis protocol, RESP2 and RESP3, as a translator over `unskew-sets`. It stores nothing itself.
+//!
+//! [`serve`] gives each client a `connection`, which takes bytes from its `wire`, has `parse` turn them into requests
+//! and finds each in the table of `commands`. `pipeline` runs neighbouring commands together, against a `database`.
+//! `reply` encodes the answers, and `members` streams those that may be of any size. `budget` bounds what all
+//! connections hold.
+
+mod arguments;
+mod budget;
+mod commands;
+mod config;
+mod connection;
+mod cursors;
+mod database;
+mod failure;
+mod glob;
+mod inline;
+pub mod limits;
+mod members;
+mod parse;
+mod pipeline;
+mod reply;
+mod server;
+mod transaction;
+mod wire;
+
+pub use config::Config;
+pub use server::serve;

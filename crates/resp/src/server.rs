@@ -1,0 +1,122 @@
+//! Accepts connections, and owns their tasks.
+
+use std::io::Write;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinError, JoinSet};
+use tokio_util::sync::CancellationToken;
+use unskew_base::{Env, Instant};
+use unskew_sets::Sets;
+
+use crate::budget::Budget;
+use crate::cursors::Cursors;
+use crate::limits::DATABASES;
+use crate::{Config, connection};
+
+/// How long the commands in hand and their replies may take after the stop.
+const GRACE: Duration = Duration::from_secs(10);
+/// After a failed accept, which is mostly a lack of file descriptors.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// What all connections share.
+pub struct Server {
+    pub sets: Arc<Sets>,
+    pub env: Env,
+    pub config: Config,
+    /// The names of the namespaces.
+    pub databases: [String; DATABASES],
+    pub budget: Budget,
+    pub cursors: Cursors,
+    pub connected: AtomicUsize,
+    pub started: Instant,
+    pub port: u16,
+}
+
+/// Serves until `stop`. Then it accepts nothing more, gives the commands in hand up to ten seconds, closes the
+/// connections and returns.
+pub async fn serve(
+    listener: TcpListener,
+    sets: Arc<Sets>,
+    env: Env,
+    config: Config,
+    stop: impl Future<Output = ()> + Send,
+) {
+    let server =
+        Arc::new(Server::new(sets, env, config, listener.local_addr().map_or(0, |address| address.port())));
+    let (mut stop, stopping, mut connections, mut id) =
+        (pin!(stop), CancellationToken::new(), JoinSet::new(), 0);
+    loop {
+        tokio::select! {
+            biased;
+            () = &mut stop => break,
+            Some(ended) = connections.join_next() => note(ended),
+            stream = accept(&listener, &server.env) => if connections.len() < server.config.connections {
+                id += 1;
+                server.connected.store(connections.len() + 1, Ordering::Relaxed);
+                connections.spawn(connection::run(server.clone(), stream, id, stopping.child_token()));
+            } else {
+                refuse(stream);
+            },
+        }
+        server.connected.store(connections.len(), Ordering::Relaxed);
+    }
+    drop(listener);
+    stopping.cancel();
+    finish(connections, &server.env).await;
+}
+
+impl Server {
+    fn new(sets: Arc<Sets>, env: Env, config: Config, port: u16) -> Self {
+        let name = |number| {
+            if number == 0 { config.namespace.clone() } else { format!("{}-{number}", config.namespace) }
+        };
+        Self {
+            databases: std::array::from_fn(name),
+            budget: Budget::new(config.total_bytes),
+            cursors: Cursors::new(&env),
+            connected: AtomicUsize::new(0),
+            started: env.instant(),
+            sets,
+            env,
+            config,
+            port,
+        }
+    }
+}
+
+async fn accept(listener: &TcpListener, env: &Env) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(error) => tracing::warn!(%error, "could not accept a Redis connection"),
+        }
+        env.sleep(PAUSE).await;
+    }
+}
+
+/// A new socket has room for one line, so this does not wait.
+fn refuse(stream: TcpStream) {
+    drop(
+        stream.into_std().and_then(|mut stream| stream.write_all(b"-ERR max number of clients reached\r\n")),
+    );
+}
+
+async fn finish(mut connections: JoinSet<()>, env: &Env) {
+    let mut grace = pin!(env.sleep(GRACE));
+    while !connections.is_empty() {
+        tokio::select! {
+            Some(ended) = connections.join_next() => note(ended),
+            () = &mut grace => connections.shutdown().await,
+        }
+    }
+}
+
+fn note(ended: Result<(), JoinError>) {
+    if ended.is_err() {
+        tracing::error!("a Redis connection panicked");
+    }
+}

@@ -1,0 +1,168 @@
+//! A connection's socket and its two buffers.
+//!
+//! No command runs while replies wait for the client, which keeps the output small. But some clients write a whole
+//! pipeline before they read, and would then wait for ever. So the wire goes on reading, up to a bound, and gives the
+//! client up once nothing has moved for a while. Only that slow path has a timer.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::budget::Share;
+use crate::failure::Failure;
+use crate::reply::{Output, Reply};
+use crate::server::Server;
+
+/// The room for a read, and for one that follows a read which filled it.
+const SMALL_READ: usize = 8 << 10;
+const LARGE_READ: usize = 64 << 10;
+/// Replies are sent when they reach this size, and an empty buffer keeps no more than twice as much.
+const CHUNK: usize = 64 << 10;
+/// A closing connection waits this long for the next bytes, and this long in all.
+const QUIET: Duration = Duration::from_millis(100);
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Why a connection ends.
+pub enum End {
+    /// In good order, once the replies are sent.
+    Done,
+    /// With a last error, after the replies.
+    Refused(Failure),
+    /// At once, for a reason that goes to the log.
+    CutOff(String),
+    /// The socket failed.
+    Lost,
+}
+
+impl From<io::Error> for End {
+    fn from(_: io::Error) -> Self {
+        Self::Lost
+    }
+}
+
+pub struct Wire<'a> {
+    pub output: Output,
+    server: &'a Server,
+    stream: TcpStream,
+    input: Vec<u8>,
+    /// How much of the input has been parsed.
+    used: usize,
+    is_ended: bool,
+    share: Share,
+}
+
+impl<'a> Wire<'a> {
+    pub fn new(server: &'a Server, stream: TcpStream) -> Self {
+        drop(stream.set_nodelay(true));
+        Self {
+            output: Output::default(),
+            server,
+            stream,
+            input: Vec::new(),
+            used: 0,
+            is_ended: false,
+            share: server.budget.share(),
+        }
+    }
+
+    /// Lets `parse` take from the front of the input.
+    pub fn take<T>(&mut self, parse: impl FnOnce(&mut &[u8]) -> T) -> T {
+        let mut rest = &self.input[self.used..];
+        let parsed = parse(&mut rest);
+        self.used = self.input.len() - rest.len();
+        parsed
+    }
+
+    /// Waits for more input. `held` is what the connection holds outside the buffers.
+    pub async fn fill(&mut self, held: usize) -> Result<(), End> {
+        self.make_room();
+        if !self.fits(held) {
+            return Err(End::Refused(Failure::coded("TRYAGAIN", self.over_budget())));
+        }
+        match self.stream.read_buf(&mut self.input).await? {
+            0 => Err(End::Done),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.output.bytes.len() >= CHUNK
+    }
+
+    /// Sends all the output.
+    pub async fn flush(&mut self, held: usize) -> Result<(), End> {
+        let mut sent = 0;
+        while sent < self.output.bytes.len() {
+            match self.stream.try_write(&self.output.bytes[sent..]) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => Box::pin(self.wait(held)).await?,
+                written => sent += written?,
+            }
+        }
+        self.output.bytes.clear();
+        self.output.bytes.shrink_to(2 * CHUNK);
+        Ok(())
+    }
+
+    /// Waits until there is room to write, or something was read.
+    async fn wait(&mut self, held: usize) -> Result<(), End> {
+        self.make_room();
+        if !self.fits(held) {
+            return Err(End::CutOff(self.over_budget()));
+        }
+        let Server { env, config, .. } = self.server;
+        let room = config.connection_bytes.saturating_sub(self.input.len() - self.used).min(LARGE_READ);
+        let (reader, writer) = self.stream.split();
+        let mut reader = reader.take(room as u64);
+        tokio::select! {
+            biased;
+            ready = writer.writable() => ready?,
+            read = reader.read_buf(&mut self.input), if room > 0 && !self.is_ended => self.is_ended = read? == 0,
+            () = env.sleep(config.patience) => return Err(End::CutOff(format!("it read no reply for {:?}", config.patience))),
+        }
+        Ok(())
+    }
+
+    /// Closing a socket with unread input resets it, which can destroy the last replies. So this reads on for a moment.
+    pub async fn close(mut self, end: End) -> Result<(), End> {
+        match end {
+            End::Done => {}
+            End::Refused(failure) => self.output.reply(&Reply::Error(failure)),
+            End::CutOff(_) | End::Lost => return Err(end),
+        }
+        // It goes on reading, for a client that is still writing its pipeline.
+        (self.input, self.used) = (Vec::new(), 0);
+        self.share.resize(0);
+        self.flush(0).await?;
+        self.stream.shutdown().await?;
+        let (env, mut ignored) = (&self.server.env, vec![0; SMALL_READ]);
+        let deadline = env.instant() + LINGER;
+        while env.instant() < deadline {
+            tokio::select! {
+                biased;
+                read = self.stream.read(&mut ignored) => if read? == 0 { break },
+                () = env.sleep(QUIET) => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn make_room(&mut self) {
+        let was_filled = self.used > 0 && self.input.len() == self.input.capacity();
+        // Moving no more than was used keeps the copying linear.
+        if self.used >= self.input.len() - self.used {
+            self.input.drain(..std::mem::take(&mut self.used));
+            self.input.shrink_to(2 * self.input.len().max(CHUNK));
+        }
+        self.input.reserve(if was_filled { LARGE_READ } else { SMALL_READ });
+    }
+
+    fn fits(&mut self, held: usize) -> bool {
+        self.share.resize(held + self.input.len() + self.output.bytes.len())
+    }
+
+    fn over_budget(&self) -> String {
+        format!("the connections are at their limit of {} buffered bytes", self.server.config.total_bytes)
+    }
+}

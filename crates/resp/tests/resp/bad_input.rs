@@ -1,0 +1,159 @@
+//! Requests past the limits, and clients that misbehave.
+
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use fastrand::Rng;
+use unskew_resp::Config;
+
+use crate::client::{Frame, encode, words};
+use crate::servers::Unskew;
+
+const MIB: usize = 1 << 20;
+
+fn start(config: Config) -> Unskew {
+    Unskew::with(config, |store| store)
+}
+
+fn echo(bytes: usize) -> Vec<u8> {
+    encode(&vec![b"echo".to_vec(), vec![b'x'; bytes]])
+}
+
+#[test]
+fn a_frame_past_a_limit_ends_the_connection_after_the_earlier_replies() {
+    let unskew = start(Config { connection_bytes: MIB, ..Config::default() });
+    let too_large = "the request is past the limit of 1048576 bytes";
+    for (frame, problem) in [
+        ("*1048577\r\n".into(), "invalid multibulk length"),
+        ("*1\r\n$8388609\r\n".into(), "invalid bulk length"),
+        ("*1\r\n$2000000\r\n".into(), too_large),
+        (format!("*99999\r\n{}", "$0\r\n\r\n".repeat(30_000)), too_large),
+        ("*1\r\n".repeat(10_000), "expected '$', got '*'"),
+        ("x".repeat(70_000), "too big inline request"),
+    ] {
+        let mut client = unskew.client();
+        client.write(format!("get a\r\n{frame}").as_bytes()).unwrap();
+        assert_eq!(client.read_to_end(), ["nil".into(), format!("-ERR Protocol error: {problem}")]);
+    }
+}
+
+#[test]
+fn data_past_a_limit_is_refused_and_changes_nothing() {
+    let unskew = Unskew::start();
+    let (mut client, x) = (unskew.client(), |count| "x".repeat(count));
+    assert_eq!(client.ask(&format!("set full {}", x(1_000_000))), "+OK");
+    for line in [
+        format!("set {} v", x(1_025)),
+        format!("set a {}", x(1_000_001)),
+        format!("mset a 1 b {}", x(1_000_001)),
+        format!("sadd a short {}", x(4_097)),
+        format!("sunion{}", " a".repeat(1_025)),
+        format!("mget{}", " full".repeat(34)),
+        format!("scan 0 match {}", x(1_025)),
+        "append full x".into(),
+    ] {
+        let reply = client.ask(&line);
+        assert!(reply.starts_with("-ERR ") && reply.contains("past the limit of"), "{line:.20}: {reply:.99}");
+    }
+    assert_eq!([client.ask("dbsize"), client.ask("strlen full")], [":1", ":1000000"]);
+}
+
+#[test]
+fn a_transaction_past_the_limit_is_discarded() {
+    let unskew = start(Config { connection_bytes: 1_000, ..Config::default() });
+    let (mut client, set) = (unskew.client(), format!("set a {}", "x".repeat(500)));
+    let replies = ["multi", &set, &set, "exec", "get a"].map(|line| client.ask(line));
+    assert_eq!(replies[2], "-ERR the transaction is past the limit of 1000 bytes");
+    assert!(replies[3].starts_with("-EXECABORT") && replies[4] == "nil");
+}
+
+#[test]
+fn errors_name_the_command_as_one_line_of_text() {
+    let unskew = Unskew::start();
+    let mut client = unskew.client();
+    assert_eq!(client.ask("WATCH a"), "-ERR unknown command 'WATCH', with args beginning with: 'a' ");
+    let reply = client.pipeline(&[vec![b"a\r\n+OK\x1b\xff".to_vec()]]).remove(0);
+    assert_eq!(reply.text(), "-ERR unknown command 'a  +OK \u{fffd}', with args beginning with: ");
+}
+
+#[test]
+fn an_http_request_runs_no_command() {
+    let unskew = Unskew::start();
+    let mut client = unskew.client();
+    client.write(b"POST / HTTP/1.1\r\nHost: localhost\r\n\r\nset a 1\r\n").unwrap();
+    assert_eq!(client.read(), None);
+    assert_eq!(unskew.client().ask("get a"), "nil");
+}
+
+#[test]
+fn a_client_that_never_reads_is_cut_off() {
+    let by_patience =
+        Config { connection_bytes: MIB, patience: Duration::from_millis(200), ..Config::default() };
+    for config in
+        [by_patience, Config { total_bytes: MIB, patience: Duration::from_secs(3_600), ..Config::default() }]
+    {
+        let unskew = start(config);
+        let (mut client, request) = (unskew.client(), echo(100_000));
+        let error = (0..600).find_map(|_| client.write(&request).err()).expect("it took 60 MB");
+        assert!(matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset), "{error}");
+        assert_eq!(unskew.client().ask("ping"), "+PONG");
+    }
+}
+
+#[test]
+fn a_reply_of_any_size_is_streamed() {
+    let unskew = Unskew::start();
+    let mut client = unskew.client();
+    client.ask("sadd s x");
+    client.write(b"srandmember s -9223372036854775807\r\n").unwrap();
+    assert_eq!(client.line().unwrap(), "*9223372036854775807");
+    assert!(client.read_many(20_000).iter().all(|member| member.text() == "$x"));
+    assert_eq!(unskew.client().ask("scard s"), ":1");
+}
+
+#[test]
+fn the_connections_share_a_limit_on_bytes_and_give_them_back() {
+    let unskew = start(Config { total_bytes: 3 * MIB, ..Config::default() });
+    for _ in 0..3 {
+        let mut client = unskew.client();
+        client.write(&echo(900_000)).unwrap();
+        assert_eq!(client.read().unwrap().text().len(), 900_001);
+        client.write(&echo(4 * MIB)).unwrap();
+        assert_eq!(
+            client.read_to_end(),
+            ["-TRYAGAIN the connections are at their limit of 3145728 buffered bytes"]
+        );
+    }
+}
+
+#[test]
+fn connections_past_the_limit_are_refused() {
+    let unskew = start(Config { connections: 2, ..Config::default() });
+    let mut clients = [unskew.client(), unskew.client()];
+    assert_eq!(unskew.client().read_to_end(), ["-ERR max number of clients reached"]);
+    assert_eq!(clients.each_mut().map(|client| client.ask("ping")), ["+PONG"; 2]);
+}
+
+#[test]
+fn every_command_answers_any_arguments() {
+    let unskew = Unskew::start();
+    let (mut client, rng) = (unskew.client(), &mut Rng::with_seed(1));
+    let pool = words(
+        "a b  0 1 -1 2 9223372036854775807 18446744073709551615 ex pxat get limit match count [ \\ info setinfo help list é",
+    );
+    let names: Vec<_> = client.call("command list").items().iter().map(Frame::text).collect();
+    for _ in 0..40 {
+        let names = names
+            .iter()
+            .map(|name| &name[1..])
+            .filter(|name| !["quit", "multi", "select", "flushall"].contains(name));
+        let request = |name: &str| {
+            [name.into()]
+                .into_iter()
+                .chain((0..rng.usize(..5)).map(|_| rng.choice(&pool).unwrap().clone()))
+                .collect()
+        };
+        client.pipeline(&names.map(request).collect::<Vec<_>>());
+    }
+    assert_eq!(client.ask("ping"), "+PONG");
+}

@@ -1,0 +1,122 @@
+//! The server under test, and the Redis to compare it with.
+
+use std::os::unix::net::UnixStream;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use tokio::net::TcpListener;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use unskew_base::{Env, Tasks};
+use unskew_catalog::Backend;
+use unskew_cluster::{Cluster, Key};
+use unskew_records::{DEFAULT_CACHE_BYTES, Invalidation, Peers, Records, Undelivered};
+use unskew_resp::Config;
+use unskew_sets::Sets;
+use unskew_store::Store;
+use unskew_store::testing::{TestStore, unique};
+
+use crate::client::{Client, PATIENCE};
+
+struct NoPeers;
+
+#[async_trait::async_trait]
+impl Peers for NoPeers {
+    async fn invalidate(&self, _: &str, _: Invalidation) -> Result<(), Undelivered> {
+        Ok(())
+    }
+
+    fn announce(&self, _: &Key) {}
+}
+
+pub struct Unskew {
+    pub port: u16,
+    pub namespace: String,
+    pub env: Env,
+    pub sets: Arc<Sets>,
+    pub records: Arc<Records>,
+    pub stop: CancellationToken,
+    pub serving: JoinHandle<()>,
+    _tasks: Tasks,
+    pub runtime: Runtime,
+    _store: TestStore,
+}
+
+impl Unskew {
+    pub fn start() -> Self {
+        Self::with(Config::default(), |store| store)
+    }
+
+    pub fn with(config: Config, wrap: impl FnOnce(Arc<dyn Store>) -> Arc<dyn Store>) -> Self {
+        let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+        let (env, tasks, stop, namespace) =
+            (Env::system(), Tasks::default(), CancellationToken::new(), unique("resp"));
+        let store = runtime.block_on(TestStore::new());
+        let (records, sets) = runtime.block_on(async { stack(wrap(store.open().await), &env, &tasks).await });
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let (port, config) =
+            (listener.local_addr().unwrap().port(), Config { namespace: namespace.clone(), ..config });
+        let serving = runtime.spawn(unskew_resp::serve(
+            listener,
+            sets.clone(),
+            env.clone(),
+            config,
+            stop.clone().cancelled_owned(),
+        ));
+        Self { port, namespace, env, sets, records, stop, serving, _tasks: tasks, runtime, _store: store }
+    }
+
+    pub fn client(&self) -> Client {
+        Client::connect(self.port)
+    }
+}
+
+async fn stack(store: Arc<dyn Store>, env: &Env, tasks: &Tasks) -> (Arc<Records>, Arc<Sets>) {
+    let backend = Backend::open(store, env.clone(), tasks).await.unwrap();
+    let config = unskew_cluster::Config::new(format!("{}:1", unique("node")));
+    let cluster = Cluster::join(backend.clone(), config, tasks).await.unwrap();
+    cluster.serve().await;
+    let records =
+        Arc::new(Records::start(backend.clone(), cluster.clone(), Arc::new(NoPeers), DEFAULT_CACHE_BYTES));
+    (
+        records.clone(),
+        Arc::new(Sets::start(backend, cluster, records, unskew_sets::Config::default()).unwrap()),
+    )
+}
+
+pub struct Redis {
+    process: Child,
+    folder: TempDir,
+}
+
+impl Redis {
+    pub fn start() -> Self {
+        let (folder, mut command) = (TempDir::new().unwrap(), Command::new("redis-server"));
+        command
+            .args(["--port", "0", "--save", "", "--unixsocket", "socket"])
+            .current_dir(&folder)
+            .stdout(Stdio::null());
+        Self { process: command.spawn().expect("these tests need redis-server 7.0"), folder }
+    }
+
+    pub fn client(&self) -> Client {
+        for _ in 0..6_000 {
+            if let Ok(socket) = UnixStream::connect(self.folder.path().join("socket")) {
+                socket.set_read_timeout(PATIENCE).unwrap();
+                return Client::new(socket);
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        panic!("redis-server did not start");
+    }
+}
+
+impl Drop for Redis {
+    fn drop(&mut self) {
+        drop(self.process.kill());
+        drop(self.process.wait());
+    }
+}
