@@ -13,6 +13,7 @@ mod report;
 mod scenarios;
 mod server;
 mod site;
+mod stragglers;
 mod target;
 mod timing;
 

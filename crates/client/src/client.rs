@@ -2,6 +2,7 @@
 
 use unskew_proto::v1::cluster_client::ClusterClient;
 use unskew_proto::v1::events_client::EventsClient;
+use unskew_proto::v1::feeds_client::FeedsClient;
 use unskew_proto::v1::namespaces_client::NamespacesClient;
 use unskew_proto::v1::records_client::RecordsClient;
 use unskew_proto::v1::sets_client::SetsClient;
@@ -64,6 +65,7 @@ impl Client {
         events: EventsClient,
         records: RecordsClient,
         sets: SetsClient,
+        feeds: FeedsClient,
         cluster: ClusterClient,
         sizing: SizingClient,
         splits: SplitsClient

@@ -19,6 +19,8 @@ pub enum Subject {
     Record,
     /// Field 2, unless that is empty.
     Group,
+    /// A user of a feed.
+    Account,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +54,10 @@ impl Method {
             ("Sets", "Contains" | "Count" | "Describe" | "Members") => (Set, Read),
             ("Sets", "Add" | "Remove" | "Delete" | "Intersect" | "Union" | "Difference") => (Set, Once),
             ("Events", "Write") | ("Sets", "Intern") | ("Cluster", "Invalidate") => (Nothing, Repeatable),
+            ("Feeds", "Timeline" | "Posts" | "Followers" | "Following" | "Counts") => (Account, Read),
+            ("Feeds", "Follow" | "Unfollow" | "Post" | "DeletePost") => (Nothing, Repeatable),
             ("Events", "ListSeries")
+            | ("Feeds", "Status")
             | ("Records", "Prefetch")
             | ("Sets", "Lookup" | "Resolve")
             | ("Namespaces", "Get" | "List")
@@ -139,7 +144,10 @@ mod tests {
                     |number| fields.iter().find(|field| field.number() == number).map(|field| field.name());
                 if method.subject != Subject::Nothing {
                     assert_eq!(field(1), Some("namespace"), "{path}");
-                    assert!(matches!(field(2), Some("series" | "key" | "keys" | "group")), "{path}");
+                    assert!(
+                        matches!(field(2), Some("series" | "key" | "keys" | "group" | "user" | "author")),
+                        "{path}"
+                    );
                 }
             }
         }

@@ -173,7 +173,7 @@ impl Node {
             }
         };
         futures::stream::poll_fn(|context| purges.poll_recv(context))
-            .for_each_concurrent(PURGES_AT_ONCE, |due| purge(due))
+            .for_each_concurrent(PURGES_AT_ONCE, purge)
             .await;
     }
 

@@ -11,6 +11,10 @@ use unskew_store::Location;
 pub struct Config {
     pub store: Location,
     pub listen: SocketAddr,
+    /// Where to speak the Redis protocol, if anywhere.
+    pub resp_listen: Option<SocketAddr>,
+    /// The sets namespace that is Redis's database 0.
+    pub resp_namespace: String,
     /// `HOST:PORT`, as other nodes and clients reach this one. By default it follows from `listen`.
     pub advertise: Option<String>,
     pub weight: f64,
@@ -35,6 +39,8 @@ impl Config {
         Self {
             store,
             listen: (Ipv4Addr::LOCALHOST, 7070).into(),
+            resp_listen: None,
+            resp_namespace: unskew_resp::Config::default().namespace,
             advertise: None,
             weight,
             ramp,
@@ -55,6 +61,13 @@ impl Config {
         let mut config = unskew_events::Config::default();
         (config.block_cache_bytes, config.split_duty) = (self.block_cache_bytes, self.split_duty);
         Ok(config)
+    }
+
+    pub(crate) fn resp(&self) -> Result<unskew_resp::Config> {
+        // The name of the last database must be one too.
+        unskew_catalog::check_name("resp namespace", &self.resp_namespace)?;
+        Error::at_most("resp namespace", self.resp_namespace.len(), 61, "bytes")?;
+        Ok(unskew_resp::Config { namespace: self.resp_namespace.clone(), ..Default::default() })
     }
 
     pub(crate) fn sets(&self) -> unskew_sets::Config {

@@ -1,4 +1,4 @@
-//! The front of unskew: gRPC, with reflection and health, and JSON, on one port.
+//! The front of unskew: gRPC, with reflection and health, and JSON, on one port; the Redis protocol on another.
 //!
 //! `grpc` translates between messages and the calls of the data crates, and decides nothing. `json` turns an HTTP
 //! request into the gRPC call of the same name, so the two can never behave differently. Both pass through `router`, which

@@ -7,6 +7,7 @@ use unskew_base::{Env, ErrorKind, Result, Tasks};
 use unskew_catalog::Backend;
 use unskew_cluster::{Cluster, Key, KeyKind, State};
 use unskew_events::Events;
+use unskew_feeds::Feeds;
 use unskew_records::Records;
 use unskew_sets::Sets;
 
@@ -20,6 +21,7 @@ pub(crate) struct Node {
     pub events: Arc<Events>,
     pub records: Arc<Records>,
     pub sets: Arc<Sets>,
+    pub feeds: Feeds,
     pub prewarmed: AtomicU64,
     /// What must go on while the services stop.
     tasks: Tasks,
@@ -41,10 +43,28 @@ impl Node {
             config.record_cache_bytes,
         ));
         let sets = Arc::new(Sets::start(backend.clone(), cluster.clone(), records.clone(), config.sets())?);
+        let feeds = Feeds::start(
+            backend.clone(),
+            cluster.clone(),
+            events.clone(),
+            records.clone(),
+            sets.clone(),
+            Default::default(),
+        );
         if let Some(inbox) = inbox {
             inbox.deliver(&events, &records, &peers, &tasks);
         }
-        Ok(Arc::new(Self { backend, cluster, peers, events, records, sets, prewarmed: 0.into(), tasks }))
+        Ok(Arc::new(Self {
+            backend,
+            cluster,
+            peers,
+            events,
+            records,
+            sets,
+            feeds,
+            prewarmed: 0.into(),
+            tasks,
+        }))
     }
 
     /// Loads the hot keys that this node will own, and then takes its share of the requests.
@@ -72,6 +92,7 @@ impl Node {
     }
 
     pub async fn shutdown(&self) {
+        self.feeds.shutdown().await;
         self.sets.shutdown().await;
         self.records.shutdown().await;
         self.events.shutdown().await;

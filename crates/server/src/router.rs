@@ -1,6 +1,6 @@
 //! Where a call is served: on an owner of its key, one hop away at most, and here if no owner can be reached.
 //!
-//! It works on encoded messages. Identical reads of events share one query and one encoded answer, and so do identical
+//! It works on encoded messages. Identical reads of events or of a feed share one query and one encoded answer, and so do identical
 //! reads of any kind on their way to an owner. A record is changed wherever its request arrives, since a hop would
 //! only add a way to fail.
 
@@ -61,7 +61,7 @@ impl Router {
             !request.headers().contains_key(FORWARDED) && self.node.cluster.view().members.len() > 1;
         let is_routed = match method.subject {
             Subject::Nothing => false,
-            Subject::Series => true,
+            Subject::Series | Subject::Account => true,
             Subject::Record | Subject::Group => may_leave && method.effect == Effect::Read,
             Subject::Set => may_leave,
         };
@@ -127,15 +127,15 @@ impl Router {
     }
 
     async fn serve_here(&self, call: &Call, method: Method) -> Result<Response<Body>, Status> {
-        let series = call
-            .message()
-            .filter(|_| method.subject == Subject::Series)
-            .and_then(|message| method.target(message));
+        let is_shared = matches!(method.subject, Subject::Series | Subject::Account);
+        let target = call.message().filter(|_| is_shared).and_then(|message| method.target(message));
+        // The other kinds count their reads, and take their turns, themselves.
+        let series = target.filter(|_| method.subject == Subject::Series);
         let key = series.and_then(|target| Key::new(KeyKind::Series, target.namespace, "", target.key).ok());
         key.iter().for_each(|key| self.node.cluster.count(key));
-        let Some(key) = key.filter(|_| !method.is_stream) else {
+        if target.is_none() || method.is_stream {
             return Ok(self.services.call(call.request()).await);
-        };
+        }
         let (services, uri, frame) = (self.services.clone(), call.uri.clone(), call.frame.clone());
         let read = (Leg::Here, uri.clone(), frame.clone());
         let query = || async move {
@@ -143,7 +143,7 @@ impl Router {
         };
         self.traffic
             .reads
-            .read(read, Some(key.route()), query)
+            .read(read, key.map(|key| key.route()), query)
             .await
             .map(Answer::into_response)
             .map_err(status)

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::server::TcpIncoming;
@@ -20,6 +21,7 @@ const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Server {
     address: SocketAddr,
+    resp_address: Option<SocketAddr>,
     node: Arc<Node>,
     /// The listeners, which end by themselves once they are told to `stop`.
     tasks: Tasks,
@@ -30,6 +32,8 @@ impl Server {
     /// Returns when the server is ready. It answers before that, since its peers may have to reach it.
     pub async fn start(config: Config, env: Env) -> Result<Self> {
         let (listener, address) = bind(config.listen).await?;
+        let (resp_config, resp) =
+            (config.resp()?, OptionFuture::from(config.resp_listen.map(bind)).await.transpose()?);
         let node = Node::start(&config, config.cluster(address).await?, env).await?;
         let (health, tasks, stop) = (HealthReporter::new(), Tasks::default(), CancellationToken::new());
         report_health(&health, false).await;
@@ -40,11 +44,21 @@ impl Server {
         node.warm_up().await;
         report_health(&health, true).await;
         tasks.spawn("health", watch_health(health, node.clone()));
-        Ok(Self { address, node, tasks, stop })
+        let (resp, resp_address) = resp.unzip();
+        if let Some(listener) = resp {
+            let (sets, env, stop) =
+                (node.sets.clone(), node.backend.env.clone(), stop.clone().cancelled_owned());
+            tasks.spawn_to_end("Redis listener", unskew_resp::serve(listener, sets, env, resp_config, stop));
+        }
+        Ok(Self { address, resp_address, node, tasks, stop })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn resp_address(&self) -> Option<SocketAddr> {
+        self.resp_address
     }
 
     /// Turns unready and goes to weight 0, takes no more requests once the others know, finishes those in flight,

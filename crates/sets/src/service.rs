@@ -230,7 +230,8 @@ impl Sets {
     }
 
     /// Does to the key, atomically, what `decide` makes of it, and returns the rest of what `decide` said. That may
-    /// run several times, and must always make the same of the same entry.
+    /// run several times, and must always make the same of the same entry. Edits of one key apply in the order in which
+    /// they are first polled.
     pub async fn edit<T>(
         &self,
         key: &SetKey,

@@ -31,7 +31,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(name = "unskew", version, about)]
 enum Command {
-    /// Serve gRPC and JSON on one port
+    /// Serve gRPC and JSON on one port, and optionally the Redis protocol on another
     Serve(Box<serve::Args>),
     /// Load skewed events, and watch the wide series being split. Needs no set-up
     Demo(demo::Args),

@@ -21,6 +21,12 @@ pub struct Args {
     /// The address to serve on. Port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7070")]
     listen: SocketAddr,
+    /// Also speak the Redis protocol, on this address
+    #[arg(long, value_name = "ADDRESS")]
+    resp_listen: Option<SocketAddr>,
+    /// The sets namespace that is Redis's database 0. Database N is NAME-N [default: redis]
+    #[arg(long, value_name = "NAME", requires = "resp_listen")]
+    resp_namespace: Option<String>,
     /// The share of the time that a split may work, above 0 and up to 1, which is unthrottled
     #[arg(long, value_name = "SHARE", value_parser = parse_duty)]
     split_duty: Option<f64>,
@@ -101,10 +107,12 @@ impl Kafka {
 
 impl Args {
     fn config(self) -> Result<Config> {
-        let (Self { member, memory, .. }, usual) = (&self, Config::new(self.store.clone()));
+        let (member, memory, usual) = (self.member, self.memory, Config::new(self.store));
         Ok(Config {
             listen: self.listen,
-            advertise: member.advertise.clone(),
+            resp_listen: self.resp_listen,
+            resp_namespace: self.resp_namespace.unwrap_or(usual.resp_namespace),
+            advertise: member.advertise,
             weight: member.weight.unwrap_or(usual.weight),
             ramp: member.ramp.unwrap_or(usual.ramp),
             hot_rate: member.hot_rate.map_or(usual.hot_rate, f64::from),
@@ -132,6 +140,9 @@ pub async fn run(args: Args) -> Result<()> {
         () = stop.next() => return Ok(()),
     };
     output::say(format_args!("unskew is listening on http://{}", server.address()))?;
+    if let Some(address) = server.resp_address() {
+        output::say(format_args!("and on redis://{address}"))?;
+    }
     stop.next().await;
     tracing::info!("shutting down");
     tokio::select! {

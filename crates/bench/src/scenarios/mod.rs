@@ -3,6 +3,7 @@
 mod bloom;
 mod cache;
 mod deleted;
+mod fan_out;
 mod hot_key;
 mod huge;
 mod intern;
@@ -12,6 +13,7 @@ mod resp;
 mod search;
 mod sets;
 mod split_impact;
+mod timeline;
 mod tuner;
 mod wide_read;
 mod write;
@@ -55,6 +57,10 @@ pub enum Scenario {
     Intern,
     /// The Redis protocol by redis-benchmark, against Redis
     Resp,
+    /// A post to 200,000 followers, with slow writes, and a small post beside it
+    FanOut,
+    /// A page that merges in large authors, and one of a timeline that was trimmed again and again
+    Timeline,
     /// Every scenario in turn
     All,
 }
@@ -90,6 +96,8 @@ impl Scenario {
             Self::Sets => sets::run(site, report).await,
             Self::Intern => intern::run(site, report).await,
             Self::Resp => resp::run(site, report).await,
+            Self::FanOut => fan_out::run(site, report).await,
+            Self::Timeline => timeline::run(site, report).await,
             Self::All => bail!("each scenario needs a site of its own"),
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
@@ -12,7 +12,8 @@ use scylla::statement::{Consistency, Statement};
 use unskew_base::Env;
 use unskew_store::{CqlLocation, Location, Quorum};
 
-use super::{CqlRecords, CqlRows, ForeignWriter};
+use super::{CqlRecords, CqlRows, CqlTimelines, ForeignWriter};
+use crate::stragglers::Stragglers;
 
 /// Dropping a keyspace takes seconds for each table.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -32,6 +33,17 @@ impl Keyspace {
     /// The same keyspace, through connections of its own.
     pub async fn again(&self) -> Result<Keyspace> {
         Self::connect(self.location.clone()).await
+    }
+
+    /// The same keyspace, behind a proxy that holds some writes back for as long as that lives.
+    pub async fn with_stragglers(&self) -> Result<(Stragglers, Keyspace)> {
+        ensure!(
+            self.session.get_cluster_state().get_nodes_info().len() == 1,
+            "slow writes are staged on one node only"
+        );
+        let proxy = Stragglers::before(&self.location.hosts[0]).await?;
+        let hosts = vec![proxy.address.to_string()];
+        Ok((proxy, Self::connect(CqlLocation { hosts, ..self.location.clone() }).await?))
     }
 
     async fn connect(location: CqlLocation) -> Result<Keyspace> {
@@ -101,6 +113,14 @@ impl Keyspace {
             }
         }
         Ok(total)
+    }
+
+    pub async fn timelines(&self) -> Result<CqlTimelines> {
+        CqlTimelines::create(
+            self.session.clone(),
+            &format!("\"{}\".direct_timelines", self.location.keyspace),
+        )
+        .await
     }
 
     pub async fn records(&self) -> Result<CqlRecords> {

@@ -1,6 +1,7 @@
 //! The things that are timed, behind one interface, so that a scenario gives each side the same work.
 
 mod cql;
+mod feed;
 mod fjall;
 mod keyspace;
 mod namespace;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use self::cql::CqlRows;
+pub use self::feed::{CqlTimelines, Feed};
 pub use self::fjall::FjallRows;
 pub use self::keyspace::Keyspace;
 pub use self::namespace::{Namespace, Seen};

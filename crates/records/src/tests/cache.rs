@@ -109,7 +109,8 @@ async fn a_starting_node_loads_the_hot_keys_that_it_will_own() {
     let (world, [a, b]) = World::of(owners(1)).await;
     let names: Vec<_> = (0..300).map(|number| number.to_string()).collect();
     for name in &names {
-        (a.get(name).await, b.get(name).await);
+        a.get(name).await;
+        b.get(name).await;
     }
     world.env.sleep(6 * SECOND).await;
     let c = world.starting(2).await;

@@ -31,8 +31,10 @@ enum Health {
     Frozen,
 }
 
+type Listener = (Weak<Records>, Arc<Controls>);
+
 #[derive(Default)]
-struct Network(Mutex<HashMap<String, (Weak<Records>, Arc<Controls>)>>);
+struct Network(Mutex<HashMap<String, Listener>>);
 
 #[async_trait]
 impl Peers for Network {

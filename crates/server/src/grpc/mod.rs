@@ -4,6 +4,7 @@ mod cluster;
 mod convert;
 mod event_settings;
 mod events;
+mod feeds;
 mod filter;
 mod namespaces;
 mod pages;
@@ -23,8 +24,8 @@ use tonic_health::server::{HealthReporter, HealthService};
 use tower::ServiceExt;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_proto::v1::{
-    cluster_server, events_server, namespaces_server, records_server, sets_server, sizing_server,
-    splits_server,
+    cluster_server, events_server, feeds_server, namespaces_server, records_server, sets_server,
+    sizing_server, splits_server,
 };
 
 pub use self::sizing::plan;
@@ -32,7 +33,8 @@ use crate::MAX_REQUEST_BYTES;
 use crate::node::Node;
 use crate::router::Traffic;
 
-pub(crate) const SERVICES: [&str; 7] = [
+pub(crate) const SERVICES: [&str; 8] = [
+    feeds_server::SERVICE_NAME,
     cluster_server::SERVICE_NAME,
     records_server::SERVICE_NAME,
     sets_server::SERVICE_NAME,
@@ -71,6 +73,9 @@ impl Services {
             sets_server::SetsServer::new(handler.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
         )
         .add_service(cluster_server::ClusterServer::new(cluster).max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(
+            feeds_server::FeedsServer::new(handler.clone()).max_decoding_message_size(MAX_REQUEST_BYTES),
+        )
         .add_service(namespaces_server::NamespacesServer::new(handler.clone()))
         .add_service(sizing_server::SizingServer::new(handler.clone()))
         .add_service(splits_server::SplitsServer::new(handler))

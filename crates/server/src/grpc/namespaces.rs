@@ -11,7 +11,7 @@ use unskew_proto::v1::namespace::Kind as Described;
 use unskew_proto::v1::update_namespace_request::Kind as Update;
 
 use super::convert::timestamp;
-use super::{Answer, Handler, answer, event_settings, records, sets, sizing};
+use super::{Answer, Handler, answer, event_settings, feeds, records, sets, sizing};
 
 #[tonic::async_trait]
 impl v1::namespaces_server::Namespaces for Handler {
@@ -33,6 +33,9 @@ impl v1::namespaces_server::Namespaces for Handler {
                 (Create::Records(settings), _) => {
                     node.records.create_namespace(&name, &records::patch(settings)?).await.map(of_records)
                 }
+                (Create::Feeds(settings), _) => {
+                    node.feeds.create_namespace(&name, &feeds::patch(settings)?).await.map(of_feeds)
+                }
                 (Create::Sets(settings), _) => {
                     node.sets.create_namespace(&name, sets::patch(settings)).await.map(of_sets)
                 }
@@ -52,6 +55,7 @@ impl v1::namespaces_server::Namespaces for Handler {
             let mut namespaces: Vec<_> = node.events.namespaces().await?.into_iter().map(of_events).collect();
             namespaces.extend(node.records.namespaces().list().await?.into_iter().map(of_records));
             namespaces.extend(node.sets.namespaces().list().await?.into_iter().map(of_sets));
+            namespaces.extend(node.feeds.namespaces().list().await?.into_iter().map(of_feeds));
             // The parts of a feed have names that no user can give.
             namespaces.retain(|namespace| check_name("name", &namespace.name).is_ok());
             namespaces.sort_by(|a, b| a.name.cmp(&b.name));
@@ -70,6 +74,9 @@ impl v1::namespaces_server::Namespaces for Handler {
                 }
                 Update::Records(settings) => {
                     node.records.update_namespace(&name, &records::patch(settings)?).await.map(of_records)
+                }
+                Update::Feeds(settings) => {
+                    node.feeds.update_namespace(&name, &feeds::patch(settings)?).await.map(of_feeds)
                 }
                 Update::Sets(settings) => {
                     node.sets.update_namespace(&name, sets::patch(settings)).await.map(of_sets)
@@ -90,6 +97,7 @@ impl v1::namespaces_server::Namespaces for Handler {
                 Kind::Events => node.events.delete_namespace(name).await?,
                 Kind::Records => node.records.namespaces().delete(name).await?,
                 Kind::Sets => node.sets.delete_namespace(name).await?,
+                Kind::Feeds => node.feeds.delete_namespace(name).await?,
                 other => return Err(not_served(name, other)),
             }
             Ok(v1::DeleteNamespaceResponse {})
@@ -112,6 +120,7 @@ impl Handler {
             Kind::Events => self.0.events.namespace(name).await.map(of_events),
             Kind::Records => self.0.records.namespaces().fetch(name).await.map(of_records),
             Kind::Sets => self.0.sets.namespaces().fetch(name).await.map(of_sets),
+            Kind::Feeds => self.0.feeds.namespaces().fetch(name).await.map(of_feeds),
             other => Err(not_served(name, other)),
         }
     }
@@ -160,4 +169,12 @@ fn of_records(namespace: Arc<unskew_records::Namespace>) -> v1::Namespace {
 
 fn of_sets(namespace: Arc<unskew_sets::Namespace>) -> v1::Namespace {
     message(&namespace.name, namespace.created, Described::Sets(sets::settings_message(&namespace.settings)))
+}
+
+fn of_feeds(namespace: Arc<unskew_feeds::Namespace>) -> v1::Namespace {
+    message(
+        &namespace.name,
+        namespace.created,
+        Described::Feeds(feeds::settings_message(&namespace.settings)),
+    )
 }

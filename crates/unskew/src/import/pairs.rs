@@ -77,7 +77,7 @@ impl Pairs {
     fn most(&self) -> usize {
         match self {
             Self::Sets(_) => 50_000,
-            Self::Follows(_) => 10_000,
+            Self::Follows(_) => unskew_feeds::limits::BATCH_FOLLOWS,
         }
     }
 
@@ -85,36 +85,50 @@ impl Pairs {
         let names = fields.iter().map(|field| &*field.0);
         let [first, second] = self.columns().map(|column| find(column, names.clone()).map(|at| &fields[at]));
         let (first, second, before) = (first?, second?, chunk.pairs.len());
-        let pair = |prefix: &str, key, member, member_bytes| {
-            let key = key_part(key, Key::MAX_BYTES.saturating_sub(prefix.len()))?;
-            Ok((format!("{prefix}{key}"), key_part(member, member_bytes)?.to_owned()))
+        let (forward, back) = match self {
+            Self::Sets(sets) => (sets.key_prefix.as_deref().unwrap_or_default(), sets.reverse.as_deref()),
+            Self::Follows(follows) => ("", follows.both_ways.then_some("")),
         };
-        let (forward, back, member_bytes) = match self {
-            Self::Sets(sets) => {
-                (sets.key_prefix.as_deref().unwrap_or_default(), sets.reverse.as_deref(), MEMBER_BYTES)
-            }
-            Self::Follows(follows) => ("", follows.both_ways.then_some(""), MEMBER_BYTES),
-        };
-        let both = (
-            pair(forward, first, second, member_bytes)?,
-            back.map(|prefix| pair(prefix, second, first, member_bytes)).transpose()?,
+        let (forward, back) = (
+            self.pair(forward, first, second)?,
+            back.map(|prefix| self.pair(prefix, second, first)).transpose()?,
         );
-        chunk.pairs.extend([both.0].into_iter().chain(both.1));
+        chunk.pairs.extend([forward].into_iter().chain(back));
         chunk.bytes +=
             chunk.pairs[before..].iter().map(|(key, member)| key.len() + member.len()).sum::<usize>();
         chunk.rows += 1;
         Ok(())
     }
 
+    fn pair(&self, prefix: &str, key: &Field<'_>, member: &Field<'_>) -> Result<(String, String), BadRow> {
+        let [key_bytes, member_bytes] = match self {
+            Self::Sets(_) => [Key::MAX_BYTES.saturating_sub(prefix.len()), MEMBER_BYTES],
+            Self::Follows(_) if key.1.contains('\0') || member.1.contains('\0') => {
+                return Err(BadRow::new("a name has a zero byte"));
+            }
+            Self::Follows(_) => [unskew_feeds::limits::NAME_BYTES; 2],
+        };
+        Ok((format!("{prefix}{}", key_part(key, key_bytes)?), key_part(member, member_bytes)?.to_owned()))
+    }
+
     fn kind(&self) -> Kind {
         match self {
             Self::Sets(_) => Kind::Sets(Default::default()),
-            Self::Follows(_) => Kind::Sets(Default::default()),
+            Self::Follows(_) => Kind::Feeds(Default::default()),
         }
     }
 
     async fn write(&self, target: &Target, pairs: &[(String, String)]) -> Result<(), Error> {
         let namespace = target.namespace.clone();
+        if let Self::Follows(_) = self {
+            let follows = pairs
+                .iter()
+                .cloned()
+                .map(|(follower, followee)| v1::FeedFollow { follower, followee })
+                .collect();
+            target.client.feeds().follow(v1::FollowRequest { namespace, follows }).await?;
+            return Ok(());
+        }
         let mut sets = BTreeMap::<&str, Vec<String>>::new();
         pairs.iter().for_each(|(key, member)| sets.entry(key).or_default().push(member.clone()));
         let sets = sets

@@ -1,6 +1,7 @@
 //! `unskew namespace`: the Namespaces service.
 
 mod events;
+mod feeds;
 mod records;
 mod sets;
 mod settings;

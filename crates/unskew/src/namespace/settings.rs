@@ -6,7 +6,7 @@ use unskew_client::v1::create_namespace_request::Kind as Create;
 use unskew_client::v1::namespace::Kind as Described;
 use unskew_client::v1::update_namespace_request::Kind as Update;
 
-use super::{events, records, sets};
+use super::{events, feeds, records, sets};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Kind {
@@ -16,6 +16,8 @@ pub enum Kind {
     Records,
     /// Sets of strings
     Sets,
+    /// Follows, posts and timelines
+    Feeds,
 }
 
 #[derive(clap::Args)]
@@ -27,6 +29,8 @@ pub struct Settings {
     records: records::Settings,
     #[command(flatten)]
     sets: sets::Settings,
+    #[command(flatten)]
+    feeds: feeds::Settings,
 }
 
 impl Settings {
@@ -36,6 +40,7 @@ impl Settings {
             (Kind::Events, self.events != Default::default()),
             (Kind::Records, self.records != Default::default()),
             (Kind::Sets, self.sets != Default::default()),
+            (Kind::Feeds, self.feeds != Default::default()),
         ];
         let mut kinds = named
             .into_iter()
@@ -52,6 +57,7 @@ impl Settings {
         Ok(match self.kind(named)?.unwrap_or(Kind::Events) {
             Kind::Events => Create::Events(self.events.into()),
             Kind::Records => Create::Records(self.records.into()),
+            Kind::Feeds => Create::Feeds(self.feeds.into()),
             Kind::Sets => Create::Sets(self.sets.into()),
         })
     }
@@ -60,6 +66,7 @@ impl Settings {
         Ok(match self.kind(None)?.context("give a setting to change; --help lists them")? {
             Kind::Events => Update::Events(self.events.into()),
             Kind::Records => Update::Records(self.records.into()),
+            Kind::Feeds => Update::Feeds(self.feeds.into()),
             Kind::Sets => Update::Sets(self.sets.into()),
         })
     }
@@ -71,6 +78,7 @@ pub fn describe(namespace: &Namespace) -> Vec<(&'static str, String)> {
         Some(Described::Events(settings)) => ("events", events::describe(settings)),
         Some(Described::Records(settings)) => ("records", records::describe(settings)),
         Some(Described::Sets(settings)) => ("sets", sets::describe(settings)),
+        Some(Described::Feeds(settings)) => ("feeds", feeds::describe(settings)),
         None => ("unknown to this program", Vec::new()),
     };
     [("kind", kind.into())].into_iter().chain(settings).collect()

@@ -68,7 +68,9 @@ async fn every_setting_of_a_namespace_has_a_flag() {
     run("get", "").prints("time-budget             250ms\n");
     run("update", "--bucket 3d").fails(1, "longer than the slice");
     run("create", "").fails(1, &name);
-    server.run("namespace list").prints(&format!("{name}  2d     12h     3      30d        off"));
+    server
+        .run("namespace list")
+        .prints(&format!("{name}  events  slice 2d, bucket 12h, lanes 3, retention 30d, split-mode off"));
 
     run("block", "loud\x1b").prints("loud\\u{1b}");
     server.run(&format!("read {name} loud\x1b")).fails(1, "blocked");

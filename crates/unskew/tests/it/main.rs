@@ -1,15 +1,21 @@
 //! Tests of the real binary, on the store that `UNSKEW_TEST_STORE` chooses.
 //!
-//! Those that need two servers on one store are ignored by default; `cargo xtask test-cassandra` runs them.
+//! Those that need Kafka, or several servers on one store, are ignored by default; `cargo xtask test-cassandra` runs them.
 
 #![cfg(test)]
 
 mod api;
 mod bad_input;
+mod cluster;
 mod commands;
 mod crash;
+mod feeds;
 mod import;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod read;
+mod records;
+mod sets;
 mod sizing;
 mod split;
 mod support;

@@ -1,7 +1,7 @@
 //! A child `unskew serve`, and the three ways to reach it: the command line, JSON and gRPC.
 
-use std::io::{self, BufRead, BufReader};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::io::{self, BufRead, BufReader, Lines};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -16,6 +16,8 @@ pub struct Server {
     process: Process,
     pub url: String,
     pub client: Client,
+    /// What it printed after its first line.
+    pub stdout: Lines<BufReader<ChildStdout>>,
 }
 
 struct Process(Child);
@@ -29,19 +31,28 @@ impl Drop for Process {
 
 impl Server {
     pub async fn start(store: &Location, options: &[&str]) -> Self {
+        Self::start_at("127.0.0.1:0", store, options).await
+    }
+
+    pub async fn start_at(address: &str, store: &Location, options: &[&str]) -> Self {
         let mut command = unskew();
-        command.args(["serve", "--listen", "127.0.0.1:0", "--store", &store.to_string()]).args(options);
+        command.args(["serve", "--listen", address, "--store", &store.to_string()]).args(options);
         let mut process = Process(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
         let (stdout, log) = (process.0.stdout.take().unwrap(), process.0.stderr.take().unwrap());
         // Printed from here, the log is shown only if the test fails.
         std::thread::spawn(|| {
             BufReader::new(log).lines().map_while(Result::ok).for_each(|line| eprintln!("{line}"))
         });
-        let line = tokio::task::spawn_blocking(|| BufReader::new(stdout).lines().next());
-        let line =
-            tokio::time::timeout(PATIENCE, line).await.unwrap().unwrap().expect("the server starts").unwrap();
+        let mut stdout = BufReader::new(stdout).lines();
+        let first = tokio::task::spawn_blocking(|| (stdout.next(), stdout));
+        let (line, stdout) = tokio::time::timeout(PATIENCE, first).await.unwrap().unwrap();
+        let line = line.expect("the server starts").unwrap();
         let url = line.strip_prefix("unskew is listening on ").unwrap().to_owned();
-        Self { process, client: Client::connect_only(&url).await.unwrap(), url }
+        Self { process, client: Client::connect_only(&url).await.unwrap(), url, stdout }
+    }
+
+    pub fn address(&self) -> &str {
+        self.url.trim_start_matches("http://")
     }
 
     pub fn signal(&self, signal: Signal) {

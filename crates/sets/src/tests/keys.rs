@@ -1,0 +1,75 @@
+//! Keys as wholes: plain values, expiry, and what is left behind.
+
+use super::*;
+use crate::{Edit, Entry, Value, is_wrong_type};
+
+impl Node {
+    async fn edit(&self, name: &str, edit: Edit) -> Entry {
+        self.sets.edit(&self.key(name), move |entry| (edit.clone(), entry.clone())).await.unwrap()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_holds_one_thing_and_an_empty_set_is_no_key() {
+    let world = World::simulated(1);
+    let (node, one) = (world.node().await, strings([1]));
+    let (key, soon) = (node.key("k"), Some(world.env.now() / 1_000 + 5_000));
+    node.edit("k", Edit::Put { value: "v".into(), expires: soon }).await;
+    assert!(
+        is_wrong_type(&node.sets.add(&key, &one).await.unwrap_err())
+            && is_wrong_type(&node.sets.count(&key).await.unwrap_err())
+    );
+    let record = node.sets.0.records.get(&unskew_records::key("n", "", "k").unwrap(), false).await;
+    assert_eq!(record.unwrap().unwrap().value, "v");
+
+    world.env.sleep(5 * SECOND).await;
+    assert_eq!(node.sets.add(&key, &one).await, Ok(1));
+    assert_eq!(
+        node.edit("k", Edit::Expire(Some(i64::MAX))).await,
+        Entry { value: Some(Value::Set(1)), expires: None }
+    );
+    node.sets.remove(&key, &one).await.unwrap();
+    assert_eq!(node.sets.entry(&key).await, Ok(Entry::default()));
+    node.sets.add(&key, &one).await.unwrap();
+    assert_eq!(node.sets.entry(&key).await.unwrap().expires, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_of_any_bytes_are_walked() {
+    let node = World::simulated(1).node().await;
+    let names = BTreeSet::from([&b""[..], b"\xff\0", b"x", b"xff00"]);
+    for name in &names {
+        node.sets.add(&SetKey::new(&node.namespace, name).unwrap(), &strings([1])).await.unwrap();
+    }
+    let page = node.sets.keys(&node.namespace, None, 10).await.unwrap();
+    assert_eq!(page.entries.iter().map(|(key, _)| key.name()).collect::<BTreeSet<_>>(), names);
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_left_of_sets_that_were_deleted_expired_or_half_stored() {
+    let world = World::simulated(1);
+    let (node, ids) = (world.node().await, || (0..2_000).map(|id| id << 13));
+    for name in ["kept", "deleted", "expired"] {
+        node.store_ids(name, ids()).await;
+    }
+    node.edit("deleted", Edit::Delete).await;
+    node.edit("expired", Edit::Expire(Some(world.env.now() / 1_000 + 1))).await;
+    for name in ["kept", "unborn"] {
+        let mut swaps = 0;
+        node.set_hook(move |call| {
+            swaps += u8::from(call.kind == Kind::CompareAndSet);
+            if swaps == 2 { Verdict::unavailable() } else { Verdict::Pass }
+        });
+        assert!(node.sets.store(&node.key(name), Arc::new(ids().skip(9).collect())).await.is_err());
+    }
+    node.set_hook(|_| Verdict::Pass);
+    assert!(world.rows(&node.key("unborn")).await > 0);
+
+    world.env.sleep(4_500 * SECOND).await;
+    let rows = futures::future::join_all(
+        ["kept", "deleted", "expired", "unborn"].map(|name| node.key(name)).iter().map(|key| world.rows(key)),
+    )
+    .await;
+    assert_eq!(rows, [251, 0, 0, 0]);
+    assert!(world.node().await.ids("kept").await.into_iter().eq(ids()));
+}
