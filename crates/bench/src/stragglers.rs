@@ -1,8 +1,10 @@
-//! A proxy before one Cassandra node that holds back the answer to one write in a thousand for 200 ms.
+//! A proxy before one Cassandra node that holds back the write of one row in a thousand for 200 ms, and with it the
+//! batch that the row is in.
 //!
 //! CQL answers name their requests, so the others overtake a held one, as they would a slow write.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,8 +13,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-const ONE_IN: u32 = 1_000;
+const ONE_IN: u16 = 1_000;
 const HOLD: Duration = Duration::from_millis(200);
+const BUFFER: usize = 64 << 10;
+const BATCH: u8 = 0x0d;
 const HEADER: usize = 9;
 /// The opcode of a result, a body of four bytes, and the kind of result that holds nothing.
 const ANSWER_TO_A_WRITE: [u8; 9] = [8, 0, 0, 0, 4, 0, 0, 0, 1];
@@ -43,37 +47,59 @@ async fn relay(client: TcpStream, node: String, mut rng: Rng) -> Result<()> {
     [&client, &server].iter().try_for_each(|stream| stream.set_nodelay(true))?;
     let ((mut requests, mut to_client), (mut answers, mut to_server)) =
         (client.into_split(), server.into_split());
+    // The rows of the request that each stream carries.
+    let rows: Vec<_> = (0..=u16::MAX).map(|_| AtomicU16::new(0)).collect();
+    let rows_of = |frame: &[u8]| &rows[usize::from(u16::from_be_bytes([frame[2], frame[3]]))];
+    let ask = async {
+        let mut unread = Vec::with_capacity(BUFFER);
+        while requests.read_buf(&mut unread).await? > 0 {
+            let note = |frame: &[u8]| {
+                let count = if let [BATCH, _, _, _, _, _, high, low, ..] = frame[4..] {
+                    u16::from_be_bytes([high, low])
+                } else {
+                    1
+                };
+                rows_of(frame).store(count, Ordering::Relaxed);
+                true
+            };
+            to_server.write_all(&sift(&mut unread, note)).await?;
+        }
+        Ok(())
+    };
     let answer = async {
-        let (mut unread, mut held) = (Vec::with_capacity(64 << 10), JoinSet::<Vec<u8>>::new());
+        let (mut unread, mut held) = (Vec::with_capacity(BUFFER), JoinSet::<Vec<u8>>::new());
         loop {
             tokio::select! {
                 Some(frame) = held.join_next() => to_client.write_all(&frame?).await?,
                 read = answers.read_buf(&mut unread) => {
                     anyhow::ensure!(read? > 0, "the node hung up");
-                    to_client.write_all(&sort(&mut unread, &mut rng, &mut held)).await?;
+                    let passes = |frame: &[u8]| {
+                        let is_held = frame[4..] == ANSWER_TO_A_WRITE && rng.u16(..ONE_IN) < rows_of(frame).load(Ordering::Relaxed);
+                        is_held.then(|| held.spawn(later(frame.to_vec()))).is_none()
+                    };
+                    to_client.write_all(&sift(&mut unread, passes)).await?;
                 }
             }
         }
     };
     tokio::select! {
-        copied = tokio::io::copy(&mut requests, &mut to_server) => Ok(copied.map(drop)?),
+        outcome = ask => outcome,
         outcome = answer => outcome,
     }
 }
 
-/// Takes the whole frames out of `unread`, and returns those that are not held.
-fn sort(unread: &mut Vec<u8>, rng: &mut Rng, held: &mut JoinSet<Vec<u8>>) -> Vec<u8> {
+async fn later(frame: Vec<u8>) -> Vec<u8> {
+    tokio::time::sleep(HOLD).await;
+    frame
+}
+
+/// Takes the whole frames out of `unread`, and returns those that pass.
+fn sift(unread: &mut Vec<u8>, mut passes: impl FnMut(&[u8]) -> bool) -> Vec<u8> {
     let (mut rest, mut passed) = (&unread[..], Vec::with_capacity(unread.len()));
     while let Some(&[.., a, b, c, d]) = rest.first_chunk::<HEADER>()
         && let Some(frame) = rest.split_off(..HEADER + u32::from_be_bytes([a, b, c, d]) as usize)
     {
-        if frame[4..] == ANSWER_TO_A_WRITE && rng.u32(..ONE_IN) == 0 {
-            let frame = frame.to_vec();
-            held.spawn(async move {
-                tokio::time::sleep(HOLD).await;
-                frame
-            });
-        } else {
+        if passes(frame) {
             passed.extend_from_slice(frame);
         }
     }

@@ -1,5 +1,7 @@
 //! The client, and the calls that are worth more than their generated form.
 
+use std::sync::Arc;
+
 use unskew_proto::v1::cluster_client::ClusterClient;
 use unskew_proto::v1::events_client::EventsClient;
 use unskew_proto::v1::feeds_client::FeedsClient;
@@ -11,6 +13,7 @@ use unskew_proto::v1::splits_client::SplitsClient;
 use unskew_proto::v1::{ReadRequest, WriteRequest};
 
 use crate::members::Members;
+use crate::sharing::Sharing;
 use crate::{Batch, Page, Result, Scan, Transport};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -37,7 +40,8 @@ pub struct WriteOptions {
 /// The way to a cluster, or to one server. Clones share its connections, and it reconnects by itself.
 #[derive(Clone, Debug)]
 pub struct Client {
-    transport: Transport,
+    pub(crate) transport: Transport,
+    pub(crate) sharing: Option<Arc<Sharing>>,
 }
 
 macro_rules! services {
@@ -52,12 +56,22 @@ impl Client {
     /// Connects to `http://HOST:PORT`, or to `HOST:PORT`, and learns the other members from it. Each request then goes
     /// straight to an owner of its key, and to another node if that fails and a repeat is safe.
     pub async fn connect(url: &str) -> Result<Client> {
-        Ok(Client { transport: Transport(Members::learn(url, true).await?) })
+        Members::learn(url, true).await.map(Self::through)
     }
 
     /// Connects to one address and sends everything there, as for a proxy or a tunnel.
     pub async fn connect_only(url: &str) -> Result<Client> {
-        Ok(Client { transport: Transport(Members::learn(url, false).await?) })
+        Members::learn(url, false).await.map(Self::through)
+    }
+
+    fn through(members: Arc<Members>) -> Client {
+        Client { transport: Transport(members), sharing: Some(Arc::default()) }
+    }
+
+    /// The same client, but each of its calls is a request of its own. Otherwise identical calls of [`Self::read`]
+    /// share one, as do calls of [`Self::get_record`] that wait for the same owner.
+    pub fn unshared(&self) -> Client {
+        Client { transport: self.transport.clone(), sharing: None }
     }
 
     services!(
@@ -91,8 +105,16 @@ impl Client {
     }
 
     pub async fn read_as(&self, request: ReadRequest, encoding: Encoding) -> Result<Page> {
+        let request = encoded_as(request, encoding);
+        match &self.sharing {
+            Some(sharing) => sharing.read(self.unshared(), request).await,
+            None => self.read_alone(request).await,
+        }
+    }
+
+    pub(crate) async fn read_alone(&self, request: ReadRequest) -> Result<Page> {
         let oldest_first = request.oldest_first;
-        Page::new(self.events().read(encoded_as(request, encoding)).await?.into_inner(), oldest_first)
+        Page::new(self.events().read(request).await?.into_inner(), oldest_first)
     }
 
     /// Reads to the end, choosing the encoding as [`Client::read`] does.

@@ -40,6 +40,7 @@ mod members;
 mod page;
 mod records;
 mod scan;
+mod sharing;
 mod transport;
 
 pub use batch::Batch;

@@ -25,7 +25,7 @@ const SHUNNED: Duration = Duration::from_secs(2);
 pub(crate) struct Node {
     pub address: String,
     pub link: Link,
-    hash: u64,
+    pub hash: u64,
     shunned_until: Mutex<Option<Instant>>,
 }
 
@@ -120,6 +120,11 @@ impl Members {
         self.changes.send_replace(());
     }
 
+    /// The address that the user gave, unless it has been `tried`.
+    pub fn seed(&self, tried: &[Arc<Node>]) -> Option<Arc<Node>> {
+        is_new(&self.seed, tried).then(|| self.seed.clone())
+    }
+
     /// The best node for a request that has not been `tried`, if one is left.
     pub fn choose(
         &self,
@@ -128,9 +133,9 @@ impl Members {
         tried: &[Arc<Node>],
     ) -> Option<Arc<Node>> {
         let map = self.map.load();
-        let is_new = |node: &Arc<Node>| !tried.iter().any(|other| Arc::ptr_eq(node, other));
+        let is_new = |node: &Arc<Node>| is_new(node, tried);
         if map.nodes.is_empty() {
-            return is_new(&self.seed).then(|| self.seed.clone());
+            return self.seed(tried);
         }
         let turn = || self.turn.fetch_add(1, Ordering::Relaxed);
         // A request with no key goes to the nodes in proportion to their weights.
@@ -178,6 +183,10 @@ impl Members {
             tried.push(node);
         }
     }
+}
+
+fn is_new(node: &Arc<Node>, tried: &[Arc<Node>]) -> bool {
+    !tried.iter().any(|other| Arc::ptr_eq(node, other))
 }
 
 async fn follow_forever(members: Weak<Members>) {

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 use std::slice;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use unskew_block::{Block, Events};
@@ -14,11 +15,11 @@ use unskew_proto::{event, time};
 use crate::event::Source;
 use crate::{Error, Event, Result};
 
-/// One page of events, packed or plain.
+/// One page of events, packed or plain. Clones share them.
 #[derive(Clone, Debug)]
 pub struct Page {
-    plain: Vec<Bytes>,
-    blocks: Vec<Block>,
+    plain: Arc<[Bytes]>,
+    blocks: Arc<[Block]>,
     oldest_first: bool,
     next_page_token: String,
     partial: bool,
@@ -31,7 +32,14 @@ impl Page {
         let ReadResponse { events: plain, blocks, next_page_token, partial, stats } = response;
         let blocks =
             blocks.into_iter().map(Block::parse).collect::<Result<_, _>>().map_err(Error::unreadable)?;
-        Ok(Page { plain, blocks, oldest_first, next_page_token, partial, stats: stats.unwrap_or_default() })
+        Ok(Page {
+            plain: plain.into(),
+            blocks,
+            oldest_first,
+            next_page_token,
+            partial,
+            stats: stats.unwrap_or_default(),
+        })
     }
 
     /// The number of events.

@@ -1,6 +1,7 @@
 //! The everyday calls on records, where absence is `None` and not an error.
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use tonic::Code;
 use unskew_proto::v1;
 pub use unskew_proto::v1::GetRecordResponse as Versioned;
@@ -33,7 +34,12 @@ pub enum Condition {
 impl Client {
     /// Reads through the cache. A namespace that does not exist is an error.
     pub async fn get_record(&self, key: RecordKey<'_>) -> Result<Option<Versioned>> {
-        self.fetch_record(key, false).await
+        let gathered = self.sharing.as_ref().and_then(|sharing| sharing.get_record(self, key));
+        // What fails for several is tried alone, so that each caller gets its own error.
+        match OptionFuture::from(gathered).await {
+            Some(Ok(found)) => found,
+            _ => self.fetch_record(key, false).await,
+        }
     }
 
     /// Reads the store, whatever is cached.
@@ -41,7 +47,11 @@ impl Client {
         self.fetch_record(key, true).await
     }
 
-    async fn fetch_record(&self, key: RecordKey<'_>, consistent: bool) -> Result<Option<Versioned>> {
+    pub(crate) async fn fetch_record(
+        &self,
+        key: RecordKey<'_>,
+        consistent: bool,
+    ) -> Result<Option<Versioned>> {
         let [namespace, group, key] = key.owned();
         match self.records().get(v1::GetRecordRequest { namespace, group, key, consistent }).await {
             Ok(found) => Ok(Some(found.into_inner())),

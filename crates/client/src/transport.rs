@@ -10,7 +10,7 @@ use http::{Request, Response};
 use http_body_util::BodyExt;
 use tonic::body::Body;
 use tonic::{Code, Status};
-use unskew_proto::methods::{Effect, Method};
+use unskew_proto::methods::{Effect, Method, Target};
 
 use crate::link::{Call, Failure, refusal};
 use crate::members::{Members, Node};
@@ -28,6 +28,13 @@ const SLOW: Duration = Duration::from_millis(500);
 /// | the node fell silent and left the cluster | again | waits | waits |
 #[derive(Clone, Debug)]
 pub struct Transport(pub(crate) Arc<Members>);
+
+/// On a request for several records with the same owner, the key or group by which to find that.
+#[derive(Clone)]
+pub(crate) struct RoutedLike {
+    pub namespace: String,
+    pub key: String,
+}
 
 impl tower::Service<Request<Body>> for Transport {
     type Response = Response<Body>;
@@ -49,13 +56,18 @@ impl Transport {
         let (head, body) = request.into_parts();
         let call = Call { uri: head.uri, headers: head.headers, frame: body.collect().await?.to_bytes() };
         let method = Method::of(call.uri.path());
-        let target = call.message().and_then(|message| method.target(message));
+        let like =
+            head.extensions.get::<RoutedLike>().map(|like| Target::new(&like.namespace, like.key.as_bytes()));
+        let target = like.or_else(|| method.target(call.message()?));
         let effect = method.effect_of(call.uri.path(), target.as_ref());
         let (mut tried, mut last, mut is_in_doubt) = (Vec::new(), None, false);
-        for _ in 0..MAX_ATTEMPTS {
+        for attempt in 1..=MAX_ATTEMPTS {
             // The one node that there is may have closed an idle connection, or have been restarted.
             let again = || (tried.len() == 1 && matches!(last, Some(Err(_)))).then(|| Arc::clone(&tried[0]));
-            let Some(node) = self.0.choose(method.subject, target.as_ref(), &tried).or_else(again) else {
+            let seed = (attempt == MAX_ATTEMPTS).then(|| self.0.seed(&tried)).flatten();
+            let Some(node) =
+                seed.or_else(|| self.0.choose(method.subject, target.as_ref(), &tried)).or_else(again)
+            else {
                 break;
             };
             match self.attempt(&node, &call, method, effect).await {

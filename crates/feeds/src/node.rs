@@ -24,7 +24,7 @@ use crate::{Namespace, Post};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
-    /// The deliveries in flight on CQL, where each is a request of its own.
+    /// The deliveries in flight on CQL.
     pub window: u32,
     /// The memory that one feed's unfinished jobs may take on this node. Past it, changes are refused.
     pub backlog_bytes: usize,
@@ -32,7 +32,7 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { window: 128, backlog_bytes: 256 << 20 }
+        Self { window: 256, backlog_bytes: 256 << 20 }
     }
 }
 

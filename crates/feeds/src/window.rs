@@ -4,7 +4,8 @@
 //! place at a time, first come first served, so the jobs that run share the window evenly. While timelines are being
 //! read, each write takes several places.
 //!
-//! On CQL a write goes to one timeline. The embedded engine syncs its disk for each, so there one goes to thousands.
+//! On CQL a write goes to a few timelines, which share a request where they have the same replicas. The embedded engine
+//! syncs its disk for each write, so there one goes to thousands.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -20,6 +21,8 @@ use crate::lossy::Shares;
 use crate::node::Feed;
 use crate::stored::Shelf;
 
+/// On CQL the window holds this many writes.
+const WRITES: u32 = 16;
 const GROUPED_ROWS: usize = 2_048;
 const GROUPED_WINDOW: u32 = 8_192;
 /// The window narrows by this factor for reads.
@@ -57,7 +60,7 @@ impl Window {
     }
 
     async fn enter(&self, parcel: Parcel) -> (Parcel, Option<SemaphorePermit<'_>>) {
-        let places = if self.is_grouped { parcel.rows() as u32 } else { 1 };
+        let places = if self.is_grouped { parcel.rows() } else { parcel.shelves.len() } as u32;
         let factor = if self.readers.load(Ordering::Relaxed) > 0 { COURTESY } else { 1 };
         (parcel, self.places.acquire_many((places * factor).min(self.size)).await.ok())
     }
@@ -117,7 +120,7 @@ impl Feed {
         mut reached: impl FnMut(u64),
     ) -> Result<()> {
         let window = &self.node.window;
-        let size = if window.is_grouped { GROUPED_ROWS.div_ceil(references.len()) } else { 1 };
+        let size = if window.is_grouped { GROUPED_ROWS.div_ceil(references.len()) } else { window.size.div_ceil(WRITES) as usize };
         let parcels = Parcels { references, followers, shares: self.shares().await?, size, made: 0 };
         let admitted = stream::iter(parcels).then(|parcel| window.enter(parcel));
         let sent =

@@ -110,7 +110,11 @@ pub struct Target<'a> {
     stores: bool,
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
+    pub fn new(namespace: &'a str, key: &'a [u8]) -> Self {
+        Self { namespace, key, stores: false }
+    }
+
     /// The key's hash, by which its owners are chosen.
     pub fn route(&self) -> u64 {
         unskew_rendezvous::key_hash(self.namespace.as_bytes(), self.key)

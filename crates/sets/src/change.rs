@@ -111,7 +111,7 @@ impl Node {
             }
             (Some(generation), None) => {
                 let wanted: BTreeSet<_> = ops.iter().flat_map(|op| op.containers()).collect();
-                let (bitmap, read) = self.fetch_containers(key, generation, wanted).await?;
+                let (bitmap, read) = self.fetch_containers(key, &head, generation, wanted).await?;
                 (SetDraft { head, bitmap, read: Some(read), ..SetDraft::default() }, true)
             }
         };
@@ -156,10 +156,10 @@ impl Node {
                 Generation { time: self.backend.stamper.stamp()?.0.max(1), salt: self.backend.env.random() }
             }
         };
-        let dirty: Vec<_> =
-            if is_new { set.bitmap.highs().collect() } else { set.dirty.iter().copied().collect() };
+        // A replica may show a head before its containers, and so hide changes that have just moved out of the head.
+        let dirty = set.containers_to_store(self.backend.store.is_exclusive());
         (set.head.generation, set.head.changes) =
-            (Some(generation), set.head.changes + u64::from(!dirty.is_empty()));
+            (Some(generation), set.head.changes + u64::from(!set.dirty.is_empty()));
         let swaps = |containers: &[u64], is_alone: bool| {
             let expected = |high: &u64| set.read.as_ref().and_then(|read| read.get(high).copied());
             let swap = |high: &u64| Swap {

@@ -16,6 +16,9 @@ use crate::{Bitmap, Edit, Entry, Value};
 /// The stored containers that one compare-and-set may change, which keeps it under 1 MB.
 pub(crate) const MAX_CONTAINERS: usize = 96;
 
+/// The changes that a head may hold in place of its containers.
+const MAX_RECENT: usize = 256;
+
 pub(crate) enum Op {
     /// Of at most [`MAX_CONTAINERS`] containers, as is a removal.
     Add(Vec<u64>),
@@ -80,8 +83,29 @@ impl SetDraft {
                 _ => continue,
             };
             self.dirty.insert(container_of(id));
+            head.recent.push(id << 1 | u64::from(adds));
         }
         head.count.abs_diff(before)
+    }
+
+    /// Chooses the containers to store, and takes their changes out of the head. Where it `may_defer`, that is none
+    /// until the head is full.
+    pub fn containers_to_store(&mut self, may_defer: bool) -> Vec<u64> {
+        if self.head.generation.is_none() {
+            self.head.recent.clear();
+            return self.bitmap.highs().collect();
+        }
+        if may_defer && self.head.recent.len() <= MAX_RECENT {
+            return Vec::new();
+        }
+        let mut chosen = self.dirty.clone();
+        for change in self.head.recent.iter().filter(|_| self.read.is_none()) {
+            if chosen.len() < MAX_CONTAINERS {
+                chosen.insert(stored::container_of_change(*change));
+            }
+        }
+        self.head.recent.retain(|change| !chosen.contains(&stored::container_of_change(*change)));
+        chosen.into_iter().collect()
     }
 
     fn pop(&mut self, count: u64, env: &Env) -> Bitmap {

@@ -12,6 +12,8 @@ pub const PAGE_MEMBERS: usize = 100_000;
 /// A page ends with the member that reaches this size.
 pub const PAGE_BYTES: usize = 3 << 20;
 pub const RESOLVED_BYTES: usize = 32 << 20;
+/// On one node. A change counts for 4 KiB, its members, and 128 bytes more for each.
+pub const CHANGE_BYTES_IN_FLIGHT: usize = 256 << 20;
 
 pub(crate) fn check_members(field: &str, members: &[Bytes]) -> Result<()> {
     Error::at_most(field, members.len(), BATCH_MEMBERS, "strings")?;

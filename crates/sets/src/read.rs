@@ -109,7 +109,7 @@ impl Node {
         let is_worth_loading = wanted.len() > FEW_CONTAINERS || self.count_part(key, head) == HOT_READS;
         if let Some(generation) = head.generation.filter(|_| !is_worth_loading) {
             let turn = self.cluster.admission().admit(key.record.route()).await?;
-            let (bitmap, read) = self.fetch_containers(key, generation, wanted).await?;
+            let (bitmap, read) = self.fetch_containers(key, head, generation, wanted).await?;
             drop(turn);
             if read.values().all(|row| *row != Expect::Absent) || self.still_has(key, head.generation).await?
             {
@@ -117,6 +117,17 @@ impl Node {
             }
         }
         self.whole(key, head).await
+    }
+
+    /// Whether memory alone shows that the set has all these ids.
+    pub fn is_known_to_hold(&self, key: &SetKey, ids: &[u64]) -> bool {
+        let holds = || {
+            let slot = self.records.peek(&key.namespace.keys, &key.record)?;
+            let Content::Head(head) = slot.live(self.backend.env.now())? else { return None };
+            let bitmap = self.remembered(key, &Head::from_bytes(head).ok()?)?;
+            Some(ids.iter().all(|id| bitmap.contains(*id)))
+        };
+        self.backend.store.is_exclusive() && holds() == Some(true)
     }
 
     fn at_hand(&self, key: &SetKey, head: &Head) -> Option<Arc<Bitmap>> {
@@ -159,6 +170,7 @@ impl Node {
     pub async fn fetch_containers(
         &self,
         key: &SetKey,
+        head: &Head,
         generation: Generation,
         wanted: BTreeSet<u64>,
     ) -> Result<(Bitmap, HashMap<u64, Expect>)> {
@@ -177,6 +189,7 @@ impl Node {
                 bitmap.set_container(high, stored::decode_container(&row.value)?);
             }
         }
+        head.complete(&mut bitmap, |high| read.contains_key(&high));
         Ok((bitmap, read))
     }
 
@@ -184,11 +197,13 @@ impl Node {
     pub async fn load(&self, key: &SetKey, head: &Head, generation: Generation) -> Result<(Bitmap, bool)> {
         let query = Query::new(&key.namespace.keys.table, unskew_records::partition(&key.record));
         let rows = self.backend.scan(Query { span: generation.span(), rows: 256, ..query }).collect().await?;
+        let own = head.clone();
         let decode = move || {
             let mut bitmap = Bitmap::default();
             for row in rows {
                 bitmap.set_container(Generation::at(&row.position)?.1, stored::decode_container(&row.value)?);
             }
+            own.complete(&mut bitmap, |_| true);
             Ok::<_, Error>((stored::checksum(&bitmap), bitmap))
         };
         let (checksum, bitmap) = self.backend.env.compute(decode).await?;

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use unskew_base::format::Record;
-use unskew_base::{Error, Result, Tasks};
+use unskew_base::{Error, ErrorKind, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
 use unskew_cluster::{Cluster, Key, Lines};
 use unskew_records::Records;
@@ -43,7 +44,23 @@ pub(crate) struct Node {
     pub interner: Interner,
     pub images: Images,
     pub lines: Lines<(i64, Key), Request>,
+    pub change_bytes: Semaphore,
     pub tasks: Tasks,
+}
+
+impl Node {
+    /// Checks the strings of a change, and counts them among those in flight until the permit is dropped.
+    fn admit(&self, field: &str, strings: &[Bytes]) -> Result<SemaphorePermit<'_>> {
+        check_members(field, strings)?;
+        let limit = limits::CHANGE_BYTES_IN_FLIGHT;
+        let bytes = strings.iter().fold(4_096, |sum, string| sum + string.len() + 128).min(limit);
+        self.change_bytes.try_acquire_many(bytes as u32).map_err(|_| {
+            Error::new(
+                ErrorKind::Overloaded,
+                format!("this node is at its limit of {limit} bytes of changes to sets in flight"),
+            )
+        })
+    }
 }
 
 /// The sets of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
@@ -70,6 +87,7 @@ impl Sets {
             interner: Interner::new(backend.clone(), config.string_cache_bytes),
             images: read::images(config.bitmap_cache_bytes)?,
             lines: Lines::default(),
+            change_bytes: Semaphore::new(limits::CHANGE_BYTES_IN_FLIGHT),
             tasks: Tasks::default(),
             backend,
             cluster,
@@ -112,15 +130,16 @@ impl Sets {
 
     /// Returns how many were new.
     pub async fn add(&self, key: &SetKey, members: &[Bytes]) -> Result<u64> {
-        check_members("members", members)?;
-        self.change(key, self.0.interner.intern(&key.namespace, members).await?, Op::Add).await
+        let _room = self.0.admit("members", members)?;
+        let ids = self.0.interner.intern(&key.namespace, members).await?;
+        if self.0.is_known_to_hold(key, &ids) { Ok(0) } else { self.change(key, ids, Op::Add).await }
     }
 
     /// Adds to many sets of one namespace, with all their members interned together.
     pub async fn add_many(&self, sets: Vec<(SetKey, Vec<Bytes>)>) -> Result<u64> {
         let Some(namespace) = sets.first().map(|(key, _)| key.namespace.clone()) else { return Ok(0) };
         let all: Vec<_> = sets.iter().flat_map(|(_, members)| members).cloned().collect();
-        check_members("members", &all)?;
+        let _room = self.0.admit("members", &all)?;
         let mut ids = self.0.interner.intern(&namespace, &all).await?.into_iter();
         let sets: Vec<(_, Vec<_>)> = sets
             .into_iter()
@@ -137,7 +156,7 @@ impl Sets {
 
     /// Returns how many were there.
     pub async fn remove(&self, key: &SetKey, members: &[Bytes]) -> Result<u64> {
-        check_members("members", members)?;
+        let _room = self.0.admit("members", members)?;
         let ids = self.0.interner.look_up(&key.namespace, members).await?;
         self.change(key, ids.into_iter().flatten().collect(), Op::Remove).await
     }
@@ -266,7 +285,7 @@ impl Sets {
 impl Sets {
     /// No id is 0.
     pub async fn intern(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<u64>> {
-        check_members("strings", strings)?;
+        let _room = self.0.admit("strings", strings)?;
         self.0.interner.intern(namespace, strings).await
     }
 

@@ -18,6 +18,7 @@ use unskew_base::{Error, Result};
 use unskew_store::{Partition, Position, Span};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::bitmap::container_of;
 use crate::{Bitmap, Namespace};
 
 const VERSION: u8 = 1;
@@ -61,12 +62,15 @@ pub(crate) struct Head {
     /// Of a large set, as are the rest.
     #[prost(message, optional, tag = "3")]
     pub generation: Option<Generation>,
-    /// It grows with each change to the containers.
+    /// It grows with each change to the members.
     #[prost(uint64, tag = "4")]
     pub changes: u64,
     /// The sum of every id's [`mark`]. It proves that containers which were read one by one belong to this head.
     #[prost(fixed64, tag = "5")]
     pub checksum: u64,
+    /// The latest changes, which the containers may lack, oldest first: twice the id, and 1 more if it was added.
+    #[prost(uint64, repeated, tag = "6")]
+    pub recent: Vec<u64>,
 }
 
 impl Record for Head {
@@ -80,6 +84,17 @@ impl Head {
         Self { count: steps.len() as u64, steps, ..Self::default() }
     }
 
+    /// Applies the recent changes to those containers of `bitmap` that were read.
+    pub fn complete(&self, bitmap: &mut Bitmap, was_read: impl Fn(u64) -> bool) {
+        for change in self.recent.iter().filter(|change| was_read(container_of_change(**change))) {
+            if change & 1 == 1 {
+                bitmap.insert(change >> 1)
+            } else {
+                bitmap.remove(change >> 1)
+            };
+        }
+    }
+
     /// The ids of a small set.
     pub fn ids(&self) -> impl Iterator<Item = u64> {
         self.steps.iter().scan(0u64, |id, step| {
@@ -87,6 +102,10 @@ impl Head {
             Some(*id)
         })
     }
+}
+
+pub(crate) fn container_of_change(change: u64) -> u64 {
+    container_of(change >> 1)
 }
 
 pub(crate) fn mark(id: u64) -> u64 {

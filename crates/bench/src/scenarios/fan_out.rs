@@ -1,8 +1,7 @@
 //! `fan-out`: posts to 200,000 followers, with merging at read time turned off.
 //!
 //! - `deliveries`: on CQL, against direct single-row writes, 256 at a time.
-//! - `small-post`: until the timelines of another author's 100 followers have all been read with a post that was made
-//!   during that fan-out, against waiting for it to end.
+//! - `small-post`: until a post made during that fan-out is delivered to its 100 followers, against waiting for it to end.
 //! - `stragglers`: with one write in a thousand held for 200 ms, against pages of 1,000 that each wait for their slowest.
 //! - `embedded`: ten posts on the embedded engine, against the 10 s that are aimed at.
 
@@ -93,15 +92,17 @@ impl Audience {
         tokio::time::sleep(head_start).await;
         let (number, began) = (self.next_post(), Instant::now());
         self.feed.post("small", number).await?;
-        let arrival = async |friend: usize| {
-            while self.feed.newest(&format!("friend-{friend}"), 1).await? != [number] {
-                tokio::time::sleep(Duration::from_millis(2)).await;
-            }
-            anyhow::Ok(())
-        };
-        arrival(FEW - 1).await?;
-        try_join_all((0..FEW).map(arrival)).await?;
+        while self.feed.status().await?.backlog > 1 {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
         let small = began.elapsed().as_secs_f64();
+        let newest =
+            try_join_all((0..FEW).map(async |friend| self.feed.newest(&format!("friend-{friend}"), 1).await))
+                .await?;
+        ensure!(
+            newest.iter().all(|posts| *posts == [number]),
+            "the small post was not the first to be delivered"
+        );
         self.feed.settle().await?;
         Ok([small, began.elapsed().as_secs_f64()])
     }
@@ -121,7 +122,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
         )?;
         let mut times = Vec::new();
         for _ in 0..site.scaled(3) {
-            times.push(audience.overtake(site.scaled_time(Duration::from_millis(500))).await?);
+            times.push(audience.overtake(site.scaled_time(Duration::from_millis(200))).await?);
         }
         report
             .time("small-post", [0, 1].map(|side| median(times.iter().map(|pair| pair[side]).collect())))?;

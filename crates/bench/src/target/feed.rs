@@ -74,15 +74,19 @@ impl Feed {
             .collect()
     }
 
+    pub async fn status(&self) -> Result<v1::FeedStatusResponse> {
+        Ok(self
+            .client
+            .feeds()
+            .status(v1::FeedStatusRequest { namespace: self.name.into() })
+            .await?
+            .into_inner())
+    }
+
     /// Waits until there is no backlog, and returns the deliveries so far.
     pub async fn settle(&self) -> Result<u64> {
         loop {
-            let status = self
-                .client
-                .feeds()
-                .status(v1::FeedStatusRequest { namespace: self.name.into() })
-                .await?
-                .into_inner();
+            let status = self.status().await?;
             if status.backlog == 0 {
                 return Ok(status.deliveries_written);
             }

@@ -11,14 +11,17 @@ use unskew_proto::{event, time, v1};
 
 use super::filter::filter;
 use super::pages::{self, Encoding, PlainSink};
-use super::{Answer, Handler, answer, convert, status};
+use super::{Answer, Handler, answer, changeable, convert, status};
 
 #[tonic::async_trait]
 impl v1::events_server::Events for Handler {
     async fn write(&self, request: Request<v1::WriteRequest>) -> Answer<v1::WriteResponse> {
         let v1::WriteRequest { namespace, events, queued, backfill } = request.into_inner();
         answer(async {
-            self.0.events.write(&namespace, batch(events)?, WriteOptions { queued, backfill }).await?;
+            self.0
+                .events
+                .write(changeable(&namespace)?, batch(events)?, WriteOptions { queued, backfill })
+                .await?;
             Ok(v1::WriteResponse {})
         })
         .await
@@ -62,7 +65,7 @@ impl v1::events_server::Events for Handler {
     async fn delete(&self, request: Request<v1::DeleteRequest>) -> Answer<v1::DeleteResponse> {
         let v1::DeleteRequest { namespace, series, events, range, all } = request.into_inner();
         answer(async {
-            self.0.events.delete(&namespace, &series, deletion(events, range, all)?).await?;
+            self.0.events.delete(changeable(&namespace)?, &series, deletion(events, range, all)?).await?;
             Ok(v1::DeleteResponse {})
         })
         .await

@@ -137,6 +137,11 @@ pub(crate) fn status(error: Error) -> Status {
     Status::new(code, error.message)
 }
 
+/// The name of a namespace that users may change. The parts of a feed are there to be read, and only it changes them.
+fn changeable(namespace: &str) -> Result<&str> {
+    unskew_catalog::check_name("namespace", namespace).map(|()| namespace)
+}
+
 async fn answer<T>(work: impl Future<Output = Result<T>>) -> Answer<T> {
     work.await.map(tonic::Response::new).map_err(status)
 }

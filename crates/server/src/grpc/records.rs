@@ -12,15 +12,17 @@ use unskew_proto::v1;
 use unskew_records::{Condition, Found, Records, Settings, SettingsPatch, TtlClass, key};
 
 use super::convert::{duration, micros};
-use super::{Answer, Handler, answer};
+use super::{Answer, Handler, answer, changeable};
 
 #[tonic::async_trait]
 impl v1::records_server::Records for Handler {
     async fn put(&self, request: Request<v1::PutRecordRequest>) -> Answer<v1::PutRecordResponse> {
         let put = request.into_inner();
         answer(async {
-            let (key, condition) =
-                (key(&put.namespace, &put.group, &put.key)?, condition(put.if_version, put.if_absent)?);
+            let (key, condition) = (
+                key(changeable(&put.namespace)?, &put.group, &put.key)?,
+                condition(put.if_version, put.if_absent)?,
+            );
             Ok(v1::PutRecordResponse { version: self.0.records.put(key, put.value, condition).await? })
         })
         .await
@@ -41,7 +43,7 @@ impl v1::records_server::Records for Handler {
     async fn delete(&self, request: Request<v1::DeleteRecordRequest>) -> Answer<v1::DeleteRecordResponse> {
         let delete = request.get_ref();
         answer(async {
-            let key = key(&delete.namespace, &delete.group, &delete.key)?;
+            let key = key(changeable(&delete.namespace)?, &delete.group, &delete.key)?;
             Ok(v1::DeleteRecordResponse {
                 deleted: self.0.records.delete(key, condition(delete.if_version, false)?).await?,
             })

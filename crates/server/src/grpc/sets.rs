@@ -8,7 +8,7 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_proto::v1;
 use unskew_sets::{Bitmap, Combination, Edit, MemberPage, Namespace, SetKey, Settings, SettingsPatch};
 
-use super::{Answer, Handler, answer};
+use super::{Answer, Handler, answer, changeable};
 
 #[tonic::async_trait]
 impl v1::sets_server::Sets for Handler {
@@ -16,7 +16,11 @@ impl v1::sets_server::Sets for Handler {
         let v1::ChangeSetRequest { namespace, key, members } = request.into_inner();
         answer(async {
             Ok(v1::AddResponse {
-                added: self.0.sets.add(&self.set(&namespace, &key).await?, &bytes(members)).await?,
+                added: self
+                    .0
+                    .sets
+                    .add(&self.set(changeable(&namespace)?, &key).await?, &bytes(members))
+                    .await?,
             })
         })
         .await
@@ -25,7 +29,7 @@ impl v1::sets_server::Sets for Handler {
     async fn add_many(&self, request: Request<v1::AddManyRequest>) -> Answer<v1::AddResponse> {
         let v1::AddManyRequest { namespace, sets } = request.into_inner();
         answer(async {
-            let namespace = self.0.sets.namespaces().get(&namespace).await?;
+            let namespace = self.0.sets.namespaces().get(changeable(&namespace)?).await?;
             Error::at_most("sets", sets.len(), unskew_sets::limits::BATCH_MEMBERS, "sets")?;
             let set =
                 |set: v1::add_many_request::Set| Ok((set_key(&namespace, &set.key)?, bytes(set.members)));
@@ -40,7 +44,11 @@ impl v1::sets_server::Sets for Handler {
         let v1::ChangeSetRequest { namespace, key, members } = request.into_inner();
         answer(async {
             Ok(v1::RemoveResponse {
-                removed: self.0.sets.remove(&self.set(&namespace, &key).await?, &bytes(members)).await?,
+                removed: self
+                    .0
+                    .sets
+                    .remove(&self.set(changeable(&namespace)?, &key).await?, &bytes(members))
+                    .await?,
             })
         })
         .await
@@ -52,7 +60,9 @@ impl v1::sets_server::Sets for Handler {
             let deleted = self
                 .0
                 .sets
-                .edit(&self.set(namespace, key).await?, |entry| (Edit::Delete, entry.value.is_some()))
+                .edit(&self.set(changeable(namespace)?, key).await?, |entry| {
+                    (Edit::Delete, entry.value.is_some())
+                })
                 .await?;
             Ok(v1::DeleteSetResponse { deleted })
         })
@@ -159,6 +169,7 @@ impl Handler {
         let (sets, namespace) = (&self.0.sets, self.0.sets.namespaces().get(&request.namespace).await?);
         let keys = request.keys.iter().map(|name| set_key(&namespace, name)).collect::<Result<Vec<_>>>()?;
         let count = if !request.store_as.is_empty() {
+            changeable(&request.namespace)?;
             let (target, result) = (set_key(&namespace, &request.store_as)?, sets.combine(how, &keys).await?);
             sets.store(&target, result.clone()).await.map(|()| result.len())?
         } else if request.count_only {

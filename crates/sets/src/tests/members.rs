@@ -192,3 +192,28 @@ async fn a_lost_container_is_an_error_and_never_a_smaller_set() {
         .unwrap();
     assert_eq!(b.sets.bitmap(&key).await.unwrap_err().kind, ErrorKind::Damaged);
 }
+
+#[tokio::test]
+async fn changes_that_wait_in_the_head_are_read_with_and_without_the_bitmap_in_memory() {
+    let store = TestStore::embedded();
+    let world = World { env: Env::system(), store: store.open().await, namespace: "n".into() };
+    let (mut rng, mut model) = (fastrand::Rng::with_seed(3), BTreeSet::from_iter(scattered(200)));
+    world.node().await.store_ids("s", scattered(200)).await;
+    for round in 0..8 {
+        // A new node has nothing in memory, and in every other round loads it all first.
+        let node = world.node().await;
+        assert!(round % 2 == 1 || node.ids("s").await == model);
+        for _ in 0..12 {
+            let ids = BTreeSet::from_iter((0..rng.usize(..40)).map(|_| rng.u64(..210) << 16 | rng.u64(..12)));
+            let (before, adds) = (model.len(), rng.bool());
+            model = if adds { &model | &ids } else { &model - &ids };
+            let op = if adds { Op::Add } else { Op::Remove };
+            assert_eq!(
+                node.apply("s", op(ids.into_iter().collect())).await,
+                Ok(before.abs_diff(model.len()) as u64)
+            );
+        }
+        assert!(node.sets.0.head(&node.key("s")).await.unwrap().recent.len() <= 256);
+    }
+    assert_eq!(world.node().await.ids("s").await, model);
+}

@@ -1,7 +1,12 @@
-//! Stamped writes and deletes, as unlogged batches of one partition each.
+//! Stamped writes and deletes, as unlogged batches.
+//!
+//! A batch holds one partition, or a few small ones that have the same replicas. Its coordinator is then a replica of
+//! them all, so it does no more than it would for separate requests, and is spared their overhead.
 //!
 //! The stamp is the request's timestamp and stays the same on every attempt, so a retry cannot overtake a later
 //! change.
+
+use std::collections::HashMap;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -15,10 +20,22 @@ use crate::{Partition, Position, Result, Row, Shape, Span, Stamp, StoreError, Ta
 
 const BATCH_ROWS: usize = 250;
 const BATCH_BYTES: usize = 512 << 10;
+/// Cassandra warns of a batch of more than 10 partitions, or of 5 KiB in several.
+const SHARED_PARTITIONS: usize = 8;
+const SHARED_BYTES: usize = 4 << 10;
+/// What a row adds to a batch beside its key and value, as the server counts it.
+const ROW_OVERHEAD: usize = 64;
 /// The batches of one call that are in flight at once.
 const CONCURRENCY: usize = 32;
 /// Conditional writes carry the database's clock, which may lead the stamp. An hour more is sure to cover them.
 const REGISTER_MARGIN: i64 = 3_600_000_000;
+
+/// A batch that may take more partitions.
+struct Shared {
+    batch: usize,
+    partitions: usize,
+    room: usize,
+}
 
 impl Cql {
     pub(super) async fn insert(
@@ -28,16 +45,50 @@ impl Cql {
         groups: &[(Partition, Vec<Row>)],
     ) -> Result<()> {
         let statement = self.stamped(table, Op::Insert, stamp).await?;
-        let mut batches = Vec::new();
+        let (mut batches, mut open) = (Vec::<Vec<_>>::new(), HashMap::new());
         for (Partition { key, bucket, lane }, rows) in groups {
             for chunk in chunks(rows, |row| key.len() + row.size()) {
                 let values = chunk.iter().map(|Row { position, value }| {
                     (&**key, *bucket, *lane, position.time, &position.id[..], &value[..])
                 });
-                batches.push(values.collect());
+                let values: Vec<_> = values.collect();
+                let bytes: usize = chunk.iter().map(|row| key.len() + row.size() + ROW_OVERHEAD).sum();
+                let is_small = groups.len() > 1 && bytes <= SHARED_BYTES / 2;
+                let replicas = is_small.then(|| self.replicas(table, &statement, &values[0])).flatten();
+                match replicas.and_then(|replicas| open.get_mut(&replicas)) {
+                    Some(Shared { batch, partitions, room })
+                        if *partitions < SHARED_PARTITIONS && bytes <= *room =>
+                    {
+                        (*partitions, *room) = (*partitions + 1, *room - bytes);
+                        batches[*batch].extend(values);
+                    }
+                    _ => {
+                        let shared = |replicas| {
+                            (
+                                replicas,
+                                Shared { batch: batches.len(), partitions: 1, room: SHARED_BYTES - bytes },
+                            )
+                        };
+                        open.extend(replicas.map(shared));
+                        batches.push(values);
+                    }
+                }
             }
         }
         self.send_all(table, &statement, batches).await
+    }
+
+    /// A number that stands for the set of a row's replicas, where the driver knows them.
+    fn replicas(
+        &self,
+        table: &Table,
+        statement: &PreparedStatement,
+        row: &impl SerializeRow,
+    ) -> Option<u128> {
+        let (token, cluster) =
+            (statement.calculate_token(row).ok()??, self.link.session().ok()?.get_cluster_state());
+        let replicas = cluster.get_token_endpoints(&self.keyspace, &table.name, token);
+        replicas.iter().map(|(node, _)| node.host_id.as_u128()).reduce(u128::wrapping_add)
     }
 
     pub(super) async fn delete_rows(

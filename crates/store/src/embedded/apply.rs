@@ -50,7 +50,7 @@ impl Applier {
 
     /// Makes the change visible. It is not yet synced.
     pub fn apply(&mut self, table: &Table, change: Change) -> fjall::Result<Outcome> {
-        let (mut batch, rows) = (self.disk.database.batch(), self.disk.space(Space::of(table)).clone());
+        let (mut batch, rows) = (self.disk.batch(), self.disk.space(Space::of(table)).clone());
         let outcome = match change {
             Change::CreateTable => self.create_table(&mut batch, table),
             Change::DropTable => self.drop_table(&mut batch, table),
@@ -68,7 +68,7 @@ impl Applier {
     /// Gives the next sweep its turn, and returns its number if that finished it.
     pub fn sweep(&mut self) -> fjall::Result<Option<u64>> {
         let Some(mut sweep) = self.sweeps.pop_front() else { return Ok(None) };
-        let mut batch = self.disk.database.batch();
+        let mut batch = self.disk.batch();
         let more = sweep.step(&self.disk, &mut batch)?;
         batch.commit()?;
         if !more {

@@ -5,10 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fjall::config::CompressionPolicy;
-use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode};
+use fjall::{
+    CompressionType, Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, OwnedWriteBatch,
+    PersistMode, Snapshot,
+};
 use parking_lot::RwLock;
 
 use super::layout::{self, FORMAT, FORMAT_KEY, TABLE_PREFIX, TableId};
+use super::read::Published;
 use crate::{Result, Shape, StoreError, Table};
 
 const MIB: u64 = 1 << 20;
@@ -35,6 +39,8 @@ pub struct Disk {
     pub meta: Keyspace,
     spaces: [Keyspace; 4],
     pub tables: Tables,
+    /// What reads see. The writer moves it on after each sync, so nothing is read that a crash could undo.
+    synced: Arc<RwLock<Arc<Snapshot>>>,
     pub database: Database,
 }
 
@@ -67,6 +73,8 @@ impl Disk {
             .cache_size(48 * MIB)
             .max_journaling_size(192 * MIB)
             .journal_compression(CompressionType::None)
+            // The first worker only flushes, and spins while a compaction finds no other that is idle.
+            .worker_threads(4)
             .max_cached_files(Some(256))
             .open()?;
         let sized = |mib| KeyspaceCreateOptions::default().max_memtable_size(mib * MIB);
@@ -83,7 +91,8 @@ impl Disk {
             database.keyspace("deleted_rows", || sized(4))?,
             database.keyspace("deleted_spans", || sized(2))?,
         ];
-        Ok(Self { tables: load_tables(&meta)?, meta, spaces, database })
+        let synced = Arc::new(RwLock::new(Arc::new(database.snapshot())));
+        Ok(Self { tables: load_tables(&meta)?, synced, meta, spaces, database })
     }
 
     pub fn space(&self, space: Space) -> &Keyspace {
@@ -93,6 +102,20 @@ impl Disk {
     /// A number in `meta`, as its bytes.
     pub fn number<const N: usize>(&self, key: &[u8]) -> fjall::Result<Option<[u8; N]>> {
         self.meta.get(key)?.map(|value| layout::take(&mut &*value)).transpose()
+    }
+
+    /// A batch that stays in the journal's buffer until the next sync.
+    pub fn batch(&self) -> OwnedWriteBatch {
+        self.database.batch().durability(None)
+    }
+
+    /// Lets reads see all that has been applied.
+    pub fn publish(&self) {
+        *self.synced.write() = Arc::new(self.database.snapshot());
+    }
+
+    pub fn published(&self, space: Space) -> Published<'_> {
+        Published { snapshot: self.synced.read().clone(), rows: self.space(space) }
     }
 
     pub fn sync(&self) -> fjall::Result<()> {

@@ -1,8 +1,8 @@
 //! The embedded engine: the contract on fjall, in a folder that one process owns.
 //!
 //! All tables share a few keyspaces ([`layout`]). Changes pass through one thread ([`writer`]), which makes
-//! compare-and-set and the order of stamps ([`apply`]) a matter of reading before writing. Reads go to the disk
-//! directly, on Tokio's blocking threads.
+//! compare-and-set and the order of stamps ([`apply`]) a matter of reading before writing. Reads see the disk as of
+//! its last sync, and all but the smallest run on Tokio's blocking threads.
 
 mod apply;
 mod change;
@@ -19,7 +19,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use fjall::Keyspace;
 use tokio::sync::RwLock;
 use tokio::task::spawn_blocking;
 use unskew_base::Env;
@@ -28,12 +27,14 @@ use self::apply::Applier;
 use self::change::Change;
 use self::disk::{Disk, Space, Tables};
 use self::layout::TableId;
+use self::read::Published;
 use self::writer::Writer;
 use crate::{
     Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store, StoreError, Swap,
     Table, Version, Versioned, check,
 };
 
+const FEW_ROWS: usize = 4;
 const MAX_READS: u32 = 32;
 /// How long a call waits for its turn before it is refused.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -49,6 +50,16 @@ pub struct Embedded {
 
 fn closed() -> StoreError {
     StoreError::Unavailable("it is closed".into())
+}
+
+fn read_from<T>(
+    disk: &Option<Disk>,
+    space: Space,
+    id: TableId,
+    work: impl FnOnce(&Published, TableId) -> fjall::Result<T>,
+) -> Result<T> {
+    work(&disk.as_ref().ok_or_else(closed)?.published(space), id)
+        .map_err(|error| StoreError::Unavailable(disk::describe(&error)))
 }
 
 impl Embedded {
@@ -81,18 +92,26 @@ impl Embedded {
     async fn reading<T: Send + 'static>(
         &self,
         table: &Table,
-        work: impl FnOnce(&Keyspace, TableId) -> fjall::Result<T> + Send + 'static,
+        work: impl FnOnce(&Published, TableId) -> fjall::Result<T> + Send + 'static,
     ) -> Result<T> {
         let (id, space) = (self.tables.id(table)?, Space::of(table));
         let disk = tokio::time::timeout(PATIENCE, Arc::clone(&self.disk).read_owned())
             .await
             .map_err(|_| StoreError::Overloaded(format!("{MAX_READS} reads wait for the disk")))?;
-        let found = spawn_blocking(move || {
-            let rows = disk.as_ref().ok_or_else(closed)?.space(space);
-            work(rows, id).map_err(|error| StoreError::Unavailable(disk::describe(&error)))
-        });
+        let found = spawn_blocking(move || read_from(&disk, space, id, work));
         let found = found.await.map_err(|error| StoreError::Unavailable(error.to_string()))?;
         // A drop may have swept rows away under the read.
+        self.tables.id(table).and(found)
+    }
+
+    /// For a few rows by their keys. That is nearly always a matter of memory, and far cheaper than a change of thread.
+    async fn looking_up<T>(
+        &self,
+        table: &Table,
+        work: impl FnOnce(&Published, TableId) -> fjall::Result<T>,
+    ) -> Result<T> {
+        let disk = self.disk.read().await;
+        let found = read_from(&disk, Space::of(table), self.tables.id(table)?, work);
         self.tables.id(table).and(found)
     }
 
@@ -167,11 +186,16 @@ impl Store for Embedded {
     ) -> Result<Option<Versioned>> {
         check::register(table, partition, position)?;
         let key = layout::row_key(&layout::partition_prefix(self.tables.id(table)?, partition), position);
-        self.reading(table, move |rows, _| read::register(rows, &key)).await
+        self.looking_up(table, move |rows, _| read::register(rows, &key)).await
     }
 
     async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>> {
         check::picks(partition, positions)?;
+        if positions.len() <= FEW_ROWS {
+            return self
+                .looking_up(table, |rows, id| read::picks(rows, id, partition, positions.to_vec()))
+                .await;
+        }
         let (partition, positions) = (partition.clone(), positions.to_vec());
         self.reading(table, move |rows, id| read::picks(rows, id, &partition, positions)).await
     }

@@ -1,12 +1,27 @@
 //! Reads. Deletes remove rows, so whatever is stored is live and no read looks at a trace.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use bytes::Bytes;
-use fjall::{Guard, Keyspace};
+use fjall::{Guard, Iter, Keyspace, Readable, Snapshot};
 
 use super::layout::{self, TableId};
 use crate::{Order, Page, Partition, PartitionPage, Position, Query, Row, Version, Versioned};
 
-pub fn page(rows: &Keyspace, table: TableId, query: &Query) -> fjall::Result<Page> {
+/// A keyspace as of the last sync.
+pub struct Published<'a> {
+    pub snapshot: Arc<Snapshot>,
+    pub rows: &'a Keyspace,
+}
+
+impl Published<'_> {
+    fn range(&self, keys: Range<Vec<u8>>) -> Iter {
+        self.snapshot.range(self.rows, keys)
+    }
+}
+
+pub fn page(rows: &Published, table: TableId, query: &Query) -> fjall::Result<Page> {
     let prefix = layout::partition_prefix(table, &query.partition);
     let range =
         rows.range(layout::row_key(&prefix, &query.span.start)..layout::row_key(&prefix, &query.span.end));
@@ -48,7 +63,7 @@ fn fill(
 }
 
 pub fn picks(
-    rows: &Keyspace,
+    rows: &Published,
     table: TableId,
     partition: &Partition,
     positions: Vec<Position>,
@@ -62,15 +77,15 @@ pub fn picks(
     Ok(found)
 }
 
-pub fn register(rows: &Keyspace, key: &[u8]) -> fjall::Result<Option<Versioned>> {
-    let Some(stored) = rows.get(key)? else { return Ok(None) };
+pub fn register(rows: &Published, key: &[u8]) -> fjall::Result<Option<Versioned>> {
+    let Some(stored) = rows.snapshot.get(rows.rows, key)? else { return Ok(None) };
     let (version, value) = layout::split_value(&stored)?;
     Ok(Some(Versioned { version: Version(version), value: Bytes::copy_from_slice(value) }))
 }
 
 /// Seeks from each partition to the next, so a wide one costs no more than a narrow one.
 pub fn partitions(
-    rows: &Keyspace,
+    rows: &Published,
     table: TableId,
     after: Option<&Partition>,
     limit: usize,

@@ -1,6 +1,7 @@
 //! The one thread that changes the disk, and the queue before it.
 //!
-//! Each turn applies all the changes that wait, sweeps one chunk, syncs once, and only then replies. After a failed
+//! Each turn applies all the changes that wait, sweeps one chunk, syncs once, and only then shows them to reads
+//! and replies. After a failed
 //! write or sync nobody knows what the journal holds, so the thread refuses every later change.
 
 use std::collections::HashMap;
@@ -121,6 +122,7 @@ impl Turns {
         if !self.replies.is_empty() {
             sync(&self.applier.disk)?;
         }
+        self.applier.disk.publish();
         for (reply, applied) in self.replies.drain(..) {
             let _ = reply.send(Ok(applied));
         }

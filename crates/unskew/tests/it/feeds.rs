@@ -123,5 +123,9 @@ async fn every_timeline_is_exact_after_a_kill_in_the_middle_of_fan_out() {
 
     server.run("namespace list").prints("home  feeds");
     server.run("namespace delete home/posts").fails(1, "name: must be");
+    assert_eq!(
+        server.post("Sets/Add", &json!({"namespace": "home/follows", "key": "merged"}).to_string()).0,
+        400
+    );
     server.run("namespace delete home").text();
 }

@@ -1,6 +1,7 @@
 //! Records through JSON, the command line and the client's example.
 
 use serde_json::json;
+use unskew_client::RecordKey;
 
 use crate::support::Site;
 
@@ -47,6 +48,20 @@ async fn records_are_put_read_listed_and_counted() {
     let hottest = &server.run("cluster hot-keys --json").json()["keys"][0];
     assert_eq!((&hottest["group"], &hottest["key"]), (&json!("t"), &json!("a")));
     server.run("cluster").prints("100.0%");
+
+    let names = ["a", "b", "", "a"].repeat(50);
+    let get = |key| server.client.get_record(RecordKey { namespace: &name, group: "t", key });
+    let valid = names.iter().copied().filter(|key| !key.is_empty());
+    for names in [valid.collect(), names.clone()] {
+        for (key, found) in names.iter().zip(futures::future::join_all(names.iter().copied().map(get)).await)
+        {
+            assert_eq!(
+                found.map(|found| found.is_some()).ok(),
+                (!key.is_empty()).then_some(*key == "a"),
+                "{key:?}"
+            );
+        }
+    }
 
     let summary = table_metadata::run(&server.url).await.unwrap();
     assert!(summary.ends_with("is at snapshot 8, with 8 partitions"), "{summary}");

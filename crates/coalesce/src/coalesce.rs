@@ -4,7 +4,8 @@
 //! seen acknowledged. So a caller joins only the query that has not been sent yet. One runs and one waits.
 //!
 //! The queries run in a task of their own, so a caller that hangs up fails nobody else. After a query that served a
-//! crowd, the next is held back a little, so that the store's load stops growing with the crowd.
+//! crowd, the next is held back a little for as long as callers keep coming, so that the store's load stops growing with
+//! the crowd.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -14,15 +15,18 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
-use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
+use unskew_base::{Env, Error, ErrorKind, Instant, Result, Tasks};
 
 use crate::{Admission, Line, Lines};
 
-/// From the start of a query to the start of the next, for each caller that it served.
+const CROWD: usize = 8;
+/// After a crowd, the next query may start this many times the last one's length after its start.
+const REST: u32 = 5;
+/// Or this long after, for each caller that it served.
 const SPACING: Duration = Duration::from_micros(70);
 const LONGEST_SPACING: Duration = Duration::from_millis(25);
-/// Tokio's timers count milliseconds.
-const SHORTEST_SPACING: Duration = Duration::from_millis(1);
+/// With no new caller for this long, it starts at once. Tokio's timers count milliseconds.
+const LULL: Duration = Duration::from_millis(1);
 
 struct Caller<V> {
     query: Box<dyn FnOnce() -> BoxFuture<'static, Result<V>> + Send>,
@@ -49,7 +53,7 @@ struct Shared {
     queries: AtomicU64,
 }
 
-impl<K: Hash + Eq + Clone + Send + 'static, V: Clone + Send + 'static> Coalescer<K, V> {
+impl<K: Hash + Eq + Clone + Send + Sync + 'static, V: Clone + Send + 'static> Coalescer<K, V> {
     pub fn new(env: Env, admission: Arc<Admission>) -> Self {
         let shared = Arc::new(Shared { env, admission, reads: 0.into(), queries: 0.into() });
         Self { lines: Lines::default(), shared, tasks: Tasks::default() }
@@ -103,13 +107,25 @@ async fn run<K: Hash + Eq, V: Clone>(shared: Arc<Shared>, mut line: Line<K, Call
             },
             Err(refusal) => Err(refusal),
         };
-        let next = began + (SPACING * replies.len() as u32).min(LONGEST_SPACING);
+        let (served, took) = (replies.len(), shared.env.instant() - began);
         for reply in replies {
             let _ = reply.send(answer.clone());
         }
-        if next >= shared.env.instant() + SHORTEST_SPACING {
-            tokio::time::sleep_until(next).await;
+        if served >= CROWD {
+            hold_back(
+                &shared.env,
+                &line,
+                began + (SPACING * served as u32).max(REST * took).min(LONGEST_SPACING),
+            )
+            .await;
         }
+    }
+}
+
+async fn hold_back<K: Hash + Eq, T>(env: &Env, line: &Line<K, T>, latest: Instant) {
+    let mut seen = None;
+    while env.instant() < latest && seen.replace(line.waiting()) != Some(line.waiting()) {
+        env.sleep(LULL).await;
     }
 }
 
@@ -168,6 +184,22 @@ mod tests {
         let waiting = store.read();
         first.abort();
         assert_eq!((second.await.unwrap(), waiting.await.unwrap()), (Ok(7), Ok(7)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_steady_crowd_leaves_the_store_idle_most_of_the_time() {
+        let coalescer = Arc::new(Coalescer::new(Env::simulated(0), Arc::default()));
+        let mut reads = tokio::task::JoinSet::new();
+        for read in 0..5_000 {
+            let coalescer = coalescer.clone();
+            reads.spawn(async move { coalescer.read((), None, || sleep(2 * MOMENT).map(Ok)).await });
+            if read % 5 == 4 {
+                sleep(MOMENT).await;
+            }
+        }
+        assert!(reads.join_all().await.iter().all(Result::is_ok));
+        let counts = coalescer.counts();
+        assert!(counts.reads - counts.shared < 200, "{counts:?}");
     }
 
     #[tokio::test(start_paused = true)]

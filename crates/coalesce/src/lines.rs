@@ -62,6 +62,10 @@ impl<K: Hash + Eq, T> Line<K, T> {
         &self.key
     }
 
+    pub fn waiting(&self) -> usize {
+        self.shard.lock().get(&self.key).map_or(0, Vec::len)
+    }
+
     /// All the work that waits, in the order in which it came.
     pub fn take(&mut self) -> Vec<T> {
         self.shard.lock().get_mut(&self.key).filter(|_| !self.ended).map(std::mem::take).unwrap_or_default()
