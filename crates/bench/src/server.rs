@@ -28,7 +28,7 @@ pub struct Server {
     process: Process,
     /// It sends everything to this server.
     pub client: Client,
-    address: String,
+    pub address: String,
     pub store: Location,
 }
 
@@ -77,11 +77,6 @@ impl Server {
             address: url.into(),
             store: store.clone(),
         })
-    }
-
-    /// Another client, with a connection of its own.
-    pub async fn connect(&self) -> Result<Client> {
-        Ok(Client::connect_only(&self.address).await?)
     }
 
     /// A client that routes, once the cluster has this many members at their full weights and has settled.

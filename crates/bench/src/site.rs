@@ -115,11 +115,6 @@ impl Site {
         options.iter().map(ToString::to_string).chain(self.kafka().into_iter().flat_map(flags)).collect()
     }
 
-    /// The CQL baseline's table, through connections of its own.
-    pub async fn direct_again(&self) -> Result<Target> {
-        Ok(Target::Cql(self.keyspace()?.again().await?.rows().await?.into()))
-    }
-
     /// The baseline: a direct client of the chosen store.
     pub async fn direct(&self) -> Result<Target> {
         match &self.keyspace {

@@ -120,7 +120,11 @@ impl Feed {
         mut reached: impl FnMut(u64),
     ) -> Result<()> {
         let window = &self.node.window;
-        let size = if window.is_grouped { GROUPED_ROWS.div_ceil(references.len()) } else { window.size.div_ceil(WRITES) as usize };
+        let size = if window.is_grouped {
+            GROUPED_ROWS.div_ceil(references.len())
+        } else {
+            window.size.div_ceil(WRITES) as usize
+        };
         let parcels = Parcels { references, followers, shares: self.shares().await?, size, made: 0 };
         let admitted = stream::iter(parcels).then(|parcel| window.enter(parcel));
         let sent =

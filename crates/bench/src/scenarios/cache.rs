@@ -26,7 +26,7 @@ const RECORDS: usize = 100_000;
 const HOT: usize = 500;
 const READS: usize = 3_000_000;
 const VALUE_BYTES: usize = 1_000;
-const CALLERS: usize = 256;
+const CALLERS: usize = 1_000;
 /// Separate applications, which prefer different owners.
 const CLIENTS: usize = 2;
 const PARTS: usize = 10;
@@ -96,7 +96,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let restarted = site.restart(servers.pop().context("there is no server")?, &options).await?;
     // Straight to the node, which serves the keys that it owns by now and sends the rest on.
     let (client, reads) = (restarted.client.clone(), std::sync::atomic::AtomicUsize::new(0));
-    keep_calling(CALLERS / 8, Duration::from_secs(1), move || {
+    keep_calling(CALLERS / 32, Duration::from_secs(1), move || {
         let (client, record) =
             (client.clone(), reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % population.hot);
         async move { read(&client, population, record).await }

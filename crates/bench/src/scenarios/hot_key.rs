@@ -1,24 +1,28 @@
 //! `hot-key`: a crowd keeps reading one series' newest 50 events.
 //!
 //! - `throughput`: the reads a second of 1,000 callers who use one Rust client, against direct CQL.
-//! - `unshared`: the same where each read is a request of its own, as from 1,000 processes.
 //! - `queries`: the queries that Cassandra counted for those, against one a read.
+//! - `unshared` and `unshared-queries`: the same where each read is a request of its own, as from 1,000 processes.
 //! - `neighbour-p99`: reads of other series, while the hot one is offered 1.5 times what direct CQL served above.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use tokio::sync::Semaphore;
+use tokio::sync::oneshot::error::TryRecvError;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinSet;
+use unskew_client::Client;
+use unskew_store::CqlLocation;
 
 use crate::data::Series;
 use crate::report::Report;
 use crate::server::DEFAULTS;
 use crate::site::Site;
-use crate::target::{Namespace, Newest, Target};
+use crate::target::{Keyspace, Namespace, Newest, Target};
 use crate::timing::{Rounds, alternate, keep_calling, p99, seconds};
 
+const NAMESPACE: &str = "chat";
 const CALLERS: usize = 1_000;
 const EVENTS: usize = 150;
 const PAGE: usize = 50;
@@ -31,7 +35,7 @@ const PAUSE: Duration = Duration::from_millis(2);
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let (keyspace, server) = (site.keyspace()?, site.server(DEFAULTS).await?);
-    let namespace = Namespace::create(&server, "chat").await?;
+    let namespace = Namespace::create(&server, NAMESPACE).await?;
     let (unskew, direct) = (namespace.target(), site.direct().await?);
     let unshared = Namespace { client: namespace.client.unshared(), ..namespace }.target();
     report.progress("loading");
@@ -43,44 +47,60 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     site.flush().await?;
 
     report.progress("reading one series");
-    let (round, mut reads, mut queries) = (site.scaled_time(ROUND), 0, 0);
-    let rates = alternate(
-        Rounds { warm_up: site.scaled_time(WARM_UP), ..site.rounds(3) },
-        [&unskew, &direct, &unshared],
-        async |target| {
-            let (before, began) = (keyspace.queries(|table| table != "direct").await?, Instant::now());
-            let (caller, hot) = (target.clone(), hot.clone());
-            let done = keep_calling(CALLERS, round, move || newest(caller.clone(), hot.clone())).await?;
-            let rate = done as f64 / began.elapsed().as_secs_f64();
-            if std::ptr::eq(target, &unshared) {
-                (reads, queries) =
-                    (reads + done, queries + keyspace.queries(|table| table != "direct").await? - before);
-            }
-            Ok(rate)
-        },
-    );
+    let (round, sides, mut counts) = (site.scaled_time(ROUND), [&unskew, &direct, &unshared], [[0.0; 2]; 3]);
+    let rounds = Rounds { warm_up: site.scaled_time(WARM_UP), ..site.rounds(3) };
+    let rates = alternate(rounds, [0, 1, 2], async |side: usize| {
+        let (before, began) = (keyspace.queries(|_| true).await?, Instant::now());
+        let (caller, hot) = (sides[side].clone(), hot.clone());
+        let reads = keep_calling(CALLERS, round, move || newest(caller.clone(), hot.clone())).await? as f64;
+        let rate = reads / began.elapsed().as_secs_f64();
+        counts[side] =
+            [counts[side][0] + (keyspace.queries(|_| true).await? - before) as f64, counts[side][1] + reads];
+        Ok(rate)
+    });
     let rates = rates.await?;
-    report.cost("queries", "queries", [queries as f64, reads as f64])?;
+    report.cost("queries", "queries", counts[0])?;
     report.rate("throughput", "reads/s", [rates[0], rates[1]])?;
+    report.cost("unshared-queries", "queries", counts[2])?;
     report.rate("unshared", "reads/s", [rates[2], rates[1]])?;
 
     report.progress("reading its neighbours");
-    // A neighbour is another application, with a connection of its own on either side.
-    let sides = [
-        (&unskew, &Namespace { client: server.connect().await?, ..namespace }.target()),
-        (&direct, &site.direct_again().await?),
-    ];
-    let latencies = alternate(site.rounds(3), sides, async |(crowd, neighbour)| {
-        let offered = tokio::spawn(offer(crowd.clone(), hot.clone(), 1.5 * rates[1], round));
-        let mut times = Vec::new();
-        while !offered.is_finished() || times.is_empty() {
-            times.push(seconds(newest(neighbour.clone(), others[times.len() % others.len()].clone())).await?);
-            tokio::time::sleep(PAUSE).await;
+    let latencies = alternate(site.rounds(3), [true, false], async |is_unskew| {
+        let (address, location, others) =
+            (is_unskew.then(|| server.address.clone()), keyspace.location.clone(), others.clone());
+        let ((ready, is_ready), (stop, stopped)) = (oneshot::channel(), oneshot::channel::<()>());
+        let neighbour =
+            tokio::task::spawn_blocking(move || neighbour(address, location, &others, ready, stopped));
+        if is_ready.await.is_ok() {
+            offer(if is_unskew { &unskew } else { &direct }, &hot, 1.5 * rates[1], round).await?;
         }
-        offered.await?.map(|()| p99(times))
+        drop(stop);
+        neighbour.await?
     });
     report.time("neighbour-p99", latencies.await?)?;
     report.memory(&server)
+}
+
+/// Another application, with a thread and connections of its own, to unskew at `address` or else to the store. It
+/// returns the p99 of its reads from when it is `ready` until it is `stopped`.
+#[tokio::main(flavor = "current_thread")]
+async fn neighbour(
+    address: Option<String>,
+    store: CqlLocation,
+    others: &[Series],
+    ready: oneshot::Sender<()>,
+    mut stopped: oneshot::Receiver<()>,
+) -> Result<f64> {
+    let target = match address {
+        Some(address) => Namespace { client: Client::connect(&address).await?, name: NAMESPACE }.target(),
+        None => Target::Cql(Keyspace::connect(store).await?.rows().await?.into()),
+    };
+    let (mut times, _) = (Vec::new(), ready.send(()));
+    while times.is_empty() || stopped.try_recv() == Err(TryRecvError::Empty) {
+        times.push(seconds(newest(target.clone(), others[times.len() % others.len()].clone())).await?);
+        tokio::time::sleep(PAUSE).await;
+    }
+    Ok(p99(times))
 }
 
 async fn newest(target: Target, series: Series) -> Result<()> {
@@ -91,7 +111,7 @@ async fn newest(target: Target, series: Series) -> Result<()> {
 }
 
 /// Starts reads at a fixed rate, as far as the limit on those in flight allows. A refusal is a failure.
-async fn offer(target: Target, hot: Series, rate: f64, length: Duration) -> Result<()> {
+async fn offer(target: &Target, hot: &Series, rate: f64, length: Duration) -> Result<()> {
     let (room, began, mut reads, mut started) =
         (Arc::new(Semaphore::new(CALLERS)), Instant::now(), JoinSet::new(), 0);
     while began.elapsed() < length {

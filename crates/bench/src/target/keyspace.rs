@@ -20,7 +20,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Keyspace {
     session: Arc<Session>,
-    location: CqlLocation,
+    pub location: CqlLocation,
 }
 
 impl Keyspace {
@@ -28,11 +28,6 @@ impl Keyspace {
     pub async fn beside(given: &CqlLocation) -> Result<Keyspace> {
         let keyspace = format!("{:.24}_bench_{:016x}", given.keyspace.to_lowercase(), Env::system().random());
         Self::connect(CqlLocation { keyspace, ..given.clone() }).await
-    }
-
-    /// The same keyspace, through connections of its own.
-    pub async fn again(&self) -> Result<Keyspace> {
-        Self::connect(self.location.clone()).await
     }
 
     /// The same keyspace, behind a proxy that holds some writes back for as long as that lives.
@@ -46,7 +41,7 @@ impl Keyspace {
         Ok((proxy, Self::connect(CqlLocation { hosts, ..self.location.clone() }).await?))
     }
 
-    async fn connect(location: CqlLocation) -> Result<Keyspace> {
+    pub async fn connect(location: CqlLocation) -> Result<Keyspace> {
         let consistency = match location.quorum {
             Quorum::Local => Consistency::LocalQuorum,
             Quorum::Global => Consistency::Quorum,

@@ -10,6 +10,7 @@ mod cluster;
 mod commands;
 mod crash;
 mod feeds;
+mod hot_key;
 mod import;
 #[cfg(feature = "kafka")]
 mod kafka;
