@@ -51,7 +51,7 @@ fn a_database_is_a_namespace_that_the_first_write_creates() {
 
 #[test]
 fn keys_expire_by_the_clock_of_the_environment() {
-    let unskew = Unskew::start();
+    let unskew = Unskew::embedded();
     let mut client = unskew.client();
     client.pipeline(&["set a 1 ex 1000", "sadd s x", "expire s 1000", "set b 1 ex 9000"].map(words));
     assert_eq!(client.ask("exists a s b"), ":3");

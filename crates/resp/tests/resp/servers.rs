@@ -50,11 +50,24 @@ impl Unskew {
         Self::with(Config::default(), |store| store)
     }
 
+    /// For a test that moves the clock, which a database with a clock of its own would not allow.
+    pub fn embedded() -> Self {
+        Self::on(async { TestStore::embedded() }, Config::default(), |store| store)
+    }
+
     pub fn with(config: Config, wrap: impl FnOnce(Arc<dyn Store>) -> Arc<dyn Store>) -> Self {
+        Self::on(TestStore::new(), config, wrap)
+    }
+
+    fn on(
+        store: impl Future<Output = TestStore>,
+        config: Config,
+        wrap: impl FnOnce(Arc<dyn Store>) -> Arc<dyn Store>,
+    ) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
         let (env, tasks, stop, namespace) =
             (Env::system(), Tasks::default(), CancellationToken::new(), unique("resp"));
-        let store = runtime.block_on(TestStore::new());
+        let store = runtime.block_on(store);
         let (records, sets) = runtime.block_on(async { stack(wrap(store.open().await), &env, &tasks).await });
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (port, config) =
