@@ -113,7 +113,10 @@ pub async fn timeouts_and_failures_are_told_apart(case: Case, location: CqlLocat
         store.write(&case.rows, stamp(0), groups.collect()).await
     };
     assert!(matches!(write(&[DOWN; 7], &[MARK]).await, Err(StoreError::Unavailable(_))));
-    assert!(matches!(write(&[DOWN; 7], &[MARK, b"v"]).await, Err(StoreError::Uncertain(_))));
+    // Small writes share a request and fail together. A larger one goes alone, and is stored.
+    assert!(matches!(write(&[DOWN; 7], &[MARK, b"v"]).await, Err(StoreError::Unavailable(_))));
+    assert!(case.all().await.is_empty());
+    assert!(matches!(write(&[DOWN; 7], &[MARK, &[b'v'; 2_000]]).await, Err(StoreError::Uncertain(_))));
     let first_lost = [LOST_REQUEST, DOWN, DOWN, DOWN, DOWN, DOWN, DOWN];
     assert!(matches!(write(&first_lost, &[MARK]).await, Err(StoreError::Uncertain(_))));
     assert_eq!(case.all().await.len(), 1);
