@@ -43,6 +43,13 @@ impl tower::Service<Request<Body>> for Front {
         if content_type.is_some_and(|value| value.starts_with(b"application/grpc")) {
             return self.grpc.clone().call(request).map(Ok).boxed();
         }
+        if let Some(asset) = unskew_dashboard::asset(request.uri().path()) {
+            let body = Body::new(http_body_util::Full::new(bytes::Bytes::from_static(asset.body)));
+            let mut response = crate::json::response(StatusCode::OK, asset.content_type, body);
+            let policy = http::HeaderValue::from_static(unskew_dashboard::CONTENT_SECURITY_POLICY);
+            response.headers_mut().insert(http::header::CONTENT_SECURITY_POLICY, policy);
+            return std::future::ready(Ok(response)).boxed();
+        }
         let (status, text) = match request.uri().path() {
             "/healthz" => (StatusCode::OK, "ok"),
             "/readyz" => self

@@ -24,6 +24,7 @@ pub use contract::{
     Cas, Expect, Order, Page, PartitionPage, Query, Reach, Row, Shape, Stamp, Store, Swap, Table, Version,
     Versioned,
 };
+pub use cql::connect::connect as connect_cql;
 pub use error::{Result, StoreError};
 pub use key::{Partition, Position, Span};
 pub use location::{CqlLocation, Location, Quorum};

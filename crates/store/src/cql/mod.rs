@@ -3,7 +3,7 @@
 //! Every table has one shape ([`schema`]), so a handful of prepared statements ([`statements`]) serve them all. A
 //! stamp is a write timestamp, a trace is a tombstone, and compare-and-set is a conditional write ([`register`]).
 
-mod connect;
+pub(crate) mod connect;
 mod fault;
 mod hedge;
 mod link;
