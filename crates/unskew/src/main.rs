@@ -4,7 +4,10 @@
 //! is one line, and a reader that stops reading is no failure.
 
 mod cluster;
+mod copy;
 mod demo;
+mod doctor;
+mod export;
 mod import;
 mod json;
 mod namespace;
@@ -35,8 +38,14 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Load skewed events, and watch the wide series being split. Needs no set-up
     Demo(demo::Args),
-    /// Load events, sets or follows from a CSV, TSV or JSON Lines file
-    Import(import::Args),
+    /// Load a CSV, TSV or JSON Lines file, an export, or a Cassandra table
+    Import(Box<import::Args>),
+    /// Write a namespace as JSON Lines or CSV
+    Export(export::Args),
+    /// Copy namespaces from one store to another
+    Copy(Box<copy::Args>),
+    /// Check a Cassandra for what will hurt. Status 0: nothing, or warnings; 1: a fault
+    Doctor(doctor::Args),
     /// Print the events of a series, newest first
     Read(read::Args),
     /// Create, show, change and delete namespaces
@@ -60,7 +69,10 @@ impl Command {
         match self {
             Self::Serve(args) => serve::run(*args).await?,
             Self::Demo(args) => demo::run(args).await?,
-            Self::Import(args) => import::run(args).await?,
+            Self::Import(args) => import::run(*args).await?,
+            Self::Export(args) => return export::run(args).await,
+            Self::Copy(args) => return copy::run(*args).await,
+            Self::Doctor(args) => return doctor::run(args).await,
             Self::Read(args) => read::run(args).await?,
             Self::Namespace(args) => namespace::run(args).await?,
             Self::Cluster(args) => cluster::run(args).await?,
