@@ -38,7 +38,7 @@ impl Unit {
         }
     }
 
-    fn nanoseconds(self) -> u128 {
+    pub fn nanoseconds(self) -> u128 {
         match self {
             Self::S => 1_000_000_000,
             Self::Ms => 1_000_000,

@@ -19,17 +19,17 @@ const SPREADSHEET_DAYS: Range<i64> = 30_000..60_000;
 pub struct Columns {
     /// The column that names each event's series
     #[arg(long, value_name = "COLUMN", required = false)]
-    series: String,
+    pub series: String,
     /// The column of times: RFC 3339, a date, or Unix time. A time without a zone is UTC
     #[arg(long, value_name = "COLUMN", required = false)]
-    time: String,
+    pub time: String,
     /// The column of ids. Of rows with the same series, time and id, the last stays [default: a hash of the row
     /// and its number, so that every row stays]
     #[arg(long, value_name = "COLUMN")]
-    id: Option<String>,
+    pub id: Option<String>,
     /// What Unix times count [default: by the size of each]
     #[arg(long, value_name = "UNIT")]
-    time_unit: Option<Unit>,
+    pub time_unit: Option<Unit>,
     /// An earlier time was too small for a spreadsheet's date, so the file does count seconds from 1970.
     #[arg(skip)]
     counts_from_zero: Cell<bool>,

@@ -12,6 +12,7 @@ mod event;
 mod json_lines;
 mod pairs;
 mod source;
+mod table;
 mod target;
 mod upload;
 
@@ -61,6 +62,8 @@ pub struct Args {
     sets: Option<SetColumns>,
     #[command(flatten)]
     follows: Option<FollowColumns>,
+    #[command(flatten)]
+    table: table::Options,
 }
 
 /// A file that is open, and where it goes.
@@ -78,6 +81,23 @@ struct Outcome {
 }
 
 impl Args {
+    fn for_table<'a>(&'a self, url: &'a str) -> Result<table::Common<'a>> {
+        let columns = self.events.as_ref().context("a table needs --series and --time")?;
+        if self.format.is_some() || self.no_quoting {
+            bail!("--format and --no-quoting are for files, not for tables");
+        }
+        Ok(table::Common {
+            url,
+            namespace: &self.namespace,
+            series: &columns.series,
+            time: &columns.time,
+            id: columns.id.as_deref(),
+            nanos_per_unit: columns.time_unit.map(|unit| unit.nanoseconds() as i64),
+            skip_bad_rows: self.skip_bad_rows,
+            remote: &self.remote,
+        })
+    }
+
     async fn open(&self, columns: &[&str]) -> Result<Import> {
         let name = self.file.display().to_string();
         let input = Input::open(&self.file, self.format).context(name.clone())?;
@@ -89,6 +109,9 @@ impl Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    if let Some(url) = args.file.to_str().filter(|file| file.starts_with("cql://")) {
+        return table::run(args.for_table(url)?, &args.table).await;
+    }
     let began = Instant::now();
     let pairs = args.sets.clone().map(Pairs::Sets).or(args.follows.clone().map(Pairs::Follows));
     let Outcome { stored, tally } = match (&args.events, pairs) {
