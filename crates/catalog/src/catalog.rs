@@ -106,6 +106,12 @@ impl Catalog {
         Ok(entry)
     }
 
+    /// Publishes namespaces whose data is in place, all at once. It tells whether all their names were free.
+    pub async fn publish(&self, entries: &[Entry]) -> Result<bool> {
+        let placed = entries.iter().map(|entry| Ok((key("name", &entry.name)?.position, entry)));
+        self.registers.insert_all(&partition(), &placed.collect::<Result<Vec<_>>>()?).await
+    }
+
     /// The namespace, unless it is absent or being deleted.
     pub async fn get(&self, name: &str) -> Result<Entry> {
         let found = self.registers.get::<Entry>(&key("namespace", name)?).await?;

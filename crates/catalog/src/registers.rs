@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 use unskew_base::format::Record;
 use unskew_base::{Env, Error, ErrorKind, Result};
 use unskew_store::{
-    Cas, Order, Partition, Position, Query, Scan, Shape, Span, Stamper, Store, Table, Version,
+    Cas, Expect, Order, Partition, Position, Query, Scan, Shape, Span, Stamper, Store, Swap, Table, Version,
 };
 
 const TURNS: usize = 256;
@@ -31,9 +31,27 @@ pub struct Registers {
 
 impl Registers {
     pub async fn open(store: Arc<dyn Store>, env: Env) -> Result<Self> {
-        let table = Table::new("unskew_meta", Shape::Registers);
-        store.create_table(&table).await?;
-        Ok(Self { store, table, env, turns: (0..TURNS).map(|_| Mutex::new(())).collect() })
+        store.create_table(&Self::table()).await?;
+        Ok(Self::existing(store, env))
+    }
+
+    /// Creates nothing. Where the table is missing, every call fails.
+    pub fn existing(store: Arc<dyn Store>, env: Env) -> Self {
+        Self { store, table: Self::table(), env, turns: (0..TURNS).map(|_| Mutex::new(())).collect() }
+    }
+
+    pub fn table() -> Table {
+        Table::new("unskew_meta", Shape::Registers)
+    }
+
+    /// Stores all of `records` in one step if all their positions are free, and tells whether it did.
+    pub async fn insert_all<R: Record>(&self, at: &Partition, records: &[(Position, &R)]) -> Result<bool> {
+        let insert = |(position, record): &(Position, &R)| Swap {
+            position: position.clone(),
+            expected: Expect::Absent,
+            value: Some(record.to_bytes()),
+        };
+        Ok(self.store.swap(&self.table, at, records.iter().map(insert).collect()).await? != Cas::Conflict)
     }
 
     pub async fn get<R: Record>(&self, key: &Key) -> Result<Option<R>> {

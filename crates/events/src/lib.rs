@@ -17,6 +17,7 @@ pub mod limits;
 mod namespace;
 mod node;
 mod read;
+pub mod relocation;
 mod service;
 #[cfg(test)]
 mod simulation;

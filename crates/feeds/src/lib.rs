@@ -20,6 +20,7 @@ mod merge;
 mod namespace;
 mod node;
 mod posts;
+pub mod relocation;
 mod service;
 mod stored;
 #[cfg(test)]

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use prost::Message;
 use quick_cache::sync::Cache;
 use unskew_base::format::Record;
@@ -63,9 +64,7 @@ impl Directory {
             let of_series =
                 |same: &[&Bucket]| (keys::directory(&same[0].series), same.iter().map(|b| row(b)).collect());
             let rows = alike.chunk_by(|a, b| a.series == b.series).map(of_series).collect();
-            // The class is the stamp, so the largest one stays, whichever is written last.
-            let stamp = Stamp(1 + i64::from(alike[0].class.0));
-            self.backend.store.write(&alike[0].namespace.directory, stamp, rows).await?;
+            self.backend.store.write(&alike[0].namespace.directory, stamp(alike[0].class), rows).await?;
             alike.iter().for_each(|bucket| self.written.insert(identity(bucket), bucket.class));
         }
         Ok(())
@@ -192,6 +191,17 @@ fn listing(buckets: Vec<Bucket>, span: &Span, order: Order, more: bool, queries:
 fn identity(bucket: &Bucket) -> (i64, u64, u64) {
     let hash = xxhash_rust::xxh3::xxh3_128_with_seed(bucket.series.as_bytes(), bucket.namespace.id as u64);
     (bucket.start, hash as u64, (hash >> 64) as u64)
+}
+
+/// The class is the stamp, so the largest one stays, whichever is written last.
+fn stamp(class: SizeClass) -> Stamp {
+    Stamp(1 + i64::from(class.0))
+}
+
+/// An entry as a copy of the namespace holds it, and its stamp.
+pub(crate) fn relocate_entry(value: &[u8], salt: i64) -> Result<(Bytes, Stamp)> {
+    let entry = Entry::from_bytes(value)?;
+    Ok((Entry { group: entry.group ^ salt, ..entry }.to_bytes(), stamp(SizeClass(entry.class))))
 }
 
 fn row(bucket: &Bucket) -> Row {

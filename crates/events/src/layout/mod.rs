@@ -7,6 +7,6 @@ mod slices;
 mod tables;
 
 pub(crate) use bucket::{Bucket, BucketId, SizeClass};
-pub(crate) use directory::Directory;
+pub(crate) use directory::{Directory, relocate_entry};
 pub(crate) use rows::RowScan;
 pub(crate) use slices::{Slice, Slices};

@@ -120,8 +120,12 @@ pub(super) async fn save(backend: &Backend, namespace: &Namespace, survey: &Surv
         lanes: survey.slice.lanes,
         histogram: Histogram::of(survey),
     };
-    let value = serde_json::to_vec(&stored).map_err(Error::damaged)?.into();
-    let row = Row { position: Position::at(survey.slice.start), value };
+    write(backend, namespace, survey.slice.start, &stored).await
+}
+
+async fn write(backend: &Backend, namespace: &Namespace, slice_start: i64, stored: &Stored) -> Result<()> {
+    let value = serde_json::to_vec(stored).map_err(Error::damaged)?.into();
+    let row = Row { position: Position::at(slice_start), value };
     let (table, rows) = (keys::sizing_table(), vec![(keys::histograms(&namespace.name), vec![row])]);
     match backend.store.write(&table, backend.stamper.stamp()?, rows.clone()).await {
         Err(StoreError::MissingTable(_)) => backend.store.create_table(&table).await?,
@@ -136,6 +140,24 @@ pub(super) async fn load(
     namespace: &Namespace,
     span: Span,
 ) -> Result<Vec<(i64, Histogram)>> {
+    let all = read(backend, namespace, span).await?;
+    Ok(all.into_iter().map(|(start, stored)| (start, stored.histogram)).collect())
+}
+
+/// Gives a copy of a namespace the histograms of its original.
+pub(crate) async fn carry_histograms(
+    source: &Backend,
+    original: &Namespace,
+    target: &Backend,
+    copy: &Namespace,
+) -> Result<()> {
+    for (start, stored) in read(source, original, Span::ALL).await? {
+        write(target, copy, start, &Stored { namespace_id: copy.id.to_string(), ..stored }).await?;
+    }
+    Ok(())
+}
+
+async fn read(backend: &Backend, namespace: &Namespace, span: Span) -> Result<Vec<(i64, Stored)>> {
     let query = Query { span, ..Query::new(&keys::sizing_table(), keys::histograms(&namespace.name)) };
     let rows = match backend.scan(query).collect().await {
         Err(StoreError::MissingTable(_)) => Vec::new(),
@@ -145,7 +167,7 @@ pub(super) async fn load(
     for row in rows {
         let stored = parse(&row.value)?;
         if stored.namespace_id == namespace.id.to_string() {
-            histograms.push((row.position.time, stored.histogram));
+            histograms.push((row.position.time, stored));
         }
     }
     Ok(histograms)

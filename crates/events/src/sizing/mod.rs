@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 pub(crate) use activity::Written;
 pub use choice::Grid;
+pub(crate) use histogram::carry_histograms;
 pub use histogram::{Histogram, WideSeries};
 pub use planning::plan;
 pub use report::{SizingReport, SliceSizing};

@@ -8,6 +8,7 @@
 
 mod admin;
 mod amendments;
+mod arrival;
 mod audit;
 mod copies;
 mod detect;
@@ -28,10 +29,11 @@ use std::sync::Arc;
 pub use admin::Action;
 pub(crate) use admin::steer;
 pub(crate) use amendments::Amended;
+pub(crate) use arrival::{announce_all, carry_requests};
 pub use audit::ShadowCounts;
 pub(crate) use audit::Suspicion;
-pub(crate) use copies::Copy;
 pub use copies::FaultKind;
+pub(crate) use copies::{Copy, WRITTEN};
 pub use detect::Detection;
 pub(crate) use detect::report_wide;
 pub use filter::SplitFilter;

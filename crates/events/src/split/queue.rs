@@ -105,7 +105,7 @@ impl Request {
         self.wishes.iter().filter(move |wish| wish.newer_than >= published)
     }
 
-    fn add(&mut self, new: Wish) {
+    pub(super) fn add(&mut self, new: Wish) {
         let alike = |old: &&mut Wish| {
             (old.newer_than, old.urgent, old.reason) == (new.newer_than, new.urgent, new.reason)
         };

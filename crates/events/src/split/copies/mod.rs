@@ -25,7 +25,7 @@ use crate::layout::Bucket;
 use crate::node::Backend;
 use crate::{Namespace, Settings, Strategy, event, keys};
 
-const WRITTEN: Stamp = Stamp(1);
+pub(crate) const WRITTEN: Stamp = Stamp(1);
 const REMOVED: Stamp = Stamp(2);
 const SECTION_CACHE_BYTES: u64 = 32 << 20;
 const MAX_SECTION_BYTES: usize = 4 << 20;
