@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use foldhash::HashMap;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_sets::{MemberPage, SetKey};
+use unskew_sets::{Contents, MemberPage, SetKey};
 
 use crate::limits::{self, check_name};
 use crate::node::{Feed, gather};
@@ -201,6 +201,22 @@ impl Feed {
         let page = sets.page(graph, &bitmap, start, size).await?;
         let users = page.members.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
         Ok(AccountPage { users, count: bitmap.len(), next_page_token: page.token(graph) })
+    }
+
+    /// A page of all follows, and the token of the next.
+    pub async fn export_follows(&self, token: &str) -> Result<(Vec<Follow>, String)> {
+        let (sets, graph) = (&self.node.sets, &self.state.graph);
+        let page = sets.export(graph, token, |name| stored::follower_in(name).is_some()).await?;
+        let accounts: Vec<_> =
+            page.portions.iter().filter_map(|portion| stored::follower_in(portion.key.name())).collect();
+        let (text, mut follows) = (|name: &Bytes| String::from_utf8_lossy(name).into_owned(), Vec::new());
+        for (follower, portion) in sets.members_of(graph, &accounts).await?.iter().zip(page.portions) {
+            if let Contents::Members(followees) = portion.contents {
+                let follow = |followee: &Bytes| Follow { follower: text(follower), followee: text(followee) };
+                follows.extend(followees.iter().map(follow));
+            }
+        }
+        Ok((follows, page.next_page_token))
     }
 
     pub async fn counts(&self, user: &str) -> Result<Counts> {

@@ -142,6 +142,11 @@ impl Feeds {
         self.0.feed(namespace).await?.accounts(user, side, page_size, page_token).await
     }
 
+    /// A page of all follows, and the token of the next, which is empty after the last.
+    pub async fn export_follows(&self, namespace: &str, page_token: &str) -> Result<(Vec<Follow>, String)> {
+        self.0.feed(namespace).await?.export_follows(page_token).await
+    }
+
     pub async fn counts(&self, namespace: &str, user: &str) -> Result<Counts> {
         limits::check_name("user", user)?;
         self.0.feed(namespace).await?.counts(user).await

@@ -53,13 +53,15 @@ impl Method {
             ("Records", "GetMany" | "List") => (Group, Read),
             ("Sets", "Contains" | "Count" | "Describe" | "Members") => (Set, Read),
             ("Sets", "Add" | "Remove" | "Delete" | "Intersect" | "Union" | "Difference") => (Set, Once),
-            ("Events", "Write") | ("Sets", "Intern") | ("Cluster", "Invalidate") => (Nothing, Repeatable),
+            ("Events", "Write") | ("Sets", "Intern" | "Import") | ("Cluster", "Invalidate") => {
+                (Nothing, Repeatable)
+            }
             ("Feeds", "Timeline" | "Posts" | "Followers" | "Following" | "Counts") => (Account, Read),
             ("Feeds", "Follow" | "Unfollow" | "Post" | "DeletePost") => (Nothing, Repeatable),
             ("Events", "ListSeries")
-            | ("Feeds", "Status")
+            | ("Feeds", "Status" | "ExportFollows")
             | ("Records", "Prefetch")
-            | ("Sets", "Lookup" | "Resolve")
+            | ("Sets", "Lookup" | "Resolve" | "Export")
             | ("Namespaces", "Get" | "List")
             | ("Splits", "List")
             | ("Sizing", _)

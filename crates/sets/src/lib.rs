@@ -3,7 +3,7 @@
 //! [`Sets`] is the whole interface. `interner` turns strings into dense ids and back. A set's key is a record, whose
 //! head (`stored`) holds a small set whole and names the containers of a large one. `change` gathers the changes to
 //! one key into one compare-and-set, `read` and `combine` answer from memory where the head proves that right, and
-//! `sweep` removes what expired or was left behind.
+//! `sweep` removes what expired or was left behind. `transfer` reads and writes a namespace whole.
 //!
 //! A key may hold a plain value instead of a set, and may expire. That is what the Redis protocol needs.
 
@@ -22,6 +22,7 @@ mod stored;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod transfer;
 
 pub use bitmap::Bitmap;
 pub use combine::Combination;
@@ -29,3 +30,4 @@ pub use entry::{Edit, Entry, KeyPage, Value, is_wrong_type};
 pub use members::MemberPage;
 pub use namespace::{Namespace, SetKey, Settings, SettingsPatch};
 pub use service::{Config, Sets};
+pub use transfer::{Contents, ExportPage, Portion};

@@ -35,6 +35,22 @@ impl v1::feeds_server::Feeds for Handler {
         answer(list(self, request.into_inner(), Side::Following)).await
     }
 
+    async fn export_follows(
+        &self,
+        request: Request<v1::ExportFollowsRequest>,
+    ) -> Answer<v1::ExportFollowsResponse> {
+        let v1::ExportFollowsRequest { namespace, page_token } = request.into_inner();
+        answer(async {
+            let (follows, next_page_token) = self.0.feeds.export_follows(&namespace, &page_token).await?;
+            let message = |Follow { follower, followee }| v1::FeedFollow { follower, followee };
+            Ok(v1::ExportFollowsResponse {
+                follows: follows.into_iter().map(message).collect(),
+                next_page_token,
+            })
+        })
+        .await
+    }
+
     async fn counts(&self, request: Request<v1::FollowCountsRequest>) -> Answer<v1::FollowCountsResponse> {
         let v1::FollowCountsRequest { namespace, user } = request.into_inner();
         answer(async {

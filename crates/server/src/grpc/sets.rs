@@ -6,9 +6,11 @@ use bytes::Bytes;
 use tonic::Request;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_proto::v1;
-use unskew_sets::{Bitmap, Combination, Edit, MemberPage, Namespace, SetKey, Settings, SettingsPatch};
+use unskew_sets::{
+    Bitmap, Combination, Contents, Edit, MemberPage, Namespace, Portion, SetKey, Settings, SettingsPatch,
+};
 
-use super::{Answer, Handler, answer, changeable};
+use super::{Answer, Handler, answer, changeable, convert};
 
 #[tonic::async_trait]
 impl v1::sets_server::Sets for Handler {
@@ -117,6 +119,28 @@ impl v1::sets_server::Sets for Handler {
         answer(self.combine(Combination::Difference, request.into_inner())).await
     }
 
+    async fn export(&self, request: Request<v1::ExportSetsRequest>) -> Answer<v1::ExportSetsResponse> {
+        let v1::ExportSetsRequest { namespace, page_token } = request.get_ref();
+        answer(async {
+            let namespace = self.0.sets.namespaces().get(namespace).await?;
+            let page = self.0.sets.export(&namespace, page_token, |_| true).await?;
+            let entries = page.portions.into_iter().map(entry_message).collect();
+            Ok(v1::ExportSetsResponse { entries, next_page_token: page.next_page_token })
+        })
+        .await
+    }
+
+    async fn import(&self, request: Request<v1::ImportSetsRequest>) -> Answer<v1::ImportSetsResponse> {
+        let v1::ImportSetsRequest { namespace, entries } = request.into_inner();
+        answer(async {
+            let namespace = self.0.sets.namespaces().get(changeable(&namespace)?).await?;
+            let portions = entries.into_iter().enumerate().map(|(at, entry)| portion(&namespace, at, entry));
+            let portions = portions.collect::<Result<Vec<_>>>()?;
+            self.0.sets.import(portions).await.map(|()| v1::ImportSetsResponse {})
+        })
+        .await
+    }
+
     async fn intern(&self, request: Request<v1::InternRequest>) -> Answer<v1::InternResponse> {
         let v1::InternRequest { namespace, strings } = request.into_inner();
         answer(async {
@@ -212,6 +236,28 @@ fn set_key(namespace: &Arc<Namespace>, name: &str) -> Result<SetKey> {
         return Err(Error::invalid("key", "is empty; a key has 1 to 1024 bytes"));
     }
     SetKey::new(namespace, name.as_bytes())
+}
+
+fn entry_message(Portion { key, contents, expires }: Portion) -> v1::SetEntry {
+    let (members, value) = match contents {
+        Contents::Members(members) => (members, None),
+        Contents::Plain(value) => (Vec::new(), Some(value)),
+    };
+    // Redis takes an expiry beyond the year 9999, which a timestamp cannot hold.
+    let last = unskew_events::limits::END_TIME / 1_000 - 1;
+    let expire_time = expires.and_then(|millis| convert::timestamp(millis.min(last) * 1_000));
+    v1::SetEntry { key: Bytes::copy_from_slice(key.name()), members, value, expire_time }
+}
+
+fn portion(namespace: &Arc<Namespace>, index: usize, entry: v1::SetEntry) -> Result<Portion> {
+    let contents = match entry.value {
+        None => Contents::Members(entry.members),
+        Some(value) if entry.members.is_empty() => Contents::Plain(value),
+        Some(_) => return Err(Error::invalid(format_args!("entries[{index}]"), "has a value and members")),
+    };
+    let micros = |time| convert::time(format_args!("entries[{index}].expireTime"), Some(time));
+    let expires = entry.expire_time.map(micros).transpose()?.map(|micros| micros.div_euclid(1_000));
+    Ok(Portion { key: SetKey::new(namespace, &entry.key)?, contents, expires })
 }
 
 fn bytes(strings: Vec<String>) -> Vec<Bytes> {

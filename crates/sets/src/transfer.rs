@@ -1,0 +1,187 @@
+//! A whole namespace, out and in again.
+//!
+//! An export walks the keys in the store's order, and a large set takes several pages. A page token is therefore the
+//! place of the last key that was begun and, if that is unfinished, the id of its next member.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use prost::Message;
+use unskew_base::format::Record;
+use unskew_base::{Error, Result};
+use unskew_store::Partition;
+
+use crate::{Edit, Entry, Namespace, SetKey, Sets, Value, limits};
+
+/// Each may hold a value of a megabyte.
+const KEYS: usize = 64;
+const KEYS_AT_ONCE: usize = 16;
+/// A page ends with the portion that reaches this many.
+const MEMBERS: usize = 4_096;
+
+/// A key with its plain value, or with some of its members.
+#[derive(Clone, Debug)]
+pub struct Portion {
+    pub key: SetKey,
+    pub contents: Contents,
+    /// In milliseconds since 1970.
+    pub expires: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Contents {
+    Plain(Bytes),
+    Members(Vec<Bytes>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ExportPage {
+    pub portions: Vec<Portion>,
+    /// Empty after the last page, which is the only sign of the end.
+    pub next_page_token: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Token {
+    #[prost(fixed64, tag = "1")]
+    namespace: u64,
+    #[prost(string, tag = "2")]
+    partition: String,
+    #[prost(int32, tag = "3")]
+    lane: i32,
+    #[prost(bytes = "bytes", tag = "4")]
+    unfinished: Bytes,
+    /// Only where a key is unfinished.
+    #[prost(uint64, optional, tag = "5")]
+    next_member: Option<u64>,
+}
+
+impl Record for Token {
+    const NAME: &'static str = "page token";
+}
+
+impl Token {
+    fn after(namespace: &Namespace, partition: &Partition) -> Self {
+        let (namespace, lane) = (namespace.id as u64, partition.lane);
+        Self { namespace, partition: partition.key.to_string(), lane, ..Self::default() }
+    }
+
+    fn at(key: &SetKey, next_member: Option<u64>) -> Self {
+        let unfinished = next_member.map(|_| Bytes::copy_from_slice(key.name())).unwrap_or_default();
+        let after = Self::after(&key.namespace, &unskew_records::partition(&key.record));
+        Self { unfinished, next_member, ..after }
+    }
+
+    fn parse(namespace: &Namespace, text: &str) -> Result<Option<Self>> {
+        let parsed = URL_SAFE_NO_PAD.decode(text).ok().and_then(|bytes| Self::from_bytes(&bytes).ok());
+        match parsed.filter(|token| token.namespace == namespace.id as u64 && !token.partition.is_empty()) {
+            None if !text.is_empty() => Err(Error::invalid("pageToken", "is not a token of this export")),
+            token => Ok(token),
+        }
+    }
+
+    fn text(self) -> String {
+        URL_SAFE_NO_PAD.encode(self.to_bytes())
+    }
+}
+
+impl Portion {
+    fn members(&self) -> &[Bytes] {
+        match &self.contents {
+            Contents::Members(members) => members,
+            Contents::Plain(_) => &[],
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        let contents = match &self.contents {
+            Contents::Members(members) => members.iter().map(|member| member.len() + 4).sum(),
+            Contents::Plain(value) => value.len(),
+        };
+        self.key.name().len() + contents
+    }
+}
+
+impl Sets {
+    /// A page of what the `wanted` keys hold. What is there throughout comes exactly once.
+    pub async fn export(
+        &self,
+        namespace: &Arc<Namespace>,
+        token: &str,
+        wanted: fn(&[u8]) -> bool,
+    ) -> Result<ExportPage> {
+        let token = Token::parse(namespace, token)?;
+        if let Some(Token { unfinished, next_member: Some(start), .. }) = &token {
+            let key = SetKey::new(namespace, unfinished)?;
+            let entry = if wanted(key.name()) { self.entry(&key).await? } else { Entry::default() };
+            let (portion, next) = self.portion(key, entry, *start).await?;
+            return Ok(ExportPage { next_page_token: next.text(), portions: vec![portion] });
+        }
+        let after = token.map(|token| Partition::new(token.partition, 0, token.lane));
+        let mut keys = self.keys(namespace, after.as_ref(), KEYS).await?;
+        keys.entries.retain(|(key, _)| wanted(key.name()));
+        let end = keys.next.map(|next| Token::after(namespace, &next));
+        self.fill(keys.entries, end).await
+    }
+
+    /// Takes keys while they fit. `end` is the token for when all do.
+    async fn fill(&self, keys: Vec<(SetKey, Entry)>, end: Option<Token>) -> Result<ExportPage> {
+        let reads: Vec<_> = keys.into_iter().map(|(key, entry)| self.portion(key, entry, 0)).collect();
+        let mut reads = stream::iter(reads).buffered(KEYS_AT_ONCE);
+        let (mut portions, mut bytes, mut members, mut reached) = (Vec::new(), 0, 0, None::<Token>);
+        let next = loop {
+            let Some((portion, next)) = reads.try_next().await? else { break end };
+            bytes += portion.bytes();
+            if bytes > limits::PAGE_BYTES && reached.is_some() {
+                break reached;
+            }
+            members += portion.members().len();
+            portions.push(portion);
+            if next.next_member.is_some() || members >= MEMBERS {
+                break Some(next);
+            }
+            reached = Some(next);
+        };
+        Ok(ExportPage { portions, next_page_token: next.map(Token::text).unwrap_or_default() })
+    }
+
+    /// What a key holds from the member `start` on, and the token that follows it.
+    async fn portion(&self, key: SetKey, entry: Entry, start: u64) -> Result<(Portion, Token)> {
+        let (contents, next) = match entry.value {
+            Some(Value::Plain(value)) => (Contents::Plain(value), None),
+            Some(Value::Set(_)) => {
+                let bitmap = Box::pin(self.bitmap(&key)).await?;
+                let page = Box::pin(self.page(&key.namespace, &bitmap, start, MEMBERS)).await?;
+                (Contents::Members(page.members), page.next)
+            }
+            None => (Contents::Members(Vec::new()), None),
+        };
+        let next = Token::at(&key, next);
+        Ok((Portion { key, contents, expires: entry.expires }, next))
+    }
+
+    /// Adds members, replaces plain values and sets expiry. Portions that have expired are left out.
+    pub async fn import(&self, portions: Vec<Portion>) -> Result<()> {
+        Error::at_most("entries", portions.len(), limits::BATCH_MEMBERS, "entries")?;
+        let now = self.0.backend.env.now() / 1_000;
+        let (mut sets, mut edits) = (Vec::new(), Vec::new());
+        for Portion { key, contents, expires } in portions {
+            match contents {
+                _ if expires.is_some_and(|expires| expires <= now) => {}
+                Contents::Plain(value) => edits.push((key, Edit::Put { value, expires })),
+                Contents::Members(members) => {
+                    edits.extend(expires.map(|_| (key.clone(), Edit::Expire(expires))));
+                    sets.push((key, members));
+                }
+            }
+        }
+        self.add_many(sets).await?;
+        let edit =
+            |(key, edit): (SetKey, Edit)| async move { self.edit(&key, move |_| (edit.clone(), ())).await };
+        let edited = stream::iter(edits).map(edit).buffer_unordered(KEYS_AT_ONCE).try_collect::<()>();
+        edited.await.map_err(Error::uncertain)
+    }
+}
