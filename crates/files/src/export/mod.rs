@@ -1,0 +1,132 @@
+//! The JSON Lines that `unskew export` writes and `unskew import` restores.
+//!
+//! The first line is a [`Header`], which has the format's version. Each line after it is an [`Entry`]. The last counts
+//! them, so that a file which was cut short at the end of a line is not taken for a whole one.
+
+mod entry;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub use self::entry::{Binary, Entry, Event, Follow, Key, Post, Record, Time};
+use crate::BadRow;
+use crate::json_lines::{JsonLines, cause};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Events,
+    Records,
+    Sets,
+    Feeds,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Header {
+    unskew_export: u32,
+    pub kind: Kind,
+    /// Its name and settings, as the JSON API writes them.
+    pub namespace: Box<RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    unskew_export: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct End {
+    unskew_export_rows: u64,
+}
+
+impl Header {
+    pub fn new(kind: Kind, namespace: String) -> Result<Self> {
+        Ok(Self { unskew_export: VERSION, kind, namespace: RawValue::from_string(namespace)? })
+    }
+}
+
+pub(crate) fn begins(head: &[u8]) -> bool {
+    let first = head.trim_ascii_start().split(|byte| *byte == b'\n').next().unwrap_or_default();
+    // A first line may be longer than the head.
+    first.starts_with(br#"{"unskewExport":"#)
+        || first.starts_with(b"{") && serde_json::from_slice::<Version>(first).is_ok()
+}
+
+pub struct Writer<W> {
+    out: W,
+    rows: u64,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut out: W, header: &Header) -> io::Result<Self> {
+        write_line(&mut out, header).map(|()| Self { out, rows: 0 })
+    }
+
+    pub fn write(&mut self, entry: &Entry<'_>) -> io::Result<()> {
+        self.rows += 1;
+        write_line(&mut self.out, entry)
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        write_line(&mut self.out, &End { unskew_export_rows: self.rows })
+    }
+}
+
+pub fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    out.write_all(b"\n")
+}
+
+pub struct Reader {
+    lines: JsonLines,
+    kind: Kind,
+    rows: u64,
+}
+
+/// An entry, or what is wrong with it, and its line.
+pub type Line = (u64, Result<Entry<'static>, BadRow>);
+
+impl Reader {
+    pub(crate) fn new(mut lines: JsonLines) -> Result<(Header, Self)> {
+        let (line, text) = lines.next_line()?.context("it is empty")?;
+        let placed = |bad: BadRow| anyhow!(bad.at(line));
+        let text = text.map_err(placed)?;
+        let Version { unskew_export: version } = parse(text).map_err(placed)?;
+        ensure!(
+            version == VERSION,
+            "it is an export of version {version}, and this unskew reads version {VERSION}"
+        );
+        let header: Header = parse(text).map_err(placed)?;
+        let kind = header.kind;
+        Ok((header, Self { lines, kind, rows: 0 }))
+    }
+
+    /// `None` once the last line has shown the export to be whole.
+    pub fn read(&mut self) -> Result<Option<Line>> {
+        let Some((line, text)) = self.lines.next_line()? else {
+            bail!("the export is cut short: its last line, which counts the rows, is missing");
+        };
+        let Some(end) = text.as_ref().ok().and_then(|text| serde_json::from_str::<End>(text).ok()) else {
+            self.rows += 1;
+            return Ok(Some((line, text.and_then(|text| Entry::parse(self.kind, text)))));
+        };
+        let (written, found) = (end.unskew_export_rows, self.rows);
+        ensure!(written == found, "line {line}: the export had {written} rows, and this file has {found}");
+        if let Some((line, _)) = self.lines.next_line()? {
+            bail!("line {line}: it follows the end of the export; import each export by itself");
+        }
+        Ok(None)
+    }
+}
+
+fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, BadRow> {
+    serde_json::from_str(text).map_err(|error| BadRow::in_column(error.column().max(1), cause(&error)))
+}

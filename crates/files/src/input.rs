@@ -1,0 +1,176 @@
+//! Opening a stream: undoing gzip, finding the encoding and the format, and keeping a head to look at.
+
+use std::io::{self, BufReader, Cursor, Read};
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use flate2::read::MultiGzDecoder;
+
+use crate::charset::{self, Charset, Transcoder};
+use crate::delimited::Delimited;
+use crate::json_lines::JsonLines;
+use crate::layout::{self, Layout};
+use crate::{Notes, Rows, export};
+
+const HEAD_BYTES: u64 = 64 << 10;
+
+pub(crate) type Bytes = Box<dyn Read + Send>;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// Commas, semicolons, tabs or bars separate the fields
+    Csv,
+    Tsv,
+    /// One JSON object a line
+    #[value(alias = "ndjson")]
+    Jsonl,
+}
+
+impl Format {
+    /// By the extension, or the one before `.gz`.
+    pub fn of(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
+            "csv" => Some(Self::Csv),
+            "tsv" | "tab" => Some(Self::Tsv),
+            "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
+            _ => None,
+        }
+    }
+}
+
+/// What a file cannot always show by itself.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Files")]
+#[group(id = "file-options")]
+pub struct Options {
+    /// The file's format [default: by its extension, or else by its first line]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// The encoding of a file with no byte-order mark [default: UTF-8, UTF-16 or Windows-1252, whichever it is]
+    #[arg(long, value_name = "NAME", value_parser = charset::parse_label)]
+    pub encoding: Option<&'static Encoding>,
+    /// What separates the fields: one character, tab or space [default: as the file shows]
+    #[arg(long, value_name = "CHARACTER", value_parser = layout::parse_delimiter)]
+    pub delimiter: Option<u8>,
+    /// Take double quotes in CSV or TSV as ordinary characters
+    #[arg(long)]
+    pub no_quoting: bool,
+    /// The first row is data, and the columns are called 1, 2 and so on
+    #[arg(long)]
+    pub no_header: bool,
+    /// The table begins after this many lines [default: at the first line that names the columns]
+    #[arg(long, value_name = "COUNT")]
+    pub skip_lines: Option<usize>,
+}
+
+pub struct Input {
+    options: Options,
+    format: Format,
+    /// The first bytes, without a byte-order mark.
+    head: Vec<u8>,
+    rest: Bytes,
+    charset: Charset,
+    notes: Notes,
+}
+
+impl Input {
+    /// Only the extension of `name` is looked at.
+    pub fn new(
+        bytes: impl Read + Send + 'static,
+        name: &Path,
+        options: &Options,
+        notes: Notes,
+    ) -> Result<Self> {
+        let (mut head, mut rest) = split(Box::new(bytes))?;
+        if head.starts_with(&[0x1f, 0x8b]) {
+            (head, rest) = split(Box::new(Gzip(MultiGzDecoder::new(join(head, rest)))))?;
+        }
+        refuse_binary(&head)?;
+        let marked = Encoding::for_bom(&head);
+        head.drain(..marked.map_or(0, |(_, length)| length));
+        let named = marked.map(|(encoding, _)| encoding).or(options.encoding).or(unmarked_utf16(&head));
+        if let Some(encoding) = named.filter(|encoding| *encoding != UTF_8) {
+            (head, rest) = split(Box::new(Transcoder::new(BufReader::new(join(head, rest)), encoding)))?;
+        }
+        let shown = if head.trim_ascii_start().starts_with(b"{") { Format::Jsonl } else { Format::Csv };
+        let format = options.format.or(Format::of(name)).unwrap_or(shown);
+        let charset = Charset::new(named, &head, notes.clone());
+        Ok(Self { options: options.clone(), format, head, rest, charset, notes })
+    }
+
+    /// Whether `unskew export` wrote it as JSON Lines.
+    pub fn is_export(&self) -> bool {
+        export::begins(&self.head)
+    }
+
+    pub fn export(self) -> Result<(export::Header, export::Reader)> {
+        export::Reader::new(JsonLines::new(join(self.head, self.rest), self.charset, 1))
+    }
+
+    /// The rows of a table that has the `wanted` columns.
+    pub fn rows(mut self, wanted: &[&str]) -> Result<Box<dyn Rows>> {
+        if self.format != Format::Jsonl {
+            let layout = Layout::find(&self.head, self.format, &self.options, wanted, &self.notes)?;
+            let bytes = join(self.head.split_off(layout.start), self.rest);
+            return Ok(Box::new(Delimited::new(bytes, self.charset, layout, wanted)?));
+        }
+        let Options { delimiter, no_header, skip_lines, .. } = self.options;
+        ensure!(delimiter.is_none() && !no_header, "JSON Lines take neither --delimiter nor --no-header");
+        let skipped = skip_lines.unwrap_or(0);
+        let head = self.head.split_off(layout::start_after(&self.head, skipped)?);
+        ensure!(
+            !head.trim_ascii_start().starts_with(b"["),
+            "it is a JSON array, not one object a line; pipe it through jq -c '.[]'"
+        );
+        Ok(Box::new(JsonLines::new(join(head, self.rest), self.charset, skipped as u64 + 1)))
+    }
+}
+
+fn split(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+    let mut head = Vec::new();
+    bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
+    // A terminal that has said "end" would be asked again.
+    let has_ended = (head.len() as u64) < HEAD_BYTES;
+    Ok((head, if has_ended { Box::new(io::empty()) } else { bytes }))
+}
+
+fn join(head: Vec<u8>, rest: Bytes) -> Bytes {
+    Box::new(Cursor::new(head).chain(rest))
+}
+
+fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
+    match head {
+        [0, ..] => Some(UTF_16BE),
+        [_, 0, ..] => Some(UTF_16LE),
+        _ => None,
+    }
+}
+
+fn refuse_binary(head: &[u8]) -> Result<()> {
+    match head {
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            bail!("it is a zip archive or a workbook; save it as CSV")
+        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', _, b'1', b'A', ..] => {
+            bail!("it is compressed, and not with gzip; unpack it into a pipe, and import -")
+        }
+        [b'P', b'A', b'R', b'1', ..=0x1f, ..] => bail!("it is Parquet; convert it to CSV or JSON Lines"),
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] | [_, 0, 0, 0, ..] => {
+            bail!("it is UTF-32 or binary; save it as UTF-8")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The decoder's own errors do not say that they are about gzip.
+struct Gzip(MultiGzDecoder<Bytes>);
+
+impl Read for Gzip {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| {
+            io::Error::new(error.kind(), format!("the gzip data is cut short or damaged ({error})"))
+        })
+    }
+}

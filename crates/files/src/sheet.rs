@@ -1,0 +1,185 @@
+//! CSV that is safe to open in a spreadsheet: some fixed columns, a column for each item key, and further fixed
+//! columns where any row uses them.
+//!
+//! The last row may bring a new key, and the header comes first. So rows wait in a temporary file, with the items
+//! in the order in which their keys were first seen, and are put in their final order at the end.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+
+use anyhow::{Context, Result, ensure};
+use csv::{QuoteStyle, ReaderBuilder, Writer, WriterBuilder};
+
+use crate::export::{Binary, Entry, Kind};
+use crate::times;
+
+/// With the fixed columns, what a spreadsheet holds.
+const KEYS: usize = 16_375;
+
+type Cell<'a> = (&'static str, Cow<'a, str>);
+type Items<'a> = BTreeMap<Cow<'a, str>, Cow<'a, str>>;
+
+pub struct Sheet {
+    /// The first cells of a waiting row.
+    fixed: &'static [&'static str],
+    /// How many of those come before the items, used or not.
+    leading: usize,
+    used: Vec<bool>,
+    /// Each item key's place in a waiting row.
+    places: BTreeMap<String, usize>,
+    waiting: Writer<File>,
+}
+
+impl Sheet {
+    pub fn new(kind: Kind) -> Result<Self> {
+        let (fixed, leading): (&[_], _) = match kind {
+            Kind::Events => (&["series", "time", "id", "payload"], 3),
+            Kind::Records => (&["group", "key", "value", "valueBase64"], 3),
+            Kind::Sets => (
+                &[
+                    "key",
+                    "member",
+                    "keyBase64",
+                    "memberBase64",
+                    "group",
+                    "value",
+                    "valueBase64",
+                    "expireTime",
+                ],
+                2,
+            ),
+            Kind::Feeds => (&["follower", "followee", "author", "time", "id"], 5),
+        };
+        let file = tempfile::tempfile().context("cannot create a temporary file for the CSV rows")?;
+        // Quotes keep the reader from taking the start of a row for a byte-order mark.
+        let waiting = WriterBuilder::new().flexible(true).quote_style(QuoteStyle::Always).from_writer(file);
+        Ok(Self { fixed, leading, used: vec![false; fixed.len()], places: BTreeMap::new(), waiting })
+    }
+
+    pub fn push(&mut self, entry: &Entry<'_>) -> Result<()> {
+        let (cells, items) = cells(entry);
+        let cell = |name: &&str| cells.iter().find(|cell| cell.0 == *name).map_or("", |cell| &*cell.1);
+        let mut row: Vec<_> = self.fixed.iter().map(cell).collect();
+        self.used.iter_mut().zip(&row).for_each(|(used, cell)| *used |= !cell.is_empty());
+        for (key, value) in items.into_iter().flatten() {
+            let place = self.place_of(key)?;
+            row.resize(row.len().max(place + 1), "");
+            row[place] = value;
+        }
+        self.waiting.write_record(row).context("cannot write to a temporary file")
+    }
+
+    fn place_of(&mut self, key: &str) -> Result<usize> {
+        if let Some(place) = self.places.get(key) {
+            return Ok(*place);
+        }
+        ensure!(
+            self.places.len() < KEYS,
+            "more than {KEYS} item keys are too many columns; use --format jsonl"
+        );
+        let place = self.fixed.len() + self.places.len();
+        self.places.insert(key.to_owned(), place);
+        Ok(place)
+    }
+
+    /// Each column's name, and its place in a waiting row.
+    fn columns(&self) -> Vec<(String, usize)> {
+        let fixed = |place: usize| (self.fixed[place].to_owned(), place);
+        let items = self.places.iter().map(|(key, place)| {
+            let clashes = key.is_empty() || self.fixed.contains(&key.as_str()) || key.starts_with("items.");
+            (if clashes { format!("items.{key}") } else { key.clone() }, *place)
+        });
+        let trailing = (self.leading..self.fixed.len()).filter(|place| self.used[*place]);
+        (0..self.leading).map(fixed).chain(items).chain(trailing.map(fixed)).collect()
+    }
+
+    /// Writes it all. `escape` is for a terminal.
+    pub fn finish(self, out: impl Write, escape: Option<Escape>) -> Result<()> {
+        let columns = self.columns();
+        let mut file = self.waiting.into_inner().context("cannot write to a temporary file")?;
+        file.rewind()?;
+        let mut out = Writer::from_writer(out);
+        write_row(&mut out, columns.iter().map(|column| column.0.as_str()), escape)?;
+        for row in ReaderBuilder::new().has_headers(false).flexible(true).from_reader(file).into_records() {
+            let row = row?;
+            write_row(&mut out, columns.iter().map(|column| row.get(column.1).unwrap_or("")), escape)?;
+        }
+        Ok(out.flush()?)
+    }
+}
+
+pub type Escape = fn(&str) -> Cow<'_, str>;
+
+fn cells<'a>(entry: &'a Entry<'a>) -> (Vec<Cell<'a>>, Option<&'a Items<'a>>) {
+    let text = |name, text: &'a str| (name, Cow::from(text));
+    let time = |name, micros| (name, Cow::from(times::format(micros)));
+    let base64 = |name, bytes: &Binary| (name, Cow::from(bytes.base64()));
+    let value = |bytes: &'a Binary| match str::from_utf8(&bytes.0) {
+        Ok(value) => text("value", value),
+        Err(_) => base64("valueBase64", bytes),
+    };
+    match entry {
+        Entry::Event(event) => {
+            let (series, payload) = (text("series", &event.series), base64("payload", &event.payload));
+            (vec![series, time("time", event.time.0), text("id", &event.id), payload], Some(&event.items))
+        }
+        Entry::Post(post) => (
+            vec![text("author", &post.author), time("time", post.time.0), text("id", &post.id)],
+            Some(&post.items),
+        ),
+        Entry::Follow(follow) => {
+            (vec![text("follower", &follow.follower), text("followee", &follow.followee)], None)
+        }
+        Entry::Record(record) => {
+            (vec![text("group", &record.group), text("key", &record.key), value(&record.value)], None)
+        }
+        Entry::Key(key) => {
+            let cells = [
+                key.key.as_ref().map(|key| text("key", key)),
+                key.key_base64.as_ref().map(|key| base64("keyBase64", key)),
+                key.member.as_ref().map(|member| text("member", member)),
+                key.member_base64.as_ref().map(|member| base64("memberBase64", member)),
+                key.value.as_ref().map(value),
+                key.expire_time.map(|expires| time("expireTime", expires.0)),
+            ];
+            (cells.into_iter().flatten().collect(), None)
+        }
+    }
+}
+
+fn write_row<'a>(
+    out: &mut Writer<impl Write>,
+    cells: impl Iterator<Item = &'a str>,
+    escape: Option<Escape>,
+) -> io::Result<()> {
+    let cells = cells.map(|cell| inert(escape.map_or(cell.into(), |escape| escape(cell))).into_owned());
+    out.write_record(cells).map_err(|error| match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    })
+}
+
+/// Puts an apostrophe before what a spreadsheet would run as a formula. A signed number is not one.
+fn inert(cell: Cow<'_, str>) -> Cow<'_, str> {
+    let start = cell.trim_start_matches(|c: char| c.is_whitespace() || c.is_control());
+    let formula =
+        cell.starts_with(['\t', '\r']) || start.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if formula && !cell.parse::<f64>().is_ok_and(f64::is_finite) { format!("'{cell}").into() } else { cell }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn formulas_become_text_and_numbers_stay() {
+        for cell in ["=1+1", "+A1", "-1+1", "@SUM(A1)", "\t=1", " =1", "\0=1", "＝1", "-inf"] {
+            assert_eq!(inert(cell.into()), format!("'{cell}"));
+        }
+        for cell in ["-1.5", "+3", "-1e5", "a=b", ""] {
+            assert_eq!(inert(cell.into()), cell);
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! Whole files, from their bytes to their rows.
+
+use std::io::{self, Cursor, Read, Write};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::export::{Entry, Follow, Header, Kind, Writer};
+use crate::{Field, Input, Options, Row};
+
+const CLEAN: &str = "s,t,note\ncafé,1,\"5 €\nor so\"\nb,2,\n";
+const ROWS: [&str; 2] = ["s=café|t=1|note=5 €\nor so", "s=b|t=2|note="];
+
+#[derive(Debug, Default)]
+struct Seen {
+    /// Each as `line N: name=value|...`, or as its fault.
+    rows: Vec<String>,
+    notes: Vec<String>,
+    error: String,
+}
+
+impl Seen {
+    #[track_caller]
+    fn values(&self) -> Vec<&str> {
+        assert_eq!(self.error, "");
+        self.rows.iter().map(|row| row.split_once(": ").unwrap().1).collect()
+    }
+}
+
+fn read_stream(bytes: impl Read + Send + 'static, options: &Options, wanted: &[&str]) -> Seen {
+    let (notes, mut rows) = (Arc::new(Mutex::new(Vec::new())), Vec::new());
+    let sink = notes.clone();
+    let input =
+        Input::new(bytes, Path::new("-"), options, Arc::new(move |note| sink.lock().unwrap().push(note)));
+    let outcome = input.and_then(|input| input.rows(wanted)).and_then(|mut table| {
+        while let Some(Row { line, fields }) = table.next()? {
+            let pairs = |fields: Vec<Field>| {
+                Vec::from_iter(fields.iter().map(|(name, value)| format!("{name}={value}")))
+            };
+            rows.push(fields.map_or_else(
+                |bad| bad.at(line),
+                |fields| format!("line {line}: {}", pairs(fields).join("|")),
+            ));
+        }
+        Ok(())
+    });
+    let notes = notes.lock().unwrap().clone();
+    Seen { rows, notes, error: outcome.err().map(|error| format!("{error:#}")).unwrap_or_default() }
+}
+
+fn read_with(file: impl AsRef<[u8]>, options: &Options, wanted: &[&str]) -> Seen {
+    read_stream(Cursor::new(file.as_ref().to_vec()), options, wanted)
+}
+
+fn read(file: impl AsRef<[u8]>) -> Seen {
+    read_with(file, &Options::default(), &["s", "t"])
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(bytes).collect()
+}
+
+fn windows(text: &str) -> Vec<u8> {
+    encoding_rs::WINDOWS_1252.encode(text).0.into_owned()
+}
+
+#[test]
+fn every_way_to_save_a_table_gives_the_same_rows() {
+    let texts = [
+        CLEAN.to_owned(),
+        CLEAN.replace(',', ";").replace('\n', "\r\n"),
+        CLEAN.replace(',', "\t"),
+        format!("sep=^\n{}", CLEAN.replace(',', "^")),
+        format!("\"Sales, by s and t\nprinted today,,\n,,\n\n{}", CLEAN.replace("\nb", "\n\n,,\n \nb")),
+        "s, t, note,\ncafé , 1,\"5 €\nor so\",\nb, 2, ,".into(),
+        "{\"s\":\"café\",\"t\":1,\"note\":\"5 €\\nor so\"}\r\n\r\n{\"s\":\"b\",\"t\":2,\"note\":\"\"}".into(),
+    ];
+    for text in texts {
+        let marked = format!("\u{feff}{text}");
+        let (little, big) = (u16::to_le_bytes, u16::to_be_bytes);
+        let wide = [utf16(&marked, little), utf16(&marked, big), utf16(&text, little), utf16(&text, big)];
+        for file in wide.into_iter().chain([windows(&text), marked.into(), text.clone().into()]) {
+            let (first, second) = file.split_at(7);
+            for file in [gzip(&file), [gzip(first), gzip(second)].concat(), file.clone()] {
+                assert_eq!(read(&file).values(), ROWS, "{text:?} as {file:?}");
+            }
+        }
+    }
+    assert_eq!(read("s\tt\ra\t1\r").rows, ["line 2: s=a|t=1"]);
+    assert_eq!(read("s;t;a,b,c,d\na;1;2,5").rows, ["line 2: s=a|t=1|a,b,c,d=2,5"]);
+}
+
+#[test]
+fn a_title_is_reported_and_counts_as_lines() {
+    let seen = read("Report\n\nS;T\na;1\n");
+    assert_eq!(seen.rows, ["line 4: S=a|T=1"]);
+    assert_eq!(seen.notes, ["the table begins on line 3; the lines above it are not imported"]);
+    assert!(read("sep=;\n\ns;t\na;1\n").notes.is_empty());
+}
+
+#[test]
+fn the_first_text_beyond_ascii_decides_the_encoding_however_late() {
+    let ascii = format!("s,t\n{}", "a,1\n".repeat(20_000)).into_bytes();
+    let (old, new) = (windows("é,2\n"), "é,3\n".as_bytes().to_vec());
+    let seen = read([&ascii[..], &old, &new, &old].concat());
+    assert!(seen.notes.len() == 1 && seen.notes[0].contains("Windows-1252"), "{:?}", seen.notes);
+    assert_eq!([&seen.rows[20_000], &seen.rows[20_002]], ["line 20002: s=é|t=2", "line 20004: s=é|t=2"]);
+    assert!(seen.rows[20_001].starts_with("line 20003, column \"s\": \"é\" is UTF-8"));
+    let seen = read([&ascii[..], &new, &old].concat());
+    assert!(seen.rows[20_001].contains("--encoding") && seen.notes.is_empty());
+}
+
+#[test]
+fn a_named_encoding_is_followed_and_nothing_is_replaced() {
+    let named = |encoding, file: &[u8]| {
+        read_with(file, &Options { encoding: Some(encoding), ..Options::default() }, &["s", "t"]).rows
+    };
+    assert_eq!(named(encoding_rs::SHIFT_JIS, b"s|t\n\x83\x7c|1"), ["line 2: s=ポ|t=1"]);
+    assert!(named(encoding_rs::UTF_8, b"s,t\n\xe9,1")[0].ends_with("is not UTF-8"));
+    let whole = utf16("\u{feff}s,t\n\u{fffd},1\n", u16::to_le_bytes);
+    let rows = read([&whole[..], &[0, 0xd8], &utf16(",2\nc,3", u16::to_le_bytes), &[0x34]].concat()).rows;
+    assert_eq!(rows[0], "line 2: s=\u{fffd}|t=1");
+    assert!(
+        rows[1].starts_with("line 3, column \"s\"") && rows[2].starts_with("line 4, column \"t\""),
+        "{rows:?}"
+    );
+}
+
+#[test]
+fn gzip_that_is_cut_anywhere_is_an_error() {
+    let whole = gzip(CLEAN.as_bytes());
+    for length in 2..whole.len() {
+        assert!(read(&whole[..length]).error.contains("gzip data is cut short"), "{length}");
+    }
+    let long = gzip(format!("s,t\n{}", "a,12\n".repeat(40_000)).as_bytes());
+    let seen = read(&long[..long.len() - 20]);
+    assert!(seen.error.contains("cut short") && seen.rows.iter().all(|row| row.ends_with("t=12")));
+}
+
+#[test]
+fn a_file_with_no_header_has_numbered_columns() {
+    let headless = Options { no_header: true, ..Options::default() };
+    let edges = |file, options| read_with(file, options, &["1", "2"]);
+    for file in ["1,2\n#a,3", "# A graph, of two\n#\n1\t2\n#a\t3\n", "% sym\n1 2\n#a 3\n"] {
+        assert_eq!(edges(file, &headless).values(), ["1=1|2=2", "1=#a|2=3"], "{file:?}");
+    }
+    assert_eq!(edges("a;1,5\nb;2\n", &headless).values(), ["1=a|2=1,5", "1=b|2=2"]);
+    assert!(edges("a;1,5\nb;2,5\n", &headless).error.contains("--delimiter"));
+    assert!(edges("Title\na,b\n", &headless).error.contains("--skip-lines"));
+    let placed = Options { skip_lines: Some(1), ..headless.clone() };
+    assert_eq!(edges("Title\na,b\n", &placed).rows, ["line 2: 1=a|2=b"]);
+    assert!(read_with("0,1\n1,2\n3,4\n", &Options::default(), &["1", "2"]).error.contains("--no-header"));
+}
+
+#[test]
+fn lines_are_counted_across_empty_rows_and_quoted_line_ends() {
+    let rows = read("\r\n,\r\ns,t\r\n\r\n,\r\n\"a\"\"\r\nb\",1\r\nc\r\nd,2,3\r\ns,t\r\n").rows;
+    let expected = [
+        "line 6: s=a\"\nb|t=1",
+        "line 8, column \"t\": the row ends after 1 of 2 fields",
+        "line 9, column 3: the row has 3 fields, and the header 2",
+        "line 10, column 1: the row repeats the header",
+    ];
+    assert_eq!(rows, expected);
+}
+
+#[test]
+fn a_stray_quote_swallows_no_row() {
+    for file in ["t,s\n1,\"a\n2,b\n", "t,s\n1,\"a\n2,\"b\"\n", "t,s\n1,\"so\" she said\n"] {
+        assert!(read(file).error.starts_with("line 2, column 2: "), "{file:?}");
+    }
+    let endless = b"s,t\n\"".chain(io::repeat(b'x'));
+    assert!(read_stream(endless, &Options::default(), &["s", "t"]).error.contains("past the limit"));
+}
+
+#[test]
+fn a_file_that_is_not_the_table_is_explained() {
+    for (file, cause) in [
+        ("Title\ns;when\na;b;c\n", "line 2: there is no column \"t\"; the columns are \"s\", \"when\""),
+        ("s,t,s\n", "line 1: two columns are named \"s\""),
+        ("\n", "empty"),
+        ("PK\x03\x04", "workbook"),
+    ] {
+        assert!(read(file).error.contains(cause), "{:?}", read(file));
+    }
+}
+
+#[test]
+fn json_values_keep_their_spelling_and_a_bad_line_is_placed() {
+    let file =
+        r#"{"a\u00e9": "x\ty", "n": 1.50, "big": 12345678901234567890123, "no": null, "in": {"k": [true]}}"#;
+    assert_eq!(read(file).rows, ["line 1: aé=x\ty|n=1.50|big=12345678901234567890123|in={\"k\": [true]}"]);
+    let rows = read("\r\n{\"a\":}\r\n[1]\n{} {}\n{\"a\":\"\\ud800\"}\n{\"a\":1}").rows;
+    let places: Vec<_> = rows.iter().map(|row| row.split_once(':').unwrap().0).collect();
+    assert_eq!(
+        places,
+        ["line 2, column 6", "line 3, column 1", "line 4, column 4", "line 5, column \"a\"", "line 6"]
+    );
+}
+
+#[test]
+fn only_a_whole_export_of_this_version_is_read() {
+    let follow = || Entry::Follow(Follow { follower: "a".into(), followee: "b".into() });
+    let mut file = Vec::new();
+    let mut writer = Writer::new(&mut file, &Header::new(Kind::Feeds, "{}".into()).unwrap()).unwrap();
+    writer.write(&follow()).unwrap();
+    writer.finish().unwrap();
+    let file = String::from_utf8(file).unwrap();
+    let lines: Vec<_> = file.split_inclusive('\n').collect();
+    let restore = |file: String| {
+        let input = Input::new(Cursor::new(file), Path::new("-"), &Options::default(), Arc::new(drop))?;
+        assert!(input.is_export());
+        let mut reader = input.export()?.1;
+        std::iter::from_fn(|| reader.read().transpose()).collect::<anyhow::Result<Vec<_>>>()
+    };
+    assert_eq!(restore(file.clone()).unwrap(), [(2, Ok(follow()))]);
+    for (file, cause) in [
+        (lines[..2].concat(), "cut short"),
+        ([lines[0], lines[2]].concat(), "had 1 rows, and this file has 0"),
+        (file.repeat(2), "line 4: it follows the end"),
+        (file.replacen('1', "2", 1), "version 2"),
+    ] {
+        assert!(restore(file).unwrap_err().to_string().contains(cause), "{cause}");
+    }
+}

@@ -1,0 +1,102 @@
+//! Dates as spreadsheets and people write them, spelt again as ISO 8601.
+
+use super::{FORMS, Problem};
+
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum DateOrder {
+    /// 31/01/2024
+    Dmy,
+    /// 01/31/2024
+    Mdy,
+    /// 24/01/31 or 20240131
+    Ymd,
+}
+
+/// Of such as `3/4/2024 9:05 PM`, `2024/04/03`, `3-Apr-2024` or `April 3, 2024 21:05:00+02:00`.
+pub(super) fn respell(text: &str, order: Option<DateOrder>) -> Result<String, Problem> {
+    let (mut parts, mut rest) = ([""; 3], text);
+    for part in &mut parts {
+        (*part, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric()).unwrap_or(rest.len()));
+        rest = rest.trim_start_matches(['/', '.', '-', ',', ' ']);
+    }
+    let (year, month, day) = date(parts, order)?;
+    let clock = if rest.is_empty() { String::new() } else { clock(rest).ok_or(FORMS)? };
+    Ok(format!("{year:04}-{month:02}-{day:02}{clock}"))
+}
+
+fn date(parts: [&str; 3], order: Option<DateOrder>) -> Result<(u16, u16, u16), Problem> {
+    let named = parts.map(month_named);
+    let [Some(a), Some(b), Some(c)] = [0, 1, 2].map(|at| named[at].or(parts[at].parse().ok())) else {
+        return Err(FORMS);
+    };
+    let has_four_digits = |at: usize| parts[at].len() == 4 && named[at].is_none();
+    let order = match order {
+        _ if has_four_digits(0) => DateOrder::Ymd,
+        _ if named[0].is_some() => DateOrder::Mdy,
+        _ if named[1].is_some() && has_four_digits(2) => DateOrder::Dmy,
+        Some(order) => order,
+        None if !has_four_digits(2) => {
+            return Err("has no year of four digits; import it with --date-order dmy, mdy or ymd");
+        }
+        None if a > 12 || a == b => DateOrder::Dmy,
+        None if b > 12 => DateOrder::Mdy,
+        None => return Err("may have the day or the month first; import it with --date-order dmy or mdy"),
+    };
+    let ([year, month, day], numbers) = (order.places(), [a, b, c]);
+    if named[year].or(named[day]).is_some() || !(1..=12).contains(&numbers[month]) || numbers[day] > 31 {
+        return Err("is no date; check it, and --date-order");
+    }
+    let century = match (parts[year].len(), numbers[year]) {
+        (4, _) => 0,
+        (2, ..69) => 2000,
+        (2, _) => 1900,
+        _ => return Err(FORMS),
+    };
+    Ok((century + numbers[year], numbers[month], numbers[day]))
+}
+
+impl DateOrder {
+    /// Of the year, the month and the day.
+    fn places(self) -> [usize; 3] {
+        match self {
+            Self::Dmy => [2, 1, 0],
+            Self::Mdy => [2, 0, 1],
+            Self::Ymd => [0, 1, 2],
+        }
+    }
+}
+
+fn month_named(word: &str) -> Option<u16> {
+    let is_start = |name: &str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+    (1..).zip(MONTHS).find(|(_, name)| word.len() >= 3 && is_start(name)).map(|(number, _)| number)
+}
+
+/// A time of day, with its `T`, on a clock of 24 hours.
+fn clock(text: &str) -> Option<String> {
+    let text = text.to_ascii_uppercase();
+    let (hour, rest) = text.split_once(':')?;
+    let hour: u8 = hour.parse().ok()?;
+    let half =
+        [("AM", 0), ("PM", 12)].into_iter().find_map(|(mark, from)| Some((rest.split_once(mark)?, from)));
+    match half {
+        None => Some(format!("T{hour:02}:{rest}")),
+        Some(((rest, zone), from)) => {
+            (1..=12).contains(&hour).then(|| format!("T{:02}:{}{zone}", hour % 12 + from, rest.trim_end()))
+        }
+    }
+}

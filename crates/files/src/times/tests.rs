@@ -1,0 +1,97 @@
+use super::*;
+
+fn read(reading: &Reading, text: &str) -> Result<String, Problem> {
+    reading.parse(text).map(format)
+}
+
+fn plain(text: &str) -> Result<String, Problem> {
+    read(&Reading::default(), text)
+}
+
+#[test]
+fn every_spelling_gives_the_same_instant() {
+    for text in [
+        "2013-04-03T22:45:07.25Z",
+        "2013-04-03t22:45:07.250000999z",
+        "2013-04-04T00:45:07.25+02:00",
+        "2013-04-03 17:45:07.25 -0500",
+        "2013-04-03 22:45:07.25+00",
+        "2013-04-03 22:45:07.25 UTC",
+        "2013-04-03 22:45:07.25 +0000 UTC",
+        " 2013-04-03 22:45:07.25 ",
+        "2013/4/3 10:45:07.25 pm",
+        "3-Apr-2013 22:45:07.25",
+        "April 4, 2013, 12:45:07.25\u{202f}AM +02:00",
+        "04.04.2013 0:45:07,25+02:00",
+        "1365029107.25",
+        "1365029107250",
+        "1365029107250000",
+        "1365029107250000999",
+    ] {
+        assert_eq!(plain(text).as_deref(), Ok("2013-04-03T22:45:07.250Z"), "{text}");
+    }
+}
+
+#[test]
+fn the_edges_are_exact() {
+    assert_eq!(plain("2013-04-03").unwrap(), "2013-04-03T00:00:00Z");
+    assert_eq!(plain("0").unwrap(), "1970-01-01T00:00:00Z");
+    assert_eq!(plain("-0.0000005").unwrap(), "1969-12-31T23:59:59.999999Z");
+    for edge in ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59.999999Z"] {
+        assert_eq!(plain(edge).unwrap(), edge);
+    }
+}
+
+#[test]
+fn a_unit_settles_a_number() {
+    let parse = |text, unit| Reading { unit: Some(unit), ..Reading::default() }.parse(text);
+    assert_eq!(parse("1500", Unit::Ms), Ok(1_500_000));
+    assert_eq!(parse("20240102", Unit::S), Ok(20_240_102_000_000));
+    assert_eq!(parse("1365029107250", Unit::S), Err("lies outside the years 1 to 9999"));
+}
+
+#[test]
+fn an_order_settles_a_date() {
+    use DateOrder::*;
+    let ordered = |text, order| read(&Reading { order: Some(order), ..Reading::default() }, text);
+    for (text, order) in
+        [("03/04/2024", Dmy), ("4/3/24", Mdy), ("3-Apr-24", Dmy), ("24.04.03", Ymd), ("20240403", Ymd)]
+    {
+        assert!(plain(text).unwrap_err().contains("--date-order"), "{text}");
+        assert_eq!(ordered(text, order).as_deref(), Ok("2024-04-03T00:00:00Z"), "{text}");
+    }
+    assert_eq!(ordered("20240403120005123", Ymd).unwrap(), "2024-04-03T12:00:05.123Z");
+    assert_eq!(plain("25/04/2024").unwrap(), plain("04/25/2024").unwrap());
+    assert!(ordered("25/04/2024", Mdy).unwrap_err().contains("--date-order"));
+}
+
+#[test]
+fn a_zone_applies_to_times_without_one_and_a_change_of_the_clocks_needs_a_choice() {
+    let zoned = |zone, dst, text| {
+        read(&Reading { zone: Some(parse_zone(zone).unwrap()), dst, ..Reading::default() }, text)
+    };
+    // Central European time as a rule, so that the test needs no zone database.
+    let paris = "CET-1CEST,M3.5.0,M10.5.0/3";
+    assert_eq!(zoned("-05:30", None, "2024-07-01").unwrap(), "2024-07-01T05:30:00Z");
+    for text in ["2024-07-01 14:00", "2024-07-01 12:00 UTC", "2024-07-01T13:00+01:00", "1719835200"] {
+        assert_eq!(zoned(paris, None, text).unwrap(), "2024-07-01T12:00:00Z", "{text}");
+    }
+    for day in ["2024-03-31", "2024-10-27"] {
+        let text = &*format!("{day} 02:30").leak();
+        assert!(zoned(paris, None, text).unwrap_err().contains("--dst"));
+        assert_eq!(zoned(paris, Some(Dst::Earlier), text).unwrap(), format!("{day}T00:30:00Z"));
+        assert_eq!(zoned(paris, Some(Dst::Later), text).unwrap(), format!("{day}T01:30:00Z"));
+    }
+    assert!(parse_zone("Mars/Olympus").is_err());
+}
+
+#[test]
+fn a_doubtful_time_is_refused() {
+    let dates =
+        ["1.2.2024", "20240102120000", "2024-02-30", "0000-01-01", "31/02/2024", "2024-01", "2024-13-01"];
+    let zones = ["2024-01-02 12:00 EST", "2024-01-02T12:00[Europe/Paris]", "2024-01-02 13:00 PM"];
+    let others = ["", "-", ".", "1.36503E+09", "1,365,029,107", "1.365.029.107", "é", "12:00:00"];
+    for text in dates.into_iter().chain(zones).chain(others) {
+        assert!(plain(text).is_err(), "{text}");
+    }
+}
