@@ -2,12 +2,14 @@
 //!
 //! [`Input`] undoes gzip and finds the format, `charset` makes text of the bytes, and `layout` finds the header and the
 //! delimiter. `delimited` or `json_lines` then yields [`Rows`], in bounded memory. [`times`] reads their times.
-//! [`export`] is the exact format, both ways, and [`Sheet`] the CSV for spreadsheets.
+//! [`export`] is the exact format, both ways, and [`Sheet`] the CSV for spreadsheets. Both go to a
+//! [`Destination`].
 //!
 //! It must not know a server or the API.
 
 mod charset;
 mod delimited;
+mod destination;
 pub mod export;
 mod input;
 mod json_lines;
@@ -20,6 +22,7 @@ pub mod times;
 
 use std::sync::Arc;
 
+pub use destination::Destination;
 pub use input::{Format, Input, Options};
 pub use row::{BadRow, Field, Row, Rows, excerpt, find, key_part};
 pub use sheet::{Escape, Sheet};

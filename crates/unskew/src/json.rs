@@ -8,9 +8,13 @@ use crate::output;
 
 /// Prints `message`, whose type in `unskew.v1` is `name`, on one line.
 pub fn print(name: &str, message: &impl Message) -> Result<()> {
+    output::say(text(name, message)?)
+}
+
+pub fn text(name: &str, message: &impl Message) -> Result<String> {
     let mut dynamic = DynamicMessage::new(descriptor(name)?);
     dynamic.transcode_from(message)?;
-    output::say(serde_json::to_string(&dynamic)?)
+    Ok(serde_json::to_string(&dynamic)?)
 }
 
 /// Reads a message whose type in `unskew.v1` is `name`. An unknown field is an error.

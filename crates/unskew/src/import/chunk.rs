@@ -7,9 +7,10 @@ use anyhow::{Result, bail};
 use indicatif::ProgressBar;
 use tokio::sync::mpsc::Sender;
 use unskew_client::Batch;
+use unskew_files::Rows;
 
 use super::event::{Columns, Event};
-use super::source::{Rows, each_row};
+use super::source::{each_row, note};
 
 const EVENTS: usize = 2_000;
 const BYTES: usize = 1 << 20;
@@ -26,6 +27,8 @@ pub struct Chunk {
 #[derive(Default)]
 pub struct Tally {
     pub skipped: u64,
+    /// Events of an export that are past the namespace's retention.
+    pub expired: u64,
     /// The oldest and the newest.
     pub times: Option<(i64, i64)>,
 }
@@ -38,12 +41,13 @@ pub struct Chunker {
     hasher: RandomState,
     chunk: Chunk,
     tally: Tally,
+    has_noted_case: bool,
 }
 
 impl Chunker {
     pub fn new(columns: Columns, skip_bad_rows: bool, bar: ProgressBar, chunks: Sender<Chunk>) -> Self {
         let (hasher, chunk, tally) = Default::default();
-        Self { columns, skip_bad_rows, bar, chunks, hasher, chunk, tally }
+        Self { columns, skip_bad_rows, bar, chunks, hasher, chunk, tally, has_noted_case: false }
     }
 
     /// Reads to the end, or to the first fault. The rows before a fault are still sent.
@@ -60,8 +64,12 @@ impl Chunker {
         Ok(Tally { skipped: skipped?, ..self.tally })
     }
 
-    fn add(&mut self, Event { series, time, id, items }: Event, line: u64) {
-        self.chunk.batch.push(series, time, &id, items, &[]);
+    fn add(&mut self, Event { series, time, id, items, is_lowered }: Event, line: u64) {
+        if is_lowered && !std::mem::replace(&mut self.has_noted_case, true) {
+            let text = "item keys are put in lower case, like the flags; to keep them, spell the flags' columns as the file does";
+            note(&self.bar, text);
+        }
+        self.chunk.batch.push(series, time, &id, items.iter().map(|(key, value)| (&**key, *value)), &[]);
         self.chunk.lines.push(line);
         self.chunk.identities.insert(self.hasher.hash_one((series, time, &id)));
         let (oldest, newest) = self.tally.times.unwrap_or((time, time));

@@ -1,16 +1,15 @@
 //! `unskew import`: loads a file of any size in bounded memory.
 //!
-//! A thread reads rows (`delimited` or `json_lines`), turns each into an event (`event`) and gathers the events into
+//! A thread reads rows (`source`), turns each into an event (`event`) and gathers the events into
 //! chunks (`chunk`). The chunks cross a short channel to `upload`, which keeps a few in flight. A file of sets or
-//! follows goes to `pairs` instead.
+//! follows goes to `pairs` instead, an export to `restore`, and a Cassandra table to `table`.
 //!
 //! An event's identity comes from the file alone, so an import that failed half-way is repaired by running it again.
 
 mod chunk;
-mod delimited;
 mod event;
-mod json_lines;
 mod pairs;
+mod restore;
 mod source;
 mod table;
 mod target;
@@ -19,15 +18,16 @@ mod upload;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::HumanCount;
 use tokio::sync::mpsc;
 use unskew_client::WriteOptions;
+use unskew_files::Rows;
 
 use self::chunk::{Chunker, Tally};
 use self::event::Columns;
 use self::pairs::{FollowColumns, Pairs, SetColumns};
-use self::source::{Format, Input, Rows};
+use self::restore::Restore;
 use self::target::Target;
 use self::upload::Uploader;
 use crate::remote::Remote;
@@ -36,26 +36,22 @@ use crate::{output, times};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The file, in UTF-8, or - for standard input
+    /// A CSV, TSV or JSON Lines file, an export, - for standard input, or cql://HOST/KEYSPACE/TABLE
     file: PathBuf,
     /// The namespace to write to. It is created, with the default settings, if it does not exist
     #[arg(long, short)]
     namespace: String,
-    /// The file's format [default: by its extension]
-    #[arg(long)]
-    format: Option<Format>,
-    /// Take double quotes in CSV or TSV as ordinary characters
-    #[arg(long)]
-    no_quoting: bool,
     /// Report each row that cannot be read, and go on
     #[arg(long)]
     skip_bad_rows: bool,
     /// Lose to every ordinary write and delete, to copy history in beside live traffic. Cassandra forgets a delete
     /// after gc_grace_seconds (10 days by default), so an event deleted before that can come back
-    #[arg(long, requires = "events")]
+    #[arg(long, conflicts_with_all = ["sets", "follows"])]
     backfill: bool,
     #[command(flatten)]
     remote: Remote,
+    #[command(flatten)]
+    options: unskew_files::Options,
     #[command(flatten)]
     events: Option<Columns>,
     #[command(flatten)]
@@ -83,28 +79,55 @@ struct Outcome {
 impl Args {
     fn for_table<'a>(&'a self, url: &'a str) -> Result<table::Common<'a>> {
         let columns = self.events.as_ref().context("a table needs --series and --time")?;
-        if self.format.is_some() || self.no_quoting {
-            bail!("--format and --no-quoting are for files, not for tables");
-        }
+        ensure!(
+            self.options == Default::default() && !columns.has_calendar_flags(),
+            "--format, --encoding, --delimiter, --no-quoting, --no-header, --skip-lines, --time-zone and --date-order \
+             are for files, not for tables"
+        );
         Ok(table::Common {
             url,
             namespace: &self.namespace,
             series: &columns.series,
             time: &columns.time,
             id: columns.id.as_deref(),
-            nanos_per_unit: columns.time_unit.map(|unit| unit.nanoseconds() as i64),
+            nanos_per_unit: columns.time_unit.map(|unit| unit.nanoseconds()),
             skip_bad_rows: self.skip_bad_rows,
             remote: &self.remote,
         })
     }
 
-    async fn open(&self, columns: &[&str]) -> Result<Import> {
-        let name = self.file.display().to_string();
-        let input = Input::open(&self.file, self.format).context(name.clone())?;
-        let bar = input.bar.clone();
-        let rows = input.rows(columns, !self.no_quoting).context(name.clone())?;
-        let target = Target::new(self.remote.connect().await?, &self.namespace, bar);
-        Ok(Import { name, rows, skip_bad_rows: self.skip_bad_rows, target })
+    async fn import_file(&self) -> Result<Outcome> {
+        let (name, skip_bad_rows, backfill) =
+            (self.file.display().to_string(), self.skip_bad_rows, self.backfill);
+        let (input, bar) = source::open(&self.file, &self.options).context(name.clone())?;
+        let target =
+            async || anyhow::Ok(Target::new(self.remote.connect().await?, &self.namespace, bar.clone()));
+        let pairs = self.sets.clone().map(Pairs::Sets).or(self.follows.clone().map(Pairs::Follows));
+        if input.is_export() {
+            ensure!(
+                self.events.iter().all(Columns::match_an_export) && pairs.iter().all(Pairs::match_an_export),
+                "{name}: it is an export, which is restored as it is; leave out the flags that name columns"
+            );
+            let (header, reader) = input.export().context(name.clone())?;
+            return Ok(Restore { name, skip_bad_rows, backfill, target: target().await? }
+                .run(header, reader)
+                .await);
+        }
+        let open = async |columns: &[&str]| {
+            let rows = input.rows(columns).context(name.clone())?;
+            anyhow::Ok(Import { name, rows, skip_bad_rows, target: target().await? })
+        };
+        match (&self.events, pairs) {
+            (Some(columns), _) => {
+                Ok(import_events(open(&columns.names()).await?, columns.clone(), backfill).await)
+            }
+            (None, Some(pairs)) => Ok(pairs::import(open(&pairs.columns()).await?, pairs).await),
+            (None, None) => {
+                bail!(
+                    "name the columns: --series and --time, --key and --member, or --follower and --followee"
+                )
+            }
+        }
     }
 }
 
@@ -113,16 +136,12 @@ pub async fn run(args: Args) -> Result<()> {
         return table::run(args.for_table(url)?, &args.table).await;
     }
     let began = Instant::now();
-    let pairs = args.sets.clone().map(Pairs::Sets).or(args.follows.clone().map(Pairs::Follows));
-    let Outcome { stored, tally } = match (&args.events, pairs) {
-        (Some(columns), _) => {
-            import_events(args.open(&columns.names()).await?, columns.clone(), args.backfill).await
-        }
-        (None, Some(pairs)) => pairs::import(args.open(&pairs.columns()).await?, pairs).await,
-        (None, None) => {
-            bail!("name the columns: --series and --time, --key and --member, or --follower and --followee")
-        }
-    };
+    if args.backfill {
+        output::note(
+            "note: Cassandra forgets deletes after gc_grace_seconds, so a backfill can bring back events deleted before that",
+        );
+    }
+    let Outcome { stored, tally } = args.import_file().await?;
     let tally = tally.map_err(|error| match stored {
         0 => error,
         _ => anyhow!(
@@ -139,11 +158,6 @@ async fn import_events(
     columns: Columns,
     backfill: bool,
 ) -> Outcome {
-    if backfill {
-        output::note(
-            "note: Cassandra forgets deletes after gc_grace_seconds, so a backfill can bring back events deleted before that",
-        );
-    }
     let ((sender, chunks), bar) = (mpsc::channel(1), target.bar.clone());
     let chunker = Chunker::new(columns, skip_bad_rows, bar.clone(), sender);
     // Not a task of the runtime, whose shutdown would wait for a read of standard input.
@@ -168,6 +182,12 @@ fn summarize(namespace: &str, tally: &Tally, stored: u64, took: Duration) -> Res
             "Their times run from {} to {}.",
             times::format(oldest),
             times::format(newest)
+        ))?;
+    }
+    if tally.expired > 0 {
+        output::say(format_args!(
+            "Left out {} past the namespace's retention.",
+            count(tally.expired, "event")
         ))?;
     }
     if tally.skipped > 0 {

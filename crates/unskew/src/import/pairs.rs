@@ -9,10 +9,11 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 use unskew_client::v1::create_namespace_request::Kind;
 use unskew_client::{Error, v1};
 use unskew_cluster::Key;
+use unskew_files::{BadRow, Field, find, key_part};
 use unskew_sets::limits::MEMBER_BYTES;
 
 use super::chunk::Tally;
-use super::source::{BadRow, Field, each_row, find, key_part};
+use super::source::each_row;
 use super::target::Target;
 use super::{Import, Outcome};
 use crate::units::count;
@@ -70,6 +71,16 @@ impl Pairs {
         match self {
             Self::Sets(sets) => [&sets.key, &sets.member],
             Self::Follows(follows) => [&follows.follower, &follows.followee],
+        }
+    }
+
+    /// Whether the flags say no more than an export does by itself.
+    pub fn match_an_export(&self) -> bool {
+        match self {
+            Self::Sets(sets) => {
+                self.columns() == ["key", "member"] && sets.key_prefix.is_none() && sets.reverse.is_none()
+            }
+            Self::Follows(follows) => self.columns() == ["follower", "followee"] && !follows.both_ways,
         }
     }
 
@@ -160,7 +171,7 @@ pub(super) async fn import(
     let mut stored = 0;
     let tally = upload(&target, &pairs, chunks, &mut stored).await.and_then(|()| {
         let skipped = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).context(name)?;
-        Ok(Tally { skipped, times: None })
+        Ok(Tally { skipped, ..Tally::default() })
     });
     target.bar.finish_and_clear();
     Outcome { stored, tally }

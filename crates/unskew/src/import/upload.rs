@@ -85,7 +85,7 @@ async fn write(target: Target, options: WriteOptions, chunk: Chunk) -> Result<u6
 }
 
 /// The server names a refused event by its place in the write. The user knows it by its line.
-fn with_line(message: &str, lines: &[u64]) -> String {
+pub fn with_line(message: &str, lines: &[u64]) -> String {
     let placed = || {
         let (index, problem) = message.split_once("events[")?.1.split_once(']')?;
         let line = lines.get(index.parse::<usize>().ok()?)?;

@@ -1,16 +1,18 @@
 //! `unskew read`: prints a series a page at a time.
 
-mod csv;
-mod json_lines;
+mod lines;
 mod table;
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 
 use anyhow::{Context, Result};
 use unskew_client::time::Timestamp;
 use unskew_client::v1::ReadRequest;
 use unskew_client::{Page, Scan};
+use unskew_files::Sheet;
+use unskew_files::export::Kind;
 
+pub use self::lines::each_event;
 use crate::remote::Remote;
 use crate::{json, times};
 
@@ -76,8 +78,8 @@ pub async fn run(args: Args) -> Result<()> {
     let scan = args.remote.connect().await?.scan(request).await?;
     match args.format {
         Format::Table => print(scan, table::Table::default()).await,
-        Format::Jsonl => print(scan, json_lines::JsonLines { series }).await,
-        Format::Csv => print(scan, csv::Csv::new(series, io::stdout().is_terminal())?).await,
+        Format::Jsonl => print(scan, lines::JsonLines { series }).await,
+        Format::Csv => print(scan, lines::Csv { series, sheet: Sheet::new(Kind::Events)? }).await,
     }
 }
 

@@ -7,7 +7,7 @@ use unskew_store::testing::unique;
 
 use crate::support::{Output, Server, Site};
 
-fn import(server: &Server, name: &str, contents: &str, flags: &str) -> Output {
+fn import(server: &Server, name: &str, contents: impl AsRef<[u8]>, flags: &str) -> Output {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, contents).unwrap();
@@ -43,7 +43,7 @@ async fn the_last_row_of_an_identity_wins_and_a_backfill_loses() {
     let (server, namespace) = (site.serve().await, unique("import"));
     let flags = format!("--namespace {namespace} --id user");
     let rows: Vec<_> = (0..20_000).map(|row| format!("a,5,{},{row}\n", row % 1_000)).collect();
-    import(&server, "a.csv", &format!("film,at,user,row\n{}", rows.concat()), &flags).prints("20,000 rows");
+    import(&server, "a.csv", format!("film,at,user,row\n{}", rows.concat()), &flags).prints("20,000 rows");
 
     let backfill =
         import(&server, "a.csv", "film,at,user,row\na,5,7,old\nb,5,7,old", &format!("{flags} --backfill"));
@@ -64,11 +64,10 @@ async fn a_bad_row_is_named_and_can_be_skipped_or_corrected() {
     let flags = format!("--namespace {namespace}");
     import(&server, "a.csv", "movie,at\na,1\n", &flags)
         .fails(1, r#"no column "film"; the columns are "movie", "at""#);
-    import(&server, "a.txt", "film,at\na,1\n", &flags).fails(1, "--format");
     server.run(&format!("namespace get {namespace}")).fails(1, &namespace);
 
     let file = "film,at\na,1\n\na,01/02/2024\na,3\n";
-    import(&server, "a.csv", file, &flags).fails(1, r#"line 4, column "at": "01/02/2024" is not a time"#);
+    import(&server, "a.csv", file, &flags).fails(1, r#"line 4, column "at": "01/02/2024" may have the day"#);
     assert_eq!(read(&server, &namespace, "a").len(), 1);
     let skipping = import(&server, "a.csv", file, &format!("{flags} --skip-bad-rows"));
     assert!(skipping.stderr.starts_with("skipped line 4, column \"at\""), "{skipping:?}");
@@ -76,11 +75,37 @@ async fn a_bad_row_is_named_and_can_be_skipped_or_corrected() {
 
     let corrected = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&corrected, file.replace("01/02/2024", "2")).unwrap();
-    let mut piped = server.command(&format!("import - --format csv --series film --time at {flags}"));
+    let mut piped = server.command(&format!("import - --series film --time at {flags}"));
     Output::of(piped.stdin(File::open(&corrected).unwrap())).prints("Imported 3 rows");
     assert_eq!(read(&server, &namespace, "a").len(), 3);
 
     let flags = format!("--namespace {}", server.create("--max-future-skew 1h"));
     import(&server, "a.csv", "film,at\na,1\na,9000-01-01\n", &flags)
         .fails(1, "line 3, time: is further ahead");
+}
+
+#[tokio::test]
+async fn a_file_from_a_european_spreadsheet_gives_the_events_of_a_clean_one() {
+    let site = Site::new().await;
+    let (server, clean, saved) = (site.serve().await, unique("clean"), unique("saved"));
+    import(&server, "a.csv", "film,at,note\na,2024-04-03T10:00:00Z,\"café\n€\"\n", &format!("-n {clean}"))
+        .text();
+    let file = b"Ratings;;\r\n;;\r\nFILM;AT;NOTE\r\n\r\na;03.04.2024 05:00;\"caf\xe9\r\n\x80\"\r\n";
+    let done = import(&server, "a.txt", file, &format!("-n {saved} --date-order dmy --time-zone -05:00"));
+    for note in ["begins on line 3", "Windows-1252", "lower case"] {
+        assert!(done.stderr.contains(note), "{done:?}");
+    }
+    done.prints("Imported 1 row");
+    assert_eq!(read(&server, &saved, "a"), read(&server, &clean, "a"));
+}
+
+#[tokio::test]
+async fn an_edge_list_needs_no_header() {
+    let (site, file) = (Site::new().await, tempfile::NamedTempFile::new().unwrap());
+    let (server, namespace) = (site.serve().await, unique("edges"));
+    std::fs::write(&file, "# Directed graph\n1 2\n3 2\n").unwrap();
+    let import = format!("import {} -n {namespace} --key 2 --member 1", file.path().display());
+    server.run(&import).fails(1, "--no-header");
+    server.run(&format!("{import} --no-header")).prints("Imported 2 rows");
+    assert_eq!(server.call("Sets/Count", json!({"namespace": namespace, "key": "2"}))["count"], "2");
 }

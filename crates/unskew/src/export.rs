@@ -1,8 +1,0 @@
-//! `unskew export`: writes a namespace to a file.
-
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub async fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("not built yet")
-}

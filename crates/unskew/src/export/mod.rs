@@ -1,0 +1,135 @@
+//! `unskew export`: writes a namespace of any kind to a file, in bounded memory.
+//!
+//! `walk` pages through the API and yields entries. They are written as an export's JSON Lines, or as CSV.
+
+mod walk;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+use unskew_client::time::Timestamp;
+use unskew_client::v1::{self, GetNamespaceRequest, ReadRequest};
+use unskew_files::export::{Entry, Header, Kind, Writer};
+use unskew_files::{Destination, Escape, Sheet};
+
+use self::walk::Walk;
+use crate::remote::{Remote, answer};
+use crate::units::count;
+use crate::{json, output, times};
+
+#[derive(clap::Args)]
+pub struct Args {
+    namespace: String,
+    /// [default: csv for a file that ends in .csv or .csv.gz, and otherwise jsonl]
+    #[arg(long)]
+    format: Option<Format>,
+    /// The file to write, which appears only once it is whole. With .gz it is compressed [default: standard output]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Only the events of this series. It may be given several times
+    #[arg(long, allow_negative_numbers = true)]
+    series: Vec<String>,
+    /// Only the events at or after this time: RFC 3339, a date, or Unix time
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true, value_parser = times::parse_argument)]
+    start: Option<Timestamp>,
+    /// Only the events before this time
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true, value_parser = times::parse_argument)]
+    end: Option<Timestamp>,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// JSON Lines, which import restores exactly
+    Jsonl,
+    /// Safe to open in a spreadsheet
+    Csv,
+}
+
+impl Args {
+    fn path(&self) -> Option<&Path> {
+        self.output.as_deref().filter(|path| *path != "-")
+    }
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    if !args.path().is_some_and(Destination::is_staged) {
+        return export(&args).await.map(|()| ExitCode::SUCCESS);
+    }
+    // A signal drops the work, and with it the unfinished file.
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        outcome = export(&args) => outcome.map(|()| ExitCode::SUCCESS),
+        _ = interrupt.recv() => bail!("the export was interrupted"),
+        _ = terminate.recv() => bail!("the export was interrupted"),
+    }
+}
+
+async fn export(args: &Args) -> Result<()> {
+    let client = args.remote.connect().await?;
+    let namespace =
+        answer(client.namespaces().get(GetNamespaceRequest { name: args.namespace.clone() }).await)?;
+    let kind = kind_of(&namespace)?;
+    let is_narrowed = !args.series.is_empty() || args.start.is_some() || args.end.is_some();
+    ensure!(
+        kind == Kind::Events || !is_narrowed,
+        "--series, --start and --end are for a namespace of events"
+    );
+    let range = ReadRequest { start: args.start, end: args.end, ..Default::default() };
+    let walk = Walk { client, namespace: args.namespace.clone(), series: args.series.clone(), range };
+
+    let path = args.path();
+    let mut out = Destination::open(path)?;
+    let is_csv = path.and_then(unskew_files::Format::of) == Some(unskew_files::Format::Csv);
+    let rows = match args.format.unwrap_or(if is_csv { Format::Csv } else { Format::Jsonl }) {
+        Format::Jsonl => {
+            let header = Header::new(kind, json::text("Namespace", &namespace)?)?;
+            let mut writer = Writer::new(&mut out, &header)?;
+            let rows = counted(&walk, kind, path.is_some(), |entry| Ok(writer.write(entry)?)).await?;
+            writer.finish().map(|()| rows)?
+        }
+        Format::Csv => {
+            let (mut sheet, escape) =
+                (Sheet::new(kind)?, out.is_terminal().then_some(output::escape as Escape));
+            let rows = counted(&walk, kind, true, |entry| sheet.push(entry)).await?;
+            sheet.finish(&mut out, escape).map(|()| rows)?
+        }
+    };
+    out.finish()?;
+    if let Some(path) = path {
+        output::note(format_args!("Exported {} to {}.", count(rows, "row"), path.display()));
+    }
+    Ok(())
+}
+
+async fn counted(
+    walk: &Walk,
+    kind: Kind,
+    shows_progress: bool,
+    mut write: impl FnMut(&Entry<'_>) -> Result<()>,
+) -> Result<u64> {
+    let bar = shows_progress.then(|| output::progress_bar(None, "{human_pos} rows")).transpose()?;
+    let mut rows = 0;
+    let mut take = |entry: Entry<'_>| {
+        rows += 1;
+        bar.iter().for_each(|bar| bar.inc(1));
+        write(&entry)
+    };
+    walk.run(kind, &mut take).await?;
+    Ok(rows)
+}
+
+pub fn kind_of(namespace: &v1::Namespace) -> Result<Kind> {
+    use v1::namespace::Kind::*;
+    Ok(
+        match namespace.kind.as_ref().context("the namespace is of a kind that this unskew does not know")? {
+            Events(_) => Kind::Events,
+            Records(_) => Kind::Records,
+            Sets(_) => Kind::Sets,
+            Feeds(_) => Kind::Feeds,
+        },
+    )
+}

@@ -1,0 +1,130 @@
+//! Some entries of an export, as the requests that store them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow};
+use futures::{StreamExt, TryStreamExt, stream};
+use unskew_client::time::timestamp;
+use unskew_client::{Batch, Error, WriteOptions, v1};
+use unskew_files::export::{Entry, Event, Follow, Key, Post, Record};
+
+use crate::import::target::Target;
+use crate::import::upload::with_line;
+
+const ROWS: usize = 2_000;
+const BYTES: usize = 1 << 20;
+/// Records and posts take a call each.
+const CALLS_AT_ONCE: usize = 32;
+
+#[derive(Default)]
+pub struct Parcel {
+    lines: Vec<u64>,
+    /// Of all but the events.
+    bytes: usize,
+    events: Batch,
+    keys: Vec<v1::SetEntry>,
+    follows: Vec<v1::FeedFollow>,
+    /// Each with its line.
+    calls: Vec<(u64, Call)>,
+}
+
+/// Its namespace is filled in when it is sent.
+#[derive(Clone)]
+enum Call {
+    Put(v1::PutRecordRequest),
+    Post(v1::PostRequest),
+}
+
+impl Parcel {
+    pub fn is_full(&self) -> bool {
+        self.lines.len() >= ROWS || self.bytes + self.events.bytes() >= BYTES
+    }
+
+    pub fn add(&mut self, line: u64, entry: Entry<'_>) {
+        self.lines.push(line);
+        match entry {
+            Entry::Event(Event { series, time, id, items, payload }) => {
+                let items = items.iter().map(|(key, value)| (&**key, &**value));
+                self.events.push(&series, time.0, &id, items, &payload.0);
+            }
+            Entry::Key(key) => self.add_key(&key),
+            Entry::Follow(Follow { follower, followee }) => {
+                self.bytes += follower.len() + followee.len();
+                self.follows.push(v1::FeedFollow { follower: follower.into(), followee: followee.into() });
+            }
+            Entry::Record(Record { group, key, value }) => {
+                self.bytes += group.len() + key.len() + value.0.len();
+                let (group, key, value) = (group.into(), key.into(), value.0.into_owned().into());
+                self.calls.push((
+                    line,
+                    Call::Put(v1::PutRecordRequest { group, key, value, ..Default::default() }),
+                ));
+            }
+            Entry::Post(Post { author, time, id, items }) => {
+                let items: BTreeMap<_, _> =
+                    items.into_iter().map(|(key, value)| (key.into_owned(), value.into_owned())).collect();
+                let (author, id, time) = (author.into(), id.into(), Some(timestamp(time.0)));
+                let post = v1::PostRequest { author, id, time, items, ..Default::default() };
+                self.bytes += prost::Message::encoded_len(&post);
+                self.calls.push((line, Call::Post(post)));
+            }
+        }
+    }
+
+    /// The members of a set follow each other in an export, and share an entry.
+    fn add_key(&mut self, key: &Key<'_>) {
+        let (member, value) = (key.member(), key.value.as_ref().map(|value| &*value.0));
+        self.bytes += key.name().len() + member.or(value).map_or(0, <[u8]>::len);
+        let expire_time = key.expire_time.map(|time| timestamp(time.0));
+        let members = member.map(|member| member.to_vec().into());
+        match self.keys.last_mut().filter(|last| last.key == key.name() && last.expire_time == expire_time) {
+            Some(last) if last.value.is_none() && member.is_some() => last.members.extend(members),
+            _ => self.keys.push(v1::SetEntry {
+                key: key.name().to_vec().into(),
+                members: members.into_iter().collect(),
+                value: value.map(|value| value.to_vec().into()),
+                expire_time,
+            }),
+        }
+    }
+
+    /// Returns how many rows it stored.
+    pub async fn write(self, target: &Target, options: WriteOptions) -> Result<u64> {
+        let (Some(first), Some(last)) = (self.lines.first(), self.lines.last()) else { return Ok(0) };
+        if !self.events.is_empty() {
+            let write = || target.client.write_with(&target.namespace, self.events.clone(), options);
+            target.retrying(write).await.map_err(|error| anyhow!(with_line(error.message(), &self.lines)))?;
+        }
+        target
+            .retrying(|| self.write_pairs(target))
+            .await
+            .with_context(|| format!("lines {first} to {last}"))?;
+        let calls = stream::iter(&self.calls).map(async |(line, call)| {
+            target.retrying(|| call.clone().send(target)).await.with_context(|| format!("line {line}"))
+        });
+        calls.buffer_unordered(CALLS_AT_ONCE).try_collect::<()>().await?;
+        Ok(self.lines.len() as u64)
+    }
+
+    async fn write_pairs(&self, target: &Target) -> Result<(), Error> {
+        if !self.keys.is_empty() {
+            let (namespace, entries) = (target.namespace.clone(), self.keys.clone());
+            target.client.sets().import(v1::ImportSetsRequest { namespace, entries }).await?;
+        }
+        if !self.follows.is_empty() {
+            let (namespace, follows) = (target.namespace.clone(), self.follows.clone());
+            target.client.feeds().follow(v1::FollowRequest { namespace, follows }).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Call {
+    async fn send(self, target: &Target) -> Result<(), Error> {
+        let (client, namespace) = (&target.client, target.namespace.clone());
+        Ok(match self {
+            Self::Put(put) => client.records().put(v1::PutRecordRequest { namespace, ..put }).await.map(drop),
+            Self::Post(post) => client.feeds().post(v1::PostRequest { namespace, ..post }).await.map(drop),
+        }?)
+    }
+}
