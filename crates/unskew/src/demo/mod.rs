@@ -4,19 +4,25 @@
 //! compared with. The block cache is off, so both sides fetch everything from the store.
 
 mod reading;
+mod showcase;
 mod workload;
 
+use std::cell::RefCell;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use futures::future::join_all;
 use indicatif::{HumanBytes, HumanCount};
 use unskew_base::Env;
+use unskew_client::v1::create_namespace_request::Kind;
 use unskew_client::v1::{self, EventsSettings, PublishedSplit, Split, SplitMode, SplitSettings, SplitState};
-use unskew_client::{Client, time};
+use unskew_client::{Client, Code, time};
 use unskew_server::{Config, Server};
 use unskew_store::Location;
 
 use self::reading::{ROUNDS, Reading};
+use self::showcase::Showcase;
 use self::workload::{WIDE_SERIES, Workload};
 use crate::output::{self, say};
 use crate::remote::answer;
@@ -27,37 +33,45 @@ use crate::units::{count, exact_size};
 const DEFAULT_EVENTS: u64 = if cfg!(debug_assertions) { 50_000 } else { 500_000 };
 /// Below the smallest wide series that the demo loads.
 const THRESHOLD_BYTES: u64 = 1 << 20;
+const REQUESTS: &str = "requests";
 const POLL: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A folder, or cql://HOST:PORT/KEYSPACE. The demo removes the namespace that it makes [default: a temporary folder]
+    /// A folder, or cql://HOST:PORT/KEYSPACE. The demo removes the namespaces that it makes [default: a temporary folder]
     #[arg(long)]
     store: Option<Location>,
     /// Events in the wide series
     #[arg(long, value_name = "COUNT", default_value_t = DEFAULT_EVENTS, value_parser = clap::value_parser!(u64).range(10_000..=10_000_000))]
     events: u64,
+    /// Afterwards keep serving, with light traffic, and print the dashboard's address. Ctrl-C ends it
+    #[arg(long)]
+    keep: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
     log_to_stderr("warn");
     let mut stop = StopSignals::listen()?;
     let folder = tempfile::TempDir::with_prefix("unskew-demo-").context("cannot make a temporary folder")?;
+    let env = Env::system();
+    // A store that was given may hold others' namespaces.
+    let prefix = args.store.as_ref().map(|_| format!("demo-{:08x}-", env.random() >> 32)).unwrap_or_default();
     let store = args.store.unwrap_or_else(|| Location::Embedded(folder.path().into()));
     say(format_args!("Starting unskew on {store}"))?;
-    let (env, mut config) = (Env::system(), Config::new(store));
+    let mut config = Config::new(store);
     config.listen.set_port(0);
     (config.block_cache_bytes, config.split_duty) = (0, 1.0);
     let server = Server::start(config, env.clone()).await?;
     let outcome = async {
         let client = Client::connect(&server.address().to_string()).await?;
-        let demo = Demo { client, namespace: format!("demo-{:08x}", env.random() >> 32), env };
-        demo.create().await?;
-        let shown = tokio::select! {
-            shown = demo.show(args.events) => shown,
-            () = stop.next() => Err(anyhow!("interrupted")),
+        let demo =
+            Demo { client, namespace: format!("{prefix}{REQUESTS}"), prefix, made: RefCell::default(), env };
+        let shown = async {
+            until_stopped(&mut stop, demo.show(args.events)).await?;
+            if args.keep { demo.keep(server.address(), &mut stop).await } else { Ok(()) }
         };
+        let shown = shown.await;
         shown.and(demo.remove().await)
     };
     let outcome = outcome.await;
@@ -65,14 +79,26 @@ pub async fn run(args: Args) -> Result<()> {
     outcome
 }
 
+async fn until_stopped<T>(stop: &mut StopSignals, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::select! {
+        done = work => done,
+        () = stop.next() => Err(anyhow!("interrupted")),
+    }
+}
+
 struct Demo {
     client: Client,
+    /// The one that holds the wide series.
     namespace: String,
+    prefix: String,
+    /// The namespaces to remove at the end.
+    made: RefCell<Vec<String>>,
     env: Env,
 }
 
 impl Demo {
     async fn show(&self, wide_events: u64) -> Result<()> {
+        self.create(REQUESTS, Kind::Events(settings(SplitMode::Off))).await?;
         self.load(wide_events).await?;
 
         say(format_args!("\n2. Reading all of {WIDE_SERIES}, with splitting off"))?;
@@ -102,6 +128,18 @@ impl Demo {
             ensure!(other == before.answer, "the answers differ: {:?}, then {other:?}", before.answer);
         }
         compare(&before, &after, &split)
+    }
+
+    async fn keep(&self, address: SocketAddr, stop: &mut StopSignals) -> Result<()> {
+        say("\n5. Adding sensors, profiles and likes, and light traffic")?;
+        let showcase = until_stopped(stop, Showcase::load(self)).await?;
+        say(format_args!("\nThe dashboard is at http://{address}/"))?;
+        say("Ctrl-C ends the demo and removes its data.")?;
+        tokio::select! {
+            () = showcase.traffic() => {}
+            () = stop.next() => {}
+        }
+        Ok(())
     }
 
     async fn load(&self, wide_events: u64) -> Result<()> {
@@ -142,15 +180,12 @@ impl Demo {
         Reading::median(&self.client, &self.namespace).await
     }
 
-    async fn create(&self) -> Result<()> {
-        let kind = Some(v1::create_namespace_request::Kind::Events(settings(SplitMode::Off)));
-        answer(
-            self.client
-                .namespaces()
-                .create(v1::CreateNamespaceRequest { name: self.namespace.clone(), kind, workload: None })
-                .await,
-        )?;
-        Ok(())
+    /// Returns the full name. It is noted first, since an interrupted call may still create the namespace.
+    async fn create(&self, name: &str, kind: Kind) -> Result<String> {
+        let name = format!("{}{name}", self.prefix);
+        self.made.borrow_mut().push(name.clone());
+        let request = v1::CreateNamespaceRequest { name, kind: Some(kind), workload: None };
+        Ok(answer(self.client.namespaces().create(request).await)?.name)
     }
 
     async fn turn_splitting_on(&self) -> Result<()> {
@@ -165,9 +200,15 @@ impl Demo {
     }
 
     async fn remove(&self) -> Result<()> {
-        let request = v1::DeleteNamespaceRequest { name: self.namespace.clone() };
-        let removed = answer(self.client.namespaces().delete(request).await);
-        removed.map(drop).with_context(|| format!("cannot remove the namespace {}", self.namespace))
+        let removals = self.made.take().into_iter().map(async |name| {
+            match answer(
+                self.client.namespaces().delete(v1::DeleteNamespaceRequest { name: name.clone() }).await,
+            ) {
+                Err(error) if error.code() == Code::NotFound => Ok(()),
+                removed => removed.map(drop).with_context(|| format!("cannot remove the namespace {name}")),
+            }
+        });
+        join_all(removals).await.into_iter().collect()
     }
 }
 

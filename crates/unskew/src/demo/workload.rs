@@ -8,7 +8,7 @@ use unskew_client::{Batch, Client};
 use crate::output;
 
 pub const WIDE_SERIES: &str = "customer-1";
-const ORDINARY_SERIES: u64 = 200;
+pub const ORDINARY_SERIES: u64 = 200;
 /// 2023-11-19, where a bucket of the default width begins.
 const START: i64 = 1_700_352_000_000_000;
 /// Nine days, which stay inside that bucket.

@@ -1,1 +1,64 @@
-//! To be written.
+//! The dashboard in headless Chromium. Each test here starts a server for one script of `crates/dashboard/tests/browser`.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::manual::{checkout, tools};
+use crate::support::{Output, Server, Site, eventually, unskew};
+
+fn browse(script: &str, arguments: &[&str]) {
+    let mut node = Command::new("node");
+    node.env("NODE_PATH", tools().join("node_modules")).arg("--test-reporter=tap");
+    let script = checkout().join("crates/dashboard/tests/browser").join(script);
+    let Output { status, stdout, stderr } = Output::of(node.arg(script).args(arguments));
+    assert!(status == Some(0) && stdout.contains("\nok 2 - "), "{stdout}\n{stderr}");
+}
+
+struct Demo(Child);
+
+impl Drop for Demo {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[tokio::test]
+async fn every_view_shows_the_data_of_a_demo_that_is_kept() {
+    let (temporary, mut command) = (tempfile::tempdir().unwrap(), unskew());
+    command.args(["demo", "--keep", "--events", "10000"]).env("TMPDIR", temporary.path());
+    let mut demo = Demo(command.stdout(Stdio::piped()).spawn().unwrap());
+    let mut lines = BufReader::new(demo.0.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let url = lines.find_map(|line| Some(line.strip_prefix("The dashboard is at ")?.to_owned()));
+    browse("demo.cjs", &[&url.expect("the demo prints the dashboard's address")]);
+
+    kill_process(Pid::from_child(&demo.0), Signal::INT).unwrap();
+    assert!(eventually("the demo to end", async || demo.0.try_wait().unwrap()).await.success());
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn paging_awkward_text_latency_and_errors() {
+    let site = Site::new().await;
+    let server = site.serve().await;
+    browse("behaviour.cjs", &[&server.url]);
+}
+
+#[tokio::test]
+async fn signing_in() {
+    let (site, folder) = (Site::new().await, tempfile::tempdir().unwrap());
+    let (admin, reader) = ("the-token-of-the-admin", "the-token-of-the-reader");
+    let token = |secret: &str, rights: &str| {
+        let (name, file) = (&secret["the-token-of-the-".len()..], folder.path().join(secret));
+        std::fs::write(&file, secret).unwrap();
+        format!("[[token]]\nname = {name:?}\nsecret_file = {file:?}\n{rights}\n")
+    };
+    let tokens =
+        token(admin, "read = ['*']\nwrite = ['*']\nadmin = ['*']") + &token(reader, "read = ['chat']");
+    let config = folder.path().join("unskew.toml");
+    std::fs::write(&config, tokens).unwrap();
+    let server = Server::start(&site.location, &["--config", config.to_str().unwrap()]).await;
+    browse("tokens.cjs", &[&server.url, admin, reader]);
+}

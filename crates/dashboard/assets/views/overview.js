@@ -1,0 +1,59 @@
+// The first page: the top of each of the others.
+
+/** @import { View } from "../types.d.ts" */
+import { call } from "../api.js";
+import { h } from "../dom.js";
+import { count, counted } from "../format.js";
+import * as queries from "../queries.js";
+import { href } from "../route.js";
+import { measure } from "../traffic.js";
+import { code, empty, heading, orError, pair, panel, small, tiles } from "../ui.js";
+import { hotTable, wideTable } from "./keys.js";
+import { trafficCharts, trafficFigures } from "./latency.js";
+import { splitTable } from "./splits.js";
+
+const ROWS = 5;
+
+/** @param {string} view @param {string} text */
+const more = (view, text) => h("a", { href: href(view) }, text);
+
+async function largestSplits() {
+  const { splits, more } = await queries.splits("", "", queries.recent);
+  // Those that have no copy yet need the most attention.
+  const size = (/** @type {typeof splits[0]} */ split) => Number(split.published?.bytesBefore ?? Number.MAX_VALUE);
+  const shown = splits.toSorted((a, b) => size(b) - size(a)).slice(0, ROWS);
+  return [splitTable(shown), more && small(`Chosen from the first ${count(splits.length)}.`)];
+}
+
+/** @type {View} */
+export default {
+  title: "Overview",
+  async render() {
+    const [namespaces, { members = [] }, hot, wide, splits] = await Promise.all([
+      queries.namespaces(),
+      call("Cluster/Members"),
+      orError(hotTable("", ROWS)),
+      orError(wideTable("", ROWS)),
+      orError(largestSplits()),
+      measure(),
+    ]);
+    const serving = members.filter(({ state }) => state === "MEMBER_STATE_SERVING").length;
+    const self = members.find(({ isSelf }) => isSelf)?.address ?? "the node that answers";
+    const first = empty("No namespace to show. ", code("unskew import"), " makes one from a file.");
+    return [
+      heading("Overview", `Requests are those of ${self}. Keys and splits are the whole cluster's.`),
+      tiles([
+        ...trafficFigures(),
+        ["Members", count(members.length), `${count(serving)} serving`],
+        ["Namespaces", count(namespaces.length), `${counted(namespaces.filter(({ events }) => events).length, "holds", "hold")} events`],
+      ]),
+      trafficCharts(""),
+      namespaces.length === 0
+        ? panel("Namespaces", "", first)
+        : [
+            pair(panel("Hottest keys", more("keys", "More"), hot), panel("Widest keys", more("keys", "More"), wide)),
+            panel("Splits", more("splits", "All splits"), splits),
+          ],
+    ];
+  },
+};
