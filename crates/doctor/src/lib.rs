@@ -1,1 +1,24 @@
+//! Checks a Cassandra for what will hurt unskew, and changes nothing.
+//!
+//! `gather` asks every node and writes down `facts`; a question that fails is a fact too. `judge` turns facts into
+//! findings, and touches nothing else.
 
+mod facts;
+mod finding;
+mod gather;
+mod judge;
+
+pub use finding::{Finding, Status};
+use unskew_base::Env;
+use unskew_store::CqlLocation;
+
+pub async fn examine(location: &CqlLocation, env: &Env) -> Vec<Finding> {
+    match Box::pin(gather::gather(location, env)).await {
+        Ok(facts) => judge::judge(&facts),
+        Err(error) => vec![Finding::fault(
+            "connection",
+            error,
+            "Check the URL, and that the database accepts CQL connections from this machine.",
+        )],
+    }
+}

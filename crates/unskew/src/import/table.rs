@@ -1,11 +1,55 @@
-//! `unskew import cql://HOST/KEYSPACE/TABLE`.
+//! `unskew import cql://HOST/KEYSPACE/TABLE`: the flags, the progress and the summary of `unskew_migrate`.
+
+use std::cell::Cell;
+use std::num::NonZeroU8;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use indicatif::{HumanCount, HumanDuration, ProgressBar};
+use unskew_files::times::Reading;
+use unskew_migrate::{
+    Columns, Comparison, Migration, Numbers, Observer, Progress, Schema, Settings, TableLocation, Tally,
+};
 
 use crate::remote::Remote;
+use crate::units::count;
+use crate::{output, times};
 
-#[derive(clap::Args)]
+const DEFAULT_RATE: u32 = 20_000;
+const DEFAULT_PARALLEL: NonZeroU8 = NonZeroU8::new(8).unwrap();
+const DISCORD_EPOCH: i64 = 1_420_070_400_000_000;
+const TWITTER_EPOCH: i64 = 1_288_834_974_657_000;
+/// Between lines of progress where stderr is no terminal.
+const LINE_EVERY: Duration = Duration::from_secs(10);
+
+/// Equal to its default when none of the flags is given.
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Cassandra tables")]
 #[group(id = "table")]
-pub struct Options {}
+pub struct Options {
+    /// The time column holds snowflake ids, which count from this epoch: discord, twitter, or a time
+    #[arg(long, value_name = "EPOCH", value_parser = parse_epoch)]
+    snowflake_epoch: Option<i64>,
+    /// The column that becomes each event's payload
+    #[arg(long, value_name = "COLUMN")]
+    payload: Option<String>,
+    /// Columns that do not become items, separated by commas
+    #[arg(long, value_name = "COLUMNS")]
+    omit: Option<String>,
+    /// The most rows a second to read, or 0 for no limit [default: 20000]
+    #[arg(long, value_name = "ROWS")]
+    rate: Option<u32>,
+    /// How many token ranges are read at once: 1 to 255 [default: 8]
+    #[arg(long, value_name = "COUNT")]
+    parallel: Option<NonZeroU8>,
+    /// Where the import keeps its place [default: unskew-import-KEYSPACE-TABLE-NAMESPACE.json]
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Write nothing, and report the events that are missing, different or extra. Status 1 if there are any
+    #[arg(long, conflicts_with = "checkpoint")]
+    compare: bool,
+}
 
 /// The flags that files and tables share.
 pub struct Common<'a> {
@@ -20,6 +64,184 @@ pub struct Common<'a> {
     pub remote: &'a Remote,
 }
 
-pub async fn run(_: Common<'_>, _: &Options) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+/// The rest of a problem is advice, which may name flags that only files take.
+fn parse_time(text: &str) -> Result<i64, &'static str> {
+    Reading::default().parse(text).map_err(|problem| problem.split(';').next().unwrap_or(problem))
+}
+
+fn parse_epoch(text: &str) -> Result<i64, &'static str> {
+    match text.to_lowercase().as_str() {
+        "discord" => Ok(DISCORD_EPOCH),
+        "twitter" => Ok(TWITTER_EPOCH),
+        _ => parse_time(text).map_err(|_| "expected discord, twitter, or a time such as 2015-01-01"),
+    }
+}
+
+impl Options {
+    fn columns<'a>(&'a self, common: &Common<'a>) -> Result<Columns<'a>> {
+        let numbers = match (self.snowflake_epoch, common.nanos_per_unit) {
+            (Some(_), Some(_)) => bail!("pass only one of --snowflake-epoch and --time-unit"),
+            (Some(epoch_micros), None) => Some(Numbers::Snowflake { epoch_micros }),
+            (None, unit) => unit.map(|nanos_per_unit| Numbers::Unix { nanos_per_unit }),
+        };
+        let Common { series, time, id, .. } = *common;
+        let (payload, omit) = (self.payload.as_deref(), self.omit.as_deref());
+        Ok(Columns { series, time, id, payload, omit, numbers, parse_time })
+    }
+
+    fn checkpoint(&self, Schema { keyspace, table, .. }: &Schema, namespace: &str) -> PathBuf {
+        let name = format!("unskew-import-{keyspace}-{table}-{namespace}.json");
+        self.checkpoint.clone().unwrap_or_else(|| name.replace(['/', '\\'], "_").into())
+    }
+}
+
+pub async fn run(common: Common<'_>, options: &Options) -> Result<()> {
+    let (table, columns) = (common.url.parse::<TableLocation>()?, options.columns(&common)?);
+    let settings = Settings {
+        parallel: options.parallel.unwrap_or(DEFAULT_PARALLEL).into(),
+        rate: options.rate.unwrap_or(DEFAULT_RATE),
+        skip_bad_rows: common.skip_bad_rows,
+    };
+    let (target, meter) = ((common.remote.connect().await?, common.namespace), Meter::new()?);
+    let migration = Migration::open(&table, &columns, target, settings, &meter).await?;
+    if options.compare {
+        let comparison = Box::pin(migration.compare()).await?;
+        meter.bar.finish_and_clear();
+        return report(&comparison);
+    }
+    advise(&migration, settings, &meter);
+    let began = Instant::now();
+    let tally = Box::pin(migration.copy(&options.checkpoint(migration.schema(), common.namespace))).await?;
+    meter.bar.finish_and_clear();
+    let (earlier, seconds) = (meter.start.get().map_or(0, |start| start.rows), began.elapsed().as_secs_f64());
+    let rate = HumanCount(((tally.rows - earlier) as f64 / seconds) as u64);
+    let resumed =
+        if earlier > 0 { format!(", after {} in earlier runs", HumanCount(earlier)) } else { String::new() };
+    let (rows, namespace) = (count(tally.rows - earlier, "row"), common.namespace);
+    output::say(format_args!(
+        "Imported {rows} into {namespace} in {seconds:.1} s ({rate} a second){resumed}."
+    ))?;
+    left_out(tally)
+}
+
+fn advise(migration: &Migration, settings: Settings, meter: &Meter) {
+    meter.note(
+        "note: Cassandra forgets deletes after gc_grace_seconds (10 days by default). An import that takes longer, \
+         or a delete that did not reach the table, can bring a deleted event back",
+    );
+    let ttl = match migration.schema().default_ttl_seconds {
+        0 => String::new(),
+        seconds => format!(", and the table's default is {seconds} s"),
+    };
+    meter.note(&format!("note: TTLs are not copied{ttl}. Events last as long as the namespace's retention"));
+    if let unused @ [_, ..] = &migration.unused_key_columns()[..] {
+        let unused = unused.join(" or ");
+        meter.note(&format!(
+            "note: rows that differ only in {unused} would become one event. The import watches for them, \
+             past 900,000 rows by sampling; --compare finds the rest unless you --omit the column"
+        ));
+    }
+    if settings.rate > 0 {
+        meter.note(&format!(
+            "note: reading at most {} a second; --rate changes that",
+            count(settings.rate.into(), "row")
+        ));
+    }
+}
+
+fn left_out(tally: Tally) -> Result<()> {
+    let kinds = [
+        (tally.bad, "bad row", ""),
+        (tally.expired, "row", " older than the namespace's retention"),
+        (tally.static_only, "partition", " with static columns and no row"),
+    ];
+    let mut present = kinds.into_iter().filter(|kind| kind.0 > 0);
+    present.try_for_each(|(number, noun, why)| {
+        output::say(format_args!("Skipped {}{why}.", count(number, noun)))
+    })
+}
+
+fn report(Comparison { tally, events, missing, different, extra }: &Comparison) -> Result<()> {
+    output::say(format_args!("Compared {} with {}.", count(tally.rows, "row"), count(*events, "event")))?;
+    left_out(*tally)?;
+    let kinds = [("missing", missing), ("different", different), ("extra", extra)];
+    for (kind, example) in
+        kinds.iter().flat_map(|(kind, found)| found.examples.iter().map(move |one| (kind, one)))
+    {
+        let event =
+            format!("series {}, time {}, id {}", example.series, times::format(example.time), example.id);
+        let separator = if example.detail.is_empty() { "" } else { ": " };
+        output::say(output::escape(&format!("{kind}: {event}{separator}{}", example.detail)))?;
+    }
+    if kinds.iter().any(|(_, found)| found.count > 0) {
+        let counts = kinds.map(|(kind, found)| format!("{} {kind}", HumanCount(found.count))).join(", ");
+        output::say(format_args!("{counts}."))?;
+        bail!("the namespace differs from the table");
+    }
+    output::say("No differences.")
+}
+
+/// Progress: one line that is redrawn on a terminal, and a line now and then elsewhere.
+struct Meter {
+    bar: ProgressBar,
+    start: Cell<Option<Start>>,
+    last_line: Cell<Option<Instant>>,
+}
+
+/// Where this run took up the table.
+#[derive(Clone, Copy)]
+struct Start {
+    at: Instant,
+    rows: u64,
+    share: f64,
+}
+
+impl Meter {
+    fn new() -> Result<Self> {
+        Ok(Self {
+            bar: output::progress_bar(None, "{wide_msg}")?,
+            start: Cell::new(None),
+            last_line: Cell::new(None),
+        })
+    }
+
+    /// Tokens are hashes, so the rest of the ring should take as long for its size as this run's part did.
+    fn of_table(&self, rows: u64, share: f64) -> Option<String> {
+        let Some(start) = self.start.get() else {
+            self.start.set(Some(Start { at: Instant::now(), rows, share }));
+            return None;
+        };
+        let seconds = start.at.elapsed().as_secs_f64();
+        let left = Duration::try_from_secs_f64(seconds * (1.0 - share) / (share - start.share));
+        let left =
+            left.map_or("no estimate yet".into(), |left| format!("about {} left", HumanDuration(left)));
+        let rate = HumanCount(((rows - start.rows) as f64 / seconds) as u64);
+        Some(format!(
+            "{}% of the token ring, {}, {rate} a second, {left}",
+            (share * 100.0) as u8,
+            count(rows, "row")
+        ))
+    }
+}
+
+impl Observer for Meter {
+    fn note(&self, line: &str) {
+        self.bar.suspend(|| output::note(output::escape(line)));
+    }
+
+    fn progress(&self, progress: Progress) {
+        let line = match progress {
+            Progress::Table { rows, share } => self.of_table(rows, share),
+            Progress::Namespace { events } => {
+                Some(format!("listed {} of the namespace", count(events, "event")))
+            }
+        };
+        let Some(line) = line else { return };
+        if !self.bar.is_hidden() {
+            self.bar.set_message(line);
+        } else if self.last_line.get().is_none_or(|last| last.elapsed() >= LINE_EVERY) {
+            self.last_line.set(Some(Instant::now()));
+            output::note(line);
+        }
+    }
 }

@@ -1,0 +1,139 @@
+//! Asks the questions. What differs from node to node is asked of each, through a policy that knows that node alone.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use scylla::client::session::Session;
+use scylla::cluster;
+use scylla::deserialize::row::DeserializeRow;
+use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
+use scylla::statement::{Consistency, Statement};
+use unskew_base::Env;
+use unskew_store::{CqlLocation, StoreError};
+use uuid::Uuid;
+
+use crate::facts::{Answer, Facts, Node, Report, Table};
+
+const NODES_AT_ONCE: usize = 16;
+const TIMEOUT: Duration = Duration::from_secs(5);
+const CLOCK_SAMPLES: usize = 5;
+/// The database's clock counts milliseconds.
+const RESOLUTION: i64 = 1_000;
+/// The compare-and-set table that every keyspace of unskew has.
+const REGISTERS: &str = "unskew_meta";
+
+pub async fn gather(location: &CqlLocation, env: &Env) -> Result<Facts, StoreError> {
+    let (session, local_dc) = unskew_store::connect_cql(location).await?;
+    let cluster = session.get_cluster_state();
+    let asked = stream::iter(cluster.get_nodes_info()).map(|node| examine(&session, node, env));
+    let mut nodes: Vec<_> = asked.buffer_unordered(NODES_AT_ONCE).collect().await;
+    nodes.sort_by(|a, b| a.address.cmp(&b.address));
+
+    let (anyone, keyspace) = (Asker { session: &session, node: None }, location.keyspace.clone());
+    let select = "SELECT keyspace_name, replication, durable_writes FROM system_schema.keyspaces";
+    let keyspaces = anyone.rows::<(String, BTreeMap<String, String>, bool)>(select).await;
+    let ours = keyspaces.map(|all| all.into_iter().find(|found| found.0 == keyspace));
+    let tables = tables(&anyone).await;
+    let has_registers =
+        tables.iter().flatten().any(|table| table.keyspace == keyspace && table.name == REGISTERS);
+    Ok(Facts {
+        conditional_write: if has_registers {
+            Some(conditional_write(&session, &keyspace).await)
+        } else {
+            None
+        },
+        durable_writes: !matches!(ours, Ok(Some((_, _, false)))),
+        replication: ours.map(|ours| ours.map(|ours| ours.1)),
+        quorum: location.quorum,
+        keyspace,
+        local_dc,
+        nodes,
+        tables,
+    })
+}
+
+async fn examine(session: &Session, node: &Arc<cluster::Node>, env: &Env) -> Node {
+    let report = report(&Asker { session, node: Some(node) }, env).await;
+    Node { address: node.address.to_string(), dc: node.datacenter.clone().unwrap_or_default(), report }
+}
+
+async fn report(node: &Asker<'_>, env: &Env) -> Answer<Report> {
+    let select = "SELECT release_version, schema_version FROM system.local WHERE key = 'local'";
+    let (release, schema): (String, Uuid) = node.row(select).await?;
+    // ScyllaDB claims to be Cassandra 3.0, and keeps its own version in a table that Cassandra lacks.
+    let scylla = node.row::<(String,)>("SELECT version FROM system.versions").await.ok();
+    let select = format!(
+        "SELECT name, value FROM {}",
+        if scylla.is_some() { "system.config" } else { "system_views.settings" }
+    );
+    let settings = node.rows::<(String, Option<String>)>(&select).await;
+    Ok(Report {
+        is_scylla: scylla.is_some(),
+        version: scylla.map_or(release, |own| own.0),
+        schema_version: schema.to_string(),
+        clock: clock(node, env).await,
+        settings: settings
+            .map(|all| all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()),
+    })
+}
+
+/// The node read its clock between the request and the reply, so the quickest exchange bounds it best.
+async fn clock(node: &Asker<'_>, env: &Env) -> Answer<RangeInclusive<i64>> {
+    let mut samples = Vec::new();
+    for _ in 0..CLOCK_SAMPLES {
+        let sent = env.now();
+        let (millis,): (i64,) =
+            node.row("SELECT toUnixTimestamp(now()) FROM system.local WHERE key = 'local'").await?;
+        let theirs = millis.saturating_mul(1_000);
+        samples.push(theirs - env.now()..=theirs + RESOLUTION - sent);
+    }
+    samples.into_iter().min_by_key(|ahead| ahead.end() - ahead.start()).ok_or_else(String::new)
+}
+
+async fn tables(anyone: &Asker<'_>) -> Answer<Vec<Table>> {
+    let select = "SELECT keyspace_name, table_name, gc_grace_seconds FROM system_schema.tables";
+    let mut rows: Vec<(String, String, i32)> = anyone.rows(select).await?;
+    rows.retain(|row| row.0 != "system" && !row.0.starts_with("system_"));
+    Ok(rows
+        .into_iter()
+        .map(|(keyspace, name, gc_grace_seconds)| Table { keyspace, name, gc_grace_seconds })
+        .collect())
+}
+
+/// A whole round of Paxos, for a row that does not exist and so under a condition that fails.
+async fn conditional_write(session: &Session, keyspace: &str) -> Answer<()> {
+    let delete = format!(
+        "DELETE FROM \"{keyspace}\".{REGISTERS} \
+         WHERE key = 'unskew doctor' AND bucket = -1 AND lane = -1 AND time = 0 AND id = 0x00 IF version = -1"
+    );
+    session.query_unpaged(delete, ()).await.map(drop).map_err(|error| error.to_string())
+}
+
+struct Asker<'a> {
+    session: &'a Session,
+    node: Option<&'a Arc<cluster::Node>>,
+}
+
+impl Asker<'_> {
+    async fn rows<R: for<'a> DeserializeRow<'a, 'a>>(&self, text: &str) -> Answer<Vec<R>> {
+        let mut statement = Statement::new(text);
+        statement.set_consistency(Consistency::One);
+        statement.set_request_timeout(Some(TIMEOUT));
+        let alone = |node: &Arc<cluster::Node>| {
+            SingleTargetLoadBalancingPolicy::new(NodeIdentifier::Node(node.clone()), None)
+        };
+        statement.set_load_balancing_policy(self.node.map(alone));
+        let ask = async {
+            let reply = self.session.query_unpaged(statement, ()).await?.into_rows_result()?;
+            Ok::<_, Box<dyn std::error::Error>>(reply.rows()?.collect::<Result<_, _>>()?)
+        };
+        ask.await.map_err(|error| error.to_string())
+    }
+
+    async fn row<R: for<'a> DeserializeRow<'a, 'a>>(&self, text: &str) -> Answer<R> {
+        self.rows(text).await?.pop().ok_or_else(|| format!("no row in answer to {text}"))
+    }
+}

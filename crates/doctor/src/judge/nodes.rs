@@ -1,0 +1,115 @@
+//! The nodes: whether they answer, and agree with each other and with this machine.
+
+use std::collections::BTreeMap;
+
+use unskew_base::micros;
+use unskew_store::MAX_CLOCK_ERROR;
+
+use super::{or_ok, some_of};
+use crate::Finding;
+use crate::facts::{Facts, Node, Report};
+
+const SYNCHRONISE: &str = "Run NTP or chrony on the database's nodes and on unskew's.";
+
+pub fn reachability(facts: &Facts) -> Vec<Finding> {
+    let problem = |node: &Node| {
+        let message =
+            format!("{} in {} does not answer: {}", node.address, node.dc, node.report.as_ref().err()?);
+        let advice = "Start it, or open the way to its CQL port. Its clock and settings were not checked.";
+        Some(match node.dc == facts.local_dc {
+            true => Finding::fault("nodes", message, advice),
+            false => Finding::warning("nodes", message, advice),
+        })
+    };
+    let ok = Finding::ok(
+        "nodes",
+        format!("{0} of {0} answer; the local data centre is {1}", facts.nodes.len(), facts.local_dc),
+    );
+    or_ok(facts.nodes.iter().filter_map(problem), ok)
+}
+
+pub fn versions(facts: &Facts) -> Vec<Finding> {
+    let groups = grouped(facts, |report| (report.is_scylla, &*report.version));
+    let judge = |(&(is_scylla, version), nodes): (&(bool, &str), &Vec<&str>)| {
+        let mut numbers = version.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
+        let name =
+            format!("{} {version} on {}", if is_scylla { "ScyllaDB" } else { "Cassandra" }, some_of(nodes));
+        match (is_scylla, (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))) {
+            (false, (4, 1) | (5, 0)) if groups.len() == 1 => Finding::ok("version", name),
+            (false, (4, 1) | (5, 0)) => Finding::warning(
+                "version",
+                format!("{name}, and another version elsewhere"),
+                "Finish the upgrade first: unskew creates tables as it runs.",
+            ),
+            _ => Finding::warning(
+                "version",
+                format!("{name}, with which unskew is not tested"),
+                "Use Cassandra 4.1 or 5.0, or try your workload on it first.",
+            ),
+        }
+    };
+    groups.iter().map(judge).collect()
+}
+
+pub fn schema(facts: &Facts) -> Vec<Finding> {
+    let groups = grouped(facts, |report| &*report.schema_version);
+    let sides: Vec<_> = groups.values().map(|nodes| some_of(nodes)).collect();
+    match sides.len() {
+        0 => Vec::new(),
+        1 => vec![Finding::ok("schema_agreement", "the nodes that answer have one schema")],
+        count => vec![Finding::warning(
+            "schema_agreement",
+            format!("the nodes have {count} schemas: {}", sides.join("; ")),
+            "This passes within seconds of a change. If it lasts, see `nodetool describecluster` and restart the odd nodes.",
+        )],
+    }
+}
+
+/// As the server's own guard does, this takes the end of a sample's range that is nearer to agreement.
+pub fn clocks(facts: &Facts) -> Vec<Finding> {
+    let limit = micros(MAX_CLOCK_ERROR);
+    let (mut problems, mut furthest) = (Vec::new(), None);
+    for (node, report) in facts.reports() {
+        let ahead = match &report.clock {
+            Ok(ahead) => ahead,
+            Err(cause) => {
+                problems.push(Finding::unchecked("clocks", format!("{node}: {cause}"), SYNCHRONISE));
+                continue;
+            }
+        };
+        let (least, most) = (*ahead.start().max(&-ahead.end()), ahead.start().abs().max(ahead.end().abs()));
+        let side = if *ahead.start() > 0 { "ahead of" } else { "behind" };
+        let message = format!(
+            "{node} is {} ms {side} this machine, and the limit is {} ms",
+            least / 1_000,
+            limit / 1_000
+        );
+        if least > limit {
+            problems.push(Finding::fault(
+                "clocks",
+                format!("{message}, so a server here refuses writes"),
+                SYNCHRONISE,
+            ));
+        } else if least > limit * 2 / 5 {
+            problems.push(Finding::warning("clocks", message, SYNCHRONISE));
+        } else if most > limit {
+            let cause = format!("{node} answers too slowly to time its clock");
+            problems.push(Finding::unchecked(
+                "clocks",
+                cause,
+                "Run this again, from a machine near that node.",
+            ));
+        }
+        furthest = furthest.max(Some(most));
+    }
+    let Some(furthest) = furthest else { return problems };
+    let message =
+        format!("within {} ms of this machine; the limit is {} ms", furthest / 1_000 + 1, limit / 1_000);
+    or_ok(problems, Finding::ok("clocks", message))
+}
+
+fn grouped<'a, K: Ord>(facts: &'a Facts, key: impl Fn(&'a Report) -> K) -> BTreeMap<K, Vec<&'a str>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    facts.reports().for_each(|(node, report)| groups.entry(key(report)).or_default().push(node));
+    groups
+}

@@ -1,0 +1,154 @@
+//! The namespace. Every call here can be repeated, so one that fails for a passing reason is.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use unskew_base::Env;
+use unskew_client::time::timestamp;
+use unskew_client::v1::{self, create_namespace_request, namespace};
+use unskew_client::{Batch, Client, Code, Error, Page, WriteOptions};
+
+use crate::Observer;
+use crate::mapping::{Content, Event, Key};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// The pauses double, and add up to 100 s at most.
+const RETRIES: u32 = 10;
+/// A server that has frozen gives no error of its own.
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Target<'a> {
+    client: Client,
+    pub namespace: String,
+    observer: &'a dyn Observer,
+    env: Env,
+}
+
+/// What matters of a namespace that exists.
+#[derive(Clone, Copy)]
+pub struct Found {
+    /// Tells it from an earlier one of the same name.
+    pub created: i64,
+    /// In microseconds.
+    pub retention: Option<i64>,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(client: Client, namespace: &str, observer: &'a dyn Observer, env: &Env) -> Self {
+        Self { client: client.unshared(), namespace: namespace.into(), observer, env: env.clone() }
+    }
+
+    pub async fn find(&self) -> Result<Option<Found>> {
+        let request = v1::GetNamespaceRequest { name: self.namespace.clone() };
+        let get = async || Ok(self.client.namespaces().get(request.clone()).await?.into_inner());
+        let found = match self.retrying(get).await {
+            Err(error) if code(&error) == Some(Code::NotFound) => return Ok(None),
+            found => found?,
+        };
+        let Some(namespace::Kind::Events(settings)) = found.kind else {
+            bail!("the namespace {} does not hold events", self.namespace);
+        };
+        let retention =
+            settings.retention.map(|span| span.seconds * 1_000_000 + i64::from(span.nanos / 1_000));
+        let created = unskew_client::time::micros(&found.create_time.unwrap_or_default())?;
+        Ok(Some(Found { created, retention: retention.filter(|retention| *retention > 0) }))
+    }
+
+    pub async fn find_or_create(&self) -> Result<Found> {
+        let kind = Some(create_namespace_request::Kind::Events(Default::default()));
+        let request = v1::CreateNamespaceRequest { name: self.namespace.clone(), kind, ..Default::default() };
+        loop {
+            if let Some(found) = self.find().await? {
+                return Ok(found);
+            }
+            match self.retrying(async || Ok(self.client.namespaces().create(request.clone()).await?)).await {
+                Err(error) if code(&error) != Some(Code::AlreadyExists) => return Err(error),
+                _ => {}
+            }
+        }
+    }
+
+    pub async fn backfill(&self, events: impl Iterator<Item = &Event>) -> Result<()> {
+        let mut batch = Batch::new();
+        for Event { key, content } in events {
+            let items = content.items.iter().map(|(name, value)| (&**name, &**value));
+            batch.push(&key.series, key.time, &key.id, items, &content.payload);
+        }
+        let options = WriteOptions { backfill: true, ..WriteOptions::default() };
+        self.retrying(|| self.client.write_with(&self.namespace, batch.clone(), options)).await
+    }
+
+    /// The events that exist of `keys`, which share a series.
+    pub async fn get(&self, keys: &[&Key]) -> Result<Vec<Event>> {
+        let Some(Key { series, .. }) = keys.first() else { return Ok(Vec::new()) };
+        let events =
+            keys.iter().map(|key| v1::EventKey { time: Some(timestamp(key.time)), id: key.id.clone() });
+        let request = v1::GetRequest {
+            namespace: self.namespace.clone(),
+            series: series.clone(),
+            events: events.collect(),
+        };
+        let get = async || Ok(self.client.events().get(request.clone()).await?.into_inner());
+        let events = self.retrying(get).await?.events;
+        events_of(series, &Page::new(v1::ReadResponse { events, ..Default::default() }, true)?)
+    }
+
+    /// One page of events, and the token of the next.
+    pub async fn read(&self, request: v1::ReadRequest) -> Result<(Vec<Event>, String)> {
+        let request = v1::ReadRequest { namespace: self.namespace.clone(), ..request };
+        let page = self.retrying(|| self.client.read(request.clone())).await?;
+        Ok((events_of(&request.series, &page)?, page.next_page_token().into()))
+    }
+
+    pub async fn list_series(&self, page_token: String) -> Result<v1::ListSeriesResponse> {
+        let request =
+            v1::ListSeriesRequest { namespace: self.namespace.clone(), page_token, ..Default::default() };
+        self.retrying(async || Ok(self.client.events().list_series(request.clone()).await?.into_inner()))
+            .await
+    }
+
+    async fn retrying<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T> {
+        let mut failures = 0;
+        loop {
+            let error = match tokio::time::timeout(CALL_TIMEOUT, call()).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(error)) => error,
+                Err(_) => bail!("the server gave no answer in {} s", CALL_TIMEOUT.as_secs()),
+            };
+            if failures == RETRIES || !may_pass(error.code()) {
+                return Err(error.into());
+            }
+            self.observer.note(&format!("trying again: {error}"));
+            self.env.sleep(self.env.jitter(FIRST_PAUSE * (1 << failures))).await;
+            failures += 1;
+        }
+    }
+}
+
+fn events_of(series: &str, page: &Page) -> Result<Vec<Event>> {
+    let (mut cursor, mut events) = (page.events(), Vec::with_capacity(page.len()));
+    while let Some(event) = cursor.next()? {
+        let items = event.items().map(|(name, value)| (name.into(), value.into())).collect();
+        events.push(Event {
+            key: Key { series: series.into(), time: event.time(), id: event.id().into() },
+            content: Content { items, payload: event.payload().into() },
+        });
+    }
+    Ok(events)
+}
+
+/// The place in its write of the event that the server refused, and why.
+pub fn refused_event(error: &anyhow::Error) -> Option<(usize, String)> {
+    let error = error.downcast_ref::<Error>().filter(|error| error.code() == Code::InvalidArgument)?;
+    let (place, problem) = error.message().split_once("events[")?.1.split_once(']')?;
+    Some((place.parse().ok()?, problem.trim_start_matches(['.', ':', ' ']).into()))
+}
+
+fn code(error: &anyhow::Error) -> Option<Code> {
+    error.downcast_ref().map(Error::code)
+}
+
+fn may_pass(code: Code) -> bool {
+    use Code::*;
+    matches!(code, Unavailable | ResourceExhausted | DeadlineExceeded | Aborted | Cancelled | Unknown)
+}

@@ -1,0 +1,149 @@
+//! Walks the token ring: a few workers each take a range, and hand its pages on as events.
+//!
+//! A worker reads ahead on its own copy of the range, and publishes that copy only when the page has been dealt
+//! with. So [`State`] is at every moment a true checkpoint.
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use unskew_base::{Env, Instant};
+
+use crate::mapping::Event;
+use crate::source::{Range, Reader, Row};
+use crate::target::Found;
+use crate::{Migration, Progress, Settings, Tally};
+
+const PAGE_ROWS: usize = 2_000;
+const TICK: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub tally: Tally,
+    pub ranges: Vec<Range>,
+}
+
+impl State {
+    pub fn start() -> Self {
+        Self { tally: Tally::default(), ranges: Range::ring() }
+    }
+
+    pub fn progress(&self) -> Progress {
+        let left: f64 = self.ranges.iter().map(Range::share).sum();
+        Progress::Table { rows: self.tally.rows, share: (1.0 - left).clamp(0.0, 1.0) }
+    }
+}
+
+/// A row, and the event that it becomes.
+pub type Mapped = (Row, Event);
+
+impl Migration<'_> {
+    /// Gives every page that is left in `state` to `visit`, which says how many of its rows were bad.
+    pub(crate) async fn walk(
+        &self,
+        state: &RefCell<State>,
+        namespace: Found,
+        visit: impl AsyncFn(Vec<Mapped>) -> Result<u64>,
+    ) -> Result<()> {
+        let (taken, pace) = (Cell::new(0), Pace::new(self.settings, &self.env));
+        let take = || {
+            let at = taken.replace(taken.get() + 1);
+            state.borrow().ranges.get(at).map(|range| (at, range.clone()))
+        };
+        let work = async |_| {
+            let mut reader = Reader::new(&self.source, self.observer, pace.page_rows);
+            while let Some((at, mut range)) = take() {
+                while let Some(rows) = reader.next(&mut range).await? {
+                    pace.wait(rows.len()).await;
+                    let (mapped, mut tally) = self.map(rows, namespace)?;
+                    let count = mapped.len() as u64;
+                    let bad = if mapped.is_empty() { 0 } else { visit(mapped).await? };
+                    tally += Tally { rows: count - bad, bad, ..Tally::default() };
+                    let mut state = state.borrow_mut();
+                    state.ranges[at].clone_from(&range);
+                    state.tally += tally;
+                }
+            }
+            Ok(())
+        };
+        try_join_all((0..self.settings.parallel.get()).map(work)).await.map(drop)
+    }
+
+    /// The events of a page, and a count of the rows that make none.
+    fn map(&self, rows: Vec<Row>, namespace: Found) -> Result<(Vec<Mapped>, Tally)> {
+        let (mut mapped, mut tally) = (Vec::with_capacity(rows.len()), Tally::default());
+        let oldest = self.oldest_kept(namespace);
+        for row in rows {
+            if self.mapping.is_static_only(&row) {
+                tally.static_only += 1;
+                continue;
+            }
+            match self.mapping.event(&row) {
+                Ok(event) if event.key.time < oldest => tally.expired += 1,
+                Ok(event) => mapped.push((row, event)),
+                Err(problem) => {
+                    self.bad_row(&row, &problem)?;
+                    tally.bad += 1;
+                }
+            }
+        }
+        Ok((mapped, tally))
+    }
+
+    pub(crate) fn oldest_kept(&self, namespace: Found) -> i64 {
+        namespace.retention.map_or(i64::MIN, |retention| self.env.now() - retention)
+    }
+
+    pub(crate) fn bad_row(&self, row: &Row, problem: &str) -> Result<()> {
+        let line = format!("the row ({}): {problem}", self.mapping.name_of(row));
+        if !self.settings.skip_bad_rows {
+            bail!("{line} (--skip-bad-rows goes on without such rows)");
+        }
+        self.observer.note(&format!("skipped {line}"));
+        Ok(())
+    }
+
+    /// Calls `tick` every second until `work` ends.
+    pub(crate) async fn ticking<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+        tick: impl Fn() -> Result<()>,
+    ) -> Result<T> {
+        let mut work = Box::pin(work);
+        loop {
+            tokio::select! {
+                outcome = &mut work => return outcome,
+                () = self.env.sleep(TICK) => tick()?,
+            }
+        }
+    }
+}
+
+/// The throttle that all workers share. Each page books its share of time, and waits for the end of it.
+pub struct Pace {
+    rate: u32,
+    booked_until: Cell<Instant>,
+    env: Env,
+    /// Small enough that every worker gets a turn each second.
+    pub page_rows: usize,
+}
+
+impl Pace {
+    pub fn new(Settings { rate, parallel, .. }: Settings, env: &Env) -> Self {
+        let page_rows = if rate == 0 { PAGE_ROWS } else { (rate as usize / parallel).clamp(1, PAGE_ROWS) };
+        Self { rate, booked_until: Cell::new(env.instant()), env: env.clone(), page_rows }
+    }
+
+    pub async fn wait(&self, rows: usize) {
+        if self.rate == 0 || rows == 0 {
+            return;
+        }
+        let (now, share) = (self.env.instant(), Duration::from_secs(rows as u64) / self.rate);
+        // Time that has passed unused pays for this page, and is not saved up for later ones.
+        let until = (self.booked_until.get() + share).max(now);
+        self.booked_until.set(until);
+        self.env.sleep(until - now).await;
+    }
+}
