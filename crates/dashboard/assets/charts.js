@@ -11,7 +11,11 @@ const at = (share) => `${(100 * Math.min(Math.max(share || 0, 0), 1)).toFixed(2)
 
 /** @param {[Ink, string][]} entries */
 export const legend = (entries) =>
-  h("span", { class: "legend" }, entries.map(([ink, text]) => h("span", { class: ink }, text)));
+  h(
+    "span",
+    { class: "legend" },
+    entries.map(([ink, text]) => h("span", { class: ink }, text)),
+  );
 
 /** A bar beside the figure that it shows. @param {number} share @param {Ink} ink */
 export function bar(share, ink = "first") {
@@ -48,7 +52,9 @@ export function sizeAxis({ ticks, place }) {
  */
 export function spread(histogram, target, { ticks, place }) {
   const { p50Bytes, p90Bytes, p99Bytes, maxBytes } = histogram;
-  const [p50 = 0, p90 = 0, p99 = 0, max = 0] = [p50Bytes, p90Bytes, p99Bytes, maxBytes].map((size) => Number(size ?? 0));
+  const [p50 = 0, p90 = 0, p99 = 0, max = 0] = [p50Bytes, p90Bytes, p99Bytes, maxBytes].map((size) =>
+    Number(size ?? 0),
+  );
   const ink = p99 > target ? "second" : "first";
   /** @type {(from: number, to: number, height: number, ink: Ink) => SVGElement} */
   const span = (from, to, height, ink) => {
@@ -96,5 +102,9 @@ export function lines(label, series, seconds, show) {
     return svg("text", { x: at(index / 2), y: "100%", dy: 18, "text-anchor": anchor }, text);
   });
   const plot = svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, paths);
-  return h("div", { class: "chart" }, svg("svg", { height: 140, role: "img", "aria-label": label }, levels, moments, plot));
+  return h(
+    "div",
+    { class: "chart" },
+    svg("svg", { height: 140, role: "img", "aria-label": label }, levels, moments, plot),
+  );
 }

@@ -83,7 +83,13 @@ export async function widest(chosen, limit) {
     rising.sort((a, b) => a.bytes - b.bytes);
     return [...new Map(rising.map((one) => [one.series, one])).values()];
   });
-  return { keys: answers.flat().sort((a, b) => b.bytes - a.bytes).slice(0, limit), skipped };
+  return {
+    keys: answers
+      .flat()
+      .sort((a, b) => b.bytes - a.bytes)
+      .slice(0, limit),
+    skipped,
+  };
 }
 
 /** A page of splits. `more` without a `next` means that the rest is reached by namespace. @param {string} chosen */

@@ -10,9 +10,11 @@ export const RECENT_SECONDS = 30;
 const [MIN_SECONDS, MAX_SECONDS] = [1, 20];
 
 /** What the dashboard polls, which would otherwise be all that an idle server shows. */
-const OWN = ["Namespaces/List", "Namespaces/Get", "Sizing/Get", "Splits/List"].concat(
-  ["Cluster/HotKeys", "Cluster/Members", "Cluster/Stats"],
-);
+const OWN = ["Namespaces/List", "Namespaces/Get", "Sizing/Get", "Splits/List"].concat([
+  "Cluster/HotKeys",
+  "Cluster/Members",
+  "Cluster/Stats",
+]);
 
 /** @type {{ at: number, seconds: number, tallies?: Tallies }[]} An interval with no tallies is unknown. */
 let intervals = [];

@@ -79,8 +79,18 @@ export function facts(pairs, kind = "facts") {
  */
 export function table(rows, columns, whenEmpty) {
   if (rows.length === 0) return empty(whenEmpty);
-  const head = h("tr", {}, columns.map(([head, kind]) => h("th", { class: kind, scope: "col" }, head)));
-  const body = rows.map((row) => h("tr", {}, columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row)))));
+  const head = h(
+    "tr",
+    {},
+    columns.map(([head, kind]) => h("th", { class: kind, scope: "col" }, head)),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row))),
+    ),
+  );
   return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 

@@ -26,7 +26,11 @@ function form(query) {
     { class: "card", autocomplete: "off" },
     h("input", { type: "hidden", name: "namespace", value: query.namespace }),
     [field("Series", "series", "empty lists them"), field("From (UTC)", "start", "2026-01-05")],
-    [field("Before (UTC)", "end", "2026-01-05 09:30"), field("With item", "item", "name"), field("Equal to", "value", "value")],
+    [
+      field("Before (UTC)", "end", "2026-01-05 09:30"),
+      field("With item", "item", "name"),
+      field("Equal to", "value", "value"),
+    ],
     h("label", {}, "Order", order),
     h("button", { id: "read", type: "submit" }, "Read"),
   );
@@ -34,7 +38,8 @@ function form(query) {
 
 /** Completes a date or a time without a zone. The server judges whatever else is typed. */
 function timestamp(typed = "") {
-  const [, date, minute = "00:00", second = ":00"] = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:[\d.]+)?)?$/.exec(typed.trim()) ?? [];
+  const [, date, minute = "00:00", second = ":00"] =
+    /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:[\d.]+)?)?$/.exec(typed.trim()) ?? [];
   return date ? `${date}T${minute}${second}Z` : typed.trim() || undefined;
 }
 
@@ -48,14 +53,23 @@ function value(text) {
 function content({ items = {}, payload }) {
   const sorted = Object.entries(items).sort(([a], [b]) => (a < b ? -1 : 1));
   return [
-    facts(sorted.map(([item, text]) => [name(item), value(text)]), "items"),
-    payload && h("details", {}, h("summary", {}, `Payload of ${bytes(atob(payload).length)}, in base64`), name(payload)),
+    facts(
+      sorted.map(([item, text]) => [name(item), value(text)]),
+      "items",
+    ),
+    payload &&
+      h("details", {}, h("summary", {}, `Payload of ${bytes(atob(payload).length)}, in base64`), name(payload)),
   ];
 }
 
 /** @param {Query} query */
 async function eventPage({ namespace, series, start, end, item, value, order, page }) {
-  const { events = [], nextPageToken, partial, stats = {} } = await call("Events/Read", {
+  const {
+    events = [],
+    nextPageToken,
+    partial,
+    stats = {},
+  } = await call("Events/Read", {
     namespace,
     series,
     start: timestamp(start),
@@ -82,7 +96,11 @@ async function eventPage({ namespace, series, start, end, item, value, order, pa
 
 /** @param {string} namespace @param {string | undefined} pageToken */
 async function seriesPage(namespace, pageToken) {
-  const { series = [], nextPageToken } = await call("Events/ListSeries", { namespace, pageSize: PAGE_SERIES, pageToken });
+  const { series = [], nextPageToken } = await call("Events/ListSeries", {
+    namespace,
+    pageSize: PAGE_SERIES,
+    pageToken,
+  });
   series.sort(new Intl.Collator("en", { numeric: true }).compare);
   const links = series.map((series) => h("li", {}, seriesLink(namespace, series)));
   const none = empty(nextPageToken || pageToken ? "No series on this page." : "This namespace has no events.");

@@ -9,7 +9,8 @@ import { badge, chooser, heading, name, namespaceLink, orError, pair, panel, ser
 const ROWS = 25;
 
 /** @param {boolean} skipped */
-const limitNote = (skipped) => skipped && small(`Only the first ${MAX_NAMESPACES} namespaces were asked. Choose one to see it.`);
+const limitNote = (skipped) =>
+  skipped && small(`Only the first ${MAX_NAMESPACES} namespaces were asked. Choose one to see it.`);
 
 /** @param {HotKey} hot @param {boolean} browsable */
 function hotKey({ kind, namespace, group, key = "", widened }, browsable) {

@@ -29,19 +29,45 @@ export function trafficCharts(method) {
   const percentile = (/** @type {number} */ share) => history(method, (tally) => quantile(tally, share));
   const perSecond = (/** @type {typeof requests} */ of) => history(method, (tally, seconds) => of(tally) / seconds);
   const [p50, p99, all, failed] = [percentile(0.5), percentile(0.99), perSecond(requests), perSecond(failures)];
-  const span = [HISTORY_SECONDS / 4, HISTORY_SECONDS / 2].find((seconds) => (all[0]?.age ?? 0) <= seconds) ?? HISTORY_SECONDS;
+  const span =
+    [HISTORY_SECONDS / 4, HISTORY_SECONDS / 2].find((seconds) => (all[0]?.age ?? 0) <= seconds) ?? HISTORY_SECONDS;
   const waiting = all.length === 0 && empty(MEASURING);
   const idle = p50.every(({ value }) => value === undefined) && empty("No requests, apart from the dashboard's own.");
   return pair(
     panel(
       "Latency",
-      legend([["first", "p50"], ["second", "p99"]]),
-      waiting || idle || lines("Latency over time", [["second", p99], ["first", p50]], span, latency),
+      legend([
+        ["first", "p50"],
+        ["second", "p99"],
+      ]),
+      waiting ||
+        idle ||
+        lines(
+          "Latency over time",
+          [
+            ["second", p99],
+            ["first", p50],
+          ],
+          span,
+          latency,
+        ),
     ),
     panel(
       "Requests a second",
-      legend([["first", "all"], ["second", "errors"]]),
-      waiting || lines("Requests over time", [["second", failed], ["first", all]], span, figure),
+      legend([
+        ["first", "all"],
+        ["second", "errors"],
+      ]),
+      waiting ||
+        lines(
+          "Requests over time",
+          [
+            ["second", failed],
+            ["first", all],
+          ],
+          span,
+          figure,
+        ),
     ),
   );
 }

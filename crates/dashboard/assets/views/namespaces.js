@@ -60,7 +60,15 @@ async function list() {
 async function one(chosen, page) {
   const namespace = await call("Namespaces/Get", { name: chosen });
   const { events, blockedSeries } = namespace;
-  const views = [["keys", "Keys"], ...(events ? [["splits", "Splits"], ["events", "Browse events"]] : [])];
+  const views = [
+    ["keys", "Keys"],
+    ...(events
+      ? [
+          ["splits", "Splits"],
+          ["events", "Browse events"],
+        ]
+      : []),
+  ];
   const links = views.map(([view = "", text]) => h("a", { href: href(view, { namespace: chosen }) }, text));
   const blocked = blockedSeries?.map((series) => h("li", {}, name(series)));
   return [

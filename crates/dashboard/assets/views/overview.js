@@ -45,7 +45,11 @@ export default {
       tiles([
         ...trafficFigures(),
         ["Members", count(members.length), `${count(serving)} serving`],
-        ["Namespaces", count(namespaces.length), `${counted(namespaces.filter(({ events }) => events).length, "holds", "hold")} events`],
+        [
+          "Namespaces",
+          count(namespaces.length),
+          `${counted(namespaces.filter(({ events }) => events).length, "holds", "hold")} events`,
+        ],
       ]),
       trafficCharts(""),
       namespaces.length === 0

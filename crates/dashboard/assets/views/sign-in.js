@@ -19,7 +19,9 @@ export function signIn(error, hadToken) {
   return h(
     "section",
     { class: "card sign-in" },
-    denied ? heading("Not allowed", "Sign in with another token.") : heading("Sign in", "This server asks for a token."),
+    denied
+      ? heading("Not allowed", "Sign in with another token.")
+      : heading("Sign in", "This server asks for a token."),
     hadToken && h("p", { class: "error", role: "alert" }, problem),
     h("form", { id: "sign-in" }, h("label", {}, "Token", field), h("button", { type: "submit" }, "Sign in")),
     small("The token is kept in this tab until you sign out or close it."),

@@ -29,13 +29,21 @@ function sliceTable(namespace, slices, decisions, target) {
     [
       ["Slice", "short", ({ start }) => [time(start), judged.has(start) && [" ", badge("tuner", "good")]]],
       ["Bucket", "short", ({ bucket, lanes }) => layout(bucket, lanes)],
-      [sizeAxis(scale), "plot", ({ histogram }) => (histogram ? spread(histogram, target, scale) : small("Not sampled"))],
+      [
+        sizeAxis(scale),
+        "plot",
+        ({ histogram }) => (histogram ? spread(histogram, target, scale) : small("Not sampled")),
+      ],
       ["p50", "number", size("p50Bytes")],
       ["p90", "number", size("p90Bytes")],
       ["p99", "number", size("p99Bytes")],
       ["Largest", "number", size("maxBytes")],
       ["Sampled", "number", ({ histogram }) => (histogram ? sampled(histogram) : "–")],
-      ["Widest series", "text", ({ histogram }) => histogram?.widest?.slice(0, 1).map((it) => seriesLink(namespace, it.series))],
+      [
+        "Widest series",
+        "text",
+        ({ histogram }) => histogram?.widest?.slice(0, 1).map((it) => seriesLink(namespace, it.series)),
+      ],
     ],
     "No slices. The first write makes one.",
   );
@@ -54,7 +62,9 @@ function decisionTable(decisions, mode) {
       ["Left to the splitter", "short", ({ outliers }) => (outliers ? counted(outliers, "series", "series") : "–")],
       ["Outcome", "short", ({ applied }) => (applied ? badge("applied", "good") : badge("proposed", "warn"))],
     ],
-    mode === "off" ? "The tuner is off." : "No decisions. The tuner acts when a slice's p99 partition leaves the target.",
+    mode === "off"
+      ? "The tuner is off."
+      : "No decisions. The tuner acts when a slice's p99 partition leaves the target.",
   );
 }
 
@@ -69,12 +79,20 @@ export async function sizing(namespace, settings, before) {
     ["second", "p99 over the target"],
   ]);
   const notes = [
-    shown.some(({ histogram }) => histogram?.extrapolated) && "~ counts unfinished buckets at the size that they are heading for. ",
-    shown.some(({ histogram }) => !histogram) && [code(`unskew sizing ${namespace} --sample`), " samples the newest slices now."],
+    shown.some(({ histogram }) => histogram?.extrapolated) &&
+      "~ counts unfinished buckets at the size that they are heading for. ",
+    shown.some(({ histogram }) => !histogram) && [
+      code(`unskew sizing ${namespace} --sample`),
+      " samples the newest slices now.",
+    ],
   ];
   const more = pager(slices.length > PAGE_SLICES ? shown.at(-1)?.start : undefined, notes.some(Boolean) && notes);
   return [
     panel("Partition sizes", key, sliceTable(namespace, shown, decisions, target), more),
-    panel("The tuner's decisions", "They change only slices that do not exist yet", decisionTable(decisions, word(settings.tuner?.mode))),
+    panel(
+      "The tuner's decisions",
+      "They change only slices that do not exist yet",
+      decisionTable(decisions, word(settings.tuner?.mode)),
+    ),
   ];
 }

@@ -43,7 +43,14 @@ export function splitTable(splits) {
       ["Namespace", "text", ({ namespace }) => namespaceLink(namespace)],
       ["Bucket", "short", ({ bucketStart }) => time(bucketStart)],
       ["State", "text", state],
-      [legend([["before", "Rows"], ["first", "Copy"]]), "plot", sizes],
+      [
+        legend([
+          ["before", "Rows"],
+          ["first", "Copy"],
+        ]),
+        "plot",
+        sizes,
+      ],
       ["Before", "number", ifPublished((it) => `${bytes(it.bytesBefore)}, ${counted(it.events, "row")}`)],
       ["After", "number", ifPublished((it) => `${bytes(it.bytesAfter)}, ${counted(it.blocks, "block")}`)],
       ["Ratio", "number", ratio],
@@ -59,7 +66,9 @@ async function list(chosen, page) {
     splitTable(splits),
     pager(next, more && !next && "There are more. Choose a namespace to see all of its splits."),
     shadow?.compared &&
-      small(`Shadow mode has compared ${counted(shadow.compared, "range")} on this node. Different: ${count(shadow.differences)}.`),
+      small(
+        `Shadow mode has compared ${counted(shadow.compared, "range")} on this node. Different: ${count(shadow.differences)}.`,
+      ),
   ];
 }
 

@@ -29,7 +29,12 @@ scenario("an empty server says what each view would show", async (page) => {
 
 scenario("the browser pages, narrows and filters a series by keyboard", async (page) => {
   await call("Namespaces/Create", { name: "chat", events: {} });
-  const events = ids(0, 119).map((id, number) => ({ series: "general", time: minute(number), id, items: { ten: `${number % 10}` } }));
+  const events = ids(0, 119).map((id, number) => ({
+    series: "general",
+    time: minute(number),
+    id,
+    items: { ten: `${number % 10}` },
+  }));
   await call("Events/Write", { namespace: "chat", events });
   await visit(page, "events");
   await page.getByRole("link", { name: "general" }).press("Enter");
@@ -77,7 +82,10 @@ scenario("markup and control characters in names and items stay text", async (pa
 
 scenario("slices are paged", async (page) => {
   await call("Namespaces/Create", { name: "long", events: { slice: "60s", tuner: { mode: "TUNER_MODE_OFF" } } });
-  await call("Events/Write", { namespace: "long", events: ids(0, 21).map((id, number) => ({ series: "s", time: minute(number), id })) });
+  await call("Events/Write", {
+    namespace: "long",
+    events: ids(0, 21).map((id, number) => ({ series: "s", time: minute(number), id })),
+  });
   await visit(page, "namespaces", { namespace: "long" });
   assert.equal((await rows(page, "Partition sizes")).length, 20);
   await page.getByRole("link", { name: "Next" }).click();
@@ -100,7 +108,10 @@ scenario("percentiles are interpolated, and counters that start again give no fi
     const { parse, since, quantile } = await import(module);
     const line = (/** @type {number} */ count, /** @type {number} */ index) =>
       `unskew_request_duration_seconds_bucket{le="${["1.0", "3.0", "+Inf"][index % 3]}",n="${index > 2}",method="A/B"} ${count}\n`;
-    const [before, now] = [[5, 5, 5], [7, 9, 9, 0, 2, 4]].map((counts) => parse(counts.map(line).join("")));
+    const [before, now] = [
+      [5, 5, 5],
+      [7, 9, 9, 0, 2, 4],
+    ].map((counts) => parse(counts.map(line).join("")));
     return [...[0.125, 0.5, 0.99].map((share) => quantile(since(now, before).get("A/B"), share)), since(before, now)];
   }, `${origin}/dashboard/metrics.js`);
   assert.deepEqual(figures, [0.5, 2, 3, undefined]);

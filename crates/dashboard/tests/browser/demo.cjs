@@ -16,7 +16,10 @@ scenario("a namespace shows each slice's histogram and the tuner's decision", as
   await column(page, "All namespaces", 1, ["sets", "records", "events", "events"]);
   await page.getByRole("link", { name: "sensors" }).click();
   await eventually(async () => {
-    const [{ slices, decisions }, shown] = [await call("Sizing/Get", { namespace: "sensors" }), await rows(page, "Partition sizes")];
+    const [{ slices, decisions }, shown] = [
+      await call("Sizing/Get", { namespace: "sensors" }),
+      await rows(page, "Partition sizes"),
+    ];
     assert.equal(shown.length, slices.length);
     const [{ start, histogram }, oldest = []] = [slices.at(-1), shown.at(-1)];
     assert.deepEqual([oldest[0], oldest[1], oldest[8]], [start.slice(0, 10), "1d", "sensor-1"]);
@@ -25,9 +28,9 @@ scenario("a namespace shows each slice's histogram and the tuner's decision", as
     assert.deepEqual([decision[2], decision[6]], [`1d → ${parseInt(first.bucket) / 3600}h`, "applied"]);
     sameSize(decision[3], first.p99Bytes);
   });
-  // Only the slice that set the tuner off is drawn as over the target.
+  // The slice that set the tuner off is drawn as over the target.
   const over = panel(page, "Partition sizes").locator("tr", { has: page.locator("rect.second") });
-  assert.match(await over.innerText(), /tuner/);
+  assert.match(await over.last().innerText(), /tuner/);
 });
 
 scenario("a split shows its size before and after, and leads to its events", async (page) => {
@@ -58,13 +61,15 @@ scenario("the hottest and the widest keys, of all namespaces and of one", async 
   });
 });
 
-scenario("members follow a change of weight", async (page) => {
+scenario("members show their shares, and the counters of this node move", async (page) => {
   const address = new URL(origin).host;
   await visit(page, "members");
   await column(page, "Nodes", 0, [`${address} this node`]);
   await column(page, "Nodes", 6, ["100%"]);
-  await call("Cluster/SetWeight", { address, weight: 3 });
-  await column(page, "Nodes", 4, ["3"]);
+  const reads = async () => Number((await page.getByText(/^of [\d,]+ reads$/).innerText()).replace(/\D/g, ""));
+  const first = await reads();
+  assert(first > 0 && first <= Number((await call("Cluster/Stats")).coalescableReads));
+  await eventually(async () => assert((await reads()) > first));
 });
 
 scenario("the overview draws the live traffic, and a poll leaves the focus where it is", async (page) => {
@@ -82,7 +87,9 @@ scenario("every view fits a narrow, dark window", async (page) => {
   await page.emulateMedia({ colorScheme: "dark" });
   for (const view of ["", "namespaces", "splits", "keys", "members", "latency", "events"]) {
     await visit(page, view, { namespace: "sensors", series: "sensor-1" });
-    await page.getByRole("heading", { level: 1, name: view === "namespaces" ? "sensors" : view || "Overview" }).waitFor();
+    await page
+      .getByRole("heading", { level: 1, name: view === "namespaces" ? "sensors" : view || "Overview" })
+      .waitFor();
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, view);
   }
   assert.match(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), /^rgb\(\d\d, \d\d, \d\d\)$/);

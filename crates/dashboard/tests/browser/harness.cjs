@@ -59,7 +59,11 @@ async function visit(page, view, parameters = {}) {
 /** @param {string} method @param {object} request @returns {Promise<any>} */
 async function call(method, request = {}, { status = 200, token = "" } = {}) {
   const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
-  const response = await fetch(`${origin}/unskew.v1.${method}`, { method: "POST", headers, body: JSON.stringify(request) });
+  const response = await fetch(`${origin}/unskew.v1.${method}`, {
+    method: "POST",
+    headers,
+    body: JSON.stringify(request),
+  });
   const text = await response.text();
   assert.equal(response.status, status, text);
   return JSON.parse(text);
@@ -87,6 +91,11 @@ const rows = (page, name) =>
 
 /** Waits until a column of a panel's table is `expected`. @param {Page} page @param {string} name @param {number} index @param {string[]} expected */
 const column = (page, name, index, expected) =>
-  eventually(async () => assert.deepEqual((await rows(page, name)).map((row) => row[index]), expected));
+  eventually(async () =>
+    assert.deepEqual(
+      (await rows(page, name)).map((row) => row[index]),
+      expected,
+    ),
+  );
 
 module.exports = { call, column, eventually, origin, panel, rows, scenario, sleep, visit };

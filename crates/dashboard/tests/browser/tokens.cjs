@@ -23,7 +23,11 @@ scenario(
     for (const namespace of ["chat", "secret"]) {
       const [series, token] = [`${namespace}-series`, admin];
       await call("Namespaces/Create", { name: namespace, events: {} }, { token });
-      await call("Events/Write", { namespace, events: [{ series, time: "2024-01-01T00:00:00Z", id: "m1" }] }, { token });
+      await call(
+        "Events/Write",
+        { namespace, events: [{ series, time: "2024-01-01T00:00:00Z", id: "m1" }] },
+        { token },
+      );
       await call("Sizing/Sample", { namespace }, { token });
       await call("Splits/Start", { namespace, series }, { token });
     }
