@@ -1,0 +1,132 @@
+//! What a namespace consists of, and where each part of it goes.
+//!
+//! A copy has ids of its own, and so tables of its own: those of the original, XORed with a random salt. A table's
+//! name is never used again after a drop, and this lets a namespace be copied, deleted and copied once more.
+
+use std::collections::BTreeMap;
+
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_catalog::{Definition, Entry, Kind, Registers};
+use unskew_events::relocation::{self, Role};
+use unskew_store::{Partition, Row, Stamp, Table};
+
+use crate::walk::Piece;
+
+/// A read does not tell a row's stamp. This one lies between those of backfills and those of ordinary changes (see
+/// [`Stamp::backfill`]), so a copied row counts as an ordinary write that is older than any on the target.
+const COPIED: Stamp = Stamp(1_700_000_000_000_000);
+
+/// A namespace as a user knows it: its own entry, and then those of its parts, if it is a feed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Namespace {
+    pub(crate) entries: Vec<Entry>,
+}
+
+impl Namespace {
+    pub(crate) fn gather(whole: &Entry, catalogue: &[Entry]) -> Self {
+        let is_its = |entry: &&Entry| entry.name.split_once('/').is_some_and(|(name, _)| name == whole.name);
+        let parts = catalogue.iter().filter(is_its).filter(|_| whole.kind() == Kind::Feeds);
+        Self { entries: [whole].into_iter().chain(parts).cloned().collect() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.entries[0].name
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.entries[0].kind()
+    }
+}
+
+/// A whole table, or one partition of a table that namespaces share.
+#[derive(Clone)]
+pub(crate) struct Place {
+    pub table: Table,
+    pub partition: Option<Partition>,
+    /// Whether a missing table is an error. Otherwise nothing has been stored in it yet.
+    pub exists: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Cargo {
+    Unchanged,
+    Events(Role),
+    Feed,
+}
+
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub from: Place,
+    pub to: Place,
+    cargo: Cargo,
+    salt: i64,
+}
+
+/// Rows as the target is to hold them.
+pub(crate) type Load = BTreeMap<Stamp, Vec<(Partition, Vec<Row>)>>;
+
+impl Part {
+    /// Adds a piece of the source to `load`.
+    pub fn carry(&self, piece: Piece, load: &mut Load) -> Result<()> {
+        let mut by_stamp = BTreeMap::<_, Vec<_>>::new();
+        for Row { position, value } in piece.rows {
+            let (value, stamp) = match self.cargo {
+                Cargo::Unchanged => (value, None),
+                Cargo::Events(role) => role.carry(self.salt, &piece.partition, value)?,
+                Cargo::Feed => (unskew_feeds::relocation::carry(&piece.partition, value)?, None),
+            };
+            by_stamp.entry(stamp.unwrap_or(COPIED)).or_default().push(Row { position, value });
+        }
+        let partition = self.to.partition.as_ref().unwrap_or(&piece.partition);
+        for (stamp, rows) in by_stamp {
+            load.entry(stamp).or_default().push((partition.clone(), rows));
+        }
+        Ok(())
+    }
+}
+
+/// The catalogue entry of the copy.
+pub(crate) fn relocate(entry: &Entry, salt: i64) -> Result<Entry> {
+    let body = match entry.kind() {
+        Kind::Events => relocation::body(entry, salt)?,
+        _ => entry.body.clone(),
+    };
+    Ok(Entry { id: entry.id ^ salt, body, ..entry.clone() })
+}
+
+/// The parts of the namespaces in `source`, always in the same order.
+pub(crate) async fn parts(source: &Registers, originals: &[Entry], salt: i64) -> Result<Vec<Part>> {
+    let mut parts = Vec::new();
+    for original in originals {
+        let targets = places(source, &relocate(original, salt)?).await?;
+        for ((from, cargo), (to, _)) in places(source, original).await?.into_iter().zip(targets) {
+            parts.push(Part { to: Place { exists: from.exists, ..to }, from, cargo, salt });
+        }
+    }
+    Ok(parts)
+}
+
+/// Where a namespace of the store of `registers` may have rows.
+pub(crate) async fn footprint(registers: &Registers, entry: &Entry) -> Result<Vec<Place>> {
+    Ok(places(registers, entry).await?.into_iter().map(|(place, _)| place).collect())
+}
+
+async fn places(registers: &Registers, entry: &Entry) -> Result<Vec<(Place, Cargo)>> {
+    let (tables, cargo) = match entry.kind() {
+        Kind::Events => {
+            let place = |relocation::Holding { role, table, partition, exists }| {
+                (Place { table, partition, exists }, Cargo::Events(role))
+            };
+            return Ok(relocation::holdings(registers, entry).await?.into_iter().map(place).collect());
+        }
+        Kind::Records => (unskew_records::Namespace::parse(entry)?.tables(), Cargo::Unchanged),
+        Kind::Sets => (unskew_sets::Namespace::parse(entry)?.tables(), Cargo::Unchanged),
+        Kind::Feeds => (unskew_feeds::Namespace::parse(entry)?.tables(), Cargo::Feed),
+        Kind::Unknown => {
+            let problem = format!("namespace {:?} holds {}", entry.name, entry.kind().name());
+            return Err(Error::new(ErrorKind::FailedPrecondition, problem));
+        }
+    };
+    let place = |table| (Place { table, partition: None, exists: entry.furnished }, cargo);
+    Ok(tables.into_iter().map(place).collect())
+}

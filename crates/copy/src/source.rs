@@ -1,0 +1,130 @@
+//! The store that is copied from. Nothing here creates or changes anything in it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use prost::Message;
+use unskew_base::format::Record;
+use unskew_base::{Env, Error, ErrorKind, Result, Tasks, micros};
+use unskew_catalog::{Backend, Entry, Kind, Registers, check_name};
+use unskew_cluster::State;
+use unskew_store::{Location, Partition, Query, Reach, Shape, Span, Stamper, Store, StoreError, Table};
+
+use crate::Namespace;
+
+/// A server beats once a second, and its peers give it up after four.
+const SILENCE: Duration = Duration::from_secs(5);
+/// Beats are keyed by the start of a period of ten minutes.
+const BEATS_SINCE: Duration = Duration::from_secs(20 * 60);
+
+/// What a copy needs of the heartbeats that `unskew_cluster` stores.
+#[derive(Clone, PartialEq, Message)]
+struct Beat {
+    #[prost(string, tag = "1")]
+    address: String,
+    #[prost(int64, tag = "4")]
+    time: i64,
+    #[prost(enumeration = "State", tag = "5")]
+    state: i32,
+}
+
+impl Record for Beat {
+    const NAME: &'static str = "heartbeat";
+}
+
+/// Opens a store that unskew has used. Where there is none, it creates none.
+pub async fn open_existing(location: &Location, env: &Env) -> Result<Arc<dyn Store>> {
+    let none = || Error::new(ErrorKind::NotFound, format!("there is no unskew store at {location}"));
+    let exists = match location {
+        // The embedded engine writes this file when it takes a folder.
+        Location::Embedded(folder) => folder.join("version").try_exists().map_err(|error| {
+            Error::new(ErrorKind::Unavailable, format!("cannot read {location}: {error}"))
+        })?,
+        Location::Cql(cql) => {
+            let (session, _) = unskew_store::connect_cql(cql).await?;
+            session.get_cluster_state().get_keyspace(&cql.keyspace).is_some()
+        }
+    };
+    if !exists {
+        return Err(none());
+    }
+    let store = unskew_store::open(location, env).await?;
+    match store.partitions(&Registers::table(), None, 1).await {
+        Err(StoreError::MissingTable(_)) => Err(none()),
+        outcome => Ok(outcome.map(|_| store)?),
+    }
+}
+
+pub struct Source {
+    pub(crate) backend: Backend,
+    writes_stopped: bool,
+}
+
+impl Source {
+    /// Refuses a store that has live servers, unless the caller vouches that nothing writes to them.
+    pub async fn new(store: Arc<dyn Store>, env: Env, tasks: &Tasks, writes_stopped: bool) -> Result<Self> {
+        let registers = Registers::existing(store.clone(), env.clone());
+        let stamper = Stamper::start(store.clone(), env.clone(), tasks).await?;
+        let source = Self { backend: Backend { env, store, stamper, registers }, writes_stopped };
+        source.check_is_still().await?;
+        Ok(source)
+    }
+
+    /// The namespaces of these names, or with none all. Feeds come last, after the records that hold their profiles.
+    pub async fn select(&self, names: &[String]) -> Result<Vec<Namespace>> {
+        let mut catalogue = self.backend.catalog().list().await?;
+        catalogue.retain(|entry| !entry.deleting);
+        for name in names {
+            check_name("namespace", name)?;
+            if catalogue.iter().all(|entry| entry.name != *name) {
+                return Err(Error::new(ErrorKind::NotFound, format!("the source has no namespace {name:?}")));
+            }
+        }
+        let is_wanted =
+            |entry: &&Entry| !entry.is_part() && (names.is_empty() || names.contains(&entry.name));
+        let gather = |whole| Namespace::gather(whole, &catalogue);
+        let mut selected: Vec<_> = catalogue.iter().filter(is_wanted).map(gather).collect();
+        selected.sort_by_key(|namespace| namespace.kind() == Kind::Feeds);
+        Ok(selected)
+    }
+
+    /// The namespace of that name as it is now.
+    pub(crate) async fn fetch(&self, name: &str) -> Result<Namespace> {
+        let found = self.select(&[name.into()]).await?.pop();
+        found.ok_or_else(|| unskew_catalog::not_found(name))
+    }
+
+    pub(crate) async fn check_is_still(&self) -> Result<()> {
+        // An embedded store is locked, so the beats in it are those of a server that has ended.
+        if self.writes_stopped || self.backend.store.is_exclusive() {
+            return Ok(());
+        }
+        match self.live_servers().await?.as_slice() {
+            [] => Ok(()),
+            live => Err(Error::new(
+                ErrorKind::FailedPrecondition,
+                format!(
+                    "the source is being served by {}; stop its servers, or stop all writes and add --writes-stopped",
+                    live.join(", ")
+                ),
+            )),
+        }
+    }
+
+    async fn live_servers(&self) -> Result<Vec<String>> {
+        let now = self.backend.store.time().await?.unwrap_or_else(|| self.backend.env.now());
+        // Operators' weights lie at the end of the partition.
+        let span = Span::times(now - micros(BEATS_SINCE), i64::MAX - 1);
+        let members = Query::new(&Table::new("unskew_cluster", Shape::Rows), Partition::new("members", 0, 0));
+        let rows =
+            match self.backend.scan(Query { span, reach: Reach::Everywhere, ..members }).collect().await {
+                Err(StoreError::MissingTable(_)) => Vec::new(),
+                rows => rows?,
+            };
+        let latest: BTreeMap<_, _> = rows.into_iter().map(|row| (row.position.id, row.value)).collect();
+        let mut beats = latest.values().map(|value| Beat::from_bytes(value)).collect::<Result<Vec<_>>>()?;
+        beats.retain(|beat| beat.state() != State::Left && beat.time > now - micros(SILENCE));
+        Ok(beats.into_iter().map(|beat| beat.address).collect())
+    }
+}

@@ -1,0 +1,189 @@
+//! Reads a table as a stream of bounded pieces, in an order that one [`Cursor`] can resume.
+//!
+//! The first pieces of many partitions are read at once, which is all that most partitions have. The later pieces of
+//! a wide one follow each other. Reads go from the greatest position down, which is Cassandra's quicker way.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use unskew_base::{Env, Result};
+use unskew_store::{Order, Partition, Position, Query, Reach, Row, Scan, Span, Store, StoreError, Table};
+
+use crate::Options;
+use crate::plan::Place;
+use crate::work::{Pace, Patience, retry, spawn};
+
+const PIECE_BYTES: usize = 1 << 20;
+const PIECE_ROWS: usize = 1_000;
+/// CQL pages by rows alone, and a row may have megabytes. So pages start small, and grow while the rows are small.
+const FIRST_PAGE_ROWS: usize = 8;
+const PAGE_GROWTH: usize = 12;
+const PARTITIONS_IN_A_PAGE: usize = 1_000;
+
+/// How far a walk has come: through every partition before this one, and through this one down to `unread_below`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Cursor {
+    pub partition: Partition,
+    /// `None` once the partition is read to its end.
+    pub unread_below: Option<Position>,
+}
+
+/// Adjacent rows of one partition.
+pub(crate) struct Piece {
+    pub partition: Partition,
+    pub rows: Vec<Row>,
+    unread_below: Option<Position>,
+}
+
+impl Piece {
+    pub fn cursor(&self) -> Cursor {
+        Cursor { partition: self.partition.clone(), unread_below: self.unread_below.clone() }
+    }
+}
+
+/// Counts rows up to the size of a piece.
+#[derive(Default)]
+pub(crate) struct Fill {
+    pub rows: usize,
+    bytes: usize,
+}
+
+impl Fill {
+    pub fn add(&mut self, rows: &[Row]) {
+        self.rows += rows.len();
+        self.bytes += rows.iter().map(Row::size).sum::<usize>();
+    }
+
+    pub fn reaches(&self, most_rows: usize) -> bool {
+        self.rows >= most_rows || self.bytes >= PIECE_BYTES
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Walker {
+    pub store: Arc<dyn Store>,
+    pub env: Env,
+    pub parallel: usize,
+    rate: Option<NonZeroU32>,
+}
+
+impl Walker {
+    pub fn new(store: Arc<dyn Store>, env: Env, options: &Options) -> Self {
+        Self { store, env, parallel: options.parallel.get().into(), rate: options.rate }
+    }
+
+    /// Under a throttle a piece is a tenth of a second's rows, so that the load is even.
+    pub fn piece_rows(&self) -> usize {
+        self.rate.map_or(PIECE_ROWS, |rate| (rate.get() as usize / 10).clamp(1, PIECE_ROWS))
+    }
+
+    /// False for a table that need not exist, and does not.
+    pub async fn finds(&self, place: &Place) -> Result<bool> {
+        let probe = || async {
+            match self.store.partitions(&place.table, None, 1).await {
+                Err(StoreError::MissingTable(_)) => Ok(false),
+                outcome => outcome.map(|_| true),
+            }
+        };
+        Ok(place.exists || retry(&self.env, probe).await?)
+    }
+
+    pub fn pieces(&self, place: &Place, from: Option<Cursor>) -> BoxStream<'static, Result<Piece>> {
+        let (walker, table) = (self.clone(), place.table.clone());
+        let begin = move |(partition, span)| spawn(Reader::new(&walker, &table, partition, span).read());
+        let go_on = |reader: Option<Reader>| async {
+            let Some(reader) = reader else { return Ok(None) };
+            spawn(reader.read()).await.map(Some)
+        };
+        let firsts = self.spans(place, from).map_ok(begin).try_buffered(self.parallel);
+        let all = firsts
+            .map_ok(move |(first, reader)| stream::iter([Ok(first)]).chain(stream::try_unfold(reader, go_on)))
+            .try_flatten();
+        let (env, mut pace) = (self.env.clone(), Pace::new(self.rate, self.env.instant()));
+        let paced = move |piece: Piece| {
+            let (delay, env) = (pace.delay(piece.rows.len(), env.instant()), env.clone());
+            async move {
+                if !delay.is_zero() {
+                    env.sleep(delay).await;
+                }
+                Ok(piece)
+            }
+        };
+        all.and_then(paced).boxed()
+    }
+
+    /// What is left to read after `from`.
+    fn spans(&self, place: &Place, from: Option<Cursor>) -> BoxStream<'static, Result<(Partition, Span)>> {
+        let later = match (&place.partition, &from) {
+            (Some(_), Some(_)) => stream::empty().boxed(),
+            (Some(only), None) => stream::iter([Ok(only.clone())]).boxed(),
+            (None, _) => self.partitions(&place.table, from.as_ref().map(|from| from.partition.clone())),
+        };
+        let begun =
+            from.and_then(|from| Some((from.partition, Span { end: from.unread_below?, ..Span::ALL })));
+        stream::iter(begun.map(Ok)).chain(later.map_ok(|partition| (partition, Span::ALL))).boxed()
+    }
+
+    fn partitions(&self, table: &Table, after: Option<Partition>) -> BoxStream<'static, Result<Partition>> {
+        let (walker, table) = (self.clone(), table.clone());
+        let next_page = move |unlisted: Option<Option<Partition>>| {
+            let (Self { store, env, .. }, table) = (walker.clone(), table.clone());
+            spawn(async move {
+                let Some(after) = unlisted else { return Ok(None) };
+                let page =
+                    retry(&env, || store.partitions(&table, after.as_ref(), PARTITIONS_IN_A_PAGE)).await?;
+                Ok(Some((stream::iter(page.partitions).map(Ok), page.next.map(Some))))
+            })
+        };
+        stream::try_unfold(Some(after), next_page).try_flatten().boxed()
+    }
+}
+
+struct Reader {
+    env: Env,
+    scan: Scan,
+    partition: Partition,
+    page_rows: usize,
+    piece_rows: usize,
+    widest: usize,
+}
+
+impl Reader {
+    fn new(walker: &Walker, table: &Table, partition: Partition, span: Span) -> Self {
+        let (order, reach, piece_rows) = (Order::Descending, Reach::Everywhere, walker.piece_rows());
+        let query = Query { span, order, reach, ..Query::new(table, partition.clone()) };
+        let (env, scan) = (walker.env.clone(), Scan::new(walker.store.clone(), query));
+        Self { env, scan, partition, page_rows: FIRST_PAGE_ROWS.min(piece_rows), piece_rows, widest: 1 }
+    }
+
+    /// The next piece, and the reader if there is more.
+    async fn read(mut self) -> Result<(Piece, Option<Self>)> {
+        let (mut rows, mut fill) = (Vec::new(), Fill::default());
+        while !fill.reaches(self.piece_rows)
+            && let Some(page) = self.page().await?
+        {
+            fill.add(&page);
+            rows.extend(page);
+        }
+        let unread_below = self.scan.rest().map(|rest| rest.end);
+        let piece = Piece { partition: self.partition.clone(), rows, unread_below };
+        let reader = piece.unread_below.is_some().then_some(self);
+        Ok((piece, reader))
+    }
+
+    async fn page(&mut self) -> Result<Option<Vec<Row>>> {
+        self.scan.set_rows(self.page_rows);
+        let mut patience = Patience::new(&self.env);
+        let page = loop {
+            if let Some(page) = patience.judge(self.scan.next().await).await? {
+                break page;
+            }
+        };
+        self.widest = page.iter().flatten().map(Row::size).fold(self.widest, usize::max);
+        self.page_rows =
+            (self.page_rows * PAGE_GROWTH).min(PIECE_BYTES / self.widest).clamp(1, self.piece_rows);
+        Ok(page)
+    }
+}
