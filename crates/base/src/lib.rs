@@ -1,13 +1,15 @@
 //! What every server-side crate of unskew shares: time and chance, errors, task ownership, versioned
-//! records and a cache whose entries have a bounded age.
+//! records, secrets, and a cache whose entries have a bounded age.
 
 mod env;
 mod error;
 pub mod format;
 mod fresh;
+mod secret;
 mod tasks;
 
 pub use env::{Env, Instant, micros};
 pub use error::{Error, ErrorKind, Result};
 pub use fresh::Fresh;
+pub use secret::{Secret, SecretSource};
 pub use tasks::Tasks;

@@ -57,7 +57,13 @@ impl Server {
     }
 
     async fn start_at(address: &str, store: &Location, options: &[&str], log: File) -> Result<Server> {
+        // The operator's own settings are not meant for this server.
+        let is_setting = |name: &std::ffi::OsStr| {
+            name.to_str().is_some_and(|name| name.starts_with("UNSKEW_") && !name.ends_with("PASSWORD"))
+        };
         let child = Command::new(std::env::current_exe()?)
+            .env_clear()
+            .envs(std::env::vars_os().filter(|(name, _)| !is_setting(name)))
             .args(["serve", "--listen", address, &format!("--store={store}")])
             .args(options)
             .stdin(Stdio::null())

@@ -12,9 +12,8 @@ use unskew_proto::v1::sizing_client::SizingClient;
 use unskew_proto::v1::splits_client::SplitsClient;
 use unskew_proto::v1::{ReadRequest, WriteRequest};
 
-use crate::members::Members;
 use crate::sharing::Sharing;
-use crate::{Batch, Page, Result, Scan, Transport};
+use crate::{Batch, Builder, Page, Result, Scan, Transport};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// A smaller page seldom holds a whole stored block, so the server would have to pack it afresh.
@@ -53,19 +52,20 @@ macro_rules! services {
 }
 
 impl Client {
-    /// Connects to `http://HOST:PORT`, or to `HOST:PORT`, and learns the other members from it. Each request then goes
+    /// Connects to `http://HOST:PORT`, `https://HOST:PORT` or `HOST:PORT`, and learns the other members from it. Each request then goes
     /// straight to an owner of its key, and to another node if that fails and a repeat is safe.
     pub async fn connect(url: &str) -> Result<Client> {
-        Members::learn(url, true).await.map(Self::through)
+        Self::builder(url).connect().await
     }
 
     /// Connects to one address and sends everything there, as for a proxy or a tunnel.
     pub async fn connect_only(url: &str) -> Result<Client> {
-        Members::learn(url, false).await.map(Self::through)
+        Self::builder(url).only().connect().await
     }
 
-    fn through(members: Arc<Members>) -> Client {
-        Client { transport: Transport(members), sharing: Some(Arc::default()) }
+    /// For a server that needs a token, or has a certificate of your own authority.
+    pub fn builder(url: &str) -> Builder {
+        Builder::new(url)
     }
 
     /// The same client, but each of its calls is a request of its own. Otherwise identical calls of [`Self::read`]
@@ -172,7 +172,11 @@ mod tests {
     #[test]
     fn a_bad_address_is_refused() {
         for url in ["", "two words", "cql://127.0.0.1:9042"] {
-            assert_eq!(Link::new(url).unwrap_err().code(), Code::InvalidArgument, "{url}");
+            assert_eq!(
+                Link::new(url, &Default::default()).unwrap_err().code(),
+                Code::InvalidArgument,
+                "{url}"
+            );
         }
     }
 }

@@ -33,6 +33,7 @@
 
 mod batch;
 mod client;
+mod connect;
 mod error;
 mod event;
 pub mod link;
@@ -45,6 +46,7 @@ mod transport;
 
 pub use batch::Batch;
 pub use client::{Client, Encoding, WriteOptions};
+pub use connect::Builder;
 pub use error::{Error, Result};
 pub use event::{Event, Items};
 pub use page::{Cursor, Page};

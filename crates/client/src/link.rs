@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -13,10 +14,11 @@ use http::{HeaderMap, Request, Response, Uri, header};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full};
 use tonic::body::Body;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Status};
 use tower::ServiceExt;
 
+pub use crate::connect::Credentials;
 use crate::error::root_cause;
 use crate::{Error, Result};
 
@@ -148,17 +150,13 @@ impl Failure {
 #[derive(Clone, Debug)]
 pub struct Link {
     channel: Channel,
+    authorization: Option<http::HeaderValue>,
 }
 
 impl Link {
-    /// To `http://HOST:PORT`, or to `HOST:PORT`.
-    pub fn new(url: &str) -> Result<Self> {
-        let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-        let endpoint =
-            Endpoint::from_shared(full).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
-        let problem = || format!("{url:?} is not a server address: expected http://HOST:PORT");
-        let channel = endpoint
-            .ok_or_else(|| Error::new(Code::InvalidArgument, problem()))?
+    /// To `HOST:PORT`, with or without the scheme that the credentials call for.
+    pub fn new(url: &str, credentials: &Credentials) -> Result<Self> {
+        let channel = endpoint(url, credentials)?
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_nodelay(true)
             .http2_keep_alive_interval(PING_TIMEOUT / 4)
@@ -167,13 +165,16 @@ impl Link {
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .max_frame_size(MAX_FRAME_BYTES)
             .connect_lazy();
-        Ok(Self { channel })
+        Ok(Self { channel, authorization: credentials.authorization.clone() })
     }
 
     /// Sends the call once. Unless it is a stream, the whole answer has arrived when this returns.
     pub async fn send(&self, call: &Call, is_stream: bool) -> Result<Response<Body>, Failure> {
-        let response =
-            self.channel.clone().oneshot(call.request()).await.map_err(|error| Failure::of(&error))?;
+        let mut request = call.request();
+        if let Some(value) = &self.authorization {
+            request.headers_mut().entry(header::AUTHORIZATION).or_insert_with(|| value.clone());
+        }
+        let response = self.channel.clone().oneshot(request).await.map_err(|error| Failure::of(&error))?;
         if is_stream {
             return Ok(response);
         }
@@ -207,4 +208,23 @@ impl Link {
         let decoded = (frame.len() >= 5).then(|| A::decode(frame.slice(5..)).ok()).flatten();
         Ok(decoded.ok_or_else(|| Status::data_loss("the answer is not one of unskew's")))
     }
+}
+
+fn endpoint(url: &str, credentials: &Credentials) -> Result<Endpoint> {
+    let scheme = if credentials.trust.is_some() { "https" } else { "http" };
+    let wrong = || {
+        Error::new(
+            Code::InvalidArgument,
+            format!("{url:?} is not a server address: expected {scheme}://HOST:PORT"),
+        )
+    };
+    let full = if url.contains("://") { url.to_owned() } else { format!("{scheme}://{url}") };
+    let endpoint =
+        Endpoint::from_shared(full).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some(scheme));
+    let endpoint = endpoint.ok_or_else(wrong)?;
+    let Some(trust) = credentials.trust.clone() else { return Ok(endpoint) };
+    let host = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+    endpoint
+        .tls_config_with_verifier(ClientTlsConfig::new().domain_name(host), Arc::new(trust))
+        .map_err(|_| wrong())
 }

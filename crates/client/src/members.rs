@@ -13,7 +13,7 @@ use tonic::Code;
 use unskew_proto::methods::{Subject, Target};
 use unskew_proto::v1::{ListMembersRequest, ListMembersResponse, MemberState};
 
-use crate::link::Link;
+use crate::link::{Credentials, Failure, Link};
 use crate::{Error, Result};
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -30,11 +30,11 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    fn new(address: &str) -> Result<Arc<Self>> {
+    fn new(address: &str, credentials: &Credentials) -> Result<Arc<Self>> {
         let hash = unskew_rendezvous::node_hash(address);
         Ok(Arc::new(Self {
             address: address.into(),
-            link: Link::new(address)?,
+            link: Link::new(address, credentials)?,
             hash,
             shunned_until: None.into(),
         }))
@@ -55,7 +55,13 @@ impl Node {
         let answer = tokio::time::timeout(patience, asked)
             .await
             .map_err(|_| unreachable("it does not answer".into()))?;
-        Ok(answer.map_err(|failure| unreachable(failure.cause))??)
+        let explain = |Failure { may_have_arrived, cause, .. }| match may_have_arrived {
+            true if !self.address.starts_with("https://") => {
+                format!("{cause} (a server with TLS needs https://)")
+            }
+            _ => cause,
+        };
+        Ok(answer.map_err(|failure| unreachable(explain(failure)))??)
     }
 }
 
@@ -71,6 +77,7 @@ struct Map {
 pub(crate) struct Members {
     /// What the user gave. It may be a load balancer, or the only way in.
     seed: Arc<Node>,
+    credentials: Credentials,
     map: ArcSwap<Map>,
     changes: watch::Sender<()>,
     /// Makes different clients prefer different owners of a record.
@@ -80,11 +87,12 @@ pub(crate) struct Members {
 
 impl Members {
     /// Unless it is to `follow` the cluster, it knows the one node alone.
-    pub async fn learn(url: &str, follow: bool) -> Result<Arc<Self>> {
+    pub async fn learn(url: &str, credentials: Credentials, follow: bool) -> Result<Arc<Self>> {
         use std::hash::BuildHasher;
         let salt = std::hash::RandomState::new().hash_one(url);
         let members = Arc::new(Self {
-            seed: Node::new(url)?,
+            seed: Node::new(url, &credentials)?,
+            credentials,
             map: ArcSwap::default(),
             changes: watch::Sender::new(()),
             salt,
@@ -110,7 +118,7 @@ impl Members {
         });
         let node = |address: &str| {
             let known = old.nodes.iter().find(|(node, _)| node.address == address);
-            known.map(|(node, _)| node.clone()).or_else(|| Node::new(address).ok())
+            known.map(|(node, _)| node.clone()).or_else(|| Node::new(address, &self.credentials).ok())
         };
         let nodes = members
             .iter()
@@ -164,7 +172,7 @@ impl Members {
 
     /// Whether the cluster says that `node` answers. A seed that is no member may still be the way to those that are.
     pub fn has(&self, node: &Node) -> bool {
-        let address = node.address.trim_start_matches("http://");
+        let address = node.address.rsplit("://").next().unwrap_or_default();
         self.map.load().nodes.iter().any(|(other, _)| other.address == address)
     }
 

@@ -36,7 +36,7 @@ pub use read::{
 pub use service::Events;
 pub use sizing::{Decision, Grid, Histogram, SizingReport, SliceSizing, WideSeries, plan};
 pub use split::{
-    Action, CopyPlace, Detection, Fault, FaultKind, Manifest, ShadowCounts, SplitFilter, SplitPage,
-    SplitState, SplitStatus, Verification,
+    Action, CacheCounts, CopyPlace, Detection, Fault, FaultKind, Manifest, ShadowCounts, SplitFilter,
+    SplitPage, SplitState, SplitStatus, Verification,
 };
 pub use write::{Batch, Deletion, WriteOptions};

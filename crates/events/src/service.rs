@@ -10,9 +10,9 @@ use unskew_store::{Position, Store};
 use crate::node::{Backend, Config, Node};
 use crate::read::Paging;
 use crate::{
-    Action, Aggregate, AggregateRequest, Batch, Deletion, Detection, Namespace, PageSink, ReadRequest,
-    Reader, SeriesPage, SettingsPatch, ShadowCounts, SplitPage, SplitStatus, Verification, WriteOptions,
-    namespace, read, sizing, split, write,
+    Action, Aggregate, AggregateRequest, Batch, CacheCounts, Deletion, Detection, Namespace, PageSink,
+    ReadRequest, Reader, SeriesPage, SettingsPatch, ShadowCounts, SplitPage, SplitStatus, Verification,
+    WriteOptions, namespace, read, sizing, split, write,
 };
 
 /// The events namespaces of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
@@ -168,6 +168,15 @@ impl Events {
     /// Takes another system's word that the bucket which holds `time` is wide.
     pub async fn report_wide(&self, namespace: &str, series: &str, time: i64) -> Result<()> {
         split::report_wide(&self.node, namespace, series, time).await
+    }
+
+    pub fn block_cache_counts(&self) -> CacheCounts {
+        self.node.splits.copies.cache_counts()
+    }
+
+    /// The size of the Bloom filter of split buckets.
+    pub fn filter_bytes(&self) -> usize {
+        self.node.splits.view.filter_bytes()
     }
 
     pub fn shadow_counts(&self) -> ShadowCounts {

@@ -72,23 +72,18 @@ impl Method {
     }
 
     /// Looks into an encoded request. `None` where it has no key, or is not sound.
-    pub fn target<'a>(&self, mut message: &'a [u8]) -> Option<Target<'a>> {
-        let (mut namespace, mut second, mut third, mut stores) = (&[][..], None, &[][..], false);
-        while !message.is_empty() && self.subject != Subject::Nothing {
-            let (number, wire) = decode_key(&mut message).ok()?;
-            if wire != WireType::LengthDelimited {
-                skip_field(wire, number, &mut message, DecodeContext::default()).ok()?;
-                continue;
-            }
-            let length = usize::try_from(decode_varint(&mut message).ok()?).ok()?;
-            match (number, message.split_off(..length)?) {
-                (1, value) => namespace = value,
-                (2, value) => second = second.or(Some(value)),
-                (3, value) => third = value,
-                (6, value) => stores = !value.is_empty(),
-                _ => {}
-            }
+    pub fn target<'a>(&self, message: &'a [u8]) -> Option<Target<'a>> {
+        if self.subject == Subject::Nothing {
+            return None;
         }
+        let (mut namespace, mut second, mut third, mut stores) = (&[][..], None, &[][..], false);
+        each_text(message, |number, value| match number {
+            1 => namespace = value,
+            2 => second = if self.subject == Subject::Set { second.or(Some(value)) } else { Some(value) },
+            3 => third = value,
+            6 => stores = !value.is_empty(),
+            _ => {}
+        })?;
         let key =
             second.filter(|key| !key.is_empty()).or((self.subject == Subject::Record).then_some(third))?;
         Some(Target { namespace: str::from_utf8(namespace).ok()?, key, stores })
@@ -103,6 +98,27 @@ impl Method {
             self.effect
         }
     }
+}
+
+/// Field 1 of an encoded request, as a decoder will see it. `None` where the request is not sound.
+pub fn namespace(message: &[u8]) -> Option<&str> {
+    let mut last = &[][..];
+    each_text(message, |number, value| last = if number == 1 { value } else { last })?;
+    str::from_utf8(last).ok()
+}
+
+/// Visits the fields that are strings, bytes or messages.
+fn each_text<'a>(mut message: &'a [u8], mut visit: impl FnMut(u32, &'a [u8])) -> Option<()> {
+    while !message.is_empty() {
+        match decode_key(&mut message).ok()? {
+            (number, WireType::LengthDelimited) => {
+                let length = usize::try_from(decode_varint(&mut message).ok()?).ok()?;
+                visit(number, message.split_off(..length)?);
+            }
+            (number, wire) => skip_field(wire, number, &mut message, DecodeContext::default()).ok()?,
+        }
+    }
+    Some(())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,17 @@
 //! What an operator may choose.
 
+use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
+
+use unskew_access::Tokens;
+use unskew_tls::Acceptor;
+
+/// Hears of each command on data that has run, and of each that was refused for want of a token.
+pub trait Observer: Debug + Send + Sync {
+    /// `command` is in lower case. `failure` is the first word of the error.
+    fn served(&self, command: &'static str, took: Duration, failure: Option<&str>);
+}
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -13,6 +24,9 @@ pub struct Config {
     pub total_bytes: usize,
     /// How long replies may wait while no byte moves in either direction.
     pub patience: Duration,
+    pub tokens: Arc<Tokens>,
+    pub tls: Acceptor,
+    pub observer: Option<Arc<dyn Observer>>,
 }
 
 impl Default for Config {
@@ -23,6 +37,9 @@ impl Default for Config {
             connection_bytes: 64 << 20,
             total_bytes: 512 << 20,
             patience: Duration::from_secs(60),
+            tokens: Arc::default(),
+            tls: Acceptor::default(),
+            observer: None,
         }
     }
 }

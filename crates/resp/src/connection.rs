@@ -6,10 +6,12 @@
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
+use unskew_access::Denial;
 
 use crate::arguments::is;
 use crate::commands::{Answer, Command, Control, Handler, Rejection, Run, Session};
@@ -26,6 +28,8 @@ use crate::wire::{End, Wire};
 /// A batch ends at this many requests, or with the one that reaches this weight.
 const BATCH_REQUESTS: usize = 2_048;
 const BATCH_WEIGHT: usize = 1 << 20;
+/// The limit on a request from a client that has yet to show its token.
+const STRANGER_WEIGHT: usize = 16 << 10;
 
 struct Connection<'a> {
     server: &'a Server,
@@ -49,11 +53,16 @@ pub async fn run(server: Arc<Server>, stream: TcpStream, id: u64, stop: Cancella
 
 impl<'a> Connection<'a> {
     fn new(server: &'a Server, stream: TcpStream, id: u64, peer: SocketAddr) -> Self {
+        let session = Session::new(server, id, peer);
         Self {
             server,
-            wire: Wire::new(server, stream),
-            parser: Parser::new(server.config.connection_bytes),
-            session: Session::new(id, peer),
+            wire: Wire::new(server, server.config.tls.accept(stream)),
+            parser: Parser::new(if session.is_known() {
+                server.config.connection_bytes
+            } else {
+                STRANGER_WEIGHT
+            }),
+            session,
             transaction: None,
             gathered: Vec::new(),
             in_hand: 0,
@@ -111,6 +120,7 @@ impl<'a> Connection<'a> {
         }
         match (Command::new(request), &mut self.transaction) {
             (Err(rejection), _) => Box::pin(self.reject(rejection)).await?,
+            (Ok(command), _) if !self.session.is_known() => Box::pin(self.meet(command)).await?,
             (Ok(command), _) if let Run::Control(control) = command.spec.run => {
                 Box::pin(self.control(control)).await?
             }
@@ -119,6 +129,24 @@ impl<'a> Connection<'a> {
                 let queued = transaction.push(command, self.server.config.connection_bytes);
                 self.wire.output.reply(&Reply::of(queued.map(|()| Reply::Status("QUEUED"))));
             }
+        }
+        Ok(())
+    }
+
+    /// Runs what a stranger may, at once, so that the next command is judged by what came of it.
+    async fn meet(&mut self, command: Command) -> Result<(), End> {
+        match command.spec.name {
+            "quit" => return self.control(Control::Quit).await,
+            "auth" | "hello" => self.gathered.push(command),
+            _ => {
+                let refusal = Reply::Error(Denial::NoToken.into()).into();
+                self.observe(&command, Duration::ZERO, &refusal);
+                return self.send(refusal).await;
+            }
+        }
+        self.run_gathered().await?;
+        if self.session.is_known() {
+            self.parser.set_limit(self.server.config.connection_bytes);
         }
         Ok(())
     }
@@ -171,7 +199,8 @@ impl<'a> Connection<'a> {
         let (mut rest, mut sent) = (&commands[..], Ok(()));
         while let [first, later @ ..] = rest {
             self.in_hand = own_weight;
-            let group = if later.is_empty() { Vec::new() } else { pipeline::group(rest) };
+            let is_allowed = |command: &Command| self.session.may_run(self.server, command.spec).is_ok();
+            let group = if later.is_empty() { Vec::new() } else { pipeline::group(rest, is_allowed) };
             rest = &rest[group.len().max(1)..];
             if group.len() > 1 {
                 for answer in Box::pin(self.run_group(&group)).await {
@@ -198,23 +227,38 @@ impl<'a> Connection<'a> {
                 self.wire.output.protocol = self.session.protocol;
                 Some(reply.into())
             }
-            Run::Data(run) => Some(
-                match Database::open(self.server, self.session.database, spec.writes() && spec.has_keys())
-                    .await
-                {
+            Run::Data(run) => {
+                let began = self.server.env.instant();
+                let answer = match self.open(command).await {
                     Ok(database) => run(&database, arguments).await,
-                    Err(error) => Reply::Error(error.into()).into(),
-                },
-            ),
+                    Err(failure) => Reply::Error(failure).into(),
+                };
+                self.observe(command, self.server.env.instant() - began, &answer);
+                Some(answer)
+            }
+        }
+    }
+
+    async fn open(&mut self, Command { spec, .. }: &Command) -> Result<Database<'a>, Failure> {
+        self.session.may_run(self.server, spec)?;
+        Ok(Database::open(self.server, self.session.database, spec.writes() && spec.has_keys()).await?)
+    }
+
+    fn observe(&self, command: &Command, took: Duration, answer: &Answer) {
+        if let Some(observer) = &self.server.config.observer {
+            observer.served(command.spec.name, took, answer.failure().map(Failure::code));
         }
     }
 
     async fn run_group(&mut self, group: &[(Handler, &Command)]) -> Vec<Answer> {
         let writes = group.iter().any(|(_, command)| command.spec.writes());
-        let answers = match Database::open(self.server, self.session.database, writes).await {
+        let began = self.server.env.instant();
+        let answers: Vec<_> = match Database::open(self.server, self.session.database, writes).await {
             Ok(database) => pipeline::run(&database, group).await,
             Err(error) => group.iter().map(|_| Reply::Error(error.clone().into()).into()).collect(),
         };
+        let took = self.server.env.instant() - began;
+        group.iter().zip(&answers).for_each(|((_, command), answer)| self.observe(command, took, answer));
         self.in_hand += answers.iter().map(Answer::weight).sum::<usize>();
         answers
     }

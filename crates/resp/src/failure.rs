@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+use unskew_access::Denial;
 use unskew_base::{Error, ErrorKind};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -40,6 +41,10 @@ impl Failure {
     pub fn line(&self) -> &str {
         &self.0
     }
+
+    pub fn code(&self) -> &str {
+        self.0.split(' ').next().unwrap_or_default()
+    }
 }
 
 impl From<Error> for Failure {
@@ -49,6 +54,18 @@ impl From<Error> for Failure {
             ErrorKind::Overloaded | ErrorKind::Unavailable => Self::coded("TRYAGAIN", error),
             ErrorKind::Uncertain => Self::coded("UNCERTAIN", error),
             _ => Self::new(error),
+        }
+    }
+}
+
+impl From<Denial> for Failure {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::NoToken => Self::fixed("NOAUTH Authentication required."),
+            Denial::UnknownToken => {
+                Self::fixed("WRONGPASS invalid username-password pair or user is disabled.")
+            }
+            Denial::NoRight { .. } => Self::coded("NOPERM", denial),
         }
     }
 }

@@ -24,5 +24,5 @@ mod server;
 mod transaction;
 mod wire;
 
-pub use config::Config;
+pub use config::{Config, Observer};
 pub use server::serve;

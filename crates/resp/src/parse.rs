@@ -32,6 +32,10 @@ impl Parser {
         Self { limit, arguments: Vec::new(), missing: 0, weight: 0 }
     }
 
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+    }
+
     /// The weight of the unfinished request.
     pub fn held(&self) -> usize {
         self.weight

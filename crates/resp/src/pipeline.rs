@@ -19,13 +19,17 @@ use crate::database::Database;
 const GROUP_ARGUMENTS: usize = 8_192;
 const GROUP_LARGE_REPLIES: usize = 32;
 
-/// The first commands that can form a group, with their handlers. A command that passes the bounds is left out.
-pub fn group(commands: &[Command]) -> Vec<(Handler, &Command)> {
+/// The first commands that can form a group, with their handlers. A command that passes the bounds, or is not
+/// allowed, is left out.
+pub fn group(commands: &[Command], is_allowed: impl Fn(&Command) -> bool) -> Vec<(Handler, &Command)> {
     let (mut arguments, mut large) = (0, 0);
     let fits = |command: &&Command| {
         arguments += command.arguments.len();
         large += command.large_replies();
-        arguments <= GROUP_ARGUMENTS && large <= GROUP_LARGE_REPLIES && command.spec.has_keys()
+        arguments <= GROUP_ARGUMENTS
+            && large <= GROUP_LARGE_REPLIES
+            && command.spec.has_keys()
+            && is_allowed(command)
     };
     commands.iter().take_while(fits).map_while(|command| Some((command.spec.handler()?, command))).collect()
 }
@@ -103,7 +107,7 @@ mod tests {
 
     fn waves_of(lines: &str) -> Vec<Vec<usize>> {
         let command = |line: &str| Command::new(crate::inline::split(line.as_bytes()).unwrap()).ok().unwrap();
-        waves(&group(&lines.split(',').map(command).collect::<Vec<_>>()))
+        waves(&group(&lines.split(',').map(command).collect::<Vec<_>>(), |_| true))
     }
 
     #[test]

@@ -59,7 +59,7 @@ pub async fn serve(
                 server.connected.store(connections.len() + 1, Ordering::Relaxed);
                 connections.spawn(connection::run(server.clone(), stream, id, stopping.child_token()));
             } else {
-                refuse(stream);
+                refuse(stream, &server.config);
             },
         }
         server.connected.store(connections.len(), Ordering::Relaxed);
@@ -98,11 +98,11 @@ async fn accept(listener: &TcpListener, env: &Env) -> TcpStream {
     }
 }
 
-/// A new socket has room for one line, so this does not wait.
-fn refuse(stream: TcpStream) {
-    drop(
-        stream.into_std().and_then(|mut stream| stream.write_all(b"-ERR max number of clients reached\r\n")),
-    );
+/// A new socket has room for one line, so this does not wait. A client that expects TLS could not read it.
+fn refuse(stream: TcpStream, config: &Config) {
+    if let (false, Ok(mut stream)) = (config.tls.is_on(), stream.into_std()) {
+        drop(stream.write_all(b"-ERR max number of clients reached\r\n"));
+    }
 }
 
 async fn finish(mut connections: JoinSet<()>, env: &Env) {

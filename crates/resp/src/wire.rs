@@ -4,11 +4,14 @@
 //! pipeline before they read, and would then wait for ever. So the wire goes on reading, up to a bound, and gives the
 //! client up once nothing has moved for a while. Only that slow path has a timer.
 
-use std::io::{self, ErrorKind};
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use unskew_tls::Stream;
 
 use crate::budget::Share;
 use crate::failure::Failure;
@@ -45,7 +48,7 @@ impl From<io::Error> for End {
 pub struct Wire<'a> {
     pub output: Output,
     server: &'a Server,
-    stream: TcpStream,
+    stream: Stream,
     input: Vec<u8>,
     /// How much of the input has been parsed.
     used: usize,
@@ -54,8 +57,7 @@ pub struct Wire<'a> {
 }
 
 impl<'a> Wire<'a> {
-    pub fn new(server: &'a Server, stream: TcpStream) -> Self {
-        drop(stream.set_nodelay(true));
+    pub fn new(server: &'a Server, stream: Stream) -> Self {
         Self {
             output: Output::default(),
             server,
@@ -94,34 +96,50 @@ impl<'a> Wire<'a> {
     /// Sends all the output.
     pub async fn flush(&mut self, held: usize) -> Result<(), End> {
         let mut sent = 0;
-        while sent < self.output.bytes.len() {
-            match self.stream.try_write(&self.output.bytes[sent..]) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => Box::pin(self.wait(held)).await?,
-                written => sent += written?,
-            }
+        let mut outcome = poll_fn(|context| Poll::Ready(self.poll_send(context, &mut sent))).await?;
+        while outcome.is_pending() {
+            outcome = Box::pin(self.wait(held, &mut sent)).await?;
         }
         self.output.bytes.clear();
         self.output.bytes.shrink_to(2 * CHUNK);
         Ok(())
     }
 
-    /// Waits until there is room to write, or something was read.
-    async fn wait(&mut self, held: usize) -> Result<(), End> {
+    /// Writes on from `sent`, to the end.
+    fn poll_send(&mut self, context: &mut Context<'_>, sent: &mut usize) -> Poll<io::Result<()>> {
+        while let rest @ [_, ..] = &self.output.bytes[*sent..] {
+            match ready!(Pin::new(&mut self.stream).poll_write(context, rest))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => *sent += written,
+            }
+        }
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    /// Waits until something was written or read, and tells whether all is sent.
+    async fn wait(&mut self, held: usize, sent: &mut usize) -> Result<Poll<()>, End> {
         self.make_room();
         if !self.fits(held) {
             return Err(End::CutOff(self.over_budget()));
         }
-        let Server { env, config, .. } = self.server;
+        let (Server { env, config, .. }, before) = (self.server, *sent);
         let room = config.connection_bytes.saturating_sub(self.input.len() - self.used).min(LARGE_READ);
-        let (reader, writer) = self.stream.split();
-        let mut reader = reader.take(room as u64);
+        let moved = poll_fn(|context| {
+            let outcome = self.poll_send(context, sent)?;
+            if outcome.is_pending() && *sent == before {
+                if room == 0 || self.is_ended {
+                    return Poll::Pending;
+                }
+                let mut reader = (&mut self.stream).take(room as u64);
+                self.is_ended = ready!(pin!(reader.read_buf(&mut self.input)).poll(context))? == 0;
+            }
+            Poll::Ready(Ok(outcome))
+        });
         tokio::select! {
             biased;
-            ready = writer.writable() => ready?,
-            read = reader.read_buf(&mut self.input), if room > 0 && !self.is_ended => self.is_ended = read? == 0,
-            () = env.sleep(config.patience) => return Err(End::CutOff(format!("it read no reply for {:?}", config.patience))),
+            outcome = moved => outcome,
+            () = env.sleep(config.patience) => Err(End::CutOff(format!("it read no reply for {:?}", config.patience))),
         }
-        Ok(())
     }
 
     /// Closing a socket with unread input resets it, which can destroy the last replies. So this reads on for a moment.

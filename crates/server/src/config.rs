@@ -7,6 +7,8 @@ use tokio::net::{UdpSocket, lookup_host};
 use unskew_base::{Error, Result};
 use unskew_store::Location;
 
+use crate::Security;
+
 #[derive(Clone, Debug)]
 pub struct Config {
     pub store: Location,
@@ -29,6 +31,9 @@ pub struct Config {
     /// The share of the time for which the splitter may keep the store busy. 1 is no throttle.
     pub split_duty: f64,
     pub kafka: Option<unskew_kafka::Config>,
+    pub security: Security,
+    /// A read of events that takes this long is logged. Zero is off.
+    pub slow_read: Duration,
 }
 
 impl Config {
@@ -51,6 +56,8 @@ impl Config {
             string_cache_bytes,
             split_duty,
             kafka: None,
+            security: Security::default(),
+            slow_read: Duration::from_millis(500),
         }
     }
 
@@ -107,7 +114,7 @@ impl Config {
 }
 
 fn checked(given: &str) -> Result<String> {
-    let address = given.strip_prefix("http://").unwrap_or(given);
+    let address = given.strip_prefix("http://").or(given.strip_prefix("https://")).unwrap_or(given);
     let authority = address
         .parse::<http::uri::Authority>()
         .ok()

@@ -11,7 +11,9 @@ use unskew_feeds::Feeds;
 use unskew_records::Records;
 use unskew_sets::Sets;
 
+use crate::metrics::Metrics;
 use crate::peers::Peers;
+use crate::slow_reads::SlowReads;
 use crate::{Config, kafka};
 
 pub(crate) struct Node {
@@ -23,6 +25,8 @@ pub(crate) struct Node {
     pub sets: Arc<Sets>,
     pub feeds: Feeds,
     pub prewarmed: AtomicU64,
+    pub metrics: Metrics,
+    pub slow_reads: SlowReads,
     /// What must go on while the services stop.
     tasks: Tasks,
 }
@@ -30,12 +34,13 @@ pub(crate) struct Node {
 impl Node {
     pub async fn start(config: &Config, member: unskew_cluster::Config, env: Env) -> Result<Arc<Self>> {
         let (events, tasks) = (config.events()?, Tasks::default());
+        let (credentials, metrics) = (config.security.peer_credentials(&config.store)?, Metrics::new(&env));
         let (bus, inbox) = config.kafka.clone().map(|kafka| kafka::start(kafka, &env)).transpose()?.unzip();
-        let backend =
-            Backend::open(unskew_store::open(&config.store, &env).await?, env.clone(), &tasks).await?;
+        let store = metrics.queries.measure(unskew_store::open(&config.store, &env).await?);
+        let backend = Backend::open(store, env.clone(), &tasks).await?;
         let events = Arc::new(Events::on(backend.clone(), events).await?);
         let cluster = Cluster::join(backend.clone(), member, &tasks).await?;
-        let peers = Arc::new(Peers::new(env, bus));
+        let peers = Arc::new(Peers::new(env.clone(), credentials, bus));
         let records = Arc::new(Records::start(
             backend.clone(),
             cluster.clone(),
@@ -63,6 +68,8 @@ impl Node {
             sets,
             feeds,
             prewarmed: 0.into(),
+            metrics,
+            slow_reads: SlowReads::new(env, config.slow_read),
             tasks,
         }))
     }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderValue, header};
 use parking_lot::Mutex;
 use prost::Message;
-use tonic::Status;
+use tonic::{Code, Status};
 use unskew_base::{Env, Instant};
-use unskew_client::link::{Failure, Link};
+use unskew_client::link::{Credentials, Failure, Link};
 use unskew_cluster::Key;
 use unskew_kafka::Bus;
 use unskew_proto::methods::FORWARDED;
@@ -17,6 +17,8 @@ use unskew_records::{Invalidation, Undelivered};
 
 /// How long requests are kept from a peer that could not be reached.
 const SHUNNED: Duration = Duration::from_secs(2);
+/// A peer's failures are logged once in this time.
+const QUIET: Duration = Duration::from_secs(60);
 /// A link that is not used for this long is dropped when the next is made.
 const IDLE: Duration = Duration::from_secs(600);
 
@@ -24,10 +26,12 @@ struct Peer {
     link: Link,
     used: Instant,
     failed: Option<Instant>,
+    reported: Option<Instant>,
 }
 
 pub(crate) struct Peers {
     env: Env,
+    credentials: Credentials,
     known: Mutex<HashMap<String, Peer>>,
     pub bus: Option<Bus>,
 }
@@ -46,8 +50,8 @@ pub(crate) fn grpc_headers() -> HeaderMap {
 }
 
 impl Peers {
-    pub fn new(env: Env, bus: Option<Bus>) -> Self {
-        Self { env, known: Mutex::default(), bus }
+    pub fn new(env: Env, credentials: Credentials, bus: Option<Bus>) -> Self {
+        Self { env, credentials, known: Mutex::default(), bus }
     }
 
     pub fn link(&self, address: &str) -> Result<Link, Failure> {
@@ -61,15 +65,21 @@ impl Peers {
             was_refused: true,
             cause: error.to_string(),
         };
-        let link = Link::new(address).map_err(unusable)?;
+        let link = Link::new(address, &self.credentials).map_err(unusable)?;
         known.retain(|_, peer| now - peer.used < IDLE);
-        known.insert(address.into(), Peer { link: link.clone(), used: now, failed: None });
+        known.insert(address.into(), Peer { link: link.clone(), used: now, failed: None, reported: None });
         Ok(link)
     }
 
-    pub fn shun(&self, address: &str) {
+    /// Keeps requests from a peer for a while. A wrong token or certificate shows nowhere but in this log.
+    pub fn shun(&self, address: &str, cause: &str) {
+        let now = self.env.instant();
         if let Some(peer) = self.known.lock().get_mut(address) {
-            peer.failed = Some(self.env.instant());
+            peer.failed = Some(now);
+            if peer.reported.is_none_or(|reported| now - reported >= QUIET) {
+                peer.reported = Some(now);
+                tracing::warn!(peer = address, cause, "a call to another node failed");
+            }
         }
     }
 
@@ -87,8 +97,24 @@ impl Peers {
         path: &'static str,
         request: &impl Message,
     ) -> Result<Result<A, Status>, Failure> {
-        self.link(address)?.ask(path, forwarded_headers(), request).await
+        let outcome = match self.link(address)?.ask(path, forwarded_headers(), request).await {
+            Ok(Err(status)) => stranger(Some(status.code())).map(|()| Err(status)),
+            outcome => outcome,
+        };
+        outcome.inspect_err(|failure| self.shun(address, &failure.cause))
     }
+}
+
+/// A peer that does not know this node's token counts as one that cannot be reached: the caller is not at fault.
+pub(crate) fn stranger(code: Option<Code>) -> Result<(), Failure> {
+    if !matches!(code, Some(Code::Unauthenticated | Code::PermissionDenied)) {
+        return Ok(());
+    }
+    Err(Failure {
+        may_have_arrived: false,
+        was_refused: false,
+        cause: "it refuses this node's peer token".into(),
+    })
 }
 
 fn parts(key: &Key) -> [String; 3] {

@@ -14,13 +14,14 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 use unskew_base::{Error, ErrorKind};
 use unskew_client::link::{Answer, Call, Failure, refusal};
-use unskew_cluster::{Coalescer, Key, KeyKind, Member};
+use unskew_cluster::{CoalesceCounts, Coalescer, Key, KeyKind, Member};
 use unskew_proto::methods::{Effect, FORWARDED, Method, Subject, Target};
 
 use crate::MAX_REQUEST_BYTES;
 use crate::grpc::{Services, status};
+use crate::guard::Guard;
 use crate::node::Node;
-use crate::peers::{forwarded_headers, grpc_headers};
+use crate::peers::{forwarded_headers, grpc_headers, stranger};
 
 /// A read that is served here must never wait for one that is sent away: two nodes could then wait for each other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -42,8 +43,10 @@ impl Traffic {
         Self { forwarded: 0.into(), served_for_owner: 0.into(), reads }
     }
 
-    pub fn coalesce_counts(&self) -> unskew_cluster::CoalesceCounts {
-        self.reads.counts()
+    /// With those of the records, which coalesce for themselves.
+    pub fn coalesce_counts(&self, node: &Node) -> CoalesceCounts {
+        let (own, records) = (self.reads.counts(), node.records.coalesce_counts());
+        CoalesceCounts { reads: own.reads + records.reads, shared: own.shared + records.shared }
     }
 }
 
@@ -52,10 +55,15 @@ pub(crate) struct Router {
     pub node: Arc<Node>,
     pub traffic: Arc<Traffic>,
     pub services: Services,
+    pub guard: Arc<Guard>,
 }
 
 impl Router {
     pub async fn call(self, request: Request<Body>) -> Response<Body> {
+        let request = match self.guard.admit(request).await {
+            Ok(request) => request,
+            Err(status) => return status.into_http(),
+        };
         let method = Method::of(request.uri().path());
         let may_leave =
             !request.headers().contains_key(FORWARDED) && self.node.cluster.view().members.len() > 1;
@@ -114,7 +122,10 @@ impl Router {
     ) -> Result<Response<Body>, Status> {
         self.traffic.forwarded.fetch_add(1, Ordering::Relaxed);
         let call = Call { headers: forwarded_headers(), ..call };
-        let sent = async { self.node.peers.link(&owner.address)?.send(&call, method.is_stream).await };
+        let sent = async {
+            let response = self.node.peers.link(&owner.address)?.send(&call, method.is_stream).await?;
+            stranger(refusal(&response)).map(|()| response)
+        };
         match self.node.unless_lost(&owner, effect, sent).await {
             Ok(response) if refusal(&response) != Some(Code::Unavailable) => return Ok(response),
             Err(failure) if failure.may_have_arrived && effect != Effect::Read => {
@@ -183,11 +194,11 @@ impl Node {
                 Err(Failure { may_have_arrived: true, was_refused: false, cause: "its heartbeat has stopped".into() })
             }
         };
-        outcome.inspect_err(|_| self.peers.shun(&owner.address))
+        outcome.inspect_err(|failure| self.peers.shun(&owner.address, &failure.cause))
     }
 }
 
-async fn read_frame(body: Body) -> Result<Bytes, Status> {
+pub(crate) async fn read_frame(body: Body) -> Result<Bytes, Status> {
     match Limited::new(body, MAX_REQUEST_BYTES + 5).collect().await {
         Ok(collected) => Ok(collected.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => Err(crate::grpc::too_large()),

@@ -1,32 +1,86 @@
-//! What the one port serves: gRPC by its content type, the probes by their paths, and JSON otherwise.
+//! What the one port serves: gRPC by its content type; the probes, the metrics and the dashboard by their paths; and JSON
+//! otherwise.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use http::header::CONTENT_TYPE;
-use http::{Request, Response, StatusCode};
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use http::{HeaderValue, Request, Response, StatusCode};
+use http_body_util::Full;
+use tonic::Status;
 use tonic::body::Body;
 use tonic_health::server::HealthReporter;
 use unskew_base::Result;
+use unskew_dashboard::Asset;
 
 use crate::grpc::Services;
-use crate::json::Gateway;
+use crate::guard::Guard;
+use crate::json::{self, Gateway};
+use crate::metrics::{self, Protocol};
 use crate::node::Node;
 use crate::router::{Router, Traffic};
 
 #[derive(Clone)]
-pub(crate) struct Front {
+pub(crate) struct Front(Arc<Routes>);
+
+struct Routes {
     grpc: Router,
     json: Arc<Gateway>,
 }
 
-pub(crate) fn routes(node: Arc<Node>, health: HealthReporter) -> Result<Front> {
-    let (env, traffic) = (node.backend.env.clone(), Arc::new(Traffic::new(&node)));
-    let grpc = Router { services: Services::new(&node, &traffic, health)?, node, traffic };
-    Ok(Front { json: Arc::new(Gateway::new(grpc.clone(), env)?), grpc })
+impl Front {
+    pub fn new(node: Arc<Node>, guard: Guard, health: HealthReporter) -> Result<Self> {
+        let (env, traffic) = (node.backend.env.clone(), Arc::new(Traffic::new(&node)));
+        let grpc =
+            Router { services: Services::new(&node, &traffic, health)?, node, traffic, guard: guard.into() };
+        Ok(Self(Arc::new(Routes { json: Arc::new(Gateway::new(grpc.clone(), env)?), grpc })))
+    }
+
+    async fn grpc(self, request: Request<Body>) -> Response<Body> {
+        let router = &self.0.grpc;
+        let timer = router.node.metrics.requests.start(Protocol::Grpc, request.uri().path());
+        timer.stop_with(match router.guard.browsers.check(&request) {
+            Ok(()) => router.clone().call(request).await,
+            Err(status) => status.into_http(),
+        })
+    }
+
+    async fn http(self, request: Request<Body>) -> Response<Body> {
+        let Router { node, traffic, .. } = &self.0.grpc;
+        match request.uri().path() {
+            "/healthz" => text(StatusCode::OK, "ok"),
+            "/readyz" => node.unready().map_or_else(
+                || text(StatusCode::OK, "ready"),
+                |why| text(StatusCode::SERVICE_UNAVAILABLE, why),
+            ),
+            "/metrics" => match self.check(&request) {
+                Ok(()) => json::response(
+                    StatusCode::OK,
+                    metrics::CONTENT_TYPE,
+                    Body::new(metrics::render(node, traffic).await),
+                ),
+                Err(status) => json::failure(&status),
+            },
+            path if let Some(asset) = unskew_dashboard::asset(path) => file(asset),
+            path => {
+                let timer = node.metrics.requests.start(Protocol::Json, path);
+                timer.stop_with(match self.check(&request) {
+                    Ok(()) => self.0.json.clone().call(request).await,
+                    Err(status) => json::failure(&status),
+                })
+            }
+        }
+    }
+
+    /// Turns a stranger away before any work is done. The router sees to the rights.
+    fn check(&self, request: &Request<Body>) -> Result<(), Status> {
+        let guard = &self.0.grpc.guard;
+        guard.browsers.check(request).and_then(|()| guard.identify(request.headers()).map(drop))
+    }
 }
 
 impl tower::Service<Request<Body>> for Front {
@@ -40,30 +94,25 @@ impl tower::Service<Request<Body>> for Front {
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let content_type = request.headers().get(CONTENT_TYPE).map(|value| value.as_bytes());
-        if content_type.is_some_and(|value| value.starts_with(b"application/grpc")) {
-            return self.grpc.clone().call(request).map(Ok).boxed();
+        match content_type.is_some_and(|value| value.starts_with(b"application/grpc")) {
+            true => self.clone().grpc(request).map(Ok).boxed(),
+            false => self.clone().http(request).map(Ok).boxed(),
         }
-        if let Some(asset) = unskew_dashboard::asset(request.uri().path()) {
-            let body = Body::new(http_body_util::Full::new(bytes::Bytes::from_static(asset.body)));
-            let mut response = crate::json::response(StatusCode::OK, asset.content_type, body);
-            let policy = http::HeaderValue::from_static(unskew_dashboard::CONTENT_SECURITY_POLICY);
-            response.headers_mut().insert(http::header::CONTENT_SECURITY_POLICY, policy);
-            return std::future::ready(Ok(response)).boxed();
-        }
-        let (status, text) = match request.uri().path() {
-            "/healthz" => (StatusCode::OK, "ok"),
-            "/readyz" => self
-                .grpc
-                .node
-                .unready()
-                .map_or((StatusCode::OK, "ready"), |why| (StatusCode::SERVICE_UNAVAILABLE, why)),
-            _ => return self.json.clone().call(request).map(Ok).boxed(),
-        };
-        std::future::ready(Ok(crate::json::response(
-            status,
-            "text/plain; charset=utf-8",
-            Body::new(format!("{text}\n")),
-        )))
-        .boxed()
     }
+}
+
+fn text(status: StatusCode, line: &str) -> Response<Body> {
+    json::response(status, "text/plain; charset=utf-8", Body::new(format!("{line}\n")))
+}
+
+/// The dashboard's files hold no data, so they need no token.
+fn file(Asset { content_type, body, .. }: Asset) -> Response<Body> {
+    let mut response =
+        json::response(StatusCode::OK, content_type, Body::new(Full::new(Bytes::from_static(body))));
+    for (name, value) in
+        [(CONTENT_SECURITY_POLICY, unskew_dashboard::CONTENT_SECURITY_POLICY), (CACHE_CONTROL, "no-cache")]
+    {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
 }

@@ -7,13 +7,15 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
 
+use crate::guard::Guard;
+use crate::listener::listen;
 use crate::node::Node;
-use crate::{Config, grpc, routes};
+use crate::routes::Front;
+use crate::{Config, grpc, metrics};
 
 /// How long a shutdown waits for the requests in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,24 +33,34 @@ pub struct Server {
 impl Server {
     /// Returns when the server is ready. It answers before that, since its peers may have to reach it.
     pub async fn start(config: Config, env: Env) -> Result<Self> {
+        config.security.check(&config.store, [config.listen].into_iter().chain(config.resp_listen))?;
+        let (tls, resp_config) = (config.security.acceptor()?, config.resp()?);
         let (listener, address) = bind(config.listen).await?;
-        let (resp_config, resp) =
-            (config.resp()?, OptionFuture::from(config.resp_listen.map(bind)).await.transpose()?);
-        let node = Node::start(&config, config.cluster(address).await?, env).await?;
+        let (resp, resp_address) =
+            OptionFuture::from(config.resp_listen.map(bind)).await.transpose()?.unzip();
+        let member = config.cluster(address).await?;
+        let guard = Guard::new(&config.security, address, &member.address)?;
+        let (tokens, node) = (guard.tokens.clone(), Node::start(&config, member, env.clone()).await?);
+
         let (health, tasks, stop) = (HealthReporter::new(), Tasks::default(), CancellationToken::new());
         report_health(&health, false).await;
-        tasks.spawn_to_end(
-            "listener",
-            listen(listener, routes::routes(node.clone(), health.clone())?, stop.clone()),
-        );
+        let front = Front::new(node.clone(), guard, health.clone())?;
+        tasks.spawn_to_end("listener", listen(listener, tls.clone(), front, stop.clone()));
+        tasks.spawn("certificate", tls.clone().reload_forever(env.clone()));
+        tasks.spawn("census", metrics::take_on_demand(node.clone()));
         node.warm_up().await;
         report_health(&health, true).await;
         tasks.spawn("health", watch_health(health, node.clone()));
-        let (resp, resp_address) = resp.unzip();
         if let Some(listener) = resp {
-            let (sets, env, stop) =
-                (node.sets.clone(), node.backend.env.clone(), stop.clone().cancelled_owned());
-            tasks.spawn_to_end("Redis listener", unskew_resp::serve(listener, sets, env, resp_config, stop));
+            let config = unskew_resp::Config {
+                tokens,
+                tls,
+                observer: Some(node.metrics.requests.clone()),
+                ..resp_config
+            };
+            let served =
+                unskew_resp::serve(listener, node.sets.clone(), env, config, stop.clone().cancelled_owned());
+            tasks.spawn_to_end("Redis listener", served);
         }
         Ok(Self { address, resp_address, node, tasks, stop })
     }
@@ -80,25 +92,6 @@ async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     let listener = TcpListener::bind(address).await.map_err(failed)?;
     let bound = listener.local_addr().map_err(failed)?;
     Ok((listener, bound))
-}
-
-/// Serves until it is told to stop, and the last connection has closed.
-async fn listen(listener: TcpListener, routes: routes::Front, stop: CancellationToken) {
-    let served = tonic::transport::Server::builder()
-        .accept_http1(true)
-        .initial_stream_window_size(2 << 20)
-        .initial_connection_window_size(16 << 20)
-        .max_frame_size(256 << 10)
-        .max_concurrent_streams(4_096)
-        .http2_keepalive_interval(Some(Duration::from_secs(60)))
-        .serve_with_incoming_shutdown(
-            routes,
-            TcpIncoming::from(listener).with_nodelay(Some(true)),
-            stop.cancelled(),
-        );
-    if let Err(error) = served.await {
-        tracing::error!(%error, "the listener failed");
-    }
 }
 
 async fn watch_health(health: HealthReporter, node: Arc<Node>) {

@@ -25,6 +25,7 @@ pub use contract::{
     Versioned,
 };
 pub use cql::connect::connect as connect_cql;
+pub use cql::security::Security;
 pub use error::{Result, StoreError};
 pub use key::{Partition, Position, Span};
 pub use location::{CqlLocation, Location, Quorum};

@@ -8,6 +8,8 @@ use std::str::FromStr;
 
 use unskew_base::Error;
 
+use crate::Security;
+
 const DEFAULT_PORT: u16 = 9042;
 const FORM: &str = "cql://HOST[:PORT][,HOST...]/KEYSPACE";
 
@@ -29,6 +31,7 @@ pub struct CqlLocation {
     pub quorum: Quorum,
     /// The percentage of reads that may get a second attempt while the first is slow. 0 turns that off.
     pub hedge: Option<u8>,
+    pub security: Box<Security>,
 }
 
 /// Whose replicas an ordinary read or write waits for.
@@ -56,10 +59,10 @@ impl FromStr for Location {
 }
 
 fn parse_cql(text: &str) -> Result<CqlLocation, String> {
-    if text.contains('@') {
-        return Err("a user name or password in the URL is not supported".into());
-    }
     let (address, options) = text.split_once('?').unwrap_or((text, ""));
+    if address.contains('@') {
+        return Err("a login does not go before the host; add ?user=NAME&password_file=FILE".into());
+    }
     let (hosts, keyspace) = address.split_once('/').ok_or(format!("the keyspace is missing from {FORM}"))?;
     check_keyspace(keyspace)?;
     let hosts = hosts.split(',').map(parse_host).collect::<Result<_, _>>()?;
@@ -68,6 +71,7 @@ fn parse_cql(text: &str) -> Result<CqlLocation, String> {
         let (name, value) = option.split_once('=').unwrap_or((option, ""));
         location.set(name, value)?;
     }
+    location.security.check()?;
     Ok(location)
 }
 
@@ -111,10 +115,10 @@ impl CqlLocation {
                 let percent = value.parse().ok().filter(|percent| *percent <= 50);
                 self.hedge = Some(percent.ok_or_else(|| wrong("a percentage from 0 to 50"))?);
             }
+            _ if self.security.set(name, value)? => {}
             _ => {
-                return Err(format!(
-                    "the option {name:?} is unknown; there are replication, dc, consistency and hedge"
-                ));
+                let known = format!("replication, dc, consistency, hedge, {}", Security::OPTIONS);
+                return Err(format!("the option {name:?} is unknown; there are {known}"));
             }
         }
         Ok(())
@@ -139,7 +143,7 @@ impl Display for CqlLocation {
             (self.quorum == Quorum::Global).then(|| "consistency=quorum".into()),
             self.hedge.map(|percent| format!("hedge={percent}")),
         ];
-        for (index, option) in options.into_iter().flatten().enumerate() {
+        for (index, option) in options.into_iter().flatten().chain(self.security.options()).enumerate() {
             write!(f, "{}{option}", if index == 0 { '?' } else { '&' })?;
         }
         Ok(())
@@ -157,6 +161,9 @@ mod tests {
         let text = "cql://a:9042,b:1,[::1]:9042/ks?replication=2&dc=east&consistency=quorum&hedge=0";
         assert_eq!(location.to_string(), text);
         assert_eq!(text.parse(), Ok(location));
+        let text =
+            "cql://a:1/ks?user=me@here&password_env=P&tls=true&tls_ca=c&tls_cert=d&tls_key=e&tls_verify=ca";
+        assert_eq!(text.parse::<Location>().unwrap().to_string(), text);
         assert_eq!("./data".parse(), Ok(Location::Embedded("./data".into())));
     }
 
@@ -171,7 +178,11 @@ mod tests {
             ("cql://a/system_auth", "database's own"),
             ("cql:///ks", "HOST"),
             ("cql://a:70000/ks", "65535"),
-            ("cql://me:secret@a/ks", "password"),
+            ("cql://me:secret@a/ks", "password_file"),
+            ("cql://a/ks?user=me&password=secret", "password_file"),
+            ("cql://a/ks?password_env=P", "user"),
+            ("cql://a/ks?tls_cert=c", "together"),
+            ("cql://a/ks?tls_verify=ca", "tls_ca"),
             ("cql://a/ks?replicas=3", "\"replicas\""),
             ("cql://a/ks?replication=0", "replication"),
             ("cql://a/ks?hedge=51", "0 to 50"),

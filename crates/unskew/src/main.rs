@@ -10,6 +10,7 @@ mod doctor;
 mod export;
 mod import;
 mod json;
+mod logs;
 mod namespace;
 mod output;
 mod plan;
@@ -23,13 +24,17 @@ mod units;
 mod verify;
 mod workload;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The status of a wrong command line, or of a wrong configuration file.
+const MISUSE: u8 = 2;
 
 #[derive(Parser)]
 #[command(name = "unskew", version, about)]
@@ -62,9 +67,28 @@ enum Command {
     Verify(verify::Args),
     /// Measure unskew against direct use of its store
     Bench(unskew_bench::Args),
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
+    fn parser() -> clap::Command {
+        Self::command().mut_subcommand("serve", serve::with_variables)
+    }
+
+    /// Reads the command line, and reads it again over the configuration file that it names.
+    fn read() -> Result<Self> {
+        let mut matches = Self::parser().try_get_matches()?;
+        if let Some(path) =
+            matches.subcommand_matches("serve").and_then(|serve| serve.get_one::<PathBuf>("config"))
+        {
+            let serve = Self::parser().find_subcommand("serve").cloned().unwrap_or_default();
+            let serve = serve::with_file(serve, path)?;
+            matches = Self::parser().mut_subcommand("serve", |_| serve).try_get_matches()?;
+        }
+        Ok(Self::from_arg_matches(&matches)?)
+    }
+
     async fn run(self) -> Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(*args).await?,
@@ -81,6 +105,11 @@ impl Command {
             Self::Splits(args) => splits::run(args).await?,
             Self::Verify(args) => return verify::run(args).await,
             Self::Bench(args) => unskew_bench::run(args).await?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::parser(), "unskew", &mut script);
+                output::say(String::from_utf8_lossy(&script).trim_end())?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -88,25 +117,19 @@ impl Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = match Command::read() {
+        Ok(command) => command,
+        Err(error) => return output::report(&error, MISUSE.into()),
+    };
     let failure =
         if matches!(command, Command::Verify(_)) { verify::NOT_VERIFIED.into() } else { ExitCode::FAILURE };
-    match command.run().await {
-        Ok(status) => status,
-        Err(error) if error.downcast_ref().is_some_and(output::is_closed_pipe) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::note(format_args!("error: {}", output::describe(&error)));
-            failure
-        }
-    }
+    command.run().await.unwrap_or_else(|error| output::report(&error, failure))
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     #[test]
     fn the_arguments_do_not_clash() {
-        super::Command::command().debug_assert();
+        super::Command::parser().debug_assert();
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -23,6 +24,36 @@ pub fn note(line: impl Display) {
 
 pub fn is_closed_pipe(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// Prints why a command ended, and gives its status.
+pub fn report(error: &anyhow::Error, failure: ExitCode) -> ExitCode {
+    match error.downcast_ref::<clap::Error>() {
+        _ if error.downcast_ref().is_some_and(is_closed_pipe) => return ExitCode::SUCCESS,
+        Some(usage) if without_passwords(&usage.to_string()) == usage.to_string() => usage.exit(),
+        Some(usage) => note(without_passwords(usage.to_string().trim_end())),
+        None => note(format_args!("error: {}", without_passwords(&describe(error)))),
+    }
+    failure
+}
+
+/// A password in a URL is refused, and the refusal quotes the URL.
+fn without_passwords(text: &str) -> String {
+    let mut text = text.to_owned();
+    for argument in std::env::args_os().chain(std::env::vars_os().map(|(_, value)| value)) {
+        if let Some((password, masked)) = password_in(&argument.to_string_lossy()) {
+            text = text.replace(password, masked);
+        }
+    }
+    text
+}
+
+/// The part of a URL that holds a password, and what to show in its place.
+fn password_in(url: &str) -> Option<(&str, &'static str)> {
+    let rest = &url[url.find("://")?..];
+    let option = rest.find("password=").map(|at| (&rest[at..], "password=***"));
+    let login = rest.rfind('@').map(|at| &rest[..=at]).filter(|login| !login.contains("user="));
+    option.or(login.map(|login| (login, "://***@")))
 }
 
 /// An error and its causes on one line, without a cause that its effect already quotes.
@@ -83,6 +114,14 @@ mod tests {
     #[test]
     fn text_cannot_steer_a_terminal() {
         assert_eq!(escape("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
+    }
+
+    #[test]
+    fn a_password_is_found_wherever_a_url_has_it() {
+        let found = |url| password_in(url).map(|(part, _)| part);
+        assert_eq!(found("--store=cql://me:p@s/s?@host/ks"), Some("://me:p@s/s?@"));
+        assert_eq!(found("cql://host/ks?user=me&password=a&b"), Some("password=a&b"));
+        assert_eq!(found("cql://host/ks?user=me@here&password_file=f"), None);
     }
 
     #[test]

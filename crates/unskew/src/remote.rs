@@ -1,9 +1,14 @@
 //! The server that a client command talks to.
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use tonic::Code;
+use unskew_base::SecretSource;
 use unskew_client::Client;
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
 pub struct Remote {
     /// The server's address
     #[arg(
@@ -14,12 +19,30 @@ pub struct Remote {
         default_value = "http://127.0.0.1:7070"
     )]
     server: String,
+    /// Holds the token to show it, as UNSKEW_TOKEN can
+    #[arg(long, global = true, value_name = "FILE", env = "UNSKEW_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
+    /// The authorities of its certificate, in PEM [default: the system's]
+    #[arg(long, global = true, value_name = "FILE", env = "UNSKEW_CA")]
+    ca: Option<PathBuf>,
 }
 
 impl Remote {
     /// A command talks to the node that it was given, which may be the only one that it can reach.
     pub async fn connect(&self) -> Result<Client> {
-        Ok(Client::connect_only(&self.server).await?)
+        let mut builder = Client::builder(&self.server).only();
+        if let Some(source) = SecretSource::file_or(self.token_file.clone(), "UNSKEW_TOKEN") {
+            builder = builder.token(source.load()?.expose());
+        }
+        if let Some(path) = &self.ca {
+            builder = builder.ca_pem(std::fs::read(path).with_context(|| path.display().to_string())?);
+        }
+        match builder.connect().await {
+            Err(error) if error.code() == Code::Unauthenticated => {
+                Err(error).context("give a token in UNSKEW_TOKEN or --token-file")
+            }
+            connected => Ok(connected?),
+        }
     }
 }
 

@@ -55,7 +55,9 @@ impl Keyspace {
         if let Some(dc) = &location.dc {
             builder = builder.prefer_datacenter(dc.clone());
         }
-        let session = builder
+        let session = location
+            .security
+            .apply(builder)?
             .build()
             .await
             .with_context(|| format!("cannot connect to {}", location.hosts.join(",")))?;

@@ -5,7 +5,7 @@
 //! an operator's actions to the nodes of a `world`, without waiting for earlier ones, while those nodes pause and
 //! crash. The `history` says what each read may return. At the end the faults stop, and everything must `settle`.
 //!
-//! `UNSKEW_SEED=17` replays one seed and prints all that happens in it. `UNSKEW_SEEDS=50000` runs that many.
+//! `UNSKEW_TEST_SEED=17` replays one seed and prints all that happens in it. `UNSKEW_TEST_SEEDS=50000` runs that many.
 //!
 //! The store has one copy of each row, so nothing here says anything about quorums or data centres.
 
@@ -62,14 +62,14 @@ fn replay(seed: u64) -> Outcome {
 
 #[test]
 fn no_acknowledged_change_is_ever_lost() {
-    if let Some(seed) = variable("UNSKEW_SEED") {
+    if let Some(seed) = variable("UNSKEW_TEST_SEED") {
         let outcome = replay(seed);
         outcome.trace.iter().for_each(|line| println!("{line}"));
         return assert_eq!(outcome.violation, None);
     }
-    let seeds = variable("UNSKEW_SEEDS").unwrap_or(SEEDS);
+    let seeds = variable("UNSKEW_TEST_SEEDS").unwrap_or(SEEDS);
     let totals = search(seeds, None, |_| true)
-        .unwrap_or_else(|(seed, violation)| panic!("{violation:?}\nreplay it with UNSKEW_SEED={seed}"));
+        .unwrap_or_else(|(seed, violation)| panic!("{violation:?}\nreplay it with UNSKEW_TEST_SEED={seed}"));
     println!("{seeds} seeds: {totals:#?}");
     // A run in which nothing was split, or nothing went wrong, would pass too.
     for (what, per_seed) in [

@@ -27,6 +27,10 @@ impl SplitFilter {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.stages.iter().map(|stage| stage.num_bits() / 8).sum()
+    }
+
     pub fn contains(&self, hash: u64) -> bool {
         self.stages.iter().any(|stage| stage.contains_hash(hash))
     }

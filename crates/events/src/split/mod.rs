@@ -32,7 +32,7 @@ pub(crate) use amendments::Amended;
 pub(crate) use arrival::{announce_all, carry_requests};
 pub use audit::ShadowCounts;
 pub(crate) use audit::Suspicion;
-pub use copies::FaultKind;
+pub use copies::{CacheCounts, FaultKind};
 pub(crate) use copies::{Copy, WRITTEN};
 pub use detect::Detection;
 pub(crate) use detect::report_wide;

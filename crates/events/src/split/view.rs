@@ -67,6 +67,10 @@ impl View {
         self.is_valid(&self.filter.read())
     }
 
+    pub fn filter_bytes(&self) -> usize {
+        self.filter.read().buckets.bytes()
+    }
+
     fn is_valid(&self, filter: &Filter) -> bool {
         self.backend.store.is_exclusive() || self.backend.env.instant() < filter.refreshed + VALIDITY
     }

@@ -34,6 +34,10 @@ pub enum Answer {
 }
 
 impl Answer {
+    pub fn failure(&self) -> Option<&Failure> {
+        if let Self::Whole(Reply::Error(failure)) = self { Some(failure) } else { None }
+    }
+
     pub fn weight(&self) -> usize {
         match self {
             Self::Whole(reply) => reply.weight(),

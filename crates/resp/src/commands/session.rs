@@ -1,12 +1,14 @@
 //! What a connection has said about itself, and the commands that set it.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use unskew_access::{Denial, Grant, Right, Scope};
 use unskew_base::Error;
 
-use super::EXCERPT;
 use super::about::REDIS_VERSION;
+use super::{EXCERPT, Spec};
 use crate::arguments::{integer, is, parse_integer};
 use crate::failure::{Failure, Result, SYNTAX, excerpt};
 use crate::limits::{DATABASES, NAME_BYTES};
@@ -17,6 +19,8 @@ pub struct Session {
     pub id: u64,
     pub database: usize,
     pub protocol: Protocol,
+    /// `None` until it has shown a token, where the server has any.
+    grant: Option<Arc<Grant>>,
     peer: SocketAddr,
     name: String,
     /// Its name and version.
@@ -24,49 +28,74 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(id: u64, peer: SocketAddr) -> Self {
+    pub fn new(server: &Server, id: u64, peer: SocketAddr) -> Self {
         Self {
             id,
             database: 0,
             protocol: Protocol::Resp2,
+            grant: server.config.tokens.identify(None).ok().cloned(),
             peer,
             name: String::new(),
             library: Default::default(),
         }
     }
 
-    /// The one place that judges credentials. There are no passwords, so the default user takes any.
-    fn authenticate(&mut self, user: Option<&Bytes>, _password: &Bytes) -> Result<()> {
-        match user {
-            None => Err(Failure::new(
+    pub fn is_known(&self) -> bool {
+        self.grant.is_some()
+    }
+
+    /// Whether it has the right to a command on data, in the database that it has selected.
+    pub fn may_run(&self, server: &Server, spec: &Spec) -> Result<(), Denial> {
+        let grant = self.grant.as_ref().ok_or(Denial::NoToken)?;
+        let right = if spec.writes() { Right::Write } else { Right::Read };
+        let reached = if spec.name == "flushall" {
+            &server.databases[..]
+        } else {
+            &server.databases[self.database..][..1]
+        };
+        reached.iter().try_for_each(|name| grant.check(right, Scope::Namespace(name)))
+    }
+
+    /// The password is a token's secret, and the user is `default` or that token's name.
+    fn authenticate(&mut self, server: &Server, user: Option<&Bytes>, password: &Bytes) -> Result<()> {
+        if server.config.tokens.is_empty() && user.is_none() {
+            return Err(Failure::new(
                 "AUTH <password> called without any password configured for the default user. \
                  Are you sure your configuration is correct?",
-            )),
-            Some(user) if user == "default" => Ok(()),
-            Some(_) => Err(Failure::fixed("WRONGPASS invalid username-password pair or user is disabled.")),
+            ));
         }
+        let grant = server.config.tokens.identify(Some(password))?;
+        if user.is_some_and(|user| user != "default" && user != grant.name()) {
+            return Err(Denial::UnknownToken.into());
+        }
+        self.grant = Some(grant.clone());
+        Ok(())
     }
 }
 
-pub fn auth(session: &mut Session, _: &Server, arguments: &[Bytes]) -> Result<Reply> {
+pub fn auth(session: &mut Session, server: &Server, arguments: &[Bytes]) -> Result<Reply> {
     match arguments {
-        [password] => session.authenticate(None, password).map(|()| OK),
-        [user, password] => session.authenticate(Some(user), password).map(|()| OK),
+        [password] => session.authenticate(server, None, password).map(|()| OK),
+        [user, password] => session.authenticate(server, Some(user), password).map(|()| OK),
         _ => Err(SYNTAX),
     }
 }
 
-pub fn hello(session: &mut Session, _: &Server, arguments: &[Bytes]) -> Result<Reply> {
+pub fn hello(session: &mut Session, server: &Server, arguments: &[Bytes]) -> Result<Reply> {
+    let mut protocol = session.protocol;
     if let [version, options @ ..] = arguments {
-        let protocol = match parse_integer(version) {
+        protocol = match parse_integer(version) {
             Some(2) => Protocol::Resp2,
             Some(3) => Protocol::Resp3,
             Some(_) => return Err(Failure::fixed("NOPROTO unsupported protocol version")),
             None => return Err(Failure::new("Protocol version is not an integer or out of range")),
         };
-        introduce(session, options)?;
-        session.protocol = protocol;
+        introduce(session, server, options)?;
     }
+    if !session.is_known() {
+        return Err(Denial::NoToken.into());
+    }
+    session.protocol = protocol;
     Ok(Reply::Map(vec![
         ("server", Reply::bulk("redis")),
         ("version", Reply::bulk(REDIS_VERSION)),
@@ -78,12 +107,12 @@ pub fn hello(session: &mut Session, _: &Server, arguments: &[Bytes]) -> Result<R
     ]))
 }
 
-fn introduce(session: &mut Session, mut options: &[Bytes]) -> Result<()> {
+fn introduce(session: &mut Session, server: &Server, mut options: &[Bytes]) -> Result<()> {
     loop {
         options = match options {
             [] => return Ok(()),
             [option, user, password, rest @ ..] if is(option, "auth") => {
-                session.authenticate(Some(user), password).map(|()| rest)?
+                session.authenticate(server, Some(user), password).map(|()| rest)?
             }
             [option, name, rest @ ..] if is(option, "setname") => {
                 session.name = word("Client names", name)?;
@@ -139,7 +168,7 @@ pub fn set_info(session: &mut Session, _: &Server, arguments: &[Bytes]) -> Resul
 }
 
 pub fn describe(session: &mut Session, _: &Server, _: &[Bytes]) -> Result<Reply> {
-    let Session { id, database, protocol, peer, name, library: [library, version] } = session;
+    let Session { id, database, protocol, peer, name, library: [library, version], .. } = session;
     let protocol = *protocol as u8;
     Ok(Reply::Text(format!(
         "id={id} addr={peer} name={name} db={database} resp={protocol} lib-name={library} lib-ver={version}\n"

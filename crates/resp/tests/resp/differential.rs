@@ -74,11 +74,11 @@ fn are_close(ours: &Frame, theirs: &Frame, margin: u64) -> bool {
     time(ours).zip(time(theirs)).is_some_and(|(ours, theirs)| ours.abs_diff(theirs) <= margin)
 }
 
-/// `UNSKEW_RESP_SEEDS` sets how many seeds run.
+/// `UNSKEW_TEST_RESP_SEEDS` sets how many seeds run.
 #[test]
 fn random_commands_get_the_replies_of_redis() {
     let (unskew, redis) = (Unskew::start(), Redis::start());
-    for seed in 0..std::env::var("UNSKEW_RESP_SEEDS").map_or(6, |seeds| seeds.parse().unwrap()) {
+    for seed in 0..std::env::var("UNSKEW_TEST_RESP_SEEDS").map_or(6, |seeds| seeds.parse().unwrap()) {
         let (rng, mut pair) = (&mut Rng::with_seed(seed), Pair::new(&unskew, &redis, 2 + seed % 2));
         pair.check(&[words("flushall")], "the start");
         for round in 0..60 {

@@ -14,6 +14,7 @@ use unskew_records::Invalidation;
 
 use super::convert::timestamp;
 use super::{Answer, answer};
+use crate::guard::may_read;
 use crate::node::Node;
 use crate::router::Traffic;
 
@@ -51,8 +52,10 @@ impl ClusterHandler {
 
 #[tonic::async_trait]
 impl v1::cluster_server::Cluster for ClusterHandler {
-    async fn members(&self, _: Request<v1::ListMembersRequest>) -> Answer<v1::ListMembersResponse> {
-        Ok(self.describe().await.into())
+    async fn members(&self, request: Request<v1::ListMembersRequest>) -> Answer<v1::ListMembersResponse> {
+        let mut members = self.describe().await;
+        members.record_owners.retain(|namespace, _| may_read(&request, namespace));
+        Ok(members.into())
     }
 
     async fn set_weight(&self, request: Request<v1::SetWeightRequest>) -> Answer<v1::ListMembersResponse> {
@@ -81,14 +84,14 @@ impl v1::cluster_server::Cluster for ClusterHandler {
 
     async fn stats(&self, _: Request<v1::NodeStatsRequest>) -> Answer<v1::NodeStats> {
         let (node, cache) = (&self.node, self.node.records.cache_counts());
-        let coalescers = [self.traffic.coalesce_counts(), node.records.coalesce_counts()];
+        let coalesced = self.traffic.coalesce_counts(node);
         let kafka = node.peers.bus.as_ref().map(|bus| {
             let unskew_kafka::Counts { published, received, dropped, skipped } = bus.counts();
             v1::KafkaStats { listening: bus.is_listening(), published, received, dropped, skipped }
         });
         let stats = v1::NodeStats {
-            coalescable_reads: coalescers.iter().map(|counts| counts.reads).sum(),
-            coalesced_reads: coalescers.iter().map(|counts| counts.shared).sum(),
+            coalescable_reads: coalesced.reads,
+            coalesced_reads: coalesced.shared,
             forwarded: self.traffic.forwarded.load(Ordering::Relaxed),
             served_for_owner: self.traffic.served_for_owner.load(Ordering::Relaxed),
             cache_hits: cache.hits,

@@ -12,6 +12,7 @@ use unskew_proto::{event, time, v1};
 use super::filter::filter;
 use super::pages::{self, Encoding, PlainSink};
 use super::{Answer, Handler, answer, changeable, convert, status};
+use crate::slow_reads::Subject;
 
 #[tonic::async_trait]
 impl v1::events_server::Events for Handler {
@@ -28,23 +29,29 @@ impl v1::events_server::Events for Handler {
     }
 
     async fn read(&self, request: Request<v1::ReadRequest>) -> Answer<v1::ReadResponse> {
-        let encoding = Encoding::of(request.get_ref());
-        answer(async {
-            encoding.next_page(&mut self.0.events.read(read_request(request.into_inner())?).await?).await
-        })
-        .await
+        let request = request.into_inner();
+        let (encoding, subject) =
+            (Encoding::of(&request), Subject::new("Events/Read", &request.namespace, &request.series));
+        let read = async { encoding.next_page(&mut self.0.events.read(read_request(request)?).await?).await };
+        answer(self.0.slow_reads.watch(&subject, |page: &v1::ReadResponse| page.stats, read)).await
     }
 
     type ScanStream = BoxStream<'static, Result<v1::ReadResponse, Status>>;
 
     async fn scan(&self, request: Request<v1::ReadRequest>) -> Answer<Self::ScanStream> {
-        let encoding = Encoding::of(request.get_ref());
+        let request = request.into_inner();
+        let (encoding, subject) =
+            (Encoding::of(&request), Subject::new("Events/Scan", &request.namespace, &request.series));
         answer(async {
-            let reader = self.0.events.scan(read_request(request.into_inner())?).await?;
-            let pages = stream::try_unfold(Some((reader, encoding)), |state| async move {
-                let Some((mut reader, encoding)) = state else { return Ok(None) };
-                let page = encoding.next_page(&mut reader).await?;
-                let rest = (!page.next_page_token.is_empty()).then_some((reader, encoding));
+            let scan = (self.0.events.scan(read_request(request)?).await?, self.0.clone(), encoding, subject);
+            let pages = stream::try_unfold(Some(scan), |scan| async move {
+                let Some(mut scan) = scan else { return Ok(None) };
+                let (reader, node, encoding, subject) = &mut scan;
+                let page = node
+                    .slow_reads
+                    .watch(subject, |page: &v1::ReadResponse| page.stats, encoding.next_page(reader))
+                    .await?;
+                let rest = (!page.next_page_token.is_empty()).then_some(scan);
                 Ok(Some((page, rest)))
             });
             Ok(pages.map_err(status).boxed())
@@ -54,12 +61,12 @@ impl v1::events_server::Events for Handler {
 
     async fn get(&self, request: Request<v1::GetRequest>) -> Answer<v1::GetResponse> {
         let v1::GetRequest { namespace, series, events } = request.into_inner();
-        answer(async {
+        let get = async {
             let mut sink = PlainSink::new(&series);
             self.0.events.get(&namespace, &series, convert::keys(events)?, &mut sink).await?;
             Ok(v1::GetResponse { events: sink.finish() })
-        })
-        .await
+        };
+        answer(self.0.slow_reads.watch(&Subject::new("Events/Get", &namespace, &series), |_| None, get)).await
     }
 
     async fn delete(&self, request: Request<v1::DeleteRequest>) -> Answer<v1::DeleteResponse> {
@@ -72,8 +79,10 @@ impl v1::events_server::Events for Handler {
     }
 
     async fn aggregate(&self, request: Request<v1::AggregateRequest>) -> Answer<v1::AggregateResponse> {
-        answer(async {
-            let total = self.0.events.aggregate(aggregate_request(request.into_inner())?).await?;
+        let request = request.into_inner();
+        let subject = Subject::new("Events/Aggregate", &request.namespace, &request.series);
+        let aggregate = async {
+            let total = self.0.events.aggregate(aggregate_request(request)?).await?;
             let interval = |(start, count)| Interval { start: convert::timestamp(start), count };
             Ok(v1::AggregateResponse {
                 count: total.count,
@@ -83,8 +92,9 @@ impl v1::events_server::Events for Handler {
                 partial: total.end.partial,
                 stats: pages::stats(total.end.stats),
             })
-        })
-        .await
+        };
+        answer(self.0.slow_reads.watch(&subject, |total: &v1::AggregateResponse| total.stats, aggregate))
+            .await
     }
 
     async fn list_series(&self, request: Request<v1::ListSeriesRequest>) -> Answer<v1::ListSeriesResponse> {

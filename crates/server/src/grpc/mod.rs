@@ -123,7 +123,11 @@ pub(crate) fn too_large() -> Status {
 }
 
 pub(crate) fn status(error: Error) -> Status {
-    let code = match error.kind {
+    Status::new(code(error.kind), error.message)
+}
+
+pub(crate) fn code(kind: ErrorKind) -> Code {
+    match kind {
         ErrorKind::InvalidArgument => Code::InvalidArgument,
         ErrorKind::NotFound => Code::NotFound,
         ErrorKind::AlreadyExists => Code::AlreadyExists,
@@ -133,8 +137,7 @@ pub(crate) fn status(error: Error) -> Status {
         ErrorKind::Uncertain => Code::Unknown,
         ErrorKind::Damaged => Code::DataLoss,
         ErrorKind::Internal => Code::Internal,
-    };
-    Status::new(code, error.message)
+    }
 }
 
 /// The name of a namespace that users may change. The parts of a feed are there to be read, and only it changes them.

@@ -49,7 +49,7 @@ impl v1::namespaces_server::Namespaces for Handler {
         answer(async { self.namespace(name, self.0.backend.catalog().get(name).await?.kind()).await }).await
     }
 
-    async fn list(&self, _: Request<v1::ListNamespacesRequest>) -> Answer<v1::ListNamespacesResponse> {
+    async fn list(&self, request: Request<v1::ListNamespacesRequest>) -> Answer<v1::ListNamespacesResponse> {
         let node = &self.0;
         answer(async {
             let mut namespaces: Vec<_> = node.events.namespaces().await?.into_iter().map(of_events).collect();
@@ -58,6 +58,7 @@ impl v1::namespaces_server::Namespaces for Handler {
             namespaces.extend(node.feeds.namespaces().list().await?.into_iter().map(of_feeds));
             // The parts of a feed have names that no user can give.
             namespaces.retain(|namespace| check_name("name", &namespace.name).is_ok());
+            namespaces.retain(|namespace| crate::guard::may_read(&request, &namespace.name));
             namespaces.sort_by(|a, b| a.name.cmp(&b.name));
             Ok(v1::ListNamespacesResponse { namespaces })
         })

@@ -21,6 +21,7 @@ use tonic::Status;
 use tonic::body::Body;
 use unskew_base::{Env, Error, ErrorKind};
 
+pub(crate) use self::errors::{code_name, failure};
 use crate::MAX_REQUEST_BYTES;
 use crate::router::Router;
 
@@ -60,7 +61,7 @@ impl Gateway {
             let problem = format!("the content-type must be {JSON}");
             return errors::refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, &Status::invalid_argument(problem));
         }
-        self.forward(method, request).await.unwrap_or_else(|status| errors::response(&status))
+        self.forward(method, request).await.unwrap_or_else(|status| failure(&status))
     }
 
     fn method(&self, path: &str) -> Option<MethodDescriptor> {
@@ -107,7 +108,7 @@ impl Gateway {
     }
 }
 
-/// A browser sends this type to another origin only after asking, which keeps web pages away from a local server.
+/// No form can send this type, so even a browser too old to name its origin cannot call the server unasked.
 fn is_json(request: &Request<Body>) -> bool {
     let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     content_type

@@ -44,6 +44,7 @@ pub async fn connect(location: &CqlLocation) -> Result<(Session, String)> {
         .auto_await_schema_agreement(false)
         .schema_agreement_interval(Duration::from_millis(50))
         .schema_agreement_timeout(Duration::from_secs(10));
+    let builder = location.security.apply(builder).map_err(|error| StoreError::Refused(error.message))?;
     let unreachable = |cause: String| {
         StoreError::Unavailable(format!("no connection to {}: {cause}", location.hosts.join(", ")))
     };

@@ -10,6 +10,7 @@ mod link;
 mod read;
 mod register;
 mod schema;
+pub(crate) mod security;
 mod statements;
 #[cfg(test)]
 pub mod tests;

@@ -26,7 +26,7 @@ use self::showcase::Showcase;
 use self::workload::{WIDE_SERIES, Workload};
 use crate::output::{self, say};
 use crate::remote::answer;
-use crate::serve::{StopSignals, log_to_stderr};
+use crate::serve::StopSignals;
 use crate::splits;
 use crate::units::{count, exact_size};
 
@@ -51,7 +51,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    log_to_stderr("warn");
+    crate::logs::Logs::warnings_only().start()?;
     let mut stop = StopSignals::listen()?;
     let folder = tempfile::TempDir::with_prefix("unskew-demo-").context("cannot make a temporary folder")?;
     let env = Env::system();

@@ -1,6 +1,7 @@
 //! A cache of blocks or sections, bounded in bytes, that can forget by series and by age.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use quick_cache::Weighter;
@@ -18,6 +19,15 @@ const USUAL_ENTRY_BYTES: u64 = 24 << 10;
 pub(super) struct CopyCache<T> {
     env: Env,
     entries: Cache<Key, Entry<T>, ByBytes>,
+    hits: AtomicU64,
+    misses: AtomicU64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CacheCounts {
+    pub hits: u64,
+    pub misses: u64,
+    pub bytes: u64,
 }
 
 #[derive(Clone)]
@@ -43,11 +53,23 @@ impl<T: Clone> CopyCache<T> {
         Self {
             env,
             entries: Cache::with_weighter((bytes / USUAL_ENTRY_BYTES).max(1) as usize, bytes, ByBytes),
+            hits: 0.into(),
+            misses: 0.into(),
         }
     }
 
     pub fn get(&self, key: Key) -> Option<T> {
-        self.entries.get(&key).map(|entry| entry.value)
+        let found = self.entries.get(&key).map(|entry| entry.value);
+        (if found.is_some() { &self.hits } else { &self.misses }).fetch_add(1, Relaxed);
+        found
+    }
+
+    pub fn counts(&self) -> CacheCounts {
+        CacheCounts {
+            hits: self.hits.load(Relaxed),
+            misses: self.misses.load(Relaxed),
+            bytes: self.entries.weight(),
+        }
     }
 
     /// `value` is not called where the cache is off.

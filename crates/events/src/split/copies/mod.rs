@@ -18,6 +18,7 @@ use unskew_block::Block;
 use unskew_store::{Partition, Position, Query, Reach, Row, Span, Stamp};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub use self::cache::CacheCounts;
 use self::cache::CopyCache;
 use super::manifest::{Piece, SectionName};
 use super::{Range, Section};
@@ -114,6 +115,10 @@ pub(crate) struct Copies {
 }
 
 impl Copies {
+    pub fn cache_counts(&self) -> CacheCounts {
+        self.blocks.counts()
+    }
+
     pub fn new(backend: Backend, block_cache_bytes: u64) -> Self {
         let blocks = CopyCache::new(backend.env.clone(), block_cache_bytes);
         Self { blocks, sections: CopyCache::new(backend.env.clone(), SECTION_CACHE_BYTES), backend }

@@ -162,9 +162,9 @@ async fn measure(what: &str, case: &Case) -> Vec<Duration> {
 }
 
 #[tokio::test]
-#[ignore = "needs three nodes in UNSKEW_TEST_STORE, and freezes the one whose process id is UNSKEW_FREEZE"]
+#[ignore = "needs three nodes in UNSKEW_TEST_STORE, and freezes the one whose process id is UNSKEW_TEST_FREEZE"]
 async fn reads_go_on_while_one_of_three_nodes_is_frozen() {
-    let pid = std::env::var("UNSKEW_FREEZE").expect("UNSKEW_FREEZE is set").parse::<u32>().unwrap();
+    let pid = std::env::var("UNSKEW_TEST_FREEZE").expect("UNSKEW_TEST_FREEZE is set").parse::<u32>().unwrap();
     let Location::Cql(location) = TestStore::new().await.location() else { panic!("the store is not CQL") };
     let store = Arc::new(Cql::open(&location, &Env::system()).await.unwrap());
     let case = Case::new(vec![store.clone()]).await;

@@ -1,20 +1,28 @@
-//! `unskew serve`: runs the server until it is told to stop.
+//! The settings of a server.
 
-use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use tokio::signal::unix::{Signal, SignalKind, signal};
-use tracing_subscriber::EnvFilter;
-use unskew_base::Env;
-use unskew_server::{Config, Server};
+use anyhow::Result;
+use unskew_server::Config;
 use unskew_store::Location;
 
-use crate::{output, units};
+use super::file::File;
+use super::kafka::Kafka;
+use super::layers;
+use super::security::Security;
+use crate::logs::Logs;
+use crate::units;
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "A flag wins over its variable, and that over the file, where --block-cache is block_cache."
+)]
 pub struct Args {
+    /// A TOML file of these settings, and of tokens
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// A folder for the embedded engine, or cql://HOST:PORT/KEYSPACE
     #[arg(long, default_value = "./unskew-data")]
     store: Location,
@@ -25,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "ADDRESS")]
     resp_listen: Option<SocketAddr>,
     /// The sets namespace that is Redis's database 0. Database N is NAME-N [default: redis]
-    #[arg(long, value_name = "NAME", requires = "resp_listen")]
+    #[arg(long, value_name = "NAME")]
     resp_namespace: Option<String>,
     /// The share of the time that a split may work, above 0 and up to 1, which is unthrottled
     #[arg(long, value_name = "SHARE", value_parser = parse_duty)]
@@ -34,6 +42,10 @@ pub struct Args {
     member: Member,
     #[command(flatten)]
     memory: Memory,
+    #[command(flatten)]
+    security: Security,
+    #[command(flatten)]
+    pub(super) logs: Logs,
     #[command(flatten)]
     kafka: Kafka,
 }
@@ -72,41 +84,10 @@ struct Memory {
     string_cache: Option<u64>,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Kafka (in a build with --features kafka)")]
-struct Kafka {
-    /// Exchange detections and invalidations through these brokers, as HOST:PORT,HOST:PORT
-    #[arg(long, value_name = "BROKERS")]
-    kafka: Option<String>,
-    /// The topics are PREFIX.detections and PREFIX.invalidations
-    #[arg(long, value_name = "PREFIX", requires = "kafka", default_value = unskew_kafka::Config::DEFAULT_TOPIC_PREFIX)]
-    kafka_topic_prefix: String,
-    /// A property for librdkafka. It may be given several times
-    #[arg(long, value_name = "KEY=VALUE", requires = "kafka")]
-    kafka_option: Vec<String>,
-}
-
-impl Kafka {
-    fn config(self) -> Result<Option<unskew_kafka::Config>> {
-        // The text may be a secret, so the error does not show it.
-        let property =
-            |option: &String| option.split_once('=').map(|(key, value)| (key.into(), value.into()));
-        let properties = self
-            .kafka_option
-            .iter()
-            .map(property)
-            .collect::<Option<_>>()
-            .context("--kafka-option takes KEY=VALUE")?;
-        Ok(self.kafka.map(|brokers| unskew_kafka::Config {
-            brokers,
-            topic_prefix: self.kafka_topic_prefix,
-            properties,
-        }))
-    }
-}
-
 impl Args {
-    fn config(self) -> Result<Config> {
+    pub(super) fn config(self) -> Result<Config> {
+        let file = self.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
+        layers::check_variables(&file, &self.store)?;
         let (member, memory, usual) = (self.member, self.memory, Config::new(self.store));
         Ok(Config {
             listen: self.listen,
@@ -122,6 +103,8 @@ impl Args {
             string_cache_bytes: memory.string_cache.unwrap_or(usual.string_cache_bytes),
             split_duty: self.split_duty.unwrap_or(usual.split_duty),
             kafka: self.kafka.config()?,
+            security: self.security.config(&file)?,
+            slow_read: self.logs.slow_read.unwrap_or(usual.slow_read),
             ..usual
         })
     }
@@ -129,48 +112,4 @@ impl Args {
 
 fn parse_duty(text: &str) -> Result<f64, &'static str> {
     units::parse_share(text).ok().filter(|duty| *duty > 0.0).ok_or("expected a number above 0 and up to 1")
-}
-
-pub async fn run(args: Args) -> Result<()> {
-    log_to_stderr("warn,unskew=info");
-    let mut stop = StopSignals::listen()?;
-    let config = args.config()?;
-    let server = tokio::select! {
-        server = Server::start(config, Env::system()) => server?,
-        () = stop.next() => return Ok(()),
-    };
-    output::say(format_args!("unskew is listening on http://{}", server.address()))?;
-    if let Some(address) = server.resp_address() {
-        output::say(format_args!("and on redis://{address}"))?;
-    }
-    stop.next().await;
-    tracing::info!("shutting down");
-    tokio::select! {
-        () = server.shutdown() => Ok(()),
-        () = stop.next() => bail!("a second signal cut the shutdown short; queued writes may be lost"),
-    }
-}
-
-/// Sends logs to stderr, filtered by `RUST_LOG` or else by `default`.
-pub fn log_to_stderr(default: &str) {
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).log_internal_errors(false);
-    logs.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
-}
-
-/// SIGTERM and SIGINT, which no longer end the process once this exists.
-pub struct StopSignals([Signal; 2]);
-
-impl StopSignals {
-    pub fn listen() -> io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    pub async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    }
 }

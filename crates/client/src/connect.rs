@@ -1,0 +1,72 @@
+//! What a client is connected with: a token, the authorities that it trusts, and whether it follows the cluster.
+
+use std::sync::Arc;
+
+use http::HeaderValue;
+use tonic::Code;
+use unskew_base::Secret;
+use unskew_tls::Trust;
+
+use crate::members::Members;
+use crate::{Client, Error, Result, Transport};
+
+/// Made by [`Client::builder`].
+#[derive(Clone, Debug)]
+pub struct Builder {
+    url: String,
+    token: Option<Secret>,
+    ca_pem: Option<Vec<u8>>,
+    follows: bool,
+}
+
+/// What every connection of one client, or of one node to its peers, has in common.
+#[derive(Clone, Debug, Default)]
+pub struct Credentials {
+    pub(crate) authorization: Option<HeaderValue>,
+    /// With it, connections use TLS.
+    pub(crate) trust: Option<Trust>,
+}
+
+impl Credentials {
+    pub fn new(token: Option<&Secret>, trust: Option<Trust>) -> Result<Self> {
+        let header = |token: &Secret| {
+            let mut value = HeaderValue::try_from(format!("Bearer {}", token.expose()))
+                .map_err(|_| Error::new(Code::InvalidArgument, "the token has a control character"))?;
+            value.set_sensitive(true);
+            Ok::<_, Error>(value)
+        };
+        Ok(Self { authorization: token.map(header).transpose()?, trust })
+    }
+}
+
+impl Builder {
+    pub(crate) fn new(url: &str) -> Self {
+        Self { url: url.into(), token: None, ca_pem: None, follows: true }
+    }
+
+    /// Sends this token with every request.
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(Secret::new(token)), ..self }
+    }
+
+    /// Uses TLS, and trusts these certificates in place of the operating system's.
+    pub fn ca_pem(self, pem: impl Into<Vec<u8>>) -> Self {
+        Self { ca_pem: Some(pem.into()), ..self }
+    }
+
+    /// Sends everything to the one address, as for a proxy or a tunnel.
+    pub fn only(self) -> Self {
+        Self { follows: false, ..self }
+    }
+
+    pub async fn connect(self) -> Result<Client> {
+        let trust = match &self.ca_pem {
+            Some(pem) => Some(Trust::from_pem(pem)),
+            None => self.url.starts_with("https://").then(|| Trust::load(None)),
+        };
+        let trust = trust.transpose().map_err(|error| Error::new(Code::InvalidArgument, error.message))?;
+        let members =
+            Members::learn(&self.url, Credentials::new(self.token.as_ref(), trust)?, self.follows).await?;
+        Ok(Client { transport: Transport(members), sharing: Some(Arc::default()) })
+    }
+}

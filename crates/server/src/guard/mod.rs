@@ -1,0 +1,86 @@
+//! Who is let in. `browser` keeps web pages away, `rights` says what each method needs, and the [`Guard`] holds every
+//! call to both before it is routed.
+//!
+//! The node at which a call arrives judges it. What it forwards travels under the peer token.
+
+mod browser;
+mod rights;
+mod security;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, Request};
+use tonic::Status;
+use tonic::body::Body;
+use unskew_access::{Denial, Grant, Right, Scope, Tokens};
+use unskew_client::link::Call;
+
+use self::browser::Browsers;
+use self::rights::Need;
+pub use self::security::Security;
+use crate::router::read_frame;
+
+pub(crate) struct Guard {
+    pub tokens: Arc<Tokens>,
+    pub browsers: Browsers,
+}
+
+impl Guard {
+    pub fn new(security: &Security, listen: SocketAddr, advertised: &str) -> unskew_base::Result<Self> {
+        let tokens = Arc::new(security.accepted_tokens()?);
+        let browsers = Browsers::new(listen, advertised, &security.allowed_hosts, !tokens.is_empty());
+        Ok(Self { tokens, browsers })
+    }
+
+    pub fn identify(&self, headers: &HeaderMap) -> Result<&Arc<Grant>, Status> {
+        self.tokens.identify(bearer(headers)).map_err(refusal)
+    }
+
+    /// Gives the request back, with its caller's grant, if that suffices.
+    pub async fn admit(&self, request: Request<Body>) -> Result<Request<Body>, Status> {
+        let need = Need::of(request.uri().path());
+        if need == Need::Nothing {
+            return Ok(request);
+        }
+        let grant = self.identify(request.headers())?.clone();
+        let mut request = match need {
+            _ if grant.allows(Right::Admin, Scope::Everything) => request,
+            Need::Nothing | Need::Token => request,
+            Need::Cluster => {
+                grant.check(Right::Admin, Scope::Everything).map(|()| request).map_err(refusal)?
+            }
+            Need::Namespace(_) | Need::Data => {
+                let (head, body) = request.into_parts();
+                let call = Call { uri: head.uri, headers: head.headers, frame: read_frame(body).await? };
+                let (right, scope) = need.in_call(&call)?;
+                grant.check(right, scope).map_err(refusal)?;
+                call.request()
+            }
+        };
+        request.extensions_mut().insert(grant);
+        Ok(request)
+    }
+}
+
+/// For the methods that take any token, and answer with what it may see.
+pub(crate) fn may_read<T>(request: &tonic::Request<T>, namespace: &str) -> bool {
+    let grant = request.extensions().get::<Arc<Grant>>();
+    grant.is_some_and(|grant| grant.allows(Right::Read, Scope::Namespace(namespace)))
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
+}
+
+fn refusal(denial: Denial) -> Status {
+    match denial {
+        Denial::NoToken => {
+            Status::unauthenticated(format!("{denial}, in the header `authorization: Bearer TOKEN`"))
+        }
+        Denial::UnknownToken => Status::unauthenticated(denial.to_string()),
+        Denial::NoRight { .. } => Status::permission_denied(denial.to_string()),
+    }
+}

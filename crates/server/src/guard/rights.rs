@@ -1,0 +1,97 @@
+//! What a caller needs for each method. One that is not named here needs everything.
+
+use tonic::Status;
+use unskew_access::{Right, Scope};
+use unskew_client::link::Call;
+use unskew_proto::methods::{self, Effect, Method};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    Nothing,
+    /// Any of the server's.
+    Token,
+    /// This right on the namespace in field 1. An empty one stands for all.
+    Namespace(Right),
+    /// As `Namespace`, to read or to write, by the call's effect.
+    Data,
+    /// The admin right on everything.
+    Cluster,
+}
+
+impl Need {
+    pub fn of(path: &str) -> Self {
+        let (service, method) =
+            path.strip_prefix('/').and_then(|name| name.split_once('/')).unwrap_or_default();
+        match (service.strip_prefix("unskew.v1.").unwrap_or(service), method) {
+            ("grpc.health.v1.Health", _) => Self::Nothing,
+            ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _)
+            | ("Cluster", "Members" | "Stats")
+            | ("Namespaces", "List")
+            | ("Sizing", "Plan") => Self::Token,
+            ("Events" | "Records" | "Sets" | "Feeds", _) => Self::Data,
+            ("Namespaces" | "Sizing", "Get") | ("Splits", "List") | ("Cluster", "HotKeys") => {
+                Self::Namespace(Right::Read)
+            }
+            ("Namespaces" | "Sizing" | "Splits", _) => Self::Namespace(Right::Admin),
+            _ => Self::Cluster,
+        }
+    }
+
+    /// A call whose namespace is in any doubt is refused.
+    pub fn in_call(self, call: &Call) -> Result<(Right, Scope<'_>), Status> {
+        let unsound =
+            || Status::invalid_argument("request: must be one whole, uncompressed protobuf message");
+        let (path, message) = (call.uri.path(), call.message().ok_or_else(unsound)?);
+        let method = Method::of(path);
+        let right = match self {
+            Self::Namespace(right) => right,
+            _ if method.effect_of(path, method.target(message).as_ref()) == Effect::Read => Right::Read,
+            _ => Right::Write,
+        };
+        Ok(match methods::namespace(message).ok_or_else(unsound)? {
+            "" => (right, Scope::Everything),
+            name => (right, Scope::Namespace(name)),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prost_reflect::DescriptorPool;
+
+    use super::*;
+
+    #[test]
+    fn every_method_that_goes_by_a_namespace_has_it_in_field_1() {
+        let pool = DescriptorPool::decode(unskew_proto::FILE_DESCRIPTOR_SET).unwrap();
+        let mut others = Vec::new();
+        for method in pool.services().flat_map(|service| service.methods().collect::<Vec<_>>()) {
+            let need = Need::of(&format!("/{}/{}", method.parent_service().full_name(), method.name()));
+            match need {
+                Need::Namespace(_) | Need::Data => {
+                    let field = method.input().get_field(1).unwrap();
+                    assert!(matches!(field.name(), "namespace" | "name"), "{}", method.full_name());
+                }
+                _ => others.push(format!("{} {need:?}", method.name())),
+            }
+        }
+        others.sort();
+        let expected =
+            "Invalidate Cluster, List Token, Members Token, Plan Token, SetWeight Cluster, Stats Token";
+        assert_eq!(others.join(", "), expected);
+    }
+
+    #[test]
+    fn the_namespace_is_the_one_that_the_service_will_see() {
+        let asked = |frame: &'static [u8]| {
+            let uri = "/unskew.v1.Events/Read".parse().unwrap();
+            let call = Call { uri, headers: Default::default(), frame: frame.into() };
+            Need::Data.in_call(&call).map(|asked| format!("{asked:?}")).ok()
+        };
+        assert_eq!(asked(b"\0\0\0\0\x06\x0a\x01a\x0a\x01b").unwrap(), r#"(Read, Namespace("b"))"#);
+        assert_eq!(asked(b"\0\0\0\0\x05\x0a\x01a\x0a\0").unwrap(), "(Read, Everything)");
+        let (compressed, two, cut) =
+            (b"\x01\0\0\0\x03\x0a\x01a", b"\0\0\0\0\x03\x0a\x01a\0\0\0\0\0", b"\0\0\0\0\x02\x0a\x01");
+        assert_eq!([asked(compressed), asked(two), asked(cut)], [None, None, None]);
+    }
+}

@@ -1,0 +1,90 @@
+//! The socket of gRPC and HTTP.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::stream;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::server::Connected;
+use unskew_tls::{Acceptor, Stream};
+
+use crate::routes::Front;
+
+/// After a failed accept, which is mostly a lack of file descriptors.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Serves until it is told to stop, and the last connection has closed.
+pub(crate) async fn listen(listener: TcpListener, tls: Acceptor, front: Front, stop: CancellationToken) {
+    let connections = stream::unfold((listener, tls), |(listener, tls)| async {
+        let accepted = listener.accept().await;
+        if let Err(error) = &accepted {
+            tracing::warn!(%error, "could not accept a connection");
+            tokio::time::sleep(PAUSE).await;
+        }
+        Some((accepted.map(|(socket, _)| Connection(tls.accept(socket))), (listener, tls)))
+    });
+    let served = tonic::transport::Server::builder()
+        .accept_http1(true)
+        .initial_stream_window_size(2 << 20)
+        .initial_connection_window_size(16 << 20)
+        .max_frame_size(256 << 10)
+        .max_concurrent_streams(4_096)
+        .http2_keepalive_interval(Some(Duration::from_secs(60)))
+        .serve_with_incoming_shutdown(front, connections, stop.cancelled());
+    if let Err(error) = served.await {
+        tracing::error!(%error, "the listener failed");
+    }
+}
+
+/// A stream, as tonic takes it.
+struct Connection(Stream);
+
+impl Connected for Connection {
+    type ConnectInfo = ();
+
+    fn connect_info(&self) {}
+}
+
+impl AsyncRead for Connection {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Connection {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.0.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,79 @@
+//! What `/metrics` shows.
+//!
+//! `requests` and `store` time calls as they pass. `readings` asks the services for what they count anyway, and `census`
+//! the store for the splits and the feeds' backlogs. Every label's value is a name from the code, never from a request,
+//! so the number of series has a bound.
+
+mod census;
+mod readings;
+mod requests;
+mod store;
+
+use std::sync::Arc;
+
+use prometheus_client::encoding::text::{encode_eof, encode_registry};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+use unskew_base::Env;
+
+use self::census::Census;
+pub(crate) use self::census::take_on_demand;
+pub(crate) use self::requests::Protocol;
+use self::requests::Requests;
+use self::store::Queries;
+use crate::node::Node;
+use crate::router::Traffic;
+
+pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const SECONDS: [f64; 17] = [
+    0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
+    5.0, 15.0,
+];
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Durations<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
+type Counts<const N: usize> = Family<Labels<N>, Counter>;
+
+pub(crate) struct Metrics {
+    pub requests: Arc<Requests>,
+    pub queries: Arc<Queries>,
+    census: Census,
+    registry: Registry,
+}
+
+impl Metrics {
+    pub fn new(env: &Env) -> Self {
+        let mut registry = Registry::with_prefix("unskew");
+        Self {
+            requests: Requests::new(env.clone(), &mut registry).into(),
+            queries: Queries::new(env.clone(), &mut registry).into(),
+            census: Census::default(),
+            registry,
+        }
+    }
+}
+
+fn durations<const N: usize>(registry: &mut Registry, name: &str, help: &str) -> Durations<N> {
+    let family = Durations::new_with_constructor(|| Histogram::new(SECONDS));
+    registry.register(name, help, family.clone());
+    family
+}
+
+fn counts<const N: usize>(registry: &mut Registry, name: &str, help: &str) -> Counts<N> {
+    let family = Counts::default();
+    registry.register(name, help, family.clone());
+    family
+}
+
+pub(crate) async fn render(node: &Node, traffic: &Traffic) -> String {
+    let totals = node.metrics.census.totals(&node.backend.env).await;
+    let (now, mut text) = (readings::take(node, traffic, totals), String::new());
+    // Writing to a string does not fail.
+    let _ = encode_registry(&mut text, &node.metrics.registry)
+        .and_then(|()| encode_registry(&mut text, &now))
+        .and_then(|()| encode_eof(&mut text));
+    text
+}

@@ -1,0 +1,151 @@
+//! The metrics that are read off the services at the moment of a scrape.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+use super::census::{STATES, Totals};
+use super::{Labels, counts};
+use crate::node::Node;
+use crate::router::Traffic;
+
+struct Readings(Registry);
+
+pub(super) fn take(node: &Node, traffic: &Traffic, totals: Option<Totals>) -> Registry {
+    let mut readings = Readings(Registry::default());
+    readings.of_node(node, traffic);
+    readings.of_reads(node, traffic);
+    totals.into_iter().for_each(|totals| readings.of_cluster(totals));
+    if let Some(bytes) = resident_bytes() {
+        readings.gauge("process_resident_memory_bytes", "The memory of this process", bytes);
+    }
+    readings.0
+}
+
+impl Readings {
+    fn of_node(&mut self, node: &Node, traffic: &Traffic) {
+        self.gauge("unskew_ready", "1 if this node should get requests", f64::from(node.unready().is_none()));
+        self.gauge(
+            "unskew_members",
+            "The members that this node knows",
+            node.cluster.view().members.len() as f64,
+        );
+        self.counter(
+            "unskew_forwarded_requests",
+            "Requests sent on to an owner",
+            traffic.forwarded.load(Relaxed),
+        );
+        let served = traffic.served_for_owner.load(Relaxed);
+        self.counter(
+            "unskew_served_for_owner",
+            "Requests served here because no owner could be reached",
+            served,
+        );
+        if let Some(bus) = &node.peers.bus {
+            let unskew_kafka::Counts { published, received, dropped, skipped } = bus.counts();
+            let outcomes = [
+                ("published", published),
+                ("received", received),
+                ("dropped", dropped),
+                ("skipped", skipped),
+            ];
+            self.counters("unskew_kafka_messages", "Messages to and from Kafka", "outcome", outcomes);
+        }
+    }
+
+    fn of_reads(&mut self, node: &Node, traffic: &Traffic) {
+        let coalesced = traffic.coalesce_counts(node);
+        self.counter("unskew_coalescable_reads", "Reads that went through coalescing", coalesced.reads);
+        self.counter("unskew_coalesced_reads", "Reads that another's query answered", coalesced.shared);
+
+        let (records, blocks) = (node.records.cache_counts(), node.events.block_cache_counts());
+        self.counters(
+            "unskew_cache_hits",
+            "Look-ups that a cache answered",
+            "cache",
+            [("records", records.hits), ("blocks", blocks.hits)],
+        );
+        self.counters(
+            "unskew_cache_misses",
+            "Look-ups that it could not",
+            "cache",
+            [("records", records.misses), ("blocks", blocks.misses)],
+        );
+        self.gauges(
+            "unskew_cache_bytes",
+            "What a cache holds",
+            "cache",
+            [("records", records.bytes), ("blocks", blocks.bytes)],
+        );
+
+        let (shadow, filter) = (node.events.shadow_counts(), node.events.filter_bytes() as f64);
+        self.gauge("unskew_bloom_filter_bytes", "The size of the filter of split buckets", filter);
+        self.counter(
+            "unskew_shadow_comparisons",
+            "Ranges that shadow mode compared with their rows",
+            shadow.compared,
+        );
+        self.counter("unskew_shadow_differences", "Those of them that differed", shadow.differences);
+        self.counter(
+            "unskew_slow_reads",
+            "Reads of events past the slow-read limit",
+            node.slow_reads.count(),
+        );
+    }
+
+    fn of_cluster(&mut self, Totals { splits, bytes_before, bytes_after, backlog, lag }: Totals) {
+        let by_state = STATES.map(|(state, name)| (name, splits[state as usize]));
+        self.gauges("unskew_splits", "The cluster's wide buckets", "state", by_state);
+        let sizes = [("before", bytes_before), ("after", bytes_after)];
+        self.gauges(
+            "unskew_split_bytes",
+            "The size of the published splits, as rows and as copies",
+            "when",
+            sizes,
+        );
+        self.gauge("unskew_fan_out_backlog", "The unfinished jobs of all feeds", backlog as f64);
+        self.gauge("unskew_fan_out_lag_seconds", "The age of the oldest of them", lag.as_secs_f64());
+    }
+
+    fn counter(&mut self, name: &str, help: &str, value: u64) {
+        self.0.register(name, help, ConstCounter::new(value));
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, value: f64) {
+        self.0.register(name, help, ConstGauge::new(value));
+    }
+
+    fn counters(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &'static str,
+        values: impl IntoIterator<Item = (&'static str, u64)>,
+    ) {
+        let family = counts(&mut self.0, name, help);
+        values.into_iter().for_each(|(key, value)| _ = family.get_or_create(&[(label, key)]).inc_by(value));
+    }
+
+    fn gauges(
+        &mut self,
+        name: &str,
+        help: &str,
+        label: &'static str,
+        values: impl IntoIterator<Item = (&'static str, u64)>,
+    ) {
+        let family = Family::<Labels<1>, Gauge<u64, AtomicU64>>::default();
+        values.into_iter().for_each(|(key, value)| _ = family.get_or_create(&[(label, key)]).set(value));
+        self.0.register(name, help, family);
+    }
+}
+
+/// Only Linux tells.
+fn resident_bytes() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?.trim().strip_suffix(" kB")?;
+    Some(kibibytes.parse::<f64>().ok()? * 1024.0)
+}

@@ -1,0 +1,147 @@
+//! The store, with each of its calls timed.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use prometheus_client::registry::Registry;
+use unskew_base::Env;
+use unskew_store::{
+    Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store, StoreError, Swap,
+    Table, Versioned,
+};
+
+use super::{Counts, Durations, counts, durations};
+
+pub(crate) struct Queries {
+    env: Env,
+    durations: Durations<1>,
+    errors: Counts<2>,
+}
+
+impl Queries {
+    pub fn new(env: Env, registry: &mut Registry) -> Self {
+        Self {
+            env,
+            durations: durations(
+                registry,
+                "store_query_duration_seconds",
+                "Calls of the store, with their retries",
+            ),
+            errors: counts(registry, "store_errors", "Calls of the store that failed"),
+        }
+    }
+
+    pub fn measure(self: &Arc<Self>, store: Arc<dyn Store>) -> Arc<dyn Store> {
+        Arc::new(Measured { store, queries: self.clone() })
+    }
+
+    fn time<'a, T: 'a>(
+        &'a self,
+        operation: &'static str,
+        call: BoxFuture<'a, Result<T>>,
+    ) -> impl Future<Output = Result<T>> + 'a {
+        let (operation, began) = (("operation", operation), self.env.instant());
+        call.inspect(move |outcome| {
+            self.durations.get_or_create(&[operation]).observe((self.env.instant() - began).as_secs_f64());
+            if let Err(error) = outcome {
+                self.errors.get_or_create(&[operation, ("kind", kind(error))]).inc();
+            }
+        })
+    }
+}
+
+fn kind(error: &StoreError) -> &'static str {
+    match error {
+        StoreError::Unavailable(_) => "unavailable",
+        StoreError::Uncertain(_) => "uncertain",
+        StoreError::Overloaded(_) => "overloaded",
+        StoreError::MissingTable(_) => "missing_table",
+        StoreError::Tombstones(_) => "tombstones",
+        StoreError::Refused(_) => "refused",
+    }
+}
+
+struct Measured {
+    store: Arc<dyn Store>,
+    queries: Arc<Queries>,
+}
+
+#[tonic::async_trait]
+impl Store for Measured {
+    fn is_exclusive(&self) -> bool {
+        self.store.is_exclusive()
+    }
+
+    fn data_centre(&self) -> &str {
+        self.store.data_centre()
+    }
+
+    async fn time(&self) -> Result<Option<i64>> {
+        self.queries.time("time", self.store.time()).await
+    }
+
+    fn greatest_stamp(&self) -> Option<Stamp> {
+        self.store.greatest_stamp()
+    }
+
+    async fn create_table(&self, table: &Table) -> Result<()> {
+        self.queries.time("create_table", self.store.create_table(table)).await
+    }
+
+    async fn drop_table(&self, table: &Table) -> Result<()> {
+        self.queries.time("drop_table", self.store.drop_table(table)).await
+    }
+
+    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
+        self.queries.time("write", self.store.write(table, stamp, rows)).await
+    }
+
+    async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {
+        self.queries.time("delete", self.store.delete(table, stamp, rows)).await
+    }
+
+    async fn delete_span(
+        &self,
+        table: &Table,
+        stamp: Stamp,
+        partition: &Partition,
+        span: &Span,
+    ) -> Result<()> {
+        self.queries.time("delete_span", self.store.delete_span(table, stamp, partition, span)).await
+    }
+
+    async fn read(&self, query: &Query) -> Result<Page> {
+        self.queries.time("read", self.store.read(query)).await
+    }
+
+    async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>> {
+        self.queries.time("pick", self.store.pick(table, partition, positions)).await
+    }
+
+    async fn get(
+        &self,
+        table: &Table,
+        partition: &Partition,
+        position: &Position,
+    ) -> Result<Option<Versioned>> {
+        self.queries.time("get", self.store.get(table, partition, position)).await
+    }
+
+    async fn swap(&self, table: &Table, partition: &Partition, swaps: Vec<Swap>) -> Result<Cas> {
+        self.queries.time("swap", self.store.swap(table, partition, swaps)).await
+    }
+
+    async fn partitions(
+        &self,
+        table: &Table,
+        after: Option<&Partition>,
+        limit: usize,
+    ) -> Result<PartitionPage> {
+        self.queries.time("partitions", self.store.partitions(table, after, limit)).await
+    }
+
+    async fn close(&self) {
+        self.store.close().await;
+    }
+}

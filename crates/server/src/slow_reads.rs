@@ -1,0 +1,118 @@
+//! The log of slow reads of events. It names the series, which no metric's label may.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use unskew_base::{Env, ErrorKind, Instant, Result};
+use unskew_events::limits;
+use unskew_proto::v1::ReadStats;
+
+const LINES_A_SECOND: u32 = 10;
+
+pub(crate) struct SlowReads {
+    env: Env,
+    /// Zero is off.
+    limit: Duration,
+    count: AtomicU64,
+    window: Mutex<Window>,
+}
+
+struct Window {
+    began: Instant,
+    lines: u32,
+    /// The slow reads since the last line.
+    unlogged: u64,
+}
+
+/// What is being read.
+#[derive(Clone)]
+pub(crate) struct Subject {
+    pub method: &'static str,
+    pub namespace: String,
+    pub series: String,
+}
+
+impl Subject {
+    pub fn new(method: &'static str, namespace: &str, series: &str) -> Self {
+        let bounded = |text: &str| text[..text.floor_char_boundary(limits::SERIES_BYTES)].to_owned();
+        Self { method, namespace: bounded(namespace), series: bounded(series) }
+    }
+}
+
+impl SlowReads {
+    pub fn new(env: Env, limit: Duration) -> Self {
+        let window = Mutex::new(Window { began: env.instant(), lines: 0, unlogged: 0 });
+        Self { env, limit, count: 0.into(), window }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count.load(Relaxed)
+    }
+
+    /// Also logs a read whose caller gave up on it.
+    pub async fn watch<T>(
+        &self,
+        subject: &Subject,
+        stats: fn(&T) -> Option<ReadStats>,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let mut watch = Watch { log: self, subject, began: self.env.instant(), outcome: None };
+        let outcome = read.await;
+        watch.outcome = Some(outcome.as_ref().map(stats).map_err(|error| error.kind));
+        outcome
+    }
+
+    /// If there is room for a line, how many were left out before it.
+    fn room(&self, now: Instant) -> Option<u64> {
+        let mut window = self.window.lock();
+        if now - window.began >= Duration::from_secs(1) {
+            (window.began, window.lines) = (now, 0);
+        }
+        if window.lines == LINES_A_SECOND {
+            window.unlogged += 1;
+            return None;
+        }
+        window.lines += 1;
+        Some(std::mem::take(&mut window.unlogged))
+    }
+}
+
+struct Watch<'a> {
+    log: &'a SlowReads,
+    subject: &'a Subject,
+    began: Instant,
+    outcome: Option<Result<Option<ReadStats>, ErrorKind>>,
+}
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        let (log, now) = (self.log, self.log.env.instant());
+        if log.limit.is_zero() || now - self.began < log.limit {
+            return;
+        }
+        log.count.fetch_add(1, Relaxed);
+        let Some(unlogged) = log.room(now) else { return };
+        let (Subject { method, namespace, series }, stats) =
+            (self.subject, self.outcome.and_then(|outcome| outcome.ok()?));
+        let outcome = match self.outcome {
+            Some(Ok(_)) => "ok",
+            Some(Err(kind)) => crate::json::code_name(crate::grpc::code(kind)),
+            None => "cancelled",
+        };
+        tracing::warn!(
+            target: "unskew::slow_read",
+            method,
+            namespace,
+            series,
+            millis = (now - self.began).as_millis() as u64,
+            outcome,
+            queries = stats.map(|stats| stats.queries),
+            rows = stats.map(|stats| stats.rows),
+            blocks = stats.map(|stats| stats.blocks),
+            bytes = stats.map(|stats| stats.bytes),
+            unlogged = (unlogged > 0).then_some(unlogged),
+            "slow read"
+        );
+    }
+}

@@ -1,0 +1,68 @@
+//! The server's log, on stderr.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tracing_subscriber::EnvFilter;
+
+use crate::units;
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    /// An object on each line
+    Json,
+}
+
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Logs")]
+pub struct Logs {
+    /// The form of the log on stderr
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+    /// error, warn, info or debug, or a filter such as warn,unskew_events=debug [default: RUST_LOG, or warn,unskew=info]
+    #[arg(long, value_name = "FILTER", value_parser = parse_filter)]
+    log_level: Option<String>,
+    /// Log each read of events that takes this long, with its series. 0 is off [default: 500ms]
+    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration)]
+    pub slow_read: Option<Duration>,
+}
+
+/// A misspelt level would be taken for the name of a module, and silence the log.
+fn parse_filter(text: &str) -> Result<String, &'static str> {
+    let is_level = |part: &str| {
+        part.rsplit('=').next().is_some_and(|level| level.parse::<tracing::metadata::LevelFilter>().is_ok())
+    };
+    let is_sound = !text.is_empty() && text.split(',').all(is_level) && EnvFilter::try_new(text).is_ok();
+    is_sound.then(|| text.into()).ok_or("expected error, warn, info or debug, or several of MODULE=LEVEL")
+}
+
+impl Logs {
+    /// For a command that only has a server on the side.
+    pub fn warnings_only() -> Self {
+        Self {
+            log_level: std::env::var_os("RUST_LOG").is_none().then(|| "warn,unskew::slow_read=off".into()),
+            ..Self::default()
+        }
+    }
+
+    pub fn start(&self) -> Result<()> {
+        let level = self
+            .log_level
+            .clone()
+            .or_else(|| std::env::var("RUST_LOG").ok().filter(|level| !level.is_empty()));
+        let filter =
+            EnvFilter::try_new(level.as_deref().unwrap_or("warn,unskew=info")).context("RUST_LOG")?;
+        let logs = tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .log_internal_errors(false)
+            .with_writer(io::stderr);
+        match self.log_format {
+            Format::Text => logs.with_ansi(io::stderr().is_terminal()).init(),
+            Format::Json => logs.json().flatten_event(true).init(),
+        }
+        Ok(())
+    }
+}
