@@ -12,6 +12,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 
 use crate::daemon::{Daemon, require_free};
+use crate::keystore::{Keystore, PASSWORD};
 use crate::maven::{Artifact, Jars};
 use crate::{cache_folder, java};
 
@@ -23,8 +24,8 @@ const CLUSTER_ID: &str = "dW5za2V3LWxvb3BiYWNrIQ";
 #[derive(Clone, clap::Args)]
 #[group(id = "kafka")]
 pub struct Settings {
-    /// The broker's port on 127.0.0.1. Its controller takes the next one
-    #[arg(long, global = true, default_value_t = 9092, value_parser = clap::value_parser!(u16).range(1..65535))]
+    /// The broker's port on 127.0.0.1. Its controller takes the next one, and its listener for TLS and a login the one after
+    #[arg(long, global = true, default_value_t = 9092, value_parser = clap::value_parser!(u16).range(1..65534))]
     kafka_port: u16,
     /// The release of Kafka, 4.0 or later
     #[arg(long, global = true, env = "KAFKA_VERSION", default_value = "4.1.2")]
@@ -90,10 +91,11 @@ impl Broker {
     pub fn start(&self) -> Result<()> {
         if !self.is_running() {
             self.check_java()?;
-            let ports = [self.address(), self.controller()];
+            let ports = [self.address(), self.controller(), self.locked()];
             ports.into_iter().try_for_each(require_free).context("choose another --kafka-port")?;
             let jars = self.jars()?;
             self.configure()?;
+            Keystore(self.folder()).create(&self.settings.kafka_java, self.address().ip())?;
             self.format_storage(&jars)?;
             self.launch(&jars)?;
         }
@@ -124,6 +126,20 @@ impl Broker {
 
     fn controller(&self) -> SocketAddr {
         (Ipv4Addr::LOCALHOST, self.settings.kafka_port + 1).into()
+    }
+
+    fn locked(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.settings.kafka_port + 2).into()
+    }
+
+    /// The flags of `unskew serve` for the listener that wants TLS and a login, one on each line.
+    pub fn locked_flags(&self) -> String {
+        let keys = Keystore(self.folder());
+        let (address, ca, password) = (self.locked(), keys.certificate(), keys.password_file());
+        let (ca, password) = (ca.display(), password.display());
+        format!(
+            "--kafka={address}\n--kafka-tls-ca={ca}\n--kafka-user=tester\n--kafka-password-file={password}"
+        )
     }
 
     fn folder(&self) -> PathBuf {
@@ -196,11 +212,20 @@ impl Broker {
 
     /// Topics are not created on first use, as on most production clusters.
     fn properties(&self) -> String {
-        let (address, controller) = (self.address(), self.controller());
+        let (address, controller, locked) = (self.address(), self.controller(), self.locked());
+        let keys = Keystore(self.folder()).keys();
+        let keys = keys.display();
         format!(
             "node.id=1
 process.roles=broker,controller
-listeners=PLAINTEXT://{address},CONTROLLER://{controller}
+listeners=PLAINTEXT://{address},CONTROLLER://{controller},SASL_SSL://{locked}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL
+sasl.enabled.mechanisms=PLAIN
+listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule \
+  required user_tester=\"{PASSWORD}\";
+ssl.keystore.type=PKCS12
+ssl.keystore.location={keys}
+ssl.keystore.password={PASSWORD}
 controller.listener.names=CONTROLLER
 controller.quorum.voters=1@{controller}
 log.dirs=data

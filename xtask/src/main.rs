@@ -7,6 +7,7 @@ mod cassandra;
 mod daemon;
 mod java;
 mod kafka;
+mod keystore;
 mod maven;
 mod suite;
 

@@ -1,6 +1,7 @@
 //! Runs the project's tests on a real Cassandra and a real Kafka, including those that need one.
 //!
-//! A server that the user started is used and left running. Otherwise a scratch one lives as long as the tests.
+//! A server that the user started is used and left running. Otherwise a scratch one lives as long as the tests. So
+//! does a second Cassandra, which demands TLS and a login.
 
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
@@ -19,15 +20,19 @@ pub fn on_servers(
 ) -> Result<ExitCode> {
     let (cluster, broker) = (Cluster::new(cassandra)?, Broker::new(kafka)?);
     let (own_cluster, own_broker) = (scratch_cluster(&cluster)?, scratch_broker(&broker)?);
+    let locked = cluster.locked_neighbour();
+    locked.wipe()?;
+    let clusters = || own_cluster.iter().chain([&locked]);
     let started = side_by_side(
-        || own_cluster.iter().try_for_each(|cluster| cluster.start(1)),
+        || clusters().try_for_each(|cluster| cluster.start(1)),
         || own_broker.iter().try_for_each(Broker::start),
     );
-    let outcome = started.and_then(|()| cargo_test(&cluster, &broker, args));
+    let outcome =
+        started.and_then(|()| cargo_test([&cluster, &locked], own_broker.as_ref().unwrap_or(&broker), args));
     // After a failure the servers' logs stay, until the next run.
     let passed = matches!(outcome, Ok(ExitCode::SUCCESS));
     side_by_side(
-        || own_cluster.iter().try_for_each(if passed { Cluster::wipe } else { Cluster::stop }),
+        || clusters().try_for_each(if passed { Cluster::wipe } else { Cluster::stop }),
         || own_broker.iter().try_for_each(if passed { Broker::wipe } else { Broker::stop }),
     )?;
     outcome
@@ -72,13 +77,15 @@ fn side_by_side(
     })
 }
 
-fn cargo_test(cluster: &Cluster, broker: &Broker, args: Vec<OsString>) -> Result<ExitCode> {
-    let store =
-        format!("cql://{}/unskew_test_{}", cluster.contact_point(), UNIX_EPOCH.elapsed()?.as_millis());
+fn cargo_test(clusters: [&Cluster; 2], broker: &Broker, args: Vec<OsString>) -> Result<ExitCode> {
+    let keyspace = format!("unskew_test_{}", UNIX_EPOCH.elapsed()?.as_millis());
+    let [store, locked] = clusters.map(|cluster| cluster.url(&keyspace));
     eprintln!("Testing on {store} and Kafka on {}", broker.address());
     let status = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
         .args(test_arguments(args))
         .env("UNSKEW_TEST_STORE", store)
+        .env("UNSKEW_TEST_LOCKED_STORE", locked)
+        .env("UNSKEW_TEST_LOCKED_KAFKA", broker.locked_flags())
         .env("UNSKEW_TEST_KAFKA", broker.address().to_string())
         .status()
         .context("cannot run cargo")?;

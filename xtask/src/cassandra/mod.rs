@@ -15,6 +15,7 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use self::node::{MAX_NODES, Node};
+use crate::keystore::Keystore;
 use crate::maven::{Artifact, Jars};
 use crate::{cache_folder, java};
 
@@ -32,7 +33,10 @@ pub struct Settings {
     /// Each node's heap, as Java spells it
     #[arg(long, global = true, env = "CASSANDRA_HEAP", default_value = "2g")]
     heap: String,
-    /// One more line for cassandra.yaml, such as 'authenticator: PasswordAuthenticator'. May be repeated
+    /// Demand TLS and a login
+    #[arg(long, global = true)]
+    locked: bool,
+    /// One more line for cassandra.yaml, such as 'auto_snapshot: true'. May be repeated
     #[arg(long, global = true, value_name = "LINE")]
     yaml: Vec<String>,
 }
@@ -65,7 +69,7 @@ pub fn run(settings: Settings, action: Action) -> Result<ExitCode> {
     match action {
         Action::Start { nodes } => {
             cluster.start(nodes)?;
-            println!("Use it with --store cql://{}/unskew", cluster.contact_point());
+            println!("Use it with --store '{}'", cluster.url("unskew"));
         }
         Action::Stop => cluster.stop().and(cluster.scratch().stop())?,
         Action::Wipe => cluster.wipe().and(cluster.scratch().wipe())?,
@@ -76,7 +80,7 @@ pub fn run(settings: Settings, action: Action) -> Result<ExitCode> {
 }
 
 fn first_address(text: &str) -> Result<Ipv4Addr, String> {
-    let highest = u8::MAX - MAX_NODES;
+    let highest = u8::MAX - 2 * MAX_NODES;
     let fits =
         |address: &Ipv4Addr| matches!(address.octets(), [127, 0, 0, last] if (1..=highest).contains(&last));
     text.parse().ok().filter(fits).ok_or(format!("expected an address from 127.0.0.1 to 127.0.0.{highest}"))
@@ -101,6 +105,28 @@ impl Cluster {
         Self { settings: self.settings.clone(), home: self.home.clone(), scratch: true }
     }
 
+    /// A small scratch cluster that demands TLS and a login, at the first address after this one's.
+    pub fn locked_neighbour(&self) -> Self {
+        let address = Ipv4Addr::from_bits(self.settings.address.to_bits() + u32::from(MAX_NODES));
+        let settings = Settings { address, locked: true, heap: "512m".into(), ..self.settings.clone() };
+        Self { settings, ..self.scratch() }
+    }
+
+    pub fn url(&self, keyspace: &str) -> String {
+        let url = format!("cql://{}/{keyspace}", self.contact_point());
+        let (password, ca) = (self.keystore().password_file(), self.keystore().certificate());
+        match self.settings.locked {
+            true => {
+                format!("{url}?user=cassandra&password_file={}&tls_ca={}", password.display(), ca.display())
+            }
+            false => url,
+        }
+    }
+
+    fn keystore(&self) -> Keystore {
+        Keystore(self.folder())
+    }
+
     pub fn contact_point(&self) -> SocketAddr {
         Node::new(self, 1).cql()
     }
@@ -121,6 +147,9 @@ impl Cluster {
         stopped.iter().try_for_each(|node| node.require_ports()).context("choose another --address")?;
         let jars = self.jars()?;
         stopped.iter().try_for_each(|node| node.configure())?;
+        if self.settings.locked {
+            self.keystore().create(&self.settings.java, self.settings.address.into())?;
+        }
         stopped.iter().try_for_each(|node| node.start(&jars))?;
         self.status()
     }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::Cluster;
 use crate::daemon::{Daemon, require_free};
+use crate::keystore::PASSWORD;
 use crate::maven::Jars;
 
 pub const MAX_NODES: u8 = 3;
@@ -138,8 +139,26 @@ impl<'a> Node<'a> {
         i64::MIN.wrapping_add_unsigned(u64::MAX / u64::from(MAX_NODES) * u64::from(self.number - 1))
     }
 
+    fn locks(&self) -> String {
+        let keys = self.cluster.keystore().keys();
+        let keys = keys.display();
+        format!(
+            "authenticator: PasswordAuthenticator
+client_encryption_options:
+  enabled: true
+  optional: false
+  store_type: PKCS12
+  keystore: {keys}
+  keystore_password: {PASSWORD}
+  truststore: {keys}
+  truststore_password: {PASSWORD}
+"
+        )
+    }
+
     fn yaml(&self) -> String {
         let (address, seed, token) = (self.address(), self.cluster.settings.address, self.token());
+        let locks = if self.cluster.settings.locked { self.locks() } else { String::new() };
         let more = self.cluster.settings.yaml.join("\n");
         format!(
             r#"cluster_name: unskew
@@ -160,7 +179,7 @@ auto_snapshot: false
 commitlog_sync: periodic
 commitlog_sync_period: 10000ms
 commitlog_total_space: 1024MiB
-{more}
+{locks}{more}
 "#
         )
     }

@@ -67,3 +67,26 @@ async fn records_keep_their_promises_with_the_broker_down() {
     ["YQ==", "Yg==", "Yw=="].iter().for_each(|value| put_and_get(&server, value));
     assert!(server.end_with(rustix::process::Signal::TERM).await.success());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Kafka"]
+async fn a_broker_that_wants_tls_and_a_password_gets_them() {
+    let flags = std::env::var("UNSKEW_TEST_LOCKED_KAFKA").expect("run `cargo xtask test-cassandra`");
+    let (site, prefix) = (Site::new().await, format!("--kafka-topic-prefix={}", unique("test")));
+    let flags: Vec<_> = flags.lines().chain([&*prefix]).collect();
+    let server = Server::start(&site.location, &flags).await;
+    let stats = || server.call("Cluster/Stats", json!({}))["kafka"].clone();
+    eventually("the consumer", async || (stats()["listening"] == true).then_some(())).await;
+    server.run("namespace create r --kind records").text();
+    put_and_get(&server, "YQ==");
+    eventually("a delivery", async || stats().get("published").cloned()).await;
+    drop(server);
+
+    let mut wrong = Server::command_at("127.0.0.1:0", &site.location);
+    wrong
+        .args(flags.iter().filter(|flag| !flag.contains("password")))
+        .env("UNSKEW_KAFKA_PASSWORD", "wrong-secret");
+    let server = Server::launch(wrong, |client| client).await;
+    eventually("the refusal", async || server.log().contains("uthentication").then_some(())).await;
+    assert!(!server.log().contains("wrong-secret"));
+}

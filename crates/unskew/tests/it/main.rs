@@ -19,9 +19,12 @@ mod import;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod manual;
+mod metrics;
 mod read;
 mod records;
+mod security;
 mod sets;
+mod settings;
 mod sizing;
 mod split;
 mod support;

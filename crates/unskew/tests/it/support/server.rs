@@ -2,11 +2,12 @@
 
 use std::io::{self, BufRead, BufReader, Lines};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use unskew_client::Client;
 use unskew_client::v1::{ListSplitsRequest, Split, SplitState};
+use unskew_client::{Builder, Client};
 use unskew_store::Location;
 use unskew_store::testing::unique;
 
@@ -18,6 +19,7 @@ pub struct Server {
     pub client: Client,
     /// What it printed after its first line.
     pub stdout: Lines<BufReader<ChildStdout>>,
+    log: Arc<Mutex<String>>,
 }
 
 struct Process(Child);
@@ -35,24 +37,44 @@ impl Server {
     }
 
     pub async fn start_at(address: &str, store: &Location, options: &[&str]) -> Self {
+        let mut command = Self::command_at(address, store);
+        command.args(options);
+        Self::launch(command, |client| client).await
+    }
+
+    pub fn command_at(address: &str, store: &Location) -> Command {
         let mut command = unskew();
-        command.args(["serve", "--listen", address, "--store", &store.to_string()]).args(options);
+        command.args(["serve", "--listen", address, "--store", &store.to_string()]);
+        command
+    }
+
+    pub async fn launch(mut command: Command, client: impl FnOnce(Builder) -> Builder) -> Self {
         let mut process = Process(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
-        let (stdout, log) = (process.0.stdout.take().unwrap(), process.0.stderr.take().unwrap());
+        let (stdout, stderr) = (process.0.stdout.take().unwrap(), process.0.stderr.take().unwrap());
+        let log = Arc::new(Mutex::new(String::new()));
+        let kept = log.clone();
         // Printed from here, the log is shown only if the test fails.
-        std::thread::spawn(|| {
-            BufReader::new(log).lines().map_while(Result::ok).for_each(|line| eprintln!("{line}"))
+        std::thread::spawn(move || {
+            for line in BufReader::new(stderr).lines().map_while(Result::ok) {
+                eprintln!("{line}");
+                *kept.lock().unwrap() += &(line + "\n");
+            }
         });
         let mut stdout = BufReader::new(stdout).lines();
         let first = tokio::task::spawn_blocking(|| (stdout.next(), stdout));
         let (line, stdout) = tokio::time::timeout(PATIENCE, first).await.unwrap().unwrap();
         let line = line.expect("the server starts").unwrap();
         let url = line.strip_prefix("unskew is listening on ").unwrap().to_owned();
-        Self { process, client: Client::connect_only(&url).await.unwrap(), url, stdout }
+        let client = client(Client::builder(&url).only()).connect().await.unwrap();
+        Self { process, client, url, stdout, log }
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
     }
 
     pub fn address(&self) -> &str {
-        self.url.trim_start_matches("http://")
+        self.url.split_once("://").unwrap().1
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -84,11 +106,14 @@ impl Server {
 
     /// The status and body of the answer to a JSON call such as `Events/Read`.
     pub fn post(&self, method: &str, body: &str) -> (u16, String) {
-        let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-        let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
-        let request = agent.post(format!("{}/unskew.v1.{method}", self.url)).content_type("application/json");
+        let request =
+            agent().post(format!("{}/unskew.v1.{method}", self.url)).content_type("application/json");
         let response = request.send(body).unwrap();
         (response.status().as_u16(), io::read_to_string(response.into_body().into_reader()).unwrap())
+    }
+
+    pub fn get(&self, path: &str) -> String {
+        agent().get(format!("{}{path}", self.url)).call().unwrap().into_body().read_to_string().unwrap()
     }
 
     #[track_caller]
@@ -123,4 +148,9 @@ impl Server {
         let split = self.split(namespace, |split| split.state >= phase.into()).await;
         assert_eq!(split.state(), phase, "{split:?}");
     }
+}
+
+fn agent() -> ureq::Agent {
+    let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
+    config.timeout_global(Some(PATIENCE)).build().new_agent()
 }

@@ -1,0 +1,330 @@
+//! Tokens, TLS and the guard against web pages, on every way in.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use unskew_client::{Client, Code, v1};
+use unskew_store::Location;
+use unskew_tls::testing::Authority;
+
+use crate::support::{Output, Server, Site, eventually, unskew};
+
+const ADMIN: &str = "admin-secret-0123456789";
+const WRITER: &str = "writer-secret-0123456789";
+const READER: &str = "reader-secret-0123456789";
+const CONFIG: &str = r#"
+log_level = "debug"
+resp_listen = "127.0.0.1:0"
+resp_namespace = "app-redis"
+tls_cert = "cert.pem"
+tls_key = "key.pem"
+tls_ca = "ca.pem"
+
+[[token]]
+name = "writer"
+secret_file = "writer"
+write = ["app-*"]
+
+[[token]]
+name = "reader"
+secret_env = "UNSKEW_READER"
+read = ["app-chat", "app-sets", "app-redis"]
+"#;
+
+/// A folder of certificates, secrets and a configuration file.
+struct Keys {
+    folder: TempDir,
+    authority: Authority,
+}
+
+impl Keys {
+    fn new() -> Self {
+        let keys = Self { folder: TempDir::new().unwrap(), authority: Authority::new() };
+        keys.write("unskew.toml", CONFIG);
+        keys.write("writer", &format!("{WRITER}\r\n"));
+        keys.renew();
+        keys
+    }
+
+    fn renew(&self) {
+        let (cert, key) = self.authority.issue();
+        [("ca.pem", self.authority.pem()), ("cert.pem", cert), ("key.pem", key)]
+            .iter()
+            .for_each(|(name, text)| self.write(name, text));
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn command(&self, store: &Location) -> Command {
+        let mut command = Server::command_at("127.0.0.1:0", store);
+        command.current_dir(&self.folder).args(["--config", "unskew.toml", "--ramp", "0"]);
+        command.envs([("UNSKEW_ADMIN_TOKEN", ADMIN), ("UNSKEW_READER", READER)]);
+        command
+    }
+
+    async fn serve(&self, command: Command) -> Server {
+        Server::launch(command, |client| client.token(ADMIN).ca_pem(self.authority.pem())).await
+    }
+
+    async fn client(&self, server: &Server, token: &str) -> Result<Client, unskew_client::Error> {
+        Client::builder(&server.url).token(token).ca_pem(self.authority.pem()).connect().await
+    }
+
+    /// The status and the body. With no `body` it is a GET.
+    fn curl(&self, server: &Server, token: &str, path: &str, body: Option<&Value>) -> (u16, String) {
+        let mut curl = Command::new("curl");
+        curl.args(["-sS", "--noproxy", "*", "-w", "%{http_code}", "--cacert"]).arg(self.path("ca.pem"));
+        curl.args(["-H", &format!("authorization: Bearer {token}"), &format!("{}{path}", server.url)]);
+        match body {
+            Some(body) => curl.args(["-H", "content-type: application/json", "-d", &body.to_string()]),
+            None => curl.arg("--http1.1"),
+        };
+        let mut text = Output::of(&mut curl).text();
+        (text.split_off(text.len() - 3).parse().unwrap(), text)
+    }
+
+    #[track_caller]
+    fn call(&self, server: &Server, token: &str, method: &str, body: Value) -> Value {
+        let (status, text) = self.curl(server, token, &format!("/unskew.v1.{method}"), Some(&body));
+        assert_eq!(status, 200, "{method}: {text}");
+        serde_json::from_str(&text).unwrap()
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_call_needs_its_right_on_its_namespace() {
+    let (site, keys) = (Site::new().await, Keys::new());
+    let server = keys.serve(keys.command(&site.location)).await;
+    for (name, kind) in [("app-chat", "events"), ("app-sets", "sets"), ("hidden", "records")] {
+        keys.call(&server, ADMIN, "Namespaces/Create", json!({"name": name, kind: {}}));
+    }
+    let (chat, event) =
+        (json!({"namespace": "app-chat"}), json!({"series": "s", "time": "2024-01-01T00:00:00Z"}));
+    let tokens = ["", "wrong-secret-0123456789", READER, WRITER, ADMIN];
+    for (method, body, least) in [
+        ("Cluster/Members", json!({}), READER),
+        ("Events/Write", json!({"namespace": "app-chat", "events": [event]}), WRITER),
+        ("Events/Read", json!({"namespace": "app-chat", "series": "s"}), READER),
+        ("Events/Scan", json!({"namespace": "app-chat", "series": "s"}), READER),
+        ("Events/Delete", json!({"namespace": "app-chat", "series": "s", "all": true}), WRITER),
+        ("Sets/Union", json!({"namespace": "app-sets", "keys": ["a"]}), READER),
+        ("Sets/Union", json!({"namespace": "app-sets", "keys": ["a"], "storeAs": "b"}), WRITER),
+        ("Sets/Intern", json!({"namespace": "app-sets", "strings": ["a"]}), WRITER),
+        ("Records/Put", json!({"namespace": "hidden", "key": "k"}), ADMIN),
+        ("Records/Get", json!({"namespace": "hidden", "key": "k"}), ADMIN),
+        ("Splits/List", chat.clone(), READER),
+        ("Splits/List", json!({}), ADMIN),
+        ("Splits/Pause", chat.clone(), ADMIN),
+        ("Cluster/HotKeys", chat, READER),
+        ("Cluster/HotKeys", json!({}), ADMIN),
+        ("Cluster/Invalidate", json!({"everything": true}), ADMIN),
+        ("Namespaces/Create", json!({"name": "app-new", "sets": {}}), ADMIN),
+    ] {
+        let least = tokens.iter().position(|token| *token == least).unwrap();
+        let expected: [_; 5] = std::array::from_fn(|at| {
+            if at < 2 {
+                401
+            } else if at < least {
+                403
+            } else {
+                200
+            }
+        });
+        let statuses =
+            tokens.map(|token| keys.curl(&server, token, &format!("/unskew.v1.{method}"), Some(&body)).0);
+        assert_eq!(statuses, expected, "{method} {body}");
+    }
+    let status = |token, path| keys.curl(&server, token, path, None).0;
+    assert_eq!(["/", "/healthz", "/readyz", "/metrics"].map(|path| status("", path)), [200, 200, 200, 401]);
+    assert_eq!(status(READER, "/metrics"), 200);
+    for method in ["Namespaces/List", "Cluster/Members"] {
+        let shows = |token| keys.call(&server, token, method, json!({})).to_string().contains("hidden");
+        assert_eq!([READER, ADMIN].map(shows), [false, true], "{method}");
+    }
+
+    assert_eq!(keys.client(&server, "wrong").await.unwrap_err().code(), Code::Unauthenticated);
+    let reader = keys.client(&server, READER).await.unwrap();
+    reader
+        .read(v1::ReadRequest { namespace: "app-chat".into(), series: "s".into(), ..Default::default() })
+        .await
+        .unwrap();
+    let refusal = reader.write("app-chat", Default::default()).await.unwrap_err();
+    assert_eq!(
+        refusal.to_string(),
+        r#"the token "reader" lacks the write right on the namespace "app-chat""#
+    );
+
+    let list = || server.command("namespace list");
+    Output::of(list().env("UNSKEW_CA", keys.path("ca.pem")).env("UNSKEW_TOKEN", READER)).prints("app-chat");
+    Output::of(list().env("UNSKEW_CA", keys.path("ca.pem"))).fails(1, "UNSKEW_TOKEN");
+    Output::of(list().env("UNSKEW_TOKEN", READER)).fails(1, "certificate");
+    Output::of(list().env("UNSKEW_SERVER", server.address())).fails(1, "https://");
+    assert!(!server.log().is_empty() && !server.log().contains("-secret-"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn redis_clients_are_held_to_the_same_tokens() {
+    let (site, keys) = (Site::new().await, Keys::new());
+    let mut server = keys.serve(keys.command(&site.location)).await;
+    let url = server.stdout.next().unwrap().unwrap().replace("and on ", "");
+    let replies = |commands: &str| {
+        keys.write("commands", &commands.replace(", ", "\n"));
+        let mut cli = Command::new("redis-cli");
+        cli.args(["-u", &url, "--cacert"]).arg(keys.path("ca.pem"));
+        let text = Output::of(cli.stdin(std::fs::File::open(keys.path("commands")).unwrap())).text();
+        text.lines().filter_map(|line| line.split_whitespace().next()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(
+        replies("ping, get k, multi, hello 3, auth wrong, set k v"),
+        "NOAUTH NOAUTH NOAUTH NOAUTH WRONGPASS NOAUTH"
+    );
+    assert_eq!(
+        replies(&format!("auth reader {WRITER}, auth writer {WRITER}, set k v, select 1, set k w")),
+        "WRONGPASS OK OK OK OK"
+    );
+    assert_eq!(
+        replies(&format!("auth {READER}, multi, get k, del k, get k, exec, flushall, select 1, get k")),
+        "OK OK QUEUED QUEUED QUEUED v NOPERM v NOPERM OK NOPERM"
+    );
+    // Both directions pass what a stranger may send, and what a socket holds.
+    let large = "x".repeat(900_000);
+    assert_eq!(
+        replies(&format!("auth {WRITER}, set k {large}, mget k k k k k k k k")).len(),
+        5 + 8 * 900_001
+    );
+    assert!(!server.log().contains("-secret-"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_renewed_certificate_is_used_without_a_restart() {
+    let (site, mut keys) = (Site::new().await, Keys::new());
+    let server = keys.serve(keys.command(&site.location)).await;
+    keys.authority = Authority::new();
+    assert!(keys.client(&server, READER).await.is_err());
+    keys.renew();
+    eventually("the new certificate", async || keys.client(&server, READER).await.ok()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Cassandra"]
+async fn nodes_call_each_other_over_tls_under_the_peer_token() {
+    let (site, keys) = (Site::shared().await, Keys::new());
+    Output::of(keys.command(&site.location).env_remove("UNSKEW_ADMIN_TOKEN")).fails(1, "peer token");
+    let with_peer_token = |secret| {
+        let mut command = keys.command(&site.location);
+        command.env("UNSKEW_PEER_TOKEN", secret);
+        keys.serve(command)
+    };
+    let nodes =
+        [with_peer_token("peer-secret-0123456789").await, with_peer_token("peer-secret-0123456789").await];
+    keys.call(&nodes[0], ADMIN, "Namespaces/Create", json!({"name": "app-r", "records": {"owners": 1}}));
+    let count = |node, name: &str| {
+        keys.call(node, READER, "Cluster/Stats", json!({}))[name].as_str().map_or(0, |n| n.parse().unwrap())
+    };
+    let write_and_read = |writer, reader, round: u32| {
+        for key in (0..12).map(|key| format!("k{key}")) {
+            let value = format!("{round:04}");
+            keys.call(
+                writer,
+                WRITER,
+                "Records/Put",
+                json!({"namespace": "app-r", "key": key, "value": value}),
+            );
+            assert_eq!(
+                keys.call(reader, WRITER, "Records/Get", json!({"namespace": "app-r", "key": key}))["value"],
+                value
+            );
+        }
+    };
+    let mut round = 0;
+    eventually("forwarded reads and cached records", async || {
+        round += 1;
+        write_and_read(&nodes[0], &nodes[1], round);
+        (count(&nodes[1], "forwarded") > 0 && count(&nodes[1], "cacheEntries") > 0).then_some(())
+    })
+    .await;
+    write_and_read(&nodes[0], &nodes[1], round + 1);
+    assert_eq!(count(&nodes[1], "servedForOwner"), 0);
+
+    let stranger = with_peer_token("other-secret-0123456789").await;
+    eventually("the stranger to serve for an owner", async || {
+        for key in (0..12).map(|key| format!("k{key}")) {
+            keys.call(&stranger, WRITER, "Records/Get", json!({"namespace": "app-r", "key": key}));
+        }
+        stranger.log().contains("refuses this node's peer token").then_some(())
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Cassandra"]
+async fn a_cassandra_that_wants_tls_and_a_password_gets_them() {
+    let url = std::env::var("UNSKEW_TEST_LOCKED_STORE").expect("run `cargo xtask test-cassandra`");
+    let Ok(Location::Cql(locked)) = url.parse() else { panic!("{url}") };
+    let changed = |change: &dyn Fn(&mut unskew_store::Security)| {
+        let mut location = locked.clone();
+        change(&mut location.security);
+        Server::command_at("127.0.0.1:0", &Location::Cql(location))
+    };
+    // The first login is possible a moment after the port opens.
+    eventually("a login", async || unskew_store::connect_cql(&locked).await.ok()).await;
+    let server = Server::launch(changed(&|_| {}), |client| client).await;
+    let namespace = server.create("");
+    server.write(&namespace, json!([{"series": "s", "time": "2024-01-01T00:00:00Z", "id": "kept"}]));
+    server.run(&format!("read {namespace} s")).prints("kept");
+
+    let keys = Keys::new();
+    let refusal = |mut command: Command| Output::of(command.env("RUST_LOG", "off"));
+    refusal(changed(&|security| security.ca = Some(keys.path("ca.pem")))).fails(1, "certificate");
+    refusal(changed(&|security| (security.user, security.password) = (None, None))).fails(1, "uthentication");
+    let mut wrong = changed(&|security| security.password = None);
+    let output = Output::of(wrong.env("UNSKEW_STORE_PASSWORD", "wrong-secret").env("RUST_LOG", "debug"));
+    assert!(
+        output.stderr.contains("password are incorrect") && !output.stderr.contains("wrong-secret"),
+        "{output:?}"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_web_page_and_no_open_port_gets_past_a_server_without_tokens() {
+    let site = Site::new().await;
+    // A documentation address: were the check missing, nothing could listen on it.
+    for listener in ["--listen", "--resp-listen"] {
+        Output::of(unskew().args(["serve", "--store", &site.location.to_string(), listener, "192.0.2.1:0"]))
+            .fails(1, "--insecure");
+    }
+    Output::of(Server::command_at("192.0.2.1:0", &site.location).arg("--insecure").env("RUST_LOG", "off"))
+        .fails(1, "cannot listen");
+
+    let server = Server::start(&site.location, &["--allow-host", "proxy.test"]).await;
+    let answer = |content_type: &str, header: &str| {
+        let mut curl = Command::new("curl");
+        curl.args([
+            "-sSi",
+            "--noproxy",
+            "*",
+            "-H",
+            header,
+            "-H",
+            &format!("content-type: {content_type}"),
+            "-d",
+            "{}",
+        ]);
+        Output::of(curl.arg(format!("{}/unskew.v1.Namespaces/List", server.url))).text()
+    };
+    for header in ["origin: https://site.test", "host: rebound.test", "sec-fetch-site: cross-site"] {
+        assert!(answer("application/json", header).starts_with("HTTP/1.1 403"), "{header}");
+        assert!(answer("application/grpc", header).contains("grpc-status: 7"), "{header}");
+    }
+    for header in [&format!("origin: {}", server.url), "host: localhost:1", "host: proxy.test"] {
+        assert!(answer("application/json", header).starts_with("HTTP/1.1 200"), "{header}");
+    }
+}
