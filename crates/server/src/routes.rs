@@ -70,7 +70,7 @@ impl Front {
                 let timer = node.metrics.requests.start(Protocol::Json, path);
                 timer.stop_with(match self.check(&request) {
                     Ok(()) => self.0.json.clone().call(request).await,
-                    Err(status) => json::failure(&status),
+                    Err(status) => json::discard(request.into_body()).map(|()| json::failure(&status)).await,
                 })
             }
         }

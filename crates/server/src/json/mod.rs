@@ -10,6 +10,7 @@ mod messages;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -29,6 +30,7 @@ const JSON: &str = "application/json";
 const JSON_LINES: &str = "application/x-ndjson";
 /// Larger messages are translated off the threads that serve requests.
 const SMALL_BYTES: usize = 64 << 10;
+const DISCARD_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) struct Gateway {
     descriptors: DescriptorPool,
@@ -47,21 +49,24 @@ impl Gateway {
     }
 
     pub async fn call(self: Arc<Self>, request: Request<Body>) -> Response<Body> {
-        let Some(method) = self.method(request.uri().path()) else {
-            let problem = "no such method; the paths are POST /unskew.v1.SERVICE/METHOD";
-            return errors::refusal(StatusCode::NOT_FOUND, &Status::unimplemented(problem));
+        let (http_status, status) = match self.method(request.uri().path()) {
+            None => (
+                StatusCode::NOT_FOUND,
+                Status::unimplemented("no such method; the paths are POST /unskew.v1.SERVICE/METHOD"),
+            ),
+            _ if request.method() != Method::POST => {
+                (StatusCode::METHOD_NOT_ALLOWED, Status::invalid_argument("the HTTP method must be POST"))
+            }
+            _ if !is_json(&request) => (
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                Status::invalid_argument(format!("the content-type must be {JSON}")),
+            ),
+            Some(method) => {
+                return self.forward(method, request).await.unwrap_or_else(|status| failure(&status));
+            }
         };
-        if request.method() != Method::POST {
-            return errors::refusal(
-                StatusCode::METHOD_NOT_ALLOWED,
-                &Status::invalid_argument("the HTTP method must be POST"),
-            );
-        }
-        if !is_json(&request) {
-            let problem = format!("the content-type must be {JSON}");
-            return errors::refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, &Status::invalid_argument(problem));
-        }
-        self.forward(method, request).await.unwrap_or_else(|status| failure(&status))
+        discard(request.into_body()).await;
+        errors::refusal(http_status, &status)
     }
 
     fn method(&self, path: &str) -> Option<MethodDescriptor> {
@@ -120,13 +125,17 @@ async fn read_body(mut body: Body) -> Result<Bytes, Status> {
     match Limited::new(&mut body, MAX_REQUEST_BYTES).collect().await {
         Ok(collected) => Ok(collected.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => {
-            // A client that is still sending would see a closed connection, and not the reason.
-            let mut rest = Limited::new(body, 8 * MAX_REQUEST_BYTES);
-            while let Some(Ok(_)) = rest.frame().await {}
+            discard(body).await;
             Err(crate::grpc::too_large())
         }
         Err(error) => Err(Status::invalid_argument(format!("request: cannot be read: {error}"))),
     }
+}
+
+/// Comes before a refusal. A client that is still sending would otherwise see a reset, and not the reason.
+pub(crate) async fn discard(body: Body) {
+    let mut rest = Limited::new(body, 8 * MAX_REQUEST_BYTES);
+    let _ = tokio::time::timeout(DISCARD_TIME, async { while let Some(Ok(_)) = rest.frame().await {} }).await;
 }
 
 pub(crate) fn response(status: StatusCode, content_type: &'static str, body: Body) -> Response<Body> {
