@@ -108,7 +108,7 @@ impl Delimited {
     fn check_width(&self) -> Result<(), BadRow> {
         let (found, expected) = (self.record.len(), self.header.len());
         if found > expected {
-            let model = if self.layout.headless_width.is_some() { "first" } else { "header" };
+            let model = if self.layout.headless_width.is_some() { "first row" } else { "header" };
             let problem = format_args!("the row has {found} fields, and the {model} {expected}");
             return Err(BadRow::in_column(expected + 1, problem));
         }

@@ -106,7 +106,7 @@ impl Input {
     }
 
     pub fn export(self) -> Result<(export::Header, export::Reader)> {
-        export::Reader::new(JsonLines::new(join(self.head, self.rest), self.charset, 1))
+        export::Reader::new(JsonLines::new(join(self.head, self.rest), self.charset, 1, b'\n'))
     }
 
     /// The rows of a table that has the `wanted` columns.
@@ -118,13 +118,13 @@ impl Input {
         }
         let Options { delimiter, no_header, skip_lines, .. } = self.options;
         ensure!(delimiter.is_none() && !no_header, "JSON Lines take neither --delimiter nor --no-header");
-        let skipped = skip_lines.unwrap_or(0);
+        let (skipped, line_end) = (skip_lines.unwrap_or(0), layout::line_end(&self.head));
         let head = self.head.split_off(layout::start_after(&self.head, skipped)?);
         ensure!(
             !head.trim_ascii_start().starts_with(b"["),
             "it is a JSON array, not one object a line; pipe it through jq -c '.[]'"
         );
-        Ok(Box::new(JsonLines::new(join(head, self.rest), self.charset, skipped as u64 + 1)))
+        Ok(Box::new(JsonLines::new(join(head, self.rest), self.charset, skipped as u64 + 1, line_end)))
     }
 }
 

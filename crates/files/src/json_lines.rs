@@ -19,13 +19,14 @@ pub(crate) struct JsonLines {
     raw: Vec<u8>,
     text: String,
     line: u64,
+    line_end: u8,
 }
 
 impl JsonLines {
     /// `line` is that of the first byte.
-    pub fn new(bytes: Bytes, charset: Charset, line: u64) -> Self {
+    pub fn new(bytes: Bytes, charset: Charset, line: u64, line_end: u8) -> Self {
         let bytes = BufReader::with_capacity(64 << 10, bytes);
-        Self { bytes, charset, raw: Vec::new(), text: String::new(), line: line - 1 }
+        Self { bytes, charset, raw: Vec::new(), text: String::new(), line: line - 1, line_end }
     }
 
     /// The next line that is not empty, and its number.
@@ -34,7 +35,7 @@ impl JsonLines {
             self.raw.clear();
             self.line += 1;
             let line = self.line;
-            let read = (&mut self.bytes).take(ROW_BYTES as u64 + 1).read_until(b'\n', &mut self.raw);
+            let read = (&mut self.bytes).take(ROW_BYTES as u64 + 1).read_until(self.line_end, &mut self.raw);
             let length = read.with_context(|| format!("line {line}"))?;
             ensure!(length <= ROW_BYTES, "line {line}: the row is past the limit of {ROW_BYTES} bytes");
             if length == 0 {

@@ -157,7 +157,7 @@ pub(crate) fn parser(delimiter: u8, quoting: bool) -> ReaderBuilder {
     builder
 }
 
-fn line_end(head: &[u8]) -> u8 {
+pub(crate) fn line_end(head: &[u8]) -> u8 {
     if head.contains(&b'\r') && !head.contains(&b'\n') { b'\r' } else { b'\n' }
 }
 

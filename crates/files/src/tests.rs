@@ -95,6 +95,7 @@ fn every_way_to_save_a_table_gives_the_same_rows() {
         }
     }
     assert_eq!(read("s\tt\ra\t1\r").rows, ["line 2: s=a|t=1"]);
+    assert_eq!(read("{\"s\":1}\r{\"s\":2}\r").rows, ["line 1: s=1", "line 2: s=2"]);
     assert_eq!(read("s;t;a,b,c,d\na;1;2,5").rows, ["line 2: s=a|t=1|a,b,c,d=2,5"]);
 }
 

@@ -135,6 +135,11 @@ pub async fn run(args: Args) -> Result<()> {
     if let Some(url) = args.file.to_str().filter(|file| file.starts_with("cql://")) {
         return table::run(args.for_table(url)?, &args.table).await;
     }
+    ensure!(
+        args.table == Default::default(),
+        "--snowflake-epoch, --payload, --omit, --rate, --parallel, --checkpoint and --compare are for tables, not \
+         for files"
+    );
     let began = Instant::now();
     if args.backfill {
         output::note(

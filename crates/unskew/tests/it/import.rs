@@ -64,6 +64,7 @@ async fn a_bad_row_is_named_and_can_be_skipped_or_corrected() {
     let flags = format!("--namespace {namespace}");
     import(&server, "a.csv", "movie,at\na,1\n", &flags)
         .fails(1, r#"no column "film"; the columns are "movie", "at""#);
+    import(&server, "a.csv", "film,at\na,1\n", &format!("{flags} --compare")).fails(1, "for tables");
     server.run(&format!("namespace get {namespace}")).fails(1, &namespace);
 
     let file = "film,at\na,1\n\na,01/02/2024\na,3\n";
