@@ -59,6 +59,8 @@ async fn signing_in() {
         token(admin, "read = ['*']\nwrite = ['*']\nadmin = ['*']") + &token(reader, "read = ['chat']");
     let config = folder.path().join("unskew.toml");
     std::fs::write(&config, tokens).unwrap();
-    let server = Server::start(&site.location, &["--config", config.to_str().unwrap()]).await;
+    let mut serve = Server::command_at("127.0.0.1:0", &site.location);
+    serve.arg("--config").arg(config);
+    let server = Server::launch(serve, |client| client.token(admin)).await;
     browse("tokens.cjs", &[&server.url, admin, reader]);
 }
