@@ -186,6 +186,8 @@ struct Meter {
     bar: ProgressBar,
     start: Cell<Option<Start>>,
     last_line: Cell<Option<Instant>>,
+    /// The last share of the ring that was reported, and since when.
+    last_share: Cell<(f64, Instant)>,
 }
 
 /// Where this run took up the table.
@@ -202,7 +204,16 @@ impl Meter {
             bar: output::progress_bar(None, "{wide_msg}")?,
             start: Cell::new(None),
             last_line: Cell::new(None),
+            last_share: Cell::new((0.0, Instant::now())),
         })
+    }
+
+    /// The share stands still inside a partition, whose size nobody knows. An estimate below this is worthless.
+    fn standstill(&self, share: f64) -> Duration {
+        if self.last_share.get().0 != share {
+            self.last_share.set((share, Instant::now()));
+        }
+        self.last_share.get().1.elapsed() + Duration::from_millis(100)
     }
 
     /// Tokens are hashes, so the rest of the ring should take as long for its size as this run's part did.
@@ -212,9 +223,11 @@ impl Meter {
             return None;
         };
         let seconds = start.at.elapsed().as_secs_f64();
-        let left = Duration::try_from_secs_f64(seconds * (1.0 - share) / (share - start.share));
-        let left =
-            left.map_or("no estimate yet".into(), |left| format!("about {} left", HumanDuration(left)));
+        let left = Duration::try_from_secs_f64(seconds * (1.0 - share) / (share - start.share)).ok();
+        let left = match left.filter(|left| *left > self.standstill(share)) {
+            Some(left) => format!("about {} left", HumanDuration(left)),
+            None => "no estimate while in large partitions".into(),
+        };
         let rate = HumanCount(((rows - start.rows) as f64 / seconds) as u64);
         Some(format!(
             "{}% of the token ring, {}, {rate} a second, {left}",

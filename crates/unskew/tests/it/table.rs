@@ -214,7 +214,7 @@ async fn a_comparison_does_not_report_dual_writes_in_flight() {
     it.insert(1, 0, 0..20).await;
     it.import("").text();
     let mut command = it.command("messages", &format!("--namespace chat {MAPPING} --compare"));
-    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // The namespace is an edit behind the table nearly all the time.
     let began = Instant::now();
     for edit in (0..).take_while(|_| began.elapsed() < Duration::from_millis(2_500)) {
