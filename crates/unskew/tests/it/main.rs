@@ -14,6 +14,7 @@ mod dashboard;
 mod doctor;
 mod export;
 mod feeds;
+mod fixtures;
 mod hot_key;
 mod import;
 #[cfg(feature = "kafka")]

@@ -1,0 +1,95 @@
+//! Stores that earlier versions wrote, in `tests/fixtures`, which every later one must open, read and write.
+
+pub mod answers;
+mod dump;
+pub mod sample;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use unskew_store::{CqlLocation, Location};
+
+use self::sample::Host;
+use crate::support::{Output, Site};
+
+const READING: Duration = Duration::from_secs(12);
+
+fn fixture(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(file)
+}
+
+fn tar(action: &str, archive: &Path, folder: &Path, files: &[&str]) {
+    Output::of(Command::new("tar").arg(action).arg(archive).arg("-C").arg(folder).args(files)).text();
+}
+
+fn keyspace(site: &Site) -> &CqlLocation {
+    let Location::Cql(location) = &site.location else { panic!("the site is embedded") };
+    location
+}
+
+/// What a client of the store's first server could still hold: versions, ids, and a first page of each listing.
+async fn remember(store: &Location) -> Value {
+    let host = Host::start(store).await;
+    answers::check(&host).await;
+    let first = |listing: answers::Listing| {
+        let (entries, token) = listing.page(&host, 1, "");
+        (listing.name.to_owned(), json!({"entries": entries, "token": token}))
+    };
+    let pages: Value = answers::listings().into_iter().map(first).collect();
+    let held = json!({"identities": answers::identities(&host), "pages": pages});
+    host.stop().await;
+    held
+}
+
+async fn check(store: &Location, held: &str) {
+    let held: Value = serde_json::from_slice(&std::fs::read(fixture(held)).unwrap()).unwrap();
+    let host = Host::start(store).await;
+    answers::check(&host).await;
+    assert_eq!(answers::identities(&host), held["identities"]);
+    for listing in answers::listings() {
+        let page = &held["pages"][listing.name];
+        let (entries, token) = (page["entries"].as_array().unwrap(), page["token"].as_str().unwrap());
+        assert!(!token.is_empty(), "{}", listing.name);
+        listing.check_from(&host, (entries.clone(), token.into()));
+    }
+    answers::change(&host).await;
+    host.stop().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_first_data_folder_opens() {
+    let folder = tempfile::tempdir().unwrap();
+    tar("-xzf", &fixture("1/folder.tar.gz"), folder.path(), &[]);
+    check(&Location::Embedded(folder.path().into()), "1/folder.json").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs Cassandra"]
+async fn the_first_keyspace_opens() {
+    let site = Site::shared().await;
+    dump::load(keyspace(&site), &std::fs::read_to_string(fixture("1/keyspace.cql")).unwrap()).await;
+    check(&site.location, "1/keyspace.json").await;
+}
+
+/// No test, but the tool that makes the fixture which `UNSKEW_NEW_FIXTURE` names.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "makes a fixture; see tests/fixtures/README.md"]
+async fn make_a_fixture() {
+    // CI runs every ignored test, and must not write to the tree.
+    let Ok(name) = std::env::var("UNSKEW_NEW_FIXTURE") else { return };
+    let (out, site, folder) = (fixture(&name), Site::shared().await, tempfile::tempdir().unwrap());
+    std::fs::create_dir(&out).expect("a fixture is never made again");
+    let write = |file: &str, text: String| std::fs::write(out.join(file), text).unwrap();
+
+    // Each store is saved before `remember` starts a server on it, which finishes the pending job.
+    let embedded = Location::Embedded(folder.path().into());
+    sample::make(&embedded, READING).await;
+    tar("-czf", &out.join("folder.tar.gz"), folder.path(), &["--sparse", "--owner=0", "--group=0", "."]);
+    write("folder.json", format!("{:#}\n", remember(&embedded).await));
+
+    sample::make(&site.location, READING).await;
+    write("keyspace.cql", dump::take(keyspace(&site)).await);
+    write("keyspace.json", format!("{:#}\n", remember(&site.location).await));
+}
