@@ -5,9 +5,12 @@
 //! - `target` is what gets timed: a namespace through the Rust client, or a direct client. `redis` is the
 //!   baseline of sets.
 //! - `data` makes seeded events, and knows what any read of them must return.
-//! - `timing` alternates the sides, and `report` prints the measures.
+//! - `timing` alternates the sides, and `arrivals` starts requests on a schedule.
+//! - `report` prints the measures, and `plot` draws them.
 
+mod arrivals;
 mod data;
+mod plot;
 mod redis;
 mod report;
 mod scenarios;
@@ -16,6 +19,8 @@ mod site;
 mod stragglers;
 mod target;
 mod timing;
+
+use std::io::{Write, stdin, stdout};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -26,10 +31,18 @@ use crate::scenarios::Scenario;
 use crate::site::Site;
 
 /// Measures unskew against a direct client of the same store.
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    disable_help_subcommand = true
+)]
 pub struct Args {
+    #[command(subcommand)]
+    presentation: Option<Presentation>,
     /// What to measure
-    scenario: Scenario,
+    #[arg(required = true)]
+    scenario: Option<Scenario>,
     /// A folder, or cql://HOST:PORT/KEYSPACE. The data goes in a new folder inside it, or in a new keyspace named
     /// after it, and is removed afterwards [default: a temporary folder]
     #[arg(long)]
@@ -46,6 +59,28 @@ pub struct Args {
     /// Brokers through which `cache` also measures invalidations, in a build with --features kafka
     #[arg(long, value_name = "BROKERS")]
     kafka: Option<String>,
+    /// The requests a second that `soak` starts
+    #[arg(long, value_name = "REQUESTS", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..=20_000))]
+    rate: u32,
+}
+
+#[derive(Clone, Copy, Debug, clap::Subcommand)]
+enum Presentation {
+    /// Read the lines of --json from standard input, and print a chart of the main ratios as SVG
+    Plot,
+    /// Read the lines of --json from standard input, and print them as a Markdown table
+    Table,
+}
+
+impl Presentation {
+    fn print(self) -> Result<()> {
+        let lines = report::read_lines(stdin().lock())?;
+        let text = match self {
+            Self::Plot => plot::svg(&lines)?,
+            Self::Table => report::markdown(&lines),
+        };
+        Ok(stdout().write_all(text.as_bytes())?)
+    }
 }
 
 fn parse_scale(text: &str) -> Result<f64, &'static str> {
@@ -54,17 +89,17 @@ fn parse_scale(text: &str) -> Result<f64, &'static str> {
 
 /// Runs the scenarios, and removes their data and servers however they end.
 pub async fn run(args: Args) -> Result<()> {
-    let mut interrupt = Interrupt::listen()?;
+    if let Some(presentation) = args.presentation {
+        return presentation.print();
+    }
+    let (chosen, mut interrupt) = (args.scenario.context("name a scenario")?, Interrupt::listen()?);
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so its figures say little. Build with --release to measure.");
     }
     Report::print_heading(args.json)?;
-    for scenario in args.scenario.each() {
+    for scenario in chosen.each() {
         let report = Report::new(scenario.name(), args.json);
-        if args.scenario == Scenario::All
-            && scenario.needs_cql()
-            && !matches!(args.store, Some(Location::Cql(_)))
-        {
+        if chosen == Scenario::All && scenario.needs_cql() && !matches!(args.store, Some(Location::Cql(_))) {
             report.progress("left out, since it needs --store cql://...");
             continue;
         }

@@ -111,10 +111,27 @@ impl Server {
 
     /// The most memory that it has had resident. `None` where there is no Linux `/proc`.
     pub fn peak_memory_mib(&self) -> Option<f64> {
+        self.status_mib("VmHWM:")
+    }
+
+    /// What it has resident now.
+    pub fn memory_mib(&self) -> Option<f64> {
+        self.status_mib("VmRSS:")
+    }
+
+    fn status_mib(&self, field: &str) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).ok()?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))?;
         Some(kib.trim().parse::<f64>().ok()? / 1024.0)
     }
+}
+
+/// The processor time that the benchmark itself has used, without its servers. `None` where there is no Linux `/proc`.
+pub fn own_cpu_seconds() -> Option<f64> {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
+    let user_and_system = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+    user_and_system.map(|ticks| Some(ticks.parse::<f64>().ok()? / TICKS_A_SECOND)).sum()
 }
 
 /// A server on the embedded engine that also speaks the Redis protocol.

@@ -24,6 +24,8 @@ pub struct Site {
     scale: f64,
     flush_command: Option<String>,
     kafka: Option<String>,
+    /// The requests a second of `soak`.
+    pub rate: u32,
 }
 
 impl Site {
@@ -43,6 +45,7 @@ impl Site {
             scale: args.scale,
             flush_command: args.flush_command.clone(),
             kafka: args.kafka.clone(),
+            rate: args.rate,
         })
     }
 

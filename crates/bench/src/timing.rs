@@ -108,9 +108,14 @@ pub fn median(mut figures: Vec<f64>) -> f64 {
 }
 
 /// The least figure that 99% of them do not exceed.
-pub fn p99(mut figures: Vec<f64>) -> f64 {
+pub fn p99(figures: Vec<f64>) -> f64 {
+    quantile(figures, 0.99)
+}
+
+/// The least figure that this share of them do not exceed.
+pub fn quantile(mut figures: Vec<f64>, share: f64) -> f64 {
     figures.sort_by(f64::total_cmp);
-    figures[(figures.len() * 99).div_ceil(100) - 1]
+    figures[(figures.len() as f64 * share).ceil() as usize - 1]
 }
 
 #[cfg(test)]

@@ -8,10 +8,13 @@ mod hot_key;
 mod huge;
 mod intern;
 mod live;
+mod overload;
 mod recent_read;
 mod resp;
+mod scale;
 mod search;
 mod sets;
+mod soak;
 mod split_impact;
 mod timeline;
 mod tuner;
@@ -61,15 +64,23 @@ pub enum Scenario {
     FanOut,
     /// A page that merges in large authors, and one of a timeline that was trimmed again and again
     Timeline,
-    /// Every scenario in turn
+    /// Ten times the reads, and then the writes, that a server can take
+    Overload,
+    /// Pages, scans and memory at ten million events, against one million. About seven minutes
+    Scale,
+    /// Mixed, skewed load on all four kinds at a fixed rate, for ten minutes
+    Soak,
+    /// Every scenario in turn, except scale and soak, which are long
     All,
 }
 
 impl Scenario {
     /// The single scenarios that this one stands for.
     pub fn each(self) -> impl Iterator<Item = Scenario> {
-        let singles = Self::value_variants().iter().copied().filter(|scenario| *scenario != Self::All);
-        singles.filter(move |scenario| self == Self::All || *scenario == self)
+        Self::value_variants().iter().copied().filter(move |scenario| match self {
+            Self::All => !matches!(scenario, Self::All | Self::Scale | Self::Soak),
+            single => *scenario == single,
+        })
     }
 
     pub fn needs_cql(self) -> bool {
@@ -98,6 +109,9 @@ impl Scenario {
             Self::Resp => resp::run(site, report).await,
             Self::FanOut => fan_out::run(site, report).await,
             Self::Timeline => timeline::run(site, report).await,
+            Self::Overload => overload::run(site, report).await,
+            Self::Scale => scale::run(site, report).await,
+            Self::Soak => soak::run(site, report).await,
             Self::All => bail!("each scenario needs a site of its own"),
         }
     }

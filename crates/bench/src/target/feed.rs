@@ -7,7 +7,7 @@ use anyhow::Result;
 use scylla::client::session::Session;
 use scylla::statement::prepared::PreparedStatement;
 use unskew_client::v1::create_namespace_request::Kind;
-use unskew_client::{Client, time, v1};
+use unskew_client::{Client, Error, time, v1};
 
 use crate::data::START;
 use crate::server::Server;
@@ -51,7 +51,7 @@ impl Feed {
             time,
             items,
         };
-        self.client.feeds().post(request).await?;
+        self.client.feeds().post(request).await.map_err(Error::from)?;
         Ok(())
     }
 
@@ -66,7 +66,8 @@ impl Feed {
         self.client
             .feeds()
             .timeline(request)
-            .await?
+            .await
+            .map_err(Error::from)?
             .into_inner()
             .posts
             .iter()

@@ -10,6 +10,7 @@ mod split;
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -24,6 +25,7 @@ use crate::timing::in_parallel;
 
 const LOAD_CALLERS: usize = 8;
 const LOAD_BATCH: usize = 500;
+const LOAD_PAUSE: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub enum Target {
@@ -93,11 +95,26 @@ impl Target {
         let (target, all, len) = (self.clone(), all.clone(), all[0].len());
         let batches = len.div_ceil(LOAD_BATCH);
         in_parallel(LOAD_CALLERS, all.len() * batches, move |job| {
-            let (target, series, first) = (target.clone(), all[job / batches].clone(), job % batches * LOAD_BATCH);
-            async move { target.write(&series.name, &series.flights(first..len.min(first + LOAD_BATCH))).await }
+            let (target, series, first) =
+                (target.clone(), all[job / batches].clone(), job % batches * LOAD_BATCH);
+            async move {
+                target
+                    .write_patiently(&series.name, &series.flights(first..len.min(first + LOAD_BATCH)))
+                    .await
+            }
         })
         .await?;
         Ok(())
+    }
+
+    /// A load is not timed, and a long one should outlast a pause of the database.
+    async fn write_patiently(&self, series: &str, flights: &[Flight]) -> Result<()> {
+        for _ in 0..3 {
+            let Err(error) = self.write(series, flights).await else { return Ok(()) };
+            eprintln!("a batch of the load is sent again, after: {error:#}");
+            tokio::time::sleep(LOAD_PAUSE).await;
+        }
+        self.write(series, flights).await
     }
 }
 
@@ -120,8 +137,7 @@ mod tests {
     #[tokio::test]
     async fn the_direct_client_reads_what_it_wrote() {
         let store = std::env::var("UNSKEW_TEST_STORE").ok().map(|store| store.parse().unwrap());
-        let scenario = crate::Scenario::All;
-        let args = crate::Args { scenario, store, json: false, scale: 1.0, flush_command: None, kafka: None };
+        let args = crate::Args { store, scale: 1.0, ..Default::default() };
         let site = crate::Site::choose(&args).await.unwrap();
         site.create().await.unwrap();
         let outcome = async { reads_what_was_written(&site.direct().await?).await }.await;

@@ -1,0 +1,128 @@
+//! `scale`: a split bucket of ten million events, with the block cache off. The baseline is one of a million.
+//!
+//! Each split, and each turn of reading, has a freshly started server, so that the peak memory is its own.
+//!
+//! | measure | what | baseline |
+//! |---|---|---|
+//! | `split-time` | the unthrottled split, without the wait for writers | ten times that of the million |
+//! | `split-memory` | the peak of the server that did it | that of the million |
+//! | `page-100`, `page-10000` | the median page at a random place | the same |
+//! | `scan` | the whole bucket in packed pages | ten times that of the million |
+//! | `read-memory` | the peak of a server that served those pages and ten million events in scans | the same |
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use fastrand::Rng;
+use tokio::time::sleep;
+use unskew_client::Encoding;
+
+use super::WIDE;
+use crate::data::Series;
+use crate::report::Report;
+use crate::server::{Server, UNCACHED};
+use crate::site::Site;
+use crate::target::{Namespace, Newest};
+use crate::timing::{median, median_seconds, seconds};
+
+const NAMESPACE: &str = "scale";
+const FACTOR: usize = 10;
+
+/// What one server took to read one series. Times are in seconds.
+struct Turn {
+    small_page: f64,
+    large_page: f64,
+    scan: f64,
+    memory: Option<f64>,
+}
+
+pub async fn run(site: &Site, report: &Report) -> Result<()> {
+    let mut server = site.server(UNCACHED).await?;
+    Namespace::create(&server, NAMESPACE).await?;
+    let usual = site.scaled(WIDE);
+    let sides = [Series::new("large", 2, FACTOR * usual), Series::new("usual", 1, usual)];
+
+    let (mut times, mut peaks) = ([0.0; 2], [None; 2]);
+    for (side, series) in sides.iter().enumerate().rev() {
+        report.progress(&format!("loading {} events", series.len()));
+        namespace(&server).target().load(series).await?;
+        site.flush().await?;
+        report.progress("splitting them");
+        server = site.restart(server, UNCACHED).await?;
+        times[side] = split(&namespace(&server), series, report).await?;
+        peaks[side] = server.peak_memory_mib();
+    }
+    report.time("split-time", [times[0], FACTOR as f64 * times[1]])?;
+    report.memories("split-memory", peaks)?;
+    site.flush().await?;
+
+    let (mut turns, mut rng) = ([Vec::new(), Vec::new()], Rng::with_seed(1));
+    for _ in 0..site.scaled(3) {
+        for (series, turns) in sides.iter().zip(&mut turns) {
+            server = site.restart(server, UNCACHED).await?;
+            let turn = read(site, &server, series, FACTOR * usual / series.len(), &mut rng).await?;
+            let [small, large, scan] = [turn.small_page, turn.large_page, turn.scan].map(|time| time * 1e3);
+            let (len, memory) = (series.len(), turn.memory.map_or("?".into(), |mib| format!("{mib:.0}")));
+            report.progress(&format!(
+                "{len} events: pages in {small:.2} and {large:.1} ms, a scan in {scan:.0} ms, {memory} MiB"
+            ));
+            turns.push(turn);
+        }
+    }
+    let medians = |of: fn(&Turn) -> f64| turns.each_ref().map(|turns| median(turns.iter().map(of).collect()));
+    report.time("page-100", medians(|turn| turn.small_page))?;
+    report.time("page-10000", medians(|turn| turn.large_page))?;
+    let [large, usual] = medians(|turn| turn.scan);
+    report.time("scan", [large, FACTOR as f64 * usual])?;
+    let peak = |turns: Vec<Turn>| turns.iter().map(|turn| turn.memory).collect::<Option<_>>().map(median);
+    report.memories("read-memory", turns.map(peak))
+}
+
+fn namespace(server: &Server) -> Namespace {
+    Namespace { client: server.client.clone(), name: NAMESPACE }
+}
+
+/// How long the split works. One that fails is taken up again by the server, and that time counts.
+async fn split(namespace: &Namespace, series: &Series, report: &Report) -> Result<f64> {
+    let started = namespace.start_split(&series.name).await?;
+    started.working().await?;
+    seconds(async {
+        for _ in 0..4 {
+            let Err(error) = started.published().await else { return Ok(()) };
+            report.progress(&format!("still waiting, after: {error:#}"));
+            sleep(Duration::from_secs(10)).await;
+        }
+        started.published().await.map(drop)
+    })
+    .await
+}
+
+async fn read(site: &Site, server: &Server, series: &Series, scans: usize, rng: &mut Rng) -> Result<Turn> {
+    let (namespace, target) = (namespace(server), namespace(server).target());
+    wait_for_blocks(&namespace, series).await?;
+    let mut pages = async |len: usize, count| {
+        let len = len.min(series.len());
+        median_seconds(site.scaled(count), async || {
+            let first = rng.usize(..=series.len() - len);
+            target.page(series, first..first + len).await
+        })
+        .await
+    };
+    Ok(Turn {
+        small_page: pages(100, 1_500).await?,
+        large_page: pages(10_000, 100).await?,
+        scan: median_seconds(scans, async || namespace.scan_split(series, Encoding::Packed).await).await?,
+        memory: server.peak_memory_mib(),
+    })
+}
+
+/// A server that has just started may not have heard of the split yet.
+async fn wait_for_blocks(namespace: &Namespace, series: &Series) -> Result<()> {
+    for _ in 0..300 {
+        if namespace.read(&series.name, Newest { end: None, limit: Some(1) }).await?.blocks > 0 {
+            return Ok(());
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+    bail!("a restarted server does not read the split of {}", series.name)
+}
