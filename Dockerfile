@@ -21,7 +21,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
 
 FROM debian:trixie-slim
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates libssl3t64 zlib1g \
+    && apt-get install -y --no-install-recommends ca-certificates libssl3t64 tzdata zlib1g \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 unskew \
     && useradd --uid 10001 --gid 10001 --no-create-home --shell /usr/sbin/nologin unskew \
