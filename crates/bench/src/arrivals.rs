@@ -50,7 +50,8 @@ pub struct Ended<L> {
     pub outcome: Outcome,
     /// From when it was due.
     pub seconds: f64,
-    /// From the start of the schedule.
+    /// When it started and ended, from the start of the schedule.
+    pub started: Duration,
     pub at: Duration,
 }
 
@@ -72,20 +73,24 @@ impl Schedule {
                 note(ended?);
             }
             let (label, request) = next(number);
-            let end = move |outcome| Ended {
+            let end = move |started, outcome| Ended {
                 label,
                 outcome,
                 seconds: due.elapsed().as_secs_f64(),
+                started,
                 at: began.elapsed(),
             };
             if running.len() >= self.most_in_flight {
-                note(end(Outcome::Unsent));
+                note(end(began.elapsed(), Outcome::Unsent));
                 continue;
             }
             running.spawn(async move {
                 let silence =
                     |_| Outcome::Failed(Code::DeadlineExceeded, format!("no answer in {PATIENCE:?}"));
-                end(timeout_at(due + PATIENCE, request).await.map_or_else(silence, Outcome::of))
+                end(
+                    began.elapsed(),
+                    timeout_at(due + PATIENCE, request).await.map_or_else(silence, Outcome::of),
+                )
             });
         }
         while let Some(ended) = running.join_next().await {

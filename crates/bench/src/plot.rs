@@ -10,17 +10,17 @@ use crate::report::Line;
 /// A scenario, its measure, what that is, and what it is compared with.
 const BARS: &[[&str; 4]] = &[
     ["wide-read", "scan", "Scan a million events", "direct CQL"],
-    ["wide-read", "page-10000", "Read a page of 10,000 of them", "direct CQL"],
+    ["wide-read", "page-10000", "Read 10,000 of a million events", "direct CQL"],
     ["search", "count", "Count a million events", "splitting off"],
-    ["search", "filter", "Count those that match a filter", "splitting off"],
+    ["search", "filter", "Filter a million events", "splitting off"],
     ["deleted", "newest-100", "Read past 50,000 deleted events", "direct CQL"],
     ["tuner", "range-read", "Read a day on tuned buckets", "60-second buckets"],
     ["hot-key", "throughput", "1,000 callers read one series", "direct CQL"],
     ["hot-key", "neighbour-p99", "p99 of reads beside a hot series", "direct CQL"],
     ["cache", "throughput", "Read popular records", "direct CQL"],
     ["sets", "intersect", "Intersect two sets of a million", "Redis"],
-    ["fan-out", "deliveries", "Post to 200,000 followers", "direct CQL"],
-    ["fan-out", "stragglers", "Post to them with 0.1% slow writes", "page-by-page CQL"],
+    ["fan-out", "deliveries", "Fan out to 200,000 followers", "direct CQL"],
+    ["fan-out", "stragglers", "Fan out with 0.1% slow writes", "page-by-page CQL"],
     ["resp", "get", "GET over the Redis protocol", "Redis"],
     ["resp", "sadd", "SADD over the Redis protocol", "Redis, synced"],
     ["write", "batches", "Write events in batches of 100", "direct CQL"],
@@ -38,9 +38,9 @@ const ROOM: f64 = 56.0;
 
 const STYLE: &str = "\
 text{font:14px -apple-system,'Segoe UI','Noto Sans',Helvetica,Arial,sans-serif;fill:#1f2328}
-.title{font-size:17px;font-weight:600}.figure{font-weight:600}.quiet{font-size:13px;fill:#59636e}
+.title{font-size:17px;font-weight:600}.figure{font-weight:600;paint-order:stroke;stroke:#fff;stroke-width:5px}.quiet{font-size:13px;fill:#59636e}
 .page{fill:#fff;stroke:#d1d9e0}.grid{stroke:#d1d9e0}.one{stroke:#1f2328}.faster{fill:#0969da}.slower{fill:#d4690f}
-@media(prefers-color-scheme:dark){text{fill:#f0f6fc}.quiet{fill:#9198a1}
+@media(prefers-color-scheme:dark){text{fill:#f0f6fc}.figure{stroke:#0d1117}.quiet{fill:#9198a1}
 .page{fill:#0d1117;stroke:#3d444d}.grid{stroke:#3d444d}.one{stroke:#f0f6fc}.faster{fill:#4493f8}.slower{fill:#f0883e}}";
 
 struct Bar {
@@ -89,7 +89,7 @@ pub fn svg(lines: &[Line]) -> Result<String> {
 }
 
 fn heading(axis: Axis, height: f64) -> Vec<String> {
-    let (title, one, y) = ("How many times as fast as the baseline unskew is", axis.x(0.0), TOP - 14.0);
+    let (title, one, y) = ("Speed of unskew, as a multiple of the baseline", axis.x(0.0), TOP - 14.0);
     vec![
         format!(
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {height}" role="img">"#

@@ -6,8 +6,8 @@
 //!
 //! | measure, after `read-` or `write-` | what | baseline |
 //! |---|---|---|
-//! | `offered` | the requests a second that were sent | ten times the capacity |
-//! | `throughput` | those that were served while the load lasted | the capacity |
+//! | `offered` | the requests a second that the generator started while the load lasted | ten times the capacity |
+//! | `throughput` | those that were served in that time | the capacity |
 //! | `refused` | the share that got `resource_exhausted` | the excess: the share not served in that time |
 //! | `refusal-p99`, `served-p99` | their latency, from when they were due | 100 ms, 1 s |
 //! | `errors` | requests that were sent, and neither served nor refused | none |
@@ -137,6 +137,7 @@ async fn overload(site: &Site, report: &Report, server: &Server, load: &Arc<Load
 #[derive(Default)]
 struct Counts {
     sent: usize,
+    sent_in_time: usize,
     served_in_time: usize,
     served: Vec<f64>,
     refused: Vec<f64>,
@@ -146,6 +147,7 @@ struct Counts {
 impl Counts {
     fn add(&mut self, ended: Ended<()>, length: Duration) {
         self.sent += usize::from(ended.outcome != Outcome::Unsent);
+        self.sent_in_time += usize::from(ended.outcome != Outcome::Unsent && ended.started <= length);
         self.served_in_time += usize::from(ended.outcome == Outcome::Served && ended.at <= length);
         match ended.outcome {
             Outcome::Served => self.served.push(ended.seconds),
@@ -159,7 +161,7 @@ impl Counts {
         let measure = |what: &str| format!("{name}-{what}");
         let rate = |count: usize| count as f64 / schedule.length.as_secs_f64();
         let share = |count: usize| 100.0 * count as f64 / self.sent as f64;
-        report.rate(&measure("offered"), "requests/s", [rate(self.sent), schedule.rate])?;
+        report.rate(&measure("offered"), "requests/s", [rate(self.sent_in_time), schedule.rate])?;
         report.rate(
             &measure("throughput"),
             "requests/s",

@@ -21,7 +21,7 @@ const SERIES: usize = 1_000;
 const BATCH: usize = 10;
 const NEWEST_PAGE: usize = 50;
 const HISTORY_PAGE: usize = 500;
-/// At the default rate, the busiest series passes it within a minute, and about ten do by the end.
+/// At the default rate, the busiest series passes it within a minute, and ten to twenty do by the end.
 const SPLIT_BYTES: usize = 512 << 10;
 const LIVE_LAG: Duration = Duration::from_secs(30);
 
