@@ -2,11 +2,18 @@
 //!
 //! A new optional field keeps the version. A change that an older reader would misunderstand raises it, and that
 //! reader then refuses the record.
+//!
+//! A page token is such a record in URL-safe base64.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use prost::Message;
 
 use crate::{Error, Result};
+
+/// The longest token holds a key of 1,024 bytes twice, once of them in hex. That is about 4,200 characters.
+const MAX_TOKEN_CHARACTERS: usize = 5_000;
 
 pub trait Record: Message + Default {
     /// What the record is called in an error.
@@ -34,6 +41,26 @@ pub trait Record: Message + Default {
     }
 }
 
+/// Where a listing goes on. Anyone can make one up, so the listing checks what it holds.
+pub trait PageToken: Record {
+    fn to_text(&self) -> String {
+        URL_SAFE_NO_PAD.encode(self.to_bytes())
+    }
+
+    /// `None` for the empty text, which asks for the first page. `check` returns `None` for a token that does not
+    /// belong to the `listing`.
+    fn from_text<T>(text: &str, listing: &str, check: impl FnOnce(Self) -> Option<T>) -> Result<Option<T>> {
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let bytes = (text.len() <= MAX_TOKEN_CHARACTERS).then(|| URL_SAFE_NO_PAD.decode(text).ok()).flatten();
+        let checked = bytes.and_then(|bytes| Self::from_bytes(&bytes).ok()).and_then(check);
+        checked
+            .map(Some)
+            .ok_or_else(|| Error::invalid("pageToken", format_args!("is not a token of {listing}")))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -46,6 +73,21 @@ mod tests {
 
     impl Record for Sample {
         const NAME: &'static str = "sample";
+    }
+
+    impl PageToken for Sample {}
+
+    #[test]
+    fn a_token_is_its_record_as_text_and_must_pass_its_check() {
+        let odd = |text| {
+            Sample::from_text(text, "odd numbers", |token| (token.number % 2 == 1).then_some(token.number))
+        };
+        assert_eq!(Sample { number: 5 }.to_text(), "AQgF");
+        assert_eq!([odd(""), odd("AQgF")], [Ok(None), Ok(Some(5))]);
+        let long = URL_SAFE_NO_PAD.encode([&[1][..], &[8, 5].repeat(MAX_TOKEN_CHARACTERS)].concat());
+        for text in ["AQgE", "AggF", "?", &long] {
+            assert_eq!(odd(text).unwrap_err().message, "pageToken: is not a token of odd numbers");
+        }
     }
 
     #[test]

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use prost::{Enumeration, Message};
 use unskew_base::format::Record;
 use unskew_base::{Env, Error, ErrorKind, Result};
@@ -17,6 +18,7 @@ use crate::{Key, Registers};
 pub const VALIDITY: Duration = Duration::from_secs(2);
 
 const MAX_NAME_BYTES: usize = 64;
+const TIDY_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub enum Kind {
@@ -155,6 +157,30 @@ impl Catalog {
     pub async fn remove(&self, entry: &Entry) -> Result<()> {
         let remove = |found: &mut Option<Entry>| Ok(found.take_if(|found| found.id == entry.id));
         self.registers.update(&key("name", &entry.name)?, remove).await.map(drop)
+    }
+
+    /// Has `finish` take over the deletions of a kind, once they have been left to their own nodes for `patient_rounds`.
+    pub async fn tidy_forever<F: Future<Output = Result<()>>>(
+        &self,
+        kind: Kind,
+        patient_rounds: u32,
+        finish: impl Fn(Entry) -> F,
+    ) {
+        let mut rounds = HashMap::<i64, u32>::default();
+        loop {
+            self.env.sleep(TIDY_INTERVAL).await;
+            let Ok(mut entries) = self.list().await else { continue };
+            entries.retain(|entry| entry.deleting && entry.kind() == kind);
+            rounds =
+                entries.iter().map(|entry| (entry.id, rounds.get(&entry.id).map_or(0, |n| n + 1))).collect();
+            entries.retain(|entry| rounds.get(&entry.id) >= Some(&patient_rounds));
+            for entry in entries {
+                let namespace = entry.name.clone();
+                if let Err(error) = finish(entry).await {
+                    tracing::warn!(namespace, %error, "could not finish deleting it; will try again");
+                }
+            }
+        }
     }
 }
 

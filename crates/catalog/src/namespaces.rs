@@ -4,15 +4,12 @@
 //! that is not, or one that has long been marked as being deleted, finishes what another began.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use unskew_base::{Error, ErrorKind, Fresh, Result};
 use unskew_store::Table;
 
 use crate::{Backend, Catalog, Entry, Kind, VALIDITY, not_found};
-
-const TIDY_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A namespace of one kind, as its entry describes it.
 pub trait Definition: Sized + Send + Sync + 'static {
@@ -91,18 +88,9 @@ impl<N: Definition> Namespaces<N> {
 
     /// Finishes the deletions that their nodes did not.
     pub async fn tidy_forever(&self) {
-        let mut was_deleting = Vec::new();
-        loop {
-            self.backend.env.sleep(TIDY_INTERVAL).await;
-            let Ok(mut entries) = self.catalog.list().await else { continue };
-            entries.retain(|entry| entry.deleting && entry.kind() == N::KIND);
-            for entry in entries.iter().filter(|entry| was_deleting.contains(&entry.id)) {
-                if let Err(error) = self.finish_deleting(entry).await {
-                    tracing::warn!(namespace = entry.name, %error, "could not remove its tables; will try again");
-                }
-            }
-            was_deleting = entries.iter().map(|entry| entry.id).collect();
-        }
+        self.catalog
+            .tidy_forever(N::KIND, 1, |entry| async move { self.finish_deleting(&entry).await })
+            .await;
     }
 
     async fn furnish(&self, entry: &Entry) -> Result<Arc<N>> {

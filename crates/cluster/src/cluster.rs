@@ -148,7 +148,7 @@ impl Cluster {
 
     /// Counts a read that this node serves.
     pub fn count(&self, key: &Key) {
-        self.tracker.add(key, 1.0);
+        self.tracker.count(key);
     }
 
     /// Starts to take requests, little by little if there are others to take the rest.

@@ -35,10 +35,10 @@ pub(crate) struct Tracker {
 }
 
 impl Tracker {
-    pub fn add(&self, key: &Key, reads: f64) {
+    pub fn count(&self, key: &Key) {
         let mut counts = self.shards[self.hasher.hash_one(key) as usize % SHARDS].lock();
         if let Some(count) = counts.get_mut(key) {
-            *count += reads;
+            *count += 1.0;
             return;
         }
         if counts.len() >= SHARD_KEYS {
@@ -46,7 +46,7 @@ impl Tracker {
             let median = *sorted.select_nth_unstable_by(SHARD_KEYS / 2, f64::total_cmp).1;
             counts.retain(|_, count| *count > median);
         }
-        counts.insert(key.clone(), reads);
+        counts.insert(key.clone(), 1.0);
     }
 
     /// To be called once a second.
@@ -96,8 +96,8 @@ mod tests {
         let key = |name: String| Key::new(KeyKind::Record, "n", "", name.as_bytes()).unwrap();
         let tracker = Tracker::default();
         for read in 0..200_000 {
-            tracker.add(&key(format!("cold {read}")), 1.0);
-            tracker.add(&key(format!("hot {}", read % 500)), 1.0);
+            tracker.count(&key(format!("cold {read}")));
+            tracker.count(&key(format!("hot {}", read % 500)));
             if read % 20_000 == 0 {
                 tracker.decay();
             }

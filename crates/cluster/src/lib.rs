@@ -8,6 +8,7 @@ mod heartbeat;
 mod hot;
 mod key;
 mod memory;
+mod reply;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -16,5 +17,6 @@ pub use cluster::{Cluster, Config, MAX_WEIGHT};
 pub use heartbeat::{SETTLING, State};
 pub use hot::{HotKey, REMEMBERED};
 pub use key::{Key, KeyKind, route};
+pub use reply::Reply;
 pub use unskew_coalesce::{Admission, CoalesceCounts, Coalescer, KEY_SHARE, Line, Lines};
 pub use view::{Member, View};

@@ -4,16 +4,13 @@
 //! that has long been marked as being deleted is taken over.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use foldhash::HashMap;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Definition, Entry, Kind, not_found};
 
 use crate::Namespace;
 use crate::node::{Feed, Node, State};
 
-const TIDY_INTERVAL: Duration = Duration::from_secs(10);
 /// For so many rounds, a deletion is left to the node that took the request.
 const PATIENT_ROUNDS: u32 = 3;
 
@@ -99,19 +96,8 @@ impl Node {
     }
 
     pub async fn tidy_forever(self: Arc<Self>) {
-        let mut rounds = HashMap::<i64, u32>::default();
-        loop {
-            self.backend.env.sleep(TIDY_INTERVAL).await;
-            let Ok(mut entries) = self.backend.catalog().list().await else { continue };
-            entries.retain(|entry| entry.deleting && entry.kind() == Kind::Feeds);
-            rounds =
-                entries.iter().map(|entry| (entry.id, rounds.get(&entry.id).map_or(0, |n| n + 1))).collect();
-            entries.retain(|entry| rounds.get(&entry.id) >= Some(&PATIENT_ROUNDS));
-            for entry in entries {
-                if let Err(error) = self.finish_deleting(&entry).await {
-                    tracing::warn!(namespace = entry.name, %error, "could not remove the feed; will try again");
-                }
-            }
-        }
+        let node = &*self;
+        let finish = |entry| async move { node.finish_deleting(&entry).await };
+        self.backend.catalog().tidy_forever(Kind::Feeds, PATIENT_ROUNDS, finish).await;
     }
 }

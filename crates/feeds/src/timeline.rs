@@ -6,12 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use prost::Message;
-use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Result};
+use unskew_base::format::{PageToken, Record};
+use unskew_base::{ErrorKind, Result};
 use unskew_sets::Bitmap;
 use unskew_store::{Order, Position, Row, Span};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -44,20 +42,23 @@ impl Record for Token {
     const NAME: &'static str = "page token";
 }
 
+impl PageToken for Token {}
+
 /// The direction of a request, and what it has still to read.
 fn bounds(timeline: u64, request: &PageRequest) -> Result<(Order, Span)> {
     request.after.iter().try_for_each(PostKey::check_bound)?;
-    if request.page_token.is_empty() {
+    let belongs = |token: &Token| {
+        token.timeline == timeline
+            && token.id.len() <= 2 * limits::NAME_BYTES + 1
+            && (token.is_ascending || request.after.is_none())
+    };
+    let listing = "this timeline, in this direction";
+    let Some(token) = Token::from_text(&request.page_token, listing, |token| Some(token).filter(belongs))?
+    else {
         let newer =
             |after: &PostKey| (Order::Ascending, Span::ALL.after(&after.position(), Order::Ascending));
         return Ok(request.after.as_ref().map_or((Order::Descending, Span::ALL), newer));
-    }
-    let token =
-        URL_SAFE_NO_PAD.decode(&request.page_token).ok().and_then(|bytes| Token::from_bytes(&bytes).ok());
-    let token = token
-        .filter(|token| token.timeline == timeline && token.id.len() <= 2 * limits::NAME_BYTES + 1)
-        .filter(|token| token.is_ascending || request.after.is_none())
-        .ok_or_else(|| Error::invalid("pageToken", "is not a token of this timeline, in this direction"))?;
+    };
     let order = if token.is_ascending { Order::Ascending } else { Order::Descending };
     Ok((order, Span::ALL.after(&Position::new(token.time, token.id), order)))
 }
@@ -89,7 +90,7 @@ impl Feed {
             draft.fill(Merge::new(self, account, &authors, span, order, size)).await?
         {
             let token = Token { timeline, is_ascending: order == Order::Ascending, time, id };
-            draft.page.next_page_token = URL_SAFE_NO_PAD.encode(token.to_bytes());
+            draft.page.next_page_token = token.to_text();
         }
         Ok(draft.page)
     }

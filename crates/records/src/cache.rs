@@ -49,6 +49,7 @@ struct Entry {
     reads: AtomicU32,
 }
 
+type Answerer = watch::Sender<Option<Result<Slot>>>;
 pub(crate) type Answer = watch::Receiver<Option<Result<Slot>>>;
 
 /// The right to put one answer in the cache. It must be handed to [`Cache::settle`].
@@ -128,7 +129,7 @@ impl Cache {
     }
 
     /// The answer of the key's fill. With it comes a ticket if there was none, and the caller must then make it.
-    pub fn join(&self, key: &Key, terms: Terms, now: Instant) -> (Answer, Option<(Ticket, Reply)>) {
+    pub fn join(&self, key: &Key, terms: Terms, now: Instant) -> (Answer, Option<(Ticket, Answerer)>) {
         let mut tickets = self.shard(key);
         if let Some(Issued { answer: Some(answer), .. }) =
             tickets.get(key).filter(|issued| issued.era == terms.era)
@@ -201,5 +202,3 @@ impl Cache {
         self.tickets[self.hasher.hash_one(key) as usize % SHARDS].lock()
     }
 }
-
-pub(crate) type Reply = watch::Sender<Option<Result<Slot>>>;

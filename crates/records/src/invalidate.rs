@@ -49,6 +49,18 @@ pub trait Peers: Send + Sync + 'static {
     fn announce(&self, key: &Key);
 }
 
+/// For a process that has no way to other nodes, and tells them nothing.
+pub struct NoPeers;
+
+#[async_trait]
+impl Peers for NoPeers {
+    async fn invalidate(&self, _: &str, _: Invalidation) -> Result<(), Undelivered> {
+        Ok(())
+    }
+
+    fn announce(&self, _: &Key) {}
+}
+
 /// A key for one peer. Dropping the sender lets its write go on.
 pub(crate) type Notice = (Key, oneshot::Sender<()>);
 

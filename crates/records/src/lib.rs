@@ -19,7 +19,7 @@ mod tests;
 mod write;
 
 pub use cache::CacheCounts;
-pub use invalidate::{Invalidation, Peers, Undelivered};
+pub use invalidate::{Invalidation, NoPeers, Peers, Undelivered};
 pub use list::{RecordPage, Walk};
 pub use namespace::{Namespace, Settings, SettingsPatch, TtlClass};
 pub use service::{DEFAULT_CACHE_BYTES, Records};

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
-use unskew_base::format::Record;
+use unskew_base::format::{PageToken, Record};
 use unskew_base::{Error, Result};
 use unskew_cluster::Key;
 use unskew_store::{Partition, Position, Query, Span};
@@ -52,15 +50,13 @@ impl Record for Token {
     const NAME: &'static str = "page token";
 }
 
+impl PageToken for Token {}
+
 fn parse_token(token: &str, namespace: &str, group: &str) -> Result<Option<Key>> {
-    let parsed = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| Token::from_bytes(&bytes).ok());
-    let last = parsed
-        .filter(|token| token.is_of_group != group.is_empty())
-        .and_then(|token| Key::parse(&token.last));
-    match last.filter(|last| last.namespace() == namespace && (group.is_empty() || last.group() == group)) {
-        None if !token.is_empty() => Err(Error::invalid("pageToken", "is not a token of this listing")),
-        last => Ok(last),
-    }
+    Token::from_text(token, "this listing", |token| {
+        let last = Key::parse(&token.last).filter(|_| token.is_of_group != group.is_empty());
+        last.filter(|last| last.namespace() == namespace && (group.is_empty() || last.group() == group))
+    })
 }
 
 const RECORDS: Span = Span::times(0, 1);
@@ -101,10 +97,7 @@ impl Node {
             }
         }
         let token = next.map(|last| Token { last: last.bytes().clone(), is_of_group: !group.is_empty() });
-        Ok(RecordPage {
-            records,
-            next_page_token: token.map(|token| URL_SAFE_NO_PAD.encode(token.to_bytes())).unwrap_or_default(),
-        })
+        Ok(RecordPage { records, next_page_token: token.map(|token| token.to_text()).unwrap_or_default() })
     }
 
     async fn next_of_all(

@@ -15,9 +15,14 @@ const JITTER: f64 = 0.2;
 
 impl Node {
     pub async fn read(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Result<Slot> {
-        if let Some(slot) = self.cached(namespace, key) {
-            return Ok(slot);
+        match self.cached(namespace, key) {
+            Some(slot) => Ok(slot),
+            // Boxed, so that a hit does not pay for the size of a miss's future.
+            None => Box::pin(self.read_missing(namespace, key)).await,
         }
+    }
+
+    async fn read_missing(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Result<Slot> {
         self.cache.misses.fetch_add(1, Ordering::Relaxed);
         match self.fill(namespace, key) {
             Some(answer) => awaited(answer).await,

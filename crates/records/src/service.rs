@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc};
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
-use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, KEY_SHARE, Key, Lines};
+use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, KEY_SHARE, Key, Lines, Reply};
 use unskew_store::{Partition, Swap};
 
 use crate::cache::Cache;
@@ -149,15 +149,13 @@ impl Records {
             );
             Error::new(ErrorKind::Overloaded, problem)
         })?;
-        let (reply, outcome) = oneshot::channel();
+        let (reply, outcome) = Reply::channel();
         if let Some(line) =
             node.changes.push((namespace.revision, key), Change { value, condition, reply })?
         {
             node.tasks.spawn_to_end("record changes", node.clone().run_changes(namespace, line));
         }
-        outcome
-            .await
-            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the server stopped").uncertain()))
+        outcome.await
     }
 
     /// A group's records in key order, or with no group all of the namespace's, from the store.

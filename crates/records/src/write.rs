@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Instant, Result, micros};
-use unskew_cluster::{Key, Line};
+use unskew_cluster::{Key, Line, Reply};
 use unskew_store::{Cas, Expect, Swap};
 
 use crate::service::Node;
@@ -33,7 +33,7 @@ pub(crate) struct Change {
     pub value: Option<Bytes>,
     pub condition: Condition,
     /// Gets the record's new version; of a delete, 0 if there was nothing to delete.
-    pub reply: oneshot::Sender<Result<u64>>,
+    pub reply: Reply<u64>,
 }
 
 /// A marker that is due to be removed.
@@ -71,15 +71,8 @@ impl Node {
             let outcome = self.apply(&namespace, key, &changes).await;
             // Also when nothing changed: an earlier attempt may have, after its own invalidation.
             let told = self.invalidate_everywhere(&namespace, key, outcome.is_err()).await;
-            match outcome.and_then(|outcomes| told.map(|()| outcomes)) {
-                Ok(outcomes) => changes
-                    .into_iter()
-                    .zip(outcomes)
-                    .for_each(|(change, outcome)| drop(change.reply.send(outcome))),
-                Err(error) => {
-                    changes.into_iter().for_each(|change| drop(change.reply.send(Err(error.clone()))))
-                }
-            }
+            let replies = changes.into_iter().map(|change| change.reply);
+            Reply::send_all(replies, outcome.and_then(|outcomes| told.map(|()| outcomes)));
         }
     }
 

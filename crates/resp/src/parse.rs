@@ -142,20 +142,34 @@ mod tests {
 
     #[test]
     fn any_bytes_parse_alike_however_they_are_cut() {
-        for seed in 0..10_000 {
-            let rng = &mut Rng::with_seed(seed);
+        for seed in unskew_fuzz::seeds(10_000) {
+            let rng = &mut seed.rng();
             let argument = |rng: &mut Rng| (0..rng.usize(..12)).map(|_| byte(rng)).collect::<Bytes>();
             let requests: Vec<Vec<_>> =
                 (0..3).map(|_| (0..rng.usize(1..4)).map(|_| argument(rng)).collect()).collect();
             let mut bytes: Vec<_> = requests.iter().flat_map(|request| encode(request)).collect();
-            assert_eq!(parse(&bytes, rng.usize(1..20)), (requests, None), "seed {seed}");
+            assert_eq!(parse(&bytes, rng.usize(1..20)), (requests, None));
             for _ in 0..rng.usize(1..6) {
                 let at = rng.usize(..bytes.len());
                 bytes.splice(at..at + rng.usize(..2), argument(rng).into_iter().take(rng.usize(..8)));
             }
             let whole = parse(&bytes, bytes.len());
-            assert!(whole.0.iter().all(|request| !request.is_empty()), "seed {seed}");
-            assert_eq!(parse(&bytes, rng.usize(1..5)), whole, "seed {seed}");
+            assert!(whole.0.iter().all(|request| !request.is_empty()));
+            assert_eq!(parse(&bytes, rng.usize(1..5)), whole);
+        }
+    }
+
+    #[test]
+    fn memory_follows_the_bytes_that_came_and_not_the_lengths_that_they_announce() {
+        let valid =
+            ["*2\r\n$3\r\nget\r\n$1\r\na\r\n", "*1048576\r\n$8388608\r\nx", "set a \"\\x41\\n\" 'b'\r\n"];
+        for seed in unskew_fuzz::seeds(10_000) {
+            let rng = &mut seed.rng();
+            let start = unskew_fuzz::pick(rng, &valid);
+            let text = unskew_fuzz::mutate_text(rng, start, &["*", "$", "\r\n", "-", "\"", "'", "\\", " "]);
+            let (mut parser, mut input) = (Parser::new(usize::MAX / 2), text.as_bytes());
+            let memory = allocation_counter::measure(|| while let Ok(Some(_)) = parser.next(&mut input) {});
+            assert!(memory.bytes_max <= 1_024 + 64 * text.len() as u64, "{text:?}: {memory:?}");
         }
     }
 }

@@ -7,10 +7,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_cluster::{Key, Line};
+use unskew_cluster::{Key, Line, Reply};
 use unskew_records::{Content, Slot};
 use unskew_store::{Cas, Expect, Swap};
 
@@ -25,18 +24,16 @@ const LOAD_ATTEMPTS: u32 = 3;
 
 pub(crate) struct Request {
     op: Op,
-    reply: oneshot::Sender<Result<Outcome>>,
+    reply: Reply<Outcome>,
 }
 
 impl Node {
     pub async fn submit(self: &Arc<Self>, key: &SetKey, op: Op) -> Result<Outcome> {
-        let (reply, outcome) = oneshot::channel();
+        let (reply, outcome) = Reply::channel();
         if let Some(line) = self.lines.push(key.identity(), Request { op, reply })? {
             self.tasks.spawn_to_end("set changes", Box::pin(self.clone().run(key.clone(), line)));
         }
-        outcome
-            .await
-            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the server stopped").uncertain()))
+        outcome.await
     }
 
     async fn run(self: Arc<Self>, key: SetKey, mut line: Line<(i64, Key), Request>) {
@@ -47,15 +44,8 @@ impl Node {
             }
             let batch: Vec<_> = waiting.drain(..fitting(&waiting)).collect();
             let ops: Vec<_> = batch.iter().map(|request| &request.op).collect();
-            match self.apply(&key, &ops).await {
-                Ok(outcomes) => batch
-                    .into_iter()
-                    .zip(outcomes)
-                    .for_each(|(request, outcome)| drop(request.reply.send(outcome))),
-                Err(error) => {
-                    batch.into_iter().for_each(|request| drop(request.reply.send(Err(error.clone()))))
-                }
-            }
+            let outcomes = self.apply(&key, &ops).await;
+            Reply::send_all(batch.into_iter().map(|request| request.reply), outcomes);
         }
     }
 
@@ -99,11 +89,8 @@ impl Node {
             }
             Some(Content::Head(head)) => Head::from_bytes(head)?,
         };
-        let (set, is_exact) = match (head.generation, self.remembered(key, &head)) {
-            (None, _) => {
-                let checksum = head.ids().fold(0u64, |sum, id| sum.wrapping_add(stored::mark(id)));
-                (SetDraft::whole(head.ids().collect(), checksum), true)
-            }
+        let (set, is_exact) = match (head.generation, self.bitmaps.get(key, &head)) {
+            (None, _) => (SetDraft::whole(head.ids().collect(), stored::checksum(head.ids())), true),
             (_, Some(bitmap)) => (SetDraft { head, bitmap: (*bitmap).clone(), ..SetDraft::default() }, true),
             (Some(generation), None) if ops.iter().any(|op| op.needs_all()) => {
                 let (bitmap, is_exact) = self.load(key, &head, generation).await?;
@@ -137,7 +124,7 @@ impl Node {
         let is_stored =
             self.records.swap(keys, (&key.record, slot), (content, expires), rows).await?.is_some();
         if is_stored && set.read.is_none() && new.is_some() {
-            self.remember(key, &set.head, set.bitmap);
+            self.bitmaps.keep(key, &set.head, set.bitmap);
         }
         if let Some(unused) = if is_stored { old } else { new }.filter(|_| old != new) {
             let (node, key) = (self.clone(), key.clone());

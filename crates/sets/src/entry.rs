@@ -1,13 +1,16 @@
 //! A key as a whole: what it holds, and when it expires.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_records::{Content, Slot};
 use unskew_store::Partition;
 
-use crate::SetKey;
+use crate::draft::Op;
 use crate::stored::Head;
+use crate::{Namespace, SetKey, Sets};
 
 const WRONG_TYPE: &str = "the key holds a plain value, not a set";
 
@@ -66,4 +69,43 @@ pub struct KeyPage {
     pub entries: Vec<(SetKey, Entry)>,
     /// Where to go on. `None` is the only sign of the end.
     pub next: Option<Partition>,
+}
+
+impl Sets {
+    pub async fn entry(&self, key: &SetKey) -> Result<Entry> {
+        self.0.cluster.count(&key.record);
+        Entry::of(&self.0.slot(key).await?, self.0.backend.env.now())
+    }
+
+    /// Does to the key, atomically, what `decide` makes of it, and returns the rest of what `decide` said. That may
+    /// run several times, and must always make the same of the same entry. Edits of one key apply in the order in which
+    /// they are first polled.
+    pub async fn edit<T>(
+        &self,
+        key: &SetKey,
+        decide: impl Fn(&Entry) -> (Edit, T) + Send + Sync + 'static,
+    ) -> Result<T> {
+        let decide = Arc::new(decide);
+        let shared = decide.clone();
+        let outcome = self.0.submit(key, Op::Edit(Box::new(move |entry| shared(entry).0))).await?;
+        Ok(decide(&outcome.before).1)
+    }
+
+    /// Looks at about `count` keys, in an order of the store's own. A key that exists throughout comes exactly once.
+    pub async fn keys(
+        &self,
+        namespace: &Arc<Namespace>,
+        after: Option<&Partition>,
+        count: usize,
+    ) -> Result<KeyPage> {
+        let walk = self.0.records.walk(&namespace.keys, after, count.clamp(1, 1_000)).await?;
+        let mut page = KeyPage { entries: Vec::new(), next: walk.next };
+        for (record, slot) in walk.slots {
+            let entry = Entry::of(&slot, self.0.backend.env.now())?;
+            page.entries.extend(
+                entry.value.is_some().then(|| (SetKey { namespace: namespace.clone(), record }, entry)),
+            );
+        }
+        Ok(page)
+    }
 }

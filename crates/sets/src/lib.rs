@@ -2,16 +2,18 @@
 //!
 //! [`Sets`] is the whole interface. `interner` turns strings into dense ids and back. A set's key is a record, whose
 //! head (`stored`) holds a small set whole and names the containers of a large one. `change` gathers the changes to
-//! one key into one compare-and-set, `read` and `combine` answer from memory where the head proves that right, and
+//! one key into one compare-and-set, `read` and `combine` answer from `cache` where the head proves that right, and
 //! `sweep` removes what expired or was left behind. `transfer` reads and writes a namespace whole.
 //!
-//! A key may hold a plain value instead of a set, and may expire. That is what the Redis protocol needs.
+//! A key may hold a plain value instead of a set, and may expire (`entry`). That is what the Redis protocol needs.
 
 mod bitmap;
+mod cache;
 mod change;
 mod combine;
 mod draft;
 mod entry;
+mod ids;
 mod interner;
 pub mod limits;
 mod members;

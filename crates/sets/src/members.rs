@@ -2,11 +2,9 @@
 //!
 //! A page token is the next id. So a member that stays in the set is returned exactly once, whatever else changes.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use prost::Message;
-use unskew_base::format::Record;
+use unskew_base::format::{PageToken, Record};
 use unskew_base::{Error, Result};
 
 use crate::{Bitmap, Namespace, Sets, limits};
@@ -33,21 +31,19 @@ impl Record for Token {
     const NAME: &'static str = "page token";
 }
 
+impl PageToken for Token {}
+
 impl MemberPage {
     /// Empty after the last page.
     pub fn token(&self, namespace: &Namespace) -> String {
-        let token = |next| URL_SAFE_NO_PAD.encode(Token { namespace: namespace.id as u64, next }.to_bytes());
+        let token = |next| Token { namespace: namespace.id as u64, next }.to_text();
         self.next.map(token).unwrap_or_default()
     }
 
     /// The id at which a token's page starts.
     pub fn start(namespace: &Namespace, token: &str) -> Result<u64> {
-        let parsed = URL_SAFE_NO_PAD.decode(token).ok().and_then(|bytes| Token::from_bytes(&bytes).ok());
-        match parsed.filter(|parsed| parsed.namespace == namespace.id as u64) {
-            Some(parsed) => Ok(parsed.next),
-            None if token.is_empty() => Ok(0),
-            None => Err(Error::invalid("pageToken", "is not a token of this namespace's sets")),
-        }
+        let next = |token: Token| (token.namespace == namespace.id as u64).then_some(token.next);
+        Ok(Token::from_text(token, "this namespace's sets", next)?.unwrap_or(0))
     }
 }
 

@@ -7,11 +7,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
-use quick_cache::Weighter;
-use quick_cache::sync::{Cache, DefaultLifecycle};
 use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Result};
-use unskew_cluster::{KEY_SHARE, Key, KeyKind};
+use unskew_base::{Error, Result};
+use unskew_cluster::{KEY_SHARE, KeyKind};
 use unskew_records::{Content, Slot};
 use unskew_store::{Expect, Position, Query, Version};
 
@@ -24,42 +22,8 @@ use crate::{Bitmap, SetKey};
 
 /// A read that needs more containers loads the whole set.
 const FEW_CONTAINERS: usize = 32;
-/// A set that is read in part this often, with no change in between, is loaded whole.
-const HOT_READS: u32 = 16;
 /// How often containers may differ from a head that stays the same before they count as damaged.
 const DAMAGED_AFTER: u32 = 5;
-
-#[derive(Clone)]
-pub(crate) struct Image {
-    state: (Option<Generation>, u64),
-    /// `None` while the set has only been read in part, `reads` times.
-    bitmap: Option<Arc<Bitmap>>,
-    reads: u32,
-}
-
-#[derive(Clone)]
-pub(crate) struct Size;
-
-impl Weighter<(i64, Key), Image> for Size {
-    fn weight(&self, (_, key): &(i64, Key), image: &Image) -> u64 {
-        let bitmap =
-            image.bitmap.as_ref().map_or(0, |bitmap| bitmap.bytes() + 128 * bitmap.container_count() as u64);
-        192 + key.bytes().len() as u64 + bitmap
-    }
-}
-
-pub(crate) type Images = Cache<(i64, Key), Image, Size>;
-
-/// Few shards, since a bitmap must fit in one.
-pub(crate) fn images(bytes: u64) -> Result<Images> {
-    let options = quick_cache::OptionsBuilder::new()
-        .shards(2)
-        .estimated_items_capacity(4_096)
-        .weight_capacity(bytes)
-        .build();
-    let options = options.map_err(|error| Error::new(ErrorKind::Internal, error))?;
-    Ok(Cache::with_options(options, Size, Default::default(), DefaultLifecycle::default()))
-}
 
 impl Node {
     /// An absent key has the head of an empty set.
@@ -73,10 +37,7 @@ impl Node {
     }
 
     pub async fn slot(&self, key: &SetKey) -> Result<Slot> {
-        match self.records.peek(&key.namespace.keys, &key.record) {
-            Some(slot) => Ok(slot),
-            None => Box::pin(self.records.slot(&key.namespace.keys, &key.record)).await,
-        }
+        self.records.slot(&key.namespace.keys, &key.record).await
     }
 
     /// The whole set, as of `head` or later.
@@ -106,7 +67,7 @@ impl Node {
         head: &Head,
         wanted: BTreeSet<u64>,
     ) -> Result<Arc<Bitmap>> {
-        let is_worth_loading = wanted.len() > FEW_CONTAINERS || self.count_part(key, head) == HOT_READS;
+        let is_worth_loading = wanted.len() > FEW_CONTAINERS || self.bitmaps.count_partial_read(key, head);
         if let Some(generation) = head.generation.filter(|_| !is_worth_loading) {
             let turn = self.cluster.admission().admit(key.record.route()).await?;
             let (bitmap, read) = self.fetch_containers(key, head, generation, wanted).await?;
@@ -124,7 +85,7 @@ impl Node {
         let holds = || {
             let slot = self.records.peek(&key.namespace.keys, &key.record)?;
             let Content::Head(head) = slot.live(self.backend.env.now())? else { return None };
-            let bitmap = self.remembered(key, &Head::from_bytes(head).ok()?)?;
+            let bitmap = self.bitmaps.get(key, &Head::from_bytes(head).ok()?)?;
             Some(ids.iter().all(|id| bitmap.contains(*id)))
         };
         self.backend.store.is_exclusive() && holds() == Some(true)
@@ -133,32 +94,8 @@ impl Node {
     fn at_hand(&self, key: &SetKey, head: &Head) -> Option<Arc<Bitmap>> {
         match head.generation {
             None => Some(Arc::new(head.ids().collect())),
-            Some(_) => self.remembered(key, head),
+            Some(_) => self.bitmaps.get(key, head),
         }
-    }
-
-    fn image(&self, key: &SetKey, head: &Head) -> Option<Image> {
-        self.images.get(&key.identity()).filter(|image| image.state == (head.generation, head.changes))
-    }
-
-    pub fn remembered(&self, key: &SetKey, head: &Head) -> Option<Arc<Bitmap>> {
-        self.image(key, head)?.bitmap
-    }
-
-    pub fn remember(&self, key: &SetKey, head: &Head, bitmap: Bitmap) {
-        let state = (head.generation, head.changes);
-        self.images.insert(key.identity(), Image { state, bitmap: Some(Arc::new(bitmap)), reads: 0 });
-    }
-
-    /// The count is kept apart from the bitmap, which a reader with an older head must not displace.
-    fn count_part(&self, key: &SetKey, head: &Head) -> u32 {
-        let (counter, changes) = ((key.namespace.id, key.record.as_kind(KeyKind::Set)), head.changes);
-        // Alone, a process keeps a bitmap current through its changes.
-        let state = (head.generation, if self.backend.store.is_exclusive() { 0 } else { changes });
-        let reads =
-            self.images.get(&counter).filter(|image| image.state == state).map_or(0, |image| image.reads) + 1;
-        self.images.insert(counter, Image { state, bitmap: None, reads: reads % (64 * HOT_READS) });
-        reads
     }
 
     /// Whether the key's containers are still those of `generation`.
@@ -204,12 +141,12 @@ impl Node {
                 bitmap.set_container(Generation::at(&row.position)?.1, stored::decode_container(&row.value)?);
             }
             own.complete(&mut bitmap, |_| true);
-            Ok::<_, Error>((stored::checksum(&bitmap), bitmap))
+            Ok::<_, Error>((stored::checksum(bitmap.iter_from(0)), bitmap))
         };
         let (checksum, bitmap) = self.backend.env.compute(decode).await?;
         let is_exact = (checksum, bitmap.len()) == (head.checksum, head.count);
         if is_exact {
-            self.remember(key, head, bitmap.clone());
+            self.bitmaps.keep(key, head, bitmap.clone());
         }
         Ok((bitmap, is_exact))
     }

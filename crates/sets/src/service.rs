@@ -10,15 +10,14 @@ use unskew_base::{Error, ErrorKind, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
 use unskew_cluster::{Cluster, Key, Lines};
 use unskew_records::Records;
-use unskew_store::Partition;
 
 use crate::bitmap::container_of;
+use crate::cache::BitmapCache;
 use crate::change::Request;
 use crate::draft::{MAX_CONTAINERS, Op};
 use crate::interner::Interner;
 use crate::limits::{self, check_members};
-use crate::read::{self, Images};
-use crate::{Bitmap, Combination, Edit, Entry, KeyPage, Namespace, SetKey, SettingsPatch, stored};
+use crate::{Bitmap, Combination, Namespace, SetKey, SettingsPatch, stored};
 
 /// The sets of one [`Sets::add_many`] that are changed at once.
 const SETS_AT_ONCE: usize = 128;
@@ -42,7 +41,7 @@ pub(crate) struct Node {
     pub records: Arc<Records>,
     pub namespaces: Namespaces<Namespace>,
     pub interner: Interner,
-    pub images: Images,
+    pub bitmaps: BitmapCache,
     pub lines: Lines<(i64, Key), Request>,
     pub change_bytes: Semaphore,
     pub tasks: Tasks,
@@ -50,7 +49,7 @@ pub(crate) struct Node {
 
 impl Node {
     /// Checks the strings of a change, and counts them among those in flight until the permit is dropped.
-    fn admit(&self, field: &str, strings: &[Bytes]) -> Result<SemaphorePermit<'_>> {
+    pub fn admit(&self, field: &str, strings: &[Bytes]) -> Result<SemaphorePermit<'_>> {
         check_members(field, strings)?;
         let limit = limits::CHANGE_BYTES_IN_FLIGHT;
         let bytes = strings.iter().fold(4_096, |sum, string| sum + string.len() + 128).min(limit);
@@ -85,7 +84,7 @@ impl Sets {
         let node = Arc::new(Node {
             namespaces: Namespaces::new(backend.clone()),
             interner: Interner::new(backend.clone(), config.string_cache_bytes),
-            images: read::images(config.bitmap_cache_bytes)?,
+            bitmaps: BitmapCache::new(config.bitmap_cache_bytes, backend.store.is_exclusive())?,
             lines: Lines::default(),
             change_bytes: Semaphore::new(limits::CHANGE_BYTES_IN_FLIGHT),
             tasks: Tasks::default(),
@@ -195,7 +194,7 @@ impl Sets {
 
     /// Replaces whatever the key holds, and its expiry, in one step. An empty bitmap deletes it.
     pub async fn store(&self, key: &SetKey, bitmap: Arc<Bitmap>) -> Result<()> {
-        let replace = move || Op::Replace((*bitmap).clone(), stored::checksum(&bitmap));
+        let replace = move || Op::Replace((*bitmap).clone(), stored::checksum(bitmap.iter_from(0)));
         self.0.submit(key, self.0.backend.env.compute(replace).await).await.map(drop)
     }
 
@@ -238,78 +237,5 @@ impl Sets {
             return Ok(false);
         }
         self.bitmap(&self.key(key.namespace(), key.name()).await?).await.map(|_| true)
-    }
-}
-
-/// Keys as wholes.
-impl Sets {
-    pub async fn entry(&self, key: &SetKey) -> Result<Entry> {
-        self.0.cluster.count(&key.record);
-        Entry::of(&self.0.slot(key).await?, self.0.backend.env.now())
-    }
-
-    /// Does to the key, atomically, what `decide` makes of it, and returns the rest of what `decide` said. That may
-    /// run several times, and must always make the same of the same entry. Edits of one key apply in the order in which
-    /// they are first polled.
-    pub async fn edit<T>(
-        &self,
-        key: &SetKey,
-        decide: impl Fn(&Entry) -> (Edit, T) + Send + Sync + 'static,
-    ) -> Result<T> {
-        let decide = Arc::new(decide);
-        let shared = decide.clone();
-        let outcome = self.0.submit(key, Op::Edit(Box::new(move |entry| shared(entry).0))).await?;
-        Ok(decide(&outcome.before).1)
-    }
-
-    /// Looks at about `count` keys, in an order of the store's own. A key that exists throughout comes exactly once.
-    pub async fn keys(
-        &self,
-        namespace: &Arc<Namespace>,
-        after: Option<&Partition>,
-        count: usize,
-    ) -> Result<KeyPage> {
-        let walk = self.0.records.walk(&namespace.keys, after, count.clamp(1, 1_000)).await?;
-        let mut page = KeyPage { entries: Vec::new(), next: walk.next };
-        for (record, slot) in walk.slots {
-            let entry = Entry::of(&slot, self.0.backend.env.now())?;
-            page.entries.extend(
-                entry.value.is_some().then(|| (SetKey { namespace: namespace.clone(), record }, entry)),
-            );
-        }
-        Ok(page)
-    }
-}
-
-/// The interner.
-impl Sets {
-    /// No id is 0.
-    pub async fn intern(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<u64>> {
-        let _room = self.0.admit("strings", strings)?;
-        self.0.interner.intern(namespace, strings).await
-    }
-
-    pub async fn look_up(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<Option<u64>>> {
-        check_members("strings", strings)?;
-        self.0.interner.look_up(namespace, strings).await
-    }
-
-    /// `None` for an id that no string has, such as one that lost a race.
-    pub async fn resolve(&self, namespace: &Arc<Namespace>, ids: &[u64]) -> Result<Vec<Option<Bytes>>> {
-        Error::at_most("ids", ids.len(), limits::BATCH_MEMBERS, "ids")?;
-        let (mut all, mut bytes) = (Vec::with_capacity(ids.len()), 0);
-        for ids in ids.chunks(8_192) {
-            let offered = self.0.interner.resolve(namespace, ids).await?;
-            let strings: Vec<_> = offered.iter().flatten().cloned().collect();
-            bytes += strings.iter().map(Bytes::len).sum::<usize>();
-            Error::at_most("ids", bytes, limits::RESOLVED_BYTES, "bytes in the answer")?;
-            let mut winners = self.0.interner.look_up(namespace, &strings).await?.into_iter();
-            all.extend(
-                ids.iter()
-                    .zip(offered)
-                    .map(|(id, string)| string.filter(|_| winners.next() == Some(Some(*id)))),
-            );
-        }
-        Ok(all)
     }
 }

@@ -112,8 +112,8 @@ pub(crate) fn mark(id: u64) -> u64 {
     xxh3_64(&id.to_be_bytes())
 }
 
-pub(crate) fn checksum(bitmap: &Bitmap) -> u64 {
-    bitmap.iter_from(0).fold(0, |sum, id| sum.wrapping_add(mark(id)))
+pub(crate) fn checksum(ids: impl Iterator<Item = u64>) -> u64 {
+    ids.fold(0, |sum, id| sum.wrapping_add(mark(id)))
 }
 
 pub(crate) fn encode_container(container: &RoaringBitmap) -> Bytes {

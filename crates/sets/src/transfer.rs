@@ -5,13 +5,12 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
-use unskew_base::format::Record;
+use unskew_base::format::{PageToken, Record};
 use unskew_base::{Error, Result};
+use unskew_cluster::Key;
 use unskew_store::Partition;
 
 use crate::{Edit, Entry, Namespace, SetKey, Sets, Value, limits};
@@ -45,7 +44,7 @@ pub struct ExportPage {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Token {
+pub(crate) struct Token {
     #[prost(fixed64, tag = "1")]
     namespace: u64,
     #[prost(string, tag = "2")]
@@ -63,6 +62,8 @@ impl Record for Token {
     const NAME: &'static str = "page token";
 }
 
+impl PageToken for Token {}
+
 impl Token {
     fn after(namespace: &Namespace, partition: &Partition) -> Self {
         let (namespace, lane) = (namespace.id as u64, partition.lane);
@@ -76,15 +77,10 @@ impl Token {
     }
 
     fn parse(namespace: &Namespace, text: &str) -> Result<Option<Self>> {
-        let parsed = URL_SAFE_NO_PAD.decode(text).ok().and_then(|bytes| Self::from_bytes(&bytes).ok());
-        match parsed.filter(|token| token.namespace == namespace.id as u64 && !token.partition.is_empty()) {
-            None if !text.is_empty() => Err(Error::invalid("pageToken", "is not a token of this export")),
-            token => Ok(token),
-        }
-    }
-
-    fn text(self) -> String {
-        URL_SAFE_NO_PAD.encode(self.to_bytes())
+        Self::from_text(text, "this export", |token| {
+            let is_a_place = !token.partition.is_empty() && token.unfinished.len() <= Key::MAX_BYTES;
+            (token.namespace == namespace.id as u64 && is_a_place).then_some(token)
+        })
     }
 }
 
@@ -118,7 +114,7 @@ impl Sets {
             let key = SetKey::new(namespace, unfinished)?;
             let entry = if wanted(key.name()) { self.entry(&key).await? } else { Entry::default() };
             let (portion, next) = self.portion(key, entry, *start).await?;
-            return Ok(ExportPage { next_page_token: next.text(), portions: vec![portion] });
+            return Ok(ExportPage { next_page_token: next.to_text(), portions: vec![portion] });
         }
         let after = token.map(|token| Partition::new(token.partition, 0, token.lane));
         let mut keys = self.keys(namespace, after.as_ref(), KEYS).await?;
@@ -145,7 +141,7 @@ impl Sets {
             }
             reached = Some(next);
         };
-        Ok(ExportPage { portions, next_page_token: next.map(Token::text).unwrap_or_default() })
+        Ok(ExportPage { portions, next_page_token: next.as_ref().map(Token::to_text).unwrap_or_default() })
     }
 
     /// What a key holds from the member `start` on, and the token that follows it.

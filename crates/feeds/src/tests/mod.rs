@@ -10,13 +10,12 @@ mod trimming;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use parking_lot::Mutex;
 use unskew_base::{Env, Tasks};
 use unskew_catalog::Backend;
-use unskew_cluster::{Cluster, Key};
+use unskew_cluster::Cluster;
 use unskew_events::Events;
-use unskew_records::{Invalidation, Peers, Records, Undelivered};
+use unskew_records::{NoPeers, Records};
 use unskew_sets::Sets;
 use unskew_store::testing::{Call, Intercepted, Kind, MemoryStore, Verdict};
 use unskew_store::{Query, Scan, Store};
@@ -26,17 +25,6 @@ use crate::{Config, Feeds, Follow, PageRequest, Post, PostKey, PostPage, Setting
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
-
-struct NoPeers;
-
-#[async_trait]
-impl Peers for NoPeers {
-    async fn invalidate(&self, _: &str, _: Invalidation) -> Result<(), Undelivered> {
-        Ok(())
-    }
-
-    fn announce(&self, _: &Key) {}
-}
 
 /// How long a call waits, and what then becomes of it.
 type Rule = Box<dyn FnMut(&Call) -> (Duration, Verdict) + Send>;

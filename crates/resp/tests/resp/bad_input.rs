@@ -157,3 +157,23 @@ fn every_command_answers_any_arguments() {
     }
     assert_eq!(client.ask("ping"), "+PONG");
 }
+
+#[test]
+fn any_cursor_gives_a_page_or_an_error() {
+    let unskew = Unskew::start();
+    let mut client = unskew.client();
+    let members: Vec<_> = (0..1_500).map(|number| number.to_string()).collect();
+    assert_eq!(
+        [client.ask(&format!("sadd large {}", members.join(" "))), client.ask("sadd small a")],
+        [":1500", ":1"]
+    );
+    let given: u64 = client.call("scan 0 count 1").items()[0].text()[1..].parse().unwrap();
+    for seed in unskew_fuzz::seeds(500) {
+        let rng = &mut seed.rng();
+        let cursor = unskew_fuzz::pick(rng, &[0, given]).wrapping_add(unskew_fuzz::number(rng));
+        let (command, count) =
+            (unskew_fuzz::pick(rng, &["scan", "sscan large", "sscan small"]), unskew_fuzz::number(rng));
+        let reply = client.ask(&format!("{command} {cursor} count {count}"));
+        assert!(reply.starts_with("*[$") || reply.starts_with("-ERR "), "{reply}");
+    }
+}

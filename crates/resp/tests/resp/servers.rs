@@ -12,25 +12,14 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use unskew_base::{Env, Tasks};
 use unskew_catalog::Backend;
-use unskew_cluster::{Cluster, Key};
-use unskew_records::{DEFAULT_CACHE_BYTES, Invalidation, Peers, Records, Undelivered};
+use unskew_cluster::Cluster;
+use unskew_records::{DEFAULT_CACHE_BYTES, NoPeers, Records};
 use unskew_resp::Config;
 use unskew_sets::Sets;
 use unskew_store::Store;
 use unskew_store::testing::{TestStore, unique};
 
 use crate::client::{Client, PATIENCE};
-
-struct NoPeers;
-
-#[async_trait::async_trait]
-impl Peers for NoPeers {
-    async fn invalidate(&self, _: &str, _: Invalidation) -> Result<(), Undelivered> {
-        Ok(())
-    }
-
-    fn announce(&self, _: &Key) {}
-}
 
 pub struct Unskew {
     pub port: u16,

@@ -1,6 +1,9 @@
 //! Keys as wholes: plain values, expiry, and what is left behind.
 
+use unskew_base::format::{PageToken, Record};
+
 use super::*;
+use crate::transfer::Token;
 use crate::{Edit, Entry, Value, is_wrong_type};
 
 impl Node {
@@ -72,4 +75,24 @@ async fn nothing_is_left_of_sets_that_were_deleted_expired_or_half_stored() {
     .await;
     assert_eq!(rows, [251, 0, 0, 0]);
     assert!(world.node().await.ids("kept").await.into_iter().eq(ids()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_export_resumes_in_the_longest_key_and_refuses_a_token_with_a_longer_one() {
+    let node = World::simulated(1).node().await;
+    let key = crate::SetKey::new(&node.namespace, &[0xff; 1_024]).unwrap();
+    node.sets.add(&key, &super::strings(0..4_097)).await.unwrap();
+    let export = async |token: &str| node.sets.export(&node.namespace, token, |_| true).await;
+    let text = export("").await.unwrap().next_page_token;
+    assert!(
+        matches!(&export(&text).await.unwrap().portions[0].contents, crate::Contents::Members(rest) if rest.len() == 1)
+    );
+
+    // The last of two values of a field counts.
+    let token = Token::from_text(&text, "", Some).unwrap().unwrap().to_bytes();
+    let forged = Token::from_bytes(&[&token[..], &[0x22, 0x81, 0x08], &[b'k'; 1_025]].concat()).unwrap();
+    assert_eq!(
+        export(&forged.to_text()).await.unwrap_err().message,
+        "pageToken: is not a token of this export"
+    );
 }

@@ -1,0 +1,41 @@
+//! The interner as callers see it: strings to ids and back, within the limits of a request.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use unskew_base::{Error, Result};
+
+use crate::limits::{self, check_members};
+use crate::{Namespace, Sets};
+
+impl Sets {
+    /// No id is 0.
+    pub async fn intern(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<u64>> {
+        let _room = self.0.admit("strings", strings)?;
+        self.0.interner.intern(namespace, strings).await
+    }
+
+    pub async fn look_up(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<Option<u64>>> {
+        check_members("strings", strings)?;
+        self.0.interner.look_up(namespace, strings).await
+    }
+
+    /// `None` for an id that no string has, such as one that lost a race.
+    pub async fn resolve(&self, namespace: &Arc<Namespace>, ids: &[u64]) -> Result<Vec<Option<Bytes>>> {
+        Error::at_most("ids", ids.len(), limits::BATCH_MEMBERS, "ids")?;
+        let (mut all, mut bytes) = (Vec::with_capacity(ids.len()), 0);
+        for ids in ids.chunks(8_192) {
+            let offered = self.0.interner.resolve(namespace, ids).await?;
+            let strings: Vec<_> = offered.iter().flatten().cloned().collect();
+            bytes += strings.iter().map(Bytes::len).sum::<usize>();
+            Error::at_most("ids", bytes, limits::RESOLVED_BYTES, "bytes in the answer")?;
+            let mut winners = self.0.interner.look_up(namespace, &strings).await?.into_iter();
+            all.extend(
+                ids.iter()
+                    .zip(offered)
+                    .map(|(id, string)| string.filter(|_| winners.next() == Some(Some(*id)))),
+            );
+        }
+        Ok(all)
+    }
+}
