@@ -197,6 +197,11 @@ pub trait Store: Send + Sync + 'static {
         ""
     }
 
+    /// Whether it has failed for good, and refuses every change until the process is restarted.
+    fn has_failed(&self) -> bool {
+        false
+    }
+
     /// The database's clock in microseconds since 1970, or `None` where it has none of its own.
     async fn time(&self) -> Result<Option<i64>>;
 

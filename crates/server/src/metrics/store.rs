@@ -77,6 +77,10 @@ impl Store for Measured {
         self.store.data_centre()
     }
 
+    fn has_failed(&self) -> bool {
+        self.store.has_failed()
+    }
+
     async fn time(&self) -> Result<Option<i64>> {
         self.queries.time("time", self.store.time()).await
     }

@@ -68,6 +68,7 @@ impl Tables {
 
 impl Disk {
     pub fn open(folder: &Path) -> fjall::Result<Self> {
+        super::folder::undo_unfinished_creation(folder)?;
         // The cache, and two of each memtable (one filling, one being flushed), come to 174 MiB.
         let database = Database::builder(folder)
             .cache_size(48 * MIB)
@@ -151,6 +152,7 @@ fn load_tables(meta: &Keyspace) -> fjall::Result<Tables> {
 pub fn describe(error: &fjall::Error) -> String {
     match error {
         fjall::Error::Locked => "another process is using it".into(),
+        fjall::Error::Poisoned => "a write in the background failed; the log has the cause".into(),
         fjall::Error::Io(error) | fjall::Error::Storage(fjall::LsmError::Io(error)) => error.to_string(),
         other => other.to_string(),
     }

@@ -7,6 +7,7 @@
 mod apply;
 mod change;
 mod disk;
+mod folder;
 mod layout;
 mod read;
 mod sweep;
@@ -124,6 +125,10 @@ impl Embedded {
 impl Store for Embedded {
     fn is_exclusive(&self) -> bool {
         true
+    }
+
+    fn has_failed(&self) -> bool {
+        self.writer.has_failed()
     }
 
     async fn time(&self) -> Result<Option<i64>> {

@@ -95,6 +95,7 @@ async fn after_a_failed_sync_no_change_is_taken_and_an_unfinished_sweep_resumes_
     assert!(matches!(case.store.drop_table(&case.rows).await, Err(StoreError::Uncertain(_))));
     let refused = case.store.create_table(&case.rows).await;
     assert!(matches!(&refused, Err(StoreError::Refused(message)) if message.contains("full")), "{refused:?}");
+    assert!(case.store.has_failed());
     case.store.close().await;
 
     let mut applier = Applier::new(Disk::open(folder.path()).unwrap()).unwrap();
@@ -115,4 +116,21 @@ async fn a_folder_in_use_or_of_a_later_format_is_refused() {
     drop(store);
     Disk::open(folder.path()).unwrap().meta.insert(layout::FORMAT_KEY, 2u32.to_be_bytes()).unwrap();
     assert!(refusal().await.contains("format version 2"));
+}
+
+#[tokio::test]
+async fn a_creation_that_was_cut_short_is_begun_again_but_a_folder_with_data_is_left_alone() {
+    for version in [None, Some(""), Some("FJL")] {
+        let folder = TempDir::new().unwrap();
+        let path = |name| folder.path().join(name);
+        std::fs::create_dir(path("keyspaces")).unwrap();
+        ["lock", "0.jnl"].into_iter().for_each(|name| std::fs::write(path(name), "").unwrap());
+        version.inspect(|version| std::fs::write(path("version"), version).unwrap());
+        open(&folder).await.close().await;
+
+        std::fs::remove_file(path("version")).unwrap();
+        let journal = std::fs::metadata(path("0.jnl")).unwrap().len();
+        assert!(Embedded::open(folder.path(), &Env::system()).await.is_err());
+        assert_eq!(std::fs::metadata(path("0.jnl")).unwrap().len(), journal);
+    }
 }

@@ -5,6 +5,7 @@
 //! write or sync nobody knows what the journal holds, so the thread refuses every later change.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
@@ -35,6 +36,7 @@ struct Job {
 /// Dropping it waits for the queued changes, and leaves unfinished sweeps to the next process.
 pub struct Writer {
     room: Arc<Semaphore>,
+    failed: Arc<AtomicBool>,
     running: Mutex<Option<(mpsc::Sender<Job>, JoinHandle<()>)>>,
 }
 
@@ -44,10 +46,19 @@ impl Writer {
         sync: impl FnMut(&Disk) -> fjall::Result<()> + Send + 'static,
     ) -> std::io::Result<Self> {
         let (queue, jobs) = mpsc::channel();
-        let turns = Turns { applier, replies: Vec::new(), sweeping: HashMap::new() };
+        let failed = Arc::<AtomicBool>::default();
+        let turns = Turns { applier, failed: failed.clone(), replies: Vec::new(), sweeping: HashMap::new() };
         let thread =
             thread::Builder::new().name("store-writer".into()).spawn(move || turns.run(&jobs, sync))?;
-        Ok(Self { room: Arc::new(Semaphore::new(QUEUE_BYTES)), running: Mutex::new(Some((queue, thread))) })
+        Ok(Self {
+            room: Arc::new(Semaphore::new(QUEUE_BYTES)),
+            failed,
+            running: Mutex::new(Some((queue, thread))),
+        })
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
     }
 
     /// Returns once the change is synced, and says whether it was applied.
@@ -85,6 +96,7 @@ impl Drop for Writer {
 
 struct Turns {
     applier: Applier,
+    failed: Arc<AtomicBool>,
     /// The replies that wait for this turn's sync.
     replies: Vec<(Reply, bool)>,
     /// The replies that wait for a sweep, by its number.
@@ -156,6 +168,7 @@ impl Turns {
     fn fail(self, cause: &str, later: impl Iterator<Item = Job>) {
         let message = format!("the disk failed ({cause}), and no change is taken until unskew is restarted");
         tracing::error!("{message}");
+        self.failed.store(true, Ordering::Relaxed);
         for reply in self.replies.into_iter().map(|(reply, _)| reply).chain(self.sweeping.into_values()) {
             let _ = reply.send(Err(StoreError::Uncertain(message.clone())));
         }

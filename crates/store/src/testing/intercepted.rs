@@ -146,6 +146,10 @@ impl Store for Intercepted {
         self.inner.data_centre()
     }
 
+    fn has_failed(&self) -> bool {
+        self.inner.has_failed()
+    }
+
     async fn time(&self) -> Result<Option<i64>> {
         self.run(Call { kind: Kind::Time, table: None, partition: None, span: None }, self.inner.time()).await
     }
