@@ -1,3 +1,5 @@
+mod fuzz;
+
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
@@ -58,12 +60,6 @@ fn random_events(rng: &mut Rng, most: usize) -> Vec<Owned> {
     events.into_values().collect()
 }
 
-fn repair_checksum(bytes: &mut [u8]) {
-    if let Some((covered, checksum)) = bytes.split_last_chunk_mut() {
-        *checksum = xxhash_rust::xxh3::xxh3_64(covered).to_le_bytes();
-    }
-}
-
 #[test]
 fn events_come_back_whole_and_in_part() {
     for seed in 0..200 {
@@ -117,44 +113,6 @@ fn every_flipped_bit_and_every_cut_is_noticed() {
             damaged[at] ^= 1 << bit;
             assert!(Block::parse(damaged.into()).is_err());
         }
-    }
-}
-
-#[test]
-fn a_forged_block_is_refused_or_decodes_to_well_formed_events() {
-    let (mut accepted, mut refused) = (0, 0);
-    for seed in 0..200 {
-        let mut rng = Rng::with_seed(seed);
-        let events = random_events(&mut rng, if seed % 10 == 0 { 600 } else { 12 });
-        let bytes = pack(&events, if rng.bool() { Effort::Store } else { Effort::Wire });
-        for _ in 0..200 {
-            let mut forged = bytes.to_vec();
-            for _ in 0..rng.usize(1..4) {
-                mutate(&mut rng, &mut forged);
-            }
-            repair_checksum(&mut forged);
-            let Ok(events) = unpack(forged) else {
-                refused += 1;
-                continue;
-            };
-            accepted += 1;
-            assert!(events.is_sorted_by(|a, b| (a.time, &a.id) < (b.time, &b.id)), "seed {seed}");
-            assert!(events.iter().all(|e| e.items.is_sorted_by(|a, b| a.0 < b.0)), "seed {seed}");
-        }
-    }
-    assert!(accepted > 1000 && refused > 1000, "{accepted} accepted, {refused} refused");
-}
-
-fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
-    let reach = if rng.bool() { bytes.len().min(64) } else { bytes.len() };
-    let at = rng.usize(..reach);
-    match rng.u8(..6) {
-        0 => bytes[at] = rng.u8(..),
-        1 => bytes[at] = bytes[at].wrapping_add(1),
-        2 => bytes[at] = bytes[at].wrapping_sub(1),
-        3 => bytes[at] = 0,
-        4 => drop(bytes.splice(at..at, vec![0xff; rng.usize(1..11)])),
-        _ => drop(bytes.remove(at)),
     }
 }
 

@@ -202,6 +202,23 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_value_is_refused_or_is_read_whole() {
+        for seed in unskew_fuzz::seeds(20_000) {
+            let (rng, long) = (&mut seed.rng(), "é".repeat(70));
+            let mut text = || unskew_fuzz::pick(rng, &["", "k", "🦀", &long]);
+            let (items, mut value) = ([(); 3].map(|()| (text(), text())), BytesMut::new());
+            encode_value(&mut value, items.into_iter(), text().as_bytes());
+            let mut value = value.to_vec();
+            unskew_fuzz::mutate(rng, &mut value);
+            let row = row(&value);
+            let Ok(event) = RowEvent::parse(&row) else { continue };
+            let text: String = event.items().flat_map(<[_; 2]>::from).collect();
+            assert_eq!(event.items().count(), length(&mut &value[1..]).unwrap());
+            assert!(value.ends_with(&[text.as_bytes(), event.payload()].concat()));
+        }
+    }
+
+    #[test]
     fn a_value_that_is_no_event_is_refused() {
         let huge_count = b"\x01\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01";
         for value in [&b""[..], b"\x02\x00", b"\x01\x01\x01\x05k", b"\x01\x01\x01\x01\xc3\xa9", huge_count] {

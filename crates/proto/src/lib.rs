@@ -5,6 +5,8 @@
 //! wire. [`event`] writes and reads those without allocating; `v1::Event` still decodes one as usual.
 
 pub mod event;
+#[cfg(test)]
+mod fuzz;
 pub mod methods;
 pub mod time;
 

@@ -90,6 +90,21 @@ mod tests {
     }
 
     #[test]
+    fn any_text_is_refused_or_is_an_amount_that_can_be_written_and_read_again() {
+        for seed in unskew_fuzz::seeds(20_000) {
+            let rng = &mut seed.rng();
+            let valid = unskew_fuzz::pick(rng, &["30d", "1.5h", "250ms", "0", "0.5 GiB", "16777215TiB"]);
+            let text = unskew_fuzz::mutate_text(rng, valid, &[".", "-", "+", " ", "e", "d", "us", "TB"]);
+            if let Ok(duration) = parse_duration(&text) {
+                assert_eq!(parse_duration(&exact_duration(duration)), Ok(duration), "{text:?}");
+            }
+            if let Ok(size) = parse_size(&text) {
+                assert_eq!(parse_size(&exact_size(size)), Ok(size), "{text:?}");
+            }
+        }
+    }
+
+    #[test]
     fn sizes_are_read_and_written() {
         for (text, exact) in [("4MiB", "4MiB"), ("0.5 gib", "512MiB"), ("1KB", "1000B"), ("2048", "2KiB")] {
             assert_eq!(exact_size(parse_size(text).unwrap()), exact);

@@ -95,3 +95,35 @@ fn a_doubtful_time_is_refused() {
         assert!(plain(text).is_err(), "{text}");
     }
 }
+
+#[test]
+fn any_text_is_refused_or_is_a_time_that_can_be_written_and_read_again() {
+    use unskew_fuzz::{mutate_text, pick, seeds};
+    let valid = [
+        "2013-04-03T22:45:07.25+02:00",
+        "9999-12-31 23:59:59.999999999 -2559",
+        "0001-01-01 00:00 +0000 UTC",
+        "April 4, 2013, 12:45:07 AM +02:00",
+        "31/03/24 2:30",
+        "20241027023000123",
+        "-1365029107.25",
+    ];
+    let pieces =
+        ["-", "+", ".", ":", "/", " ", ",", "T", "Z", "PM", "may", "[UTC]", "60", "-009999", "65535"];
+    let zones = [None, parse_zone("CET-1CEST,M3.5.0,M10.5.0/3").ok(), parse_zone("-25:59").ok()];
+    for seed in seeds(30_000) {
+        let rng = &mut seed.rng();
+        let reading = Reading {
+            unit: pick(rng, &[None, None, Some(Unit::S), Some(Unit::Ns)]),
+            order: pick(rng, &[None, Some(DateOrder::Dmy), Some(DateOrder::Mdy), Some(DateOrder::Ymd)]),
+            zone: zones[rng.usize(..zones.len())].clone(),
+            dst: pick(rng, &[None, Some(Dst::Earlier), Some(Dst::Later)]),
+        };
+        let start = pick(rng, &valid);
+        let text = mutate_text(rng, start, &pieces);
+        if let Ok(micros) = reading.parse(&text) {
+            assert_eq!(Reading::default().parse(&format(micros)), Ok(micros), "{text:?}");
+        }
+        assert!(format(unskew_fuzz::number(rng) as i64).ends_with('Z'));
+    }
+}

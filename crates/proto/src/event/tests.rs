@@ -75,22 +75,22 @@ fn unusual_protobuf_reads_as_in_prost() {
 
 #[test]
 fn damaged_bytes_read_as_in_prost_or_are_refused() {
-    for seed in 0..20_000 {
-        let mut rng = Rng::with_seed(seed);
-        let (micros, event) = random_event(&mut rng);
+    for seed in unskew_fuzz::seeds(20_000) {
+        let rng = &mut seed.rng();
+        let (micros, event) = random_event(rng);
         let mut bytes = ours(micros, &event);
-        let at = rng.usize(..bytes.len());
-        match rng.u8(..3) {
-            0 => bytes.truncate(at),
-            1 => bytes[at] ^= 1 << rng.u8(..8),
-            _ => bytes[at] = rng.u8(..),
-        }
+        unskew_fuzz::mutate(rng, &mut bytes);
         match parsed(&bytes) {
             // prost does not check the wire type of a map field.
             Err(ParseError::WireType("items")) => {}
-            read => assert_eq!(read.ok(), Event::decode(&*bytes).ok(), "seed {seed}"),
+            read => assert_eq!(read.ok(), Event::decode(&*bytes).ok()),
         }
     }
+}
+
+#[test]
+fn groups_nested_without_end_are_refused() {
+    assert!(parsed(&[0x33; 1 << 20]).is_err());
 }
 
 #[test]
