@@ -15,6 +15,7 @@ mod doctor;
 mod export;
 mod feeds;
 mod fixtures;
+mod fuzz;
 mod hot_key;
 mod import;
 #[cfg(feature = "kafka")]

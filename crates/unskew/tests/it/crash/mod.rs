@@ -1,4 +1,13 @@
-//! After `kill -9`, a restart has every acknowledged event.
+//! What is acknowledged stays: through `kill -9`, a full disk, and a second process on the same folder.
+//!
+//! The tests in this file run on either store. Those of its modules are about the embedded engine, and need `strace`.
+
+mod changes;
+mod folder;
+mod full_disk;
+mod kills;
+mod ledger;
+mod syncs;
 
 use std::cell::Cell;
 

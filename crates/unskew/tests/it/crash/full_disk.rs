@@ -1,0 +1,107 @@
+//! A disk that takes no more: changes fail and say why, reads go on, and a restart with room has lost nothing.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use super::changes::{Answer, Change, Node};
+use super::ledger::{Ledger, check_and_go_on};
+
+/// A small tmpfs, in a mount namespace that lasts until its one process sees the end of its input.
+struct SmallDisk {
+    process: Child,
+    path: PathBuf,
+    _mount_point: TempDir,
+}
+
+impl SmallDisk {
+    /// `None` where the system does not permit it.
+    fn mount() -> Option<Self> {
+        let (folder, mut command) = (tempfile::tempdir().unwrap(), Command::new("unshare"));
+        let script = r#"mount -t tmpfs -o size=8m tmpfs "$0" && echo mounted && cat"#;
+        command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(folder.path());
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().ok()?;
+        let line = BufReader::new(process.stdout.take().unwrap()).lines().next();
+        let path = format!("/proc/{}/root{}", process.id(), folder.path().display()).into();
+        let disk = Self { process, path, _mount_point: folder };
+        (line.is_some() && disk.path.exists()).then_some(disk)
+    }
+
+    fn fill(&self, but_for_bytes: u64) {
+        let mut ballast = File::create(self.path.join("ballast")).unwrap();
+        let error = io::copy(&mut io::repeat(1).take(16 << 20), &mut ballast).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::StorageFull);
+        ballast.set_len(ballast.metadata().unwrap().len() - but_for_bytes).unwrap();
+    }
+}
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        let _ = self.process.wait();
+    }
+}
+
+/// Adds names until the disk is full, checks what the server then does, and stops it.
+async fn run_out_of_room(node: Node, ledgers: &mut [Ledger], cause: &str) {
+    let caller = &node.caller;
+    assert_eq!(caller.get("/readyz").0, 200);
+    let mut answers = (0..5_000).map(|turn| ledgers[turn % ledgers.len()].change(caller, Change::Add));
+    let first = answers.find(|answer| *answer != Answer::Acknowledged).expect("the disk never filled");
+    assert!(format!("{first:?}").contains(cause), "{first:?}");
+    for ledger in ledgers {
+        for change in [Change::Add, Change::Remove] {
+            let answer = ledger.change(caller, change);
+            assert!(format!("{answer:?}").contains(cause), "{:?} {change:?}: {answer:?}", ledger.kind);
+        }
+        ledger.check(caller);
+    }
+    let (status, why) = caller.get("/readyz");
+    assert!(status == 503 && why.contains("the disk failed"), "{status} {why}");
+    assert_eq!(caller.get("/healthz").0, 200);
+    let log = node.server.log();
+    assert!(log.contains(cause) && !log.contains("panicked"));
+    assert!(node.server.end_with(Signal::TERM).await.success());
+}
+
+async fn restart_with_room(folder: &Path, ledgers: &mut [Ledger]) {
+    let node = Node::start(folder, &[]).await;
+    assert_eq!(node.caller.get("/readyz").0, 200);
+    check_and_go_on(ledgers, &node.caller);
+}
+
+/// The limit comes after the first start, which sets the journal's length to far more.
+async fn reach_the_limit_on_file_size() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut ledgers = Ledger::begin(&Node::create(folder.path(), &[]).await.caller);
+    let limited = ["sh", "-c", r#"trap '' XFSZ; ulimit -f 256; exec "$@""#, "sh"];
+    run_out_of_room(Node::start(folder.path(), &limited).await, &mut ledgers, "File too large").await;
+    restart_with_room(folder.path(), &mut ledgers).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_limit_on_file_size_fails_changes_and_loses_nothing() {
+    reach_the_limit_on_file_size().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_full_disk_fails_changes_and_loses_nothing() {
+    let Some(disk) = SmallDisk::mount() else {
+        eprintln!("no tmpfs can be mounted, so a limit on file size stands in for it");
+        return reach_the_limit_on_file_size().await;
+    };
+    let folder = disk.path.join("store");
+    let node = Node::create(&folder, &[]).await;
+    let mut ledgers = Ledger::begin(&node.caller);
+    disk.fill(64 << 10);
+    run_out_of_room(node, &mut ledgers, "No space left on device").await;
+
+    let still_full = Node::start(&folder, &[]).await;
+    ledgers.iter().for_each(|ledger| ledger.check(&still_full.caller));
+    drop(still_full);
+    fs::remove_file(disk.path.join("ballast")).unwrap();
+    restart_with_room(&folder, &mut ledgers).await;
+}
