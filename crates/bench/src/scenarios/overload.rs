@@ -125,8 +125,8 @@ async fn overload(site: &Site, report: &Report, server: &Server, load: &Arc<Load
     schedule.run(|_| ((), load.clone().call()), |ended| counts.add(ended, schedule.length)).await?;
 
     if let Some((before, after)) = cpu_before.zip(own_cpu_seconds()) {
-        let (used, length) = (after - before, schedule.length);
-        report.progress(&format!("the generator used {used:.1} s of CPU for {length:.1?} of load"));
+        let (used, sent) = (after - before, counts.sent);
+        report.progress(&format!("the generator used {used:.1} s of CPU for {sent} requests"));
     }
     counts.troubles.lines().for_each(|line| report.progress(&line));
     counts.report(report, name, schedule)?;
