@@ -24,7 +24,8 @@ impl Watched {
         let (site, file) = (Site::new().await, tempfile::NamedTempFile::new().unwrap());
         let (serve, mut command) = (Server::command_at("127.0.0.1:0", &site.location), Command::new("sh"));
         command.args(["-c", r#"echo $$ > "$0"; exec "$@""#]).arg(file.path());
-        command.arg(serve.get_program()).args(serve.get_args());
+        // With huge pages, each thread that happens to start adds megabytes.
+        command.arg(serve.get_program()).args(serve.get_args()).env("MIMALLOC_ALLOW_THP", "0");
         let server = Server::launch(command, |client| client).await;
         Self { server, pid: fs::read_to_string(file).unwrap().trim().into(), site }
     }
