@@ -19,6 +19,11 @@ use crate::{CqlLocation, Quorum, Result, StoreError};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Cassandra counts as one shard. With two connections, a small reply need not wait behind a large one.
 const CONNECTIONS_PER_SHARD: NonZeroUsize = NonZeroUsize::new(2).unwrap();
+/// A frozen or cut-off node closes no connection. One that leaves a ping unanswered for as long as Cassandra waits
+/// for a replica loses them, so its requests end and later ones go elsewhere.
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+/// The driver warns of a second or less.
+const PING_EVERY: Duration = Duration::from_millis(1_100);
 
 pub fn consistency(quorum: Quorum) -> Consistency {
     match quorum {
@@ -39,6 +44,8 @@ pub async fn connect(location: &CqlLocation) -> Result<(Session, String)> {
         .known_nodes(&location.hosts)
         .default_execution_profile_handle(handle.clone())
         .pool_size(PoolSize::PerShard(CONNECTIONS_PER_SHARD))
+        .keepalive_interval(PING_EVERY)
+        .keepalive_timeout(PING_TIMEOUT)
         .keyspaces_to_fetch([&location.keyspace])
         .fetch_full_schema_metadata(false)
         .auto_await_schema_agreement(false)

@@ -1,6 +1,6 @@
 //! Sorts the driver's errors by what may have happened.
 
-use scylla::errors::{DbError, ExecutionError, PrepareError, RequestAttemptError};
+use scylla::errors::{ConnectionPoolError, DbError, ExecutionError, PrepareError, RequestAttemptError};
 
 use crate::StoreError;
 
@@ -63,7 +63,7 @@ impl From<ExecutionError> for Fault {
             ExecutionError::PrepareError(error) => error.into(),
             ExecutionError::BadQuery(_) => Self::new(Cause::Refused, error),
             ExecutionError::EmptyPlan => Self::new(Cause::NotSent, "no node of the data centre is known"),
-            ExecutionError::ConnectionPoolError(_) => Self::new(Cause::NotSent, error),
+            ExecutionError::ConnectionPoolError(error) => error.into(),
             _ => Self::new(Cause::Unknown, error),
         }
     }
@@ -73,8 +73,19 @@ impl From<PrepareError> for Fault {
     fn from(error: PrepareError) -> Self {
         match error {
             PrepareError::AllAttemptsFailed { first_attempt } => first_attempt.into(),
+            PrepareError::ConnectionPoolError(error) => error.into(),
             _ => Self::new(Cause::NotSent, error),
         }
+    }
+}
+
+impl From<ConnectionPoolError> for Fault {
+    fn from(error: ConnectionPoolError) -> Self {
+        let cause = match error {
+            ConnectionPoolError::Broken { last_connection_error } => last_connection_error.to_string(),
+            other => other.to_string(),
+        };
+        Self::new(Cause::NotSent, format!("no node of the database can be reached ({cause})"))
     }
 }
 

@@ -119,7 +119,8 @@ impl Cql {
     {
         let (session, mut statement) = (self.link.session()?, Statement::new(text));
         statement.set_consistency(Consistency::One);
-        let reply = self.link.read("system", || session.query_unpaged(statement.clone(), &values)).await?;
+        let reply =
+            self.link.ask_a_node("system", || session.query_unpaged(statement.clone(), &values)).await?;
         reply.into_rows_result().map_err(unreadable)?.maybe_first_row().map_err(unreadable)
     }
 }

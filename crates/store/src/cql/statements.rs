@@ -120,7 +120,7 @@ impl Cql {
                 Err(_) => Err(Fault::new(Cause::NotSent, "a node took too long to prepare a statement")),
             }
         };
-        let mut statement = self.link.read(&table.name, prepare).await?;
+        let mut statement = self.link.ask_a_node(&table.name, prepare).await?;
         op.configure(&mut statement);
         Ok(statement)
     }

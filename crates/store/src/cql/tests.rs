@@ -108,6 +108,8 @@ pub async fn timeouts_and_failures_are_told_apart(case: Case, location: CqlLocat
     assert!(matches!(beaten, Err(StoreError::Uncertain(_))), "{beaten:?}");
 
     let write = async |disturbances: &[Disturbance], values: &[&[u8]]| {
+        // A success ends the outage that the last failure began.
+        store.get(&case.registers, &case.partition, &place).await.unwrap();
         disturb(disturbances);
         let groups = values.iter().map(|value| (case.partition.clone(), vec![row(at(0, value), value)]));
         store.write(&case.rows, stamp(0), groups.collect()).await
@@ -115,6 +117,10 @@ pub async fn timeouts_and_failures_are_told_apart(case: Case, location: CqlLocat
     assert!(matches!(write(&[DOWN; 7], &[MARK]).await, Err(StoreError::Unavailable(_))));
     // Small writes share a request and fail together. A larger one goes alone, and is stored.
     assert!(matches!(write(&[DOWN; 7], &[MARK, b"v"]).await, Err(StoreError::Unavailable(_))));
+    // The outage is known, and one attempt is all.
+    disturb(&[DOWN]);
+    let once = store.write(&case.rows, stamp(0), vec![(case.partition.clone(), vec![row(at(0, ""), MARK)])]);
+    assert!(matches!(once.await, Err(StoreError::Unavailable(_))));
     assert!(case.all().await.is_empty());
     assert!(matches!(write(&[DOWN; 7], &[MARK, &[b'v'; 2_000]]).await, Err(StoreError::Uncertain(_))));
     let first_lost = [LOST_REQUEST, DOWN, DOWN, DOWN, DOWN, DOWN, DOWN];
