@@ -81,6 +81,12 @@ impl Answer {
         Ok(Self { headers: head.headers, rest })
     }
 
+    /// Passes each piece of the body through `change`.
+    pub fn map_data<E>(mut self, change: impl FnMut(Bytes) -> Result<Bytes, E>) -> Result<Self, E> {
+        self.rest.data = self.rest.data.into_iter().map(change).collect::<Result<_, E>>()?;
+        Ok(self)
+    }
+
     pub fn into_response(self) -> Response<Body> {
         let mut response = Response::new(Body::new(self.rest));
         *response.headers_mut() = self.headers;

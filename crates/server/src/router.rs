@@ -15,6 +15,7 @@ use tonic::{Code, Status};
 use unskew_base::{Error, ErrorKind};
 use unskew_client::link::{Answer, Call, Failure, refusal};
 use unskew_cluster::{CoalesceCounts, Coalescer, Key, KeyKind, Member};
+use unskew_coalesce::Unsent;
 use unskew_proto::methods::{Effect, FORWARDED, Method, Subject, Target};
 
 use crate::MAX_REQUEST_BYTES;
@@ -35,12 +36,13 @@ pub(crate) struct Traffic {
     pub forwarded: AtomicU64,
     pub served_for_owner: AtomicU64,
     reads: Coalescer<(Leg, Uri, Bytes), Answer>,
+    unsent: Unsent,
 }
 
 impl Traffic {
     pub fn new(node: &Node) -> Self {
         let reads = Coalescer::new(node.backend.env.clone(), node.cluster.admission().clone());
-        Self { forwarded: 0.into(), served_for_owner: 0.into(), reads }
+        Self { forwarded: 0.into(), served_for_owner: 0.into(), reads, unsent: Unsent::default() }
     }
 
     /// With those of the records, which coalesce for themselves.
@@ -98,7 +100,9 @@ impl Router {
         }
         let (traffic, read) = (self.traffic.clone(), (Leg::Away, call.uri.clone(), call.frame.clone()));
         let query = move || async move {
-            collect(self.forward(owner, call, method, effect).await.unwrap_or_else(Status::into_http)).await
+            let unsent = self.traffic.unsent.clone();
+            collect(unsent, self.forward(owner, call, method, effect).await.unwrap_or_else(Status::into_http))
+                .await
         };
         traffic.reads.read(read, None, query).await.map(Answer::into_response).map_err(status)
     }
@@ -148,9 +152,9 @@ impl Router {
             return Ok(self.services.call(call.request()).await);
         }
         let (services, uri, frame) = (self.services.clone(), call.uri.clone(), call.frame.clone());
-        let read = (Leg::Here, uri.clone(), frame.clone());
+        let (read, unsent) = ((Leg::Here, uri.clone(), frame.clone()), self.traffic.unsent.clone());
         let query = || async move {
-            collect(services.call(Call { uri, headers: grpc_headers(), frame }.request()).await).await
+            collect(unsent, services.call(Call { uri, headers: grpc_headers(), frame }.request()).await).await
         };
         self.traffic
             .reads
@@ -206,6 +210,8 @@ pub(crate) async fn read_frame(body: Body) -> Result<Bytes, Status> {
     }
 }
 
-async fn collect(response: Response<Body>) -> unskew_base::Result<Answer> {
-    Answer::collect(response).await.map_err(|status| Error::new(ErrorKind::Internal, status.message()))
+async fn collect(unsent: Unsent, response: Response<Body>) -> unskew_base::Result<Answer> {
+    let answer =
+        Answer::collect(response).await.map_err(|status| Error::new(ErrorKind::Internal, status.message()));
+    answer?.map_data(|data| unsent.hold(data))
 }

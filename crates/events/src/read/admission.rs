@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use unskew_base::{Error, ErrorKind, Result};
 
@@ -16,10 +18,61 @@ pub(crate) type Permit = OwnedSemaphorePermit;
 
 pub(crate) struct Admission {
     reads: Arc<Semaphore>,
-    scans: Arc<Semaphore>,
+    scans: Arc<Mutex<Scans>>,
+    page_bytes: Arc<Semaphore>,
     large_pages: Arc<Semaphore>,
     fetches_ahead: Arc<Semaphore>,
     write_bytes: Arc<Semaphore>,
+}
+
+/// A namespace and a series.
+type Subject = (String, String);
+
+#[derive(Default)]
+struct Scans {
+    all: usize,
+    by_series: HashMap<Subject, usize>,
+}
+
+/// The right to scan, until it is dropped.
+pub(crate) struct ScanPermit(Arc<Mutex<Scans>>, Subject);
+
+impl Drop for ScanPermit {
+    fn drop(&mut self) {
+        let Scans { all, by_series } = &mut *self.0.lock();
+        *all -= 1;
+        match by_series.get_mut(&self.1) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(by_series.remove(&self.1)),
+        }
+    }
+}
+
+/// The bytes that one page may hold. The first are free, so that every read advances whatever the others have taken.
+pub(crate) struct PageRoom {
+    shared: Arc<Semaphore>,
+    taken: Option<Permit>,
+}
+
+impl PageRoom {
+    pub fn bytes(&self) -> usize {
+        limits::FREE_PAGE_BYTES + self.taken.as_ref().map_or(0, Permit::num_permits)
+    }
+
+    /// Makes room for more than `bytes`, if the node has it.
+    pub fn grow_past(&mut self, bytes: usize) -> bool {
+        let Some(lacking) = bytes.checked_sub(self.bytes()) else { return true };
+        let step = (lacking + limits::FREE_PAGE_BYTES) as u32;
+        let Ok(mut more) = self.shared.clone().try_acquire_many_owned(step) else { return false };
+        self.taken.take().into_iter().for_each(|taken| more.merge(taken));
+        self.taken = Some(more);
+        true
+    }
+
+    /// As [`Self::grow_past`], for an answer that cannot end early.
+    pub fn require(&mut self, bytes: usize) -> Result<()> {
+        if self.grow_past(bytes) { Ok(()) } else { Err(full(limits::PAGE_BYTES_IN_HAND, "bytes of pages")) }
+    }
 }
 
 impl Default for Admission {
@@ -27,7 +80,8 @@ impl Default for Admission {
         let semaphore = |permits| Arc::new(Semaphore::new(permits));
         Self {
             reads: semaphore(limits::READS_IN_FLIGHT),
-            scans: semaphore(limits::SCANS_IN_FLIGHT),
+            scans: Arc::default(),
+            page_bytes: semaphore(limits::PAGE_BYTES_IN_HAND),
             large_pages: semaphore(LARGE_PAGES),
             fetches_ahead: semaphore(FETCHES_AHEAD),
             write_bytes: semaphore(limits::WRITE_BYTES_IN_FLIGHT),
@@ -40,8 +94,28 @@ impl Admission {
         admit(&self.reads, 1, limits::READS_IN_FLIGHT, "reads")
     }
 
-    pub fn admit_scan(&self) -> Result<Permit> {
-        admit(&self.scans, 1, limits::SCANS_IN_FLIGHT, "scans")
+    /// A series gets half of what the others leave, so there is room for a neighbour behind several busy ones.
+    pub fn admit_scan(&self, namespace: &str, series: &str) -> Result<ScanPermit> {
+        let (Scans { all, by_series }, subject) =
+            (&mut *self.scans.lock(), (namespace.into(), series.into()));
+        let (own, free) = (by_series.get(&subject).copied().unwrap_or(0), limits::SCANS_IN_FLIGHT - *all);
+        if free == 0 {
+            return Err(full(limits::SCANS_IN_FLIGHT, "scans"));
+        }
+        if own >= free {
+            let problem = format!(
+                "the series is at its limit of {own} scans in flight: half of what others leave of this node's {}",
+                limits::SCANS_IN_FLIGHT
+            );
+            return Err(Error::new(ErrorKind::Overloaded, problem));
+        }
+        *all += 1;
+        by_series.insert(subject.clone(), own + 1);
+        Ok(ScanPermit(self.scans.clone(), subject))
+    }
+
+    pub fn page_room(&self) -> PageRoom {
+        PageRoom { shared: self.page_bytes.clone(), taken: None }
     }
 
     pub fn admit_write(&self, bytes: usize) -> Result<Permit> {
@@ -58,7 +132,9 @@ impl Admission {
 }
 
 fn admit(semaphore: &Arc<Semaphore>, amount: usize, limit: usize, what: &str) -> Result<Permit> {
-    semaphore.clone().try_acquire_many_owned(amount.min(limit) as u32).map_err(|_| {
-        Error::new(ErrorKind::Overloaded, format!("this node is at its limit of {limit} {what} in flight"))
-    })
+    semaphore.clone().try_acquire_many_owned(amount.min(limit) as u32).map_err(|_| full(limit, what))
+}
+
+fn full(limit: usize, what: &str) -> Error {
+    Error::new(ErrorKind::Overloaded, format!("this node is at its limit of {limit} {what} in flight"))
 }

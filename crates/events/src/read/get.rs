@@ -29,10 +29,12 @@ pub(crate) async fn get(
     let kept = keys.into_iter().filter(|key| key.time >= oldest_kept);
     let fetches: Vec<_> = kept.map(|key| Box::pin(fetch(node, &namespace, &series, key))).collect();
     let mut rows = stream::iter(fetches).buffered(CONCURRENT_QUERIES);
+    let mut memory = node.admission.page_room();
     while let Some(row) = rows.next().await {
         if let Some(row) = row? {
             sink.push(&RowEvent::parse(&row)?);
             Error::at_most("events", sink.bytes(), limits::GET_BYTES, "bytes in the answer")?;
+            memory.require(sink.bytes())?;
         }
     }
     Ok(())

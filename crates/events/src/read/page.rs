@@ -3,6 +3,7 @@
 use unskew_block::Block;
 
 use super::Stats;
+use super::admission::PageRoom;
 use crate::Event;
 
 /// Receives the events of a page, in the order of the read.
@@ -35,6 +36,7 @@ pub(super) struct Page<'a, S> {
     /// How many more events it takes.
     pub room: u64,
     pub max_bytes: usize,
+    pub memory: PageRoom,
     /// Events looked at, whether they matched or not.
     pub scanned: u64,
     pub stats: Stats,
@@ -47,6 +49,19 @@ impl<S: PageSink> Page<'_, S> {
 
     pub fn push(&mut self, event: &impl Event) {
         self.sink.push(event);
-        self.room -= 1;
+        self.added(1);
+    }
+
+    pub fn push_block(&mut self, block: &Block) {
+        self.sink.push_block(block);
+        self.added(block.len() as u64);
+    }
+
+    /// A page for which the node has no more memory is full.
+    fn added(&mut self, events: u64) {
+        self.room -= events;
+        if !self.memory.grow_past(self.sink.bytes()) {
+            self.max_bytes = 0;
+        }
     }
 }

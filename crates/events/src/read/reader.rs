@@ -6,13 +6,13 @@ use std::time::Duration;
 use unskew_base::{Env, Error, Instant, Result};
 use unskew_store::{Order, Position};
 
-use super::admission::Permit;
+use super::admission::{Permit, ScanPermit};
 use super::chunk::{Chunk, Content, Stats};
 use super::cursor::{Cursor, EVERYTHING};
 use super::held::Held;
 use super::page::{Page, PageEnd, PageSink};
 use super::steps::Context;
-use super::{Filter, Fingerprint, ReadRequest, Token};
+use super::{Filter, Fingerprint, ReadRequest, Selection, Token};
 use crate::event::RowEvent;
 use crate::limits;
 use crate::node::Node;
@@ -32,6 +32,7 @@ pub(crate) enum Paging {
 }
 
 pub struct Reader {
+    node: Arc<Node>,
     env: Env,
     cursor: Cursor,
     order: Order,
@@ -48,16 +49,17 @@ pub struct Reader {
     reached: Position,
     /// What is left of the last chunk, and the bound at its end.
     held: Option<(Held, Position)>,
-    _permits: (Permit, Option<Permit>),
+    _permits: (Option<Permit>, Option<ScanPermit>, Option<Permit>),
 }
 
 impl Reader {
     pub(crate) async fn open(node: &Arc<Node>, request: ReadRequest, paging: Paging) -> Result<Self> {
         let (opened, asked_budget) = (node.env().instant(), request.selection.time_budget);
         Error::at_most("pageSize", request.page_size, limits::PAGE_EVENTS, "events")?;
-        let (permit, default_page) = match paging {
-            Paging::Single => (node.admission.admit_read()?, READ_PAGE),
-            Paging::Stream => (node.admission.admit_scan()?, SCAN_PAGE),
+        let Selection { namespace, series, .. } = &request.selection;
+        let (permit, scan_permit, default_page) = match paging {
+            Paging::Single => (Some(node.admission.admit_read()?), None, READ_PAGE),
+            Paging::Stream => (None, Some(node.admission.admit_scan(namespace, series)?), SCAN_PAGE),
         };
         let order = if request.oldest_first { Order::Ascending } else { Order::Descending };
         let read = request.selection.resolve(node, order, Fingerprint::default().text("read")).await?;
@@ -71,6 +73,7 @@ impl Reader {
         let turn = if is_large { node.admission.large_page_turn().await } else { None };
         let default_budget = Duration::from_micros(read.namespace.settings.time_budget as u64);
         Ok(Self {
+            node: node.clone(),
             env: node.env().clone(),
             cursor: Cursor::new(Context::new(node, &read, order, None), read.span.clone()),
             order,
@@ -83,7 +86,7 @@ impl Reader {
             fingerprint: read.fingerprint,
             reached: read.span.near(order).clone(),
             held: None,
-            _permits: (permit, turn),
+            _permits: (permit, scan_permit, turn),
         })
     }
 
@@ -93,7 +96,8 @@ impl Reader {
         let max_bytes =
             if self.paging == Paging::Single { limits::PAGE_BYTES } else { limits::SCAN_PAGE_BYTES };
         let room = self.page_size.min(self.left);
-        let mut page = Page { sink, room, max_bytes, scanned: 0, stats: Stats::default() };
+        let memory = self.node.admission.page_room();
+        let mut page = Page { sink, room, max_bytes, memory, scanned: 0, stats: Stats::default() };
         let out_of_time = self.fill(&mut page, self.budget.map(|budget| began + budget)).await?;
         if self.left != EVERYTHING {
             self.left -= room - page.room;
@@ -189,8 +193,7 @@ impl Reader {
         let Some((held, through)) = self.held.take() else { return Ok(true) };
         let (last, rest) = match held {
             Held::WholeBlock(block) if page.sink.takes_blocks() && block.len() as u64 <= page.room => {
-                page.sink.push_block(&block);
-                page.room -= block.len() as u64;
+                page.push_block(&block);
                 (None, None)
             }
             Held::WholeBlock(block)
