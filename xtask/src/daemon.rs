@@ -35,9 +35,13 @@ impl Daemon {
         self.folder.join("log")
     }
 
+    pub fn pid_file(&self) -> PathBuf {
+        self.folder.join("pid")
+    }
+
     /// The process, while it runs.
     pub fn pid(&self) -> Option<Pid> {
-        let id = fs::read_to_string(self.folder.join("pid")).ok()?.trim().parse::<u32>().ok()?;
+        let id = fs::read_to_string(self.pid_file()).ok()?.trim().parse::<u32>().ok()?;
         let ours = command_line(id)?.contains(&format!("{}/", self.folder.display()));
         Pid::from_raw(id.try_into().ok()?).filter(|_| ours)
     }
@@ -47,7 +51,7 @@ impl Daemon {
         let log = File::create(self.log())?;
         command.current_dir(&self.folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         let mut child = command.spawn().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-        fs::write(self.folder.join("pid"), child.id().to_string())?;
+        fs::write(self.pid_file(), child.id().to_string())?;
         let began = Instant::now();
         while TcpStream::connect_timeout(&address, POLL).is_err() {
             if let Some(status) = child.try_wait()? {
@@ -62,9 +66,29 @@ impl Daemon {
         Ok(())
     }
 
+    /// Waits until the log holds `words`.
+    pub fn await_log(&self, words: &str) -> Result<()> {
+        let began = Instant::now();
+        while !String::from_utf8_lossy(&fs::read(self.log())?).contains(words) {
+            if self.pid().is_none() || began.elapsed() > START_LIMIT {
+                bail!("the server did not get as far as {words:?}: see {}", self.log().display());
+            }
+            sleep(POLL);
+        }
+        Ok(())
+    }
+
     /// Asks the process to end, and kills it if it does not.
     pub fn stop(&self) -> Result<()> {
-        for signal in [Signal::TERM, Signal::KILL] {
+        self.end_with(&[Signal::TERM, Signal::KILL])
+    }
+
+    pub fn kill(&self) -> Result<()> {
+        self.end_with(&[Signal::KILL])
+    }
+
+    fn end_with(&self, signals: &[Signal]) -> Result<()> {
+        for &signal in signals {
             let Some(pid) = self.pid() else { break };
             kill_process(pid, signal).with_context(|| format!("cannot stop process {pid}"))?;
             let began = Instant::now();

@@ -5,6 +5,7 @@
 
 mod cassandra;
 mod daemon;
+mod faults;
 mod java;
 mod kafka;
 mod keystore;
@@ -46,6 +47,14 @@ enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Check a recorded workload while three Cassandra nodes and three unskew nodes are killed and frozen
+    #[command(mut_arg("heap", |heap| heap.default_value("640m")))]
+    Faults {
+        #[command(flatten)]
+        options: faults::Options,
+        #[command(flatten)]
+        settings: cassandra::Settings,
+    },
 }
 
 fn main() -> ExitCode {
@@ -53,6 +62,7 @@ fn main() -> ExitCode {
         Command::Cassandra { settings, action } => cassandra::run(settings, action),
         Command::Kafka { settings, action } => kafka::run(settings, action),
         Command::TestCassandra { settings, kafka, args } => suite::on_servers(settings, kafka, args),
+        Command::Faults { options, settings } => faults::run(&options, settings),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

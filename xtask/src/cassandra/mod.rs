@@ -6,10 +6,10 @@
 mod node;
 
 use std::ffi::OsString;
-use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::{fs, panic, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -92,17 +92,29 @@ pub struct Cluster {
     home: PathBuf,
     /// Serves one run of the tests, and ends with it on Ctrl-C.
     scratch: bool,
+    /// Its nodes get killed, so they sync each write, and start quickly and side by side.
+    mortal: bool,
 }
 
 impl Cluster {
     pub fn new(settings: Settings) -> Result<Self> {
         let home = cache_folder()?.join(format!("cassandra-{}", settings.version));
-        Ok(Self { settings, home, scratch: false })
+        Ok(Self { settings, home, scratch: false, mortal: false })
     }
 
     /// A cluster at the same address with data of its own, which can be thrown away.
     pub fn scratch(&self) -> Self {
-        Self { settings: self.settings.clone(), home: self.home.clone(), scratch: true }
+        Self { settings: self.settings.clone(), home: self.home.clone(), scratch: true, mortal: false }
+    }
+
+    /// A scratch cluster for a test that kills its nodes.
+    pub fn mortal(&self) -> Self {
+        Self { mortal: true, ..self.scratch() }
+    }
+
+    /// Where each node takes requests, and the file with its process id.
+    pub fn members(&self) -> Vec<(SocketAddr, PathBuf)> {
+        self.nodes().map(|node| (node.cql(), node.daemon.pid_file())).collect()
     }
 
     /// A small scratch cluster that demands TLS and a login, at the first address after this one's.
@@ -150,12 +162,28 @@ impl Cluster {
         if self.settings.locked {
             self.keystore().create(&self.settings.java, self.settings.address.into())?;
         }
-        stopped.iter().try_for_each(|node| node.start(&jars))?;
+        if self.mortal {
+            let start = |node: &Node| node.start(&jars);
+            thread::scope(|scope| {
+                let starts: Vec<_> = stopped.iter().map(|node| scope.spawn(|| start(node))).collect();
+                starts
+                    .into_iter()
+                    .try_for_each(|start| start.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+            })?;
+            stopped.iter().try_for_each(|node| node.await_peers(&nodes))?;
+        } else {
+            stopped.iter().try_for_each(|node| node.start(&jars))?;
+        }
         self.status()
     }
 
     pub fn stop(&self) -> Result<()> {
         self.nodes().try_for_each(|node| node.daemon.stop())
+    }
+
+    /// Ends the nodes at once, frozen ones too.
+    pub fn kill(&self) -> Result<()> {
+        self.nodes().try_for_each(|node| node.daemon.kill())
     }
 
     pub fn wipe(&self) -> Result<()> {

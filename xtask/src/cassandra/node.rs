@@ -50,6 +50,21 @@ const PROPERTIES: &[&str] = &[
     "-Dcassandra.superuser_setup_delay_ms=0",
 ];
 
+/// For nodes that start together and often, and share few cores.
+const QUICK_START: &[&str] = &[
+    "-XX:+UseSerialGC",
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    // The tokens are fixed, so a node need not first ask a seed whether its own is taken.
+    "-Dcassandra.allow_unsafe_join=true",
+    // By default it measures a memtable of 100,000 rows, which is a third of its start.
+    "-Dcassandra.memtable_row_overhead_computation_step=100",
+    // The commit log has every change of the system's tables, so they need no flush after each.
+    "-Dcassandra.unsafesystem=true",
+    "-Dcassandra.test.flush_local_schema_changes=false",
+];
+
 const LOGBACK: &str = r#"<configuration>
   <appender name="console" class="ch.qos.logback.core.ConsoleAppender">
     <encoder><pattern>%date %level [%thread] %logger{0}: %message%n</pattern></encoder>
@@ -100,7 +115,8 @@ impl<'a> Node<'a> {
         let mut command = self.java(jars, "INFO");
         command
             .arg(format!("-javaagent:{}", jars.find("jamm-")?.display()))
-            .args([format!("-Xms{heap}"), format!("-Xmx{heap}"), "-XX:+UseG1GC".into()])
+            .args([format!("-Xms{heap}"), format!("-Xmx{heap}")])
+            .args(if self.cluster.mortal { QUICK_START } else { &["-XX:+UseG1GC"] })
             .args(PROPERTIES)
             .arg(format!("-Dcassandra.config=file://{folder}/cassandra.yaml"))
             .arg(format!("-Dcassandra.storagedir={folder}"))
@@ -112,6 +128,14 @@ impl<'a> Node<'a> {
         }
         eprintln!("Starting Cassandra on {}", self.cql());
         self.daemon.start(&mut command, self.cql())
+    }
+
+    /// A node takes requests before it has heard of the others, and a keyspace made then would get too few replicas.
+    pub fn await_peers(&self, nodes: &[Node]) -> Result<()> {
+        let mut peers = nodes.iter().filter(|node| node.number != self.number);
+        peers.try_for_each(|peer| {
+            self.daemon.await_log(&format!("/{}:{GOSSIP_PORT} is now UP", peer.address()))
+        })
     }
 
     pub fn nodetool(&self, jars: &Jars) -> Command {
@@ -159,6 +183,8 @@ client_encryption_options:
     fn yaml(&self) -> String {
         let (address, seed, token) = (self.address(), self.cluster.settings.address, self.token());
         let locks = if self.cluster.settings.locked { self.locks() } else { String::new() };
+        // A killed node would lose its last period, and with it one of the two copies that a quorum promises.
+        let sync = if self.cluster.mortal { "batch" } else { "periodic\ncommitlog_sync_period: 10000ms" };
         let more = self.cluster.settings.yaml.join("\n");
         format!(
             r#"cluster_name: unskew
@@ -176,8 +202,7 @@ num_tokens: 1
 initial_token: "{token}"
 auto_bootstrap: false
 auto_snapshot: false
-commitlog_sync: periodic
-commitlog_sync_period: 10000ms
+commitlog_sync: {sync}
 commitlog_total_space: 1024MiB
 {locks}{more}
 "#

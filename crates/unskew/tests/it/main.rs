@@ -13,6 +13,7 @@ mod crash;
 mod dashboard;
 mod doctor;
 mod export;
+mod faults;
 mod feeds;
 mod fixtures;
 mod fuzz;
