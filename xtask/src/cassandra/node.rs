@@ -60,9 +60,6 @@ const QUICK_START: &[&str] = &[
     "-Dcassandra.allow_unsafe_join=true",
     // By default it measures a memtable of 100,000 rows, which is a third of its start.
     "-Dcassandra.memtable_row_overhead_computation_step=100",
-    // The commit log has every change of the system's tables, so they need no flush after each.
-    "-Dcassandra.unsafesystem=true",
-    "-Dcassandra.test.flush_local_schema_changes=false",
 ];
 
 const LOGBACK: &str = r#"<configuration>

@@ -54,7 +54,7 @@ impl Journal {
     /// Writes the notes and the entries in the order of their starts.
     pub fn keep(&self, seed: u64) -> PathBuf {
         let mut lines = self.notes.lock().map(|notes| notes.clone()).unwrap_or_default();
-        lines.extend(self.history().iter().map(|entry| (entry.when.start, format!("{entry:.3?}"))));
+        lines.extend(self.history().iter().map(|entry| (entry.when.start, format!("{entry:?}"))));
         lines.sort();
         let mut text = String::new();
         lines.iter().for_each(|(time, line)| writeln!(text, "{time:.3?} {line}").unwrap());
