@@ -61,7 +61,8 @@ async fn no_promise_is_broken_by_faults_of_three_nodes() {
     let (_evidence, journal, loader) =
         (Evidence(work.clone(), seed), &work.journal, work.caller(0, &mut rng));
     journal.note("the servers are up".into());
-    tokio::join!(events::load(&loader), sets::load(&loader), feeds::load(&loader));
+    events::load(&loader).await;
+    tokio::join!(events::split_once(&loader), sets::load(&loader), feeds::load(&loader));
 
     work_under_faults(&work, &database, &mut servers, &fronts, duration, &mut rng).await;
     let outages = Outages { database: &database, servers: &servers, journal };

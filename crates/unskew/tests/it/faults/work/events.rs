@@ -16,7 +16,7 @@ use unskew_client::{Batch, Encoding, Error};
 
 use super::{Caller, insist, number};
 use crate::faults::history::{Entry, Kind, Op, Outcome};
-use crate::support::{Content, Key, Seen, content};
+use crate::support::{Content, Key, Seen, content, eventually};
 
 pub const FLAGS: &str =
     "events --slice 36500d --bucket 36500d --lanes 2 --split-live-lag 1s --max-future-skew 0";
@@ -170,6 +170,16 @@ pub async fn load(caller: &Caller) {
     }
 }
 
+/// Packs every series once, so that there are blocks to read from the first fault on.
+pub async fn split_once(caller: &Caller) {
+    let (always, published) = (Cell::new(1), Cell::new(0));
+    let all = eventually("the first splits", async || (published.get() >= SERIES as usize).then_some(()));
+    tokio::select! {
+        () = all => {}
+        () = split_forever(std::slice::from_ref(caller), &always, &published) => {}
+    }
+}
+
 pub async fn read_all(caller: &mut Caller) {
     for series in 0..SERIES {
         insist("a whole series", async || read(caller, whole(series)).await).await;
@@ -187,7 +197,8 @@ pub async fn split_forever(callers: &[Caller], ailing: &Cell<usize>, published: 
             for series in (0..SERIES).map(|series| name(series * CELLS)) {
                 let split = splits.iter().find(|split| split.series == series);
                 let generation = split.and_then(|split| split.published).map_or(0, |out| out.generation);
-                let is_new = generations.insert(series.clone(), generation).unwrap_or(0) < generation;
+                let is_new =
+                    generations.insert(series.clone(), generation).is_some_and(|old| old < generation);
                 published.set(published.get() + usize::from(is_new && ailing.get() > 0));
                 let request = v1::SplitsRequest { namespace: namespace.clone(), series, time: None };
                 match split.map(v1::Split::state) {
