@@ -1,6 +1,7 @@
 //! A block as it is stored and sent: a header, the contents, and a checksum of both.
 
 use std::fmt;
+use std::ops::Range;
 
 use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64;
@@ -8,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::{BlockError, Result, at_most};
 use crate::section::Directory;
 use crate::wire::put_size;
-use crate::{Events, MAX_EVENTS, VERSION, decode};
+use crate::{Events, MAX_EVENTS, VERSION, decode, slice};
 
 const MAGIC: [u8; 4] = *b"USKB";
 const HEADER_LEN: usize = 8;
@@ -81,6 +82,12 @@ impl Block {
     /// Decodes times, ids and the items with these keys. Payloads come back empty.
     pub fn decode_only(&self, keys: &[&str]) -> Result<Events> {
         decode::events(&self.directory(|key| keys.contains(&key))?, self.len, false)
+    }
+
+    /// A block of the events with these indexes, or of as many of them as there are. The others are not decoded.
+    pub fn slice(&self, indexes: Range<usize>) -> Result<Block> {
+        let end = indexes.end.min(self.len);
+        slice::slice(&self.directory(|_| true)?, self.len, indexes.start.min(end)..end)
     }
 
     /// Decodes the times alone.

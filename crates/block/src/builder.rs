@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::section::put_section;
+use crate::section::{Texture, put_section};
 use crate::wire::{put_size, put_varint};
 use crate::{Block, Effort, MAX_EVENTS, TARGET_RAW_BYTES};
 
@@ -40,12 +40,6 @@ impl BlockBuilder {
         items: impl IntoIterator<Item = (&'a str, &'a str)>,
         payload: &[u8],
     ) {
-        let step = if self.len == 0 { (time << 1) ^ (time >> 63) } else { time.wrapping_sub(self.last_time) };
-        put_varint(&mut self.times, step.cast_unsigned());
-        self.last_time = time;
-        self.ids.push(id.as_bytes());
-        self.payloads.push(payload);
-        self.raw_bytes += id.len() + payload.len();
         for (position, (key, value)) in items.into_iter().enumerate() {
             let column = match self.column_by_position.get(position) {
                 Some(&guess) if *self.columns[guess].key == *key => guess,
@@ -54,13 +48,28 @@ impl BlockBuilder {
             self.columns[column].push(self.len, value.as_bytes());
             self.raw_bytes += key.len() + value.len();
         }
+        self.push_bare(time, id.as_bytes(), payload);
+    }
+
+    /// Adds an event whose items come by [`Self::add_column`].
+    pub(crate) fn push_bare(&mut self, time: i64, id: &[u8], payload: &[u8]) {
+        let step = if self.len == 0 { (time << 1) ^ (time >> 63) } else { time.wrapping_sub(self.last_time) };
+        put_varint(&mut self.times, step.cast_unsigned());
+        self.last_time = time;
+        self.ids.push(id);
+        self.payloads.push(payload);
+        self.raw_bytes += id.len() + payload.len();
         self.len += 1;
+    }
+
+    pub(crate) fn add_column(&mut self, column: Column) {
+        self.columns.extend((!column.cells.is_empty()).then_some(column));
     }
 
     fn look_up(&mut self, position: usize, key: &str) -> usize {
         let column = self.column_by_key.get(key).copied().unwrap_or_else(|| {
             self.column_by_key.insert(key.into(), self.columns.len());
-            self.columns.push(Column { key: key.into(), ..Column::default() });
+            self.columns.push(Column::new(key));
             self.columns.len() - 1
         });
         match self.column_by_position.get_mut(position) {
@@ -93,7 +102,7 @@ impl BlockBuilder {
         let (mut directory, mut body) = (Vec::new(), Vec::new());
         let payloads = if self.payloads.bytes.is_empty() { Vec::new() } else { self.payloads.join() };
         for raw in [self.times, self.ids.join(), payloads] {
-            put_section(&mut directory, &mut body, &raw, effort);
+            put_section(&mut directory, &mut body, &raw, Texture::Text, effort);
         }
         self.columns.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         let mut raw = Vec::new();
@@ -101,7 +110,7 @@ impl BlockBuilder {
             column.describe(&mut directory);
             raw.clear();
             column.write(self.len, &mut raw);
-            put_section(&mut directory, &mut body, &raw, effort);
+            put_section(&mut directory, &mut body, &raw, column.texture(), effort);
         }
         Block::seal(self.len, &directory, &body)
     }
@@ -128,7 +137,7 @@ impl Pieces {
 
 /// The values of one item key.
 #[derive(Default)]
-struct Column {
+pub(crate) struct Column {
     key: Box<str>,
     cells: Vec<Cell>,
     values: Pieces,
@@ -149,20 +158,35 @@ struct Known {
 }
 
 impl Column {
+    pub fn new(key: &str) -> Self {
+        Self { key: key.into(), ..Self::default() }
+    }
+
     fn push(&mut self, event: usize, value: &[u8]) {
         let hash = xxh3_64(value);
-        let code = match self.known.get(&hash) {
-            Some(known) if self.spells(known, value) => known.code,
+        match self.known.get(&hash) {
+            Some(known) if self.spells(known, value) => self.push_known(event, known.code),
             _ => {
-                let start = self.values.bytes.len() as u32;
-                self.values.push(value);
-                self.value_count += 1;
-                let end = self.values.bytes.len() as u32;
-                self.known.insert(hash, Known { start, end, code: self.value_count as u16 });
-                0
+                let (start, code) = (self.values.bytes.len() as u32, self.push_new(event, value));
+                self.known.insert(hash, Known { start, end: self.values.bytes.len() as u32, code });
             }
-        };
+        }
+    }
+
+    /// Returns the code by which the value can be repeated.
+    pub fn push_new(&mut self, event: usize, value: &[u8]) -> u16 {
+        self.values.push(value);
+        self.value_count += 1;
+        self.push_known(event, 0);
+        self.value_count as u16
+    }
+
+    pub fn push_known(&mut self, event: usize, code: u16) {
         self.cells.push(Cell { event: event as u16, code });
+    }
+
+    fn texture(&self) -> Texture {
+        if self.values.bytes.len() <= 8 * self.cells.len() { Texture::Codes } else { Texture::Text }
     }
 
     fn spells(&self, known: &Known, value: &[u8]) -> bool {

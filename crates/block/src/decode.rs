@@ -73,6 +73,48 @@ fn raw_bytes(events: &Events) -> usize {
     sizes.fold(0, usize::saturating_add)
 }
 
+/// Appends the event of each of a column's cells.
+pub(crate) fn read_gaps(
+    reader: &mut Reader<'_>,
+    present: usize,
+    events: usize,
+    owners: &mut Vec<u16>,
+) -> Result<()> {
+    let mut next = 0;
+    for _ in 0..present {
+        let owner = next + reader.size()?;
+        require(owner < events, "an item belongs to no event")?;
+        owners.push(owner as u16);
+        next = owner + 1;
+    }
+    Ok(())
+}
+
+/// The bytes of a column's codes. With few values there are no high ones.
+pub(crate) struct Codes<'a> {
+    low: &'a [u8],
+    high: &'a [u8],
+}
+
+impl<'a> Codes<'a> {
+    pub fn take(reader: &mut Reader<'a>, column: &Column<'_>) -> Result<Self> {
+        let high = if column.values > usize::from(u8::MAX) { column.present } else { 0 };
+        Ok(Self { low: reader.take(column.present)?, high: reader.take(high)? })
+    }
+
+    pub fn get(&self, cell: usize) -> usize {
+        usize::from(self.low[cell]) | usize::from(self.high.get(cell).copied().unwrap_or(0)) << 8
+    }
+
+    pub fn new_values_before(&self, cell: usize) -> usize {
+        let low = self.low[..cell].iter();
+        match self.high {
+            [] => low.filter(|low| **low == 0).count(),
+            high => low.zip(high).filter(|(low, high)| *low | *high == 0).count(),
+        }
+    }
+}
+
 /// The columns read so far, one after another.
 #[derive(Default)]
 struct Lists {
@@ -89,29 +131,18 @@ impl Lists {
         let raw = column.section.inflate()?;
         let mut reader = Reader(&raw);
         if column.present < events.len() {
-            self.read_gaps(&mut reader, column.present, events.len())?;
+            read_gaps(&mut reader, column.present, events.len(), &mut self.owners)?;
         }
-        let low = reader.take(column.present)?.iter().map(|&byte| u32::from(byte));
-        let first_entry = events.entries.len() as u32;
-        if column.values > usize::from(u8::MAX) {
-            let high = reader.take(column.present)?;
+        let (Codes { low, high }, first_entry) =
+            (Codes::take(&mut reader, column)?, events.entries.len() as u32);
+        let low = low.iter().map(|&byte| u32::from(byte));
+        if high.is_empty() {
+            self.read_codes(low, first_entry, column.values)?;
+        } else {
             let codes = low.zip(high).map(|(low, &high)| low | (u32::from(high) << 8));
             self.read_codes(codes, first_entry, column.values)?;
-        } else {
-            self.read_codes(low, first_entry, column.values)?;
         }
         self.read_values(reader, column, events)
-    }
-
-    fn read_gaps(&mut self, reader: &mut Reader<'_>, present: usize, events: usize) -> Result<()> {
-        let mut next = 0;
-        for _ in 0..present {
-            let owner = next + reader.size()?;
-            require(owner < events, "an item belongs to no event")?;
-            self.owners.push(owner as u16);
-            next = owner + 1;
-        }
-        Ok(())
     }
 
     /// New and repeated values alternate unpredictably, so this loop has no branch on the code.
@@ -148,6 +179,9 @@ impl Lists {
     fn transpose(&self, columns: &[Column<'_>], events: &mut Events) {
         let len = events.len();
         events.cell_bounds = self.row_bounds(columns, len);
+        if self.owners.is_empty() {
+            return events.cells = self.transposed_whole(len, columns.len());
+        }
         events.cells = vec![0; self.cells.len()];
         let mut next = events.cell_bounds[..len].to_vec();
         let mut lists = self.split(columns, len);
@@ -156,6 +190,22 @@ impl Lists {
                 list.place(start..len.min(start + TILE_EVENTS), &mut next, &mut events.cells);
             }
         }
+    }
+
+    /// The usual case, in which every event has every key.
+    fn transposed_whole(&self, len: usize, width: usize) -> Vec<u32> {
+        let mut rows = vec![0; self.cells.len()];
+        let mut fours = self.cells.chunks_exact(4 * len.max(1));
+        for (at, four) in (0..).step_by(4).zip(&mut fours) {
+            let [a, b, c, d] = [0, 1, 2, 3].map(|column| &four[column * len..][..len]);
+            for (row, (((a, b), c), d)) in rows.chunks_exact_mut(width).zip(a.iter().zip(b).zip(c).zip(d)) {
+                row[at..at + 4].copy_from_slice(&[*a, *b, *c, *d]);
+            }
+        }
+        for (at, column) in (width / 4 * 4..).zip(fours.remainder().chunks_exact(len.max(1))) {
+            rows.chunks_exact_mut(width).zip(column).for_each(|(row, cell)| row[at] = *cell);
+        }
+        rows
     }
 
     fn split(&self, columns: &[Column<'_>], len: usize) -> Vec<List<'_>> {

@@ -70,6 +70,12 @@ impl Events {
     pub fn times(&self) -> &[i64] {
         &self.times
     }
+
+    /// About how many bytes they take in memory.
+    pub fn memory(&self) -> usize {
+        let lists = size_of_val(&*self.entries) + size_of_val(&*self.cells) + 3 * size_of_val(&*self.times);
+        self.text.len() + self.payloads.len() + lists
+    }
 }
 
 impl fmt::Debug for Events {

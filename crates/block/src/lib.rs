@@ -24,6 +24,7 @@ mod decode;
 mod error;
 mod events;
 mod section;
+mod slice;
 #[cfg(test)]
 mod tests;
 mod wire;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 
-use zstd::zstd_safe::{CCtx, DCtx};
+use zstd::zstd_safe::{CCtx, CParameter, DCtx};
 
 use crate::MAX_RAW_BYTES;
 use crate::error::{Result, at_most, require};
@@ -37,9 +37,23 @@ impl Effort {
     }
 }
 
+/// What a section is mostly made of.
+#[derive(Clone, Copy)]
+pub(crate) enum Texture {
+    Text,
+    /// Codes and short values. A short match saves nothing among them, and each costs the reader time.
+    Codes,
+}
+
 /// Appends a section's two sizes and its stored bytes.
-pub(crate) fn put_section(directory: &mut Vec<u8>, body: &mut Vec<u8>, raw: &[u8], effort: Effort) {
-    let packed = effort.level(raw.len()).and_then(|level| compress(raw, level));
+pub(crate) fn put_section(
+    directory: &mut Vec<u8>,
+    body: &mut Vec<u8>,
+    raw: &[u8],
+    texture: Texture,
+    effort: Effort,
+) {
+    let packed = effort.level(raw.len()).and_then(|level| compress(raw, texture, level));
     let stored = packed.as_deref().unwrap_or(raw);
     put_size(directory, raw.len());
     put_size(directory, stored.len());
@@ -47,10 +61,18 @@ pub(crate) fn put_section(directory: &mut Vec<u8>, body: &mut Vec<u8>, raw: &[u8
 }
 
 /// `None` if the bytes do not shrink.
-fn compress(raw: &[u8], level: i32) -> Option<Vec<u8>> {
+fn compress(raw: &[u8], texture: Texture, level: i32) -> Option<Vec<u8>> {
     let mut packed = Vec::with_capacity(zstd::zstd_safe::compress_bound(raw.len()));
-    let len = COMPRESSOR.with_borrow_mut(|context| context.compress(&mut packed, raw, level)).ok()?;
-    (len < raw.len()).then_some(packed)
+    let shortest_match = match texture {
+        Texture::Text => 0, // The level's own.
+        Texture::Codes => 7,
+    };
+    let len = COMPRESSOR.with_borrow_mut(|context| {
+        context.set_parameter(CParameter::CompressionLevel(level))?;
+        context.set_parameter(CParameter::MinMatch(shortest_match))?;
+        context.compress2(&mut packed, raw)
+    });
+    (len.ok()? < raw.len()).then_some(packed)
 }
 
 #[derive(Clone, Copy)]

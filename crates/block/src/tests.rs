@@ -75,6 +75,13 @@ fn events_come_back_whole_and_in_part() {
             assert_eq!(view.item("absent"), None);
         }
 
+        for _ in 0..4 {
+            let start = rng.usize(..=events.len());
+            let run = start..rng.usize(start..=events.len());
+            let part = block.slice(run.clone()).unwrap();
+            assert_eq!(part.bytes(), &pack(&events[run], Effort::Wire), "seed {seed}");
+        }
+
         let keys = ["", "a", "é", "absent"];
         for event in &mut events {
             event.items.retain(|(key, _)| keys.contains(&&**key));

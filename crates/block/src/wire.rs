@@ -64,7 +64,15 @@ impl<'a> Reader<'a> {
         bounds.reserve(count + 1);
         bounds.push(0);
         let mut end = 0;
-        for _ in 0..count {
+        if let Some(short) = self.0.get(..count).filter(|lengths| lengths.is_ascii()) {
+            // Each length is one byte.
+            bounds.extend(short.iter().map(|&length| {
+                end += u64::from(length);
+                end as u32
+            }));
+            self.take(count)?;
+        }
+        while bounds.len() <= count {
             end += self.size()? as u64;
             bounds.push(end as u32);
         }

@@ -31,6 +31,7 @@
 //! # }
 //! ```
 
+mod ahead;
 mod batch;
 mod client;
 mod connect;

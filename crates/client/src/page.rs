@@ -1,7 +1,7 @@
 //! A page of a read, and the cursor that decodes it.
 //!
-//! The cursor holds one decoded block at a time, which stays in the processor's cache while the
-//! caller visits it. That is why it lends events and is not an `Iterator`.
+//! The cursor holds one decoded block at a time, and frees it when it moves on. That is why it lends events and is not an
+//! `Iterator`.
 
 use std::ops::Range;
 use std::slice;
@@ -12,6 +12,7 @@ use unskew_block::{Block, Events};
 use unskew_proto::v1::{ReadResponse, ReadStats};
 use unskew_proto::{event, time};
 
+use crate::ahead::{self, Packed};
 use crate::event::Source;
 use crate::{Error, Event, Result};
 
@@ -19,7 +20,7 @@ use crate::{Error, Event, Result};
 #[derive(Clone, Debug)]
 pub struct Page {
     plain: Arc<[Bytes]>,
-    blocks: Arc<[Block]>,
+    blocks: Arc<[Packed]>,
     oldest_first: bool,
     next_page_token: String,
     partial: bool,
@@ -30,8 +31,9 @@ impl Page {
     /// Checks the blocks' checksums. `oldest_first` is that of the request.
     pub fn new(response: ReadResponse, oldest_first: bool) -> Result<Page> {
         let ReadResponse { events: plain, blocks, next_page_token, partial, stats } = response;
-        let blocks =
-            blocks.into_iter().map(Block::parse).collect::<Result<_, _>>().map_err(Error::unreadable)?;
+        let blocks = blocks.into_iter().map(|bytes| Block::parse(bytes).map(Packed::new));
+        let blocks = blocks.collect::<Result<_, _>>().map_err(Error::unreadable)?;
+        ahead::help_with(&blocks);
         Ok(Page {
             plain: plain.into(),
             blocks,
@@ -44,7 +46,7 @@ impl Page {
 
     /// The number of events.
     pub fn len(&self) -> usize {
-        self.plain.len() + self.blocks.iter().map(Block::len).sum::<usize>()
+        self.plain.len() + self.blocks.iter().map(|packed| packed.block.len()).sum::<usize>()
     }
 
     /// An empty page is not the end: only an empty token is.
@@ -84,7 +86,7 @@ impl Page {
 pub struct Cursor<'a> {
     plain: slice::Iter<'a, Bytes>,
     items: Vec<(&'a str, &'a str)>,
-    blocks: slice::Iter<'a, Block>,
+    blocks: slice::Iter<'a, Packed>,
     decoded: Events,
     unread: Range<usize>,
     oldest_first: bool,
@@ -106,10 +108,10 @@ impl Cursor<'_> {
         }
     }
 
-    fn open(&mut self, block: &Block) -> Result<()> {
+    fn open(&mut self, block: &Packed) -> Result<()> {
         // Freed first, so that the next block gets the same warm memory.
         self.decoded = Events::default();
-        self.decoded = block.decode().map_err(Error::unreadable)?;
+        self.decoded = block.events().map_err(Error::unreadable)?;
         self.unread = 0..self.decoded.len();
         Ok(())
     }

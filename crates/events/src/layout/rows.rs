@@ -56,6 +56,16 @@ impl RowScan {
         self.rest.is_empty()
     }
 
+    /// The mean size of the last rows, by which the next round is sized.
+    pub fn mean_row(&self) -> Option<usize> {
+        self.mean_row
+    }
+
+    /// Sizes the first round by what is known from elsewhere.
+    pub fn expect(&mut self, mean_row: Option<usize>) {
+        self.mean_row = mean_row;
+    }
+
     pub fn queries(&self) -> u32 {
         self.lanes.iter().map(|lane| lane.scan.queries()).sum()
     }

@@ -1,19 +1,23 @@
 //! The events of a chunk that belong to the answer, while they wait for room in a page.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use unskew_base::Result;
 use unskew_block::{Block, Events};
-use unskew_store::{Order, Row, Span};
+use unskew_store::{Order, Position, Row, Span};
 
 use super::Filter;
 use super::chunk::{decoded, inside};
+use super::page::{Page, PageSink};
 use crate::event::RowEvent;
 
 /// At least one event.
 pub(super) enum Held {
     Rows(VecDeque<Row>),
     WholeBlock(Block),
+    /// Some neighbours in a block that is not decoded, but for its times and ids.
+    Run(Block, Events, Range<usize>),
     /// With the indexes of those to hand out.
     Decoded(Events, VecDeque<usize>),
 }
@@ -31,32 +35,115 @@ impl Held {
         Ok((!rows.is_empty()).then(|| Self::Rows(rows.into())))
     }
 
-    /// With a filter, the other columns are decoded only if an event matches.
-    pub fn of_block(
+    pub fn of_run(block: Block, clip: Option<&Span>) -> Result<Option<Self>> {
+        let keys = decoded(block.decode_only(&[]))?;
+        let run = inside(&keys, clip);
+        Ok((!run.is_empty()).then(|| Self::Run(block, keys, run)))
+    }
+
+    pub fn of_all(block: &Block, order: Order) -> Result<Option<Self>> {
+        Self::of_indexes(block, (0..block.len()).collect(), order)
+    }
+
+    /// The columns that the filter does not name are decoded only if an event matches.
+    pub fn of_matches(
         block: &Block,
         clip: Option<&Span>,
-        filter: Option<&Filter>,
+        filter: &Filter,
         order: Order,
     ) -> Result<Option<Self>> {
-        let (events, mut indexes) = match filter {
-            None => {
-                let events = decoded(block.decode())?;
-                let indexes: Vec<_> = inside(&events, clip).collect();
-                (Some(events), indexes)
-            }
-            Some(filter) => {
-                let mut keys = Vec::new();
-                filter.items(&mut keys);
-                let some = decoded(block.decode_only(&keys))?;
-                (None, inside(&some, clip).filter(|index| filter.matches(&some.get(*index))).collect())
-            }
-        };
+        let mut keys = Vec::new();
+        filter.items(&mut keys);
+        let some = decoded(block.decode_only(&keys))?;
+        Self::of_indexes(
+            block,
+            inside(&some, clip).filter(|index| filter.matches(&some.get(*index))).collect(),
+            order,
+        )
+    }
+
+    fn of_indexes(block: &Block, mut indexes: Vec<usize>, order: Order) -> Result<Option<Self>> {
         if indexes.is_empty() {
             return Ok(None);
         }
         if order == Order::Descending {
             indexes.reverse();
         }
-        Ok(Some(Self::Decoded(events.map_or_else(|| decoded(block.decode()), Ok)?, indexes.into())))
+        Ok(Some(Self::Decoded(decoded(block.decode())?, indexes.into())))
     }
+
+    /// Moves as many events into the page as it takes. Gives the position of the last, where that is known, and the rest.
+    pub fn hand_out(
+        self,
+        page: &mut Page<'_, impl PageSink>,
+        order: Order,
+    ) -> Result<(Option<Position>, Option<Self>)> {
+        Ok(match self {
+            Self::WholeBlock(block) if block.len() as u64 > page.room => (None, Self::of_run(block, None)?),
+            Self::WholeBlock(block) if page.sink.takes_blocks() => {
+                page.push_block(&block);
+                (None, None)
+            }
+            Self::WholeBlock(block) => (None, Self::of_all(&block, order)?),
+            Self::Run(block, keys, run) => {
+                let wanted = split(run.clone(), usize::try_from(page.room).unwrap_or(usize::MAX), order).0;
+                let (taken, rest) =
+                    split(run, push_part(page, &decoded(block.slice(wanted))?, order)?, order);
+                let last = if order == Order::Ascending { taken.last() } else { taken.min() };
+                (
+                    last.map(|index| position(&keys, index)),
+                    (!rest.is_empty()).then(|| Self::Run(block, keys, rest)),
+                )
+            }
+            Self::Rows(mut rows) => {
+                let mut last = None;
+                while let Some(row) = rows.pop_front_if(|_| !page.is_full()) {
+                    page.push(&RowEvent::parse(&row)?);
+                    last = Some(row.position);
+                }
+                (last, (!rows.is_empty()).then_some(Self::Rows(rows)))
+            }
+            Self::Decoded(events, mut indexes) => {
+                let last = push_each(page, &events, &mut indexes).map(|index| position(&events, index));
+                (last, (!indexes.is_empty()).then_some(Self::Decoded(events, indexes)))
+            }
+        })
+    }
+}
+
+/// The first `count` of a run in this order, and the others.
+fn split(Range { start, end }: Range<usize>, count: usize, order: Order) -> (Range<usize>, Range<usize>) {
+    let count = count.min(end - start);
+    match order {
+        Order::Ascending => (start..start + count, start + count..end),
+        Order::Descending => (end - count..end, start..end - count),
+    }
+}
+
+/// Tells how many of its events the page took.
+fn push_part(page: &mut Page<'_, impl PageSink>, part: &Block, order: Order) -> Result<usize> {
+    let room = page.room;
+    if page.sink.takes_blocks() {
+        page.push_block(part);
+    } else if let Some(all) = Held::of_all(part, order)? {
+        all.hand_out(page, order)?;
+    }
+    Ok((room - page.room) as usize)
+}
+
+fn push_each(
+    page: &mut Page<'_, impl PageSink>,
+    events: &Events,
+    indexes: &mut VecDeque<usize>,
+) -> Option<usize> {
+    let mut last = None;
+    while let Some(index) = indexes.pop_front_if(|_| !page.is_full()) {
+        page.push(&events.get(index));
+        last = Some(index);
+    }
+    last
+}
+
+fn position(events: &Events, index: usize) -> Position {
+    Position::new(events.get(index).time(), events.get(index).id().to_owned())
 }

@@ -64,4 +64,9 @@ impl<S: PageSink> Page<'_, S> {
             self.max_bytes = 0;
         }
     }
+
+    pub fn push_block(&mut self, block: &Block) {
+        self.sink.push_block(block);
+        self.room -= block.len() as u64;
+    }
 }

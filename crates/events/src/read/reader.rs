@@ -13,7 +13,6 @@ use super::held::Held;
 use super::page::{Page, PageEnd, PageSink};
 use super::steps::Context;
 use super::{Filter, Fingerprint, ReadRequest, Selection, Token};
-use crate::event::RowEvent;
 use crate::limits;
 use crate::node::Node;
 
@@ -169,10 +168,11 @@ impl Reader {
         page.scanned += content.events();
         let held = match content {
             Content::Rows(rows) => Held::of_rows(rows, self.filter.as_deref())?,
-            Content::Block { block, clip: None } if self.filter.is_none() => Some(Held::WholeBlock(block)),
-            Content::Block { block, clip } => {
-                Held::of_block(&block, clip.as_ref(), self.filter.as_deref(), self.order)?
-            }
+            Content::Block { block, clip } => match (self.filter.as_deref(), clip) {
+                (Some(filter), clip) => Held::of_matches(&block, clip.as_ref(), filter, self.order)?,
+                (None, Some(clip)) => Held::of_run(block, Some(&clip))?,
+                (None, None) => Some(Held::WholeBlock(block)),
+            },
             Content::Count { .. } | Content::Nothing => None,
         };
         match held {
@@ -191,37 +191,12 @@ impl Reader {
     /// Moves held events into the page. False if the page is to end without them.
     fn hand_out(&mut self, page: &mut Page<'_, impl PageSink>, page_is_empty: bool) -> Result<bool> {
         let Some((held, through)) = self.held.take() else { return Ok(true) };
-        let (last, rest) = match held {
-            Held::WholeBlock(block) if page.sink.takes_blocks() && block.len() as u64 <= page.room => {
-                page.push_block(&block);
-                (None, None)
-            }
-            Held::WholeBlock(block)
-                if page.sink.takes_blocks() && self.paging == Paging::Stream && !page_is_empty =>
-            {
-                self.held = Some((Held::WholeBlock(block), through));
-                return Ok(false);
-            }
-            Held::WholeBlock(block) => (None, Held::of_block(&block, None, None, self.order)?),
-            Held::Rows(mut rows) => {
-                let mut last = None;
-                while let Some(row) = rows.pop_front_if(|_| !page.is_full()) {
-                    page.push(&RowEvent::parse(&row)?);
-                    last = Some(row.position);
-                }
-                (last, (!rows.is_empty()).then_some(Held::Rows(rows)))
-            }
-            Held::Decoded(events, mut indexes) => {
-                let mut last = None;
-                while let Some(index) = indexes.pop_front_if(|_| !page.is_full()) {
-                    page.push(&events.get(index));
-                    last = Some(index);
-                }
-                let last = last
-                    .map(|index| Position::new(events.get(index).time(), events.get(index).id().to_owned()));
-                (last, (!indexes.is_empty()).then_some(Held::Decoded(events, indexes)))
-            }
-        };
+        let would_be_cut = matches!(&held, Held::WholeBlock(block) if block.len() as u64 > page.room);
+        if would_be_cut && page.sink.takes_blocks() && self.paging == Paging::Stream && !page_is_empty {
+            self.held = Some((held, through));
+            return Ok(false);
+        }
+        let (last, rest) = held.hand_out(page, self.order)?;
         match (last.filter(|_| page.is_full()), &rest) {
             (Some(last), _) => self.reached = self.order.past(&last),
             (None, None) => self.reached = through.clone(),

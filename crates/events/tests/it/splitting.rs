@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use unskew_block::Block;
-use unskew_events::{Action, Deletion, ReadRequest, SettingsPatch, SplitState, Strategy, WriteOptions};
+use unskew_events::{
+    Action, Config, Deletion, ReadRequest, SettingsPatch, SplitState, Strategy, WriteOptions,
+};
 use unskew_store::testing::{Call, Kind, Verdict};
 
-use crate::world::{SECOND, World, at, key, numbered};
+use crate::world::{SECOND, World, at, config, key, numbered};
 
 on_every_store!(
     reads_split_a_wide_bucket_and_every_node_sees_later_changes,
@@ -264,4 +266,28 @@ async fn a_series_behind_300_000_deletes_stays_readable_and_is_packed() {
         );
     }
     world.close().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_meets_every_row_through_even_stretches_bursts_gaps_and_ties() {
+    let world = World::simulated().await;
+    world.start(SettingsPatch::default()).await.events.shutdown().await;
+    // A throttled splitter reads few rows at a time.
+    let config = Config { split_duty: 0.9, block_bytes: 16 << 10, ..config() };
+    let node = world.node_on(world.store.clone(), config).await;
+    let (mut all, mut time) = (Vec::new(), 0);
+    for (count, step) in
+        [(4_000, 1_000), (2_500, 1), (1, 500 * SECOND), (1_500, 0), (9_000, 7), (300, SECOND)]
+    {
+        for _ in 0..count {
+            time += step;
+            all.push((time, format!("{:05}", all.len()), String::new()));
+        }
+    }
+    for part in all.chunks(5_000) {
+        node.write(part).await;
+    }
+    let split = node.split_now().await;
+    assert_eq!((split.generation, split.published.unwrap().events()), (1, all.len() as u64));
+    assert_eq!(node.scan_packed(node.request()).await, all);
 }

@@ -1,7 +1,8 @@
 //! The strings and ids that were used lately, bounded in bytes. They never change, so nothing is invalidated.
 
 use bytes::Bytes;
-use quick_cache::sync::Cache;
+use foldhash::quality::RandomState;
+use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{Equivalent, Weighter};
 
 /// What an entry takes beside its string.
@@ -35,8 +36,8 @@ impl Weighter<(i64, u64), Bytes> for Size {
 }
 
 pub(super) struct Dictionary {
-    ids: Cache<Owned, u64, Size>,
-    strings: Cache<(i64, u64), Bytes, Size>,
+    ids: Cache<Owned, u64, Size, RandomState>,
+    strings: Cache<(i64, u64), Bytes, Size, RandomState>,
 }
 
 impl Dictionary {
@@ -44,8 +45,20 @@ impl Dictionary {
     pub fn new(bytes: u64) -> Self {
         let entries = (bytes / 2_048).max(1) as usize;
         Self {
-            ids: Cache::with_weighter(entries, bytes / 4 * 3, Size),
-            strings: Cache::with_weighter(entries, bytes / 4, Size),
+            ids: Cache::with(
+                entries,
+                bytes / 4 * 3,
+                Size,
+                RandomState::default(),
+                DefaultLifecycle::default(),
+            ),
+            strings: Cache::with(
+                entries,
+                bytes / 4,
+                Size,
+                RandomState::default(),
+                DefaultLifecycle::default(),
+            ),
         }
     }
 

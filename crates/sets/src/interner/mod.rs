@@ -20,8 +20,13 @@ use self::cache::Dictionary;
 use self::lease::Leases;
 use crate::{Namespace, stored};
 
-/// The queries of one call that are in flight.
-const CONCURRENCY: usize = 128;
+/// A large call is settled in parts, a few at once, so that the store works on one while the next is prepared.
+const PART: usize = 4_096;
+const CONCURRENT_PARTS: usize = 3;
+/// If this many strings of a part are all new, the others are taken to be.
+const SAMPLE: usize = 256;
+/// The queries of one part that are in flight.
+const CONCURRENCY: usize = 64;
 const SWAP_BYTES: usize = 256 << 10;
 /// Each lost round finds a winner for some string. Only rounds that find none count.
 const MAX_IDLE_ROUNDS: u32 = 5;
@@ -82,23 +87,57 @@ impl Interner {
         missing.sort_unstable();
         missing.dedup();
         let mut known = HashMap::with_capacity(missing.len());
-        let picks = by_partition(&missing, MAX_PICKS, |_| 0).into_iter();
-        let picks: Vec<_> = picks
-            .map(|(partition, run)| {
-                self.pick(namespace, partition, run.iter().map(|(_, string)| string).collect())
-            })
-            .collect();
-        gather(picks, &mut known).await?;
-        if create {
-            missing.retain(|(_, string)| !known.contains_key(string));
-            self.create(namespace, missing, &mut known).await?;
+        let parts: Vec<_> = parts(&missing).map(|part| self.settle(namespace, part, create)).collect();
+        let mut settled = stream::iter(parts).buffer_unordered(CONCURRENT_PARTS);
+        while let Some(part) = settled.try_next().await? {
+            known.extend(part);
         }
         for (index, (string, id)) in strings.iter().zip(ids).enumerate().filter(|(_, (_, id))| id.is_none()) {
             *id = known.get(string).copied();
-            id.inspect(|id| self.cache.keep_id(namespace.id, string, *id));
             breathe(index).await;
         }
         Ok(())
+    }
+
+    /// The ids of some strings, which are in the order of their partitions.
+    async fn settle(
+        &self,
+        namespace: &Namespace,
+        strings: &[(i64, Bytes)],
+        create: bool,
+    ) -> Result<HashMap<Bytes, u64>> {
+        let mut known = HashMap::with_capacity(strings.len());
+        // The embedded engine looks each string up anyway as it claims it, and a refused claim costs it little.
+        let may_guess = create && self.backend.store.is_exclusive() && strings.len() >= 4 * SAMPLE;
+        if may_guess {
+            let sample: Vec<_> = strings.iter().step_by(strings.len() / SAMPLE).cloned().collect();
+            self.find(namespace, &sample, &mut known).await?;
+        }
+        if !may_guess || !known.is_empty() {
+            self.find(namespace, strings, &mut known).await?;
+        }
+        if create {
+            let new = strings.iter().filter(|(_, string)| !known.contains_key(string)).cloned().collect();
+            self.create(namespace, new, &mut known).await?;
+        }
+        for (index, (string, id)) in known.iter().enumerate() {
+            self.cache.keep_id(namespace.id, string, *id);
+            breathe(index).await;
+        }
+        Ok(known)
+    }
+
+    async fn find(
+        &self,
+        namespace: &Namespace,
+        strings: &[(i64, Bytes)],
+        known: &mut HashMap<Bytes, u64>,
+    ) -> Result<()> {
+        let runs = by_partition(strings, MAX_PICKS, |_| 0).into_iter();
+        let picks = runs.map(|(partition, run)| {
+            self.pick(namespace, partition, run.iter().map(|(_, string)| string).collect())
+        });
+        gather(picks.collect(), known).await
     }
 
     async fn pick(&self, namespace: &Namespace, partition: i64, strings: Vec<&Bytes>) -> Result<Interned> {
@@ -209,6 +248,14 @@ impl Interner {
         }
         Ok(strings)
     }
+}
+
+/// Cuts strings that are sorted by partition into parts, between partitions.
+fn parts(mut strings: &[(i64, Bytes)]) -> impl Iterator<Item = &[(i64, Bytes)]> {
+    std::iter::from_fn(move || {
+        let last = strings.get(PART - 1).or(strings.last())?.0;
+        strings.split_off(..strings.partition_point(|(partition, _)| *partition <= last))
+    })
 }
 
 /// Cuts items that are sorted by partition into runs of one partition, bounded in number and in bytes.

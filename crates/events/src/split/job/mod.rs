@@ -8,6 +8,7 @@ mod plan;
 mod throttle;
 mod tidy;
 mod validate;
+mod windows;
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;

@@ -10,7 +10,7 @@ use unskew_block::MAX_EVENTS;
 use unskew_store::{Order, Position, Reach, Row, Span};
 
 use super::Job;
-use crate::layout::RowScan;
+use super::windows::Windows;
 use crate::split::registry::Run;
 use crate::split::{Manifest, Range, Section};
 
@@ -73,12 +73,10 @@ impl Planner<'_> {
         if span.is_empty() {
             return Ok(());
         }
-        let (job, throttle) = (self.job, self.job.throttle());
-        let mut scan =
-            RowScan::new(&job.node.backend, &job.bucket, span.clone(), Order::Ascending, Reach::Everywhere);
+        let mut scan = Windows::new(self.job, span.clone());
         let (mut full, mut open) = (None::<Range>, Range { bounds: span.clone().into(), ..Range::default() });
         while !scan.is_done() {
-            for row in throttle.step(scan.next(throttle.rows())).await? {
+            for row in Box::pin(scan.next()).await? {
                 if let Some(cut) = self.cut_before(&open, &row) {
                     let next = Range {
                         bounds: span.beyond(cut.clone(), Order::Ascending).into(),

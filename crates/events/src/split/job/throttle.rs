@@ -23,7 +23,11 @@ pub(crate) struct Throttle {
 impl Throttle {
     pub fn new(env: Env, duty: f64) -> Self {
         let rest = 1.0 / duty.clamp(0.001, 1.0) - 1.0;
-        Self { env, rest, turns: Semaphore::new(if rest > 0.0 { 1 } else { 4 }), owed: Mutex::new(0.0) }
+        Self { env, rest, turns: Semaphore::new(steps_at_once(rest)), owed: Mutex::new(0.0) }
+    }
+
+    pub fn steps_at_once(&self) -> usize {
+        steps_at_once(self.rest)
     }
 
     /// How many rows to read in one step.
@@ -49,4 +53,8 @@ impl Throttle {
         *owed = (*owed + seconds).clamp(-SHORTEST_REST.as_secs_f64(), LONGEST_REST.as_secs_f64());
         *owed
     }
+}
+
+fn steps_at_once(rest: f64) -> usize {
+    if rest > 0.0 { 1 } else { 4 }
 }
