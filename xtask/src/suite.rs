@@ -93,7 +93,7 @@ fn cargo_test(clusters: [&Cluster; 2], broker: &Broker, args: Vec<OsString>) -> 
 }
 
 /// The whole workspace unless `given` names a package. Tests that need a server are marked as ignored. Those
-/// that need three nodes, and say so in their names, are left out.
+/// that need three nodes, and say so in their names, are left out, as is the maker of fixtures.
 fn test_arguments(given: Vec<OsString>) -> Vec<OsString> {
     let any = |names: &[&str]| given.iter().any(|arg| names.iter().any(|name| arg == name));
     let scope = (!any(&["-p", "--package", "--workspace"])).then(|| "--workspace".into());
@@ -102,6 +102,8 @@ fn test_arguments(given: Vec<OsString>) -> Vec<OsString> {
         "--include-ignored",
         "--skip",
         "of_three_nodes",
+        "--skip",
+        "make_a_fixture",
     ]);
     let ignored = ignored.into_iter().flatten().map(Into::into);
     ["test".into()].into_iter().chain(scope).chain(given).chain(separator).chain(ignored).collect()
@@ -114,10 +116,13 @@ mod tests {
     #[test]
     fn the_users_arguments_go_to_cargo_or_to_the_harness() {
         let line = |given: &[&str]| test_arguments(given.iter().map(Into::into).collect()).join(" ".as_ref());
-        assert_eq!(line(&[]), "test --workspace -- --include-ignored --skip of_three_nodes");
+        assert_eq!(
+            line(&[]),
+            "test --workspace -- --include-ignored --skip of_three_nodes --skip make_a_fixture"
+        );
         assert_eq!(
             line(&["-p", "a", "--", "--nocapture"]),
-            "test -p a -- --nocapture --include-ignored --skip of_three_nodes"
+            "test -p a -- --nocapture --include-ignored --skip of_three_nodes --skip make_a_fixture"
         );
     }
 }

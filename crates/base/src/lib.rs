@@ -1,4 +1,4 @@
-//! What every server-side crate of unskew shares: time and chance, errors, task ownership, versioned
+//! What every server-side crate of unskew shares: time and chance, errors, task ownership, turns, versioned
 //! records, secrets, and a cache whose entries have a bounded age.
 
 mod env;
@@ -7,9 +7,11 @@ pub mod format;
 mod fresh;
 mod secret;
 mod tasks;
+mod turns;
 
 pub use env::{Env, Instant, micros};
 pub use error::{Error, ErrorKind, Result};
 pub use fresh::Fresh;
 pub use secret::{Secret, SecretSource};
 pub use tasks::Tasks;
+pub use turns::Turns;

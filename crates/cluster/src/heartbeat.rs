@@ -9,6 +9,7 @@
 //! A node overwrites its beat once a second, and moves to a new row in each period. One query on the latest periods
 //! then finds every live node and every weight, and never crosses the rows of nodes that are long gone.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,7 +17,7 @@ use prost::{Enumeration, Message};
 use unskew_base::format::Record;
 use unskew_base::{Result, micros};
 use unskew_catalog::Backend;
-use unskew_store::{Order, Partition, Position, Query, Row, Shape, Span, Table};
+use unskew_store::{Order, Partition, Position, Query, Reach, Row, Shape, Span, StoreError, Table};
 
 pub(crate) const INTERVAL: Duration = Duration::from_secs(1);
 /// A member whose beat is older gets no requests.
@@ -123,6 +124,22 @@ pub(crate) async fn read(backend: &Backend, address: &str) -> Result<Roll> {
     roll.beats.sort_by_key(|beat| (beat.incarnation, -beat.time));
     roll.beats.dedup_by_key(|beat| beat.incarnation);
     Ok(roll)
+}
+
+/// The addresses of the servers that run on a store, in any data centre, for a process that is not one of them.
+pub async fn live_members(backend: &Backend) -> Result<Vec<String>> {
+    let now = backend.store.time().await?.unwrap_or_else(|| backend.env.now());
+    let since = now - micros(DEAD + INTERVAL);
+    let span = Span::times(period(since), WEIGHTS);
+    let query = Query { span, reach: Reach::Everywhere, ..Query::new(&table(), partition()) };
+    let rows = match backend.scan(query).collect().await {
+        Err(StoreError::MissingTable(_)) => Vec::new(),
+        rows => rows?,
+    };
+    let latest: BTreeMap<_, _> = rows.into_iter().map(|row| (row.position.id, row.value)).collect();
+    let mut beats = latest.values().map(|value| Beat::from_bytes(value)).collect::<Result<Vec<_>>>()?;
+    beats.retain(|beat| beat.state() != State::Left && beat.time > since);
+    Ok(beats.into_iter().map(|beat| beat.address).collect())
 }
 
 pub(crate) async fn set_weight(backend: &Backend, address: &str, weight: Option<f64>) -> Result<()> {

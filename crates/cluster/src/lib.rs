@@ -14,7 +14,7 @@ mod tests;
 mod view;
 
 pub use cluster::{Cluster, Config, MAX_WEIGHT};
-pub use heartbeat::{SETTLING, State};
+pub use heartbeat::{SETTLING, State, live_members};
 pub use hot::{HotKey, REMEMBERED};
 pub use key::{Key, KeyKind, route};
 pub use reply::Reply;

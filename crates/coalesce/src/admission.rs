@@ -9,17 +9,16 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use unskew_base::{Error, ErrorKind, Result};
+use unskew_base::{Error, ErrorKind, Result, Turns};
 
 /// The reads of one key that run at once.
 pub const KEY_SHARE: usize = 16;
 const KEY_WAITING: usize = 2_048;
-const NODE_SHARE: usize = 256;
 const NODE_WAITING: usize = 16_384;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Admission {
-    node: Arc<Semaphore>,
+    node: Turns,
     present: Mutex<Present>,
 }
 
@@ -43,7 +42,7 @@ fn overloaded(problem: String) -> Error {
 
 impl Default for Admission {
     fn default() -> Self {
-        Self { node: Arc::new(Semaphore::new(NODE_SHARE)), present: Mutex::default() }
+        Self { node: Turns::new("reads"), present: Mutex::default() }
     }
 }
 
@@ -52,13 +51,13 @@ impl Admission {
         let share = self.enter(key)?;
         let mut turn = Turn { admission: self.clone(), key, _permits: None };
         let both = async {
-            Some([share.acquire_owned().await.ok()?, self.node.clone().acquire_owned().await.ok()?])
+            let own = share.acquire_owned().await.map_err(|error| Error::new(ErrorKind::Internal, error))?;
+            Ok([own, self.node.take().await?])
         };
-        let permits = tokio::time::timeout(PATIENCE, both).await.ok().flatten().ok_or_else(|| {
-            overloaded(format!(
-                "no turn came within {PATIENCE:?}: a key runs {KEY_SHARE} reads at once, and a node {NODE_SHARE}"
-            ))
-        })?;
+        let late = |_| {
+            Err(overloaded(format!("no turn came within {PATIENCE:?}; a key runs {KEY_SHARE} reads at once")))
+        };
+        let permits = tokio::time::timeout(PATIENCE, both).await.unwrap_or_else(late)?;
         turn._permits = Some(permits);
         Ok(turn)
     }

@@ -1,37 +1,12 @@
 //! The store that is copied from. Nothing here creates or changes anything in it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use prost::Message;
-use unskew_base::format::Record;
-use unskew_base::{Env, Error, ErrorKind, Result, Tasks, micros};
+use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
 use unskew_catalog::{Backend, Entry, Kind, Registers, check_name};
-use unskew_cluster::State;
-use unskew_store::{Location, Partition, Query, Reach, Shape, Span, Stamper, Store, StoreError, Table};
+use unskew_store::{Location, Stamper, Store, StoreError};
 
 use crate::Namespace;
-
-/// A server beats once a second, and its peers give it up after four.
-const SILENCE: Duration = Duration::from_secs(5);
-/// Beats are keyed by the start of a period of ten minutes.
-const BEATS_SINCE: Duration = Duration::from_secs(20 * 60);
-
-/// What a copy needs of the heartbeats that `unskew_cluster` stores.
-#[derive(Clone, PartialEq, Message)]
-struct Beat {
-    #[prost(string, tag = "1")]
-    address: String,
-    #[prost(int64, tag = "4")]
-    time: i64,
-    #[prost(enumeration = "State", tag = "5")]
-    state: i32,
-}
-
-impl Record for Beat {
-    const NAME: &'static str = "heartbeat";
-}
 
 /// Opens a store that unskew has used. Where there is none, it creates none.
 pub async fn open_existing(location: &Location, env: &Env) -> Result<Arc<dyn Store>> {
@@ -100,7 +75,7 @@ impl Source {
         if self.writes_stopped || self.backend.store.is_exclusive() {
             return Ok(());
         }
-        match self.live_servers().await?.as_slice() {
+        match unskew_cluster::live_members(&self.backend).await?.as_slice() {
             [] => Ok(()),
             live => Err(Error::new(
                 ErrorKind::FailedPrecondition,
@@ -110,21 +85,5 @@ impl Source {
                 ),
             )),
         }
-    }
-
-    async fn live_servers(&self) -> Result<Vec<String>> {
-        let now = self.backend.store.time().await?.unwrap_or_else(|| self.backend.env.now());
-        // Operators' weights lie at the end of the partition.
-        let span = Span::times(now - micros(BEATS_SINCE), i64::MAX - 1);
-        let members = Query::new(&Table::new("unskew_cluster", Shape::Rows), Partition::new("members", 0, 0));
-        let rows =
-            match self.backend.scan(Query { span, reach: Reach::Everywhere, ..members }).collect().await {
-                Err(StoreError::MissingTable(_)) => Vec::new(),
-                rows => rows?,
-            };
-        let latest: BTreeMap<_, _> = rows.into_iter().map(|row| (row.position.id, row.value)).collect();
-        let mut beats = latest.values().map(|value| Beat::from_bytes(value)).collect::<Result<Vec<_>>>()?;
-        beats.retain(|beat| beat.state() != State::Left && beat.time > now - micros(SILENCE));
-        Ok(beats.into_iter().map(|beat| beat.address).collect())
     }
 }

@@ -1,6 +1,6 @@
 //! What the parts of one process share.
 
-use unskew_base::{Env, Result};
+use unskew_base::{Env, Result, Turns};
 pub(crate) use unskew_catalog::Backend;
 
 use crate::layout::{Directory, Slices};
@@ -67,6 +67,8 @@ pub(crate) struct Node {
     pub directory: Directory,
     pub splits: Splits,
     pub admission: Admission,
+    /// Of the writes and deletes that go straight to the store.
+    pub changes: Turns,
     pub buffer: Buffer,
     pub sizing: Sizing,
 }
@@ -79,6 +81,7 @@ impl Node {
             directory: Directory::new(backend.clone()),
             splits: Splits::open(backend.clone(), &config).await?,
             admission: Admission::default(),
+            changes: Turns::new("changes of events"),
             sizing: Sizing::default(),
             buffer: Buffer::new(backend.clone(), config.queue_bytes),
             backend,

@@ -79,6 +79,11 @@ impl Events {
         self.tasks.finish(async move { namespace::delete(&node, &name).await }).await
     }
 
+    /// Refuses while a write that is not queued would be, so that a caller need not decode one to find that out.
+    pub fn check_room_to_write(&self) -> Result<()> {
+        self.node.changes.check()
+    }
+
     pub async fn write(&self, namespace: &str, batch: Batch, options: WriteOptions) -> Result<()> {
         let namespace = self.node.namespaces.get(namespace).await?;
         batch.check(&namespace, self.node.env().now())?;

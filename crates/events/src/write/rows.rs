@@ -21,6 +21,7 @@ pub(crate) async fn write(
     backfill: bool,
 ) -> Result<()> {
     let _room = node.admission.admit_write(batch.bytes())?;
+    let _turn = node.changes.take().await?;
     let stamp = node.buffer.stamp_direct(namespace, batch.series())?;
     store(node, namespace, batch, stamp, backfill).await
 }

@@ -19,6 +19,9 @@ impl v1::events_server::Events for Handler {
     async fn write(&self, request: Request<v1::WriteRequest>) -> Answer<v1::WriteResponse> {
         let v1::WriteRequest { namespace, events, queued, backfill } = request.into_inner();
         answer(async {
+            if !queued {
+                self.0.events.check_room_to_write()?;
+            }
             self.0
                 .events
                 .write(changeable(&namespace)?, batch(events)?, WriteOptions { queued, backfill })

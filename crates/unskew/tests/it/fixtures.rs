@@ -73,12 +73,11 @@ async fn the_first_keyspace_opens() {
     check(&site.location, "1/keyspace.json").await;
 }
 
-/// No test, but the tool that makes the fixture which `UNSKEW_NEW_FIXTURE` names.
+/// No test, but the tool that makes the fixture which `UNSKEW_TEST_NEW_FIXTURE` names. `cargo xtask` skips it.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "makes a fixture; see tests/fixtures/README.md"]
 async fn make_a_fixture() {
-    // CI runs every ignored test, and must not write to the tree.
-    let Ok(name) = std::env::var("UNSKEW_NEW_FIXTURE") else { return };
+    let name = std::env::var("UNSKEW_TEST_NEW_FIXTURE").expect("see tests/fixtures/README.md");
     let (out, site, folder) = (fixture(&name), Site::shared().await, tempfile::tempdir().unwrap());
     std::fs::create_dir(&out).expect("a fixture is never made again");
     let write = |file: &str, text: String| std::fs::write(out.join(file), text).unwrap();
