@@ -71,6 +71,11 @@ impl Events {
         &self.times
     }
 
+    /// Each item that some event has. [`Event::item_numbers`] are places in this list.
+    pub fn distinct_items(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.entries.iter().map(|entry| (&*self.keys[entry.key as usize], entry.value(&self.text)))
+    }
+
     /// About how many bytes they take in memory.
     pub fn memory(&self) -> usize {
         let lists = size_of_val(&*self.entries) + size_of_val(&*self.cells) + 3 * size_of_val(&*self.times);
@@ -107,13 +112,13 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn items(&self) -> Items<'a> {
         let Events { text, keys, entries, .. } = self.events;
-        Items { text, keys, entries, cells: self.cells().iter() }
+        Items { text, keys, entries, cells: self.item_numbers().iter() }
     }
 
     #[inline]
     pub fn item(&self, key: &str) -> Option<&'a str> {
         let Events { text, keys, entries, .. } = self.events;
-        let cells = self.cells();
+        let cells = self.item_numbers();
         let found =
             cells.binary_search_by(|&cell| (*keys[entries[cell as usize].key as usize]).cmp(key)).ok()?;
         Some(entries[cells[found] as usize].value(text))
@@ -125,8 +130,9 @@ impl<'a> Event<'a> {
         if payload_bounds.is_empty() { &[] } else { &payloads[piece(payload_bounds, self.index)] }
     }
 
+    /// Its items, as places among [`Events::distinct_items`].
     #[inline]
-    fn cells(&self) -> &'a [u32] {
+    pub fn item_numbers(&self) -> &'a [u32] {
         &self.events.cells[piece(&self.events.cell_bounds, self.index)]
     }
 }

@@ -77,12 +77,15 @@ fn read(bytes: Vec<u8>) -> (Result<(), BlockError>, u64) {
     let keys = ["", "a", "é"];
     let (times, part, whole) =
         (measured(|| block.times()), measured(|| block.decode_only(&keys)), measured(|| block.decode()));
-    let peak = times.1.max(part.1).max(whole.1);
+    let middle = block.len() / 3..block.len() - block.len() / 3;
+    let slice = measured(|| block.slice(middle.clone()));
+    let peak = times.1.max(part.1).max(whole.1).max(slice.1);
     assert!(peak <= MEMORY, "{block:?} took {peak} bytes");
     let part = part.0.map(|events| own(&events));
     let outcome = whole.0.map(|events| {
         let mut owned = own(&events);
         assert_eq!((owned.len(), times.0.as_deref()), (block.len(), Ok(events.times())));
+        assert_eq!(own(&slice.0.unwrap().decode().unwrap()), owned[middle]);
         assert!(owned.is_sorted_by(|a, b| (a.time, &a.id) < (b.time, &b.id)));
         for (event, view) in owned.iter_mut().zip(events.iter()) {
             assert!(event.items.is_sorted_by(|a, b| a.0 < b.0));

@@ -136,9 +136,16 @@ fn push_each(
     events: &Events,
     indexes: &mut VecDeque<usize>,
 ) -> Option<usize> {
-    let mut last = None;
+    let (mut last, is_much) = (None, page.room.min(indexes.len() as u64) > events.len() as u64 / 2);
+    if is_much {
+        page.sink.prepare(events);
+    }
     while let Some(index) = indexes.pop_front_if(|_| !page.is_full()) {
-        page.push(&events.get(index));
+        if is_much {
+            page.push_prepared(events.get(index))
+        } else {
+            page.push(&events.get(index))
+        }
         last = Some(index);
     }
     last

@@ -1,6 +1,6 @@
 //! A page: what receives its events, and when it is full.
 
-use unskew_block::Block;
+use unskew_block::{Block, Events};
 
 use super::Stats;
 use super::admission::PageRoom;
@@ -12,6 +12,14 @@ pub trait PageSink: Send {
     fn bytes(&self) -> usize;
 
     fn push(&mut self, event: &impl Event);
+
+    /// Says that much of a block is about to come through [`Self::push_prepared`].
+    fn prepare(&mut self, _events: &Events) {}
+
+    /// As [`Self::push`], for an event of the block that was last prepared.
+    fn push_prepared(&mut self, event: unskew_block::Event<'_>) {
+        self.push(&event);
+    }
 
     /// Whether [`Self::push_block`] is cheaper than pushing the block's events.
     fn takes_blocks(&self) -> bool {
@@ -52,6 +60,11 @@ impl<S: PageSink> Page<'_, S> {
         self.added(1);
     }
 
+    pub fn push_prepared(&mut self, event: unskew_block::Event<'_>) {
+        self.sink.push_prepared(event);
+        self.added(1);
+    }
+
     pub fn push_block(&mut self, block: &Block) {
         self.sink.push_block(block);
         self.added(block.len() as u64);
@@ -63,10 +76,5 @@ impl<S: PageSink> Page<'_, S> {
         if !self.memory.grow_past(self.sink.bytes()) {
             self.max_bytes = 0;
         }
-    }
-
-    pub fn push_block(&mut self, block: &Block) {
-        self.sink.push_block(block);
-        self.room -= block.len() as u64;
     }
 }

@@ -12,11 +12,63 @@ pub fn encode<'a>(
     items: impl Iterator<Item = (&'a str, &'a str)>,
     payload: &[u8],
 ) {
+    put_identity(out, series, time_micros, id);
+    items.for_each(|(key, value)| put_item(out, key.as_bytes(), value.as_bytes()));
+    put_unless_empty(out, PAYLOAD, payload);
+}
+
+/// Items that are encoded once, for events that share them.
+#[derive(Default)]
+pub struct SharedItems {
+    /// It ends with `STRIDE` bytes of padding.
+    encoded: Vec<u8>,
+    places: Vec<(u32, u32)>,
+}
+
+impl SharedItems {
+    /// A short item is copied with whatever follows it, since a copy of a fixed length takes no call and no guess.
+    const STRIDE: usize = 32;
+
+    pub fn set<'a>(&mut self, items: impl Iterator<Item = (&'a str, &'a str)>) {
+        self.encoded.clear();
+        self.places.clear();
+        self.places.extend(items.map(|(key, value)| {
+            let start = self.encoded.len();
+            put_item(&mut self.encoded, key.as_bytes(), value.as_bytes());
+            (start as u32, (self.encoded.len() - start) as u32)
+        }));
+        self.encoded.extend([0; Self::STRIDE]);
+    }
+
+    /// As [`encode`], with the items given by their places in the list that was last set.
+    pub fn encode(
+        &self,
+        out: &mut Vec<u8>,
+        series: &str,
+        time_micros: i64,
+        id: &str,
+        items: &[u32],
+        payload: &[u8],
+    ) {
+        put_identity(out, series, time_micros, id);
+        for &item in items {
+            let (start, len) = self.places[item as usize];
+            let (rest, len) = (&self.encoded[start as usize..], len as usize);
+            let end = out.len() + len;
+            match rest.first_chunk::<{ Self::STRIDE }>() {
+                Some(stride) if len <= Self::STRIDE => out.extend_from_slice(stride),
+                _ => out.extend_from_slice(&rest[..len]),
+            }
+            out.truncate(end);
+        }
+        put_unless_empty(out, PAYLOAD, payload);
+    }
+}
+
+fn put_identity(out: &mut Vec<u8>, series: &str, time_micros: i64, id: &str) {
     put_unless_empty(out, SERIES, series.as_bytes());
     put_time(out, time_micros);
     put_unless_empty(out, ID, id.as_bytes());
-    items.for_each(|(key, value)| put_item(out, key.as_bytes(), value.as_bytes()));
-    put_unless_empty(out, PAYLOAD, payload);
 }
 
 fn put_time(out: &mut Vec<u8>, micros: i64) {

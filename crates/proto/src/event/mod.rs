@@ -5,7 +5,7 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
-pub use encode::encode;
+pub use encode::{SharedItems, encode};
 pub use parse::{EventFields, ParseError, parse};
 
 // Each field's number and wire type, as the one byte that starts it.

@@ -12,11 +12,17 @@ pub(super) struct PlainSink<'a> {
     series: &'a str,
     encoded: Vec<u8>,
     ends: Vec<usize>,
+    items: event::SharedItems,
 }
 
 impl<'a> PlainSink<'a> {
     pub fn new(series: &'a str) -> Self {
-        Self { series, encoded: Vec::with_capacity(32 << 10), ends: Vec::with_capacity(128) }
+        Self {
+            series,
+            encoded: Vec::with_capacity(32 << 10),
+            ends: Vec::with_capacity(128),
+            items: Default::default(),
+        }
     }
 
     pub fn finish(self) -> Vec<Bytes> {
@@ -37,6 +43,22 @@ impl PageSink for PlainSink<'_> {
             event.time(),
             event.id(),
             event.items(),
+            event.payload(),
+        );
+        self.ends.push(self.encoded.len());
+    }
+
+    fn prepare(&mut self, events: &unskew_block::Events) {
+        self.items.set(events.distinct_items());
+    }
+
+    fn push_prepared(&mut self, event: unskew_block::Event<'_>) {
+        self.items.encode(
+            &mut self.encoded,
+            self.series,
+            event.time(),
+            event.id(),
+            event.item_numbers(),
             event.payload(),
         );
         self.ends.push(self.encoded.len());

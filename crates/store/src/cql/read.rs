@@ -45,12 +45,16 @@ impl Cql {
         let mut statement = self.statement(&query.table, op).await?;
         statement.set_consistency(consistency);
         let Query { table, partition, span, .. } = query;
+        // With a limit that fits the page, Cassandra is spared its pager.
+        let limit = i32::try_from(query.rows).unwrap_or(i32::MAX).max(1);
+        let (key, bucket, lane, start, start_id, end, end_id) = super::span_values(partition, span);
         let (found, more) = if op == Op::ReadWhole {
-            self.fetch(table, statement, query.rows, (&*partition.key, partition.bucket, partition.lane))
-                .await?
+            self.fetch(table, statement, query.rows, (key, bucket, lane, limit)).await?
         } else {
-            self.fetch(table, statement, query.rows, super::span_values(partition, span)).await?
+            self.fetch(table, statement, query.rows, (key, bucket, lane, start, start_id, end, end_id, limit))
+                .await?
         };
+        let more = more || found.rows_num() >= query.rows;
         let (mut rows, mut bytes) = (Vec::with_capacity(found.rows_num()), 0);
         for columns in found.rows::<(i64, Bytes, Bytes)>().map_err(unreadable)? {
             let (time, id, value) = columns.map_err(unreadable)?;

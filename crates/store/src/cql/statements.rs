@@ -50,9 +50,9 @@ impl Op {
             }
             Self::DeleteRow => format!("DELETE FROM {table} WHERE {PARTITION} AND {ROW}"),
             Self::DeleteSpan => format!("DELETE FROM {table} WHERE {PARTITION} AND {SPAN}"),
-            Self::ReadAscending => format!("{read} ORDER BY time ASC, id ASC"),
-            Self::ReadDescending => read,
-            Self::ReadWhole => format!("SELECT time, id, value FROM {table} WHERE {PARTITION}"),
+            Self::ReadAscending => format!("{read} ORDER BY time ASC, id ASC LIMIT ?"),
+            Self::ReadDescending => format!("{read} LIMIT ?"),
+            Self::ReadWhole => format!("SELECT time, id, value FROM {table} WHERE {PARTITION} LIMIT ?"),
             Self::Pick => {
                 format!("SELECT time, id, value FROM {table} WHERE {PARTITION} AND (time, id) IN ?")
             }
