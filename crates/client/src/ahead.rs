@@ -29,7 +29,7 @@ pub(crate) struct Packed {
 #[derive(Debug)]
 enum State {
     Untouched,
-    Decoded(Events),
+    Decoded(Box<Events>),
     Taken,
 }
 
@@ -40,7 +40,7 @@ impl Packed {
 
     pub fn events(&self) -> Result<Events, BlockError> {
         let state = std::mem::replace(&mut *self.state.lock(), State::Taken);
-        if let State::Decoded(events) = state { Ok(events) } else { self.block.decode() }
+        if let State::Decoded(events) = state { Ok(*events) } else { self.block.decode() }
     }
 
     /// The bytes that it then holds. `None` if the caller has come this far, or will meet a fault here.
@@ -49,7 +49,7 @@ impl Packed {
         let wanted = is_untouched(&self.state.lock());
         let events = wanted.then(|| self.block.decode().ok())??;
         let (bytes, mut state) = (events.memory(), self.state.lock());
-        is_untouched(&state).then(|| *state = State::Decoded(events)).map(|()| bytes)
+        is_untouched(&state).then(|| *state = State::Decoded(events.into())).map(|()| bytes)
     }
 }
 

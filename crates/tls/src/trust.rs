@@ -117,7 +117,8 @@ impl ServerCertVerifier for Trust {
     }
 }
 
-#[cfg(all(test, feature = "testing"))]
+#[cfg(test)]
+#[cfg(feature = "testing")]
 mod tests {
     use super::*;
     use crate::testing::Authority;
