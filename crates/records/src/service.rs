@@ -40,7 +40,7 @@ pub(crate) struct Node {
     pub outboxes: Lines<Arc<str>, Notice>,
     pub purges: mpsc::Sender<Purge>,
     pub echoes: Arc<Semaphore>,
-    pub write_bytes: Semaphore,
+    pub write_bytes: Arc<Semaphore>,
     pub tasks: Tasks,
 }
 
@@ -63,7 +63,7 @@ impl Records {
             changes: Lines::default(),
             outboxes: Lines::default(),
             echoes: Arc::new(Semaphore::new(16_384)),
-            write_bytes: Semaphore::new(WRITE_BYTES_IN_FLIGHT),
+            write_bytes: Semaphore::new(WRITE_BYTES_IN_FLIGHT).into(),
             tasks: Tasks::default(),
             backend,
             cluster,
@@ -143,7 +143,7 @@ impl Records {
     async fn change(&self, key: Key, value: Option<Bytes>, condition: Condition) -> Result<u64> {
         let (node, namespace) = (&self.0, self.0.namespaces.get(key.namespace()).await?);
         let bytes = value.as_ref().map_or(0, Bytes::len).max(LEAST_BYTES);
-        let _room = node.write_bytes.try_acquire_many(bytes as u32).map_err(|_| {
+        let _room = node.write_bytes.clone().try_acquire_many_owned(bytes as u32).map_err(|_| {
             let problem = format!(
                 "this node is at its limit of {WRITE_BYTES_IN_FLIGHT} bytes of record writes in flight"
             );
@@ -151,7 +151,7 @@ impl Records {
         })?;
         let (reply, outcome) = Reply::channel();
         if let Some(line) =
-            node.changes.push((namespace.revision, key), Change { value, condition, reply })?
+            node.changes.push((namespace.revision, key), Change { value, condition, reply, _room })?
         {
             node.tasks.spawn_to_end("record changes", node.clone().run_changes(namespace, line));
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::StreamExt;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Instant, Result, micros};
 use unskew_cluster::{Key, Line, Reply};
@@ -18,6 +18,8 @@ use crate::{Content, Namespace, Slot};
 const MAX_CONFLICTS: u32 = 20;
 /// By then every clock that may write is past a marker's version.
 const MARKER_LIFE: Duration = Duration::from_secs(2);
+/// On a shared store a marker also refuses another node's slow write, which found no row and has an earlier version.
+const SHARED_MARKER_LIFE: Duration = Duration::from_secs(30);
 const PURGES_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +36,8 @@ pub(crate) struct Change {
     pub condition: Condition,
     /// Gets the record's new version; of a delete, 0 if there was nothing to delete.
     pub reply: Reply<u64>,
+    /// It counts against the limit until it is stored, even if its caller has gone.
+    pub _room: OwnedSemaphorePermit,
 }
 
 /// A marker that is due to be removed.
@@ -154,8 +158,15 @@ impl Node {
 
     /// A full queue leaves the marker, which does no harm.
     pub fn purge_later(&self, namespace: &Arc<Namespace>, key: &Key) {
-        let _ =
-            self.purges.try_send((self.backend.env.instant() + MARKER_LIFE, namespace.clone(), key.clone()));
+        let _ = self.purges.try_send((
+            self.backend.env.instant() + self.marker_life(),
+            namespace.clone(),
+            key.clone(),
+        ));
+    }
+
+    fn marker_life(&self) -> Duration {
+        if self.backend.store.is_exclusive() { MARKER_LIFE } else { SHARED_MARKER_LIFE }
     }
 
     pub async fn purge_forever(self: Arc<Self>, mut purges: mpsc::Receiver<Purge>) {
@@ -172,7 +183,7 @@ impl Node {
 
     async fn purge(&self, namespace: &Namespace, key: &Key) -> Result<()> {
         let (slot, now) = (self.fetch(namespace, key).await?, self.backend.stamper.stamp()?.0);
-        let is_old = slot.version() < (now - micros(MARKER_LIFE) / 2).unsigned_abs();
+        let is_old = slot.version() < (now - micros(self.marker_life() - MARKER_LIFE / 2)).unsigned_abs();
         if slot.content().is_none() && slot.row != Expect::Absent && is_old {
             let removal = Swap { position: stored::position(key), expected: slot.row, value: None };
             self.set_row(namespace, key, Stored::default(), vec![removal]).await?;

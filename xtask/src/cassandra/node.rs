@@ -48,6 +48,8 @@ const PROPERTIES: &[&str] = &[
     "-Dcassandra.shutdown_announce_in_ms=0",
     "-Dcassandra.skip_wait_for_gossip_to_settle=0",
     "-Dcassandra.superuser_setup_delay_ms=0",
+    // By default it measures a memtable of 100,000 rows, which is a third of its start.
+    "-Dcassandra.memtable_row_overhead_computation_step=100",
 ];
 
 /// For nodes that start together and often, and share few cores.
@@ -58,8 +60,6 @@ const QUICK_START: &[&str] = &[
     "-XX:-BytecodeVerificationRemote",
     // The tokens are fixed, so a node need not first ask a seed whether its own is taken.
     "-Dcassandra.allow_unsafe_join=true",
-    // By default it measures a memtable of 100,000 rows, which is a third of its start.
-    "-Dcassandra.memtable_row_overhead_computation_step=100",
 ];
 
 const LOGBACK: &str = r#"<configuration>

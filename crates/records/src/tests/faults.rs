@@ -122,3 +122,17 @@ async fn no_read_is_older_than_an_acknowledged_write_while_members_change() {
     }
     assert!(nodes.iter().map(|node| node.records.cache_counts().hits).sum::<u64>() > 300);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_write_does_not_land_on_a_key_that_came_and_went_meanwhile() {
+    let (world, [a, b]) = World::of(owners(1)).await;
+    let land_late = |late| drop(tokio::spawn(tokio::time::sleep(20 * SECOND).then(|()| late)));
+    a.trap(Kind::CompareAndSet, Verdict::Defer(Box::new(land_late)));
+    a.records.put(a.key("k"), "1".into(), Condition::None).await.unwrap_err();
+    world.env.sleep(SECOND).await;
+    let version = b.put("k", 2).await;
+    b.records.delete(b.key("k"), Condition::None).await.unwrap();
+    world.env.sleep(40 * SECOND).await;
+    assert_eq!(b.records.get(&b.key("k"), true).await, Ok(None));
+    assert!(a.put("k", 3).await > version);
+}

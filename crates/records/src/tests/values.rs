@@ -127,7 +127,7 @@ async fn a_version_is_not_reused_by_a_node_whose_clock_trails_and_the_marker_goe
         last = version;
         node.records.delete(node.key("k"), Condition::None).await.unwrap();
     }
-    world.env.sleep(3 * SECOND).await;
+    world.env.sleep(31 * SECOND).await;
     let table = &a.records.namespaces().get("n").await.unwrap().table;
     assert!(world.store.partitions(table, None, 9).await.unwrap().partitions.is_empty());
     assert!(b.put("k", 1).await > last);
