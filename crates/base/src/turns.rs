@@ -26,11 +26,11 @@ pub struct Turns {
 
 struct Queue {
     length: usize,
-    /// When the head joined, or else the last to leave before it.
+    /// When the head joined, or else the last to get a turn before it.
     since: Instant,
 }
 
-/// A place in the queue.
+/// A place in the queue, and when it was taken.
 struct Place<'a>(&'a Turns, Instant);
 
 impl Turns {
@@ -52,8 +52,10 @@ impl Turns {
         if let Ok(turn) = self.running.clone().try_acquire_owned() {
             return Ok(turn);
         }
-        let _place = self.join()?;
-        self.running.clone().acquire_owned().await.map_err(|error| Error::new(ErrorKind::Internal, error))
+        let place = self.join()?;
+        let turn = self.running.clone().acquire_owned().await;
+        place.note_turn();
+        turn.map_err(|error| Error::new(ErrorKind::Internal, error))
     }
 
     fn join(&self) -> Result<Place<'_>> {
@@ -79,10 +81,17 @@ impl Turns {
     }
 }
 
+impl Place<'_> {
+    /// Only a turn shows that the queue moves. One who gives up may leave from anywhere in it.
+    fn note_turn(&self) {
+        let mut queue = self.0.queue.lock();
+        queue.since = queue.since.max(self.1);
+    }
+}
+
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        let mut queue = self.0.queue.lock();
-        (queue.length, queue.since) = (queue.length - 1, queue.since.max(self.1));
+        self.0.queue.lock().length -= 1;
     }
 }
 
@@ -118,5 +127,15 @@ mod tests {
         // The capacity is one job a millisecond.
         let (served, longest) = offer(Duration::from_millis(256), 10, 6_000).await;
         assert!((6_000..7_400).contains(&served) && longest < Duration::from_secs(3), "{served} {longest:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_newcomer_who_gives_up_does_not_make_a_standing_queue_move() {
+        let turns = Turns::new("jobs");
+        let _patient: Vec<_> = (0..SHORT_QUEUE).map(|_| turns.join().unwrap()).collect();
+        sleep(STANDING / 2).await;
+        drop(turns.join().unwrap());
+        sleep(STANDING / 2).await;
+        assert!(turns.check().is_err());
     }
 }
