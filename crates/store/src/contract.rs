@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::{Partition, Position, Result, Span};
+use crate::{Order, Partition, Position, Result, Span};
 
 /// How a table is changed. The two ways use different clocks, so they never mix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,37 +56,6 @@ impl Row {
     /// The bytes that the row counts for in a page.
     pub fn size(&self) -> usize {
         8 + self.position.id.len() + self.value.len()
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    Ascending,
-    Descending,
-}
-
-impl Order {
-    pub fn reversed(self) -> Self {
-        match self {
-            Self::Ascending => Self::Descending,
-            Self::Descending => Self::Ascending,
-        }
-    }
-
-    /// Compares two things by which a read in this order meets first.
-    pub fn compare<T: Ord + ?Sized>(self, a: &T, b: &T) -> std::cmp::Ordering {
-        match self {
-            Self::Ascending => a.cmp(b),
-            Self::Descending => b.cmp(a),
-        }
-    }
-
-    /// The bound that a read in this order has reached once it has returned the row at `position`.
-    pub fn past(self, position: &Position) -> Position {
-        match self {
-            Self::Ascending => position.successor(),
-            Self::Descending => position.detached(),
-        }
     }
 }
 

@@ -1,10 +1,8 @@
-//! The key that every table shares: a partition, and a position inside it.
+//! The key that every table shares: a partition, and a position inside it. Positions have an order, and make spans.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-
-use crate::Order;
 
 /// The rows that are stored together. `key` is not empty and has at most 4,096 bytes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,6 +44,37 @@ impl Position {
     /// A copy that does not keep the page it was read from in memory.
     pub fn detached(&self) -> Self {
         Self::new(self.time, Bytes::copy_from_slice(&self.id))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Ascending,
+    Descending,
+}
+
+impl Order {
+    pub fn reversed(self) -> Self {
+        match self {
+            Self::Ascending => Self::Descending,
+            Self::Descending => Self::Ascending,
+        }
+    }
+
+    /// Compares two things by which a read in this order meets first.
+    pub fn compare<T: Ord + ?Sized>(self, a: &T, b: &T) -> std::cmp::Ordering {
+        match self {
+            Self::Ascending => a.cmp(b),
+            Self::Descending => b.cmp(a),
+        }
+    }
+
+    /// The bound that a read in this order has reached once it has returned the row at `position`.
+    pub fn past(self, position: &Position) -> Position {
+        match self {
+            Self::Ascending => position.successor(),
+            Self::Descending => position.detached(),
+        }
     }
 }
 

@@ -21,13 +21,12 @@ use std::sync::Arc;
 
 pub use check::{MAX_PICKS, MAX_SWAPS};
 pub use contract::{
-    Cas, Expect, Order, Page, PartitionPage, Query, Reach, Row, Shape, Stamp, Store, Swap, Table, Version,
-    Versioned,
+    Cas, Expect, Page, PartitionPage, Query, Reach, Row, Shape, Stamp, Store, Swap, Table, Version, Versioned,
 };
 pub use cql::connect::connect as connect_cql;
 pub use cql::security::Security;
 pub use error::{Result, StoreError};
-pub use key::{Partition, Position, Span};
+pub use key::{Order, Partition, Position, Span};
 pub use location::{CqlLocation, Location, Quorum};
 pub use scan::Scan;
 pub use stamper::{MAX_CLOCK_ERROR, Stamper};
