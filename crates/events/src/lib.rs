@@ -8,8 +8,9 @@
 //! - `read` puts pages together from the rows and the copies;
 //! - `sizing` measures partitions, and corrects the layout of later slices.
 //!
-//! `keys` describes every stored key.
+//! `keys` describes every stored key, and `admission` bounds the reads and writes in flight.
 
+mod admission;
 mod event;
 mod keys;
 mod layout;

@@ -3,9 +3,9 @@
 use unskew_base::{Env, Result, Turns};
 pub(crate) use unskew_catalog::Backend;
 
+use crate::admission::Admission;
 use crate::layout::{Directory, Slices};
 use crate::namespace::Namespaces;
-use crate::read::Admission;
 use crate::sizing::Sizing;
 use crate::split::Splits;
 use crate::write::Buffer;

@@ -1,13 +1,13 @@
 //! An events namespace: its settings, its tables, and how it ends.
 
+mod namespaces;
 mod record;
 mod removal;
 mod settings;
-mod store;
 
+pub(crate) use namespaces::Namespaces;
 pub use record::Namespace;
 pub(crate) use record::{Body, TableGroup};
 pub(crate) use removal::{delete, tidy_forever};
 pub(crate) use settings::{DAY, seconds};
 pub use settings::{Settings, SettingsPatch, SplitMode, Strategy, TunerMode};
-pub(crate) use store::Namespaces;

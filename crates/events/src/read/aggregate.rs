@@ -9,7 +9,6 @@ use unskew_store::Order;
 
 use super::chunk::{Content, Stats, decoded, inside};
 use super::cursor::{Cursor, EVERYTHING};
-use super::reader::until;
 use super::steps::Context;
 use super::{Filter, Fingerprint, PageEnd, Selection, Token};
 use crate::event::RowEvent;
@@ -51,12 +50,8 @@ pub(crate) async fn aggregate(node: &Arc<Node>, request: AggregateRequest) -> Re
     let (filter, distinct) = (read.filter.as_deref(), distinct.as_deref());
     let mut counter = Counter { filter, interval, distinct, value_bytes: 0, total: Aggregate::default() };
     let (mut stats, mut reached) = (Stats::default(), read.span.start.clone());
-    while let Some(next) = until(
-        node.env(),
-        budget.filter(|_| reached != read.span.start).map(|budget| began + budget),
-        cursor.next(EVERYTHING),
-    )
-    .await
+    let deadline = budget.map(|budget| began + budget);
+    while let Some(next) = cursor.next_by(deadline.filter(|_| reached != read.span.start), EVERYTHING).await
         && let Some(chunk) = next?
     {
         stats.add(&chunk.content);

@@ -11,12 +11,12 @@ use std::sync::atomic::Ordering;
 use std::task::{Context as TaskContext, Poll};
 
 use futures::future::BoxFuture;
-use unskew_base::{Error, Result};
+use unskew_base::{Error, Instant, Result};
 use unskew_store::Span;
 
-use super::admission::Permit;
 use super::chunk::Chunk;
 use super::steps::{Context, Found, Step};
+use crate::admission::Permit;
 
 /// The demand of a caller that will take everything.
 pub(super) const EVERYTHING: u64 = u64::MAX;
@@ -86,6 +86,15 @@ impl Cursor {
             }
         })
         .await
+    }
+
+    /// As [`Self::next`], unless the deadline comes first or has passed.
+    pub async fn next_by(&mut self, deadline: Option<Instant>, demand: u64) -> Option<Result<Option<Chunk>>> {
+        match deadline {
+            None => Some(self.next(demand).await),
+            Some(deadline) if self.context.node.env().instant() >= deadline => None,
+            Some(deadline) => tokio::time::timeout_at(deadline, self.next(demand)).await.ok(),
+        }
     }
 
     /// Polls the running steps, and starts those that are needed. The first slot is never left as a `Todo`.

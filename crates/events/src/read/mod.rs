@@ -1,7 +1,6 @@
 //! Reads. A `cursor` turns a span of a series into chunks, from the rows and from the copies of split buckets, and
 //! fetches ahead as far as is worth it. A `reader` cuts the chunks into pages, and `aggregate` counts them.
 
-mod admission;
 mod aggregate;
 mod chunk;
 mod cursor;
@@ -16,7 +15,6 @@ mod series;
 mod steps;
 mod token;
 
-pub(crate) use admission::Admission;
 pub(crate) use aggregate::aggregate;
 pub use aggregate::{Aggregate, AggregateRequest};
 pub use chunk::Stats;

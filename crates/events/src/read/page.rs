@@ -3,8 +3,8 @@
 use unskew_block::{Block, Events};
 
 use super::Stats;
-use super::admission::PageRoom;
 use crate::Event;
+use crate::admission::PageRoom;
 
 /// Receives the events of a page, in the order of the read.
 pub trait PageSink: Send {

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unskew_base::{Env, Error, Instant, Result};
+use unskew_base::{Error, Instant, Result};
 use unskew_store::{Order, Position};
 
-use super::admission::{Permit, ScanPermit};
 use super::chunk::{Chunk, Content, Stats};
 use super::cursor::{Cursor, EVERYTHING};
 use super::held::Held;
 use super::page::{Page, PageEnd, PageSink};
 use super::steps::Context;
 use super::{Filter, Fingerprint, ReadRequest, Selection, Token};
+use crate::admission::{Permit, ScanPermit};
 use crate::limits;
 use crate::node::Node;
 
@@ -32,7 +32,6 @@ pub(crate) enum Paging {
 
 pub struct Reader {
     node: Arc<Node>,
-    env: Env,
     cursor: Cursor,
     order: Order,
     filter: Option<Arc<Filter>>,
@@ -48,7 +47,9 @@ pub struct Reader {
     reached: Position,
     /// What is left of the last chunk, and the bound at its end.
     held: Option<(Held, Position)>,
-    _permits: (Option<Permit>, Option<ScanPermit>, Option<Permit>),
+    _read_permit: Option<Permit>,
+    _scan_permit: Option<ScanPermit>,
+    _large_page_turn: Option<Permit>,
 }
 
 impl Reader {
@@ -56,7 +57,7 @@ impl Reader {
         let (opened, asked_budget) = (node.env().instant(), request.selection.time_budget);
         Error::at_most("pageSize", request.page_size, limits::PAGE_EVENTS, "events")?;
         let Selection { namespace, series, .. } = &request.selection;
-        let (permit, scan_permit, default_page) = match paging {
+        let (read_permit, scan_permit, default_page) = match paging {
             Paging::Single => (Some(node.admission.admit_read()?), None, READ_PAGE),
             Paging::Stream => (None, Some(node.admission.admit_scan(namespace, series)?), SCAN_PAGE),
         };
@@ -73,7 +74,6 @@ impl Reader {
         let default_budget = Duration::from_micros(read.namespace.settings.time_budget as u64);
         Ok(Self {
             node: node.clone(),
-            env: node.env().clone(),
             cursor: Cursor::new(Context::new(node, &read, order, None), read.span.clone()),
             order,
             filter: read.filter,
@@ -85,13 +85,15 @@ impl Reader {
             fingerprint: read.fingerprint,
             reached: read.span.near(order).clone(),
             held: None,
-            _permits: (permit, scan_permit, turn),
+            _read_permit: read_permit,
+            _scan_permit: scan_permit,
+            _large_page_turn: turn,
         })
     }
 
     /// Puts the next page into `sink`. After an error, or a page without a token, the reader is of no more use.
     pub async fn next_page(&mut self, sink: &mut impl PageSink) -> Result<PageEnd> {
-        let began = self.opened.take().unwrap_or_else(|| self.env.instant());
+        let began = self.opened.take().unwrap_or_else(|| self.node.env().instant());
         let max_bytes =
             if self.paging == Paging::Single { limits::PAGE_BYTES } else { limits::SCAN_PAGE_BYTES };
         let room = self.page_size.min(self.left);
@@ -137,11 +139,8 @@ impl Reader {
                 Paging::Single => page.room + u64::from(!ends_limit) + self.unmatched(page, room),
             };
             let demand = deadline.map_or(demand, |deadline| demand.min(self.affordable(deadline)));
-            let Some(next) =
-                until(&self.env, deadline.filter(|_| self.reached != from), self.cursor.next(demand)).await
-            else {
-                return Ok(true);
-            };
+            let in_force = deadline.filter(|_| self.reached != from);
+            let Some(next) = self.cursor.next_by(in_force, demand).await else { return Ok(true) };
             let Some(chunk) = next? else { return Ok(false) };
             self.take(chunk, page).await?;
         }
@@ -150,7 +149,7 @@ impl Reader {
     /// How many rows the store should return well before `deadline`. A page must wait for its first answer however
     /// late that is, and any later one that comes too late is wasted.
     fn affordable(&self, deadline: Instant) -> u64 {
-        let left = deadline.saturating_duration_since(self.env.instant());
+        let left = deadline.saturating_duration_since(self.node.env().instant());
         ((left.as_nanos() / CAUTIOUS_ROW_TIME.as_nanos()) as u64).max(FEWEST_ROWS)
     }
 
@@ -204,18 +203,5 @@ impl Reader {
         }
         self.held = rest.map(|rest| (rest, through));
         Ok(true)
-    }
-}
-
-/// What `work` yields, unless the deadline comes first or has passed.
-pub(super) async fn until<T>(
-    env: &Env,
-    deadline: Option<Instant>,
-    work: impl Future<Output = T>,
-) -> Option<T> {
-    match deadline {
-        None => Some(work.await),
-        Some(deadline) if env.instant() >= deadline => None,
-        Some(deadline) => tokio::time::timeout_at(deadline, work).await.ok(),
     }
 }

@@ -91,6 +91,7 @@ async fn slice_at(node: &Node, namespace: &Namespace, time: i64) -> Result<Slice
         return Ok(slice);
     }
     sizing::before_new_slice(node, namespace, time).await;
+    // That can be a long wait, so `ensure` looks for the slice again.
     node.slices.ensure(&node.namespaces, namespace, time).await
 }
 

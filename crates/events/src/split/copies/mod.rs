@@ -115,13 +115,13 @@ pub(crate) struct Copies {
 }
 
 impl Copies {
-    pub fn cache_counts(&self) -> CacheCounts {
-        self.blocks.counts()
-    }
-
     pub fn new(backend: Backend, block_cache_bytes: u64) -> Self {
         let blocks = CopyCache::new(backend.env.clone(), block_cache_bytes);
         Self { blocks, sections: CopyCache::new(backend.env.clone(), SECTION_CACHE_BYTES), backend }
+    }
+
+    pub fn cache_counts(&self) -> CacheCounts {
+        self.blocks.counts()
     }
 
     /// As [`Copier::read`], through the block cache.
