@@ -1,10 +1,12 @@
 //! The front of unskew: gRPC, with reflection and health, and JSON, on one port; the Redis protocol on another.
 //!
-//! `grpc` translates between messages and the calls of the data crates, and decides nothing. `json` turns an HTTP
-//! request into the gRPC call of the same name, so the two can never behave differently. Both pass through `router`, which
-//! forwards a call to an owner by way of `peers`, and lets identical reads share an answer. It asks the `guard` first.
+//! `front` sorts what arrives on the first port. `json` turns an HTTP request into the gRPC call of the same name, so the
+//! two can never behave differently. Both pass through `router`, which asks the `guard`, forwards a call to one of its
+//! `owners` by way of `peers`, and lets identical reads share an answer. `grpc` translates between messages and the calls
+//! of the data crates, and decides nothing.
 
 mod config;
+mod front;
 mod grpc;
 mod guard;
 mod json;
@@ -12,9 +14,9 @@ mod kafka;
 mod listener;
 mod metrics;
 mod node;
+mod owners;
 mod peers;
 mod router;
-mod routes;
 mod server;
 mod slow_reads;
 

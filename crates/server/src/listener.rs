@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::transport::server::Connected;
 use unskew_tls::{Acceptor, Stream};
 
-use crate::routes::Front;
+use crate::front::Front;
 
 /// After a failed accept, which is mostly a lack of file descriptors.
 const PAUSE: Duration = Duration::from_millis(100);

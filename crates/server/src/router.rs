@@ -9,17 +9,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use http::{Request, Response, Uri};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tonic::body::Body;
 use tonic::{Code, Status};
 use unskew_base::{Error, ErrorKind};
-use unskew_client::link::{Answer, Call, Failure, refusal};
+use unskew_client::link::{Answer, Call, refusal};
 use unskew_cluster::{CoalesceCounts, Coalescer, Key, KeyKind, Member};
 use unskew_coalesce::Unsent;
 use unskew_proto::methods::{Effect, FORWARDED, Method, Subject, Target};
 
-use crate::MAX_REQUEST_BYTES;
-use crate::grpc::{Services, status};
+use crate::grpc::{Services, read_call, status};
 use crate::guard::Guard;
 use crate::node::Node;
 use crate::peers::{forwarded_headers, grpc_headers, stranger};
@@ -87,22 +85,26 @@ impl Router {
         method: Method,
         may_leave: bool,
     ) -> Result<Response<Body>, Status> {
-        let (head, body) = request.into_parts();
-        let call = Call { uri: head.uri, headers: head.headers, frame: read_frame(body).await? };
+        let call = read_call(request).await?;
         let Some(target) = call.message().and_then(|message| method.target(message)) else {
             return Ok(self.services.call(call.request()).await);
         };
         let effect = method.effect_of(call.uri.path(), Some(&target));
+        // The other kinds count their reads, and take their turns, themselves.
+        let series = match method.subject {
+            Subject::Series => Key::new(KeyKind::Series, target.namespace, "", target.key).ok(),
+            _ => None,
+        };
         let owner = if may_leave { self.other_owner(method, &target).await } else { None };
-        let Some(owner) = owner else { return self.serve_here(&call, method).await };
+        let Some(owner) = owner else { return self.serve_here(&call, method, series).await };
         if effect != Effect::Read || method.is_stream {
-            return Box::pin(self.forward(owner, call, method, effect)).await;
+            return Box::pin(self.forward(owner, call, method, effect, series)).await;
         }
         let (traffic, read) = (self.traffic.clone(), (Leg::Away, call.uri.clone(), call.frame.clone()));
         let query = move || async move {
             let unsent = self.traffic.unsent.clone();
-            collect(unsent, self.forward(owner, call, method, effect).await.unwrap_or_else(Status::into_http))
-                .await
+            let response = self.forward(owner, call, method, effect, series).await;
+            collect(unsent, response.unwrap_or_else(Status::into_http)).await
         };
         traffic.reads.read(read, None, query).await.map(Answer::into_response).map_err(status)
     }
@@ -123,6 +125,7 @@ impl Router {
         call: Call,
         method: Method,
         effect: Effect,
+        series: Option<Key>,
     ) -> Result<Response<Body>, Status> {
         self.traffic.forwarded.fetch_add(1, Ordering::Relaxed);
         let call = Call { headers: forwarded_headers(), ..call };
@@ -138,17 +141,18 @@ impl Router {
             }
             _ => self.traffic.served_for_owner.fetch_add(1, Ordering::Relaxed),
         };
-        self.serve_here(&call, method).await
+        self.serve_here(&call, method, series).await
     }
 
-    async fn serve_here(&self, call: &Call, method: Method) -> Result<Response<Body>, Status> {
+    async fn serve_here(
+        &self,
+        call: &Call,
+        method: Method,
+        series: Option<Key>,
+    ) -> Result<Response<Body>, Status> {
+        series.iter().for_each(|key| self.node.cluster.count(key));
         let is_shared = matches!(method.subject, Subject::Series | Subject::Account);
-        let target = call.message().filter(|_| is_shared).and_then(|message| method.target(message));
-        // The other kinds count their reads, and take their turns, themselves.
-        let series = target.filter(|_| method.subject == Subject::Series);
-        let key = series.and_then(|target| Key::new(KeyKind::Series, target.namespace, "", target.key).ok());
-        key.iter().for_each(|key| self.node.cluster.count(key));
-        if target.is_none() || method.is_stream {
+        if !is_shared || method.is_stream {
             return Ok(self.services.call(call.request()).await);
         }
         let (services, uri, frame) = (self.services.clone(), call.uri.clone(), call.frame.clone());
@@ -158,55 +162,10 @@ impl Router {
         };
         self.traffic
             .reads
-            .read(read, key.map(|key| key.route()), query)
+            .read(read, series.map(|key| key.route()), query)
             .await
             .map(Answer::into_response)
             .map_err(status)
-    }
-}
-
-impl Node {
-    /// The owner to send a key's request to, unless this node is one or none can be reached. A record comes with the
-    /// `usual` number of owners of its namespace.
-    pub fn owner_elsewhere(&self, route: u64, usual: Option<u32>) -> Option<Member> {
-        let view = self.cluster.view();
-        let mut owners = view.owners(route, usual.map_or(1, |usual| view.owner_count(route, usual as usize)));
-        if owners.iter().any(|owner| owner.is_self) {
-            return None;
-        }
-        owners.retain(|owner| !self.peers.is_shunned(&owner.address));
-        // Keeping to one owner spares the others' caches, until the key is too hot for one.
-        let own = view.members.iter().find(|member| member.is_self)?.incarnation;
-        let pick = if view.widened.contains(&route) { self.backend.env.random() } else { route ^ own };
-        Some(owners[pick.checked_rem(owners.len() as u64)? as usize].clone())
-    }
-
-    /// Gives a read up when its owner's heartbeat is late, and a change only when the owner is gone.
-    pub async fn unless_lost<T>(
-        &self,
-        owner: &Member,
-        effect: Effect,
-        sent: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
-        let is_lost = |view: &unskew_cluster::View| {
-            view.member(&owner.address).is_none_or(|now| now.is_late && effect == Effect::Read)
-        };
-        let outcome = tokio::select! {
-            biased;
-            outcome = sent => outcome,
-            () = self.cluster.wait_for(is_lost) => {
-                Err(Failure { may_have_arrived: true, was_refused: false, cause: "its heartbeat has stopped".into() })
-            }
-        };
-        outcome.inspect_err(|failure| self.peers.shun(&owner.address, &failure.cause))
-    }
-}
-
-pub(crate) async fn read_frame(body: Body) -> Result<Bytes, Status> {
-    match Limited::new(body, MAX_REQUEST_BYTES + 5).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(crate::grpc::too_large()),
-        Err(error) => Err(Status::from_error(error)),
     }
 }
 

@@ -11,10 +11,10 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
 
+use crate::front::Front;
 use crate::guard::Guard;
 use crate::listener::listen;
 use crate::node::Node;
-use crate::routes::Front;
 use crate::{Config, grpc, metrics};
 
 /// How long a shutdown waits for the requests in flight.

@@ -16,6 +16,7 @@ mod splits;
 use std::sync::Arc;
 
 use http::{Request, Response};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use tonic::body::Body;
 use tonic::service::Routes;
 use tonic::{Code, Status};
@@ -23,6 +24,7 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_health::server::{HealthReporter, HealthService};
 use tower::ServiceExt;
 use unskew_base::{Error, ErrorKind, Result};
+use unskew_client::link::Call;
 use unskew_proto::v1::{
     cluster_server, events_server, feeds_server, namespaces_server, records_server, sets_server,
     sizing_server, splits_server,
@@ -94,6 +96,16 @@ impl Services {
                 None => response,
             }
         }
+    }
+}
+
+/// Reads a request to its end, and leaves its message encoded.
+pub(crate) async fn read_call(request: Request<Body>) -> Result<Call, Status> {
+    let (head, body) = request.into_parts();
+    match Limited::new(body, MAX_REQUEST_BYTES + 5).collect().await {
+        Ok(collected) => Ok(Call { uri: head.uri, headers: head.headers, frame: collected.to_bytes() }),
+        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
+        Err(error) => Err(Status::from_error(error)),
     }
 }
 

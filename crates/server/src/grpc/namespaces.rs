@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tonic::Request;
+use tonic::{Request, Status};
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Kind, check_name};
 use unskew_proto::v1;
@@ -12,10 +12,14 @@ use unskew_proto::v1::update_namespace_request::Kind as Update;
 
 use super::convert::timestamp;
 use super::{Answer, Handler, answer, event_settings, feeds, records, sets, sizing};
+use crate::guard::{check_read, may_read};
 
 #[tonic::async_trait]
 impl v1::namespaces_server::Namespaces for Handler {
     async fn create(&self, request: Request<v1::CreateNamespaceRequest>) -> Answer<v1::Namespace> {
+        if let Some(Create::Feeds(settings)) = &request.get_ref().kind {
+            check_profiles(&request, settings)?;
+        }
         let (node, v1::CreateNamespaceRequest { name, kind, workload }) = (&self.0, request.into_inner());
         answer(async {
             check_name("name", &name)?;
@@ -58,7 +62,7 @@ impl v1::namespaces_server::Namespaces for Handler {
             namespaces.extend(node.feeds.namespaces().list().await?.into_iter().map(of_feeds));
             // The parts of a feed have names that no user can give.
             namespaces.retain(|namespace| check_name("name", &namespace.name).is_ok());
-            namespaces.retain(|namespace| crate::guard::may_read(&request, &namespace.name));
+            namespaces.retain(|namespace| may_read(&request, &namespace.name));
             namespaces.sort_by(|a, b| a.name.cmp(&b.name));
             Ok(v1::ListNamespacesResponse { namespaces })
         })
@@ -66,6 +70,9 @@ impl v1::namespaces_server::Namespaces for Handler {
     }
 
     async fn update(&self, request: Request<v1::UpdateNamespaceRequest>) -> Answer<v1::Namespace> {
+        if let Some(Update::Feeds(settings)) = &request.get_ref().kind {
+            check_profiles(&request, settings)?;
+        }
         let (node, v1::UpdateNamespaceRequest { name, kind }) = (&self.0, request.into_inner());
         answer(async {
             check_name("name", &name)?;
@@ -129,6 +136,14 @@ impl Handler {
     async fn set_blocked(&self, request: &v1::BlockSeriesRequest, blocked: bool) -> Result<v1::Namespace> {
         check_name("name", &request.name)?;
         self.0.events.set_blocked(&request.name, &request.series, blocked).await.map(of_events)
+    }
+}
+
+/// A timeline shows the records of the feed's `profiles`, so only a caller who may read those may name them.
+fn check_profiles<T>(request: &Request<T>, settings: &v1::FeedsSettings) -> Result<(), Status> {
+    match settings.profiles() {
+        "" => Ok(()),
+        profiles => check_read(request, profiles),
     }
 }
 

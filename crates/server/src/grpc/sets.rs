@@ -144,7 +144,7 @@ impl v1::sets_server::Sets for Handler {
     async fn intern(&self, request: Request<v1::InternRequest>) -> Answer<v1::InternResponse> {
         let v1::InternRequest { namespace, strings } = request.into_inner();
         answer(async {
-            let namespace = self.0.sets.namespaces().get(&namespace).await?;
+            let namespace = self.0.sets.namespaces().get(changeable(&namespace)?).await?;
             Ok(v1::InternResponse { ids: self.0.sets.intern(&namespace, &bytes(strings)).await? })
         })
         .await

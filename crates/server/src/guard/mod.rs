@@ -15,12 +15,11 @@ use http::{HeaderMap, Request};
 use tonic::Status;
 use tonic::body::Body;
 use unskew_access::{Denial, Grant, Right, Scope, Tokens};
-use unskew_client::link::Call;
 
 use self::browser::Browsers;
 use self::rights::Need;
 pub use self::security::Security;
-use crate::router::read_frame;
+use crate::grpc::read_call;
 
 pub(crate) struct Guard {
     pub tokens: Arc<Tokens>,
@@ -52,8 +51,7 @@ impl Guard {
                 grant.check(Right::Admin, Scope::Everything).map(|()| request).map_err(refusal)?
             }
             Need::Namespace(_) | Need::Data => {
-                let (head, body) = request.into_parts();
-                let call = Call { uri: head.uri, headers: head.headers, frame: read_frame(body).await? };
+                let call = read_call(request).await?;
                 let (right, scope) = need.in_call(&call)?;
                 grant.check(right, scope).map_err(refusal)?;
                 call.request()
@@ -66,8 +64,13 @@ impl Guard {
 
 /// For the methods that take any token, and answer with what it may see.
 pub(crate) fn may_read<T>(request: &tonic::Request<T>, namespace: &str) -> bool {
-    let grant = request.extensions().get::<Arc<Grant>>();
-    grant.is_some_and(|grant| grant.allows(Right::Read, Scope::Namespace(namespace)))
+    check_read(request, namespace).is_ok()
+}
+
+/// For a request that names a second namespace, which [`Guard::admit`] does not see.
+pub(crate) fn check_read<T>(request: &tonic::Request<T>, namespace: &str) -> Result<(), Status> {
+    let grant = request.extensions().get::<Arc<Grant>>().ok_or(Denial::NoToken);
+    grant.and_then(|grant| grant.check(Right::Read, Scope::Namespace(namespace))).map_err(refusal)
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&[u8]> {

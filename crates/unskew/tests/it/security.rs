@@ -14,6 +14,7 @@ use crate::support::{Output, Server, Site, eventually, unskew};
 const ADMIN: &str = "admin-secret-0123456789";
 const WRITER: &str = "writer-secret-0123456789";
 const READER: &str = "reader-secret-0123456789";
+const OWNER: &str = "owner-secret-0123456789";
 const CONFIG: &str = r#"
 log_level = "debug"
 resp_listen = "127.0.0.1:0"
@@ -26,6 +27,11 @@ tls_ca = "ca.pem"
 name = "writer"
 secret_file = "writer"
 write = ["app-*"]
+
+[[token]]
+name = "owner"
+secret_file = "owner"
+admin = ["app-*"]
 
 [[token]]
 name = "reader"
@@ -44,6 +50,7 @@ impl Keys {
         let keys = Self { folder: TempDir::new().unwrap(), authority: Authority::new() };
         keys.write("unskew.toml", CONFIG);
         keys.write("writer", &format!("{WRITER}\r\n"));
+        keys.write("owner", OWNER);
         keys.renew();
         keys
     }
@@ -168,6 +175,22 @@ async fn each_call_needs_its_right_on_its_namespace() {
     Output::of(list().env("UNSKEW_TOKEN", READER)).fails(1, "certificate");
     Output::of(list().env("UNSKEW_SERVER", server.address())).fails(1, "https://");
     assert!(!server.log().is_empty() && !server.log().contains("-secret-"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_feed_takes_only_profiles_that_its_admin_may_read() {
+    let (site, keys) = (Site::new().await, Keys::new());
+    let server = keys.serve(keys.command(&site.location)).await;
+    for name in ["app-people", "hidden"] {
+        keys.call(&server, ADMIN, "Namespaces/Create", json!({"name": name, "records": {}}));
+    }
+    for path in ["/unskew.v1.Namespaces/Create", "/unskew.v1.Namespaces/Update"] {
+        let status = |profiles: &str| {
+            let body = json!({"name": "app-home", "feeds": {"profiles": profiles}});
+            keys.curl(&server, OWNER, path, Some(&body)).0
+        };
+        assert_eq!(["hidden", "app-people"].map(status), [403, 200], "{path}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,0 +1,43 @@
+//! Which owner a request goes to, and how long this node waits for it.
+
+use unskew_client::link::Failure;
+use unskew_cluster::{Member, View};
+use unskew_proto::methods::Effect;
+
+use crate::node::Node;
+
+impl Node {
+    /// The owner to send a key's request to, unless this node is one or none can be reached. A record comes with the
+    /// `usual` number of owners of its namespace.
+    pub fn owner_elsewhere(&self, route: u64, usual: Option<u32>) -> Option<Member> {
+        let view = self.cluster.view();
+        let mut owners = view.owners(route, usual.map_or(1, |usual| view.owner_count(route, usual as usize)));
+        if owners.iter().any(|owner| owner.is_self) {
+            return None;
+        }
+        owners.retain(|owner| !self.peers.is_shunned(&owner.address));
+        // Keeping to one owner spares the others' caches, until the key is too hot for one.
+        let own = view.members.iter().find(|member| member.is_self)?.incarnation;
+        let pick = if view.widened.contains(&route) { self.backend.env.random() } else { route ^ own };
+        Some(owners[pick.checked_rem(owners.len() as u64)? as usize].clone())
+    }
+
+    /// Gives a read up when its owner's heartbeat is late, and a change only when the owner is gone.
+    pub async fn unless_lost<T>(
+        &self,
+        owner: &Member,
+        effect: Effect,
+        sent: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let is_lost =
+            |view: &View| view.member(&owner.address).is_none_or(|now| now.is_late && effect == Effect::Read);
+        let outcome = tokio::select! {
+            biased;
+            outcome = sent => outcome,
+            () = self.cluster.wait_for(is_lost) => {
+                Err(Failure { may_have_arrived: true, was_refused: false, cause: "its heartbeat has stopped".into() })
+            }
+        };
+        outcome.inspect_err(|failure| self.peers.shun(&owner.address, &failure.cause))
+    }
+}
