@@ -1,22 +1,18 @@
 //! `unskew copy`: moves namespaces between stores. It talks to the stores, and to no server.
 
 use std::num::{NonZeroU8, NonZeroU32};
-use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::{HumanBytes, HumanCount, ProgressBar};
+use indicatif::{HumanBytes, HumanCount};
 use unskew_base::{Env, Tasks};
 use unskew_catalog::Backend;
 use unskew_copy::{Copier, Namespace, Options, Outcome, Progress, Source};
 use unskew_store::{Location, Store};
 
-use crate::output::{note, progress_bar, say};
+use crate::output::{ProgressLine, note, say};
 use crate::{times, units};
-
-/// Where there is no terminal, the seconds between two lines of progress.
-const LINE_EVERY: u64 = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,9 +28,9 @@ pub struct Args {
     /// Copy although the source has live servers, because nothing writes to them any more
     #[arg(long)]
     writes_stopped: bool,
-    /// The most rows a second to copy, and then to check [default: no limit]
+    /// The most rows a second to copy, and then to check, or 0 for no limit [default: no limit]
     #[arg(long, value_name = "ROWS")]
-    rate: Option<NonZeroU32>,
+    rate: Option<u32>,
     /// How many reads, and how many writes, are in flight: 1 to 255
     #[arg(long, value_name = "COUNT", default_value = "16")]
     parallel: NonZeroU8,
@@ -43,14 +39,14 @@ pub struct Args {
     discard: bool,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args) -> Result<()> {
     let mut stores = Stores { env: Env::system(), tasks: Tasks::default(), open: Vec::new() };
     let outcome = match &args.from {
         Some(from) => copy(&args, from, &mut stores).await,
         None => discard(&args, &mut stores).await,
     };
     stores.close().await;
-    outcome.map(|()| ExitCode::SUCCESS)
+    outcome
 }
 
 struct Stores {
@@ -85,7 +81,7 @@ async fn copy(args: &Args, from: &Location, stores: &mut Stores) -> Result<()> {
     let namespaces = source.select(&args.namespaces).await?;
     ensure!(!namespaces.is_empty(), "the source has no namespaces");
     let target = unskew_store::open(&args.to, &stores.env).await.context("--to")?;
-    let options = Options { parallel: args.parallel, rate: args.rate };
+    let options = Options { parallel: args.parallel, rate: args.rate.and_then(NonZeroU32::new) };
     let copier = Copier::new(source, stores.target(target).await?, &options);
     for namespace in &namespaces {
         copier.admit(namespace).await?;
@@ -98,10 +94,10 @@ async fn copy(args: &Args, from: &Location, stores: &mut Stores) -> Result<()> {
 
 async fn copy_one(copier: &Copier, namespace: &Namespace) -> Result<()> {
     let (name, kind) = (namespace.name(), namespace.kind().name());
-    let meter = Meter { name, bar: progress_bar(None, "{spinner} {msg} ({elapsed})")?, line_due: 0.into() };
-    let outcome = copier.copy(name, &|progress| meter.show(progress)).await;
-    let seconds = meter.bar.elapsed().as_secs_f64();
-    drop(meter);
+    let line = ProgressLine::new("{spinner} {msg} ({elapsed})", Duration::from_secs(1))?;
+    let outcome = copier.copy(name, &|progress| show(name, &line, progress)).await;
+    let seconds = line.bar.elapsed().as_secs_f64();
+    drop(line);
     match outcome.with_context(|| format!("cannot copy {name}"))? {
         Outcome::Copied { rows, bytes } => {
             let (rows, bytes) = (units::count(rows, "row"), HumanBytes(bytes));
@@ -123,38 +119,17 @@ async fn discard(args: &Args, stores: &mut Stores) -> Result<()> {
     names.iter().try_for_each(|name| say(format_args!("Removed the unfinished copy of {name}")))
 }
 
-/// Progress on stderr: one changing line on a terminal, and elsewhere a line now and then.
-struct Meter<'a> {
-    name: &'a str,
-    bar: ProgressBar,
-    /// In seconds since the start.
-    line_due: AtomicU64,
-}
-
-impl Meter<'_> {
-    fn show(&self, progress: Progress) {
-        let name = self.name;
-        match progress {
-            Progress::Resumed { rows } => {
-                note(format_args!("{name}: resuming after {}", units::count(rows, "row")))
-            }
-            Progress::Restarted => {
-                note(format_args!("{name}: starting again, as the unfinished copy is out of date"))
-            }
-            Progress::Copied { rows } => self.status(format!("{name}: copied {}", units::count(rows, "row"))),
-            Progress::Checked { rows, of } => {
-                self.status(format!("{name}: checked {} of {}", HumanCount(rows), units::count(of, "row")));
-            }
+fn show(name: &str, line: &ProgressLine, progress: Progress) {
+    match progress {
+        Progress::Resumed { rows } => {
+            note(format_args!("{name}: resuming after {}", units::count(rows, "row")))
         }
-    }
-
-    fn status(&self, text: String) {
-        let seconds = self.bar.elapsed().as_secs();
-        if !self.bar.is_hidden() {
-            self.bar.set_message(text);
-        } else if seconds > self.line_due.load(Ordering::Relaxed) {
-            self.line_due.store(seconds + LINE_EVERY - 1, Ordering::Relaxed);
-            note(text);
+        Progress::Restarted => {
+            note(format_args!("{name}: starting again, as the unfinished copy is out of date"))
+        }
+        Progress::Copied { rows } => line.show(format!("{name}: copied {}", units::count(rows, "row"))),
+        Progress::Checked { rows, of } => {
+            line.show(format!("{name}: checked {} of {}", HumanCount(rows), units::count(of, "row")));
         }
     }
 }

@@ -17,6 +17,7 @@ mod plan;
 mod read;
 mod remote;
 mod serve;
+mod signals;
 mod sizing;
 mod splits;
 mod times;
@@ -94,8 +95,8 @@ impl Command {
             Self::Serve(args) => serve::run(*args).await?,
             Self::Demo(args) => demo::run(args).await?,
             Self::Import(args) => import::run(*args).await?,
-            Self::Export(args) => return export::run(args).await,
-            Self::Copy(args) => return copy::run(*args).await,
+            Self::Export(args) => export::run(args).await?,
+            Self::Copy(args) => copy::run(*args).await?,
             Self::Doctor(args) => return doctor::run(args).await,
             Self::Read(args) => read::run(args).await?,
             Self::Namespace(args) => namespace::run(args).await?,

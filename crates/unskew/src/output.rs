@@ -4,10 +4,15 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use unicode_width::UnicodeWidthStr;
+
+/// Between lines of progress where stderr is no terminal.
+const LINE_EVERY_MILLIS: u64 = 10_000;
 
 /// Prints a line of the result. If nobody reads it, the command still finishes its work.
 pub fn say(line: impl Display) -> Result<()> {
@@ -89,6 +94,30 @@ pub fn word(name: &str) -> String {
 pub fn progress_bar(length: Option<u64>, template: &str) -> Result<ProgressBar> {
     let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
     Ok(bar.with_style(ProgressStyle::with_template(template)?).with_finish(ProgressFinish::AndClear))
+}
+
+/// Progress on stderr: one line that is redrawn on a terminal, and a line now and then elsewhere.
+pub struct ProgressLine {
+    pub bar: ProgressBar,
+    /// In milliseconds since the start.
+    due: AtomicU64,
+}
+
+impl ProgressLine {
+    /// Where there is no terminal, nothing is shown before `first_after`.
+    pub fn new(template: &str, first_after: Duration) -> Result<Self> {
+        Ok(Self { bar: progress_bar(None, template)?, due: AtomicU64::new(first_after.as_millis() as u64) })
+    }
+
+    pub fn show(&self, text: String) {
+        let now = self.bar.elapsed().as_millis() as u64;
+        if !self.bar.is_hidden() {
+            self.bar.set_message(text);
+        } else if now >= self.due.load(Ordering::Relaxed) {
+            self.due.store(now + LINE_EVERY_MILLIS, Ordering::Relaxed);
+            note(text);
+        }
+    }
 }
 
 /// Prints rows in aligned columns, escaped.

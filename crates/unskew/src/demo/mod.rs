@@ -26,7 +26,7 @@ use self::showcase::Showcase;
 use self::workload::{WIDE_SERIES, Workload};
 use crate::output::{self, say};
 use crate::remote::answer;
-use crate::serve::StopSignals;
+use crate::signals::StopSignals;
 use crate::splits;
 use crate::units::{count, exact_size};
 

@@ -5,10 +5,8 @@
 mod walk;
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::signal::unix::{SignalKind, signal};
 use unskew_client::time::Timestamp;
 use unskew_client::v1::{self, GetNamespaceRequest, ReadRequest};
 use unskew_files::export::{Entry, Header, Kind, Writer};
@@ -16,6 +14,7 @@ use unskew_files::{Destination, Escape, Sheet};
 
 use self::walk::Walk;
 use crate::remote::{Remote, answer};
+use crate::signals::StopSignals;
 use crate::units::count;
 use crate::{json, output, times};
 
@@ -55,16 +54,15 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args) -> Result<()> {
     if !args.path().is_some_and(Destination::is_staged) {
-        return export(&args).await.map(|()| ExitCode::SUCCESS);
+        return export(&args).await;
     }
     // A signal drops the work, and with it the unfinished file.
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut stop = StopSignals::listen()?;
     tokio::select! {
-        outcome = export(&args) => outcome.map(|()| ExitCode::SUCCESS),
-        _ = interrupt.recv() => bail!("the export was interrupted"),
-        _ = terminate.recv() => bail!("the export was interrupted"),
+        outcome = export(&args) => outcome,
+        () = stop.next() => bail!("the export was interrupted"),
     }
 }
 

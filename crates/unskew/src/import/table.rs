@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use indicatif::{HumanCount, HumanDuration, ProgressBar};
+use indicatif::{HumanCount, HumanDuration};
 use unskew_files::times::Reading;
 use unskew_migrate::{
     Columns, Comparison, Migration, Numbers, Observer, Progress, Schema, Settings, TableLocation, Tally,
 };
 
+use crate::output::ProgressLine;
 use crate::remote::Remote;
 use crate::units::count;
 use crate::{output, times};
@@ -20,8 +21,6 @@ const DEFAULT_RATE: u32 = 20_000;
 const DEFAULT_PARALLEL: NonZeroU8 = NonZeroU8::new(8).unwrap();
 const DISCORD_EPOCH: i64 = 1_420_070_400_000_000;
 const TWITTER_EPOCH: i64 = 1_288_834_974_657_000;
-/// Between lines of progress where stderr is no terminal.
-const LINE_EVERY: Duration = Duration::from_secs(10);
 
 /// Equal to its default when none of the flags is given.
 #[derive(clap::Args, Default, PartialEq)]
@@ -106,13 +105,13 @@ pub async fn run(common: Common<'_>, options: &Options) -> Result<()> {
     let migration = Migration::open(&table, &columns, target, settings, &meter).await?;
     if options.compare {
         let comparison = Box::pin(migration.compare()).await?;
-        meter.bar.finish_and_clear();
+        meter.line.bar.finish_and_clear();
         return report(&comparison);
     }
     advise(&migration, settings, &meter);
     let began = Instant::now();
     let tally = Box::pin(migration.copy(&options.checkpoint(migration.schema(), common.namespace))).await?;
-    meter.bar.finish_and_clear();
+    meter.line.bar.finish_and_clear();
     let (earlier, seconds) = (meter.start.get().map_or(0, |start| start.rows), began.elapsed().as_secs_f64());
     let rate = HumanCount(((tally.rows - earlier) as f64 / seconds) as u64);
     let resumed =
@@ -181,11 +180,10 @@ fn report(Comparison { tally, events, missing, different, extra }: &Comparison) 
     output::say("No differences.")
 }
 
-/// Progress: one line that is redrawn on a terminal, and a line now and then elsewhere.
+/// Shows how far the import is, and how long the rest should take.
 struct Meter {
-    bar: ProgressBar,
+    line: ProgressLine,
     start: Cell<Option<Start>>,
-    last_line: Cell<Option<Instant>>,
     /// The last share of the ring that was reported, and since when.
     last_share: Cell<(f64, Instant)>,
 }
@@ -201,9 +199,8 @@ struct Start {
 impl Meter {
     fn new() -> Result<Self> {
         Ok(Self {
-            bar: output::progress_bar(None, "{wide_msg}")?,
+            line: ProgressLine::new("{wide_msg}", Duration::ZERO)?,
             start: Cell::new(None),
-            last_line: Cell::new(None),
             last_share: Cell::new((0.0, Instant::now())),
         })
     }
@@ -239,7 +236,7 @@ impl Meter {
 
 impl Observer for Meter {
     fn note(&self, line: &str) {
-        self.bar.suspend(|| output::note(output::escape(line)));
+        self.line.bar.suspend(|| output::note(output::escape(line)));
     }
 
     fn progress(&self, progress: Progress) {
@@ -249,12 +246,8 @@ impl Observer for Meter {
                 Some(format!("listed {} of the namespace", count(events, "event")))
             }
         };
-        let Some(line) = line else { return };
-        if !self.bar.is_hidden() {
-            self.bar.set_message(line);
-        } else if self.last_line.get().is_none_or(|last| last.elapsed() >= LINE_EVERY) {
-            self.last_line.set(Some(Instant::now()));
-            output::note(line);
+        if let Some(line) = line {
+            self.line.show(line);
         }
     }
 }

@@ -8,16 +8,14 @@ mod kafka;
 mod layers;
 mod security;
 
-use std::io;
-
 use anyhow::{Result, bail};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use unskew_base::Env;
 use unskew_server::Server;
 
 pub use self::flags::Args;
 pub use self::layers::{with_file, with_variables};
 use crate::output;
+use crate::signals::StopSignals;
 
 pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
@@ -37,22 +35,5 @@ pub async fn run(args: Args) -> Result<()> {
     tokio::select! {
         () = server.shutdown() => Ok(()),
         () = stop.next() => bail!("a second signal cut the shutdown short; queued writes may be lost"),
-    }
-}
-
-/// SIGTERM and SIGINT, which no longer end the process once this exists.
-pub struct StopSignals([Signal; 2]);
-
-impl StopSignals {
-    pub fn listen() -> io::Result<Self> {
-        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
-    }
-
-    pub async fn next(&mut self) {
-        let [terminate, interrupt] = &mut self.0;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
     }
 }
