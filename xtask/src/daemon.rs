@@ -109,6 +109,14 @@ pub fn require_free(address: SocketAddr) -> Result<()> {
     }
 }
 
+/// Removes the data of servers that have been stopped, if there is any.
+pub fn remove_folder(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+    }
+    Ok(())
+}
+
 fn command_line(pid: u32) -> Option<String> {
     let bytes = if cfg!(target_os = "linux") {
         fs::read(format!("/proc/{pid}/cmdline")).ok()?

@@ -41,11 +41,7 @@ pub fn run(options: &Options, settings: Settings) -> Result<ExitCode> {
     if options.revive {
         return cluster.start(NODES).map(|()| ExitCode::SUCCESS);
     }
-    ensure!(
-        !cluster.is_running(),
-        "another run of the tests has a node on {}; choose another --address, or `cargo xtask cassandra stop`",
-        cluster.contact_point()
-    );
+    cluster.require_unused()?;
     let also = if options.short { &[] } else { HEDGING };
     ensure!(succeeds(cargo_test(FAULTS).args(also).arg("--no-run"))?, "the tests do not build");
     cluster.wipe()?;

@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::daemon::{Daemon, require_free};
+use crate::daemon::{Daemon, remove_folder, require_free};
 use crate::keystore::{Keystore, PASSWORD};
 use crate::maven::{Artifact, Jars};
 use crate::{cache_folder, java};
@@ -108,11 +108,7 @@ impl Broker {
 
     pub fn wipe(&self) -> Result<()> {
         self.stop()?;
-        let folder = self.folder();
-        if folder.exists() {
-            fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
-        }
-        Ok(())
+        remove_folder(&self.folder())
     }
 
     fn status(&self) -> Result<()> {

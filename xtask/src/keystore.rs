@@ -40,6 +40,8 @@ impl Keystore {
             ensure!(output.status.success(), "keytool: {}", String::from_utf8_lossy(&output.stdout).trim());
             Ok(output.stdout)
         };
+        // keytool refuses the keys that an interrupted run has left.
+        let _ = std::fs::remove_file(self.keys());
         let name = format!("san=ip:{address}");
         keytool(&["-genkeypair", "-keyalg", "EC", "-validity", "3650", "-dname", "CN=test", "-ext", &name])?;
         std::fs::write(self.certificate(), keytool(&["-exportcert", "-rfc"])?)?;

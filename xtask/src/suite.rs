@@ -44,11 +44,7 @@ fn scratch_cluster(cluster: &Cluster) -> Result<Option<Cluster>> {
         return Ok(None);
     }
     let scratch = cluster.scratch();
-    ensure!(
-        !scratch.is_running(),
-        "another run of the tests has a node on {}; choose another --address, or `cargo xtask cassandra stop`",
-        scratch.contact_point()
-    );
+    scratch.require_unused()?;
     scratch.wipe().map(|()| Some(scratch))
 }
 

@@ -9,12 +9,13 @@ use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{fs, panic, thread};
+use std::{panic, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use self::node::{MAX_NODES, Node};
+use crate::daemon::remove_folder;
 use crate::keystore::Keystore;
 use crate::maven::{Artifact, Jars};
 use crate::{cache_folder, java};
@@ -177,6 +178,16 @@ impl Cluster {
         self.status()
     }
 
+    /// Fails if a run of the tests already has this scratch cluster.
+    pub fn require_unused(&self) -> Result<()> {
+        ensure!(
+            !self.is_running(),
+            "another run of the tests has a node on {}; choose another --address, or `cargo xtask cassandra stop`",
+            self.contact_point()
+        );
+        Ok(())
+    }
+
     pub fn stop(&self) -> Result<()> {
         self.nodes().try_for_each(|node| node.daemon.stop())
     }
@@ -188,11 +199,7 @@ impl Cluster {
 
     pub fn wipe(&self) -> Result<()> {
         self.stop()?;
-        let folder = self.folder();
-        if folder.exists() {
-            fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {}", folder.display()))?;
-        }
-        Ok(())
+        remove_folder(&self.folder())
     }
 
     fn status(&self) -> Result<()> {
