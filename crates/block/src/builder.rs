@@ -69,7 +69,7 @@ impl BlockBuilder {
     fn look_up(&mut self, position: usize, key: &str) -> usize {
         let column = self.column_by_key.get(key).copied().unwrap_or_else(|| {
             self.column_by_key.insert(key.into(), self.columns.len());
-            self.columns.push(Column::new(key));
+            self.columns.push(Column::with_room(key, 0));
             self.columns.len() - 1
         });
         match self.column_by_position.get_mut(position) {
@@ -158,8 +158,9 @@ struct Known {
 }
 
 impl Column {
-    pub fn new(key: &str) -> Self {
-        Self { key: key.into(), ..Self::default() }
+    pub fn with_room(key: &str, cells: usize) -> Self {
+        let values = Pieces { lengths: Vec::with_capacity(cells), bytes: Vec::with_capacity(4 * cells) };
+        Self { key: key.into(), cells: Vec::with_capacity(cells), values, ..Self::default() }
     }
 
     fn push(&mut self, event: usize, value: &[u8]) {

@@ -42,7 +42,7 @@ fn cut(
     let codes = Codes::take(&mut reader, column)?;
     let text = reader.pieces(column.values, bounds)?;
 
-    let (mut part, mut new_codes) = (Column::new(column.key), vec![0; column.values + 1]);
+    let (mut part, mut new_codes) = (Column::with_room(column.key, cells.len()), vec![0; column.values + 1]);
     let mut seen = codes.new_values_before(cells.start);
     for cell in cells {
         let code = codes.get(cell);
