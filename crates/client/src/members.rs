@@ -55,12 +55,11 @@ impl Node {
         let answer = tokio::time::timeout(patience, asked)
             .await
             .map_err(|_| unreachable("it does not answer".into()))?;
-        let explain = |Failure { may_have_arrived, cause, .. }| match may_have_arrived {
-            true if !self.address.starts_with("https://") => {
-                format!("{cause} (a server with TLS needs https://)")
-            }
-            _ => cause,
-        };
+        let explain =
+            |Failure { was_refused, cause, .. }| match was_refused || self.address.starts_with("https://") {
+                true => cause,
+                false => format!("{cause} (a server with TLS needs https://)"),
+            };
         Ok(answer.map_err(|failure| unreachable(explain(failure)))??)
     }
 }
