@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use http::{Request, Response, Uri};
+use http_body_util::BodyExt;
 use tonic::body::Body;
 use tonic::{Code, Status};
 use unskew_base::{Error, ErrorKind};
@@ -131,7 +132,8 @@ impl Router {
         let call = Call { headers: forwarded_headers(), ..call };
         let sent = async {
             let response = self.node.peers.link(&owner.address)?.send(&call, method.is_stream).await?;
-            stranger(refusal(&response)).map(|()| response)
+            stranger(refusal(&response))?;
+            Ok(if method.is_stream { response.map(relay) } else { response })
         };
         match self.node.unless_lost(&owner, effect, sent).await {
             Ok(response) if refusal(&response) != Some(Code::Unavailable) => return Ok(response),
@@ -173,4 +175,38 @@ async fn collect(unsent: Unsent, response: Response<Body>) -> unskew_base::Resul
     let answer =
         Answer::collect(response).await.map_err(|status| Error::new(ErrorKind::Internal, status.message()));
     answer?.map_data(|data| unsent.hold(data))
+}
+
+/// An owner's stream. If it breaks off, the caller is told `unavailable`, and can go on from its last page.
+fn relay(body: Body) -> Body {
+    let frames = futures::stream::unfold(Some(body), |body| async {
+        let mut body = body?;
+        Some(match body.frame().await? {
+            Ok(frame) => (Ok(frame), Some(body)),
+            Err(error) => {
+                let (status, mut trailers) = (
+                    Status::unavailable(format!("the owner's stream broke off: {}", error.message())),
+                    http::HeaderMap::new(),
+                );
+                (status.add_header(&mut trailers).map(|()| http_body::Frame::trailers(trailers)), None)
+            }
+        })
+    });
+    Body::new(http_body_util::StreamBody::new(frames))
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body::Frame;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_stream_that_breaks_off_keeps_its_pages_and_ends_as_unavailable() {
+        let frames = [Ok(Frame::data(Bytes::from("page"))), Err(Status::internal("reset"))];
+        let body = Body::new(http_body_util::StreamBody::new(futures::stream::iter(frames)));
+        let relayed = relay(body).collect().await.unwrap();
+        assert_eq!(Status::from_header_map(relayed.trailers().unwrap()).unwrap().code(), Code::Unavailable);
+        assert_eq!(relayed.to_bytes(), "page");
+    }
 }

@@ -133,7 +133,12 @@ async fn live_servers_stop_a_copy_on_the_source_and_learn_of_its_splits_on_the_t
     source.published(&name).await;
 
     copy(&from.location, &to.location, "").fails(1, &format!("being served by {}", source.address()));
-    copy(&from.location, &to.location, "--writes-stopped").text();
+    // The source tidies up after its split a few seconds later, and a copy which that overlaps is refused.
+    let settled = async || {
+        let output = copy(&from.location, &to.location, "--writes-stopped");
+        (!output.stderr.contains("the copy differs from the source")).then_some(output)
+    };
+    crate::support::eventually("a copy of a source that is still", settled).await.text();
     let unchanged = model.clone();
     model.check_blocks(&target.client).await;
     model.delete(&target.client, &model.key(100)).await.unwrap();

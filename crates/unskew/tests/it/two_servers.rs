@@ -164,7 +164,13 @@ impl<'a> Traffic<'a> {
                 Err(error) => assert!(self.killed.get(), "{error}"),
             }
         }
-        call(self.clients[1]).await.unwrap()
+        match call(self.clients[1]).await {
+            // It was relaying a scan from the killed one.
+            Err(error) if self.killed.get() && error.message().contains("the owner's stream broke off") => {
+                call(self.clients[1]).await.unwrap()
+            }
+            outcome => outcome.unwrap(),
+        }
     }
 }
 
