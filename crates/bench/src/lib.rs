@@ -23,7 +23,7 @@ mod timing;
 use std::io::{Write, stdin, stdout};
 
 use anyhow::{Context, Result, anyhow};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use unskew_base::StopSignals;
 use unskew_store::Location;
 
 use crate::report::Report;
@@ -92,7 +92,8 @@ pub async fn run(args: Args) -> Result<()> {
     if let Some(presentation) = args.presentation {
         return presentation.print();
     }
-    let (chosen, mut interrupt) = (args.scenario.context("name a scenario")?, Interrupt::listen()?);
+    // A signal that comes during set-up or removal waits until that is done.
+    let (chosen, mut stop) = (args.scenario.context("name a scenario")?, StopSignals::listen()?);
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so its figures say little. Build with --release to measure.");
     }
@@ -108,7 +109,7 @@ pub async fn run(args: Args) -> Result<()> {
             site.create().await?;
             tokio::select! {
                 biased;
-                () = interrupt.wait() => Err(anyhow!("interrupted")),
+                () = stop.next() => Err(anyhow!("interrupted")),
                 outcome = scenario.run(&site, &report) => outcome.map_err(|error| site.explain(error)),
             }
         };
@@ -119,21 +120,4 @@ pub async fn run(args: Args) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Ctrl-C or a request to terminate. One that comes during set-up or removal waits until that is done.
-struct Interrupt([Signal; 2]);
-
-impl Interrupt {
-    fn listen() -> Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    async fn wait(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
 }

@@ -52,6 +52,15 @@ pub async fn median_seconds(count: usize, mut call: impl AsyncFnMut() -> Result<
     Ok(median(times))
 }
 
+/// The median time of as many calls as begin within `length`, and of at least one.
+pub async fn median_seconds_for(length: Duration, mut call: impl AsyncFnMut() -> Result<()>) -> Result<f64> {
+    let (end, mut times) = (Instant::now() + length, Vec::new());
+    while times.is_empty() || Instant::now() < end {
+        times.push(seconds(call()).await?);
+    }
+    Ok(median(times))
+}
+
 /// Runs jobs `0..jobs` on `callers` tasks, each taking the next job when it is free.
 pub async fn in_parallel<T: Send + 'static, F: Future<Output = Result<T>> + Send>(
     callers: usize,

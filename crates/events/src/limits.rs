@@ -14,6 +14,8 @@ pub const GET_BYTES: usize = 16 << 20;
 pub const PAGE_EVENTS: usize = 100_000;
 /// A page ends with the event that reaches this size, which keeps it within gRPC's usual limit of 4 MiB.
 pub const PAGE_BYTES: usize = 3 << 20;
+/// A packed page ends with a block, which may hold the largest event and 384 KiB of others.
+pub const PACKED_PAGE_BYTES: usize = 5 << 19;
 pub const SCAN_PAGE_BYTES: usize = 1 << 20;
 /// Series or splits in one page of a list.
 pub const LIST_ENTRIES: usize = 10_000;

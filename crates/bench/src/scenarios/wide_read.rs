@@ -10,6 +10,7 @@
 //! | `page-100` | the same | unskew with splitting off |
 
 use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
@@ -22,9 +23,12 @@ use crate::report::Report;
 use crate::server::UNCACHED;
 use crate::site::Site;
 use crate::target::{Namespace, Newest, Target};
-use crate::timing::{alternate, in_parallel, median_seconds, seconds};
+use crate::timing::{alternate, in_parallel, median_seconds, median_seconds_for};
 
 const LANES: usize = 32;
+/// Each side scans again and again for this long. A turn of one short scan would run wholly beside the garbage collection
+/// that the side before it left to the database.
+const TURN: Duration = Duration::from_secs(2);
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let server = site.server(UNCACHED).await?;
@@ -68,12 +72,13 @@ impl Wide<'_> {
     async fn scans(&self, report: &Report) -> Result<()> {
         let sides =
             [Scan::Unskew(Encoding::Packed), Scan::Direct, Scan::Unskew(Encoding::Plain), Scan::Lanes];
-        let [packed, direct, plain, lanes] = alternate(self.site.rounds(5), sides, async |side| match side {
-            Scan::Unskew(encoding) => seconds(self.namespace.scan_split(&self.series, encoding)).await,
-            Scan::Direct => seconds(self.direct.scan(&self.series)).await,
-            Scan::Lanes => seconds(scan_lanes(&self.direct, &self.series)).await,
-        })
-        .await?;
+        let scan = async |side| match side {
+            Scan::Unskew(encoding) => self.namespace.scan_split(&self.series, encoding).await,
+            Scan::Direct => self.direct.scan(&self.series).await,
+            Scan::Lanes => scan_lanes(&self.direct, &self.series).await,
+        };
+        let turn = async |side| median_seconds_for(self.site.scaled_time(TURN), async || scan(side).await).await;
+        let [packed, direct, plain, lanes] = alternate(self.site.rounds(5), sides, turn).await?;
         report.time("scan", [packed, direct])?;
         report.time("scan-vs-lanes", [packed, lanes])?;
         report.time("scan-plain", [plain, direct])

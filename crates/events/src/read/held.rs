@@ -16,8 +16,8 @@ use crate::event::RowEvent;
 pub(super) enum Held {
     Rows(VecDeque<Row>),
     WholeBlock(Block),
-    /// Some neighbours in a block that is not decoded, but for its times and ids.
-    Run(Block, Events, Range<usize>),
+    /// Some neighbours in a block that is not decoded.
+    Run(Block, Range<usize>),
     /// With the indexes of those to hand out.
     Decoded(Events, VecDeque<usize>),
 }
@@ -35,10 +35,15 @@ impl Held {
         Ok((!rows.is_empty()).then(|| Self::Rows(rows.into())))
     }
 
-    pub fn of_run(block: Block, clip: Option<&Span>) -> Result<Option<Self>> {
-        let keys = decoded(block.decode_only(&[]))?;
-        let run = inside(&keys, clip);
-        Ok((!run.is_empty()).then(|| Self::Run(block, keys, run)))
+    pub fn of_run(block: Block, clip: &Span) -> Result<Option<Self>> {
+        let run = if clip.start.id.is_empty() && clip.end.id.is_empty() {
+            let times = decoded(block.times())?;
+            let first_from = |bound: &Position| times.partition_point(|time| *time < bound.time);
+            first_from(&clip.start)..first_from(&clip.end)
+        } else {
+            inside(&decoded(block.decode_only(&[]))?, Some(clip))
+        };
+        Ok((!run.is_empty()).then_some(Self::Run(block, run)))
     }
 
     pub fn of_all(block: &Block, order: Order) -> Result<Option<Self>> {
@@ -79,21 +84,21 @@ impl Held {
         order: Order,
     ) -> Result<(Option<Position>, Option<Self>)> {
         Ok(match self {
-            Self::WholeBlock(block) if block.len() as u64 > page.room => (None, Self::of_run(block, None)?),
+            Self::WholeBlock(block) if block.len() as u64 > page.room => {
+                let all = 0..block.len();
+                (None, Some(Self::Run(block, all)))
+            }
             Self::WholeBlock(block) if page.sink.takes_blocks() => {
                 page.push_block(&block);
                 (None, None)
             }
             Self::WholeBlock(block) => (None, Self::of_all(&block, order)?),
-            Self::Run(block, keys, run) => {
-                let wanted = split(run.clone(), usize::try_from(page.room).unwrap_or(usize::MAX), order).0;
-                let (taken, rest) =
-                    split(run, push_part(page, &decoded(block.slice(wanted))?, order)?, order);
-                let last = if order == Order::Ascending { taken.last() } else { taken.min() };
-                (
-                    last.map(|index| position(&keys, index)),
-                    (!rest.is_empty()).then(|| Self::Run(block, keys, rest)),
-                )
+            Self::Run(block, run) => {
+                let room = page.room;
+                let wanted = split(run.clone(), usize::try_from(room).unwrap_or(usize::MAX), order).0;
+                let last = push_part(page, &decoded(block.slice(wanted))?, order)?;
+                let rest = split(run, (room - page.room) as usize, order).1;
+                (last, (!rest.is_empty()).then_some(Self::Run(block, rest)))
             }
             Self::Rows(mut rows) => {
                 let mut last = None;
@@ -120,15 +125,16 @@ fn split(Range { start, end }: Range<usize>, count: usize, order: Order) -> (Ran
     }
 }
 
-/// Tells how many of its events the page took.
-fn push_part(page: &mut Page<'_, impl PageSink>, part: &Block, order: Order) -> Result<usize> {
-    let room = page.room;
-    if page.sink.takes_blocks() {
-        page.push_block(part);
-    } else if let Some(all) = Held::of_all(part, order)? {
-        all.hand_out(page, order)?;
+/// Gives the position of the last of its events that the page took.
+fn push_part(page: &mut Page<'_, impl PageSink>, part: &Block, order: Order) -> Result<Option<Position>> {
+    if !page.sink.takes_blocks() {
+        let all = Held::of_all(part, order)?;
+        return all.map_or(Ok(None), |all| Ok(all.hand_out(page, order)?.0));
     }
-    Ok((room - page.room) as usize)
+    page.push_block(part);
+    let keys = decoded(part.decode_only(&[]))?;
+    let last = if order == Order::Ascending { (0..keys.len()).next_back() } else { (0..keys.len()).next() };
+    Ok(last.map(|index| position(&keys, index)))
 }
 
 fn push_each(

@@ -94,8 +94,11 @@ impl Reader {
     /// Puts the next page into `sink`. After an error, or a page without a token, the reader is of no more use.
     pub async fn next_page(&mut self, sink: &mut impl PageSink) -> Result<PageEnd> {
         let began = self.opened.take().unwrap_or_else(|| self.node.env().instant());
-        let max_bytes =
-            if self.paging == Paging::Single { limits::PAGE_BYTES } else { limits::SCAN_PAGE_BYTES };
+        let max_bytes = match self.paging {
+            Paging::Single if sink.takes_blocks() => limits::PACKED_PAGE_BYTES,
+            Paging::Single => limits::PAGE_BYTES,
+            Paging::Stream => limits::SCAN_PAGE_BYTES,
+        };
         let room = self.page_size.min(self.left);
         let memory = self.node.admission.page_room();
         let mut page = Page { sink, room, max_bytes, memory, scanned: 0, stats: Stats::default() };
@@ -169,7 +172,7 @@ impl Reader {
             Content::Rows(rows) => Held::of_rows(rows, self.filter.as_deref())?,
             Content::Block { block, clip } => match (self.filter.as_deref(), clip) {
                 (Some(filter), clip) => Held::of_matches(&block, clip.as_ref(), filter, self.order)?,
-                (None, Some(clip)) => Held::of_run(block, Some(&clip))?,
+                (None, Some(clip)) => Held::of_run(block, &clip)?,
                 (None, None) => Some(Held::WholeBlock(block)),
             },
             Content::Count { .. } | Content::Nothing => None,

@@ -6,9 +6,13 @@
 //! Retries carry a request over a short fault, and in a long one only delay the bad news. So when a request has used
 //! them all up, and no other has succeeded since it began, the database counts as down: each request gets one attempt,
 //! until one succeeds.
+//!
+//! A coordinator takes some 20 s to learn that its replicas are dead, and until then waits out its timeout for each
+//! request. The driver sees their connections break at once. So while it reaches no more than half of the nodes and
+//! nothing succeeds, a request is not waited for.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::RwLock;
@@ -27,14 +31,19 @@ pub const PATIENCE: Duration = Duration::from_secs(2);
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
 /// No attempt starts later than this after the first.
 pub const RETRY_DEADLINE: Duration = Duration::from_secs(10);
+/// How long a request waits in vain before it counts the nodes.
+const SILENCE: Duration = Duration::from_millis(500);
 const RETRIES: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 
 pub struct Link {
     pub env: Env,
+    /// The local data centre.
+    pub dc: String,
     session: RwLock<Option<Arc<Session>>>,
     in_flight: Semaphore,
     outage: Outage,
+    most_connected: AtomicUsize,
 }
 
 /// The database is down while the two counts are equal.
@@ -64,6 +73,29 @@ impl Outage {
     fn note_success(&self) {
         self.successes.fetch_add(1, Ordering::Relaxed);
     }
+
+    /// Ends when, after a silence, too few nodes are connected. The database then counts as down.
+    async fn lost_majority(&self, env: &Env, count: impl Fn() -> Nodes) -> Nodes {
+        loop {
+            let successes = self.successes();
+            env.sleep(SILENCE).await;
+            if self.successes() == successes
+                && let nodes = count()
+                && 2 * nodes.connected <= nodes.all
+            {
+                self.given_up_at.fetch_max(successes, Ordering::Relaxed);
+                return nodes;
+            }
+        }
+    }
+}
+
+/// Those of the local data centre.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Nodes {
+    connected: usize,
+    /// The most that were ever connected at once. Behind a port forward, say, the others never are.
+    all: usize,
 }
 
 pub struct Backoff<'a> {
@@ -92,9 +124,12 @@ impl Backoff<'_> {
 }
 
 impl Link {
-    pub fn new(session: Session, env: Env) -> Self {
+    pub fn new(session: Session, dc: String, env: Env) -> Self {
         let session = RwLock::new(Some(Arc::new(session)));
-        Self { env, session, in_flight: Semaphore::new(MAX_IN_FLIGHT), outage: Outage::new() }
+        let in_flight = Semaphore::new(MAX_IN_FLIGHT);
+        let link = Self { env, dc, session, in_flight, outage: Outage::new(), most_connected: 0.into() };
+        link.count_nodes();
+        link
     }
 
     pub fn session(&self) -> Result<Arc<Session>> {
@@ -118,7 +153,29 @@ impl Link {
         let Ok(Ok(_place)) = tokio::time::timeout(PATIENCE, self.in_flight.acquire()).await else {
             return Err(Fault::new(Cause::Full, format!("{MAX_IN_FLIGHT} requests are in flight")));
         };
-        request.await.map_err(Into::into)
+        tokio::select! {
+            biased;
+            reply = request => reply.map_err(Into::into),
+            Nodes { connected, all } = self.outage.lost_majority(&self.env, || self.count_nodes()) => Err(Fault::new(
+                Cause::Unknown,
+                format!("no answer came, and {connected} of the database's {all} nodes can be reached"),
+            )),
+        }
+    }
+
+    /// Says that a quorum has answered a request sent by [`Self::attempt`].
+    pub fn note_success(&self) {
+        self.outage.note_success();
+    }
+
+    fn count_nodes(&self) -> Nodes {
+        let Ok(cluster) = self.session().map(|session| session.get_cluster_state()) else {
+            return Nodes::default();
+        };
+        let local = cluster.get_nodes_info().iter().filter(|node| node.datacenter.as_ref() == Some(&self.dc));
+        let connected = local.clone().filter(|node| node.is_connected()).count();
+        let most = self.most_connected.fetch_max(connected, Ordering::Relaxed).max(connected);
+        Nodes { connected, all: most.min(local.count()) }
     }
 
     /// Sends a request that changes nothing.
@@ -192,5 +249,23 @@ mod tests {
         assert_eq!(retries(outage.backoff(&env)).await, 0);
         outage.note_success();
         assert_eq!(retries(outage.backoff(&env)).await, RETRIES);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_is_given_up_only_where_most_nodes_are_lost_and_nothing_succeeds() {
+        let (env, outage) = (Env::simulated(0), Outage::new());
+        let wait = |connected| {
+            tokio::time::timeout(10 * SILENCE, outage.lost_majority(&env, move || Nodes { connected, all: 3 }))
+        };
+        assert!(wait(2).await.is_err());
+        let others_succeed = async {
+            for _ in 0..40 {
+                outage.note_success();
+                env.sleep(SILENCE / 3).await;
+            }
+        };
+        assert!(tokio::join!(wait(1), others_succeed).0.is_err() && !outage.is_known());
+        assert_eq!(wait(1).await, Ok(Nodes { connected: 1, all: 3 }));
+        assert_eq!(retries(outage.backoff(&env)).await, 0);
     }
 }

@@ -38,8 +38,6 @@ const DEFAULT_HEDGE_PERCENT: u8 = 5;
 pub struct Cql {
     link: Link,
     keyspace: String,
-    /// The local data centre.
-    dc: String,
     hedger: Option<Arc<Hedger>>,
     /// Of ordinary reads and writes.
     consistency: Consistency,
@@ -57,9 +55,8 @@ impl Cql {
         let (session, dc) = connect::connect(location).await?;
         let hedge = location.hedge.unwrap_or(DEFAULT_HEDGE_PERCENT);
         let store = Self {
-            link: Link::new(session, env.clone()),
+            link: Link::new(session, dc.clone(), env.clone()),
             keyspace: location.keyspace.clone(),
-            dc: dc.clone(),
             hedger: (hedge > 0).then(|| Hedger::new(env.clone(), hedge)),
             consistency: connect::consistency(location.quorum),
             refuses_each_quorum: AtomicBool::new(false),
@@ -86,7 +83,7 @@ impl Store for Cql {
     }
 
     fn data_centre(&self) -> &str {
-        &self.dc
+        &self.link.dc
     }
 
     async fn time(&self) -> Result<Option<i64>> {

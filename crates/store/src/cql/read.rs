@@ -12,9 +12,9 @@ use scylla::statement::prepared::PreparedStatement;
 
 use super::Cql;
 use super::link::unreadable;
-use super::statements::Op;
+use super::statements::{Bounds, Op};
 use crate::{
-    Order, Page, Partition, PartitionPage, Position, Query, Reach, Result, Row, Span, StoreError, Table,
+    Page, Partition, PartitionPage, Position, Query, Reach, Result, Row, StoreError, Table,
 };
 
 /// More partitions than ever share one token.
@@ -37,23 +37,19 @@ impl Cql {
     }
 
     async fn read_at(&self, query: &Query, consistency: Consistency) -> Result<Page> {
-        let op = match query.order {
-            Order::Ascending => Op::ReadAscending,
-            Order::Descending if query.span == Span::ALL => Op::ReadWhole,
-            Order::Descending => Op::ReadDescending,
-        };
-        let mut statement = self.statement(&query.table, op).await?;
+        let bounds = Bounds::of(&query.span);
+        let mut statement = self.statement(&query.table, Op::Read(query.order, bounds)).await?;
         statement.set_consistency(consistency);
         let Query { table, partition, span, .. } = query;
         // With a limit that fits the page, Cassandra is spared its pager.
         let limit = i32::try_from(query.rows).unwrap_or(i32::MAX).max(1);
         let (key, bucket, lane, start, start_id, end, end_id) = super::span_values(partition, span);
-        let (found, more) = if op == Op::ReadWhole {
-            self.fetch(table, statement, query.rows, (key, bucket, lane, limit)).await?
-        } else {
-            self.fetch(table, statement, query.rows, (key, bucket, lane, start, start_id, end, end_id, limit))
-                .await?
+        let values: &(dyn SerializeRow + Sync) = match bounds {
+            Bounds::None => &(key, bucket, lane, limit),
+            Bounds::Times => &(key, bucket, lane, start, end, limit),
+            Bounds::Positions => &(key, bucket, lane, start, start_id, end, end_id, limit),
         };
+        let (found, more) = self.fetch(table, statement, query.rows, values).await?;
         let more = more || found.rows_num() >= query.rows;
         let (mut rows, mut bytes) = (Vec::with_capacity(found.rows_num()), 0);
         for columns in found.rows::<(i64, Bytes, Bytes)>().map_err(unreadable)? {

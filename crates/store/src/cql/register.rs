@@ -142,7 +142,7 @@ impl Cql {
             batch.set_consistency(level);
             self.link.attempt(session.batch(&batch, &values)).await
         };
-        Ok(reply.and_then(applied))
+        Ok(reply.inspect(|_| self.link.note_success()).and_then(applied))
     }
 
     /// A `SERIAL` read commits to a majority of all replicas. A read everywhere repairs a quorum of each data centre.

@@ -10,7 +10,7 @@ use scylla::statement::prepared::PreparedStatement;
 use super::Cql;
 use super::fault::{Cause, Fault};
 use super::link::REQUEST_TIMEOUT;
-use crate::{Result, Table, check};
+use crate::{Order, Result, Span, Table, check};
 
 /// Tables that other nodes drop are never forgotten one by one, so past this size the cache starts afresh.
 const MAX_STATEMENTS: usize = 16_384;
@@ -18,6 +18,7 @@ const MAX_STATEMENTS: usize = 16_384;
 const PARTITION: &str = "key = ? AND bucket = ? AND lane = ?";
 const ROW: &str = "time = ? AND id = ?";
 const SPAN: &str = "(time, id) >= (?, ?) AND (time, id) < (?, ?)";
+const TIMES: &str = "time >= ? AND time < ?";
 const TOKEN: &str = "token(key, bucket, lane)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,10 +26,7 @@ pub enum Op {
     Insert,
     DeleteRow,
     DeleteSpan,
-    ReadAscending,
-    ReadDescending,
-    /// Descending. Cassandra takes a third less time over a small partition when there are no bounds to work out.
-    ReadWhole,
+    Read(Order, Bounds),
     Pick,
     Get,
     /// Only beside a condition, in one batch.
@@ -40,9 +38,29 @@ pub enum Op {
     PartitionsAfterToken,
 }
 
+/// What a read has to say of its span. Cassandra works bounds out anew for each query, which over a small partition takes
+/// up to a third of its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Bounds {
+    None,
+    Times,
+    Positions,
+}
+
+impl Bounds {
+    pub fn of(span: &Span) -> Self {
+        if *span == Span::ALL {
+            Self::None
+        } else if span.start.id.is_empty() && span.end.id.is_empty() {
+            Self::Times
+        } else {
+            Self::Positions
+        }
+    }
+}
+
 impl Op {
     fn text(self, table: &str) -> String {
-        let read = format!("SELECT time, id, value FROM {table} WHERE {PARTITION} AND {SPAN}");
         let partitions = format!("SELECT DISTINCT key, bucket, lane FROM {table}");
         match self {
             Self::Insert => {
@@ -50,9 +68,15 @@ impl Op {
             }
             Self::DeleteRow => format!("DELETE FROM {table} WHERE {PARTITION} AND {ROW}"),
             Self::DeleteSpan => format!("DELETE FROM {table} WHERE {PARTITION} AND {SPAN}"),
-            Self::ReadAscending => format!("{read} ORDER BY time ASC, id ASC LIMIT ?"),
-            Self::ReadDescending => format!("{read} LIMIT ?"),
-            Self::ReadWhole => format!("SELECT time, id, value FROM {table} WHERE {PARTITION} LIMIT ?"),
+            Self::Read(order, bounds) => {
+                let bounds = match bounds {
+                    Bounds::None => String::new(),
+                    Bounds::Times => format!(" AND {TIMES}"),
+                    Bounds::Positions => format!(" AND {SPAN}"),
+                };
+                let order = if order == Order::Ascending { " ORDER BY time ASC, id ASC" } else { "" };
+                format!("SELECT time, id, value FROM {table} WHERE {PARTITION}{bounds}{order} LIMIT ?")
+            }
             Self::Pick => {
                 format!("SELECT time, id, value FROM {table} WHERE {PARTITION} AND (time, id) IN ?")
             }

@@ -53,7 +53,7 @@ impl Cql {
         let replicas = match cluster.get_keyspace(&self.keyspace).map(|keyspace| &keyspace.strategy) {
             Some(Strategy::SimpleStrategy { replication_factor }) => *replication_factor,
             Some(Strategy::NetworkTopologyStrategy { datacenter_repfactors }) => {
-                datacenter_repfactors.get(&self.dc).copied().unwrap_or(0)
+                datacenter_repfactors.get(&self.link.dc).copied().unwrap_or(0)
             }
             _ => 0,
         };

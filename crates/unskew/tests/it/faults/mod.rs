@@ -75,6 +75,7 @@ async fn no_promise_is_broken_by_faults_of_three_nodes() {
         outages.revive().await;
         outages.kill(NODES - 1).await;
         outages.revive().await;
+        outages.freeze(NODES - 1).await;
         read_and_judge(&work, &mut rng).await;
     }
 }
