@@ -25,6 +25,16 @@ impl Error {
         &self.message
     }
 
+    /// Whether the same call may succeed later. It may also have taken effect already, so repeat only a call that is
+    /// safe to repeat.
+    pub fn may_pass(&self) -> bool {
+        use Code::{Aborted, Cancelled, DeadlineExceeded, ResourceExhausted, Unavailable, Unknown};
+        matches!(
+            self.code,
+            Unavailable | ResourceExhausted | DeadlineExceeded | Aborted | Cancelled | Unknown
+        )
+    }
+
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
         Error { code, message: message.into() }
     }

@@ -115,7 +115,7 @@ impl<'a> Target<'a> {
                 Ok(Err(error)) => error,
                 Err(_) => bail!("the server gave no answer in {} s", CALL_TIMEOUT.as_secs()),
             };
-            if failures == RETRIES || !may_pass(error.code()) {
+            if failures == RETRIES || !error.may_pass() {
                 return Err(error.into());
             }
             self.observer.note(&format!("trying again: {error}"));
@@ -146,9 +146,4 @@ pub fn refused_event(error: &anyhow::Error) -> Option<(usize, String)> {
 
 fn code(error: &anyhow::Error) -> Option<Code> {
     error.downcast_ref().map(Error::code)
-}
-
-fn may_pass(code: Code) -> bool {
-    use Code::*;
-    matches!(code, Unavailable | ResourceExhausted | DeadlineExceeded | Aborted | Cancelled | Unknown)
 }

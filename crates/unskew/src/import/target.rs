@@ -53,7 +53,7 @@ impl Target {
     ) -> Result<(), Error> {
         for retry in 0..RETRIES {
             match attempt().await {
-                Err(error) if may_pass(error.code()) => {
+                Err(error) if error.may_pass() => {
                     let line = format!("trying again: {}", output::escape(&error.to_string()));
                     self.bar.suspend(|| output::note(line));
                     self.env.sleep(self.env.jitter(FIRST_PAUSE * (1 << retry))).await;
@@ -63,9 +63,4 @@ impl Target {
         }
         attempt().await
     }
-}
-
-fn may_pass(code: Code) -> bool {
-    use Code::*;
-    matches!(code, Unavailable | ResourceExhausted | DeadlineExceeded | Aborted | Cancelled | Unknown)
 }
