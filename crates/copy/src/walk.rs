@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use unskew_base::{Env, Result};
+use unskew_base::{Env, Pace, Result};
 use unskew_store::{Order, Partition, Position, Query, Reach, Row, Scan, Span, Store, StoreError, Table};
 
 use crate::Options;
 use crate::plan::Place;
-use crate::work::{Pace, Patience, retry, spawn};
+use crate::work::{Patience, retry, spawn};
 
 const PIECE_BYTES: usize = 1 << 20;
 const PIECE_ROWS: usize = 1_000;
@@ -101,13 +101,11 @@ impl Walker {
         let all = firsts
             .map_ok(move |(first, reader)| stream::iter([Ok(first)]).chain(stream::try_unfold(reader, go_on)))
             .try_flatten();
-        let (env, mut pace) = (self.env.clone(), Pace::new(self.rate, self.env.instant()));
+        let pace = Arc::new(Pace::new(&self.env, self.rate));
         let paced = move |piece: Piece| {
-            let (delay, env) = (pace.delay(piece.rows.len(), env.instant()), env.clone());
+            let (pace, rows) = (pace.clone(), piece.rows.len());
             async move {
-                if !delay.is_zero() {
-                    env.sleep(delay).await;
-                }
+                pace.wait(rows).await;
                 Ok(piece)
             }
         };

@@ -1,17 +1,14 @@
-//! How a copy spends its effort: tasks, retries and the throttle.
+//! How a copy spends its effort: tasks and retries.
 
-use std::num::NonZeroU32;
 use std::time::Duration;
 
 use futures::FutureExt;
 use tokio_util::task::AbortOnDropHandle;
-use unskew_base::{Env, Error, ErrorKind, Instant, Result};
+use unskew_base::{Env, Error, ErrorKind, Result};
 use unskew_store::StoreError;
 
 const ATTEMPTS: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
-/// The most that a throttled walk makes up for after a stall.
-const BURST: Duration = Duration::from_millis(100);
 
 /// Runs `work` in a task, which ends if the result is dropped. A call to a store that merely sat in a buffered stream
 /// would stand still, with its turn held and its timeout running, whenever the stream's reader is busy.
@@ -58,25 +55,5 @@ where
         if let Some(value) = patience.judge(call().await).await? {
             return Ok(value);
         }
-    }
-}
-
-/// Spaces rows out to a rate.
-pub(crate) struct Pace {
-    rate: Option<NonZeroU32>,
-    due: Instant,
-}
-
-impl Pace {
-    pub fn new(rate: Option<NonZeroU32>, now: Instant) -> Self {
-        Self { rate, due: now }
-    }
-
-    /// How long to hold `rows` back.
-    pub fn delay(&mut self, rows: usize, now: Instant) -> Duration {
-        let Some(rate) = self.rate else { return Duration::ZERO };
-        let earliest = now.checked_sub(BURST).unwrap_or(now);
-        self.due = self.due.max(earliest) + Duration::from_secs(rows as u64) / rate.get();
-        self.due.saturating_duration_since(now)
     }
 }

@@ -4,12 +4,13 @@
 //! with. So [`State`] is at every moment a true checkpoint.
 
 use std::cell::{Cell, RefCell};
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use unskew_base::{Env, Instant};
+use unskew_base::Pace;
 
 use crate::mapping::Event;
 use crate::source::{Range, Reader, Row};
@@ -47,13 +48,13 @@ impl Migration<'_> {
         namespace: Found,
         visit: impl AsyncFn(Vec<Mapped>) -> Result<u64>,
     ) -> Result<()> {
-        let (taken, pace) = (Cell::new(0), Pace::new(self.settings, &self.env));
+        let (taken, pace) = (Cell::new(0), self.pace());
         let take = || {
             let at = taken.replace(taken.get() + 1);
             state.borrow().ranges.get(at).map(|range| (at, range.clone()))
         };
         let work = async |_| {
-            let mut reader = Reader::new(&self.source, self.observer, pace.page_rows);
+            let mut reader = Reader::new(&self.source, self.observer, self.page_rows());
             while let Some((at, mut range)) = take() {
                 while let Some(rows) = reader.next(&mut range).await? {
                     pace.wait(rows.len()).await;
@@ -69,6 +70,16 @@ impl Migration<'_> {
             Ok(())
         };
         try_join_all((0..self.settings.parallel.get()).map(work)).await.map(drop)
+    }
+
+    pub(crate) fn pace(&self) -> Pace {
+        Pace::new(&self.env, NonZeroU32::new(self.settings.rate))
+    }
+
+    /// Small enough that every worker gets a turn each second.
+    pub(crate) fn page_rows(&self) -> usize {
+        let Settings { rate, parallel, .. } = self.settings;
+        if rate == 0 { PAGE_ROWS } else { (rate as usize / parallel).clamp(1, PAGE_ROWS) }
     }
 
     /// The events of a page, and a count of the rows that make none.
@@ -118,32 +129,5 @@ impl Migration<'_> {
                 () = self.env.sleep(TICK) => tick()?,
             }
         }
-    }
-}
-
-/// The throttle that all workers share. Each page books its share of time, and waits for the end of it.
-pub struct Pace {
-    rate: u32,
-    booked_until: Cell<Instant>,
-    env: Env,
-    /// Small enough that every worker gets a turn each second.
-    pub page_rows: usize,
-}
-
-impl Pace {
-    pub fn new(Settings { rate, parallel, .. }: Settings, env: &Env) -> Self {
-        let page_rows = if rate == 0 { PAGE_ROWS } else { (rate as usize / parallel).clamp(1, PAGE_ROWS) };
-        Self { rate, booked_until: Cell::new(env.instant()), env: env.clone(), page_rows }
-    }
-
-    pub async fn wait(&self, rows: usize) {
-        if self.rate == 0 || rows == 0 {
-            return;
-        }
-        let (now, share) = (self.env.instant(), Duration::from_secs(rows as u64) / self.rate);
-        // Time that has passed unused pays for this page, and is not saved up for later ones.
-        let until = (self.booked_until.get() + share).max(now);
-        self.booked_until.set(until);
-        self.env.sleep(until - now).await;
     }
 }

@@ -24,7 +24,7 @@ use self::ledger::Ledger;
 pub use self::report::{Comparison, Differences, Example};
 use crate::mapping::Key;
 use crate::target::Found;
-use crate::walk::{Mapped, Pace, State};
+use crate::walk::{Mapped, State};
 use crate::{Migration, Progress};
 
 /// How long the two halves of a dual write may lie apart.
@@ -75,9 +75,10 @@ impl Migration<'_> {
     }
 
     async fn list(&self, ledger: &RefCell<Ledger>, count: &Cell<u64>) -> Result<()> {
-        let pace = Pace::new(self.settings, &self.env);
+        let pace = self.pace();
         let list_one = async |series: String| {
-            let mut request = ReadRequest { series, page_size: pace.page_rows as u32, ..Default::default() };
+            let mut request =
+                ReadRequest { series, page_size: self.page_rows() as u32, ..Default::default() };
             loop {
                 let (events, token) = self.target.read(request.clone()).await?;
                 events
