@@ -25,7 +25,7 @@ mod units;
 mod verify;
 mod workload;
 
-use std::path::PathBuf;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -78,16 +78,22 @@ impl Command {
     }
 
     /// Reads the command line, and reads it again over the configuration file that it names.
-    fn read() -> Result<Self> {
-        let mut matches = Self::parser().try_get_matches()?;
-        if let Some(path) =
-            matches.subcommand_matches("serve").and_then(|serve| serve.get_one::<PathBuf>("config"))
-        {
+    fn read(arguments: &[OsString]) -> Result<Self> {
+        let parse = |parser: clap::Command| -> Result<Self> {
+            Ok(Self::from_arg_matches(&parser.try_get_matches_from(arguments)?)?)
+        };
+        let mut command = parse(Self::parser())?;
+        let path = if let Self::Serve(args) = &command { args.config.clone() } else { None };
+        if let Some(path) = path {
+            let file = serve::File::read(&path)?;
             let serve = Self::parser().find_subcommand("serve").cloned().unwrap_or_default();
-            let serve = serve::with_file(serve, path)?;
-            matches = Self::parser().mut_subcommand("serve", |_| serve).try_get_matches()?;
+            let serve = serve::with_file(serve, &file)?;
+            command = parse(Self::parser().mut_subcommand("serve", |_| serve))?;
+            if let Self::Serve(args) = &mut command {
+                args.file = file;
+            }
         }
-        Ok(Self::from_arg_matches(&matches)?)
+        Ok(command)
     }
 
     async fn run(self) -> Result<ExitCode> {
@@ -118,7 +124,8 @@ impl Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let command = match Command::read() {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let command = match Command::read(&arguments) {
         Ok(command) => command,
         Err(error) => return output::report(&error, MISUSE.into()),
     };
@@ -129,8 +136,24 @@ async fn main() -> ExitCode {
 
 #[cfg(test)]
 mod tests {
+    use std::io::Write;
+    use std::os::fd::AsRawFd;
+
+    use super::{Command, OsString};
+
     #[test]
     fn the_arguments_do_not_clash() {
-        super::Command::parser().debug_assert();
+        Command::parser().debug_assert();
+    }
+
+    #[test]
+    fn a_configuration_file_that_is_a_pipe_keeps_its_tokens() {
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(b"[[token]]\nname = 'app'\nsecret_env = 'APP_TOKEN'\n").unwrap();
+        drop(writer);
+        let path = format!("/dev/fd/{}", reader.as_raw_fd());
+        let arguments = ["unskew", "serve", "--config", path.as_str()].map(OsString::from);
+        let Command::Serve(args) = Command::read(&arguments).unwrap() else { panic!("another command") };
+        assert!(args.file.names_variable("APP_TOKEN"));
     }
 }

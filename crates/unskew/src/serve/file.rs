@@ -11,7 +11,7 @@ use unskew_base::SecretSource;
 
 #[derive(Default)]
 pub struct File {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Each with its values, as a flag would give them.
     pub settings: Vec<(String, Vec<String>)>,
     tokens: Vec<(SecretSource, Grant)>,

@@ -22,7 +22,10 @@ use crate::units;
 pub struct Args {
     /// A TOML file of these settings, and of tokens
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
+    /// What that file held. It may be a pipe, so it is read only once.
+    #[arg(skip)]
+    pub file: File,
     /// A folder for the embedded engine, or cql://HOST:PORT/KEYSPACE
     #[arg(long, default_value = "./unskew-data")]
     store: Location,
@@ -86,8 +89,7 @@ struct Memory {
 
 impl Args {
     pub(super) fn config(self) -> Result<Config> {
-        let file = self.config.as_deref().map(File::read).transpose()?.unwrap_or_default();
-        layers::check_variables(&file, &self.store)?;
+        layers::check_variables(&self.file, &self.store)?;
         let (member, memory, usual) = (self.member, self.memory, Config::new(self.store));
         Ok(Config {
             listen: self.listen,
@@ -103,7 +105,7 @@ impl Args {
             string_cache_bytes: memory.string_cache.unwrap_or(usual.string_cache_bytes),
             split_duty: self.split_duty.unwrap_or(usual.split_duty),
             kafka: self.kafka.config()?,
-            security: self.security.config(&file)?,
+            security: self.security.config(&self.file)?,
             slow_read: self.logs.slow_read.unwrap_or(usual.slow_read),
             ..usual
         })

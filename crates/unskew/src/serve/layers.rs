@@ -3,8 +3,6 @@
 //! The parser of the command line does it all: each flag gets a variable, and the file's values become the flags'
 //! defaults. So the three cannot differ in their names or in what they take.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Args as _, Command};
@@ -35,13 +33,13 @@ pub fn with_variables(serve: Command) -> Command {
     })
 }
 
-pub fn with_file(serve: Command, path: &Path) -> Result<Command> {
-    File::read(path)?.settings.into_iter().try_fold(serve, |serve, (name, values)| {
+pub fn with_file(serve: Command, file: &File) -> Result<Command> {
+    file.settings.iter().cloned().try_fold(serve, |serve, (name, values)| {
         let id = name.replace('-', "_");
         let arg = serve.get_arguments().find(|arg| arg.get_id() == &id && id != "config");
         arg.ok_or_else(|| unknown(&name, settings()))
             .and_then(|arg| check(arg, &values).context(name))
-            .with_context(|| path.display().to_string())?;
+            .with_context(|| file.path.display().to_string())?;
         Ok(serve.mut_arg(id, |arg| arg.default_values(values)))
     })
 }

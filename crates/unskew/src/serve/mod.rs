@@ -12,6 +12,7 @@ use anyhow::{Result, bail};
 use unskew_base::Env;
 use unskew_server::Server;
 
+pub use self::file::File;
 pub use self::flags::Args;
 pub use self::layers::{with_file, with_variables};
 use crate::output;
