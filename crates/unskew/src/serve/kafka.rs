@@ -32,7 +32,8 @@ pub struct Kafka {
     /// How to log in [default: plain]
     #[arg(long, value_name = "NAME", value_parser = ["plain", "scram-sha-256", "scram-sha-512"], ignore_case = true)]
     kafka_mechanism: Option<String>,
-    /// A property for librdkafka. There may be several
+    /// A property for librdkafka. There may be several. The list of processes shows flags, so give a secret one in
+    /// the variable or the configuration file
     #[arg(long, value_name = "KEY=VALUE")]
     kafka_option: Vec<String>,
 }
