@@ -74,10 +74,18 @@ impl Destination {
 /// A link is followed, and a file that is replaced keeps its permissions.
 fn stage(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let permissions = fs::metadata(&path).map_or(Permissions::from_mode(0o666), |about| about.permissions());
+    let kept = fs::metadata(&path).ok().map(|about| about.permissions());
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".unskew-").suffix(".partial").permissions(permissions);
-    Ok((builder.tempfile_in(path.parent().unwrap_or(&path))?, path))
+    builder
+        .prefix(".unskew-")
+        .suffix(".partial")
+        .permissions(kept.clone().unwrap_or(Permissions::from_mode(0o666)));
+    let file = builder.tempfile_in(path.parent().unwrap_or(&path))?;
+    if let Some(kept) = kept {
+        // The umask has narrowed them. A file system that has no permissions may refuse, which does no harm.
+        let _ = file.as_file().set_permissions(kept);
+    }
+    Ok((file, path))
 }
 
 impl Write for Destination {
@@ -102,6 +110,24 @@ impl Write for Encoder {
         match self {
             Self::Plain(out) => out.flush(),
             Self::Gzip(out) => out.flush(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replaced_file_keeps_its_permissions_whatever_the_umask() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("export.jsonl");
+        for mode in [0o600, 0o666] {
+            fs::write(&path, "old").unwrap();
+            fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
+            Destination::open(Some(path.as_path())).unwrap().finish().unwrap();
+            let about = fs::metadata(&path).unwrap();
+            assert_eq!((about.len(), about.permissions().mode() & 0o777), (0, mode));
         }
     }
 }
