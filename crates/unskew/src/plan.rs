@@ -7,7 +7,7 @@ use indicatif::HumanBytes;
 use unskew_client::time::duration;
 use unskew_client::v1::{self, DurationFigure, Figure, PlanResponse};
 
-use crate::sizing::span;
+use crate::times::format_span;
 use crate::units::{parse_duration, parse_size};
 use crate::workload::{self, Workload};
 use crate::{json, output};
@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn show(plan: &PlanResponse) -> Result<()> {
-    let (slice, bucket, lanes) = (span(plan.slice), span(plan.bucket), plan.lanes);
+    let (slice, bucket, lanes) = (format_span(plan.slice), format_span(plan.bucket), plan.lanes);
     output::say(format_args!("--slice {slice} --bucket {bucket} --lanes {lanes}\n"))?;
     let bytes = |bytes: f64| HumanBytes(bytes as u64).to_string();
     let row = |name: &str, figure: Option<Figure>, show: &dyn Fn(f64) -> String| {

@@ -1,15 +1,12 @@
 //! `unskew sizing`: the partition sizes of each slice, and what the tuner did about them.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use indicatif::HumanBytes;
-use unskew_client::time::{self, Timestamp};
+use unskew_client::time::Timestamp;
 use unskew_client::v1::{GetSizingRequest, SampleRequest, SizingReport, SliceSizing, TunerDecision};
 
 use crate::remote::{Remote, answer};
-use crate::times::{self, format_field};
-use crate::units::exact_duration;
+use crate::times::{self, format_field, format_span};
 use crate::{json, output};
 
 #[derive(clap::Args)]
@@ -62,7 +59,11 @@ fn show(SizingReport { slices, decisions }: &SizingReport) -> Result<()> {
 
 fn slice_row(slice: &SliceSizing) -> [String; 10] {
     let mut row = std::array::from_fn(|_| "-".to_owned());
-    row[..3].clone_from_slice(&[format_field(slice.start), span(slice.bucket), slice.lanes.to_string()]);
+    row[..3].clone_from_slice(&[
+        format_field(slice.start),
+        format_span(slice.bucket),
+        slice.lanes.to_string(),
+    ]);
     if let Some(histogram) = &slice.histogram {
         let size = |bytes| format!("{}{}", if histogram.extrapolated { "~" } else { "" }, HumanBytes(bytes));
         let widest =
@@ -81,8 +82,9 @@ fn slice_row(slice: &SliceSizing) -> [String; 10] {
 }
 
 fn decision_row(decision: &TunerDecision) -> [String; 9] {
-    let grid =
-        |bucket, lanes| if lanes == 1 { span(bucket) } else { format!("{}, {lanes} lanes", span(bucket)) };
+    let grid = |bucket, lanes| {
+        if lanes == 1 { format_span(bucket) } else { format!("{}, {lanes} lanes", format_span(bucket)) }
+    };
     [
         if decision.applied { "applied" } else { "proposed" }.to_owned(),
         to_the_second(decision.time),
@@ -98,8 +100,4 @@ fn decision_row(decision: &TunerDecision) -> [String; 9] {
 
 fn to_the_second(time: Option<Timestamp>) -> String {
     format_field(time.map(|time| Timestamp { nanos: 0, ..time }))
-}
-
-pub fn span(field: Option<time::Duration>) -> String {
-    exact_duration(field.and_then(|span| Duration::try_from(span).ok()).unwrap_or_default())
 }

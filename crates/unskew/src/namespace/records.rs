@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use unskew_client::time::{self, duration};
+use unskew_client::time::duration;
 use unskew_client::v1::{RecordsSettings, TtlClass};
 
-use crate::units::{exact_duration, parse_duration};
+use crate::times::format_span;
+use crate::units::parse_duration;
 
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Settings of records")]
@@ -40,13 +41,13 @@ impl From<Settings> for RecordsSettings {
 }
 
 pub fn describe(records: &RecordsSettings) -> Vec<(&'static str, String)> {
-    let span = |field: Option<time::Duration>| {
-        exact_duration(field.and_then(|span| span.try_into().ok()).unwrap_or_default())
-    };
     let class = |TtlClass { pattern, group_pattern, ttl }: &TtlClass| {
         let has_group = !group_pattern.is_empty() || pattern.contains("::");
-        ("ttl-class", format!("{group_pattern}{}{pattern}={}", if has_group { "::" } else { "" }, span(*ttl)))
+        (
+            "ttl-class",
+            format!("{group_pattern}{}{pattern}={}", if has_group { "::" } else { "" }, format_span(*ttl)),
+        )
     };
-    let plain = [("owners", records.owners().to_string()), ("ttl", span(records.ttl))];
+    let plain = [("owners", records.owners().to_string()), ("ttl", format_span(records.ttl))];
     plain.into_iter().chain(records.ttl_classes.iter().map(class)).collect()
 }
