@@ -9,6 +9,7 @@ use tokio::sync::mpsc::Sender;
 use unskew_client::Batch;
 use unskew_files::Rows;
 
+use super::Tally;
 use super::event::{Columns, Event};
 use super::source::{each_row, note};
 
@@ -22,15 +23,6 @@ pub struct Chunk {
     pub lines: Vec<u64>,
     /// A hash of each event's series, time and id.
     pub identities: HashSet<u64>,
-}
-
-#[derive(Default)]
-pub struct Tally {
-    pub skipped: u64,
-    /// Events of an export that are past the namespace's retention.
-    pub expired: u64,
-    /// The oldest and the newest.
-    pub times: Option<(i64, i64)>,
 }
 
 pub struct Chunker {

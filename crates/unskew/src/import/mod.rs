@@ -24,7 +24,7 @@ use tokio::sync::mpsc;
 use unskew_client::WriteOptions;
 use unskew_files::Rows;
 
-use self::chunk::{Chunker, Tally};
+use self::chunk::Chunker;
 use self::event::Columns;
 use self::pairs::{FollowColumns, Pairs, SetColumns};
 use self::restore::Restore;
@@ -74,6 +74,16 @@ struct Import {
 struct Outcome {
     stored: u64,
     tally: Result<Tally>,
+}
+
+/// What an import has seen besides the rows that it stored.
+#[derive(Default)]
+pub struct Tally {
+    pub skipped: u64,
+    /// Events of an export that are past the namespace's retention.
+    pub expired: u64,
+    /// The oldest and the newest.
+    pub times: Option<(i64, i64)>,
 }
 
 impl Args {

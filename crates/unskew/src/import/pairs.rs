@@ -12,10 +12,9 @@ use unskew_cluster::Key;
 use unskew_files::{BadRow, Field, find, key_part};
 use unskew_sets::limits::MEMBER_BYTES;
 
-use super::chunk::Tally;
 use super::source::each_row;
 use super::target::Target;
-use super::{Import, Outcome};
+use super::{Import, Outcome, Tally};
 use crate::units::count;
 
 const BYTES: usize = 4 << 20;

@@ -17,9 +17,8 @@ use unskew_client::v1::{self, GetNamespaceRequest, create_namespace_request, nam
 use unskew_files::export::{Entry, Header, Kind, Reader};
 
 use self::parcel::Parcel;
-use super::chunk::Tally;
 use super::target::Target;
-use super::{Outcome, source};
+use super::{Outcome, Tally, source};
 use crate::export::kind_of;
 use crate::json;
 use crate::remote::answer;
