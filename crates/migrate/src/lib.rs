@@ -16,7 +16,7 @@ mod walk;
 
 use std::num::NonZeroUsize;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 pub use compare::{Comparison, Differences, Example};
 pub use mapping::{Columns, Numbers};
 use serde::{Deserialize, Serialize};
@@ -94,7 +94,6 @@ impl<'a> Migration<'a> {
         settings: Settings,
         observer: &'a dyn Observer,
     ) -> Result<Self> {
-        ensure!(settings.parallel.get() <= source::RANGES, "--parallel is at most {}", source::RANGES);
         let env = Env::system();
         let source = Box::pin(Source::open(table, &env)).await?;
         let mapping = Mapping::new(&source.schema, columns)?;

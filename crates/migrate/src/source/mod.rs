@@ -16,8 +16,8 @@ use scylla::value::CqlValue;
 use unskew_base::Env;
 
 pub use self::location::TableLocation;
+pub use self::range::Range;
 use self::range::{Axis, Piece};
-pub use self::range::{RANGES, Range};
 pub use self::reader::Reader;
 use self::schema::quote;
 pub use self::schema::{Column, Role, Schema};

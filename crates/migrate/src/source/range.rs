@@ -10,7 +10,7 @@ use scylla::value::{CqlDate, CqlTime, CqlTimestamp, CqlTimeuuid, CqlValue};
 use serde::{Deserialize, Serialize};
 
 /// The ranges into which the ring is first cut.
-pub const RANGES: usize = 256;
+const RANGES: usize = 256;
 /// A read that fails is far dearer than one that finds nothing, so a piece is cut in many parts at once.
 const PARTS: usize = 16;
 const RING: f64 = u64::MAX as f64;
