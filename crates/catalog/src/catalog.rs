@@ -166,18 +166,34 @@ impl Catalog {
         patient_rounds: u32,
         finish: impl Fn(Entry) -> F,
     ) {
+        self.tend_forever(kind, TIDY_INTERVAL, patient_rounds, |_| std::future::ready(Ok(())), finish).await;
+    }
+
+    /// As [`Self::tidy_forever`], with a round every `interval`, in which `tend` gets each live namespace of the kind.
+    pub async fn tend_forever<T: Future<Output = Result<()>>, F: Future<Output = Result<()>>>(
+        &self,
+        kind: Kind,
+        interval: Duration,
+        patient_rounds: u32,
+        tend: impl Fn(Entry) -> T,
+        finish: impl Fn(Entry) -> F,
+    ) {
         let mut rounds = HashMap::<i64, u32>::default();
         loop {
-            self.env.sleep(TIDY_INTERVAL).await;
+            self.env.sleep(interval).await;
             let Ok(mut entries) = self.list().await else { continue };
-            entries.retain(|entry| entry.deleting && entry.kind() == kind);
-            rounds =
-                entries.iter().map(|entry| (entry.id, rounds.get(&entry.id).map_or(0, |n| n + 1))).collect();
-            entries.retain(|entry| rounds.get(&entry.id) >= Some(&patient_rounds));
+            entries.retain(|entry| entry.kind() == kind);
+            rounds = entries
+                .iter()
+                .filter(|entry| entry.deleting)
+                .map(|entry| (entry.id, rounds.get(&entry.id).map_or(0, |n| n + 1)))
+                .collect();
+            entries.retain(|entry| !entry.deleting || rounds.get(&entry.id) >= Some(&patient_rounds));
             for entry in entries {
-                let namespace = entry.name.clone();
-                if let Err(error) = finish(entry).await {
-                    tracing::warn!(namespace, %error, "could not finish deleting it; will try again");
+                let (namespace, deleting) = (entry.name.clone(), entry.deleting);
+                let outcome = if deleting { finish(entry).await } else { tend(entry).await };
+                if let Err(error) = outcome {
+                    tracing::warn!(namespace, deleting, %error, "could not remove old tables; will try again");
                 }
             }
         }

@@ -36,7 +36,7 @@ impl Events {
         let node = Arc::new(Node::open(backend, config).await?);
         split::spawn(&node, &tasks);
         tasks.spawn("queued writes", write::flush_forever(node.clone()));
-        tasks.spawn("retention", namespace::tidy_forever(node.clone()));
+        tasks.spawn("retention", namespace::tend_forever(node.clone()));
         tasks.spawn("sizing", sizing::review_forever(node.clone()));
         Ok(Self { node, tasks })
     }

@@ -8,6 +8,6 @@ mod settings;
 pub(crate) use namespaces::Namespaces;
 pub use record::Namespace;
 pub(crate) use record::{Body, TableGroup};
-pub(crate) use removal::{delete, tidy_forever};
+pub(crate) use removal::{delete, tend_forever};
 pub(crate) use settings::{DAY, seconds};
 pub use settings::{Settings, SettingsPatch, SplitMode, Strategy, TunerMode};

@@ -17,6 +17,8 @@ use crate::keys;
 use crate::node::Node;
 
 const INTERVAL: Duration = Duration::from_secs(5);
+/// For so many rounds, a deletion is left to the node that took the request.
+const PATIENT_ROUNDS: u32 = 1;
 const LONGEST_GRACE: Duration = Duration::from_secs(600);
 const SHORTEST_GRACE: Duration = Duration::from_secs(10);
 /// How long other nodes leave a closed table to the one that began to drop it.
@@ -40,27 +42,14 @@ async fn finish_deleting(node: &Node, entry: &Entry) -> Result<()> {
     node.namespaces.catalog.remove(entry).await
 }
 
-pub(crate) async fn tidy_forever(node: Arc<Node>) {
-    let mut was_deleting = Vec::new();
-    loop {
-        node.env().sleep(INTERVAL).await;
-        let Ok(entries) = node.namespaces.catalog.list().await else { continue };
-        for entry in entries.iter().filter(|entry| entry.kind() == Kind::Events) {
-            let outcome = match entry.deleting {
-                false => tidy(&node, entry).await,
-                // The first time round, the node that took the request is most likely still at it.
-                true if was_deleting.contains(&entry.id) => finish_deleting(&node, entry).await,
-                true => Ok(()),
-            };
-            if let Err(error) = outcome {
-                tracing::warn!(namespace = entry.name, %error, "could not remove old tables; will try again");
-            }
-        }
-        was_deleting = entries.iter().filter(|entry| entry.deleting).map(|entry| entry.id).collect();
-    }
+pub(crate) async fn tend_forever(node: Arc<Node>) {
+    let node = &*node;
+    let live = |entry: Entry| async move { tend(node, &entry).await };
+    let deleted = |entry: Entry| async move { finish_deleting(node, &entry).await };
+    node.namespaces.catalog.tend_forever(Kind::Events, INTERVAL, PATIENT_ROUNDS, live, deleted).await;
 }
 
-async fn tidy(node: &Node, entry: &Entry) -> Result<()> {
+async fn tend(node: &Node, entry: &Entry) -> Result<()> {
     let namespace = Namespace::parse(entry)?;
     // Its creator may have died before the directory existed.
     if namespace.groups.is_empty() && node.env().now() > namespace.created + micros(INTERVAL) {
