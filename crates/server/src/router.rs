@@ -1,8 +1,8 @@
 //! Where a call is served: on an owner of its key, one hop away at most, and here if no owner can be reached.
 //!
-//! It works on encoded messages. Identical reads of events or of a feed share one query and one encoded answer, and so do identical
-//! reads of any kind on their way to an owner. A record is changed wherever its request arrives, since a hop would
-//! only add a way to fail.
+//! It works on encoded messages. Identical reads of events or of a feed share one query and one encoded answer, and
+//! so do identical reads of any kind on their way to an owner. A record is changed wherever its request arrives,
+//! since a hop would only add a way to fail.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,8 +18,8 @@ use unskew_cluster::{CoalesceCounts, Coalescer, Key, KeyKind, Member};
 use unskew_coalesce::Unsent;
 use unskew_proto::methods::{Effect, FORWARDED, Method, Subject, Target};
 
-use crate::grpc::{Services, read_call, status};
-use crate::guard::Guard;
+use crate::grpc::{Services, status};
+use crate::guard::{Admitted, Guard};
 use crate::node::Node;
 use crate::peers::{forwarded_headers, grpc_headers, stranger};
 
@@ -61,13 +61,13 @@ pub(crate) struct Router {
 
 impl Router {
     pub async fn call(self, request: Request<Body>) -> Response<Body> {
-        let request = match self.guard.admit(request).await {
-            Ok(request) => request,
-            Err(status) => return status.into_http(),
-        };
         let method = Method::of(request.uri().path());
         let may_leave =
             !request.headers().contains_key(FORWARDED) && self.node.cluster.view().members.len() > 1;
+        let admitted = match self.guard.admit(request).await {
+            Ok(admitted) => admitted,
+            Err(status) => return status.into_http(),
+        };
         let is_routed = match method.subject {
             Subject::Nothing => false,
             Subject::Series | Subject::Account => true,
@@ -75,18 +75,18 @@ impl Router {
             Subject::Set => may_leave,
         };
         if !is_routed {
-            return self.services.call(request).await;
+            return self.services.call(admitted.into_request()).await;
         }
-        self.route(request, method, may_leave).await.unwrap_or_else(Status::into_http)
+        self.route(admitted, method, may_leave).await.unwrap_or_else(Status::into_http)
     }
 
     async fn route(
         self,
-        request: Request<Body>,
+        admitted: Admitted,
         method: Method,
         may_leave: bool,
     ) -> Result<Response<Body>, Status> {
-        let call = read_call(request).await?;
+        let call = admitted.into_call().await?;
         let Some(target) = call.message().and_then(|message| method.target(message)) else {
             return Ok(self.services.call(call.request()).await);
         };

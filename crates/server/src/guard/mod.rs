@@ -15,6 +15,7 @@ use http::{HeaderMap, Request};
 use tonic::Status;
 use tonic::body::Body;
 use unskew_access::{Denial, Grant, Right, Scope, Tokens};
+use unskew_client::link::Call;
 
 use self::browser::Browsers;
 use self::rights::Need;
@@ -37,28 +38,53 @@ impl Guard {
         self.tokens.identify(bearer(headers)).map_err(refusal)
     }
 
-    /// Gives the request back, with its caller's grant, if that suffices.
-    pub async fn admit(&self, request: Request<Body>) -> Result<Request<Body>, Status> {
+    /// Gives the request back if its caller's grant suffices.
+    pub async fn admit(&self, mut request: Request<Body>) -> Result<Admitted, Status> {
         let need = Need::of(request.uri().path());
         if need == Need::Nothing {
-            return Ok(request);
+            return Ok(Admitted::Unread(request));
         }
         let grant = self.identify(request.headers())?.clone();
-        let mut request = match need {
-            _ if grant.allows(Right::Admin, Scope::Everything) => request,
-            Need::Nothing | Need::Token => request,
-            Need::Cluster => {
-                grant.check(Right::Admin, Scope::Everything).map(|()| request).map_err(refusal)?
-            }
+        match need {
+            _ if grant.allows(Right::Admin, Scope::Everything) => {}
+            Need::Nothing | Need::Token => {}
+            Need::Cluster => grant.check(Right::Admin, Scope::Everything).map_err(refusal)?,
             Need::Namespace(_) | Need::Data => {
                 let call = read_call(request).await?;
                 let (right, scope) = need.in_call(&call)?;
                 grant.check(right, scope).map_err(refusal)?;
-                call.request()
+                return Ok(Admitted::Read(call, grant));
             }
-        };
+        }
         request.extensions_mut().insert(grant);
-        Ok(request)
+        Ok(Admitted::Unread(request))
+    }
+}
+
+/// A request that the guard has let in. It was read only if its namespace had to be known.
+pub(crate) enum Admitted {
+    Unread(Request<Body>),
+    Read(Call, Arc<Grant>),
+}
+
+impl Admitted {
+    /// With its caller's grant, for [`check_read`].
+    pub fn into_request(self) -> Request<Body> {
+        match self {
+            Self::Unread(request) => request,
+            Self::Read(call, grant) => {
+                let mut request = call.request();
+                request.extensions_mut().insert(grant);
+                request
+            }
+        }
+    }
+
+    pub async fn into_call(self) -> Result<Call, Status> {
+        match self {
+            Self::Unread(request) => read_call(request).await,
+            Self::Read(call, _) => Ok(call),
+        }
     }
 }
 

@@ -43,12 +43,15 @@ impl Need {
             || Status::invalid_argument("request: must be one whole, uncompressed protobuf message");
         let (path, message) = (call.uri.path(), call.message().ok_or_else(unsound)?);
         let method = Method::of(path);
+        // A union that stores nothing is a read, which only its target shows. That also holds the namespace.
+        let target = if method.effect == Effect::Read { None } else { method.target(message) };
         let right = match self {
             Self::Namespace(right) => right,
-            _ if method.effect_of(path, method.target(message).as_ref()) == Effect::Read => Right::Read,
+            _ if method.effect_of(path, target.as_ref()) == Effect::Read => Right::Read,
             _ => Right::Write,
         };
-        Ok(match methods::namespace(message).ok_or_else(unsound)? {
+        let namespace = target.map(|target| target.namespace).or_else(|| methods::namespace(message));
+        Ok(match namespace.ok_or_else(unsound)? {
             "" => (right, Scope::Everything),
             name => (right, Scope::Namespace(name)),
         })
@@ -93,5 +96,17 @@ mod tests {
         let (compressed, two, cut) =
             (b"\x01\0\0\0\x03\x0a\x01a", b"\0\0\0\0\x03\x0a\x01a\0\0\0\0\0", b"\0\0\0\0\x02\x0a\x01");
         assert_eq!([asked(compressed), asked(two), asked(cut)], [None, None, None]);
+    }
+
+    #[test]
+    fn a_union_needs_the_right_to_write_unless_it_has_keys_and_stores_nothing() {
+        let asked = |frame: &'static [u8]| {
+            let uri = "/unskew.v1.Sets/Union".parse().unwrap();
+            let call = Call { uri, headers: Default::default(), frame: frame.into() };
+            format!("{:?}", Need::Data.in_call(&call).unwrap())
+        };
+        assert_eq!(asked(b"\0\0\0\0\x09\x0a\x01m\x12\x01k\x0a\x01n"), r#"(Read, Namespace("n"))"#);
+        assert_eq!(asked(b"\0\0\0\0\x09\x0a\x01n\x12\x01k\x32\x01s"), r#"(Write, Namespace("n"))"#);
+        assert_eq!(asked(b"\0\0\0\0\x03\x0a\x01n"), r#"(Write, Namespace("n"))"#);
     }
 }
