@@ -16,7 +16,7 @@ use crate::heartbeat::{self, Beat, INTERVAL, LEASE, Roll};
 use crate::hot::Tracker;
 use crate::{Admission, Key, SETTLING, State, View};
 
-pub const MAX_WEIGHT: f64 = 1_000_000.0;
+const MAX_WEIGHT: f64 = 1_000_000.0;
 /// The share of its weight with which a node starts.
 const FIRST_STEP: f64 = 0.1;
 /// Long enough for every node, and then every client, to hear that this one drains.

@@ -8,15 +8,13 @@ mod heartbeat;
 mod hot;
 mod key;
 mod memory;
-mod reply;
 #[cfg(test)]
 mod tests;
 mod view;
 
-pub use cluster::{Cluster, Config, MAX_WEIGHT};
+pub use cluster::{Cluster, Config};
 pub use heartbeat::{SETTLING, State, live_members};
 pub use hot::{HotKey, REMEMBERED};
 pub use key::{Key, KeyKind, route};
-pub use reply::Reply;
-pub use unskew_coalesce::{Admission, CoalesceCounts, Coalescer, KEY_SHARE, Line, Lines};
+pub use unskew_coalesce::{Admission, CoalesceCounts, Coalescer, KEY_SHARE, Line, Lines, Reply};
 pub use view::{Member, View};

@@ -154,7 +154,7 @@ impl Cluster {
         env.sleep((STAGGER * starting().saturating_sub(1)).mul_f64(env.fraction())).await;
         for HotKey { key, .. } in remembered {
             let next = env.instant() + LOAD_SPACING * starting();
-            if load(key.clone()).await? {
+            if load(key).await? {
                 *loaded += 1;
                 tokio::time::sleep_until(next).await;
             }

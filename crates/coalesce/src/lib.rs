@@ -1,14 +1,17 @@
 //! What keeps one popular key from hurting anyone, in a server or in a client. It knows no store and no protocol.
 //!
 //! [`Coalescer`] lets identical reads share a query, and [`Admission`] bounds each key's share of the queries.
-//! [`Lines`], on which the first is built, gathers any work by key. [`Unsent`] bounds the answers that wait for slow callers.
+//! [`Lines`], on which the first is built, gathers any work by key, and a [`Reply`] takes its outcome back.
+//! [`Unsent`] bounds the answers that wait for slow callers.
 
 mod admission;
 mod coalesce;
 mod lines;
+mod reply;
 mod unsent;
 
 pub use admission::{Admission, KEY_SHARE, Turn};
 pub use coalesce::{CoalesceCounts, Coalescer};
 pub use lines::{Line, Lines};
+pub use reply::Reply;
 pub use unsent::Unsent;
