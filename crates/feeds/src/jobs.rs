@@ -75,9 +75,7 @@ impl Feed {
     pub async fn resume(&self, jobs: &[Job]) -> Result<()> {
         let journal = self.journal().await?;
         let first = journal.append(jobs, usize::MAX).await?;
-        if !journal.is_held() {
-            return Err(Error::new(ErrorKind::Unavailable, "the lease on the feed's jobs has lapsed"));
-        }
+        journal.check_held()?;
         for (number, job) in (first..).zip(jobs) {
             let ticket = Ticket { journal: journal.clone(), number, job: job.clone(), needs_repair: true };
             self.launch(ticket, Duration::ZERO);

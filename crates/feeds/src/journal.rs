@@ -122,6 +122,13 @@ impl Journal {
         !self.closed.is_cancelled()
     }
 
+    pub fn check_held(&self) -> Result<()> {
+        if !self.is_held() {
+            return Err(Error::new(ErrorKind::Unavailable, "the lease on the feed's jobs has lapsed"));
+        }
+        Ok(())
+    }
+
     /// Stores jobs under consecutive numbers, and returns the first. It refuses if it already holds `room` bytes.
     pub async fn append(&self, jobs: &[Job], room: usize) -> Result<i64> {
         let (stamp, first) = (self.backend.stamper.stamp()?, self.reserve(jobs, room)?);
@@ -173,9 +180,7 @@ impl Journal {
     pub async fn renew(&self) -> Result<()> {
         let sent = self.backend.env.instant();
         let first = self.beat(self.backend.env.now() + micros(LEASE)).await?;
-        if !self.is_held() {
-            return Err(Error::new(ErrorKind::Unavailable, "the lease on the feed's jobs has lapsed"));
-        }
+        self.check_held()?;
         self.ledger.lock().until = sent + LEASE;
         self.sweep(first).await
     }

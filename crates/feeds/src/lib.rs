@@ -6,7 +6,8 @@
 //! Every change is first recorded in this node's `journal`, so that another can finish it. `jobs` takes them in
 //! turn, `fan_out` decides who gets a post, `window` writes the references and `trim` removes the oldest. `lossy`
 //! thins the timelines of those who follow too many, and `merge` reads the authors that too many follow. `keeper`
-//! does the rounds, `lifecycle` creates and deletes a feed's parts, and `stored` describes every stored key.
+//! renews and adopts journals, and `status` adds them up. `lifecycle` creates and deletes a feed's parts, and `stored`
+//! describes every stored key.
 
 mod fan_out;
 mod graph;
@@ -22,6 +23,7 @@ mod node;
 mod posts;
 pub mod relocation;
 mod service;
+mod status;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -30,8 +32,8 @@ mod trim;
 mod window;
 
 pub use graph::{AccountPage, Counts, Follow, Side};
-pub use keeper::Status;
 pub use namespace::{Namespace, Settings, SettingsPatch};
 pub use node::Config;
 pub use posts::{PageRequest, Post, PostKey, PostPage};
 pub use service::Feeds;
+pub use status::Status;
