@@ -30,7 +30,11 @@ pub(crate) async fn steer(
 ) -> Result<Vec<SplitStatus>> {
     let namespace = node.namespaces.fetch(name).await?;
     let buckets = match action {
-        Action::Start => stored_buckets(node, &namespace, series, time).await?,
+        Action::Start => {
+            limits::check_series("series", series)?;
+            check_splits(&namespace)?;
+            stored_buckets(node, &namespace, series, time).await?
+        }
         _ => split_buckets(node, &namespace, series, time).await?,
     };
     if buckets.is_empty() && !series.is_empty() {
@@ -48,6 +52,15 @@ pub(crate) async fn steer(
         node.backend.outlast_caches(1).await;
     }
     status::describe(node, &namespace, reached).await
+}
+
+fn check_splits(namespace: &Namespace) -> Result<()> {
+    if !namespace.settings.split_mode().splits() {
+        let problem =
+            format!("namespace {:?} does not split: its split.mode must be on or shadow", namespace.name);
+        return Err(Error::new(ErrorKind::FailedPrecondition, problem));
+    }
+    Ok(())
 }
 
 async fn act(node: &Node, action: Action, bucket: &Bucket) -> Result<Split> {
@@ -89,12 +102,6 @@ pub(super) async fn stored_buckets(
     series: &str,
     time: Option<i64>,
 ) -> Result<Vec<Bucket>> {
-    limits::check_series("series", series)?;
-    if !namespace.settings.split_mode().splits() {
-        let problem =
-            format!("namespace {:?} does not split: its split.mode must be on or shadow", namespace.name);
-        return Err(Error::new(ErrorKind::FailedPrecondition, problem));
-    }
     let kept = Span::times(namespace.oldest_kept(node.env().now()), limits::END_TIME);
     let asked = time.map_or(Span::ALL, |time| Span::times(time, time.saturating_add(1)));
     let (series, mut buckets) = (series.into(), Vec::new());

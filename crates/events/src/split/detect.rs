@@ -122,6 +122,7 @@ pub(super) async fn report_forever(node: Arc<Node>) {
 }
 
 pub(crate) async fn report_wide(node: &Node, namespace: &str, series: &str, time: i64) -> Result<()> {
+    limits::check_series("series", series)?;
     let namespace = node.namespaces.get(namespace).await?;
     if namespace.settings.split_mode() == SplitMode::Off {
         return Ok(());

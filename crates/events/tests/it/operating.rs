@@ -44,6 +44,18 @@ async fn a_namespace_is_rolled_out_and_back_by_its_mode() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn detect_mode_lists_a_bucket_that_another_system_reports() {
+    let world = World::simulated().await;
+    let node = world.start(mode(SplitMode::Detect)).await;
+    node.write(&numbered(3)).await;
+    node.events.report_wide(&node.namespace, SERIES, SECOND).await.unwrap();
+    world.sleep(20).await;
+    assert_eq!(node.splits().await.first().map(|split| split.state), Some(SplitState::Detected));
+    let refusal = node.events.steer(Action::Start, &node.namespace, SERIES, None).await.unwrap_err();
+    assert_eq!(refusal.kind, ErrorKind::FailedPrecondition);
+}
+
+#[tokio::test(start_paused = true)]
 async fn shadow_mode_counts_a_changed_row_and_not_a_concurrent_write() {
     let world = World::simulated().await;
     let node = slow_splitter(&world, Arc::default()).await;
