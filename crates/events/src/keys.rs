@@ -5,7 +5,7 @@
 //! | `events_…` | series, bucket start, lane | time, id | an event |
 //! | `directory_…` | series, 0, 0 | bucket start | the bucket's layout |
 //! | `directory_…` | series, 0, 1 | last time covered, start | the marker of a deleted range |
-//! | `splits_…` | series, attempt, 0 and up | number of the range | a block |
+//! | `splits_…` | series, attempt, 0 and up | number of the block | a block |
 //! | `splits_…` | series, attempt, 0 and up | time, id | a copied event |
 //! | `splits_…` | series, attempt, -1 | number of the section | a section of a manifest |
 //! | `splits_…` | series, bucket start, -2 | generation, start and end | an amendment |

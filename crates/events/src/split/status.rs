@@ -145,7 +145,7 @@ pub(super) async fn describe(
 ) -> Result<Vec<SplitStatus>> {
     let requests = node.splits.queue.list(Some(namespace.id)).await?;
     let requests: foldhash::HashMap<_, _> =
-        requests.iter().map(|wish| ((&*wish.series, wish.bucket_start), wish)).collect();
+        requests.iter().map(|request| ((&*request.series, request.bucket_start), request)).collect();
     let now = node.env().now();
     let status = |(series, bucket_start, split): Registered| {
         let state = state(&split, requests.get(&(&*series, bucket_start)).copied(), now);
