@@ -1,5 +1,5 @@
-//! What every server-side crate of unskew shares: time and chance, errors, task ownership, turns, versioned
-//! records, secrets, and a cache whose entries have a bounded age.
+//! What every server-side crate of unskew shares: time and chance, errors, task ownership, turns, rates, the signals to
+//! stop, versioned records, secrets, and a cache whose entries have a bounded age.
 
 mod env;
 mod error;
@@ -7,6 +7,7 @@ pub mod format;
 mod fresh;
 mod pace;
 mod secret;
+mod signals;
 mod tasks;
 mod turns;
 
@@ -15,5 +16,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use fresh::Fresh;
 pub use pace::Pace;
 pub use secret::{Secret, SecretSource};
+pub use signals::StopSignals;
 pub use tasks::Tasks;
 pub use turns::Turns;

@@ -54,7 +54,7 @@ pub async fn run(args: Args) -> Result<()> {
         Action::Weight { address, weight, .. } => {
             service
                 .set_weight(v1::SetWeightRequest {
-                    address: address.trim_start_matches("http://").into(),
+                    address: address.trim_start_matches("http://").trim_start_matches("https://").into(),
                     weight,
                 })
                 .await

@@ -17,7 +17,6 @@ mod plan;
 mod read;
 mod remote;
 mod serve;
-mod signals;
 mod sizing;
 mod splits;
 mod times;

@@ -77,7 +77,8 @@ impl Wide<'_> {
             Scan::Direct => self.direct.scan(&self.series).await,
             Scan::Lanes => scan_lanes(&self.direct, &self.series).await,
         };
-        let turn = async |side| median_seconds_for(self.site.scaled_time(TURN), async || scan(side).await).await;
+        let turn =
+            async |side| median_seconds_for(self.site.scaled_time(TURN), async || scan(side).await).await;
         let [packed, direct, plain, lanes] = alternate(self.site.rounds(5), sides, turn).await?;
         report.time("scan", [packed, direct])?;
         report.time("scan-vs-lanes", [packed, lanes])?;

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use unskew_block::Block;
 use unskew_events::{
-    Action, Config, Deletion, ReadRequest, SettingsPatch, SplitState, Strategy, WriteOptions,
+    Action, Batch, Config, Deletion, PackedSink, ReadRequest, SettingsPatch, SplitState, Strategy,
+    WriteOptions,
 };
 use unskew_store::testing::{Call, Kind, Verdict};
 
-use crate::world::{SECOND, World, at, config, key, numbered};
+use crate::world::{SECOND, SERIES, World, at, config, key, numbered};
 
 on_every_store!(
     reads_split_a_wide_bucket_and_every_node_sees_later_changes,
@@ -72,6 +73,27 @@ async fn reading_the_same_rows_again_does_not_make_a_bucket_wide() {
     }
     world.sleep(30).await;
     assert!(node.splits().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_packed_page_that_ends_with_the_largest_block_fits_a_grpc_message() {
+    let world = World::simulated().await;
+    let node = world.node_on(world.store.clone(), Config { split_duty: 1.0, ..Config::default() }).await;
+    node.create(SettingsPatch::default()).await;
+    let mut rng = fastrand::Rng::with_seed(1);
+    // Three blocks come to just under 3 MiB. The fourth is nearly full when it takes in the largest event.
+    let sizes = [140_000, 1_000_000, 1_000_000, 1_000_000, 250_000, 1_000_000];
+    let mut batch = Batch::default();
+    for (time, size) in (0..).zip(sizes) {
+        let payload: Vec<_> = (0..size).map(|_| rng.u8(..)).collect();
+        batch.push(SERIES, time, "", &mut Vec::new(), &payload).unwrap();
+    }
+    node.events.write(&node.namespace, batch, WriteOptions::default()).await.unwrap();
+    node.split_now().await;
+    let mut sink = PackedSink::default();
+    let end = node.events.read(node.request()).await.unwrap().next_page(&mut sink).await.unwrap();
+    let bytes: usize = sink.finish().iter().map(|block| block.len()).sum();
+    assert!(end.stats.blocks > 0 && (2 << 20..4 << 20).contains(&bytes), "{bytes} bytes, {end:?}");
 }
 
 #[tokio::test(start_paused = true)]

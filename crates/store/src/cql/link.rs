@@ -255,7 +255,10 @@ mod tests {
     async fn a_request_is_given_up_only_where_most_nodes_are_lost_and_nothing_succeeds() {
         let (env, outage) = (Env::simulated(0), Outage::new());
         let wait = |connected| {
-            tokio::time::timeout(10 * SILENCE, outage.lost_majority(&env, move || Nodes { connected, all: 3 }))
+            tokio::time::timeout(
+                10 * SILENCE,
+                outage.lost_majority(&env, move || Nodes { connected, all: 3 }),
+            )
         };
         assert!(wait(2).await.is_err());
         let others_succeed = async {

@@ -13,9 +13,7 @@ use scylla::statement::prepared::PreparedStatement;
 use super::Cql;
 use super::link::unreadable;
 use super::statements::{Bounds, Op};
-use crate::{
-    Page, Partition, PartitionPage, Position, Query, Reach, Result, Row, StoreError, Table,
-};
+use crate::{Page, Partition, PartitionPage, Position, Query, Reach, Result, Row, StoreError, Table};
 
 /// More partitions than ever share one token.
 const TIES: usize = 1_000;

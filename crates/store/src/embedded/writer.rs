@@ -1,8 +1,8 @@
 //! The one thread that changes the disk, and the queue before it.
 //!
 //! Each turn applies all the changes that wait, sweeps one chunk, syncs once, and only then shows them to reads
-//! and replies. After a failed
-//! write or sync nobody knows what the journal holds, so the thread refuses every later change.
+//! and replies. After a failed write or sync nobody knows what the journal holds, so the thread refuses every later
+//! change.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -47,9 +47,10 @@ impl Writer {
     ) -> std::io::Result<Self> {
         let (queue, jobs) = mpsc::channel();
         let failed = Arc::<AtomicBool>::default();
-        let turns = Turns { applier, failed: failed.clone(), replies: Vec::new(), sweeping: HashMap::new() };
+        let worker =
+            Worker { applier, failed: failed.clone(), replies: Vec::new(), sweeping: HashMap::new() };
         let thread =
-            thread::Builder::new().name("store-writer".into()).spawn(move || turns.run(&jobs, sync))?;
+            thread::Builder::new().name("store-writer".into()).spawn(move || worker.run(&jobs, sync))?;
         Ok(Self {
             room: Arc::new(Semaphore::new(QUEUE_BYTES)),
             failed,
@@ -94,7 +95,7 @@ impl Drop for Writer {
     }
 }
 
-struct Turns {
+struct Worker {
     applier: Applier,
     failed: Arc<AtomicBool>,
     /// The replies that wait for this turn's sync.
@@ -103,7 +104,7 @@ struct Turns {
     sweeping: HashMap<u64, Reply>,
 }
 
-impl Turns {
+impl Worker {
     fn run(mut self, jobs: &mpsc::Receiver<Job>, mut sync: impl FnMut(&Disk) -> fjall::Result<()>) {
         while let Some(group) = self.gather(jobs) {
             let mut group = group.into_iter();

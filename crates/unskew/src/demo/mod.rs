@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::join_all;
 use indicatif::{HumanBytes, HumanCount};
-use unskew_base::Env;
+use unskew_base::{Env, StopSignals};
 use unskew_client::v1::create_namespace_request::Kind;
 use unskew_client::v1::{self, EventsSettings, PublishedSplit, Split, SplitMode, SplitSettings, SplitState};
 use unskew_client::{Client, Code, time};
@@ -26,7 +26,6 @@ use self::showcase::Showcase;
 use self::workload::{WIDE_SERIES, Workload};
 use crate::output::{self, say};
 use crate::remote::answer;
-use crate::signals::StopSignals;
 use crate::splits;
 use crate::units::{count, exact_size};
 

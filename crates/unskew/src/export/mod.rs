@@ -7,6 +7,7 @@ mod walk;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use unskew_base::StopSignals;
 use unskew_client::time::Timestamp;
 use unskew_client::v1::{self, GetNamespaceRequest, ReadRequest};
 use unskew_files::export::{Entry, Header, Kind, Writer};
@@ -14,7 +15,6 @@ use unskew_files::{Destination, Escape, Sheet};
 
 use self::walk::Walk;
 use crate::remote::{Remote, answer};
-use crate::signals::StopSignals;
 use crate::units::count;
 use crate::{json, output, times};
 

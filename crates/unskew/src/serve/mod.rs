@@ -9,14 +9,13 @@ mod layers;
 mod security;
 
 use anyhow::{Result, bail};
-use unskew_base::Env;
+use unskew_base::{Env, StopSignals};
 use unskew_server::Server;
 
 pub use self::file::File;
 pub use self::flags::Args;
 pub use self::layers::{with_file, with_variables};
 use crate::output;
-use crate::signals::StopSignals;
 
 pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;

@@ -70,8 +70,9 @@ pub(crate) struct Place {
     pub attempt: i64,
     /// How many lanes the attempt has.
     pub lanes: u32,
-    /// How many pieces, and about how many bytes, it has stored so far.
+    /// The range's place among those that it copies.
     pub number: i64,
+    /// About how many bytes it has stored so far.
     pub written: u64,
 }
 
