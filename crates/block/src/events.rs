@@ -5,7 +5,10 @@
 //! So visiting an item reads one cell and one entry, and allocates nothing.
 
 use std::fmt;
+use std::hint::black_box;
 use std::ops::Range;
+
+const CACHE_LINE: usize = 64;
 
 /// The events of a block, oldest first.
 #[derive(Clone, Default)]
@@ -74,6 +77,19 @@ impl Events {
     /// Each item that some event has. [`Event::item_numbers`] are places in this list.
     pub fn distinct_items(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.entries.iter().map(|entry| (&*self.keys[entry.key as usize], entry.value(&self.text)))
+    }
+
+    /// Draws them into this core's cache, for a thread other than the one that decoded them. Items are looked up at
+    /// random, and each lookup would otherwise wait for the other core.
+    pub fn warm(&mut self) {
+        fn touch<T>(list: &[T], read: impl Fn(&T) -> u32) {
+            black_box(list.iter().step_by(CACHE_LINE / size_of::<T>()).map(read).fold(0, u32::wrapping_add));
+        }
+        // The keys share their cache lines with whatever that thread allocates next.
+        self.keys = self.keys.clone();
+        touch(self.text.as_bytes(), |byte| u32::from(*byte));
+        touch(&self.entries, |entry| entry.key);
+        touch(&self.cells, |cell| *cell);
     }
 
     /// About how many bytes they take in memory.

@@ -40,7 +40,9 @@ impl Packed {
 
     pub fn events(&self) -> Result<Events, BlockError> {
         let state = std::mem::replace(&mut *self.state.lock(), State::Taken);
-        if let State::Decoded(events) = state { Ok(*events) } else { self.block.decode() }
+        let State::Decoded(mut events) = state else { return self.block.decode() };
+        events.warm();
+        Ok(*events)
     }
 
     /// The bytes that it then holds. `None` if the caller has come this far, or will meet a fault here.
