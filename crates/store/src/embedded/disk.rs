@@ -69,7 +69,7 @@ impl Tables {
 impl Disk {
     pub fn open(folder: &Path) -> fjall::Result<Self> {
         super::folder::undo_unfinished_creation(folder)?;
-        // The cache, and two of each memtable (one filling, one being flushed), come to 174 MiB.
+        // The cache, and two of each memtable (one filling, one being flushed), come to 142 MiB.
         let database = Database::builder(folder)
             .cache_size(48 * MIB)
             .max_journaling_size(192 * MIB)
@@ -87,7 +87,7 @@ impl Disk {
             .with_kv_separation(Some(apart))
             .data_block_compression_policy(CompressionPolicy::disabled());
         let spaces = [
-            database.keyspace("rows", || sized(48))?,
+            database.keyspace("rows", || sized(32))?,
             database.keyspace("blobs", || blobs)?,
             database.keyspace("deleted_rows", || sized(4))?,
             database.keyspace("deleted_spans", || sized(2))?,
