@@ -33,7 +33,7 @@ impl v1::events_server::Events for Handler {
 
     async fn read(&self, request: Request<v1::ReadRequest>) -> Answer<v1::ReadResponse> {
         let request = request.into_inner();
-        let (encoding, subject) =
+        let (mut encoding, subject) =
             (Encoding::of(&request), Subject::new("Events/Read", &request.namespace, &request.series));
         let read = async { encoding.next_page(&mut self.0.events.read(read_request(request)?).await?).await };
         answer(self.0.slow_reads.watch(&subject, |page: &v1::ReadResponse| page.stats, read)).await

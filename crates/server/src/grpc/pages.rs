@@ -15,6 +15,12 @@ pub(super) struct PlainSink<'a> {
     items: event::SharedItems,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(super) struct PageSize {
+    bytes: usize,
+    events: usize,
+}
+
 impl<'a> PlainSink<'a> {
     pub fn new(series: &'a str) -> Self {
         Self {
@@ -23,6 +29,16 @@ impl<'a> PlainSink<'a> {
             ends: Vec::with_capacity(128),
             items: Default::default(),
         }
+    }
+
+    /// Makes room for a page like the one before, which saves copying it as it grows.
+    fn expect(&mut self, size: PageSize) {
+        self.encoded.reserve(size.bytes + size.bytes / 16);
+        self.ends.reserve(size.events + size.events / 16);
+    }
+
+    fn size(&self) -> PageSize {
+        PageSize { bytes: self.encoded.len(), events: self.ends.len() }
     }
 
     pub fn finish(self) -> Vec<Bytes> {
@@ -69,6 +85,7 @@ impl PageSink for PlainSink<'_> {
 pub(super) enum Encoding {
     Plain {
         series: String,
+        last_page: PageSize,
     },
     /// There is one version of the block format, and every client reads it.
     Packed,
@@ -76,14 +93,20 @@ pub(super) enum Encoding {
 
 impl Encoding {
     pub fn of(request: &v1::ReadRequest) -> Self {
-        if request.packed { Self::Packed } else { Self::Plain { series: request.series.clone() } }
+        if request.packed {
+            Self::Packed
+        } else {
+            Self::Plain { series: request.series.clone(), last_page: PageSize::default() }
+        }
     }
 
-    pub async fn next_page(&self, reader: &mut Reader) -> Result<v1::ReadResponse> {
+    pub async fn next_page(&mut self, reader: &mut Reader) -> Result<v1::ReadResponse> {
         match self {
-            Self::Plain { series } => {
+            Self::Plain { series, last_page } => {
                 let mut sink = PlainSink::new(series);
+                sink.expect(*last_page);
                 let end = reader.next_page(&mut sink).await?;
+                *last_page = sink.size();
                 Ok(v1::ReadResponse { events: sink.finish(), ..without_events(end) })
             }
             Self::Packed => {
