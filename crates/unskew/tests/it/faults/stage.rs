@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
 use rustix::process::{Pid, Signal, kill_process};
+use scylla::client::session_builder::SessionBuilder;
 use tokio::net::TcpStream;
 use unskew_store::{CqlLocation, Location};
 
@@ -20,6 +21,15 @@ const OPTIONS: &[&str] = &["--ramp", "2s", "--split-duty", "0.5", "--slow-read",
 pub fn variable<T: FromStr>(name: &str) -> T {
     let value = std::env::var(name).ok().and_then(|text| text.parse().ok());
     value.unwrap_or_else(|| panic!("{name} is unset or wrong; run this test by `cargo xtask faults`"))
+}
+
+/// A node hears that its peers are up before it hears of their tokens, and until then a driver leaves them out.
+async fn await_ring(node: SocketAddr) {
+    eventually("a Cassandra node to know the whole ring", async || {
+        let session = SessionBuilder::new().known_node_addr(node).build().await.ok()?;
+        (session.get_cluster_state().get_nodes_info().len() == NODES).then_some(())
+    })
+    .await;
 }
 
 pub struct Database {
@@ -37,6 +47,7 @@ impl Database {
         // The driver dials every node at the port of its first contact, so the proxies share one.
         let mut proxies: Vec<Proxy> = Vec::new();
         for (node, _) in &nodes {
+            await_ring(*node).await;
             let port = proxies.first().map_or(0, |first| first.address.port());
             proxies.push(Proxy::start((node.ip(), port).into(), *node).await.unwrap());
         }
