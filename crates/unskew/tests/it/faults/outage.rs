@@ -128,7 +128,7 @@ impl Outages<'_> {
         }
         let error = request(&self.servers[0].client, REQUESTS[0]).await.unwrap_err();
         self.journal.note(format!(
-            "{fault}: requests took up to {longest:.1?} to fail, and after {known:.1?} up to {slowest:.0?}: {error}"
+            "{fault}: requests took up to {longest:.1?} to fail, and after {known:.1?} up to {slowest:.1?}: {error}"
         ));
     }
 
