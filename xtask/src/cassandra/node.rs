@@ -127,7 +127,8 @@ impl<'a> Node<'a> {
         self.daemon.start(&mut command, self.cql())
     }
 
-    /// A node takes requests before it has heard of the others, and a keyspace made then would get too few replicas.
+    /// A node takes requests before it has heard that the others are up. Their tokens may come later still, so whoever
+    /// makes a keyspace must also wait until the driver sees every node.
     pub fn await_peers(&self, nodes: &[Node]) -> Result<()> {
         let mut peers = nodes.iter().filter(|node| node.number != self.number);
         peers.try_for_each(|peer| {
