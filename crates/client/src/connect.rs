@@ -6,7 +6,7 @@ use std::sync::Arc;
 use http::HeaderValue;
 use tonic::Code;
 use unskew_base::Secret;
-use unskew_tls::Trust;
+use unskew_base::tls::Trust;
 
 use crate::members::Members;
 use crate::{Client, Error, Result, Transport};

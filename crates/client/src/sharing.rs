@@ -11,8 +11,8 @@ use futures::future::OptionFuture;
 use prost::Message;
 use tokio::sync::oneshot;
 use tonic::Code;
+use unskew_base::coalesce::{Coalescer, Line, Lines};
 use unskew_base::{Env, ErrorKind};
-use unskew_coalesce::{Coalescer, Line, Lines};
 use unskew_proto::methods::{Subject, Target};
 use unskew_proto::v1;
 

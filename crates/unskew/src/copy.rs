@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{HumanBytes, HumanCount};
 use unskew_base::{Env, Tasks};
 use unskew_catalog::Backend;
-use unskew_copy::{Copier, Namespace, Options, Outcome, Progress, Source};
 use unskew_store::{Location, Store};
+use unskew_transfer::copy::{Copier, Namespace, Options, Outcome, Progress, Source};
 
 use crate::output::{ProgressLine, note, say};
 use crate::{times, units};
@@ -57,7 +57,7 @@ struct Stores {
 
 impl Stores {
     async fn source(&mut self, location: &Location, writes_stopped: bool) -> Result<Source> {
-        let store = unskew_copy::open_existing(location, &self.env).await.context("--from")?;
+        let store = unskew_transfer::copy::open_existing(location, &self.env).await.context("--from")?;
         self.open.push(store.clone());
         Ok(Source::new(store, self.env.fork(), &self.tasks, writes_stopped).await?)
     }
@@ -111,8 +111,8 @@ async fn copy_one(copier: &Copier, namespace: &Namespace) -> Result<()> {
 }
 
 async fn discard(args: &Args, stores: &mut Stores) -> Result<()> {
-    let target = unskew_copy::open_existing(&args.to, &stores.env).await.context("--to")?;
-    let names = unskew_copy::discard(&stores.target(target).await?, &args.namespaces).await?;
+    let target = unskew_transfer::copy::open_existing(&args.to, &stores.env).await.context("--to")?;
+    let names = unskew_transfer::copy::discard(&stores.target(target).await?, &args.namespaces).await?;
     if names.is_empty() {
         return say("The target has no unfinished copies");
     }

@@ -1,10 +1,10 @@
-//! Times on the command line and from the API. `unskew_files::times` reads and writes them.
+//! Times on the command line and from the API. `unskew_transfer::files::times` reads and writes them.
 
 use std::time::Duration;
 
 use unskew_client::time::{self, Timestamp};
-use unskew_files::times::Reading;
-pub use unskew_files::times::format;
+use unskew_transfer::files::times::Reading;
+pub use unskew_transfer::files::times::format;
 
 use crate::units::exact_duration;
 

@@ -1,6 +1,8 @@
 //! What every server-side crate of unskew shares: time and chance, errors, task ownership, turns, rates, the signals to
 //! stop, versioned records, secrets, and a cache whose entries have a bounded age.
 
+pub mod access;
+pub mod coalesce;
 mod env;
 mod error;
 pub mod format;
@@ -9,6 +11,7 @@ mod pace;
 mod secret;
 mod signals;
 mod tasks;
+pub mod tls;
 mod turns;
 
 pub use env::{Env, Instant, micros};

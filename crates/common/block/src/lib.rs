@@ -2,7 +2,7 @@
 //!
 //! A block holds a run of one series' events, oldest first. Times, ids, payloads and each item key
 //! are compressed apart, so similar values sit together and a reader inflates only what it needs.
-//! `docs/block-format.md` specifies the bytes.
+//! `docs/internals/block-format.md` specifies the bytes.
 //!
 //! ```
 //! use unskew_block::{Block, BlockBuilder, Effort};

@@ -40,7 +40,7 @@ pub fn earlier() -> Result<PathBuf> {
 
 fn extract(source: &Path) -> Result<()> {
     let archive = source.join("source.tar");
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../..");
     run(Command::new("git").args(["archive", EARLIER, "--output"]).arg(&archive).current_dir(workspace))?;
     run(Command::new("tar").arg("-xf").arg(&archive).current_dir(source))?;
     // Cargo tells crates apart by their paths within a workspace. It would take these for ours, and ours for these.

@@ -18,6 +18,7 @@ pub mod limits;
 mod namespace;
 mod node;
 mod number;
+pub mod plan;
 mod read;
 mod recovered;
 pub mod relocation;

@@ -1,4 +1,4 @@
-//! The messages as JSON, which other systems read and write. `docs/kafka.md` is the contract.
+//! The messages as JSON, which other systems read and write. `docs/operating/kafka.md` is the contract.
 //!
 //! The topic says which kind a message is. A new optional field keeps the version, since readers ignore fields that
 //! they do not know.

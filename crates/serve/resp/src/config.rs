@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use unskew_access::Tokens;
-use unskew_tls::Acceptor;
+use unskew_base::access::Tokens;
+use unskew_base::tls::Acceptor;
 
 /// Hears of each command on data that has run, and of each that was refused for want of a token.
 pub trait Observer: Debug + Send + Sync {

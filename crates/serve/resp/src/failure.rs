@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use unskew_access::Denial;
+use unskew_base::access::Denial;
 use unskew_base::{Error, ErrorKind};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;

@@ -11,7 +11,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use unskew_tls::Stream;
+use unskew_base::tls::Stream;
 
 use crate::budget::Share;
 use crate::failure::Failure;

@@ -1,6 +1,6 @@
 //! The dashboard's files, which are inside the binary.
 //!
-//! They are served as they are written, in `assets`: plain ES modules, with no build step. The dashboard is a client of
+//! They are served as they are written, in `dashboard/assets`: plain ES modules, with no build step. The dashboard is a client of
 //! the JSON API and of `/metrics` like any other, so the files hold no data and need no token.
 
 /// Only the server's own files and API. With no policy for trusted types, the browser refuses to parse text as markup.
@@ -14,10 +14,10 @@ pub struct Asset {
 }
 
 macro_rules! files {
-    ($($name:literal),* $(,)?) => { &[$(($name, include_bytes!(concat!("../assets/", $name)))),*] };
+    ($($name:literal),* $(,)?) => { &[$(($name, include_bytes!(concat!("../dashboard/assets/", $name)))),*] };
 }
 
-const PAGE: &[u8] = include_bytes!("../assets/index.html");
+const PAGE: &[u8] = include_bytes!("../dashboard/assets/index.html");
 
 const FILES: &[(&str, &[u8])] = files![
     "api.js",
@@ -68,7 +68,7 @@ mod tests {
 
     #[test]
     fn every_file_is_served_and_nothing_else() {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("assets");
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("dashboard/assets");
         for entry in [root.clone(), root.join("views")].iter().flat_map(|folder| folder.read_dir().unwrap()) {
             let path = entry.unwrap().path();
             let name = path.strip_prefix(&root).unwrap().to_str().unwrap();

@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use crate::dashboard::Asset;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -15,7 +16,6 @@ use tonic::Status;
 use tonic::body::Body;
 use tonic_health::server::HealthReporter;
 use unskew_base::Result;
-use unskew_dashboard::Asset;
 
 use crate::grpc::Services;
 use crate::guard::Guard;
@@ -82,7 +82,7 @@ impl Front {
                 ),
                 Err(status) => json::failure(&status),
             },
-            path if let Some(asset) = unskew_dashboard::asset(path) => file(asset),
+            path if let Some(asset) = crate::dashboard::asset(path) => file(asset),
             path => {
                 let timer = node.metrics.requests.start(Protocol::Json, path);
                 timer.stop_with(match self.check(&request) {
@@ -127,7 +127,7 @@ fn file(Asset { content_type, body, .. }: Asset) -> Response<Body> {
     let mut response =
         json::response(StatusCode::OK, content_type, Body::new(Full::new(Bytes::from_static(body))));
     for (name, value) in
-        [(CONTENT_SECURITY_POLICY, unskew_dashboard::CONTENT_SECURITY_POLICY), (CACHE_CONTROL, "no-cache")]
+        [(CONTENT_SECURITY_POLICY, crate::dashboard::CONTENT_SECURITY_POLICY), (CACHE_CONTROL, "no-cache")]
     {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }

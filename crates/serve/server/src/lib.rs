@@ -6,6 +6,7 @@
 //! of the data crates, and decides nothing.
 
 mod config;
+mod dashboard;
 mod front;
 mod grpc;
 mod guard;

@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::server::Connected;
-use unskew_tls::{Acceptor, Stream};
+use unskew_base::tls::{Acceptor, Stream};
 
 use crate::front::Front;
 

@@ -12,10 +12,10 @@ use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 use tonic::body::Body;
 use tonic::{Code, Status};
+use unskew_base::coalesce::Unsent;
 use unskew_base::{Error, ErrorKind};
 use unskew_client::link::{Answer, Call, refusal};
 use unskew_cluster::{CoalesceCounts, Coalescer, Key, KeyKind, Member};
-use unskew_coalesce::Unsent;
 use unskew_proto::methods::{Effect, FORWARDED, Method, Subject, Target};
 
 use crate::grpc::{Services, status};

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use unskew_base::StopSignals;
 use unskew_client::time::Timestamp;
 use unskew_client::v1::{self, GetNamespaceRequest, ReadRequest};
-use unskew_files::export::{Entry, Header, Kind, Writer};
-use unskew_files::{Destination, Escape, Sheet};
+use unskew_transfer::files::export::{Entry, Header, Kind, Writer};
+use unskew_transfer::files::{Destination, Escape, Sheet};
 
 use self::walk::Walk;
 use crate::remote::{Remote, answer};
@@ -81,7 +81,8 @@ async fn export(args: &Args) -> Result<()> {
 
     let path = args.path();
     let mut out = Destination::open(path)?;
-    let is_csv = path.and_then(unskew_files::Format::of) == Some(unskew_files::Format::Csv);
+    let is_csv =
+        path.and_then(unskew_transfer::files::Format::of) == Some(unskew_transfer::files::Format::Csv);
     let rows = match args.format.unwrap_or(if is_csv { Format::Csv } else { Format::Jsonl }) {
         Format::Jsonl => {
             let header = Header::new(kind, json::text("Namespace", &namespace)?)?;

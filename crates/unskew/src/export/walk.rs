@@ -7,7 +7,9 @@ use futures::future::try_join_all;
 use tonic::Code;
 use unskew_client::v1::{self, ReadRequest};
 use unskew_client::{Client, time};
-use unskew_files::export::{Binary, Entry, Event, Follow, Interned, Key, Kind, Number, Post, Record, Time};
+use unskew_transfer::files::export::{
+    Binary, Entry, Event, Follow, Interned, Key, Kind, Number, Post, Record, Time,
+};
 
 use super::dictionary_of;
 use crate::read::each_event;

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use indicatif::ProgressBar;
 use tokio::sync::mpsc::Sender;
 use unskew_client::Batch;
-use unskew_files::Rows;
+use unskew_transfer::files::Rows;
 
 use super::Tally;
 use super::event::{Columns, Event};

@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 use unskew_events::limits;
-use unskew_files::times::{self, DateOrder, Dst, Reading, Unit};
-use unskew_files::{BadRow, Field, excerpt, find, key_part};
+use unskew_transfer::files::times::{self, DateOrder, Dst, Reading, Unit};
+use unskew_transfer::files::{BadRow, Field, excerpt, find, key_part};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The years 1982 to 2064 as a spreadsheet counts them, in days. As Unix time they all lie on 1970-01-01.
@@ -176,7 +176,7 @@ impl Event<'_> {
 }
 
 /// The id of a row that has none. It is permanent: any change would make a repeated import store every row twice.
-/// `docs/files.md` states it.
+/// `docs/guides/files.md` states it.
 fn derived_id(number: u64, series: &str, time: i64, items: &[Item<'_>]) -> String {
     let mut items: Vec<_> = items.iter().map(|(key, value)| (key.to_ascii_lowercase(), *value)).collect();
     items.sort_unstable();

@@ -22,7 +22,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::HumanCount;
 use tokio::sync::mpsc;
 use unskew_client::WriteOptions;
-use unskew_files::Rows;
+use unskew_transfer::files::Rows;
 
 use self::chunk::Chunker;
 use self::event::Columns;
@@ -53,7 +53,7 @@ pub struct Args {
     #[command(flatten)]
     remote: Remote,
     #[command(flatten)]
-    options: unskew_files::Options,
+    options: unskew_transfer::files::Options,
     #[command(flatten)]
     events: Option<Columns>,
     #[command(flatten)]

@@ -9,8 +9,8 @@ use tokio::sync::mpsc::{self, Receiver, Sender};
 use unskew_client::v1::create_namespace_request::Kind;
 use unskew_client::{Error, v1};
 use unskew_cluster::Key;
-use unskew_files::{BadRow, Field, find, key_part};
 use unskew_sets::limits::MEMBER_BYTES;
+use unskew_transfer::files::{BadRow, Field, find, key_part};
 
 use super::source::each_row;
 use super::target::Target;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use indicatif::ProgressBar;
-use unskew_files::{BadRow, Field, Input, Options, Row, Rows};
+use unskew_transfer::files::{BadRow, Field, Input, Options, Row, Rows};
 
 use crate::output;
 

@@ -1,4 +1,4 @@
-//! `unskew import cql://HOST/KEYSPACE/TABLE`: the flags, the progress and the summary of `unskew_migrate`.
+//! `unskew import cql://HOST/KEYSPACE/TABLE`: the flags, the progress and the summary of `unskew_transfer::migrate`.
 
 use std::cell::Cell;
 use std::num::NonZeroU8;
@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use indicatif::{HumanCount, HumanDuration};
-use unskew_files::times::Reading;
-use unskew_migrate::{
+use unskew_transfer::files::times::Reading;
+use unskew_transfer::migrate::{
     Columns, Comparison, Migration, Numbers, Observer, Progress, Schema, Settings, TableLocation, Tally,
 };
 

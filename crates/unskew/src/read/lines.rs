@@ -4,8 +4,8 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use unskew_client::Page;
-use unskew_files::export::{self, Binary, Entry, Event, Time};
-use unskew_files::{Escape, Sheet};
+use unskew_transfer::files::export::{self, Binary, Entry, Event, Time};
+use unskew_transfer::files::{Escape, Sheet};
 
 use super::Printer;
 use crate::output;

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use unskew_client::time::Timestamp;
 use unskew_client::v1::ReadRequest;
 use unskew_client::{Page, Scan};
-use unskew_files::Sheet;
-use unskew_files::export::Kind;
+use unskew_transfer::files::Sheet;
+use unskew_transfer::files::export::Kind;
 
 pub use self::lines::each_event;
 use crate::remote::Remote;

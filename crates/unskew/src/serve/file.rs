@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use toml::{Table, Value};
-use unskew_access::{Grant, Right, Tokens};
 use unskew_base::SecretSource;
+use unskew_base::access::{Grant, Right, Tokens};
 
 #[derive(Default)]
 pub struct File {

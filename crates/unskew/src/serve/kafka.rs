@@ -78,7 +78,7 @@ impl Kafka {
             (false, false) => {}
         }
         if let Some(path) = &self.kafka_tls_ca {
-            unskew_tls::Trust::load(Some(path))?;
+            unskew_base::tls::Trust::load(Some(path))?;
             set("ssl.ca.location", &path.to_string_lossy());
         }
         if let Some(user) = &self.kafka_user {

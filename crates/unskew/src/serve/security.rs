@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use unskew_access::{Grant, Tokens};
 use unskew_base::SecretSource;
-use unskew_tls::Identity;
+use unskew_base::access::{Grant, Tokens};
+use unskew_base::tls::Identity;
 
 use super::file::File;
 

@@ -1,4 +1,4 @@
-//! The dashboard in headless Chromium. Each test here starts a server for one script of `crates/dashboard/tests/browser`.
+//! The dashboard in headless Chromium. Each test here starts a server for one script of `crates/serve/server/dashboard/tests/browser`.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -11,7 +11,7 @@ use crate::support::{Output, Server, Site, eventually, unskew};
 fn browse(script: &str, arguments: &[&str]) {
     let mut node = Command::new("node");
     node.env("NODE_PATH", tools().join("node_modules")).arg("--test-reporter=tap");
-    let script = checkout().join("crates/dashboard/tests/browser").join(script);
+    let script = checkout().join("crates/serve/server/dashboard/tests/browser").join(script);
     let Output { status, stdout, stderr } = Output::of(node.arg(script).args(arguments));
     assert!(status == Some(0) && stdout.contains("\nok 2 - "), "{stdout}\n{stderr}");
 }

@@ -121,14 +121,14 @@ async fn the_readme() {
 
 #[tokio::test]
 async fn the_quick_start() {
-    let (site, examples) = (Site::new().await, examples(&file("docs/quick-start.md"), "sh"));
+    let (site, examples) = (Site::new().await, examples(&file("docs/guides/quick-start.md"), "sh"));
     assert!(examples.iter().filter(|example| example.output.is_some()).count() >= 3);
     run(&site.serve().await, &examples, &[]);
 }
 
 #[tokio::test]
 async fn curl_grpcurl_python_and_rust() {
-    let (site, page) = (Site::new().await, file("docs/clients.md"));
+    let (site, page) = (Site::new().await, file("docs/guides/clients.md"));
     let [python, rust] = ["python", "rust"].map(|language| examples(&page, language).remove(0));
     assert_eq!(python.code, file("examples/python/chat.py"));
     assert_eq!(rust.code, file("crates/client/examples/chat.rs"));

@@ -7,9 +7,9 @@ use std::process::Command;
 use prost::Message;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use unskew_base::tls::testing::Authority;
 use unskew_client::{Client, Code, v1};
 use unskew_store::Location;
-use unskew_tls::testing::Authority;
 
 use crate::support::{Output, Server, Site, eventually, unskew};
 

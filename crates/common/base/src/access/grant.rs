@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use unskew_base::{Error, Result};
+use crate::{Error, Result};
 
-use crate::Denial;
+use crate::access::Denial;
 
 /// Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

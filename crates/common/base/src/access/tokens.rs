@@ -6,10 +6,10 @@ use std::fmt::{self, Debug};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
+use crate::{Error, Result, Secret};
 use subtle::ConstantTimeEq;
-use unskew_base::{Error, Result, Secret};
 
-use crate::{Denial, Grant};
+use crate::access::{Denial, Grant};
 
 const SECRET_LENGTHS: std::ops::RangeInclusive<usize> = 16..=512;
 

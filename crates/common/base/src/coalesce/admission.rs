@@ -6,10 +6,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::{Error, ErrorKind, Result, Turns};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use unskew_base::{Error, ErrorKind, Result, Turns};
 
 /// The reads of one key that run at once.
 pub const KEY_SHARE: usize = 16;

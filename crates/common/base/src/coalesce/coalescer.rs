@@ -12,12 +12,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use crate::{Env, Error, ErrorKind, Instant, Result, Tasks};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
-use unskew_base::{Env, Error, ErrorKind, Instant, Result, Tasks};
 
-use crate::{Admission, Line, Lines};
+use crate::coalesce::{Admission, Line, Lines};
 
 const CROWD: usize = 8;
 /// After a crowd, the next query may start this many times the last one's length after its start.

@@ -7,10 +7,10 @@ use std::collections::hash_map::Entry;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
+use crate::{Error, ErrorKind, Result};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
-use unskew_base::{Error, ErrorKind, Result};
 
 const SHARDS: usize = 16;
 const MAX_WAITING: usize = 16_384;

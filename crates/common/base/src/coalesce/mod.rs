@@ -5,13 +5,13 @@
 //! [`Unsent`] bounds the answers that wait for slow callers.
 
 mod admission;
-mod coalesce;
+mod coalescer;
 mod lines;
 mod reply;
 mod unsent;
 
 pub use admission::{Admission, KEY_SHARE, Turn};
-pub use coalesce::{CoalesceCounts, Coalescer};
+pub use coalescer::{CoalesceCounts, Coalescer};
 pub use lines::{Line, Lines};
 pub use reply::Reply;
 pub use unsent::Unsent;

@@ -1,7 +1,7 @@
-//! The way back to a caller whose change waits in a [`Line`](crate::Line), to be stored together with others.
+//! The way back to a caller whose change waits in a [`Line`](crate::coalesce::Line), to be stored together with others.
 
+use crate::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
-use unskew_base::{Error, ErrorKind, Result};
 
 pub struct Reply<T>(oneshot::Sender<Result<T>>);
 

@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
+use crate::{Error, ErrorKind, Result};
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use unskew_base::{Error, ErrorKind, Result};
 
 const LIMIT: usize = 256 << 20;
 /// Smaller answers are not counted, so that ordinary reads go on while large ones are refused.

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::{Env, Result};
 use parking_lot::RwLock;
 use rustls::ServerConfig;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
-use unskew_base::{Env, Result};
 
-use crate::{Identity, Stream, internal, provider};
+use crate::tls::{Identity, Stream, internal, provider};
 
 const RELOAD: Duration = Duration::from_secs(5);
 

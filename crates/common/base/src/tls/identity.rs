@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use crate::{Error, Result};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::sign::CertifiedKey;
-use unskew_base::{Error, Result};
 
-use crate::{certificates, provider, read};
+use crate::tls::{certificates, provider, read};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {

@@ -10,6 +10,7 @@ mod trust;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::{Error, ErrorKind, Result};
 pub use acceptor::Acceptor;
 pub use identity::Identity;
 use rustls::crypto::CryptoProvider;
@@ -17,7 +18,6 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 pub use stream::Stream;
 pub use trust::Trust;
-use unskew_base::{Error, ErrorKind, Result};
 
 /// Named, since an application that links another provider too has no default.
 fn provider() -> Arc<CryptoProvider> {

@@ -7,6 +7,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::{Error, Result};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -14,9 +15,8 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::SingleCertAndKey;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use unskew_base::{Error, Result};
 
-use crate::{Identity, certificates, internal, provider, read};
+use crate::tls::{Identity, certificates, internal, provider, read};
 
 #[derive(Clone, Debug)]
 pub struct Trust {
@@ -121,7 +121,7 @@ impl ServerCertVerifier for Trust {
 #[cfg(feature = "testing")]
 mod tests {
     use super::*;
-    use crate::testing::Authority;
+    use crate::tls::testing::Authority;
 
     fn believes(trust: &Trust, pem: &str, name: &'static str, year: u64) -> bool {
         let now = UnixTime::since_unix_epoch(std::time::Duration::from_secs((year - 1970) * 31_557_600));

@@ -2,11 +2,13 @@
 
 use fastrand::Rng;
 
-use crate::cost::{LANE_WRITES_PER_SECOND, QUERY_SECONDS, READ_ROW_SECONDS, Traffic, WRITE_ROW_SECONDS};
-use crate::population::Population;
-use crate::search::seconds;
-use crate::workload::DAY_SECONDS;
-use crate::{Figure, Given, Layout, Sizes, TRIALS};
+use crate::plan::cost::{
+    LANE_WRITES_PER_SECOND, QUERY_SECONDS, READ_ROW_SECONDS, Traffic, WRITE_ROW_SECONDS,
+};
+use crate::plan::population::Population;
+use crate::plan::search::seconds;
+use crate::plan::workload::DAY_SECONDS;
+use crate::plan::{Figure, Given, Layout, Sizes, TRIALS};
 
 const REPLICAS: f64 = 3.0;
 /// The replicas that answer a read.

@@ -3,10 +3,10 @@
 use fastrand::Rng;
 use unskew_base::Result;
 
-use crate::cost::{self, Traffic};
-use crate::population::Population;
-use crate::widths::{DAY, HOUR, SECOND};
-use crate::{Outlook, Workload, bucket_widths, outlook};
+use crate::plan::cost::{self, Traffic};
+use crate::plan::population::Population;
+use crate::plan::widths::{DAY, HOUR, SECOND};
+use crate::plan::{Outlook, Workload, bucket_widths, outlook};
 
 /// The workloads that a plan draws.
 pub const TRIALS: usize = 200;

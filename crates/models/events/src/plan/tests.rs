@@ -1,5 +1,5 @@
-use crate::widths::{DAY, HOUR, SECOND};
-use crate::*;
+use crate::plan::widths::{DAY, HOUR, SECOND};
+use crate::plan::*;
 
 const TARGET: f64 = (10 << 20) as f64;
 const FREE: Given =

@@ -4,8 +4,8 @@
 //! they lie in. So evidence from before a change never causes the same change twice. The target spans a factor of
 //! five, and a choice aims well inside it, so noise does not undo it.
 
+use crate::plan::{LEAST_SHARE_OF_TARGET, bucket_widths};
 use prost::Message;
-use unskew_plan::{LEAST_SHARE_OF_TARGET, bucket_widths};
 
 use super::forecast::{Forecast, LONGEST_STRETCH};
 use super::survey::Survey;

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use unskew_plan::Sizes;
+use crate::plan::Sizes;
 
 use super::Grid;
 use super::gauge::Mass;

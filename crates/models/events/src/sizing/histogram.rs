@@ -3,9 +3,9 @@
 //! A row's value is JSON, so that `cqlsh` can show it with `blobAsText`. Its `version` works as that of any other
 //! record: a new optional field keeps it.
 
+use crate::plan::Sizes;
 use serde::{Deserialize, Serialize};
 use unskew_base::{Error, Result};
-use unskew_plan::Sizes;
 use unskew_store::{Position, Query, Row, Span, StoreError};
 
 use super::forecast::LONGEST_STRETCH;

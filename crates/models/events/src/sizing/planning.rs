@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use crate::plan::{Figure, Given, Plan, Workload};
 use tokio::sync::OwnedSemaphorePermit;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_plan::{Figure, Given, Plan, Workload};
 
 use super::Sizing;
 use crate::{Events, Namespace, Settings, SettingsPatch};
@@ -24,7 +24,7 @@ pub fn plan(mut workload: Workload, settings: &SettingsPatch, seed: u64) -> Resu
         target_bytes: checked.target_partition_bytes,
         split_bytes: checked.threshold_bytes,
     };
-    unskew_plan::plan(&workload, &given, seed)
+    crate::plan::plan(&workload, &given, seed)
 }
 
 impl Events {

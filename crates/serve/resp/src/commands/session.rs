@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use unskew_access::{Denial, Grant, Right, Scope};
 use unskew_base::Error;
+use unskew_base::access::{Denial, Grant, Right, Scope};
 
 use super::about::REDIS_VERSION;
 use super::{Command, EXCERPT, copy};

@@ -15,7 +15,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
-use unskew_access::Denial;
+use unskew_base::access::Denial;
 
 use crate::arguments::is;
 use crate::commands::{Command, Control, Rejection, Run, Session};

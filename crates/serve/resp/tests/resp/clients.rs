@@ -26,7 +26,7 @@ fn tool(name: &str, unskew: &Unskew, arguments: &str, input: &str) -> String {
 
 fn scripts() -> PathBuf {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients");
-    assert!(folder.join("installed/done").exists(), "run crates/resp/tests/clients/install first");
+    assert!(folder.join("installed/done").exists(), "run crates/serve/resp/tests/clients/install first");
     folder
 }
 

@@ -2,8 +2,8 @@
 
 use tonic::Request;
 use unskew_base::{Error, Result};
+use unskew_events::plan::{Figure, Plan, Workload};
 use unskew_events::{Decision, Histogram, SizingReport, SliceSizing};
-use unskew_plan::{Figure, Plan, Workload};
 use unskew_proto::v1;
 
 use super::convert::{duration, micros, optional_time, timestamp};

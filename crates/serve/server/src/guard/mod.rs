@@ -15,7 +15,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, Request};
 use tonic::Status;
 use tonic::body::Body;
-use unskew_access::{Denial, Grant, Right, Scope, Tokens};
+use unskew_base::access::{Denial, Grant, Right, Scope, Tokens};
 use unskew_client::link::Call;
 
 use self::browser::Browsers;

@@ -5,7 +5,7 @@
 
 use prost::Message;
 use tonic::Status;
-use unskew_access::{Right, Scope};
+use unskew_base::access::{Right, Scope};
 use unskew_client::link::Call;
 use unskew_feeds::Feeds;
 use unskew_proto::v1::TimelineRequest;

@@ -1,7 +1,7 @@
 //! What a caller needs for each method. One that is not named here needs everything.
 
 use tonic::Status;
-use unskew_access::{Right, Scope};
+use unskew_base::access::{Right, Scope};
 use unskew_client::link::Call;
 use unskew_proto::methods::{self, Effect, Method};
 

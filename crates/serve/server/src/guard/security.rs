@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use unskew_access::{Grant, Tokens};
+use unskew_base::access::{Grant, Tokens};
+use unskew_base::tls::{Acceptor, Identity, Trust};
 use unskew_base::{Error, Result, Secret};
 use unskew_client::link::Credentials;
 use unskew_store::Location;
-use unskew_tls::{Acceptor, Identity, Trust};
 
 #[derive(Clone, Debug, Default)]
 pub struct Security {
@@ -67,7 +67,7 @@ impl Security {
             Tokens::check_secret("peer", secret)?;
             let known = tokens.identify(Some(secret.expose().as_bytes()));
             if !known.is_ok_and(|grant| {
-                grant.allows(unskew_access::Right::Admin, unskew_access::Scope::Everything)
+                grant.allows(unskew_base::access::Right::Admin, unskew_base::access::Scope::Everything)
             }) {
                 tokens.add(secret.clone(), Grant::unlimited("peer"))?;
             }

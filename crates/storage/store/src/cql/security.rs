@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use scylla::client::session_builder::SessionBuilder;
+use unskew_base::tls::{Identity, Trust};
 use unskew_base::{Error, SecretSource};
-use unskew_tls::{Identity, Trust};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Security {

@@ -12,8 +12,8 @@ use unskew_base::Result;
 use unskew_store::{Partition, Row};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::plan::{Load, Part, Place};
-use crate::walk::{Piece, Walker};
+use crate::copy::plan::{Load, Part, Place};
+use crate::copy::walk::{Piece, Walker};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Digest {

@@ -12,8 +12,8 @@ use unskew_catalog::{Backend, Entry, Registers};
 use unskew_events::relocation::checkpoint_key;
 use unskew_store::{Partition, Position, Span};
 
-use crate::plan;
-use crate::walk::Cursor;
+use crate::copy::plan;
+use crate::copy::walk::Cursor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub(crate) enum Stage {

@@ -10,12 +10,12 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Backend, Entry, Kind};
 use unskew_events::relocation;
 
-use crate::check::{self, Digest};
-use crate::checkpoint::{Checkpoint, Stage};
-use crate::plan::{self, Part};
-use crate::walk::Walker;
-use crate::work::retry;
-use crate::{Namespace, Options, Outcome, Progress, Source, discard, transfer};
+use crate::copy::check::{self, Digest};
+use crate::copy::checkpoint::{Checkpoint, Stage};
+use crate::copy::plan::{self, Part};
+use crate::copy::walk::Walker;
+use crate::copy::work::retry;
+use crate::copy::{Namespace, Options, Outcome, Progress, Source, discard, transfer};
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 

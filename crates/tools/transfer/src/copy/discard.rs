@@ -4,8 +4,8 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::Backend;
 use unskew_store::Span;
 
-use crate::checkpoint::{Checkpoint, Stage};
-use crate::plan;
+use crate::copy::checkpoint::{Checkpoint, Stage};
+use crate::copy::plan;
 
 /// Discards the unfinished copies of these names, or with none all, and returns their names.
 pub async fn discard(target: &Backend, names: &[String]) -> Result<Vec<String>> {

@@ -10,7 +10,7 @@ use unskew_catalog::{Definition, Entry, Kind, Registers};
 use unskew_events::relocation::{self, Role};
 use unskew_store::{Partition, Position, Row, Stamp, Table};
 
-use crate::walk::Piece;
+use crate::copy::walk::Piece;
 
 /// It lies between the stamps of backfills and those of ordinary changes (see [`Stamp::backfill`]), so a copied row
 /// counts as an ordinary write that is older than any on the target.

@@ -6,7 +6,7 @@ use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
 use unskew_catalog::{Backend, Entry, Kind, Registers, check_name};
 use unskew_store::{Location, Store, StoreError};
 
-use crate::Namespace;
+use crate::copy::Namespace;
 
 /// Opens a store that unskew has used. Where there is none, it creates none.
 pub async fn open_existing(location: &Location, env: &Env) -> Result<Arc<dyn Store>> {

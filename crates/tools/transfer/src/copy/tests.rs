@@ -14,7 +14,7 @@ use unskew_sets::Settings;
 use unskew_store::testing::{self, Intercepted, MemoryStore, Verdict};
 use unskew_store::{Partition, Position, Query, Row, Shape, Store, StoreError, Table};
 
-use crate::{Copier, Options, Outcome, Progress, Source};
+use crate::copy::{Copier, Options, Outcome, Progress, Source};
 
 const NAME: &str = "likes";
 /// Three tables, each with one wide partition and twenty narrow ones.
@@ -214,14 +214,18 @@ async fn the_later_of_two_runs_takes_over() {
 async fn discarding_drops_an_unfinished_copy_and_never_a_published_one() {
     let world = World::new(6).await;
     world.crash_after(60, false).await.unwrap_err();
-    let begun = crate::checkpoint::Checkpoint::find(&world.target.registers, NAME).await.unwrap().unwrap();
+    let begun =
+        crate::copy::checkpoint::Checkpoint::find(&world.target.registers, NAME).await.unwrap().unwrap();
     let table = unskew_sets::Namespace::parse(&begun.copies().unwrap()[0]).unwrap().tables().remove(0);
     assert!(world.target.store.partitions(&table, None, 1).await.is_ok());
-    assert_eq!(crate::discard(&world.target, &[]).await.unwrap(), [NAME]);
+    assert_eq!(crate::copy::discard(&world.target, &[]).await.unwrap(), [NAME]);
     assert!(matches!(world.target.store.partitions(&table, None, 1).await, Err(StoreError::MissingTable(_))));
 
     world.copy().await.unwrap();
-    assert_eq!(crate::discard(&world.target, &[NAME.into()]).await.unwrap_err().kind, ErrorKind::NotFound);
+    assert_eq!(
+        crate::copy::discard(&world.target, &[NAME.into()]).await.unwrap_err().kind,
+        ErrorKind::NotFound
+    );
     world.assert_copied().await;
 }
 

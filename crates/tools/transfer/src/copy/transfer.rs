@@ -10,9 +10,9 @@ use futures::{StreamExt, TryStreamExt};
 use unskew_base::Result;
 use unskew_store::{Cas, Expect, MAX_PICKS, Partition, Position, Row, Shape, StoreError, Swap, Table};
 
-use crate::plan::{COPIED, Load, Part};
-use crate::walk::{Cursor, Fill, Piece, Walker};
-use crate::work::{Patience, retry, spawn};
+use crate::copy::plan::{COPIED, Load, Part};
+use crate::copy::walk::{Cursor, Fill, Piece, Walker};
+use crate::copy::work::{Patience, retry, spawn};
 
 /// A conditional batch is one mutation, which passes through Paxos whole.
 const SWAP_BYTES: usize = 256 << 10;

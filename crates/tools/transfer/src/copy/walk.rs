@@ -11,9 +11,9 @@ use futures::{StreamExt, TryStreamExt};
 use unskew_base::{Env, Pace, Result};
 use unskew_store::{Order, Partition, Position, Query, Reach, Row, Scan, Span, Store, StoreError, Table};
 
-use crate::Options;
-use crate::plan::Place;
-use crate::work::{Patience, retry, spawn};
+use crate::copy::Options;
+use crate::copy::plan::Place;
+use crate::copy::work::{Patience, retry, spawn};
 
 const PIECE_BYTES: usize = 1 << 20;
 const PIECE_ROWS: usize = 1_000;

@@ -11,8 +11,8 @@ use std::io::{self, BufRead, Cursor, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, WINDOWS_1252};
 
-use crate::Notes;
-use crate::row::excerpt;
+use crate::files::Notes;
+use crate::files::row::excerpt;
 
 /// The bytes that mean nothing in Windows-1252.
 const UNASSIGNED: [u8; 5] = [0x81, 0x8d, 0x8f, 0x90, 0x9d];

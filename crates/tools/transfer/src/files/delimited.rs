@@ -10,11 +10,11 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, anyhow, ensure};
 use csv::{ByteRecord, Reader};
 
-use crate::charset::Charset;
-use crate::formula;
-use crate::input::Bytes;
-use crate::layout::{Layout, parser};
-use crate::row::{BadRow, Field, ROW_BYTES, Row, Rows, excerpt, find};
+use crate::files::charset::Charset;
+use crate::files::formula;
+use crate::files::input::Bytes;
+use crate::files::layout::{Layout, parser};
+use crate::files::row::{BadRow, Field, ROW_BYTES, Row, Rows, excerpt, find};
 
 pub(crate) struct Delimited {
     reader: Reader<Tap<Bytes>>,

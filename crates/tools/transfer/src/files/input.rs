@@ -7,11 +7,11 @@ use anyhow::{Result, bail, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use flate2::read::MultiGzDecoder;
 
-use crate::charset::{self, Charset, Transcoder};
-use crate::delimited::Delimited;
-use crate::json_lines::JsonLines;
-use crate::layout::{self, Layout};
-use crate::{Notes, Rows, export};
+use crate::files::charset::{self, Charset, Transcoder};
+use crate::files::delimited::Delimited;
+use crate::files::json_lines::JsonLines;
+use crate::files::layout::{self, Layout};
+use crate::files::{Notes, Rows, export};
 
 const HEAD_BYTES: u64 = 64 << 10;
 

@@ -9,9 +9,9 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::charset::Charset;
-use crate::input::Bytes;
-use crate::row::{BadRow, Field, ROW_BYTES, Row, Rows};
+use crate::files::charset::Charset;
+use crate::files::input::Bytes;
+use crate::files::row::{BadRow, Field, ROW_BYTES, Row, Rows};
 
 pub(crate) struct JsonLines {
     bytes: BufReader<Bytes>,

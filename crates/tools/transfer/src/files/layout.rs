@@ -7,9 +7,9 @@
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ByteRecord, ReaderBuilder};
 
-use crate::charset::roughly;
-use crate::row::find;
-use crate::{Format, Notes, Options};
+use crate::files::charset::roughly;
+use crate::files::row::find;
+use crate::files::{Format, Notes, Options};
 
 /// How far down a header is looked for.
 const TITLE_LINES: usize = 100;

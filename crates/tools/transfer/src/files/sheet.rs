@@ -12,8 +12,8 @@ use std::io::{self, Seek, Write};
 use anyhow::{Context, Result, ensure};
 use csv::{QuoteStyle, ReaderBuilder, Writer, WriterBuilder};
 
-use crate::export::{Binary, Entry, Kind};
-use crate::{formula, times};
+use crate::files::export::{Binary, Entry, Kind};
+use crate::files::{formula, times};
 
 /// With the fixed columns, what a spreadsheet holds.
 const KEYS: usize = 16_375;

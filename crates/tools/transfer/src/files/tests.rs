@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::export::{Binary, Entry, Event, Follow, Header, Kind, Time, Writer};
-use crate::{Field, Input, Options, Row, Sheet};
+use crate::files::export::{Binary, Entry, Event, Follow, Header, Kind, Time, Writer};
+use crate::files::{Field, Input, Options, Row, Sheet};
 
 const CLEAN: &str = "s,t,note\ncafé,1,\"5 €\nor so\"\nb,2,\n";
 const ROWS: [&str; 2] = ["s=café|t=1|note=5 €\nor so", "s=b|t=2|note="];

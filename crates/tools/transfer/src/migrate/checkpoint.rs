@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::walk::State;
+use crate::migrate::walk::State;
 
 const FORMAT: &str = "unskew-table-import";
 const VERSION: u32 = 1;

@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::checkpoint::{self, Subject};
-use crate::target::{Found, refused_event};
-use crate::walk::{Mapped, State};
-use crate::{Migration, Tally};
+use crate::migrate::checkpoint::{self, Subject};
+use crate::migrate::target::{Found, refused_event};
+use crate::migrate::walk::{Mapped, State};
+use crate::migrate::{Migration, Tally};
 
 /// Of the events in one write. A page of the table can be larger, when its rows suddenly grow.
 const WRITE_BYTES: usize = 2 << 20;

@@ -8,8 +8,8 @@ use unskew_client::time::timestamp;
 use unskew_client::v1::{self, create_namespace_request, namespace};
 use unskew_client::{Batch, Client, Code, Error, Page, WriteOptions};
 
-use crate::Observer;
-use crate::mapping::{Content, Event, Key};
+use crate::migrate::Observer;
+use crate::migrate::mapping::{Content, Event, Key};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// The pauses double, and add up to 100 s at most.

@@ -12,10 +12,10 @@ use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use unskew_base::Pace;
 
-use crate::mapping::Event;
-use crate::source::{Range, Reader, Row};
-use crate::target::Found;
-use crate::{Migration, Progress, Settings, Tally};
+use crate::migrate::mapping::Event;
+use crate::migrate::source::{Range, Reader, Row};
+use crate::migrate::target::Found;
+use crate::migrate::{Migration, Progress, Settings, Tally};
 
 const PAGE_ROWS: usize = 2_000;
 const TICK: Duration = Duration::from_secs(1);

@@ -14,7 +14,7 @@ use indicatif::ProgressBar;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use unskew_base::Env;
 use unskew_client::WriteOptions;
-use unskew_files::export::{Entry, Header, Kind, Reader, Record};
+use unskew_transfer::files::export::{Entry, Header, Kind, Reader, Record};
 
 use self::parcel::{Parcel, Terms};
 use self::settings::Settings;

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tonic::Code;
 use unskew_client::time::timestamp;
 use unskew_client::{Batch, Error, WriteOptions, v1};
-use unskew_files::export::{Entry, Event, Follow, Key, Kind, Post, Record};
+use unskew_transfer::files::export::{Entry, Event, Follow, Key, Kind, Post, Record};
 
 use crate::export::dictionary_of;
 use crate::import::target::Target;

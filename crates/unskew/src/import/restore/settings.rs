@@ -10,7 +10,7 @@ use serde_json::Value;
 use tonic::Code;
 use unskew_client::v1::namespace::Kind;
 use unskew_client::v1::{self, create_namespace_request, update_namespace_request};
-use unskew_files::export::Header;
+use unskew_transfer::files::export::Header;
 
 use crate::export::kind_of;
 use crate::import::source;

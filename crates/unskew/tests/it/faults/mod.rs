@@ -1,4 +1,4 @@
-//! The promises under faults. `cargo xtask faults` starts what these tests need: see `docs/faults.md`.
+//! The promises under faults. `cargo xtask faults` starts what these tests need: see `docs/internals/faults.md`.
 //!
 //! In a [`trial`], [`work`] records a [`history`] while a [`scenario`] strikes, and [`check`] judges it afterwards.
 

@@ -1,6 +1,6 @@
 //! Plans against what the product then stores.
 
-use unskew_plan::{Figure, Workload};
+use crate::plan::{Figure, Workload};
 
 use super::*;
 

@@ -8,8 +8,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Kind, parse};
-use crate::json_lines::fields;
-use crate::{BadRow, times};
+use crate::files::json_lines::fields;
+use crate::files::{BadRow, times};
 
 type Text<'a> = Cow<'a, str>;
 

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 pub use self::entry::{Binary, Entry, Event, Follow, Interned, Key, Number, Post, Record, Time};
-use crate::BadRow;
-use crate::json_lines::{JsonLines, cause};
+use crate::files::BadRow;
+use crate::files::json_lines::{JsonLines, cause};
 
 /// Version 1 has no ids of strings, and no versions of records.
 const VERSION: u32 = 2;

@@ -8,8 +8,8 @@ use unskew_client::time::timestamp;
 use unskew_client::v1::{EventKey, ReadRequest};
 use unskew_events::limits;
 
-use crate::Migration;
-use crate::mapping::{Content, Event, Key};
+use crate::migrate::Migration;
+use crate::migrate::mapping::{Content, Event, Key};
 
 pub const CONCURRENT_CALLS: usize = 4;
 /// So many events fit an answer, whatever their size.

@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
-use crate::mapping::Key;
+use crate::migrate::mapping::Key;
 
 const SHARDS: u64 = 64;
 /// 32 MiB.

@@ -22,10 +22,10 @@ use unskew_client::v1::ReadRequest;
 use self::fetch::{CONCURRENT_CALLS, Fetched};
 use self::ledger::Ledger;
 pub use self::report::{Comparison, Differences, Example};
-use crate::mapping::Key;
-use crate::target::Found;
-use crate::walk::{Mapped, State};
-use crate::{Migration, Progress};
+use crate::migrate::mapping::Key;
+use crate::migrate::target::Found;
+use crate::migrate::walk::{Mapped, State};
+use crate::migrate::{Migration, Progress};
 
 /// How long the two halves of a dual write may lie apart.
 const SETTLE: Duration = Duration::from_secs(1);

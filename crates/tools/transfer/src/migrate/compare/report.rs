@@ -1,7 +1,7 @@
 //! What a comparison found.
 
-use crate::Tally;
-use crate::mapping::{Content, Key};
+use crate::migrate::Tally;
+use crate::migrate::mapping::{Content, Key};
 
 const EXAMPLES: usize = 10;
 

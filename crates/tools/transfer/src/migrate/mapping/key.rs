@@ -1,5 +1,5 @@
 //! CQL values as a series or an id. Applications repeat this encoding in their own writes, so it never changes;
-//! `docs/migrating.md` states it.
+//! `docs/guides/migrating.md` states it.
 //!
 //! Ids order by their bytes, so a number takes a fixed width, and a negative one counts up from the least.
 

@@ -20,7 +20,7 @@ use self::merges::Merges;
 use self::text::text;
 pub use self::time::Numbers;
 use self::time::{Clock, ParseTime};
-use crate::source::{Role, Row, Schema};
+use crate::migrate::source::{Role, Row, Schema};
 
 /// The mapping as the user gave it. `series`, `id` and `omit` are lists, separated by commas.
 pub struct Columns<'a> {
@@ -181,7 +181,7 @@ impl Mapping {
     /// The row's primary key, for a message.
     pub fn name_of(&self, row: &Row) -> String {
         const SHOWN: usize = 80;
-        let pair = |(column, value): (&crate::source::Column, &Option<CqlValue>)| {
+        let pair = |(column, value): (&crate::migrate::source::Column, &Option<CqlValue>)| {
             let value = value.as_ref().map_or(Cow::from("null"), text);
             format!("{}={}", column.name, value.chars().take(SHOWN).collect::<String>())
         };

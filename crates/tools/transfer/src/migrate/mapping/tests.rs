@@ -1,5 +1,5 @@
 use super::*;
-use crate::source::Column;
+use crate::migrate::source::Column;
 
 const DISCORD: Option<Numbers> = Some(Numbers::Snowflake { epoch_micros: 1_420_070_400_000_000 });
 /// The example of Discord's documentation.

@@ -7,7 +7,7 @@ use unskew_events::limits::{END_TIME, MIN_TIME};
 
 use super::key::{integer, ticks};
 use super::text::EPOCH_DAY;
-use crate::source::Column;
+use crate::migrate::source::Column;
 
 /// 1970 in a UUID's steps of 100 ns.
 const EPOCH_TICKS: i128 = 0x01b2_1dd2_1381_4000;

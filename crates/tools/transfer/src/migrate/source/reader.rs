@@ -7,7 +7,7 @@ use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
 use unskew_base::Env;
 
 use super::{Range, Reply, Row, Source};
-use crate::Observer;
+use crate::migrate::Observer;
 
 /// Pages count rows, and nothing is known of their size at first.
 const FIRST_ROWS: usize = 32;

@@ -1,0 +1,6 @@
+//! Moves data: [`files`] reads and writes users' files, [`migrate`] imports a CQL table, and [`copy`] moves namespaces
+//! from one store to another.
+
+pub mod copy;
+pub mod files;
+pub mod migrate;
