@@ -111,7 +111,8 @@ pub async fn run(url: &str) -> Result<String, Box<dyn Error>> {
     let schema = table.client.get_record(table.key("schema")).await?.ok_or("the table has no schema")?;
     let snapshot =
         table.client.get_record(table.key("snapshot")).await?.ok_or("the table has no snapshot")?;
-    let (columns, partitions) = (String::from_utf8_lossy(&schema.value), table.partitions().await?.len());
+    let columns = String::from_utf8_lossy(&schema.value);
+    let partitions = table.partitions().await?.len();
     Ok(format!(
         "{} ({columns}) is at snapshot {}, with {partitions} partitions",
         table.name,

@@ -50,7 +50,8 @@ impl Packed {
         let is_untouched = |state: &State| matches!(state, State::Untouched);
         let wanted = is_untouched(&self.state.lock());
         let events = wanted.then(|| self.block.decode().ok())??;
-        let (bytes, mut state) = (events.memory(), self.state.lock());
+        let bytes = events.memory();
+        let mut state = self.state.lock();
         is_untouched(&state).then(|| *state = State::Decoded(events.into())).map(|()| bytes)
     }
 }
@@ -61,7 +62,8 @@ pub(crate) fn help_with(blocks: &Arc<[Packed]>) {
         && let Ok(runtime) = tokio::runtime::Handle::try_current()
         && let Ok(turn) = HELPERS.try_acquire()
     {
-        let (page, count) = (Arc::downgrade(blocks), blocks.len());
+        let page = Arc::downgrade(blocks);
+        let count = blocks.len();
         runtime.spawn_blocking(move || {
             decode_from_the_end(&page, count);
             drop(turn);

@@ -43,7 +43,8 @@ impl Batch {
 
     /// The events, as `v1::WriteRequest` takes them.
     pub fn into_events(self) -> Vec<Bytes> {
-        let (encoded, mut start) = (Bytes::from(self.encoded), 0);
+        let encoded = Bytes::from(self.encoded);
+        let mut start = 0;
         self.ends.into_iter().map(|end| encoded.slice(std::mem::replace(&mut start, end)..end)).collect()
     }
 }

@@ -95,10 +95,8 @@ impl Members {
 
     fn adopt(&self, listed: ListMembersResponse) {
         let ListMembersResponse { mut members, record_owners, widened, store_version } = listed;
-        let (old, home) = (
-            self.map.load(),
-            members.iter().find(|member| member.is_self).map(|own| own.data_centre.clone()),
-        );
+        let old = self.map.load();
+        let home = members.iter().find(|member| member.is_self).map(|own| own.data_centre.clone());
         // A node that is alone is the one that was given, whatever address it believes it has.
         let is_plain = members.len() == 1 && old.nodes.is_empty();
         members.retain(|member| {

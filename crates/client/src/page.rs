@@ -141,7 +141,8 @@ mod tests {
 
     fn times(response: ReadResponse, oldest_first: bool) -> Result<Vec<i64>> {
         let page = Page::new(response, oldest_first)?;
-        let (mut events, mut times) = (page.events(), Vec::new());
+        let mut events = page.events();
+        let mut times = Vec::new();
         while let Some(event) = events.next()? {
             let n = event.time().to_string();
             assert_eq!(event.items().collect::<Vec<_>>(), [("a", ""), ("n", &n)]);

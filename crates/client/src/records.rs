@@ -69,7 +69,8 @@ impl Client {
         value: impl Into<Bytes>,
         condition: Condition,
     ) -> Result<u64> {
-        let ([namespace, group, key], if_absent) = (key.owned(), condition == Condition::Absent);
+        let [namespace, group, key] = key.owned();
+        let if_absent = condition == Condition::Absent;
         let if_version = if let Condition::Version(version) = condition { Some(version) } else { None };
         let request =
             v1::PutRecordRequest { namespace, group, key, value: value.into(), if_version, if_absent };

@@ -76,10 +76,12 @@ impl Sharing {
 /// After a request the line waits for its end, so that calls gather, but never long: one miss must not hold up hits.
 async fn gather(client: Client, mut line: Line<Destination, Wanted>) {
     while !line.end() {
-        let (mut waiting, mut last) = (line.take(), None);
+        let mut waiting = line.take();
+        let mut last = None;
         while !waiting.is_empty() {
             let some = waiting.drain(..KEYS_A_REQUEST.min(waiting.len())).collect();
-            let (client, (_, namespace, group)) = (client.clone(), line.key().clone());
+            let client = client.clone();
+            let (_, namespace, group) = line.key().clone();
             last = Some(tokio::spawn(async move { fetch(&client, namespace, group, some).await }));
         }
         let _ = tokio::time::timeout(LONGEST_WAIT, OptionFuture::from(last)).await;

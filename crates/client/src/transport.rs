@@ -62,7 +62,9 @@ impl Transport {
             head.extensions.get::<RoutedLike>().map(|like| Target::new(&like.namespace, like.key.as_bytes()));
         let target = like.or_else(|| method.target(call.message()?));
         let effect = method.effect_of(call.uri.path(), target.as_ref());
-        let (mut tried, mut last, mut is_in_doubt) = (Vec::new(), None, false);
+        let mut tried = Vec::new();
+        let mut last = None;
+        let mut is_in_doubt = false;
         for attempt in 1..=MAX_ATTEMPTS {
             // The one node that there is may have closed an idle connection, or have been restarted.
             let again = || (tried.len() == 1 && matches!(last, Some(Err(_)))).then(|| Arc::clone(&tried[0]));

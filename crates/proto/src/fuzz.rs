@@ -26,7 +26,8 @@ fn agrees<M: Message + Default>(
     bytes: &[u8],
     key: impl Fn(&M) -> (&str, Option<&str>),
 ) -> Option<M> {
-    let (namespace, target) = (methods::namespace(bytes), Method::of(path).target(bytes));
+    let namespace = methods::namespace(bytes);
+    let target = Method::of(path).target(bytes);
     let request = M::decode(bytes).ok()?;
     let (wanted, key) = key(&request);
     assert_eq!(namespace, Some(wanted));
@@ -68,7 +69,8 @@ fn a_request_is_routed_by_what_it_decodes_to() {
             store_as: text(rng),
             ..Default::default()
         };
-        let (path, bytes) = ("/unskew.v1.Sets/Union", forged(rng, union));
+        let path = "/unskew.v1.Sets/Union";
+        let bytes = forged(rng, union);
         let union = agrees(path, &bytes, |union: &CombineRequest| {
             (&union.namespace, union.keys.first().and_then(|key| unless_empty(key)))
         });
@@ -83,7 +85,8 @@ fn a_request_is_routed_by_what_it_decodes_to() {
 fn a_timestamp_is_refused_or_comes_back_to_the_microsecond() {
     for seed in seeds(20_000) {
         let rng = &mut seed.rng();
-        let (seconds, nanos) = (number(rng) as i64, number(rng) as i32);
+        let seconds = number(rng) as i64;
+        let nanos = number(rng) as i32;
         if let Ok(micros) = time::micros(&Timestamp { seconds, nanos }) {
             assert!((time::MIN_MICROS..=time::MAX_MICROS).contains(&micros));
             assert_eq!(time::timestamp(micros), Timestamp { seconds, nanos: nanos - nanos % 1_000 });

@@ -77,7 +77,10 @@ impl Method {
         if self.subject == Subject::Nothing {
             return None;
         }
-        let (mut namespace, mut second, mut third, mut stores) = (&[][..], None, &[][..], false);
+        let mut namespace = &[][..];
+        let mut second = None;
+        let mut third = &[][..];
+        let mut stores = false;
         each_text(message, |number, value| match number {
             1 => namespace = value,
             2 => second = if self.subject == Subject::Set { second.or(Some(value)) } else { Some(value) },

@@ -99,7 +99,8 @@ fn show_members(listed: &v1::ListMembersResponse) -> Result<()> {
 fn show_hot(keys: &[HotKey]) -> Result<()> {
     let row = |hot: &HotKey| {
         let owners = if hot.widened { "doubled" } else { "usual" };
-        let (rate, kind) = (format!("{:.1}", hot.reads_per_second), word(hot.kind().as_str_name()));
+        let rate = format!("{:.1}", hot.reads_per_second);
+        let kind = word(hot.kind().as_str_name());
         [rate, kind, owners.into(), hot.namespace.clone(), hot.group.clone(), hot.key.clone()]
     };
     let heading = ["READS/S", "KIND", "OWNERS", "NAMESPACE", "GROUP", "KEY"].map(String::from);

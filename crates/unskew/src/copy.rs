@@ -93,14 +93,16 @@ async fn copy(args: &Args, from: &Location, stores: &mut Stores) -> Result<()> {
 }
 
 async fn copy_one(copier: &Copier, namespace: &Namespace) -> Result<()> {
-    let (name, kind) = (namespace.name(), namespace.kind().name());
+    let name = namespace.name();
+    let kind = namespace.kind().name();
     let line = ProgressLine::new("{spinner} {msg} ({elapsed})", Duration::from_secs(1))?;
     let outcome = copier.copy(name, &|progress| show(name, &line, progress)).await;
     let seconds = line.bar.elapsed().as_secs_f64();
     drop(line);
     match outcome.with_context(|| format!("cannot copy {name}"))? {
         Outcome::Copied { rows, bytes } => {
-            let (rows, bytes) = (units::count(rows, "row"), HumanBytes(bytes));
+            let rows = units::count(rows, "row");
+            let bytes = HumanBytes(bytes);
             say(format_args!("Copied and checked {name} ({kind}): {rows}, {bytes}, in {seconds:.1} s"))
         }
         Outcome::Earlier { time } => say(format_args!(

@@ -56,7 +56,9 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn show(plan: &PlanResponse) -> Result<()> {
-    let (slice, bucket, lanes) = (format_span(plan.slice), format_span(plan.bucket), plan.lanes);
+    let slice = format_span(plan.slice);
+    let bucket = format_span(plan.bucket);
+    let lanes = plan.lanes;
     output::say(format_args!("--slice {slice} --bucket {bucket} --lanes {lanes}\n"))?;
     let bytes = |bytes: f64| HumanBytes(bytes as u64).to_string();
     let row = |name: &str, figure: Option<Figure>, show: &dyn Fn(f64) -> String| {
@@ -74,7 +76,8 @@ fn show(plan: &PlanResponse) -> Result<()> {
         row("disk", plan.disk_bytes, &bytes),
         row("database nodes", plan.nodes, &|nodes| format!("{nodes:.0}")),
     ])?;
-    let (oversize, regret) = (plan.oversize_chance() * 100.0, plan.regret() * 100.0);
+    let oversize = plan.oversize_chance() * 100.0;
+    let regret = plan.regret() * 100.0;
     output::say(format_args!(
         "\nEight in ten simulated workloads lie from low to high. In {oversize:.0}% the p99 partition is over the target.\n\
          The regret is {regret:.0}%: that much dearer than the best layout for each of them.\n\nAssumptions:"

@@ -104,7 +104,8 @@ pub async fn list(client: &Client, namespace: &str, series: &str) -> Result<List
 fn show_list(all: &ListSplitsResponse) -> Result<()> {
     show(&all.splits)?;
     let Some(shadow) = all.shadow.filter(|shadow| shadow.compared > 0) else { return Ok(()) };
-    let (compared, differences) = (count(shadow.compared, "range"), count(shadow.differences, "difference"));
+    let compared = count(shadow.compared, "range");
+    let differences = count(shadow.differences, "difference");
     output::say(format_args!("\nShadow mode on this server has compared {compared} and found {differences}."))
 }
 

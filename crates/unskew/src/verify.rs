@@ -27,7 +27,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let request = VerifyRequest { namespace: args.namespace, repair: args.repair };
     let mut updates = answer(args.remote.connect().await?.splits().verify(request).await)?;
     let bar = output::progress_bar(Some(0), "{wide_bar} {human_pos}/{human_len} ranges  {eta} left")?;
-    let (mut totals, mut faults, mut repaired) = (VerifyProgress::default(), 0, 0);
+    let mut totals = VerifyProgress::default();
+    let mut faults = 0;
+    let mut repaired = 0;
     while let Some(update) = updates.message().await.map_err(unskew_client::Error::from)? {
         bar.set_length(update.total_ranges);
         bar.set_position(update.checked_ranges);
@@ -50,13 +52,15 @@ fn describe(fault: &SplitFault) -> String {
         Kind::Different => "the copy differs from the rows",
         Kind::Unspecified => "the copy is faulty",
     };
-    let (start, end) = (times::format_field(fault.start), times::format_field(fault.end));
+    let start = times::format_field(fault.start);
+    let end = times::format_field(fault.end);
     let repaired = if fault.repaired { " (repaired)" } else { "" };
     format!("{}, {start} to {end}: {problem}{repaired}", output::escape(&fault.series))
 }
 
 fn summary(totals: &VerifyProgress, faults: u64, repaired: u64) -> String {
-    let (ranges, splits) = (count(totals.checked_ranges, "range"), count(totals.splits.into(), "split"));
+    let ranges = count(totals.checked_ranges, "range");
+    let splits = count(totals.splits.into(), "split");
     let amended = match totals.amended_ranges {
         0 => String::new(),
         amended => format!(" ({amended} already read from the rows)"),

@@ -130,7 +130,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_simulation_replays_and_its_wall_clock_follows_sleep() {
-        let (a, b) = (Env::simulated(7), Env::simulated(7));
+        let a = Env::simulated(7);
+        let b = Env::simulated(7);
         assert_eq!(a.random(), b.random());
         let other = a.fork();
         other.shift_clock(5);

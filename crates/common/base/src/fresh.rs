@@ -39,7 +39,8 @@ impl<K: Eq + Hash + Clone, V: Clone> Fresh<K, V> {
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
-        let (now, epoch) = (self.env.instant(), self.epoch.load(Ordering::SeqCst));
+        let now = self.env.instant();
+        let epoch = self.epoch.load(Ordering::SeqCst);
         if let Some(entry) = self.entries.get(key).filter(|entry| entry.epoch == epoch) {
             let age = now.saturating_duration_since(entry.sent);
             // One caller renews an entry ahead of its end, so that a busy key never sends them all to the store.

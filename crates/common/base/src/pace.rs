@@ -35,7 +35,8 @@ impl Pace {
 
     fn book(&self, rows: usize) -> Duration {
         let Some(rate) = self.rate.filter(|_| rows > 0) else { return Duration::ZERO };
-        let (now, share) = (self.env.instant(), Duration::from_secs(rows as u64) / rate.get());
+        let now = self.env.instant();
+        let share = Duration::from_secs(rows as u64) / rate.get();
         let mut until = self.booked_until.lock();
         *until = (*until + share).max(now.checked_sub(BURST).unwrap_or(now));
         until.saturating_duration_since(now)

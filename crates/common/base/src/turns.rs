@@ -59,7 +59,8 @@ impl Turns {
     }
 
     fn join(&self) -> Result<Place<'_>> {
-        let (mut queue, now) = (self.queue.lock(), Instant::now());
+        let mut queue = self.queue.lock();
+        let now = Instant::now();
         self.check_in(&queue)?;
         if queue.length == 0 {
             queue.since = now;
@@ -104,11 +105,13 @@ mod tests {
 
     /// Offers `each_milli` jobs a millisecond for `millis`. Gives how many were served, and the longest that one took.
     async fn offer(job: Duration, each_milli: usize, millis: usize) -> (usize, Duration) {
-        let (turns, mut jobs) = (Arc::new(Turns::new("jobs")), JoinSet::new());
+        let turns = Arc::new(Turns::new("jobs"));
+        let mut jobs = JoinSet::new();
         for _ in 0..millis {
             for turns in vec![turns.clone(); each_milli] {
                 jobs.spawn(async move {
-                    let (began, turn) = (Instant::now(), turns.take().await);
+                    let began = Instant::now();
+                    let turn = turns.take().await;
                     assert!(turn.is_ok() || began.elapsed().is_zero(), "a refusal comes at once");
                     let _turn = turn.ok()?;
                     sleep(job).await;

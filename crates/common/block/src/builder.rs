@@ -99,7 +99,8 @@ impl BlockBuilder {
     }
 
     pub fn finish(mut self, effort: Effort) -> Block {
-        let (mut directory, mut body) = (Vec::new(), Vec::new());
+        let mut directory = Vec::new();
+        let mut body = Vec::new();
         let payloads = if self.payloads.bytes.is_empty() { Vec::new() } else { self.payloads.join() };
         for raw in [self.times, self.ids.join(), payloads] {
             put_section(&mut directory, &mut body, &raw, Texture::Text, effort);
@@ -168,7 +169,8 @@ impl Column {
         match self.known.get(&hash) {
             Some(known) if self.spells(known, value) => self.push_known(event, known.code),
             _ => {
-                let (start, code) = (self.values.bytes.len() as u32, self.push_new(event, value));
+                let start = self.values.bytes.len() as u32;
+                let code = self.push_new(event, value);
                 self.known.insert(hash, Known { start, end: self.values.bytes.len() as u32, code });
             }
         }

@@ -133,8 +133,8 @@ impl Lists {
         if column.present < events.len() {
             read_gaps(&mut reader, column.present, events.len(), &mut self.owners)?;
         }
-        let (Codes { low, high }, first_entry) =
-            (Codes::take(&mut reader, column)?, events.entries.len() as u32);
+        let Codes { low, high } = Codes::take(&mut reader, column)?;
+        let first_entry = events.entries.len() as u32;
         let low = low.iter().map(|&byte| u32::from(byte));
         if high.is_empty() {
             self.read_codes(low, first_entry, column.values)?;
@@ -152,7 +152,8 @@ impl Lists {
         first_entry: u32,
         values: usize,
     ) -> Result<()> {
-        let (mut seen, mut ahead) = (0, false);
+        let mut seen = 0;
+        let mut ahead = false;
         self.cells.extend(codes.map(|code| {
             ahead |= code > seen;
             seen += u32::from(code == 0);
@@ -163,7 +164,8 @@ impl Lists {
 
     fn read_values(&mut self, reader: Reader<'_>, column: &Column<'_>, events: &mut Events) -> Result<()> {
         let text = reader.texts(column.values, &mut self.value_bounds)?;
-        let (key, base) = (events.keys.len() as u32, events.text.len() as u32);
+        let key = events.keys.len() as u32;
+        let base = events.text.len() as u32;
         events.keys.push(column.key.into());
         events.text.push_str(text);
         let mut longest = 0;
@@ -209,7 +211,8 @@ impl Lists {
     }
 
     fn split(&self, columns: &[Column<'_>], len: usize) -> Vec<List<'_>> {
-        let (mut cells, mut owners) = (&self.cells[..], &self.owners[..]);
+        let mut cells = &self.cells[..];
+        let mut owners = &self.owners[..];
         let list = |column: &Column<'_>| List {
             cells: cells.split_off(..column.present).unwrap_or_default(),
             owners: if column.present < len { owners.split_off(..column.present) } else { None },

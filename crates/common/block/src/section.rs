@@ -121,7 +121,9 @@ impl<'a> Directory<'a> {
         let mut body = Reader(contents);
         let len = body.size()?;
         let mut walk = Walk { entries: Reader(body.take(len)?), body, inflated: 0, key_bytes: 0 };
-        let (times, ids, payloads) = (walk.section()?, walk.section()?, walk.section()?);
+        let times = walk.section()?;
+        let ids = walk.section()?;
+        let payloads = walk.section()?;
         let mut columns = Vec::new();
         let mut previous = None;
         while !walk.entries.0.is_empty() {
@@ -146,7 +148,8 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn section(&mut self) -> Result<Section<'a>> {
-        let (raw_len, stored_len) = (self.entries.size()?, self.entries.size()?);
+        let raw_len = self.entries.size()?;
+        let stored_len = self.entries.size()?;
         require(stored_len <= raw_len, "a section is stored larger than it is")?;
         self.inflated += raw_len;
         at_most(self.inflated, MAX_INFLATED_BYTES, "inflated bytes")?;
@@ -156,7 +159,8 @@ impl<'a> Walk<'a> {
     fn column(&mut self, events: usize) -> Result<Column<'a>> {
         let len = self.entries.size()?;
         let key = utf8(self.entries.take(len)?)?;
-        let (present, values) = (self.entries.size()?, self.entries.size()?);
+        let present = self.entries.size()?;
+        let values = self.entries.size()?;
         require(1 <= values && values <= present && present <= events, "a column's counts are impossible")?;
         self.key_bytes = self.key_bytes.saturating_add(len.saturating_mul(present));
         at_most(self.key_bytes, MAX_RAW_BYTES, "raw bytes")?;

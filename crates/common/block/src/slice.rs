@@ -13,9 +13,11 @@ use crate::wire::Reader;
 use crate::{Block, Effort};
 
 pub(crate) fn slice(directory: &Directory<'_>, len: usize, run: Range<usize>) -> Result<Block> {
-    let (mut builder, mut bounds) = (BlockBuilder::new(), Vec::new());
+    let mut builder = BlockBuilder::new();
+    let mut bounds = Vec::new();
     let times = decode::times(directory.times, len)?;
-    let (ids, payloads) = (Pieces::of(directory.ids, len)?, Pieces::of(directory.payloads, len)?);
+    let ids = Pieces::of(directory.ids, len)?;
+    let payloads = Pieces::of(directory.payloads, len)?;
     for event in run.clone() {
         builder.push_bare(times[event], ids.get(event), payloads.get(event));
     }
@@ -31,7 +33,8 @@ fn cut(
     run: &Range<usize>,
     bounds: &mut Vec<u32>,
 ) -> Result<Column> {
-    let (raw, mut owners) = (column.section.inflate()?, Vec::new());
+    let raw = column.section.inflate()?;
+    let mut owners = Vec::new();
     let mut reader = Reader(&raw);
     let mut cells = run.clone();
     if column.present < len {
@@ -42,7 +45,8 @@ fn cut(
     let codes = Codes::take(&mut reader, column)?;
     let text = reader.pieces(column.values, bounds)?;
 
-    let (mut part, mut new_codes) = (Column::with_room(column.key, cells.len()), vec![0; column.values + 1]);
+    let mut part = Column::with_room(column.key, cells.len());
+    let mut new_codes = vec![0; column.values + 1];
     let mut seen = codes.new_values_before(cells.start);
     for cell in cells {
         let code = codes.get(cell);

@@ -45,7 +45,8 @@ fn random_events(rng: &mut Rng, most: usize) -> Vec<Owned> {
     let shape: BTreeMap<String, (f64, usize)> = (0..rng.usize(..8))
         .map(|_| (text(rng, 3), ([1.0, 1.0, 0.9, 0.01][rng.usize(..4)], [0, 1, 3, 5, 70][rng.usize(..5)])))
         .collect();
-    let (spread, payloads) = ([1, 1000, i64::MAX][rng.usize(..3)], [0, 200][rng.usize(..2)]);
+    let spread = [1, 1000, i64::MAX][rng.usize(..3)];
+    let payloads = [0, 200][rng.usize(..2)];
     let mut events = BTreeMap::new();
     for _ in 0..rng.usize(..=most) {
         let mut event = Owned { time: rng.i64(-spread - 1..=spread), id: text(rng, 6), ..Owned::default() };

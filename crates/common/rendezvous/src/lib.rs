@@ -76,7 +76,8 @@ mod tests {
 
     #[test]
     fn a_join_or_a_leave_moves_only_that_nodes_keys() {
-        let (without, with) = (placement(&[1.0, 2.0, 1.0]), placement(&[1.0, 2.0, 1.0, 1.0]));
+        let without = placement(&[1.0, 2.0, 1.0]);
+        let with = placement(&[1.0, 2.0, 1.0, 1.0]);
         assert!(without.iter().zip(&with).all(|(before, after)| before == after || *after == 3));
         assert_ne!(without, with);
     }
@@ -88,7 +89,8 @@ mod tests {
             let [namespace, key, address, weight, key_hex, node_hex, expected] = row[..] else {
                 panic!("{row:?}")
             };
-            let (key, node) = (key_hash(namespace.as_bytes(), key.as_bytes()), node_hash(address));
+            let key = key_hash(namespace.as_bytes(), key.as_bytes());
+            let node = node_hash(address);
             assert_eq!([key, node].map(|hash| format!("{hash:016x}")), [key_hex, node_hex]);
             let found = score(key, node, weight.parse().unwrap());
             assert!((found / expected.parse::<f64>().unwrap() - 1.0).abs() < 1e-12, "{row:?}: {found}");

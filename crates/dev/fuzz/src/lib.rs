@@ -41,7 +41,8 @@ pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 
 /// Mostly at or beside 0, a power of two, or the negative of one.
 pub fn number(rng: &mut Rng) -> u64 {
-    let (power, any) = (1u64 << rng.u32(..64), rng.u64(..));
+    let power = 1u64 << rng.u32(..64);
+    let any = rng.u64(..);
     let edge = pick(rng, &[0, 0, 1 << 31, 1 << 32, 1 << 63, power, power, power.wrapping_neg(), any]);
     edge.wrapping_add_signed(rng.i64(-1..=1))
 }
@@ -61,7 +62,8 @@ pub fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
     for _ in 0..rng.usize(1..4) {
         let reach = if rng.bool() { bytes.len().min(32) } else { bytes.len() };
         let at = rng.usize(..=reach);
-        let (rest, byte) = (&bytes[at..], bytes.get(at).copied().unwrap_or(0));
+        let rest = &bytes[at..];
+        let byte = bytes.get(at).copied().unwrap_or(0);
         let (removed, added) = match rng.u8(..8) {
             0 => (1, vec![rng.u8(..)]),
             1 => (1, vec![byte.wrapping_add_signed(pick(rng, &[-1, 1]))]),

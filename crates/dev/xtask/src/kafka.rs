@@ -112,7 +112,9 @@ impl Broker {
     }
 
     fn status(&self) -> Result<()> {
-        let (version, address, daemon) = (&self.settings.kafka_version, self.address(), self.daemon());
+        let version = &self.settings.kafka_version;
+        let address = self.address();
+        let daemon = self.daemon();
         let pid = daemon.pid();
         let pid =
             pid.with_context(|| format!("no Kafka {version} started by `cargo xtask` runs on {address}"))?;
@@ -131,8 +133,11 @@ impl Broker {
     /// The flags of `unskew serve` for the listener that wants TLS and a login, one on each line.
     pub fn locked_flags(&self) -> String {
         let keys = Keystore(self.folder());
-        let (address, ca, password) = (self.locked(), keys.certificate(), keys.password_file());
-        let (ca, password) = (ca.display(), password.display());
+        let address = self.locked();
+        let ca = keys.certificate();
+        let password = keys.password_file();
+        let ca = ca.display();
+        let password = password.display();
         format!(
             "--kafka={address}\n--kafka-tls-ca={ca}\n--kafka-user=tester\n--kafka-password-file={password}"
         )
@@ -208,7 +213,9 @@ impl Broker {
 
     /// Topics are not created on first use, as on most production clusters.
     fn properties(&self) -> String {
-        let (address, controller, locked) = (self.address(), self.controller(), self.locked());
+        let address = self.address();
+        let controller = self.controller();
+        let locked = self.locked();
         let keys = Keystore(self.folder()).keys();
         let keys = keys.display();
         format!(

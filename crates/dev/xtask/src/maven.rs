@@ -43,7 +43,8 @@ impl Jars {
 
 fn download(folder: &Path, artifacts: &[Artifact], into: &Path) -> Result<()> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    let (project, log_path) = (folder.join("pom.xml"), folder.join("maven.log"));
+    let project = folder.join("pom.xml");
+    let log_path = folder.join("maven.log");
     fs::write(&project, pom(artifacts))?;
     let log = File::create(&log_path)?;
     eprintln!("Fetching jars into {}", folder.display());

@@ -19,8 +19,10 @@ pub fn on_servers(
     kafka: kafka::Settings,
     args: Vec<OsString>,
 ) -> Result<ExitCode> {
-    let (cluster, broker) = (Cluster::new(cassandra)?, Broker::new(kafka)?);
-    let (own_cluster, own_broker) = (scratch_cluster(&cluster)?, scratch_broker(&broker)?);
+    let cluster = Cluster::new(cassandra)?;
+    let broker = Broker::new(kafka)?;
+    let own_cluster = scratch_cluster(&cluster)?;
+    let own_broker = scratch_broker(&broker)?;
     let locked = cluster.locked_neighbour();
     locked.wipe()?;
     let clusters = || own_cluster.iter().chain([&locked]);

@@ -96,9 +96,10 @@ impl Admission {
 
     /// A series gets half of what the others leave, so there is room for a neighbour behind several busy ones.
     pub fn admit_scan(&self, namespace: &str, series: &str) -> Result<ScanPermit> {
-        let (Scans { all, by_series }, subject) =
-            (&mut *self.scans.lock(), (namespace.into(), series.into()));
-        let (own, free) = (by_series.get(&subject).copied().unwrap_or(0), limits::SCANS_IN_FLIGHT - *all);
+        let Scans { all, by_series } = &mut *self.scans.lock();
+        let subject = (namespace.into(), series.into());
+        let own = by_series.get(&subject).copied().unwrap_or(0);
+        let free = limits::SCANS_IN_FLIGHT - *all;
         if free == 0 {
             return Err(full(limits::SCANS_IN_FLIGHT, "scans"));
         }

@@ -48,7 +48,9 @@ pub(crate) fn encode_value<'a>(
     items: impl Iterator<Item = (&'a str, &'a str)> + Clone,
     payload: &[u8],
 ) {
-    let (mut count, mut head_bytes, mut body_bytes) = (0, 1, payload.len());
+    let mut count = 0;
+    let mut head_bytes = 1;
+    let mut body_bytes = payload.len();
     for (key, value) in items.clone() {
         count += 1;
         head_bytes += encoded_len_varint(key.len() as u64) + encoded_len_varint(value.len() as u64);
@@ -204,9 +206,11 @@ mod tests {
     #[test]
     fn a_damaged_value_is_refused_or_is_read_whole() {
         for seed in unskew_fuzz::seeds(20_000) {
-            let (rng, long) = (&mut seed.rng(), "é".repeat(70));
+            let rng = &mut seed.rng();
+            let long = "é".repeat(70);
             let mut text = || unskew_fuzz::pick(rng, &["", "k", "🦀", &long]);
-            let (items, mut value) = ([(); 3].map(|()| (text(), text())), BytesMut::new());
+            let items = [(); 3].map(|()| (text(), text()));
+            let mut value = BytesMut::new();
             encode_value(&mut value, items.into_iter(), text().as_bytes());
             let mut value = value.to_vec();
             unskew_fuzz::mutate(rng, &mut value);

@@ -103,7 +103,8 @@ pub async fn announce(target: &Backend, copy: &Entry) -> Result<()> {
 /// Brings the waiting requests for splits, and the histograms. It comes after the copy is published, because workers
 /// drop the requests of a namespace that they cannot find. It may be repeated.
 pub async fn settle(source: &Backend, original: &Entry, target: &Backend, copy: &Entry) -> Result<()> {
-    let (original, copy) = (Namespace::parse(original)?, Namespace::parse(copy)?);
+    let original = Namespace::parse(original)?;
+    let copy = Namespace::parse(copy)?;
     split::carry_requests(source, &original, target, &copy).await?;
     sizing::carry_histograms(source, &original, target, &copy).await
 }

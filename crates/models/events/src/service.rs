@@ -70,7 +70,8 @@ impl Events {
     }
 
     pub async fn create_namespace(&self, name: &str, settings: SettingsPatch) -> Result<Arc<Namespace>> {
-        let (node, name) = (self.node.clone(), name.to_owned());
+        let node = self.node.clone();
+        let name = name.to_owned();
         self.tasks.finish(async move { node.namespaces.create(&name, &settings).await }).await
     }
 
@@ -91,7 +92,8 @@ impl Events {
     }
 
     pub async fn delete_namespace(&self, name: &str) -> Result<()> {
-        let (node, name) = (self.node.clone(), name.to_owned());
+        let node = self.node.clone();
+        let name = name.to_owned();
         self.tasks.finish(async move { namespace::delete(&node, &name).await }).await
     }
 
@@ -124,7 +126,8 @@ impl Events {
 
     pub async fn delete(&self, namespace: &str, series: &str, deletion: Deletion) -> Result<()> {
         let namespace = self.node.namespaces.get(namespace).await?;
-        let (node, series) = (self.node.clone(), series.into());
+        let node = self.node.clone();
+        let series = series.into();
         self.tasks.finish(async move { write::delete(&node, &namespace, series, deletion).await }).await
     }
 

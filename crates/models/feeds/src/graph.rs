@@ -130,7 +130,8 @@ impl Feed {
             changes.entry((owner, exists)).or_default().extend(names.get(&member).cloned());
         }
         let change = |((owner, exists), members): ((u64, bool), Vec<Bytes>)| async move {
-            let (sets, key) = (&self.node.sets, self.side(side, owner)?);
+            let sets = &self.node.sets;
+            let key = self.side(side, owner)?;
             if exists {
                 Box::pin(sets.add(&key, &members)).await
             } else {
@@ -142,7 +143,9 @@ impl Feed {
 
     /// Makes all that derives from the follows agree with them, starting from a guess. Returns what they are.
     async fn mirror(&self, mut edges: Edges, names: &Names) -> Result<Edges> {
-        let (stamp, mut unsure, mut counts) = (self.stamp()?, edges.clone(), BTreeMap::new());
+        let stamp = self.stamp()?;
+        let mut unsure = edges.clone();
+        let mut counts = BTreeMap::new();
         for _ in 0..MAX_ROUNDS {
             self.apply(Side::Followers, &unsure, names).await?;
             let (mut truth, found) = self.truth(unsure.keys().copied().collect()).await?;
@@ -191,7 +194,8 @@ impl Feed {
     }
 
     pub async fn accounts(&self, user: &str, side: Side, size: usize, token: &str) -> Result<AccountPage> {
-        let (sets, graph) = (&self.node.sets, &self.state.graph);
+        let sets = &self.node.sets;
+        let graph = &self.state.graph;
         let start = MemberPage::start(graph, token)?;
         let bitmap = match self.account(user).await? {
             Some(account) => sets.bitmap(&self.side(side, account)?).await?,
@@ -204,11 +208,13 @@ impl Feed {
 
     /// A page of all follows, and the token of the next.
     pub async fn export_follows(&self, token: &str) -> Result<(Vec<Follow>, String)> {
-        let (sets, graph) = (&self.node.sets, &self.state.graph);
+        let sets = &self.node.sets;
+        let graph = &self.state.graph;
         let page = sets.export(graph, token, |name| stored::follower_in(name).is_some()).await?;
         let accounts: Vec<_> =
             page.portions.iter().filter_map(|portion| stored::follower_in(portion.key.name())).collect();
-        let (text, mut follows) = (|name: &Bytes| String::from_utf8_lossy(name).into_owned(), Vec::new());
+        let text = |name: &Bytes| String::from_utf8_lossy(name).into_owned();
+        let mut follows = Vec::new();
         for (follower, portion) in sets.members_of(graph, &accounts).await?.iter().zip(page.portions) {
             if let Contents::Members(followees) = portion.contents {
                 let follow = |followee: &Bytes| Follow { follower: text(follower), followee: text(followee) };

@@ -84,7 +84,8 @@ impl Feed {
     }
 
     fn launch(&self, ticket: Ticket, delay: Duration) {
-        let (closed, work) = (ticket.journal.closed.clone(), self.clone().persist(ticket, delay));
+        let closed = ticket.journal.closed.clone();
+        let work = self.clone().persist(ticket, delay);
         self.node
             .tasks
             .spawn("feed job", async move { closed.run_until_cancelled_owned(work).await.unwrap_or(()) });

@@ -80,9 +80,11 @@ impl Feed {
 
     /// The jobs of a journal that are not known to be done.
     pub async fn unfinished_in(&self, id: i64, beat: &Beat) -> Result<Vec<Job>> {
-        let (span, reach) = (Span::times(beat.first, i64::MAX), Reach::Everywhere);
+        let span = Span::times(beat.first, i64::MAX);
+        let reach = Reach::Everywhere;
         let query = Query { span, reach, rows: 256, ..Query::new(&self.namespace.jobs, stored::journal(id)) };
-        let (mut scan, mut jobs) = (self.node.backend.scan(query), Vec::new());
+        let mut scan = self.node.backend.scan(query);
+        let mut jobs = Vec::new();
         while let Some(rows) = scan.next().await? {
             for row in rows {
                 jobs.extend(Some(Job::from_bytes(&row.value)?).filter(|job| job.work.is_some()));
@@ -103,7 +105,9 @@ pub(crate) async fn discard(backend: &Backend, table: &Table, id: i64) -> Result
 impl Journal {
     fn new(feed: &Feed) -> Self {
         let backend = feed.node.backend.clone();
-        let (until, unfinished, changed) = (backend.env.instant() + LEASE, BTreeMap::new(), BTreeMap::new());
+        let until = backend.env.instant() + LEASE;
+        let unfinished = BTreeMap::new();
+        let changed = BTreeMap::new();
         Self {
             id: (backend.env.random() >> 2) as i64,
             closed: CancellationToken::new(),
@@ -131,7 +135,8 @@ impl Journal {
 
     /// Stores jobs under consecutive numbers, and returns the first. It refuses if it already holds `room` bytes.
     pub async fn append(&self, jobs: &[Job], room: usize) -> Result<i64> {
-        let (stamp, first) = (self.backend.stamper.stamp()?, self.reserve(jobs, room)?);
+        let stamp = self.backend.stamper.stamp()?;
+        let first = self.reserve(jobs, room)?;
         let rows = (first..).zip(jobs).map(|(number, job)| stored::numbered(number, job)).collect();
         let written =
             self.backend.store.write(&self.table, stamp, vec![(stored::journal(self.id), rows)]).await;
@@ -218,7 +223,8 @@ impl Journal {
         if first - self.ledger.lock().swept < SWEEP_AFTER_JOBS {
             return Ok(());
         }
-        let (stamp, done) = (self.backend.stamper.stamp()?, Span::times(i64::MIN, first));
+        let stamp = self.backend.stamper.stamp()?;
+        let done = Span::times(i64::MIN, first);
         self.backend.store.delete_span(&self.table, stamp, &stored::journal(self.id), &done).await?;
         self.ledger.lock().swept = first;
         Ok(())

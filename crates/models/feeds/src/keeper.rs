@@ -79,7 +79,8 @@ impl Feed {
 
     /// An orphan is first left to one node, so that its jobs mostly run once.
     fn should_adopt(&self, id: i64, beat: &Beat, now: i64) -> bool {
-        let (lapsed_for, view) = (now - beat.until - micros(CLOCK_MARGIN), self.node.cluster.view());
+        let lapsed_for = now - beat.until - micros(CLOCK_MARGIN);
+        let view = self.node.cluster.view();
         let is_first_in_line = view.owners(id as u64, 1).iter().all(|owner| owner.is_self);
         let is_overdue = lapsed_for > micros(HEAD_START);
         self.node.backend.store.is_exclusive() || is_overdue || (lapsed_for > 0 && is_first_in_line)

@@ -73,7 +73,8 @@ impl Node {
     }
 
     async fn finish_deleting(&self, entry: &Entry) -> Result<()> {
-        let (namespace, catalog) = (Namespace::parse(entry)?, self.backend.catalog());
+        let namespace = Namespace::parse(entry)?;
+        let catalog = self.backend.catalog();
         self.close(entry.id);
         self.backend.outlast_caches(1).await;
         // The parts go by name, and another node may have finished, and the name be in use again.

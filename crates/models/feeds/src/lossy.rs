@@ -73,7 +73,8 @@ impl Feed {
     /// As they were at most [`REFRESH_INTERVAL`] ago, with this node's changes since.
     pub async fn shares(&self) -> Result<Shares> {
         let mut held = self.state.shares.lock().await;
-        let (now, limit) = (self.node.backend.env.instant(), self.lossy_limit());
+        let now = self.node.backend.env.instant();
+        let limit = self.lossy_limit();
         if let Some(shares) =
             held.as_ref().filter(|held| held.limit == limit && now < held.read + REFRESH_INTERVAL)
         {

@@ -127,7 +127,8 @@ impl PageSink for Sink<'_> {
 impl Feed {
     pub async fn post(&self, Post { key, items }: Post) -> Result<()> {
         self.check_skew(key.time)?;
-        let (mut batch, mut items) = (Batch::default(), items.iter().map(|(k, v)| (&**k, &**v)).collect());
+        let mut batch = Batch::default();
+        let mut items = items.iter().map(|(k, v)| (&**k, &**v)).collect();
         batch.push(&key.author, key.time, &key.id, &mut items, &[])?;
         let account = self.node.sets.intern(&self.state.graph, &[key.author.clone().into()]).await?.pop();
         let account = account.ok_or_else(|| Error::new(ErrorKind::Internal, "the author was given no id"))?;
@@ -191,7 +192,8 @@ impl Feed {
     async fn read_series(&self, request: PageRequest, sink: &mut Sink<'_>) -> Result<String> {
         let after = request.after.as_ref().map(PostKey::in_series);
         let selection = Selection { after, page_token: request.page_token, ..self.series(sink.author) };
-        let (oldest_first, page_size) = (request.after.is_some(), limits::page_size(request.page_size)?);
+        let oldest_first = request.after.is_some();
+        let page_size = limits::page_size(request.page_size)?;
         let mut reader =
             self.node.events.read(ReadRequest { selection, oldest_first, page_size, limit: 0 }).await?;
         Ok(reader.next_page(sink).await?.next_page_token)
@@ -199,8 +201,9 @@ impl Feed {
 
     /// The post that a reference leads to, through a read that all who want it now share.
     pub async fn fetch_post(&self, reference: Position) -> Result<Option<Post>> {
-        let (key, events, namespace) =
-            (PostKey::at(&reference)?, self.node.events.clone(), self.namespace.clone());
+        let key = PostKey::at(&reference)?;
+        let events = self.node.events.clone();
+        let namespace = self.namespace.clone();
         let route = unskew_cluster::route(&namespace.posts, &key.author);
         let query = move || async move {
             let mut sink = Sink::new(&key.author, true);

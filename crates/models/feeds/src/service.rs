@@ -77,7 +77,8 @@ impl Feeds {
         check_name("name", name)?;
         let body = Settings::DEFAULTS.patched(settings)?.to_bytes();
         self.check_profiles(settings).await?;
-        let (node, name) = (self.0.clone(), name.to_owned());
+        let node = self.0.clone();
+        let name = name.to_owned();
         let create = async move {
             let namespace = node.namespaces.create(&name, body).await?;
             Ok(node.open(namespace).await.map_err(Error::uncertain)?.namespace)
@@ -86,8 +87,10 @@ impl Feeds {
     }
 
     pub async fn update_namespace(&self, name: &str, patch: &SettingsPatch) -> Result<Arc<Namespace>> {
-        let (feed, patch) = (self.0.open(self.0.namespaces.fetch(name).await?).await?, patch.clone());
-        let (before, after) = (&feed.namespace.settings, feed.namespace.settings.patched(&patch)?);
+        let feed = self.0.open(self.0.namespaces.fetch(name).await?).await?;
+        let patch = patch.clone();
+        let before = &feed.namespace.settings;
+        let after = feed.namespace.settings.patched(&patch)?;
         let needs_recount = after.lossy_after_follows < before.lossy_after_follows;
         self.check_profiles(&patch).await?;
         let update = async move {
@@ -99,7 +102,8 @@ impl Feeds {
     }
 
     pub async fn delete_namespace(&self, name: &str) -> Result<()> {
-        let (node, name) = (self.0.clone(), name.to_owned());
+        let node = self.0.clone();
+        let name = name.to_owned();
         self.0.tasks.finish(async move { node.delete(&name).await }).await
     }
 

@@ -63,7 +63,9 @@ impl Feed {
     }
 
     async fn status_of(&self, journals: &[(i64, Beat)]) -> Result<Status> {
-        let (own, tally, now) = (self.held_journal(), &self.state.tally, self.node.backend.env.now());
+        let own = self.held_journal();
+        let tally = &self.state.tally;
+        let now = self.node.backend.env.now();
         let mut created = own.as_ref().map(|own| own.backlog()).unwrap_or_default();
         let [mut written, mut skipped] = [&tally.written, &tally.skipped].map(|n| n.load(Ordering::Relaxed));
         for (id, beat) in journals {

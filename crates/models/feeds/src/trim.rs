@@ -57,7 +57,8 @@ impl Feed {
 
     fn count_down(&self, written: &[(Shelf, Vec<Row>)]) -> Vec<Shelf> {
         let period = self.namespace.settings.timeline_length.div_ceil(2);
-        let (mut countdowns, mut due) = (self.node.trimmer.countdowns.lock(), Vec::new());
+        let mut countdowns = self.node.trimmer.countdowns.lock();
+        let mut due = Vec::new();
         if countdowns.len() >= COUNTDOWNS {
             countdowns.clear();
         }
@@ -149,7 +150,8 @@ impl Feed {
     pub async fn newest(&self, shelf: Shelf, span: Span, most: usize) -> Result<Vec<Row>> {
         let query = Query::new(&self.namespace.timelines, shelf.partition());
         let query = Query { span, order: Order::Descending, rows: most.min(5_000), ..query };
-        let (mut scan, mut all) = (self.node.backend.scan(query), Vec::new());
+        let mut scan = self.node.backend.scan(query);
+        let mut all = Vec::new();
         while all.len() < most
             && let Some(rows) = scan.next().await?
         {

@@ -132,7 +132,9 @@ impl Feed {
         let admitted = stream::iter(parcels).then(|parcel| window.enter(parcel));
         let sent =
             admitted.map(|(parcel, place)| self.send(parcel, place)).buffer_unordered(UNFINISHED_WRITES);
-        let (mut sent, mut awaited, mut early) = (pin!(sent.boxed()), 0, BTreeMap::new());
+        let mut sent = pin!(sent.boxed());
+        let mut awaited = 0;
+        let mut early = BTreeMap::new();
         while let Some((number, end)) = sent.try_next().await? {
             early.insert(number, end);
             let mut checkpoint = None;

@@ -131,8 +131,11 @@ impl Cache {
 
     pub fn get(&self, key: &Key, era: Era, now: Instant) -> Option<Hit> {
         let entry = self.entries.get(key).filter(|entry| entry.terms.era == era)?;
-        let (now, doubted) = (micros(now - self.since), self.doubted.load(Ordering::Relaxed));
-        let (age, ttl, is_doubted) = (now - entry.asked, entry.terms.ttl, entry.asked <= doubted);
+        let now = micros(now - self.since);
+        let doubted = self.doubted.load(Ordering::Relaxed);
+        let age = now - entry.asked;
+        let ttl = entry.terms.ttl;
+        let is_doubted = entry.asked <= doubted;
         if age >= ttl || (is_doubted && now >= doubted + GRACE) {
             return None;
         }

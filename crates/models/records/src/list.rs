@@ -75,8 +75,8 @@ impl Node {
     ) -> Result<RecordPage> {
         Error::at_most("group", group.len(), Key::MAX_BYTES, "bytes")?;
         Error::at_most("pageSize", size, PAGE_RECORDS, "records")?;
-        let (size, last) =
-            (if size == 0 { 1_000 } else { size }, parse_token(token, &namespace.name, group)?);
+        let size = if size == 0 { 1_000 } else { size };
+        let last = parse_token(token, &namespace.name, group)?;
         let _turn = self.cluster.admission().admit(unskew_cluster::route(&namespace.name, group)).await?;
         let (slots, next) = match group {
             "" => self.next_of_all(namespace, last, size).await?,
@@ -88,7 +88,8 @@ impl Node {
                 (slots, next)
             }
         };
-        let (now, mut records) = (self.backend.env.now(), Vec::new());
+        let now = self.backend.env.now();
+        let mut records = Vec::new();
         for (key, slot) in slots {
             match slot.found(now) {
                 Ok(Some(found)) => records.push((key, found)),
@@ -119,8 +120,9 @@ impl Node {
                 None => self.run_after(namespace, &partition, last.as_ref(), size).await,
             }
         };
-        let (mut runs, mut slots, mut bytes) =
-            (stream::iter(runs).map(read).buffered(PARTITIONS_AT_ONCE), Vec::new(), 0);
+        let mut runs = stream::iter(runs).map(read).buffered(PARTITIONS_AT_ONCE);
+        let mut slots = Vec::new();
+        let mut bytes = 0;
         while let Some((run, more)) = runs.try_next().await? {
             let count = run.len();
             for (index, (key, slot)) in run.into_iter().enumerate() {
@@ -157,7 +159,8 @@ impl Node {
         let query = Query::new(&namespace.table, partition.clone());
         let mut scan =
             self.backend.scan(Query { span, rows: FIRST_ROWS.min(most), bytes: PAGE_BYTES, ..query });
-        let (mut slots, mut bytes) = (Vec::new(), 0);
+        let mut slots = Vec::new();
+        let mut bytes = 0;
         while let Some(rows) = scan.next().await? {
             for row in rows {
                 if slots.len() >= most || bytes >= PAGE_BYTES {
@@ -179,7 +182,10 @@ impl Node {
 
     /// Reads each page twice: first for the keys, whose tickets must be older than the values that are kept.
     pub async fn prefetch(&self, namespace: &Namespace, group: &str) -> Result<u64> {
-        let (partition, mut last, mut seen, mut kept) = (Partition::new(group, 0, GROUPED), None, 0, 0);
+        let partition = Partition::new(group, 0, GROUPED);
+        let mut last = None;
+        let mut seen = 0;
+        let mut kept = 0;
         let _turn = self.cluster.admission().admit(unskew_cluster::route(&namespace.name, group)).await?;
         loop {
             let (keys, more) = self.run_after(namespace, &partition, last.as_ref(), PAGE_RECORDS).await?;

@@ -74,7 +74,8 @@ impl Settings {
 
     fn with(&self, patch: &SettingsPatch) -> Result<Self> {
         let ttl_classes = patch.ttl_classes.as_ref().unwrap_or(&self.ttl_classes).clone();
-        let (owners, ttl) = (patch.owners.unwrap_or(self.owners), patch.ttl.unwrap_or(self.ttl));
+        let owners = patch.owners.unwrap_or(self.owners);
+        let ttl = patch.ttl.unwrap_or(self.ttl);
         if !(1..=MAX_OWNERS).contains(&owners) {
             return Err(Error::invalid("records.owners", format!("must be from 1 to {MAX_OWNERS}")));
         }

@@ -50,7 +50,9 @@ impl Node {
 
     /// Sees every write that was acknowledged before the call.
     pub async fn read_store(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Result<Slot> {
-        let (node, of, wanted) = (self.clone(), namespace.clone(), key.clone());
+        let node = self.clone();
+        let of = namespace.clone();
+        let wanted = key.clone();
         let query = || async move { node.fetch(&of, &wanted).await };
         self.coalescer.read((namespace.revision, key.clone(), Level::Plain), Some(key.route()), query).await
     }
@@ -63,7 +65,9 @@ impl Node {
         if self.backend.store.is_exclusive() {
             return self.read_store(namespace, key).await;
         }
-        let (node, of, wanted) = (self.clone(), namespace.clone(), key.clone());
+        let node = self.clone();
+        let of = namespace.clone();
+        let wanted = key.clone();
         let query = || async move { node.settle(&of, &wanted).await };
         self.coalescer.read((namespace.revision, key.clone(), Level::Serial), Some(key.route()), query).await
     }
@@ -97,7 +101,8 @@ impl Node {
     /// The register as it is, with any intent.
     pub async fn fetch_row(&self, namespace: &Namespace, key: &Key, level: Level) -> Result<Slot> {
         let store = &self.backend.store;
-        let (partition, position) = (stored::partition(key), stored::position(key));
+        let partition = stored::partition(key);
+        let position = stored::position(key);
         Slot::of(match level {
             Level::Plain => store.get(&namespace.table, &partition, &position).await?,
             Level::Serial => store.settle(&namespace.table, &partition, &position).await?,
@@ -110,7 +115,8 @@ impl Node {
         let terms = self.terms(namespace, key, now).filter(|_| !self.cache.is_held(key))?;
         let (answer, duty) = self.cache.join(key, terms, now);
         if let Some((ticket, reply)) = duty {
-            let (node, namespace) = (self.clone(), namespace.clone());
+            let node = self.clone();
+            let namespace = namespace.clone();
             self.tasks.spawn("cache fill", async move {
                 let slot = match node.cluster.admission().admit(ticket.key.route()).await {
                     Ok(_turn) => node.fetch(&namespace, &ticket.key).await,
@@ -129,7 +135,8 @@ impl Node {
 
     /// On what terms this node may cache the key, if at all.
     pub fn terms(&self, namespace: &Namespace, key: &Key, now: Instant) -> Option<Terms> {
-        let (era, owners) = (self.era(namespace, now)?, namespace.settings.owners);
+        let era = self.era(namespace, now)?;
+        let owners = namespace.settings.owners;
         let is_alone = self.backend.store.is_exclusive();
         if namespace.is_of_sets {
             return is_alone.then_some(Terms { era, ttl: i64::MAX, owners });
@@ -150,16 +157,20 @@ impl Node {
     }
 
     fn may_keep(&self, key: &Key, owners: u32) -> bool {
-        let (view, route, usual) = (self.cluster.view(), key.route(), owners as usize);
+        let view = self.cluster.view();
+        let route = key.route();
+        let usual = owners as usize;
         view.holds(route, usual) && view.owns(route, view.owner_count(route, usual))
     }
 
     /// Keeps the cache in step with the members.
     pub async fn follow_members(self: Arc<Self>) {
-        let (mut changes, mut before) = (self.cluster.changes(), self.cluster.view());
+        let mut changes = self.cluster.changes();
+        let mut before = self.cluster.view();
         let mut last_tenure = None;
         while changes.changed().await.is_ok() {
-            let (view, tenure) = (self.cluster.view(), self.cluster.tenure(self.backend.env.instant()));
+            let view = self.cluster.view();
+            let tenure = self.cluster.tenure(self.backend.env.instant());
             if let Some(death) = view.death {
                 self.cache.doubt(death);
             }

@@ -115,7 +115,8 @@ impl Records {
 
     /// `consistent` asks the store, whatever is cached, and settles a write whose outcome is unknown.
     pub async fn get(&self, key: &Key, consistent: bool) -> Result<Option<Found>> {
-        let (node, namespace) = (&self.0, self.0.namespaces.get(key.namespace()).await?);
+        let node = &self.0;
+        let namespace = self.0.namespaces.get(key.namespace()).await?;
         node.cluster.count(key);
         let slot = if consistent {
             Box::pin(node.read_settled(&namespace, key)).await
@@ -129,8 +130,9 @@ impl Records {
     pub async fn get_many(&self, keys: Vec<Key>, consistent: bool) -> Result<Vec<Option<Found>>> {
         Self::check_many(keys.len(), 0)?;
         let get = |key: Key| async move { self.get(&key, consistent).await };
-        let (mut answers, mut found, mut bytes) =
-            (stream::iter(keys).map(get).buffered(KEY_SHARE), Vec::new(), 0);
+        let mut answers = stream::iter(keys).map(get).buffered(KEY_SHARE);
+        let mut found = Vec::new();
+        let mut bytes = 0;
         while let Some(answer) = answers.try_next().await? {
             bytes += answer.as_ref().map_or(0, |found| found.value.len());
             Self::check_many(0, bytes)?;
@@ -157,7 +159,8 @@ impl Records {
     }
 
     pub(crate) async fn change(&self, key: Key, action: Action) -> Result<u64> {
-        let (node, namespace) = (&self.0, self.0.namespaces.get(key.namespace()).await?);
+        let node = &self.0;
+        let namespace = self.0.namespaces.get(key.namespace()).await?;
         let bytes = action.bytes().max(LEAST_BYTES);
         let _room = node.write_bytes.clone().try_acquire_many_owned(bytes as u32).map_err(|_| {
             let problem = format!(
@@ -188,8 +191,9 @@ impl Records {
         if group.is_empty() || group.len() > Key::MAX_BYTES {
             return Err(Error::invalid("group", format!("must have 1 to {} bytes", Key::MAX_BYTES)));
         }
-        let (node, namespace, group) =
-            (self.0.clone(), self.0.namespaces.get(namespace).await?, group.to_owned());
+        let node = self.0.clone();
+        let namespace = self.0.namespaces.get(namespace).await?;
+        let group = group.to_owned();
         self.0
             .tasks
             .finish(async move { node.prefetch(&namespace, &group).await })

@@ -90,7 +90,8 @@ pub(crate) fn next_version(slot: &Slot, stamp: Stamp) -> u64 {
 impl Node {
     pub async fn run_changes(self: Arc<Self>, namespace: Arc<Namespace>, mut line: Line<(i64, Key), Change>) {
         while !line.end() {
-            let (changes, key) = (line.take(), &line.key().1);
+            let changes = line.take();
+            let key = &line.key().1;
             let outcome = self.apply(&namespace, key, &changes).await;
             // Also when nothing changed: an earlier attempt may have, after its own invalidation.
             let told = self.invalidate_everywhere(&namespace, key, outcome.is_err()).await;
@@ -186,8 +187,9 @@ impl Node {
         stored: Stored,
         swaps: Vec<Swap>,
     ) -> Result<Option<Slot>> {
-        let (store, now, is_removal) =
-            (&self.backend.store, self.backend.env.instant(), swaps[0].value.is_none());
+        let store = &self.backend.store;
+        let now = self.backend.env.instant();
+        let is_removal = swaps[0].value.is_none();
         let terms = store.is_exclusive().then(|| self.terms(namespace, key, now)).flatten();
         // A reader of the other rows must not meet a head that is older than they are.
         let hold = (store.is_exclusive() && swaps.len() > 1).then(|| self.cache.hold(key));

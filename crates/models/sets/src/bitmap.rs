@@ -45,7 +45,8 @@ impl Bitmap {
 
     /// The ids that have these places in the order of all, where they exist.
     pub fn at_ranks(&self, ranks: impl IntoIterator<Item = u64>) -> Vec<u64> {
-        let (mut starts, mut count) = (Vec::with_capacity(self.containers.len()), 0);
+        let mut starts = Vec::with_capacity(self.containers.len());
+        let mut count = 0;
         for (&high, container) in &self.containers {
             starts.push((count, high, container));
             count += container.len();
@@ -61,10 +62,11 @@ impl Bitmap {
     /// `count` different ids, or all if there are no more, in random order.
     pub fn sample(&self, count: u64, mut random: impl FnMut() -> u64) -> Vec<u64> {
         // A shuffle that stops early, and that stores only the places which it has changed.
-        let (len, mut moved) = (self.len(), foldhash::HashMap::default());
+        let len = self.len();
+        let mut moved = foldhash::HashMap::default();
         let ranks = (0..count.min(len)).map(|place| {
-            let (other, displaced) =
-                (place + random() % (len - place), moved.remove(&place).unwrap_or(place));
+            let other = place + random() % (len - place);
+            let displaced = moved.remove(&place).unwrap_or(place);
             if other == place { displaced } else { moved.insert(other, displaced).unwrap_or(other) }
         });
         self.at_ranks(ranks)

@@ -61,8 +61,8 @@ impl BitmapCache {
     /// Tells whether this read should load the whole set.
     pub fn count_partial_read(&self, key: &SetKey, head: &Head) -> bool {
         // Alone, a process keeps a bitmap current through its changes.
-        let (route, state) =
-            (key.record.route(), (head.generation, if self.is_alone { 0 } else { head.changes }));
+        let route = key.record.route();
+        let state = (head.generation, if self.is_alone { 0 } else { head.changes });
         let before = self.partial_reads.get(&route).filter(|(counted, _)| *counted == state);
         let reads = before.map_or(0, |(_, reads)| reads) + 1;
         self.partial_reads.insert(route, (state, reads % RELOAD_READS));

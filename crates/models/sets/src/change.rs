@@ -107,7 +107,8 @@ impl Node {
     }
 
     async fn apply(self: &Arc<Self>, key: &SetKey, ops: &[&Op]) -> Result<Vec<Result<Outcome>>> {
-        let (env, only_reads) = (&self.backend.env, ops.iter().all(|op| matches!(op, Op::Load)));
+        let env = &self.backend.env;
+        let only_reads = ops.iter().all(|op| matches!(op, Op::Load));
         for conflicts in 0..MAX_CONFLICTS {
             let slot = self.records.slot_to_change(&key.namespace.keys, &key.record).await?;
             let (mut draft, is_exact) = self.draft(key, &slot, ops, env.now()).await?;
@@ -189,7 +190,8 @@ impl Node {
         slot: &Slot,
         draft: Draft,
     ) -> Result<(Replacement, Sequel)> {
-        let (Draft { plain, mut set, expires, .. }, old) = (draft, generation_of(slot)?);
+        let Draft { plain, mut set, expires, .. } = draft;
+        let old = generation_of(slot)?;
         let mut rows = Vec::new();
         let content = match plain {
             Some(value) => Some(Content::Value(value)),
@@ -211,7 +213,8 @@ impl Node {
             self.bitmaps.keep(key, &set.head, set.bitmap);
         }
         if let Some(unused) = if is_stored { old } else { new }.filter(|_| old != new) {
-            let (node, key) = (self.clone(), key.clone());
+            let node = self.clone();
+            let key = key.clone();
             // What this leaves, the sweep finds.
             self.tasks.spawn_to_end("old containers", async move { drop(node.discard(&key, unused).await) });
         }
@@ -253,7 +256,8 @@ impl Node {
     }
 
     pub async fn discard(&self, key: &SetKey, generation: Generation) -> Result<()> {
-        let (table, partition) = (&key.namespace.keys.table, unskew_records::partition(&key.record));
+        let table = &key.namespace.keys.table;
+        let partition = unskew_records::partition(&key.record);
         Ok(self
             .backend
             .store
@@ -275,7 +279,8 @@ pub(crate) fn generation_of(slot: &Slot) -> Result<Option<Generation>> {
 fn fitting(waiting: &VecDeque<Request>) -> usize {
     let is_load = |op: &Op| matches!(op, Op::Load);
     let loads = waiting.front().and_then(Request::op).is_some_and(is_load);
-    let (mut containers, mut unknown) = (BTreeSet::new(), 0);
+    let mut containers = BTreeSet::new();
+    let mut unknown = 0;
     let fits = |op: &&Op| {
         containers.extend(op.containers());
         if let Op::Pop(count) = **op {

@@ -73,7 +73,8 @@ impl SetDraft {
     }
 
     fn change(&mut self, ids: &[u64], adds: bool) -> u64 {
-        let (before, head) = (self.head.count, &mut self.head);
+        let before = self.head.count;
+        let head = &mut self.head;
         for &id in ids {
             (head.count, head.checksum) = match adds {
                 true if self.bitmap.insert(id) => {
@@ -114,7 +115,8 @@ impl SetDraft {
         if count >= self.head.count {
             return std::mem::take(self).bitmap;
         }
-        let (mut ids, mut containers) = (self.bitmap.sample(count, || env.random()), BTreeSet::new());
+        let mut ids = self.bitmap.sample(count, || env.random());
+        let mut containers = BTreeSet::new();
         if self.head.generation.is_some() {
             let has_room =
                 |id: &&u64| !containers.insert(container_of(**id)) || containers.len() <= MAX_CONTAINERS;

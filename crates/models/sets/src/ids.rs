@@ -43,7 +43,8 @@ impl Sets {
     /// `None` for an id that no string has, such as one that lost a race.
     pub async fn resolve(&self, namespace: &Arc<Namespace>, ids: &[u64]) -> Result<Vec<Option<Bytes>>> {
         Error::at_most("ids", ids.len(), limits::BATCH_MEMBERS, "ids")?;
-        let (mut all, mut bytes) = (Vec::with_capacity(ids.len()), 0);
+        let mut all = Vec::with_capacity(ids.len());
+        let mut bytes = 0;
         for ids in ids.chunks(8_192) {
             let offered = self.0.interner.resolve(namespace, ids).await?;
             let strings: Vec<_> = offered.iter().flatten().cloned().collect();

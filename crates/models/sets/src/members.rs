@@ -58,7 +58,9 @@ impl Sets {
         size: usize,
     ) -> Result<MemberPage> {
         Error::at_most("pageSize", size, limits::PAGE_MEMBERS, "members")?;
-        let (size, mut members, mut bytes) = (if size == 0 { 1_000 } else { size }, Vec::new(), 0);
+        let size = if size == 0 { 1_000 } else { size };
+        let mut members = Vec::new();
+        let mut bytes = 0;
         let mut next = bitmap.iter_from(start).next();
         while let Some(start) = next.filter(|_| members.len() < size && bytes < limits::PAGE_BYTES) {
             let ids: Vec<_> = bitmap.iter_from(start).take(STRIDE.min(size - members.len())).collect();

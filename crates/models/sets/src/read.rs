@@ -135,15 +135,14 @@ impl Node {
         generation: Generation,
         wanted: BTreeSet<u64>,
     ) -> Result<(Bitmap, HashMap<u64, Expect>)> {
-        let (table, partition) = (&key.namespace.keys.table, &unskew_records::partition(&key.record));
+        let table = &key.namespace.keys.table;
+        let partition = &unskew_records::partition(&key.record);
         let fetch = |high| async move {
             self.backend.store.get(table, partition, &generation.position(high)).await.map(|row| (high, row))
         };
-        let (mut rows, mut bitmap, mut read) = (
-            stream::iter(wanted).map(fetch).buffer_unordered(KEY_SHARE),
-            Bitmap::default(),
-            HashMap::default(),
-        );
+        let mut rows = stream::iter(wanted).map(fetch).buffer_unordered(KEY_SHARE);
+        let mut bitmap = Bitmap::default();
+        let mut read = HashMap::default();
         while let Some((high, row)) = rows.try_next().await? {
             read.insert(high, row.as_ref().map(|row| row.version).into());
             if let Some(row) = row {
@@ -188,7 +187,8 @@ impl Node {
             )));
         }
         // A change that failed halfway can show in some rows only. Any conditional write makes the store finish it.
-        let (table, partition) = (&key.namespace.keys.table, unskew_records::partition(&key.record));
+        let table = &key.namespace.keys.table;
+        let partition = unskew_records::partition(&key.record);
         let nudged = self
             .backend
             .store

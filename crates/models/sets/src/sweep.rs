@@ -101,7 +101,8 @@ impl Node {
             rows: 1,
             ..Query::new(&key.namespace.keys.table, unskew_records::partition(&key.record))
         };
-        let (mut rest, mut found) = (Some(Span::times(1, time)), Vec::new());
+        let mut rest = Some(Span::times(1, time));
+        let mut found = Vec::new();
         while let Some(span) = rest {
             let mut scan = self.backend.scan(Query { span: span.clone(), ..query.clone() });
             rest = None;

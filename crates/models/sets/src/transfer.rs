@@ -68,7 +68,8 @@ impl PageToken for Token {}
 
 impl Token {
     fn after(namespace: &Namespace, partition: &Partition) -> Self {
-        let (namespace, lane) = (namespace.id as u64, partition.lane);
+        let namespace = namespace.id as u64;
+        let lane = partition.lane;
         Self { namespace, partition: partition.key.to_string(), lane, ..Self::default() }
     }
 
@@ -132,7 +133,10 @@ impl Sets {
     async fn fill(&self, keys: Vec<(SetKey, Slot)>, end: Option<Token>) -> Result<ExportPage> {
         let reads: Vec<_> = keys.into_iter().map(|(key, slot)| self.portion(key, Some(slot), 0)).collect();
         let mut reads = stream::iter(reads).buffered(KEYS_AT_ONCE);
-        let (mut portions, mut bytes, mut members, mut reached) = (Vec::new(), 0, 0, None::<Token>);
+        let mut portions = Vec::new();
+        let mut bytes = 0;
+        let mut members = 0;
+        let mut reached = None::<Token>;
         let next = loop {
             let Some((portion, next)) = reads.try_next().await? else { break end };
             bytes += portion.bytes();
@@ -170,7 +174,8 @@ impl Sets {
     pub async fn import(&self, portions: Vec<Portion>) -> Result<()> {
         Error::at_most("entries", portions.len(), limits::BATCH_MEMBERS, "entries")?;
         let now = self.0.backend.env.now() / 1_000;
-        let (mut sets, mut edits) = (Vec::new(), Vec::new());
+        let mut sets = Vec::new();
+        let mut edits = Vec::new();
         let mut records = Vec::new();
         for Portion { key, contents, expires } in portions {
             match contents {

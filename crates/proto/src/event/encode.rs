@@ -53,7 +53,8 @@ impl SharedItems {
         put_identity(out, series, time_micros, id);
         for &item in items {
             let (start, len) = self.places[item as usize];
-            let (rest, len) = (&self.encoded[start as usize..], len as usize);
+            let rest = &self.encoded[start as usize..];
+            let len = len as usize;
             let end = out.len() + len;
             match rest.first_chunk::<{ Self::STRIDE }>() {
                 Some(stride) if len <= Self::STRIDE => out.extend_from_slice(stride),

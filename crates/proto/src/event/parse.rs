@@ -76,7 +76,8 @@ fn short_items<'a>(bytes: &'a [u8], items: &mut Vec<(&'a str, &'a str)>) -> usiz
 #[inline]
 fn short_item(run: &str, at: usize) -> Option<((&str, &str), usize)> {
     let &[ITEM, len @ ..0x80, ITEM_KEY, key_len, ..] = run.as_bytes().get(at..)? else { return None };
-    let (key_end, end) = (at + 4 + usize::from(key_len), at + 2 + usize::from(len));
+    let key_end = at + 4 + usize::from(key_len);
+    let end = at + 2 + usize::from(len);
     let &[ITEM_VALUE, value_len, ..] = run.as_bytes().get(key_end..)? else { return None };
     if key_end + 2 + usize::from(value_len) != end {
         return None;
@@ -85,7 +86,8 @@ fn short_item(run: &str, at: usize) -> Option<((&str, &str), usize)> {
 }
 
 fn item(mut bytes: &[u8]) -> Result<(&str, &str)> {
-    let (mut key, mut value) = ("", "");
+    let mut key = "";
+    let mut value = "";
     while !bytes.is_empty() {
         match decode_key(&mut bytes)? {
             (1, wire) => key = text(&mut bytes, wire, "an item's key")?,

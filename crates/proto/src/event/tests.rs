@@ -21,10 +21,12 @@ fn random_event(rng: &mut Rng) -> (i64, Event) {
 }
 
 fn ours(micros: i64, event: &Event) -> Vec<u8> {
-    let (mut out, items) = (Vec::new(), event.items.iter().map(|(key, value)| (&**key, &**value)));
+    let mut out = Vec::new();
+    let items = event.items.iter().map(|(key, value)| (&**key, &**value));
     encode(&mut out, &event.series, micros, &event.id, items, &event.payload);
 
-    let (mut shared, mut same) = (SharedItems::default(), Vec::new());
+    let mut shared = SharedItems::default();
+    let mut same = Vec::new();
     shared.set(event.items.iter().rev().map(|(key, value)| (&**key, &**value)));
     let numbers: Vec<_> = (0..event.items.len() as u32).rev().collect();
     shared.encode(&mut same, &event.series, micros, &event.id, &numbers, &event.payload);

@@ -106,7 +106,8 @@ async fn every_node_gets_every_message_but_its_own() {
 #[ignore = "needs Kafka"]
 fn a_node_reads_from_its_start_on() {
     let config = fresh_topics();
-    let (_creator, topic) = (Node::listening(&config), config.invalidations_topic());
+    let _creator = Node::listening(&config);
+    let topic = config.invalidations_topic();
     let foreign = RawProducer::new(&config).unwrap();
     foreign.publish(&topic, &stale_json("before")).unwrap();
     let stamped = Env::system().now();
@@ -134,8 +135,10 @@ fn another_system_reads_our_json() {
 #[ignore = "needs Kafka"]
 fn bad_messages_are_skipped_and_reading_goes_on() {
     let config = fresh_topics();
-    let (node, foreign) = (Node::listening(&config), RawProducer::new(&config).unwrap());
-    let (oversized, good) = (stale_json(&"k".repeat(100_000)), stale_json("good"));
+    let node = Node::listening(&config);
+    let foreign = RawProducer::new(&config).unwrap();
+    let oversized = stale_json(&"k".repeat(100_000));
+    let good = stale_json("good");
     for payload in [&b""[..], b"\xff\n", br#"{"version":2,"namespace":"n","key":"k"}"#, &oversized, &good] {
         foreign.publish(&config.invalidations_topic(), payload).unwrap();
     }
@@ -162,7 +165,8 @@ fn every_compression_is_read() {
 #[ignore = "needs Kafka"]
 async fn a_partition_added_later_is_read_from_its_beginning() {
     let config = fresh_topics();
-    let (node, topic) = (Node::listening(&config), config.invalidations_topic());
+    let node = Node::listening(&config);
+    let topic = config.invalidations_topic();
     let mut settings = ClientConfig::new();
     settings.set("bootstrap.servers", &config.brokers);
     let admin: AdminClient<_> = settings.create().unwrap();

@@ -47,8 +47,8 @@ mod tests {
 
     #[test]
     fn only_the_latest_are_kept() {
-        let (cursors, position) =
-            (Cursors::new(&Env::system()), |n: usize| Partition::new(n.to_string(), 0, 0));
+        let cursors = Cursors::new(&Env::system());
+        let position = |n: usize| Partition::new(n.to_string(), 0, 0);
         let all: Vec<_> = (0..=CURSORS).map(|n| cursors.keep(3, position(n))).collect();
         assert!(cursors.find(3, all[0]).is_err());
         assert_eq!(cursors.find(3, all[1]), Ok(position(1)));

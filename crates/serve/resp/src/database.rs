@@ -26,7 +26,8 @@ pub struct Database<'a> {
 
 impl<'a> Database<'a> {
     pub async fn open(server: &'a Server, number: usize, creates: bool) -> Result<Self, Error> {
-        let (sets, name) = (&*server.sets, &server.databases[number]);
+        let sets = &*server.sets;
+        let name = &server.databases[number];
         let namespace = match sets.namespaces().peek(name) {
             None => Box::pin(find(sets, name, creates)).await?,
             known => known,
@@ -86,7 +87,8 @@ impl<'a> Database<'a> {
 
     /// Changes keys, and returns how many existed. Outside a transaction each changes on its own.
     pub async fn edit_each(&self, edits: Vec<(SetKey, Edit)>) -> Result<u64, Error> {
-        let (is_one, mut existed) = (edits.len() == 1 || self.sets.is_transaction(), 0);
+        let is_one = edits.len() == 1 || self.sets.is_transaction();
+        let mut existed = 0;
         let apply = |(key, edit): (SetKey, Edit)| async move {
             self.sets.edit(&key, move |entry| (edit.clone(), entry.value.is_some())).await
         };

@@ -19,7 +19,8 @@ impl<'a> Pattern<'a> {
     }
 
     pub fn matches(self, mut text: &[u8]) -> bool {
-        let (mut pattern, mut retry) = (self.0, None);
+        let mut pattern = self.0;
+        let mut retry = None;
         // As in Redis, `**` does not match the empty string, though `*` does.
         if text.is_empty() {
             return matches!(pattern, [] | [b'*']);

@@ -86,7 +86,8 @@ impl Members {
     }
 
     fn choose(&mut self, env: &Env) -> Vec<u64> {
-        let (size, len) = (self.left.min(PAGE), self.bitmap.len());
+        let size = self.left.min(PAGE);
+        let len = self.bitmap.len();
         let (next, unseen) = match &mut self.choice {
             Choice::Shuffled => return self.bitmap.sample(size, || env.random()),
             Choice::Drawn => return self.bitmap.at_ranks((0..size).map(|_| env.random() % len)),

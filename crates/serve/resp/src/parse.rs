@@ -72,7 +72,8 @@ impl Parser {
         };
         let length = natural(digits).filter(|length| *length <= ARGUMENT_BYTES as u64);
         let length = length.ok_or_else(|| Failure::protocol("invalid bulk length"))? as usize;
-        let (start, weight) = (line.len() + 2, self.weight + length + OVERHEAD);
+        let start = line.len() + 2;
+        let weight = self.weight + length + OVERHEAD;
         if weight > self.limit {
             return Err(Failure::protocol(format_args!(
                 "the request is past the limit of {} bytes",
@@ -114,7 +115,9 @@ mod tests {
 
     /// What comes of `bytes`, if they arrive `step` at a time.
     fn parse(bytes: &[u8], step: usize) -> (Vec<Vec<Bytes>>, Option<Failure>) {
-        let (mut parser, mut requests, mut buffer) = (Parser::new(1_000), Vec::new(), Vec::new());
+        let mut parser = Parser::new(1_000);
+        let mut requests = Vec::new();
+        let mut buffer = Vec::new();
         for piece in bytes.chunks(step) {
             buffer.extend(piece);
             let mut rest = &buffer[..];
@@ -167,7 +170,8 @@ mod tests {
             let rng = &mut seed.rng();
             let start = unskew_fuzz::pick(rng, &valid);
             let text = unskew_fuzz::mutate_text(rng, start, &["*", "$", "\r\n", "-", "\"", "'", "\\", " "]);
-            let (mut parser, mut input) = (Parser::new(usize::MAX / 2), text.as_bytes());
+            let mut parser = Parser::new(usize::MAX / 2);
+            let mut input = text.as_bytes();
             let memory = allocation_counter::measure(|| while let Ok(Some(_)) = parser.next(&mut input) {});
             assert!(memory.bytes_max <= 1_024 + 64 * text.len() as u64, "{text:?}: {memory:?}");
         }

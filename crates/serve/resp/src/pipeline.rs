@@ -23,7 +23,8 @@ const GROUP_LARGE_REPLIES: usize = 32;
 
 /// How many of the first commands can form a group. A command that passes the bounds, or is not allowed, is left out.
 pub fn group(commands: &[Command], is_allowed: impl Fn(&Command) -> bool) -> usize {
-    let (mut arguments, mut large) = (0, 0);
+    let mut arguments = 0;
+    let mut large = 0;
     let fits = |command: &&Command| {
         arguments += command.arguments.len();
         large += command.large_replies();

@@ -51,8 +51,10 @@ pub async fn serve(
 ) {
     let server =
         Arc::new(Server::new(sets, env, config, listener.local_addr().map_or(0, |address| address.port())));
-    let (mut stop, stopping, mut connections, mut id) =
-        (pin!(stop), CancellationToken::new(), JoinSet::new(), 0);
+    let mut stop = pin!(stop);
+    let stopping = CancellationToken::new();
+    let mut connections = JoinSet::new();
+    let mut id = 0;
     loop {
         tokio::select! {
             biased;

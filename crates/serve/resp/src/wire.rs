@@ -122,7 +122,8 @@ impl<'a> Wire<'a> {
         if !self.fits(held) {
             return Err(End::CutOff(self.over_budget()));
         }
-        let (Server { env, config, .. }, before) = (self.server, *sent);
+        let Server { env, config, .. } = self.server;
+        let before = *sent;
         let room = config.connection_bytes.saturating_sub(self.input.len() - self.used).min(LARGE_READ);
         let moved = poll_fn(|context| {
             let outcome = self.poll_send(context, sent)?;
@@ -154,7 +155,8 @@ impl<'a> Wire<'a> {
         self.share.resize(0);
         self.flush(0).await?;
         self.stream.shutdown().await?;
-        let (env, mut ignored) = (&self.server.env, vec![0; SMALL_READ]);
+        let env = &self.server.env;
+        let mut ignored = vec![0; SMALL_READ];
         let deadline = env.instant() + LINGER;
         while env.instant() < deadline {
             tokio::select! {

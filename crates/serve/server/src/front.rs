@@ -38,7 +38,8 @@ struct Routes {
 
 impl Front {
     pub fn new(node: Arc<Node>, guard: Guard, health: HealthReporter) -> Result<Self> {
-        let (env, traffic) = (node.backend.env.clone(), Arc::new(Traffic::new(&node)));
+        let env = node.backend.env.clone();
+        let traffic = Arc::new(Traffic::new(&node));
         let grpc =
             Router { services: Services::new(&node, &traffic, health)?, node, traffic, guard: guard.into() };
         Ok(Self(Arc::new(Routes { json: Arc::new(Gateway::new(grpc.clone(), env)?), grpc })))

@@ -18,7 +18,8 @@ pub(crate) struct Inbox {
 }
 
 pub(crate) fn start(config: Config, env: &Env) -> Result<(Bus, Inbox)> {
-    let ((invalidate, invalidations), (detect, detections)) = (mpsc::channel(4_096), mpsc::channel(1_024));
+    let (invalidate, invalidations) = mpsc::channel(4_096);
+    let (detect, detections) = mpsc::channel(1_024);
     let receive = move |message| match message {
         // Waiting here leaves the rest in Kafka.
         Message::Invalidation(invalidation) => drop(invalidate.blocking_send(invalidation)),

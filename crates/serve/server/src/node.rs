@@ -34,8 +34,10 @@ pub(crate) struct Node {
 
 impl Node {
     pub async fn start(config: &Config, member: unskew_cluster::Config, env: Env) -> Result<Arc<Self>> {
-        let (events, tasks) = (config.events()?, Tasks::default());
-        let (credentials, metrics) = (config.security.peer_credentials(&config.store)?, Metrics::new(&env));
+        let events = config.events()?;
+        let tasks = Tasks::default();
+        let credentials = config.security.peer_credentials(&config.store)?;
+        let metrics = Metrics::new(&env);
         let (bus, inbox) = config.kafka.clone().map(|kafka| kafka::start(kafka, &env)).transpose()?.unzip();
         let store = metrics.queries.measure(unskew_store::open(&config.store, &env).await?);
         let backend = Backend::open(store, env.clone(), &tasks).await?;

@@ -53,7 +53,8 @@ impl Peers {
     }
 
     pub fn link(&self, address: &str) -> Result<Link, Failure> {
-        let (mut known, now) = (self.known.lock(), self.env.instant());
+        let mut known = self.known.lock();
+        let now = self.env.instant();
         if let Some(peer) = known.get_mut(address) {
             peer.used = now;
             return peer.link.clone();

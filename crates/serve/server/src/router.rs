@@ -46,7 +46,8 @@ impl Traffic {
 
     /// With those of the records, which coalesce for themselves.
     pub fn coalesce_counts(&self, node: &Node) -> CoalesceCounts {
-        let (own, records) = (self.reads.counts(), node.records.coalesce_counts());
+        let own = self.reads.counts();
+        let records = node.records.coalesce_counts();
         CoalesceCounts { reads: own.reads + records.reads, shared: own.shared + records.shared }
     }
 }
@@ -102,7 +103,8 @@ impl Router {
         if effect != Effect::Read || method.is_stream {
             return Box::pin(self.forward(owner, call, method, effect, series)).await;
         }
-        let (traffic, read) = (self.traffic.clone(), (Leg::Away, call.uri.clone(), call.frame.clone()));
+        let traffic = self.traffic.clone();
+        let read = (Leg::Away, call.uri.clone(), call.frame.clone());
         let query = move || async move {
             let unsent = self.traffic.unsent.clone();
             let response = self.forward(owner, call, method, effect, series).await;
@@ -159,8 +161,11 @@ impl Router {
         if !is_shared || method.is_stream {
             return Ok(self.services.call(call.request()).await);
         }
-        let (services, uri, frame) = (self.services.clone(), call.uri.clone(), call.frame.clone());
-        let (read, unsent) = ((Leg::Here, uri.clone(), frame.clone()), self.traffic.unsent.clone());
+        let services = self.services.clone();
+        let uri = call.uri.clone();
+        let frame = call.frame.clone();
+        let read = (Leg::Here, uri.clone(), frame.clone());
+        let unsent = self.traffic.unsent.clone();
         let query = || async move {
             collect(unsent, services.call(Call { uri, headers: grpc_headers(), frame }.request()).await).await
         };
@@ -186,10 +191,9 @@ fn relay(body: Body) -> Body {
         Some(match body.frame().await? {
             Ok(frame) => (Ok(frame), Some(body)),
             Err(error) => {
-                let (status, mut trailers) = (
-                    Status::unavailable(format!("the owner's stream broke off: {}", error.message())),
-                    http::HeaderMap::new(),
-                );
+                let status =
+                    Status::unavailable(format!("the owner's stream broke off: {}", error.message()));
+                let mut trailers = http::HeaderMap::new();
                 (status.add_header(&mut trailers).map(|()| http_body::Frame::trailers(trailers)), None)
             }
         })

@@ -44,15 +44,19 @@ impl Server {
     /// Returns a server that answers, since its peers may have to reach it, but is not ready before [`Self::warm_up`].
     pub async fn listen(config: Config, env: Env) -> Result<Self> {
         config.security.check(&config.store, [config.listen].into_iter().chain(config.resp_listen))?;
-        let (tls, resp_config) = (config.security.acceptor()?, config.resp()?);
+        let tls = config.security.acceptor()?;
+        let resp_config = config.resp()?;
         let (listener, address) = bind(config.listen).await?;
         let (resp, resp_address) =
             OptionFuture::from(config.resp_listen.map(bind)).await.transpose()?.unzip();
         let member = config.cluster(address).await?;
         let guard = Guard::new(&config.security, address, &member.address)?;
-        let (tokens, node) = (guard.tokens.clone(), Node::start(&config, member, env.clone()).await?);
+        let tokens = guard.tokens.clone();
+        let node = Node::start(&config, member, env.clone()).await?;
 
-        let (health, tasks, stop) = (HealthReporter::new(), Tasks::default(), CancellationToken::new());
+        let health = HealthReporter::new();
+        let tasks = Tasks::default();
+        let stop = CancellationToken::new();
         report_health(&health, false).await;
         let front = Front::new(node.clone(), guard, health.clone())?;
         tasks.spawn_to_end("listener", listen(listener, tls.clone(), front, stop.clone()));

@@ -87,14 +87,15 @@ struct Watch<'a> {
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        let (log, now) = (self.log, self.log.env.instant());
+        let log = self.log;
+        let now = self.log.env.instant();
         if log.limit.is_zero() || now - self.began < log.limit {
             return;
         }
         log.count.fetch_add(1, Relaxed);
         let Some(unlogged) = log.room(now) else { return };
-        let (Subject { method, namespace, series }, stats) =
-            (self.subject, self.outcome.and_then(|outcome| outcome.ok()?));
+        let Subject { method, namespace, series } = self.subject;
+        let stats = self.outcome.and_then(|outcome| outcome.ok()?);
         let outcome = match self.outcome {
             Some(Ok(_)) => "ok",
             Some(Err(kind)) => crate::json::code_name(crate::grpc::code(kind)),

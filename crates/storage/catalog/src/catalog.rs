@@ -98,7 +98,8 @@ impl Catalog {
     }
 
     pub async fn create(&self, name: &str, kind: Kind, body: Bytes) -> Result<Entry> {
-        let (id, created) = ((self.env.random() >> 1) as i64, self.env.now());
+        let id = (self.env.random() >> 1) as i64;
+        let created = self.env.now();
         let entry = Entry { name: name.into(), id, created, kind: kind.into(), body, ..Entry::default() };
         let create = |found: &mut Option<Entry>| match found.get_or_insert_with(|| entry.clone()) {
             found if found.id == id => Ok(()),
@@ -244,7 +245,8 @@ impl Catalog {
                 .collect();
             entries.retain(|entry| !entry.deleting || rounds.get(&entry.id) >= Some(&patient_rounds));
             for entry in entries {
-                let (namespace, deleting) = (entry.name.clone(), entry.deleting);
+                let namespace = entry.name.clone();
+                let deleting = entry.deleting;
                 let outcome = if deleting { finish(entry).await } else { tend(entry).await };
                 if let Err(error) = outcome {
                     tracing::warn!(namespace, deleting, %error, "could not remove old tables; will try again");

@@ -55,7 +55,8 @@ impl World {
 
 #[tokio::test(start_paused = true)]
 async fn a_new_store_is_at_the_known_version_at_once() {
-    let (env, tasks) = (Env::simulated(1), Tasks::default());
+    let env = Env::simulated(1);
+    let tasks = Tasks::default();
     let began = env.instant();
     let backend = Backend::open(MemoryStore::new(&env), env.clone(), &tasks).await.unwrap();
     assert_eq!(backend.store_version(), 2);

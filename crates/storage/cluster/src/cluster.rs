@@ -75,7 +75,8 @@ impl Cluster {
     pub async fn join(backend: Backend, config: Config, tasks: &Tasks) -> Result<Arc<Self>> {
         check_weight(config.weight)?;
         backend.store.create_table(&heartbeat::table()).await?;
-        let (env, now) = (&backend.env, backend.env.instant());
+        let env = &backend.env;
+        let now = backend.env.instant();
         let beat = Beat {
             address: config.address.clone(),
             incarnation: env.random(),

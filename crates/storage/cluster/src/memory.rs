@@ -94,7 +94,8 @@ async fn lists(cluster: &Cluster) -> Result<Vec<(Position, List)>> {
 }
 
 async fn trim(cluster: &Cluster) -> Result<()> {
-    let (backend, oldest) = (&cluster.backend, cluster.backend.stamper.stamp()?.0 - micros(KEPT));
+    let backend = &cluster.backend;
+    let oldest = cluster.backend.stamper.stamp()?.0 - micros(KEPT);
     let old: Vec<_> =
         lists(cluster).await?.into_iter().filter(|(_, list)| list.time < oldest).map(|(at, _)| at).collect();
     if !old.is_empty() {
@@ -112,7 +113,9 @@ fn added_up(keys: impl Iterator<Item = HotKey>) -> Vec<HotKey> {
 impl Cluster {
     /// The keys that the cluster reads most, hottest first. Other nodes' part is up to five seconds old.
     pub async fn hottest(&self) -> Result<Vec<HotKey>> {
-        let (lists, view, now) = (lists(self).await?, self.view(), self.backend.env.now());
+        let lists = lists(self).await?;
+        let view = self.view();
+        let now = self.backend.env.now();
         let is_peer =
             |at: &Position| view.members.iter().any(|member| !member.is_self && at.id == *member.address);
         let current = lists.iter().filter(|(at, list)| is_peer(at) && now - list.time < micros(CURRENT));
@@ -137,7 +140,8 @@ impl Cluster {
     where
         F: Future<Output = Result<bool>>,
     {
-        let (env, lists) = (&self.backend.env, lists(self).await?);
+        let env = &self.backend.env;
+        let lists = lists(self).await?;
         // Lists of nodes that were replaced long ago would crowd out those of their successors.
         let newest = lists.iter().map(|(_, list)| list.time).max().unwrap_or_default();
         let recent = lists.iter().filter(|(_, list)| newest - list.time < micros(40 * CURRENT));

@@ -59,7 +59,8 @@ impl World {
     }
 
     async fn starting(&self, address: &str) -> Node {
-        let (tasks, is_cut_off) = (Tasks::default(), Arc::new(AtomicBool::new(false)));
+        let tasks = Tasks::default();
+        let is_cut_off = Arc::new(AtomicBool::new(false));
         let switch = is_cut_off.clone();
         let store = Intercepted::new(self.1.clone(), move |_| {
             std::future::ready(if switch.load(Ordering::SeqCst) {
@@ -106,7 +107,8 @@ fn record(name: &str) -> Key {
 #[tokio::test(start_paused = true)]
 async fn a_node_ramps_up_takes_a_weight_and_drains() {
     let world = World::new();
-    let (a, b) = (world.serving("a:1").await, world.serving("b:1").await);
+    let a = world.serving("a:1").await;
+    let b = world.serving("b:1").await;
     world.pass(1.1).await;
     assert_eq!(a.weights(), [1.0, 0.1]);
     world.pass(5.0).await;
@@ -137,11 +139,13 @@ async fn a_node_ramps_up_takes_a_weight_and_drains() {
 #[tokio::test(start_paused = true)]
 async fn a_silent_node_stops_trusting_its_cache_before_the_others_forget_it() {
     let world = World::new();
-    let (a, b) = (world.serving("a:1").await, world.serving("b:1").await);
+    let a = world.serving("a:1").await;
+    let b = world.serving("b:1").await;
     assert!(a.tenure().is_some() && b.tenure().is_none());
     // Past the end of a period of beats.
     world.pass(700.0).await;
-    let (own, first) = (a.tenure(), b.tenure().unwrap());
+    let own = a.tenure();
+    let first = b.tenure().unwrap();
     b.is_cut_off.store(true, Ordering::SeqCst);
     let began = world.0.instant();
     a.cluster.wait_for(|view| view.members.len() == 1).await;
@@ -156,7 +160,8 @@ async fn a_silent_node_stops_trusting_its_cache_before_the_others_forget_it() {
 
 #[tokio::test(start_paused = true)]
 async fn whoever_may_cache_a_key_is_invalidated_by_every_writer_through_any_change() {
-    let (world, mut nodes) = (World::new(), Vec::<Node>::new());
+    let world = World::new();
+    let mut nodes = Vec::<Node>::new();
     let mut checked = 0;
     for step in 0..400 {
         let pick = (world.0.random() % 12) as usize;
@@ -165,7 +170,8 @@ async fn whoever_may_cache_a_key_is_invalidated_by_every_writer_through_any_chan
             3 if pick < nodes.len() => drop(nodes.remove(pick)),
             4 if pick < nodes.len() => drop(nodes[pick].is_cut_off.fetch_not(Ordering::SeqCst)),
             5 if pick < nodes.len() => {
-                let (cluster, weight) = (nodes[pick].cluster.clone(), Some(world.0.fraction() * 4.0));
+                let cluster = nodes[pick].cluster.clone();
+                let weight = Some(world.0.fraction() * 4.0);
                 tokio::spawn(async move { cluster.set_weight(&cluster.config.address, weight).await });
             }
             _ => {}
@@ -193,7 +199,8 @@ async fn whoever_may_cache_a_key_is_invalidated_by_every_writer_through_any_chan
 #[tokio::test(start_paused = true)]
 async fn two_nodes_with_one_address_cache_nothing() {
     let world = World::new();
-    let (first, second) = (world.serving("a:1").await, world.serving("a:1").await);
+    let first = world.serving("a:1").await;
+    let second = world.serving("a:1").await;
     world.pass(2.5).await;
     assert!(!first.cluster.view().holds(1, 1) && !second.cluster.view().holds(1, 1));
 }
@@ -201,7 +208,9 @@ async fn two_nodes_with_one_address_cache_nothing() {
 #[tokio::test(start_paused = true)]
 async fn a_very_hot_record_gets_more_owners_and_loses_them_when_it_cools() {
     let world = World::new();
-    let (a, b, hot) = (world.serving("a:1").await, world.serving("b:1").await, record("hot"));
+    let a = world.serving("a:1").await;
+    let b = world.serving("b:1").await;
+    let hot = record("hot");
     for _ in 0..6 {
         (0..400).for_each(|_| a.cluster.count(&hot));
         (0..10).for_each(|_| b.cluster.count(&record("warm")));
@@ -240,7 +249,8 @@ async fn nodes_that_start_together_share_one_rate_of_loads() {
 
 #[tokio::test(start_paused = true)]
 async fn the_store_moves_once_no_older_node_has_been_seen_for_a_while() {
-    let (world, quiet) = (World::at_version_1().await, QUIET.as_secs_f64());
+    let world = World::at_version_1().await;
+    let quiet = QUIET.as_secs_f64();
     let old = world.first_release("old:1").await;
     let nodes = [world.serving("a:1").await, world.serving("b:1").await];
     let versions = || nodes.each_ref().map(Node::store_version);
@@ -300,7 +310,8 @@ async fn a_node_of_the_first_release_is_marked_by_a_twin_and_waited_out() {
 #[tokio::test(start_paused = true)]
 async fn a_mark_stops_a_cache_and_counts_only_while_its_writer_has_an_unbroken_lease() {
     let world = World::new();
-    let (a, b) = (world.serving("a:1").await, world.serving("b:1").await);
+    let a = world.serving("a:1").await;
+    let b = world.serving("b:1").await;
     world.pass(5.0).await;
     let first = b.tenure().unwrap();
     let holder = a.cluster.holders(1, 1).await.unwrap().remove(0);

@@ -16,7 +16,8 @@ pub(crate) const QUIET: Duration = Duration::from_secs(30);
 const SELDOM: Duration = Duration::from_secs(10);
 
 pub(crate) async fn follow_forever(cluster: Arc<Cluster>) {
-    let (backend, env) = (&cluster.backend, &cluster.backend.env);
+    let backend = &cluster.backend;
+    let env = &cluster.backend.env;
     let mut doubted = env.instant();
     let mut was_well = true;
     loop {

@@ -92,7 +92,9 @@ pub struct Query {
 impl Query {
     /// A whole partition, ascending, in pages of 1,000 rows or 4 MiB.
     pub fn new(table: &Table, partition: Partition) -> Self {
-        let (span, order, reach) = (Span::ALL, Order::Ascending, Reach::Local);
+        let span = Span::ALL;
+        let order = Order::Ascending;
+        let reach = Reach::Local;
         Self { table: table.clone(), partition, span, order, reach, rows: 1_000, bytes: 4 << 20 }
     }
 }

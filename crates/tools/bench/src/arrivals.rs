@@ -62,7 +62,8 @@ impl Schedule {
         mut next: impl FnMut(usize) -> (L, F),
         mut note: impl FnMut(Ended<L>),
     ) -> Result<()> {
-        let (began, mut running) = (Instant::now(), JoinSet::new());
+        let began = Instant::now();
+        let mut running = JoinSet::new();
         for number in 0..((self.rate * self.length.as_secs_f64()).ceil() as usize).max(1) {
             let due = began + Duration::from_secs_f64(number as f64 / self.rate);
             match due > Instant::now() {
@@ -147,8 +148,8 @@ mod tests {
                 Ok(())
             })
         };
-        let (schedule, mut all) =
-            (Schedule { rate: 10.0, length: Duration::from_secs(1), most_in_flight }, vec![]);
+        let schedule = Schedule { rate: 10.0, length: Duration::from_secs(1), most_in_flight };
+        let mut all = vec![];
         schedule.run(request, |ended| all.push(ended)).await.unwrap();
         all.sort_by_key(|ended| ended.label);
         all

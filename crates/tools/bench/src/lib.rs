@@ -93,7 +93,8 @@ pub async fn run(args: Args) -> Result<()> {
         return presentation.print();
     }
     // A signal that comes during set-up or removal waits until that is done.
-    let (chosen, mut stop) = (args.scenario.context("name a scenario")?, StopSignals::listen()?);
+    let chosen = args.scenario.context("name a scenario")?;
+    let mut stop = StopSignals::listen()?;
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so its figures say little. Build with --release to measure.");
     }

@@ -89,7 +89,9 @@ pub fn svg(lines: &[Line]) -> Result<String> {
 }
 
 fn heading(axis: Axis, height: f64) -> Vec<String> {
-    let (title, one, y) = ("Speed of unskew, as a multiple of the baseline", axis.x(0.0), TOP - 14.0);
+    let title = "Speed of unskew, as a multiple of the baseline";
+    let one = axis.x(0.0);
+    let y = TOP - 14.0;
     vec![
         format!(
             r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {height}" role="img">"#
@@ -116,11 +118,14 @@ fn tick(axis: Axis, power: i32, bottom: f64) -> String {
 }
 
 fn row(axis: Axis, bar: &Bar, top: f64) -> String {
-    let (one, end, y) = (axis.x(0.0), axis.x(bar.ratio.log10()), top + 18.0);
+    let one = axis.x(0.0);
+    let end = axis.x(bar.ratio.log10());
+    let y = top + 18.0;
     let (class, anchor, gap) =
         if bar.ratio < 1.0 { ("slower", "end", -6.0) } else { ("faster", "start", 6.0) };
     let decimals = [10.0, 1.1].into_iter().filter(|&bound| bar.ratio < bound).count();
-    let (x, width) = (one.min(end), (end - one).abs());
+    let x = one.min(end);
+    let width = (end - one).abs();
     [
         text("task", MARGIN, y, "start", bar.what),
         text("quiet", BASELINE_COLUMN, y, "start", bar.against),

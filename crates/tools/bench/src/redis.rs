@@ -106,14 +106,16 @@ impl Connection {
         words: impl IntoIterator<Item = impl AsRef<str>>,
         wanted: impl ToString,
     ) -> Result<()> {
-        let (reply, wanted) = (self.call(words).await?, wanted.to_string());
+        let reply = self.call(words).await?;
+        let wanted = wanted.to_string();
         ensure!(reply == wanted, "the server answered {reply:?}, and not {wanted:?}");
         Ok(())
     }
 }
 
 fn encode(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<u8>> {
-    let (mut body, mut count) = (Vec::new(), 0);
+    let mut body = Vec::new();
+    let mut count = 0;
     for word in words {
         write!(body, "${}\r\n{}\r\n", word.as_ref().len(), word.as_ref())?;
         count += 1;

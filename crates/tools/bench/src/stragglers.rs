@@ -29,11 +29,13 @@ pub struct Stragglers {
 
 impl Stragglers {
     pub async fn before(node: &str) -> Result<Self> {
-        let (listener, node, mut task) =
-            (TcpListener::bind("127.0.0.1:0").await?, node.to_owned(), JoinSet::new());
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let node = node.to_owned();
+        let mut task = JoinSet::new();
         let address = listener.local_addr()?;
         task.spawn(async move {
-            let (mut connections, mut rng) = (JoinSet::new(), Rng::with_seed(1));
+            let mut connections = JoinSet::new();
+            let mut rng = Rng::with_seed(1);
             while let Ok((client, _)) = listener.accept().await {
                 connections.spawn(relay(client, node.clone(), rng.fork()));
             }
@@ -45,8 +47,8 @@ impl Stragglers {
 async fn relay(client: TcpStream, node: String, mut rng: Rng) -> Result<()> {
     let server = TcpStream::connect(node).await?;
     [&client, &server].iter().try_for_each(|stream| stream.set_nodelay(true))?;
-    let ((mut requests, mut to_client), (mut answers, mut to_server)) =
-        (client.into_split(), server.into_split());
+    let (mut requests, mut to_client) = client.into_split();
+    let (mut answers, mut to_server) = server.into_split();
     // The rows of the request that each stream carries.
     let rows: Vec<_> = (0..=u16::MAX).map(|_| AtomicU16::new(0)).collect();
     let rows_of = |frame: &[u8]| &rows[usize::from(u16::from_be_bytes([frame[2], frame[3]]))];
@@ -67,7 +69,8 @@ async fn relay(client: TcpStream, node: String, mut rng: Rng) -> Result<()> {
         Ok(())
     };
     let answer = async {
-        let (mut unread, mut held) = (Vec::with_capacity(BUFFER), JoinSet::<Vec<u8>>::new());
+        let mut unread = Vec::with_capacity(BUFFER);
+        let mut held = JoinSet::<Vec<u8>>::new();
         loop {
             tokio::select! {
                 Some(frame) = held.join_next() => to_client.write_all(&frame?).await?,
@@ -95,7 +98,8 @@ async fn later(frame: Vec<u8>) -> Vec<u8> {
 
 /// Takes the whole frames out of `unread`, and returns those that pass.
 fn sift(unread: &mut Vec<u8>, mut passes: impl FnMut(&[u8]) -> bool) -> Vec<u8> {
-    let (mut rest, mut passed) = (&unread[..], Vec::with_capacity(unread.len()));
+    let mut rest = &unread[..];
+    let mut passed = Vec::with_capacity(unread.len());
     while let Some(&[.., a, b, c, d]) = rest.first_chunk::<HEADER>()
         && let Some(frame) = rest.split_off(..HEADER + u32::from_be_bytes([a, b, c, d]) as usize)
     {

@@ -54,7 +54,8 @@ pub async fn median_seconds(count: usize, mut call: impl AsyncFnMut() -> Result<
 
 /// The median time of as many calls as begin within `length`, and of at least one.
 pub async fn median_seconds_for(length: Duration, mut call: impl AsyncFnMut() -> Result<()>) -> Result<f64> {
-    let (end, mut times) = (Instant::now() + length, Vec::new());
+    let end = Instant::now() + length;
+    let mut times = Vec::new();
     while times.is_empty() || Instant::now() < end {
         times.push(seconds(call()).await?);
     }
@@ -72,7 +73,8 @@ pub async fn in_parallel<T: Send + 'static, F: Future<Output = Result<T>> + Send
     for _ in 0..callers {
         let shared = shared.clone();
         tasks.spawn(async move {
-            let ((next, job), mut results) = (&*shared, Vec::new());
+            let (next, job) = &*shared;
+            let mut results = Vec::new();
             while let number = next.fetch_add(1, Ordering::Relaxed)
                 && number < jobs
             {
@@ -96,7 +98,8 @@ pub async fn keep_calling<F: Future<Output = Result<()>> + Send>(
     length: Duration,
     call: impl Fn() -> F + Send + Sync + 'static,
 ) -> Result<u64> {
-    let (end, call) = (Instant::now() + length, Arc::new(call));
+    let end = Instant::now() + length;
+    let call = Arc::new(call);
     let caller = move |_| {
         let call = call.clone();
         async move {
@@ -133,7 +136,8 @@ mod tests {
 
     #[tokio::test]
     async fn sides_take_turns_and_an_outlier_does_not_count() {
-        let (mut order, mut figures) = (String::new(), [1.0, 20.0, 900.0, 10.0, 2.0, 30.0].into_iter());
+        let mut order = String::new();
+        let mut figures = [1.0, 20.0, 900.0, 10.0, 2.0, 30.0].into_iter();
         let medians = alternate(Rounds { warm_up: Duration::ZERO, timed: 3 }, ['a', 'b'], async |side| {
             order.push(side);
             Ok(figures.next().unwrap())

@@ -32,7 +32,8 @@ pub async fn gather(location: &CqlLocation, env: &Env) -> Result<Facts, StoreErr
     let mut nodes: Vec<_> = asked.buffer_unordered(NODES_AT_ONCE).collect().await;
     nodes.sort_by(|a, b| a.address.cmp(&b.address));
 
-    let (anyone, keyspace) = (Asker { session: &session, node: None }, location.keyspace.clone());
+    let anyone = Asker { session: &session, node: None };
+    let keyspace = location.keyspace.clone();
     let select = "SELECT keyspace_name, replication, durable_writes FROM system_schema.keyspaces";
     let keyspaces = anyone.rows::<(String, BTreeMap<String, String>, bool)>(select).await;
     let ours = keyspaces.map(|all| all.into_iter().find(|found| found.0 == keyspace));

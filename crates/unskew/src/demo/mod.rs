@@ -142,11 +142,14 @@ impl Demo {
     }
 
     async fn load(&self, wide_events: u64) -> Result<()> {
-        let (workload, began) = (Workload::new(wide_events), Instant::now());
-        let (events, series) = (count(workload.events(), "event"), workload.series.len());
+        let workload = Workload::new(wide_events);
+        let began = Instant::now();
+        let events = count(workload.events(), "event");
+        let series = workload.series.len();
         say(format_args!("\n1. Loading {events} into {series} series"))?;
         workload.load(&self.client, &self.namespace).await?;
-        let (wide, median) = (HumanCount(wide_events), HumanCount(workload.series[series / 2].1));
+        let wide = HumanCount(wide_events);
+        let median = HumanCount(workload.series[series / 2].1);
         say(format_args!(
             "   {WIDE_SERIES} has {wide} and the median series {median} ({:.1?})",
             began.elapsed()
@@ -250,8 +253,8 @@ fn compare(before: &Reading, after: &Reading, split: &PublishedSplit) -> Result<
         row("bytes fetched", |reading| HumanBytes(reading.bytes).to_string()),
         row("digest of the answer", |reading| format!("{:016x}", reading.answer.digest)),
     ])?;
-    let (speed, size) =
-        (before.took.div_duration_f64(after.took), split.bytes_before as f64 / split.bytes_after as f64);
+    let speed = before.took.div_duration_f64(after.took);
+    let size = split.bytes_before as f64 / split.bytes_after as f64;
     say(format_args!(
         "\nThe answers are identical. The read is {speed:.1} times as fast, from a copy {size:.1} times as compact."
     ))?;

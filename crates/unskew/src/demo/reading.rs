@@ -41,8 +41,10 @@ impl Reading {
     }
 
     pub async fn once(client: &Client, namespace: &str) -> Result<Self> {
-        let (began, mut reading) = (Instant::now(), Self::default());
-        let (mut digest, mut bytes) = (Xxh3::new(), Vec::new());
+        let began = Instant::now();
+        let mut reading = Self::default();
+        let mut digest = Xxh3::new();
+        let mut bytes = Vec::new();
         let request =
             ReadRequest { namespace: namespace.into(), series: WIDE_SERIES.into(), ..Default::default() };
         let mut scan = client.scan(request).await?;

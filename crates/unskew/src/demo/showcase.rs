@@ -51,7 +51,8 @@ impl<'a> Showcase<'a> {
 
     /// Each day is sampled before the next is written, as it would be had the days really passed.
     async fn load_sensors(&self) -> Result<()> {
-        let (mut rng, today) = (Rng::with_seed(2), self.demo.env.now() / DAY);
+        let mut rng = Rng::with_seed(2);
+        let today = self.demo.env.now() / DAY;
         for (day, busiest) in (today - DAILY_READINGS.len() as i64..).zip(DAILY_READINGS) {
             let mut batch = Batch::new();
             for sensor in 1..=SENSORS {
@@ -67,14 +68,16 @@ impl<'a> Showcase<'a> {
     }
 
     async fn load_users(&self) -> Result<()> {
-        let (client, user) = (&self.demo.client, |number| format!("user-{number}"));
+        let client = &self.demo.client;
+        let user = |number| format!("user-{number}");
         for name in (1..=USERS).map(user) {
             client
                 .put_record(self.profile(&name), format!(r#"{{"name": "{name}"}}"#), Condition::None)
                 .await?;
         }
         for post in 1..=POSTS {
-            let (key, members) = (format!("post-{post}"), (1..=USERS / post).map(user).collect());
+            let key = format!("post-{post}");
+            let members = (1..=USERS / post).map(user).collect();
             answer(
                 client.sets().add(v1::ChangeSetRequest { namespace: self.likes.clone(), key, members }).await,
             )?;
@@ -144,7 +147,8 @@ impl<'a> Showcase<'a> {
 }
 
 fn push_reading(batch: &mut Batch, rng: &mut Rng, sensor: u32, time: i64) {
-    let (celsius, humidity) = (format!("{:.1}", 18.0 + 6.0 * rng.f64()), rng.u32(35..60).to_string());
+    let celsius = format!("{:.1}", 18.0 + 6.0 * rng.f64());
+    let humidity = rng.u32(35..60).to_string();
     let items = [("celsius", celsius.as_str()), ("humidity", &humidity), ("site", "north-warehouse")];
     batch.push(&format!("sensor-{sensor}"), time, &format!("{:08x}", rng.u32(..)), items, &[]);
 }

@@ -59,7 +59,10 @@ impl Workload {
 
 fn push_request(batch: &mut Batch, rng: &mut Rng, series: &str, time: i64, number: u64) {
     let mut skewed = |below: usize| (rng.f64().powi(3) * below as f64) as usize;
-    let (user, page, bytes, millis) = (skewed(50_000), skewed(5_000), 200 + skewed(90_000), 2 + skewed(900));
+    let user = skewed(50_000);
+    let page = skewed(5_000);
+    let bytes = 200 + skewed(90_000);
+    let millis = 2 + skewed(900);
     let items = [
         ("country", COUNTRIES[user % COUNTRIES.len()]),
         ("device", DEVICES[user / 10 % DEVICES.len()]),

@@ -92,8 +92,8 @@ async fn export(args: &Args) -> Result<()> {
             writer.finish().map(|()| rows)?
         }
         Format::Csv => {
-            let (mut sheet, escape) =
-                (Sheet::new(kind)?, out.is_terminal().then_some(output::escape as Escape));
+            let mut sheet = Sheet::new(kind)?;
+            let escape = out.is_terminal().then_some(output::escape as Escape);
             let rows = counted(&walk, kind, Format::Csv, true, |entry| sheet.push(entry)).await?;
             sheet.finish(&mut out, escape).map(|()| rows)?
         }

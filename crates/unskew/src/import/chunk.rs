@@ -44,7 +44,8 @@ impl Chunker {
 
     /// Reads to the end, or to the first fault. The rows before a fault are still sent.
     pub fn run(mut self, mut rows: Box<dyn Rows>) -> Result<Tally> {
-        let (columns, bar) = (self.columns.clone(), self.bar.clone());
+        let columns = self.columns.clone();
+        let bar = self.bar.clone();
         let skipped = each_row(&mut *rows, self.skip_bad_rows, &bar, |fields, line, number| {
             let added = columns.event(fields, number).map(|event| self.add(event, line));
             if self.chunk.batch.len() >= EVENTS || self.chunk.batch.bytes() >= BYTES {

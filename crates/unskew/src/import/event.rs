@@ -112,7 +112,9 @@ impl Columns {
 
     fn time(&self, (column, text): &Field<'_>) -> Result<i64, BadRow> {
         let bad = |problem: &str| BadRow::in_column(column, format_args!("{} {problem}", excerpt(text)));
-        let (unit, order, zone) = (self.time_unit, self.date_order, self.time_zone.clone());
+        let unit = self.time_unit;
+        let order = self.date_order;
+        let zone = self.time_zone.clone();
         let time = Reading { unit, order, zone, dst: self.dst }.parse(text).map_err(bad)?;
         let seconds = time / 1_000_000;
         self.counts_from_zero.update(|known| known || (0..SPREADSHEET_DAYS.start).contains(&seconds));
@@ -159,7 +161,8 @@ fn lower_keys(items: &mut Vec<Item<'_>>) -> bool {
 
 impl Event<'_> {
     fn check_size(&self) -> Result<(), BadRow> {
-        let (count, most) = (self.items.len(), limits::ITEMS);
+        let count = self.items.len();
+        let most = limits::ITEMS;
         if count > most {
             return Err(BadRow::new(format_args!("{count} items is past the limit of {most}")));
         }
@@ -238,7 +241,8 @@ mod tests {
     #[test]
     fn a_fault_names_its_column() {
         let columns = Columns::named("s", "t", Some("id"));
-        let (long, huge) = ("x".repeat(513), "x".repeat(1_000_000));
+        let long = "x".repeat(513);
+        let huge = "x".repeat(1_000_000);
         for (fields, fault) in [
             (&[("s", ""), ("t", "1"), ("id", "a")][..], "line 7, column \"s\": is empty"),
             (&[("s", "a"), ("t", "soon"), ("id", "a")], "line 7, column \"t\": \"soon\" is not a time"),

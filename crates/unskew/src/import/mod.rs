@@ -110,8 +110,9 @@ impl Args {
     }
 
     async fn import_file(&self) -> Result<Outcome> {
-        let (name, skip_bad_rows, backfill) =
-            (self.file.display().to_string(), self.skip_bad_rows, self.backfill);
+        let name = self.file.display().to_string();
+        let skip_bad_rows = self.skip_bad_rows;
+        let backfill = self.backfill;
         let (input, bar) = source::open(&self.file, &self.options).context(name.clone())?;
         let target =
             async || anyhow::Ok(Target::new(self.remote.connect().await?, &self.namespace, bar.clone()));
@@ -172,7 +173,8 @@ async fn import_events(
     columns: Columns,
     backfill: bool,
 ) -> Outcome {
-    let ((sender, chunks), bar) = (mpsc::channel(1), target.bar.clone());
+    let (sender, chunks) = mpsc::channel(1);
+    let bar = target.bar.clone();
     let chunker = Chunker::new(columns, skip_bad_rows, bar.clone(), sender);
     // Not a task of the runtime, whose shutdown would wait for a read of standard input.
     let reader = std::thread::spawn(move || chunker.run(rows));
@@ -188,7 +190,8 @@ async fn import_events(
 }
 
 fn summarize(namespace: &str, tally: &Tally, stored: u64, took: Duration) -> Result<()> {
-    let (rows, seconds) = (count(stored, "row"), took.as_secs_f64());
+    let rows = count(stored, "row");
+    let seconds = took.as_secs_f64();
     let rate = HumanCount((stored as f64 / seconds) as u64);
     output::say(format_args!("Imported {rows} into {namespace} in {seconds:.1} s ({rate} a second)."))?;
     if let Some((oldest, newest)) = tally.times {

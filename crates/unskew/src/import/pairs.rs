@@ -94,15 +94,15 @@ impl Pairs {
     fn add(&self, fields: &[Field<'_>], chunk: &mut Chunk) -> Result<(), BadRow> {
         let names = fields.iter().map(|field| &*field.0);
         let [first, second] = self.columns().map(|column| find(column, names.clone()).map(|at| &fields[at]));
-        let (first, second, before) = (first?, second?, chunk.pairs.len());
+        let first = first?;
+        let second = second?;
+        let before = chunk.pairs.len();
         let (forward, back) = match self {
             Self::Sets(sets) => (sets.key_prefix.as_deref().unwrap_or_default(), sets.reverse.as_deref()),
             Self::Follows(follows) => ("", follows.both_ways.then_some("")),
         };
-        let (forward, back) = (
-            self.pair(forward, first, second)?,
-            back.map(|prefix| self.pair(prefix, second, first)).transpose()?,
-        );
+        let forward = self.pair(forward, first, second)?;
+        let back = back.map(|prefix| self.pair(prefix, second, first)).transpose()?;
         chunk.pairs.extend([forward].into_iter().chain(back));
         chunk.bytes +=
             chunk.pairs[before..].iter().map(|(key, member)| key.len() + member.len()).sum::<usize>();
@@ -154,7 +154,9 @@ pub(super) async fn import(
     Import { name, mut rows, skip_bad_rows, target }: Import,
     pairs: Pairs,
 ) -> Outcome {
-    let ((sender, chunks), bar, kind) = (mpsc::channel(1), target.bar.clone(), pairs.clone());
+    let (sender, chunks) = mpsc::channel(1);
+    let bar = target.bar.clone();
+    let kind = pairs.clone();
     let reader = std::thread::spawn(move || {
         let mut chunk = Chunk::default();
         let skipped = each_row(&mut *rows, skip_bad_rows, &bar, |fields, _, _| {

@@ -49,7 +49,8 @@ pub fn each_row(
     bar: &ProgressBar,
     mut take: impl FnMut(&[Field<'_>], u64, u64) -> Result<Result<(), BadRow>>,
 ) -> Result<u64> {
-    let (mut number, mut skipped) = (0, 0);
+    let mut number = 0;
+    let mut skipped = 0;
     while let Some(Row { line, fields }) = rows.next()? {
         number += 1;
         if let Err(bad) = fields.map_or_else(|bad| Ok(Err(bad)), |fields| take(&fields, line, number))? {

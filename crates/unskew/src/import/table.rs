@@ -84,7 +84,8 @@ impl Options {
             (None, unit) => unit.map(|nanos_per_unit| Numbers::Unix { nanos_per_unit }),
         };
         let Common { series, time, id, .. } = *common;
-        let (payload, omit) = (self.payload.as_deref(), self.omit.as_deref());
+        let payload = self.payload.as_deref();
+        let omit = self.omit.as_deref();
         Ok(Columns { series, time, id, payload, omit, numbers, parse_time })
     }
 
@@ -95,13 +96,15 @@ impl Options {
 }
 
 pub async fn run(common: Common<'_>, options: &Options) -> Result<()> {
-    let (table, columns) = (common.url.parse::<TableLocation>()?, options.columns(&common)?);
+    let table = common.url.parse::<TableLocation>()?;
+    let columns = options.columns(&common)?;
     let settings = Settings {
         parallel: options.parallel.unwrap_or(DEFAULT_PARALLEL).into(),
         rate: options.rate.unwrap_or(DEFAULT_RATE),
         skip_bad_rows: common.skip_bad_rows,
     };
-    let (target, meter) = ((common.remote.connect().await?, common.namespace), Meter::new()?);
+    let target = (common.remote.connect().await?, common.namespace);
+    let meter = Meter::new()?;
     let migration = Migration::open(&table, &columns, target, settings, &meter).await?;
     if options.compare {
         let comparison = Box::pin(migration.compare()).await?;
@@ -112,11 +115,13 @@ pub async fn run(common: Common<'_>, options: &Options) -> Result<()> {
     let began = Instant::now();
     let tally = Box::pin(migration.copy(&options.checkpoint(migration.schema(), common.namespace))).await?;
     meter.line.bar.finish_and_clear();
-    let (earlier, seconds) = (meter.start.get().map_or(0, |start| start.rows), began.elapsed().as_secs_f64());
+    let earlier = meter.start.get().map_or(0, |start| start.rows);
+    let seconds = began.elapsed().as_secs_f64();
     let rate = HumanCount(((tally.rows - earlier) as f64 / seconds) as u64);
     let resumed =
         if earlier > 0 { format!(", after {} in earlier runs", HumanCount(earlier)) } else { String::new() };
-    let (rows, namespace) = (count(tally.rows - earlier, "row"), common.namespace);
+    let rows = count(tally.rows - earlier, "row");
+    let namespace = common.namespace;
     output::say(format_args!(
         "Imported {rows} into {namespace} in {seconds:.1} s ({rate} a second){resumed}."
     ))?;

@@ -35,7 +35,8 @@ impl Target {
     }
 
     async fn create_if_absent(&self, kind: Kind) -> Result<(), Error> {
-        let (mut namespaces, name) = (self.client.namespaces(), self.namespace.clone());
+        let mut namespaces = self.client.namespaces();
+        let name = self.namespace.clone();
         match answer(namespaces.get(GetNamespaceRequest { name: name.clone() }).await) {
             Err(error) if error.code() == Code::NotFound => {}
             found => return found.map(drop),

@@ -70,7 +70,8 @@ fn texts(value: &Value) -> Result<Vec<String>> {
 
 fn token(value: &Value) -> Result<(SecretSource, Grant)> {
     let name = value.get("name").and_then(Value::as_str).context("each [[token]] needs a name")?;
-    let (mut grant, mut sources) = (Grant::new(name), Vec::new());
+    let mut grant = Grant::new(name);
+    let mut sources = Vec::new();
     for (key, value) in value.as_table().into_iter().flatten() {
         let texts = texts(value).with_context(|| format!("token {name:?}: {key}"))?.into_iter();
         let right = match key.as_str() {

@@ -90,7 +90,9 @@ struct Memory {
 impl Args {
     pub(super) fn config(self) -> Result<Config> {
         layers::check_variables(&self.file, &self.store)?;
-        let (member, memory, usual) = (self.member, self.memory, Config::new(self.store));
+        let member = self.member;
+        let memory = self.memory;
+        let usual = Config::new(self.store);
         Ok(Config {
             listen: self.listen,
             resp_listen: self.resp_listen,

@@ -45,8 +45,8 @@ impl Security {
     pub fn config(self, file: &File) -> Result<unskew_server::Security> {
         let secret =
             |file, variable| SecretSource::file_or(file, variable).map(|source| source.load()).transpose();
-        let (admin, peer) =
-            (secret(self.admin_token_file, ADMIN_TOKEN)?, secret(self.peer_token_file, PEER_TOKEN)?);
+        let admin = secret(self.admin_token_file, ADMIN_TOKEN)?;
+        let peer = secret(self.peer_token_file, PEER_TOKEN)?;
         let mut tokens = Tokens::default();
         admin.iter().try_for_each(|secret| tokens.add(secret.clone(), Grant::unlimited("admin")))?;
         file.add_tokens(&mut tokens)?;

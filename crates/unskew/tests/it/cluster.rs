@@ -118,7 +118,8 @@ impl Load {
     fn start(self: &Arc<Self>, client: &Client, pinned: impl Iterator<Item = Client>) -> JoinSet<()> {
         let mut callers = JoinSet::new();
         for key in 0..KEYS {
-            let (load, client) = (self.clone(), client.clone());
+            let load = self.clone();
+            let client = client.clone();
             callers.spawn(async move {
                 while !load.is_over.load(Ordering::SeqCst) {
                     let next = load.acknowledged[key].load(Ordering::SeqCst) + 1;
@@ -155,7 +156,8 @@ impl Load {
 #[ignore = "needs Cassandra"]
 async fn no_read_is_stale_through_a_rolling_restart_a_freeze_and_a_kill() {
     let site = Site::shared().await;
-    let (mut servers, load) = (three(&site).await, Arc::new(Load::default()));
+    let mut servers = three(&site).await;
+    let load = Arc::new(Load::default());
     let client = Client::connect(&servers[0].url).await.unwrap();
     let callers = load.start(&client, servers.iter().map(|server| server.client.clone()));
     load.goes_on(KEYS).await;
@@ -244,13 +246,14 @@ async fn requests_reach_their_owners_in_one_hop_at_most() {
     };
     eventually("each record to be cached once", all_are_cached).await;
 
-    let (address, shares) = (servers[2].address(), async || {
+    let address = servers[2].address();
+    let shares = async || {
         members(&servers[0])
             .await
             .iter()
             .map(|member| (member.address.clone(), member.share))
             .collect::<Vec<_>>()
-    });
+    };
     servers[0].run(&format!("cluster weight {address} 2")).text();
     eventually("the weight", async || shares().await.contains(&(address.into(), 0.5)).then_some(())).await;
     servers[0].run("cluster weight nowhere:1 2").fails(1, "no member");

@@ -141,7 +141,9 @@ async fn verify_finds_and_repairs_a_row_deleted_behind_the_servers_back() {
 
 /// Deletes a row of the first bucket of 1970 in the store itself. A write to another series shows the table's name.
 async fn delete_row(site: &Site, namespace: &str, position: Position) {
-    let (store, table, env) = (site.open().await, Arc::new(OnceLock::new()), Env::system());
+    let store = site.open().await;
+    let table = Arc::new(OnceLock::new());
+    let env = Env::system();
     let seen = table.clone();
     let watched = Intercepted::new(store.clone(), move |call| {
         if let Some(table) = call.table.filter(|table| table.name.starts_with("events_")) {

@@ -48,7 +48,9 @@ async fn queued_splits(location: &Location) -> usize {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_kind_goes_there_and_back_and_takes_changes() {
-    let ((_first, first), site, (_last, last)) = (folder(), Site::new().await, folder());
+    let (_first, first) = folder();
+    let site = Site::new().await;
+    let (_last, last) = folder();
     sample::make(&first, Duration::ZERO).await;
     let copied = copy(&first, &site.location, "").text();
     assert_eq!(copied.lines().filter(|line| line.starts_with("Copied and checked")).count(), 5, "{copied}");
@@ -86,7 +88,8 @@ fn interrupt(from: &Location, to: &Location) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_killed_copy_is_not_served_and_the_next_run_goes_on() {
-    let ((_source, source), site) = (folder(), Site::new().await);
+    let (_source, source) = folder();
+    let site = Site::new().await;
     let server = Server::start(&source, &[]).await;
     let name = server.create("--lanes 2");
     let model = Model::load(&server.client, &name, 9_000, 0..86_400_000_000).await;
@@ -109,7 +112,9 @@ async fn a_killed_copy_is_not_served_and_the_next_run_goes_on() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_wrong_source_is_refused_and_no_store_is_created() {
-    let ((_source, source), (empty, target), absent) = (folder(), folder(), Site::new().await);
+    let (_source, source) = folder();
+    let (empty, target) = folder();
+    let absent = Site::new().await;
     // The second refusal would be another if the first had created a store.
     for _ in 0..2 {
         copy(&absent.location, &target, "").fails(1, "--from: there is no unskew store at");
@@ -126,7 +131,8 @@ async fn a_wrong_source_is_refused_and_no_store_is_created() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Cassandra"]
 async fn live_servers_stop_a_copy_on_the_source_and_learn_of_its_splits_on_the_target() {
-    let (from, to) = (Site::shared().await, Site::shared().await);
+    let from = Site::shared().await;
+    let to = Site::shared().await;
     let (source, target) = tokio::join!(from.serve(), to.serve());
     let name = source.create("--lanes 1 --tuner-mode off");
     let mut model = Model::load(&source.client, &name, 300, 0..1_000_000).await;

@@ -27,7 +27,8 @@ impl Drop for Demo {
 
 #[tokio::test]
 async fn every_view_shows_the_data_of_a_demo_that_is_kept() {
-    let (temporary, mut command) = (tempfile::tempdir().unwrap(), unskew());
+    let temporary = tempfile::tempdir().unwrap();
+    let mut command = unskew();
     command.args(["demo", "--keep", "--events", "10000"]).env("TMPDIR", temporary.path());
     let mut demo = Demo(command.stdout(Stdio::piped()).spawn().unwrap());
     let mut lines = BufReader::new(demo.0.stdout.take().unwrap()).lines().map(Result::unwrap);
@@ -48,10 +49,13 @@ async fn paging_awkward_text_latency_and_errors() {
 
 #[tokio::test]
 async fn signing_in() {
-    let (site, folder) = (Site::new().await, tempfile::tempdir().unwrap());
-    let (admin, reader) = ("the-token-of-the-admin", "the-token-of-the-reader");
+    let site = Site::new().await;
+    let folder = tempfile::tempdir().unwrap();
+    let admin = "the-token-of-the-admin";
+    let reader = "the-token-of-the-reader";
     let token = |secret: &str, rights: &str| {
-        let (name, file) = (&secret["the-token-of-the-".len()..], folder.path().join(secret));
+        let name = &secret["the-token-of-the-".len()..];
+        let file = folder.path().join(secret);
         std::fs::write(&file, secret).unwrap();
         format!("[[token]]\nname = {name:?}\nsecret_file = {file:?}\n{rights}\n")
     };

@@ -10,7 +10,8 @@ use crate::support::{Server, Site, eventually};
 /// The entries of an export, in an order of their own, and the namespace's settings.
 fn contents(server: &Server, namespace: &str) -> (Vec<Value>, Value) {
     let mut lines = server.run(&format!("export {namespace}")).json_lines();
-    let (header, end) = (lines.remove(0), lines.pop().unwrap());
+    let header = lines.remove(0);
+    let end = lines.pop().unwrap();
     assert_eq!(end, json!({"unskewExportRows": lines.len()}));
     (sorted(lines), header["namespace"][header["kind"].as_str().unwrap()].clone())
 }
@@ -30,7 +31,8 @@ fn unnumbered(mut entries: Vec<Value>) -> Vec<Value> {
 /// Checks that the namespace exports as `expected`, and a restored copy just as it does. Returns the copy's name.
 #[track_caller]
 fn round_trip(server: &Server, namespace: &str, expected: Vec<Value>) -> String {
-    let (folder, copy) = (tempfile::tempdir().unwrap(), unique("copy"));
+    let folder = tempfile::tempdir().unwrap();
+    let copy = unique("copy");
     let file = folder.path().join("all.jsonl.gz").display().to_string();
     server.run(&format!("export {namespace} --output {file}")).text();
     assert_eq!(std::fs::read(&file).unwrap()[..2], [0x1f, 0x8b]);
@@ -90,7 +92,8 @@ async fn records_and_sets_come_back_with_their_bytes_and_expiry() {
     assert!(csv(&server, &namespace).contains("\ng,k,,AP8=\n"));
     server.run(&format!("export {namespace} --series a")).fails(1, "for a namespace of events");
 
-    let (namespace, later) = (server.create("--kind sets"), "9000-01-01T00:00:00.001Z");
+    let namespace = server.create("--kind sets");
+    let later = "9000-01-01T00:00:00.001Z";
     put(&namespace, &records[1]);
     let entries = json!([
         {"key": "/w==", "members": ["/g==", "", "PTE="], "expireTime": later},
@@ -145,7 +148,8 @@ fn save(server: &Server, namespace: &str, folder: &Path) -> String {
 
 #[tokio::test]
 async fn ids_and_versions_are_restored_or_the_restore_is_refused() {
-    let (site, folder) = (Site::new().await, tempfile::tempdir().unwrap());
+    let site = Site::new().await;
+    let folder = tempfile::tempdir().unwrap();
     let server = site.serve().await;
     let intern = |namespace: &str, strings: &Value| {
         server.call("Sets/Intern", json!({"namespace": namespace, "strings": strings}))["ids"].clone()
@@ -183,7 +187,8 @@ async fn ids_and_versions_are_restored_or_the_restore_is_refused() {
 
 #[tokio::test]
 async fn every_setting_is_restored_also_by_a_second_attempt() {
-    let (site, folder) = (Site::new().await, tempfile::tempdir().unwrap());
+    let site = Site::new().await;
+    let folder = tempfile::tempdir().unwrap();
     let server = site.serve().await;
     let describe = |name: &str| {
         let namespace = server.call("Namespaces/Get", json!({"name": name}));
@@ -195,7 +200,8 @@ async fn every_setting_is_restored_also_by_a_second_attempt() {
     server.call("Namespaces/Update", json!({"name": source, "events": limits}));
     server.run(&format!("namespace block {source} bad")).text();
     let whole = server.run(&format!("export {source}")).text();
-    let (file, copy) = (folder.path().join("events.jsonl"), unique("copy"));
+    let file = folder.path().join("events.jsonl");
+    let copy = unique("copy");
     let restore = format!("import {} --namespace {copy}", file.display());
     std::fs::write(&file, &whole[..whole.trim_end().rfind('\n').unwrap()]).unwrap();
     server.run(&restore).fails(1, "cut short");
@@ -203,7 +209,9 @@ async fn every_setting_is_restored_also_by_a_second_attempt() {
     server.run(&restore).prints("Imported 1 row");
     assert_eq!(describe(&copy), describe(&source));
 
-    let (people, feed, copy) = (server.create("--kind records"), unique("feed"), unique("copy"));
+    let people = server.create("--kind records");
+    let feed = unique("feed");
+    let copy = unique("copy");
     server.call("Namespaces/Create", json!({"name": feed, "feeds": {"profiles": people}}));
     let ahead = json!({"namespace": feed, "author": "a", "id": "1", "time": "2099-01-01T00:00:00Z"});
     server.call("Feeds/Post", ahead.clone());
@@ -237,9 +245,11 @@ async fn exports_of_version_1_still_load() {
 
 #[tokio::test]
 async fn a_failed_export_leaves_no_file_and_a_cut_one_is_noticed() {
-    let (site, folder) = (Site::new().await, tempfile::tempdir().unwrap());
+    let site = Site::new().await;
+    let folder = tempfile::tempdir().unwrap();
     let server = site.serve().await;
-    let (namespace, file) = (server.create(""), folder.path().join("all.jsonl").display().to_string());
+    let namespace = server.create("");
+    let file = folder.path().join("all.jsonl").display().to_string();
     server.write(&namespace, json!([{"series": "s", "time": "2001-01-01T00:00:00Z"}]));
     let export = format!("export {namespace} -o {file}");
     server.run(&export).text();

@@ -73,8 +73,9 @@ async fn backlog(server: &Server) -> u64 {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_timeline_is_exact_after_a_kill_in_the_middle_of_fan_out() {
-    let (site, file, graph) =
-        (Site::new().await, tempfile::NamedTempFile::with_suffix(".csv").unwrap(), graph());
+    let site = Site::new().await;
+    let file = tempfile::NamedTempFile::with_suffix(".csv").unwrap();
+    let graph = graph();
     let mut friends = BTreeMap::<u32, BTreeSet<u32>>::new();
     for (a, b) in graph.lines().skip(1).filter_map(|line| line.split_once(',')) {
         let [a, b] = [a, b].map(|name| name.parse().unwrap());
@@ -93,7 +94,8 @@ async fn every_timeline_is_exact_after_a_kill_in_the_middle_of_fan_out() {
     eventually("the follows' jobs", async || (backlog(&server).await == 0).then_some(())).await;
 
     let all: Vec<_> = friends.keys().flat_map(|author| posts_of(*author)).collect();
-    let (client, mut unsure) = (server.client.clone(), Vec::new());
+    let client = server.client.clone();
+    let mut unsure = Vec::new();
     let mut answers = stream::iter(all.clone())
         .map(async |new| (post(&client, new.clone()).await, new))
         .buffer_unordered(64)
@@ -134,7 +136,8 @@ async fn every_timeline_is_exact_after_a_kill_in_the_middle_of_fan_out() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_refresh_through_any_node_brings_old_posts_or_starts_over() {
-    let (site, name) = (Site::new().await, unique("feed"));
+    let site = Site::new().await;
+    let name = unique("feed");
     let mut nodes = vec![site.serve().await];
     if matches!(site.location, Location::Cql(_)) {
         nodes.push(site.serve().await);

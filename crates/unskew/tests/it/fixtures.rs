@@ -50,7 +50,8 @@ async fn check(store: &Location, held: &str) {
     assert_eq!(answers::identities(&host), held["identities"]);
     for listing in answers::listings() {
         let page = &held["pages"][listing.name];
-        let (entries, token) = (page["entries"].as_array().unwrap(), page["token"].as_str().unwrap());
+        let entries = page["entries"].as_array().unwrap();
+        let token = page["token"].as_str().unwrap();
         assert!(!token.is_empty(), "{}", listing.name);
         listing.check_from(&host, (entries.clone(), token.into()));
     }
@@ -71,7 +72,8 @@ async fn the_first_data_folder_opens() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_copy_of_the_first_data_folder_refuses_a_backfill_that_could_undo_its_deletes() {
-    let (folder, site) = (tempfile::tempdir().unwrap(), Site::new().await);
+    let folder = tempfile::tempdir().unwrap();
+    let site = Site::new().await;
     tar("-xzf", &fixture("1/folder.tar.gz"), folder.path(), &[]);
     let mut copy = crate::support::unskew();
     copy.args(["copy", "chat", "--to", &site.location.to_string(), "--from"]).arg(folder.path());
@@ -98,7 +100,9 @@ async fn the_first_keyspace_opens() {
 #[ignore = "makes a fixture; see tests/fixtures/README.md"]
 async fn make_a_fixture() {
     let name = std::env::var("UNSKEW_TEST_NEW_FIXTURE").expect("see tests/fixtures/README.md");
-    let (out, site, folder) = (fixture(&name), Site::shared().await, tempfile::tempdir().unwrap());
+    let out = fixture(&name);
+    let site = Site::shared().await;
+    let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(&out).expect("a fixture is never made again");
     let write = |file: &str, text: String| std::fs::write(out.join(file), text).unwrap();
 

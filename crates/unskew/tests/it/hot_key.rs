@@ -14,7 +14,8 @@ const WRITES: i64 = 15;
 async fn a_crowd_shares_queries_in_the_server_and_in_the_client_and_misses_no_write() {
     let site = Site::new().await;
     let server = site.serve().await;
-    let (namespace, acknowledged) = (server.create(""), AtomicI64::new(0));
+    let namespace = server.create("");
+    let acknowledged = AtomicI64::new(0);
     let write = async {
         for time in 1..=WRITES {
             let mut batch = Batch::new();

@@ -21,7 +21,8 @@ fn read(server: &Server, namespace: &str, series: &str) -> Vec<Value> {
 #[tokio::test]
 async fn one_table_in_three_formats_imported_twice_is_stored_once() {
     let site = Site::new().await;
-    let (server, namespace) = (site.serve().await, unique("import"));
+    let server = site.serve().await;
+    let namespace = unique("import");
     let csv = "film,at,score,note\n007,1365029107,7.50,\"good, \"\"long\"\"\"\n008,2013-04-04,1,\n008,2013-04-04,1,\n";
     let tsv = "\u{feff}Film\tAT\tscore\tnote\r\n007\t2013-04-03 22:45:07\t7.50\tgood, \"long\"\r\n\t\t\t\r\n\
                008\t1365033600000\t1\t\r\n008\t2013-04-04T02:00+02:00\t1\t";
@@ -40,7 +41,8 @@ async fn one_table_in_three_formats_imported_twice_is_stored_once() {
 #[tokio::test]
 async fn the_last_row_of_an_identity_wins_and_a_backfill_loses() {
     let site = Site::new().await;
-    let (server, namespace) = (site.serve().await, unique("import"));
+    let server = site.serve().await;
+    let namespace = unique("import");
     let flags = format!("--namespace {namespace} --id user");
     let rows: Vec<_> = (0..20_000).map(|row| format!("a,5,{},{row}\n", row % 1_000)).collect();
     import(&server, "a.csv", format!("film,at,user,row\n{}", rows.concat()), &flags).prints("20,000 rows");
@@ -59,7 +61,8 @@ async fn the_last_row_of_an_identity_wins_and_a_backfill_loses() {
 #[tokio::test]
 async fn a_bad_row_is_named_and_can_be_skipped_or_corrected() {
     let site = Site::new().await;
-    let (server, namespace) = (site.serve().await, unique("import"));
+    let server = site.serve().await;
+    let namespace = unique("import");
     let flags = format!("--namespace {namespace}");
     import(&server, "a.csv", "movie,at\na,1\n", &flags)
         .fails(1, r#"no column "film"; the columns are "movie", "at""#);
@@ -87,7 +90,9 @@ async fn a_bad_row_is_named_and_can_be_skipped_or_corrected() {
 #[tokio::test]
 async fn a_file_from_a_european_spreadsheet_gives_the_events_of_a_clean_one() {
     let site = Site::new().await;
-    let (server, clean, saved) = (site.serve().await, unique("clean"), unique("saved"));
+    let server = site.serve().await;
+    let clean = unique("clean");
+    let saved = unique("saved");
     import(&server, "a.csv", "film,at,note\na,2024-04-03T10:00:00Z,\"café\n€\"\n", &format!("-n {clean}"))
         .text();
     let file = b"Ratings;;\r\n;;\r\nFILM;AT;NOTE\r\n\r\na;03.04.2024 05:00;\"caf\xe9\r\n\x80\"\r\n";
@@ -101,8 +106,10 @@ async fn a_file_from_a_european_spreadsheet_gives_the_events_of_a_clean_one() {
 
 #[tokio::test]
 async fn an_edge_list_needs_no_header() {
-    let (site, file) = (Site::new().await, tempfile::NamedTempFile::new().unwrap());
-    let (server, namespace) = (site.serve().await, unique("edges"));
+    let site = Site::new().await;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let server = site.serve().await;
+    let namespace = unique("edges");
     std::fs::write(&file, "# Directed graph\n1 2\n3 2\n").unwrap();
     let import = format!("import {} -n {namespace} --key 2 --member 1", file.path().display());
     server.run(&import).fails(1, "--no-header");

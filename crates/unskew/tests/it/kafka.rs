@@ -21,8 +21,8 @@ fn put_and_get(server: &Server, value: &str) {
 async fn detections_and_invalidations_travel_both_ways() {
     let brokers = std::env::var("UNSKEW_TEST_KAFKA")
         .expect("set UNSKEW_TEST_KAFKA, or run `cargo xtask test-cassandra`");
-    let (site, config) =
-        (Site::new().await, Config { topic_prefix: unique("test"), ..Config::new(&brokers) });
+    let site = Site::new().await;
+    let config = Config { topic_prefix: unique("test"), ..Config::new(&brokers) };
     let server =
         Server::start(&site.location, &["--kafka", &brokers, "--kafka-topic-prefix", &config.topic_prefix])
             .await;
@@ -46,7 +46,8 @@ async fn detections_and_invalidations_travel_both_ways() {
     eventually("the invalidation", async || stats().get("cacheEntries").is_none().then_some(())).await;
 
     let events: Vec<_> = (0..200).map(|id| json!({"series": "s", "time": "2024-01-01T00:00:00Z", "id": id.to_string(), "items": {"text": "x".repeat(400)}})).collect();
-    let (told, found) = (server.create(""), server.create("--split-threshold 64KiB"));
+    let told = server.create("");
+    let found = server.create("--split-threshold 64KiB");
     [&told, &found].iter().for_each(|namespace| server.write(namespace, json!(events)));
     let detection = json!({"namespace": told, "series": "s", "time": "2024-01-01T00:00:00Z"});
     foreign.publish(&config.detections_topic(), detection.to_string().as_bytes()).unwrap();
@@ -60,7 +61,8 @@ async fn detections_and_invalidations_travel_both_ways() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn records_keep_their_promises_with_the_broker_down() {
-    let (site, deaf) = (Site::new().await, tokio::net::TcpSocket::new_v4().unwrap());
+    let site = Site::new().await;
+    let deaf = tokio::net::TcpSocket::new_v4().unwrap();
     deaf.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let server = Server::start(&site.location, &["--kafka", &deaf.local_addr().unwrap().to_string()]).await;
     server.run("namespace create r --kind records").text();
@@ -72,7 +74,8 @@ async fn records_keep_their_promises_with_the_broker_down() {
 #[ignore = "needs Kafka"]
 async fn a_broker_that_wants_tls_and_a_password_gets_them() {
     let flags = std::env::var("UNSKEW_TEST_LOCKED_KAFKA").expect("run `cargo xtask test-cassandra`");
-    let (site, prefix) = (Site::new().await, format!("--kafka-topic-prefix={}", unique("test")));
+    let site = Site::new().await;
+    let prefix = format!("--kafka-topic-prefix={}", unique("test"));
     let flags: Vec<_> = flags.lines().chain([&*prefix]).collect();
     let server = Server::start(&site.location, &flags).await;
     let stats = || server.call("Cluster/Stats", json!({}))["kafka"].clone();

@@ -113,7 +113,8 @@ fn an_ellipsis_stands_for_part_of_a_line_and_nothing_else_is_loose() {
 
 #[tokio::test]
 async fn the_readme() {
-    let (site, readme) = (Site::new().await, file("README.md"));
+    let site = Site::new().await;
+    let readme = file("README.md");
     let section = readme.split_once("\n## Use it\n").unwrap().1;
     let printed = run(&site.serve().await, &examples(section, "sh")[..1], &[]);
     assert!(printed.contains("text=hello") && printed.contains(r#""text":"hello""#), "{printed}");
@@ -121,14 +122,16 @@ async fn the_readme() {
 
 #[tokio::test]
 async fn the_quick_start() {
-    let (site, examples) = (Site::new().await, examples(&file("docs/guides/quick-start.md"), "sh"));
+    let site = Site::new().await;
+    let examples = examples(&file("docs/guides/quick-start.md"), "sh");
     assert!(examples.iter().filter(|example| example.output.is_some()).count() >= 3);
     run(&site.serve().await, &examples, &[]);
 }
 
 #[tokio::test]
 async fn curl_grpcurl_python_and_rust() {
-    let (site, page) = (Site::new().await, file("docs/guides/clients.md"));
+    let site = Site::new().await;
+    let page = file("docs/guides/clients.md");
     let [python, rust] = ["python", "rust"].map(|language| examples(&page, language).remove(0));
     assert_eq!(python.code, file("examples/python/chat.py"));
     assert_eq!(rust.code, file("crates/client/examples/chat.rs"));
@@ -153,7 +156,8 @@ async fn the_calls_of_the_reference_pages() {
         let all = examples(&file(&format!("docs/{page}.md")), "sh");
         all.into_iter().find(|example| example.code.lines().any(|line| line.starts_with("call "))).unwrap()
     };
-    let (site, examples) = (Site::new().await, ["api", "records", "sets", "feeds"].map(calls));
+    let site = Site::new().await;
+    let examples = ["reference/api", "guides/records", "guides/sets", "guides/feeds"].map(calls);
     let printed = run(&site.serve().await, &examples, &[("likes.csv", "user,post\nbo,p2\nbo,p3\n")]);
     for part in [r#""text":"hello""#, r#""intervals":"#, r#""value":"aWQgYmlnaW50""#, r#"{"count":"1"}"#] {
         assert!(printed.contains(part), "{part} is not in:\n{printed}");

@@ -22,7 +22,8 @@ async fn the_metrics_count_what_happened_and_the_log_names_a_slow_series() {
     let site = Site::new().await;
     let flags = ["--resp-listen=127.0.0.1:0", "--split-duty=1", "--log-format=json", "--slow-read=1us"];
     let mut server = Server::start(&site.location, &flags).await;
-    let (namespace, series) = (server.create("--split-threshold 64KiB"), "private\n\"series\"");
+    let namespace = server.create("--split-threshold 64KiB");
+    let series = "private\n\"series\"";
     let event = |id: u32| json!({"series": series, "time": "2024-01-01T00:00:00Z", "id": id.to_string(), "items": {"text": "x".repeat(400)}});
     server.write(&namespace, (0..200).map(event).collect());
     let read = json!({"namespace": namespace, "series": series});

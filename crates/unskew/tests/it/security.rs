@@ -110,13 +110,14 @@ impl Keys {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_call_needs_its_right_on_its_namespace() {
-    let (site, keys) = (Site::new().await, Keys::new());
+    let site = Site::new().await;
+    let keys = Keys::new();
     let server = keys.serve(keys.command(&site.location)).await;
     for (name, kind) in [("app-chat", "events"), ("app-sets", "sets"), ("hidden", "records")] {
         keys.call(&server, ADMIN, "Namespaces/Create", json!({"name": name, kind: {}}));
     }
-    let (chat, event) =
-        (json!({"namespace": "app-chat"}), json!({"series": "s", "time": "2024-01-01T00:00:00Z"}));
+    let chat = json!({"namespace": "app-chat"});
+    let event = json!({"series": "s", "time": "2024-01-01T00:00:00Z"});
     let tokens = ["", "wrong-secret-0123456789", READER, WRITER, ADMIN];
     for (method, body, least) in [
         ("Cluster/Members", json!({}), READER),
@@ -185,7 +186,8 @@ async fn each_call_needs_its_right_on_its_namespace() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_feed_takes_only_profiles_that_its_admin_may_read() {
-    let (site, keys) = (Site::new().await, Keys::new());
+    let site = Site::new().await;
+    let keys = Keys::new();
     let server = keys.serve(keys.command(&site.location)).await;
     for name in ["app-people", "hidden"] {
         keys.call(&server, ADMIN, "Namespaces/Create", json!({"name": name, "records": {}}));
@@ -242,7 +244,8 @@ async fn profiles_come_only_to_their_readers(keys: &Keys, nodes: &[Server]) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_timeline_has_profiles_only_for_a_token_that_may_read_them() {
-    let (site, keys) = (Site::new().await, Keys::new());
+    let site = Site::new().await;
+    let keys = Keys::new();
     let mut nodes = vec![keys.serve(keys.command(&site.location)).await];
     if matches!(site.location, Location::Cql(_)) {
         nodes.push(keys.serve(keys.command(&site.location)).await);
@@ -254,7 +257,8 @@ async fn a_timeline_has_profiles_only_for_a_token_that_may_read_them() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_compressed_call_is_served_within_its_rights_and_its_inflated_size() {
-    let (site, keys) = (Site::new().await, Keys::new());
+    let site = Site::new().await;
+    let keys = Keys::new();
     let server = keys.serve(keys.command(&site.location)).await;
     keys.call(&server, ADMIN, "Namespaces/Create", json!({"name": "app-chat", "events": {}}));
     let gzip = |plain: &[u8]| {
@@ -291,7 +295,8 @@ async fn a_compressed_call_is_served_within_its_rights_and_its_inflated_size() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn redis_clients_are_held_to_the_same_tokens() {
-    let (site, keys) = (Site::new().await, Keys::new());
+    let site = Site::new().await;
+    let keys = Keys::new();
     let mut server = keys.serve(keys.command(&site.location)).await;
     let url = server.stdout.next().unwrap().unwrap().replace("and on ", "");
     let replies = |commands: &str| {
@@ -324,7 +329,8 @@ async fn redis_clients_are_held_to_the_same_tokens() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_renewed_certificate_is_used_without_a_restart() {
-    let (site, mut keys) = (Site::new().await, Keys::new());
+    let site = Site::new().await;
+    let mut keys = Keys::new();
     let server = keys.serve(keys.command(&site.location)).await;
     keys.authority = Authority::new();
     assert!(keys.client(&server, READER).await.is_err());
@@ -335,7 +341,8 @@ async fn a_renewed_certificate_is_used_without_a_restart() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs Cassandra"]
 async fn nodes_call_each_other_over_tls_under_the_peer_token() {
-    let (site, keys) = (Site::shared().await, Keys::new());
+    let site = Site::shared().await;
+    let keys = Keys::new();
     Output::of(keys.command(&site.location).env_remove("UNSKEW_ADMIN_TOKEN")).fails(1, "peer token");
     let with_peer_token = |secret| {
         let mut command = keys.command(&site.location);

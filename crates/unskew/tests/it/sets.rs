@@ -14,8 +14,10 @@ fn sorted(answer: &Value) -> Vec<&str> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_file_of_pairs_becomes_sets_both_ways_that_outlast_a_crash() {
-    let (site, folder) = (Site::new().await, tempfile::tempdir().unwrap());
-    let (server, file) = (site.serve().await, folder.path().join("likes.csv"));
+    let site = Site::new().await;
+    let folder = tempfile::tempdir().unwrap();
+    let server = site.serve().await;
+    let file = folder.path().join("likes.csv");
     let crowd: String = (0..1_500).map(|user| format!("u{user},hit\n")).collect();
     std::fs::write(&file, format!("user,post\nada,p1\nada,p2\nbo,p2\nbo,p3\nada,p1\n{crowd}cy,\n")).unwrap();
     let import =

@@ -7,7 +7,8 @@ use crate::support::{Output, Server, Site, unskew};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_flag_wins_over_its_variable_and_that_over_the_file() {
-    let (site, folder) = (Site::new().await, TempDir::new().unwrap());
+    let site = Site::new().await;
+    let folder = TempDir::new().unwrap();
     let file = folder.path().join("unskew.toml");
     std::fs::write(&file, "weight = 2\nblock_cache = '4MiB'\ninsecure = true\nallow_host = ['a', 'b']\n")
         .unwrap();

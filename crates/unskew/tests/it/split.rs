@@ -9,20 +9,22 @@ use crate::support::{Model, Seen, Site};
 async fn reading_a_wide_series_splits_it_and_changes_no_answer() {
     let site = Site::new().await;
     let server = site.serve().await;
-    let (client, namespace) =
-        (&server.client, server.create("--lanes 2 --split-threshold 1MiB --split-mode detect"));
+    let client = &server.client;
+    let namespace = server.create("--lanes 2 --split-threshold 1MiB --split-mode detect");
     let model = Model::load(client, &namespace, 9_000, 0..86_400_000_000).await;
     assert_eq!(model.check(client).await, 0);
 
     // A paged read that begins on the rows, inside an instant, ends on the blocks.
-    let (start, end) = (model.key(300), model.key(8_100));
+    let start = model.key(300);
+    let end = model.key(8_100);
     let mut request = ReadRequest {
         start: Some(time::timestamp(start.0)),
         end: Some(time::timestamp(end.0)),
         page_size: 1_000,
         ..model.request()
     };
-    let (mut page, mut paged) = (client.read(request.clone()).await.unwrap(), Seen::default());
+    let mut page = client.read(request.clone()).await.unwrap();
+    let mut paged = Seen::default();
     paged.add(&page);
 
     server.run(&format!("namespace update {namespace} --split-mode on")).text();

@@ -28,7 +28,8 @@ struct Move {
 
 impl Move {
     async fn new(definitions: &[&str], serve_from_cassandra: bool) -> Self {
-        let (site, folder) = (Site::shared().await, TempDir::new().unwrap());
+        let site = Site::shared().await;
+        let folder = TempDir::new().unwrap();
         let Location::Cql(location) = site.location.clone() else { unreachable!() };
         drop(site.open().await);
         let embedded = Location::Embedded(folder.path().join("store"));

@@ -67,7 +67,8 @@ async fn read_all(client: &Client) {
         let set = v1::SetRequest { namespace: "s".into(), key: name.clone() };
         let many =
             v1::GetManyRecordsRequest { namespace: "one".into(), keys: names.clone(), ..Default::default() };
-        let (mut sets, mut records) = (client.sets(), client.records());
+        let mut sets = client.sets();
+        let mut records = client.records();
         let answers = tokio::join!(client.read(events), sets.count(set), records.get_many(many));
         assert!(answers.0.is_ok() && answers.1.is_ok() && answers.2.is_ok(), "{:?}", answers.0.err());
     };
@@ -76,7 +77,8 @@ async fn read_all(client: &Client) {
 
 async fn add_to_all(client: &Client, member: &str) {
     let add = async |number| {
-        let (key, members) = (format!("k{number}"), vec![member.into()]);
+        let key = format!("k{number}");
+        let members = vec![member.into()];
         client.sets().add(v1::ChangeSetRequest { namespace: "s".into(), key, members }).await.unwrap();
     };
     join_all((0..16).map(add)).await;

@@ -98,7 +98,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_crowded_key_is_refused_by_name_and_its_neighbour_does_not_wait() {
         let admission = Arc::new(Admission::default());
-        let (mut running, mut waiting) = (Vec::new(), Vec::new());
+        let mut running = Vec::new();
+        let mut waiting = Vec::new();
         for _ in 0..KEY_WAITING {
             let mut request = Box::pin(tokio::task::unconstrained(admission.admit(1)));
             match (&mut request).now_or_never() {

@@ -90,8 +90,10 @@ async fn run<K: Hash + Eq, V: Clone>(shared: Arc<Shared>, mut line: Line<K, Call
             Some(route) => shared.admission.admit(route).await.map(Some),
             None => Ok(None),
         };
-        let (began, callers) = (shared.env.instant(), line.take());
-        let (mut query, mut replies) = (None, Vec::with_capacity(callers.len()));
+        let began = shared.env.instant();
+        let callers = line.take();
+        let mut query = None;
+        let mut replies = Vec::with_capacity(callers.len());
         for caller in callers.into_iter().filter(|caller| !caller.reply.is_closed()) {
             query = Some(caller.query);
             replies.push(caller.reply);
@@ -107,7 +109,8 @@ async fn run<K: Hash + Eq, V: Clone>(shared: Arc<Shared>, mut line: Line<K, Call
             },
             Err(refusal) => Err(refusal),
         };
-        let (served, took) = (replies.len(), shared.env.instant() - began);
+        let served = replies.len();
+        let took = shared.env.instant() - began;
         for reply in replies {
             let _ = reply.send(answer.clone());
         }
@@ -179,7 +182,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_first_caller_hangs_up_and_the_others_get_the_value() {
         let store = Slow::new(7);
-        let (first, second) = (store.read(), store.read());
+        let first = store.read();
+        let second = store.read();
         sleep(MOMENT).await;
         let waiting = store.read();
         first.abort();

@@ -54,7 +54,8 @@ mod tests {
 
     #[test]
     fn large_answers_are_refused_until_the_last_caller_has_taken_an_earlier_one() {
-        let (unsent, page) = (Unsent::default(), Bytes::from(vec![7; 1 << 20]));
+        let unsent = Unsent::default();
+        let page = Bytes::from(vec![7; 1 << 20]);
         let mut held: Vec<_> = (0..2_560).filter_map(|_| unsent.hold(page.clone()).ok()).collect();
         assert_eq!((held.len(), &held[0]), (256, &page));
         assert!(unsent.hold(page.slice(..FREE)).is_ok());

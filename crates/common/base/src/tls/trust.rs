@@ -131,7 +131,8 @@ mod tests {
 
     #[test]
     fn a_server_needs_the_signature_the_name_and_the_date() {
-        let (ours, theirs) = (Authority::new(), Authority::new());
+        let ours = Authority::new();
+        let theirs = Authority::new();
         let trust = Trust::from_pem(ours.pem().as_bytes()).unwrap();
         let nameless = trust.clone().whatever_the_name();
         for (good, foreign) in [(ours.issue().0, theirs.issue().0), (ours.pem(), theirs.pem())] {

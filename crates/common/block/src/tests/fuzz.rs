@@ -49,7 +49,8 @@ impl Parts {
     }
 
     fn seal(&self, effort: Effort) -> Vec<u8> {
-        let (mut directory, mut body) = (Vec::new(), Vec::new());
+        let mut directory = Vec::new();
+        let mut body = Vec::new();
         for (index, raw) in self.sections.iter().enumerate() {
             if let Some((key, counts)) = index.checked_sub(3).map(|column| &self.columns[column]) {
                 put_size(&mut directory, key.len());
@@ -75,8 +76,9 @@ fn read(bytes: Vec<u8>) -> (Result<(), BlockError>, u64) {
         Err(error) => return (Err(error), 0),
     };
     let keys = ["", "a", "é"];
-    let (times, part, whole) =
-        (measured(|| block.times()), measured(|| block.decode_only(&keys)), measured(|| block.decode()));
+    let times = measured(|| block.times());
+    let part = measured(|| block.decode_only(&keys));
+    let whole = measured(|| block.decode());
     let middle = block.len() / 3..block.len() - block.len() / 3;
     let slice = measured(|| block.slice(middle.clone()));
     let peak = times.1.max(part.1).max(whole.1).max(slice.1);
@@ -100,7 +102,8 @@ fn read(bytes: Vec<u8>) -> (Result<(), BlockError>, u64) {
 
 /// `forge` gets a valid block. A fair share of what it makes must be accepted, and a fair share refused.
 fn fuzz(forge: impl Fn(&mut Rng, &[u8]) -> Vec<u8>) {
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for seed in seeds(200) {
         let rng = &mut seed.rng();
         let most = if rng.u8(..10) == 0 { 600 } else { 12 };

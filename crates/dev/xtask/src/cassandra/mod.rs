@@ -148,7 +148,8 @@ impl Cluster {
 
     pub fn url(&self, keyspace: &str) -> String {
         let url = format!("cql://{}/{keyspace}", self.contact_point());
-        let (password, ca) = (self.keystore().password_file(), self.keystore().certificate());
+        let password = self.keystore().password_file();
+        let ca = self.keystore().certificate();
         match self.settings.locked {
             true => {
                 format!("{url}?user=cassandra&password_file={}&tls_ca={}", password.display(), ca.display())

@@ -117,7 +117,8 @@ impl<'a> Node<'a> {
     }
 
     pub fn start(&self, jars: &Jars) -> Result<()> {
-        let (folder, heap) = (self.daemon.folder().display(), &self.cluster.settings.heap);
+        let folder = self.daemon.folder().display();
+        let heap = &self.cluster.settings.heap;
         let mut command = self.java(jars, "INFO");
         command
             .arg(format!("-javaagent:{}", jars.find("jamm-")?.display()))
@@ -151,7 +152,8 @@ impl<'a> Node<'a> {
     }
 
     pub fn nodetool(&self, jars: &Jars) -> Command {
-        let (mut command, jmx) = (self.java(jars, "ERROR"), self.jmx());
+        let mut command = self.java(jars, "ERROR");
+        let jmx = self.jmx();
         command.arg("org.apache.cassandra.tools.NodeTool");
         command.args(["--host", &jmx.ip().to_string(), "--port", &jmx.port().to_string()]);
         command
@@ -193,7 +195,9 @@ client_encryption_options:
     }
 
     fn yaml(&self) -> String {
-        let (address, seed, token) = (self.address(), self.cluster.settings.address, self.token());
+        let address = self.address();
+        let seed = self.cluster.settings.address;
+        let token = self.token();
         let locks = if self.cluster.settings.locked { self.locks() } else { String::new() };
         // A killed node would lose its last period, and with it one of the two copies that a quorum promises.
         let sync = if self.cluster.mortal { "batch" } else { "periodic\ncommitlog_sync_period: 10000ms" };

@@ -71,7 +71,8 @@ impl Bucket {
     }
 
     pub fn partitions(&self) -> impl Iterator<Item = Partition> + use<> {
-        let (series, start) = (self.series.clone(), self.start);
+        let series = self.series.clone();
+        let start = self.start;
         (0..self.lanes as i32).map(move |lane| Partition::new(series.clone(), start, lane))
     }
 

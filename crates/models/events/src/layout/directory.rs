@@ -225,7 +225,9 @@ fn row(bucket: &Bucket) -> Row {
 /// `None` for an entry of another epoch.
 fn parse(namespace: &Arc<Namespace>, series: &Arc<str>, row: &Row) -> Result<Option<Bucket>> {
     let Entry { end, lanes, group, class, epoch } = Entry::from_bytes(&row.value)?;
-    let (namespace, series, start) = (namespace.clone(), series.clone(), row.position.time);
+    let namespace = namespace.clone();
+    let series = series.clone();
+    let start = row.position.time;
     let bucket = Bucket { namespace, series, start, end, lanes, group, class: SizeClass(class) };
     Ok(Some(bucket).filter(|bucket| bucket.epoch() == epoch))
 }

@@ -96,7 +96,8 @@ impl Slices {
 
     async fn create(&self, namespaces: &Namespaces, namespace: &Namespace, start: i64) -> Result<Slice> {
         let end = start + namespace.settings.slice;
-        let (now, new_id) = (self.backend.env.now(), (self.backend.env.random() >> 1) as i64);
+        let now = self.backend.env.now();
+        let new_id = (self.backend.env.random() >> 1) as i64;
         let epoch = namespace.epoch_at(start);
         let assign = |body: &mut Body| match body.floor {
             Some(floor) if start < floor => {

@@ -19,7 +19,8 @@ pub(super) fn assign(body: &mut Body, start: i64, now: i64, new_id: i64) -> i64 
     let distance = |group: &TableGroup| (!fits(group), group.last_end < end, group.last_end.abs_diff(end));
     let full = body.groups.len() >= limits::TABLES;
     // An older table may still hold rows of this span, from before it was dropped.
-    let (least_epoch, epoch) = (body.epoch_at(start), body.latest_epoch());
+    let least_epoch = body.epoch_at(start);
+    let epoch = body.latest_epoch();
     let open =
         body.groups.iter_mut().filter(|group| group.drop_after.is_none() && group.epoch >= least_epoch);
     match open.min_by_key(|group| distance(group)).filter(|group| full || fits(group)) {
@@ -42,7 +43,8 @@ pub(super) fn assign(body: &mut Body, start: i64, now: i64, new_id: i64) -> i64 
 }
 
 fn span_for(body: &Body, start: i64, now: i64) -> (i64, i64) {
-    let (slice, retention) = (body.settings.slice, body.settings.retention);
+    let slice = body.settings.slice;
+    let retention = body.settings.retention;
     let wanted = if retention == 0 { 360 * DAY } else { retention / 8 };
     let width = (wanted + slice - 1).div_euclid(slice).max(1) * slice;
     let aligned = |time: i64| time - time.rem_euclid(width);

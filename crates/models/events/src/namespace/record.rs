@@ -79,8 +79,11 @@ pub struct Namespace {
 impl Namespace {
     pub(crate) fn parse(entry: &Entry) -> Result<Self> {
         let Body { settings, groups, floor, blocked, epochs, .. } = Body::of(entry)?;
-        let (name, id, created) = (entry.name.clone(), entry.id, entry.created);
-        let (floor, directory) = (floor.unwrap_or(limits::MIN_TIME), keys::directory_table(&name, id));
+        let name = entry.name.clone();
+        let id = entry.id;
+        let created = entry.created;
+        let floor = floor.unwrap_or(limits::MIN_TIME);
+        let directory = keys::directory_table(&name, id);
         Ok(Self { name, created, settings, blocked, id, groups, floor, epochs, directory })
     }
 

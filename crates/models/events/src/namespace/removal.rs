@@ -67,7 +67,8 @@ async fn apply_retention(node: &Node, entry: &Entry) -> Result<()> {
     if trial == seen {
         return Ok(());
     }
-    let (name, id) = (&entry.name, Some(entry.id));
+    let name = &entry.name;
+    let id = Some(entry.id);
     let claim = |body: &mut Body| Ok(body.close_and_claim(horizon, now, node.backend.stamper.stamp()?));
     let (namespace, mut claimed) = node.namespaces.change(name, id, claim).await?;
     if claimed.is_empty() {
@@ -111,7 +112,8 @@ async fn trim(node: &Node, namespace: &Namespace, closure: Closure, end: i64) ->
 }
 
 async fn trim_directory(node: &Node, namespace: &Namespace, gone: &Span, stamp: Stamp) -> Result<()> {
-    let (store, table) = (&node.backend.store, &namespace.directory);
+    let store = &node.backend.store;
+    let table = &namespace.directory;
     let mut after = None;
     loop {
         let page = store.partitions(table, after.as_ref(), 256).await?;
@@ -140,7 +142,8 @@ async fn remove_registers<R: Record + Clone + PartialEq>(
 }
 
 async fn discard_registers(node: &Node, namespace: &Namespace) -> Result<()> {
-    let (registers, stamper) = (&node.backend.registers, &node.backend.stamper);
+    let registers = &node.backend.registers;
+    let stamper = &node.backend.stamper;
     for lane in 0..keys::REGISTRY_LANES {
         registers.discard(stamper, &keys::registry(namespace.id, lane), &Span::ALL).await?;
     }

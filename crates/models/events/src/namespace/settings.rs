@@ -195,14 +195,16 @@ impl Settings {
 
     fn check_together(&self) -> Result<()> {
         if self.bucket > self.slice {
-            let (bucket, slice) = (seconds(self.bucket), seconds(self.slice));
+            let bucket = seconds(self.bucket);
+            let slice = seconds(self.slice);
             return Err(Error::invalid(
                 "events.bucket",
                 format!("{bucket} is longer than the slice, {slice}"),
             ));
         }
         if self.retention > 0 && self.max_event_age > self.retention {
-            let (age, retention) = (seconds(self.max_event_age), seconds(self.retention));
+            let age = seconds(self.max_event_age);
+            let retention = seconds(self.retention);
             return Err(Error::invalid(
                 "events.maxEventAge",
                 format!("{age} is longer than the retention, {retention}"),

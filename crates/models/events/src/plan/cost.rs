@@ -31,7 +31,8 @@ pub(crate) struct Traffic {
 impl Traffic {
     pub fn new(population: &Population, bucket_seconds: f64, given: &Given) -> Self {
         let draw = &population.draw;
-        let (mut read, mut written) = (0.0, 0.0);
+        let mut read = 0.0;
+        let mut written = 0.0;
         for class in &population.classes {
             let buckets = class.series * occupied(class.rate * bucket_seconds);
             read += buckets * class.rate / draw.events_per_second;
@@ -63,7 +64,8 @@ impl Traffic {
 
 /// The penalty for partitions of the wrong size, and for more writes than the busiest series' lanes should take.
 pub(crate) fn misfit(population: &Population, bucket_seconds: f64, lanes: u32, given: &Given) -> f64 {
-    let (draw, lanes) = (&population.draw, f64::from(lanes));
+    let draw = &population.draw;
+    let lanes = f64::from(lanes);
     let fill = population.rough_p99(bucket_seconds / lanes) / given.target_bytes as f64;
     let busiest = population.classes.first().map_or(0.0, |class| class.rate) / draw.events_per_second;
     let heat = busiest * draw.peak_writes_per_second / lanes / LANE_WRITES_PER_SECOND;

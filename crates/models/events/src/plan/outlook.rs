@@ -90,8 +90,12 @@ fn nodes(population: &Population, layout: Layout, given: &Given) -> f64 {
 }
 
 pub(crate) fn assumptions(given: &Given) -> [String; 6] {
-    let (query, read, write) = (QUERY_SECONDS * 1e6, READ_ROW_SECONDS * 1e6, WRITE_ROW_SECONDS * 1e6);
-    let (compressed, blocks, busy) = (COMPRESSED_SHARE * 100.0, BLOCK_SHARE * 100.0, BUSY_SHARE * 100.0);
+    let query = QUERY_SECONDS * 1e6;
+    let read = READ_ROW_SECONDS * 1e6;
+    let write = WRITE_ROW_SECONDS * 1e6;
+    let compressed = COMPRESSED_SHARE * 100.0;
+    let blocks = BLOCK_SHARE * 100.0;
+    let busy = BUSY_SHARE * 100.0;
     let Given { target_bytes, split_bytes, .. } = given;
     [
         format!(

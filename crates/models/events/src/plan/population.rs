@@ -28,7 +28,8 @@ pub(crate) struct Population {
 
 impl Population {
     pub fn new(draw: Draw) -> Self {
-        let (mut classes, mut first) = (Vec::new(), 1.0_f64);
+        let mut classes = Vec::new();
+        let mut first = 1.0_f64;
         while first <= draw.series {
             let next = (first * RANK_STEP).ceil().min(draw.series + 1.0);
             let middle = (first * (next - 1.0)).sqrt();
@@ -43,7 +44,8 @@ impl Population {
     /// The p99 size of partitions that take `seconds` of a series' events, as if each had the mean of its class.
     pub fn rough_p99(&self, seconds: f64) -> f64 {
         let class_size = |class: &Class| {
-            let (mean, exists) = (class.rate * seconds, occupied(class.rate * seconds));
+            let mean = class.rate * seconds;
+            let exists = occupied(class.rate * seconds);
             (self.draw.row_bytes * mean / exists, class.series * exists)
         };
         self.classes.iter().map(class_size).collect::<Sizes>().quantile(0.99)
@@ -76,7 +78,9 @@ fn events_if_any(mean: f64, rng: &mut Rng) -> f64 {
         let normal = (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos();
         return (mean + normal * mean.sqrt()).round().max(1.0);
     }
-    let (mut left, mut events, mut chance) = (rng.f64() * occupied(mean), 1.0, mean * (-mean).exp());
+    let mut left = rng.f64() * occupied(mean);
+    let mut events = 1.0;
+    let mut chance = mean * (-mean).exp();
     while left > chance && events < 200.0 {
         left -= chance;
         events += 1.0;

@@ -38,7 +38,8 @@ fn lanes_are_for_series_too_fast_for_the_narrowest_bucket() {
 fn doubt_costs_regret_and_a_seed_replays() {
     let sure = known(1e3, 1e8, 0.0);
     let unsure = Workload { events_per_day: Figure { low: 1e7, likely: 1e8, high: 1e10 }, ..sure.clone() };
-    let (for_sure, for_unsure) = (planned(&sure), planned(&unsure));
+    let for_sure = planned(&sure);
+    let for_unsure = planned(&unsure);
     assert!(for_unsure.layout.bucket < for_sure.layout.bucket && for_unsure.regret > for_sure.regret);
     assert!(for_unsure.outlook.oversize_chance < 0.3);
     assert_eq!(planned(&unsure), for_unsure);
@@ -53,7 +54,8 @@ fn a_short_retention_gets_short_slices_and_a_small_disk() {
             ..known(1e3, 1e8, 0.0)
         })
     };
-    let (week, years) = (kept(7.0), kept(800.0));
+    let week = kept(7.0);
+    let years = kept(800.0);
     assert!(week.layout.slice <= DAY && week.layout.slice < years.layout.slice);
     assert_eq!(years.outlook.disk_bytes.likely, 1e8 * 216.0 * 900.0 * 0.5 * 3.0);
     assert_eq!((week.outlook.nodes.likely, years.outlook.nodes.likely), (3.0, 30.0));

@@ -36,7 +36,8 @@ impl Figure {
             _ => format!("{value:e}{unit}"),
         };
         if let Some(value) = [likely, low, high].into_iter().find(|value| !limits.contains(value)) {
-            let (least, most) = (show(*limits.start()), show(*limits.end()));
+            let least = show(*limits.start());
+            let most = show(*limits.end());
             return invalid(format!("{} is outside the limits of {least} to {most}", show(value)));
         }
         let pairs =

@@ -39,7 +39,8 @@ pub(crate) async fn aggregate(node: &Arc<Node>, request: AggregateRequest) -> Re
         return Err(Error::invalid("interval", "must be at least one microsecond"));
     }
     let _permit = node.admission.admit_read()?;
-    let (began, budget) = (node.env().instant(), selection.time_budget.filter(|budget| !budget.is_zero()));
+    let began = node.env().instant();
+    let budget = selection.time_budget.filter(|budget| !budget.is_zero());
     let query = Fingerprint::default().text("aggregate").number(interval.unwrap_or(0));
     let read =
         selection.resolve(node, Order::Ascending, distinct.iter().fold(query, Fingerprint::text)).await?;
@@ -47,9 +48,11 @@ pub(crate) async fn aggregate(node: &Arc<Node>, request: AggregateRequest) -> Re
     let count_per = (read.filter.is_none() && distinct.is_none()).then_some(interval.unwrap_or(i64::MAX));
     let mut cursor = Cursor::new(Context::new(node, &read, Order::Ascending, count_per), read.span.clone());
 
-    let (filter, distinct) = (read.filter.as_deref(), distinct.as_deref());
+    let filter = read.filter.as_deref();
+    let distinct = distinct.as_deref();
     let mut counter = Counter { filter, interval, distinct, value_bytes: 0, total: Aggregate::default() };
-    let (mut stats, mut reached) = (Stats::default(), read.span.start.clone());
+    let mut stats = Stats::default();
+    let mut reached = read.span.start.clone();
     let deadline = budget.map(|budget| began + budget);
     while let Some(next) = cursor.next_by(deadline.filter(|_| reached != read.span.start), EVERYTHING).await
         && let Some(chunk) = next?

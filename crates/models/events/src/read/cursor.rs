@@ -99,7 +99,8 @@ impl Cursor {
 
     /// Polls the running steps, and starts those that are needed. The first slot is never left as a `Todo`.
     fn drive(&mut self, demand: u64, task: &mut TaskContext) {
-        let (mut index, mut ahead) = (0, Ahead::default());
+        let mut index = 0;
+        let mut ahead = Ahead::default();
         while index < self.slots.len().min(MAX_SLOTS_AHEAD) {
             if matches!(self.slots[index], Slot::Todo(_)) {
                 self.start(index, &ahead, demand);

@@ -150,7 +150,8 @@ fn limit_of<T>(bound: Bound<T>) -> Option<T> {
 }
 
 fn check_range<T: PartialOrd>(field: &str, range: Interval<T>) -> Result<()> {
-    let (lower, upper) = (limit_of(range.0), limit_of(range.1));
+    let lower = limit_of(range.0);
+    let upper = limit_of(range.1);
     let problem = match (&lower, &upper) {
         (None, None) => "needs one of gt, gte, lt and lte",
         _ if lower.iter().chain(&upper).any(|limit| limit.partial_cmp(limit).is_none()) => {

@@ -25,7 +25,8 @@ pub(crate) async fn get(
     let _permit = node.admission.admit_read()?;
     let namespace = node.namespaces.get(namespace).await?;
     namespace.check_not_blocked(series)?;
-    let (series, oldest_kept) = (series.into(), namespace.oldest_kept(node.env().now()));
+    let series = series.into();
+    let oldest_kept = namespace.oldest_kept(node.env().now());
     let kept = keys.into_iter().filter(|key| key.time >= oldest_kept);
     let fetches: Vec<_> = kept.map(|key| Box::pin(fetch(node, &namespace, &series, key))).collect();
     let mut rows = stream::iter(fetches).buffered(CONCURRENT_QUERIES);

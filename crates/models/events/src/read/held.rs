@@ -142,7 +142,8 @@ fn push_each(
     events: &Events,
     indexes: &mut VecDeque<usize>,
 ) -> Option<usize> {
-    let (mut last, is_much) = (None, page.room.min(indexes.len() as u64) > events.len() as u64 / 2);
+    let mut last = None;
+    let is_much = page.room.min(indexes.len() as u64) > events.len() as u64 / 2;
     if is_much {
         page.sink.prepare(events);
     }

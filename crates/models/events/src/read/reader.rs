@@ -54,7 +54,8 @@ pub struct Reader {
 
 impl Reader {
     pub(crate) async fn open(node: &Arc<Node>, request: ReadRequest, paging: Paging) -> Result<Self> {
-        let (opened, asked_budget) = (node.env().instant(), request.selection.time_budget);
+        let opened = node.env().instant();
+        let asked_budget = request.selection.time_budget;
         Error::at_most("pageSize", request.page_size, limits::PAGE_EVENTS, "events")?;
         let Selection { namespace, series, .. } = &request.selection;
         let (read_permit, scan_permit, default_page) = match paging {
@@ -120,7 +121,8 @@ impl Reader {
     /// Fills the page, and looks one event further, so that the last page is mostly known as such. Tells whether the
     /// time ran out. That takes effect only once the page has advanced.
     async fn fill(&mut self, page: &mut Page<'_, impl PageSink>, deadline: Option<Instant>) -> Result<bool> {
-        let (from, room) = (self.reached.clone(), page.room);
+        let from = self.reached.clone();
+        let room = page.room;
         let ends_limit = self.left == room;
         loop {
             if self.held.is_some() && (page.is_full() || !self.hand_out(page, page.room == room)?) {

@@ -36,7 +36,8 @@ pub(crate) async fn list_series(
     let namespace = node.namespaces.get(namespace).await?;
     let query = Fingerprint::default().text("series").number(namespace.id).finish();
     let mut after = Token::parse(page_token, query)?.map(partition_of).transpose()?;
-    let (mut series, mut skipped) = (Vec::<Arc<str>>::new(), 0);
+    let mut series = Vec::<Arc<str>>::new();
+    let mut skipped = 0;
     loop {
         let count = (page_size - series.len()).min(1_000);
         let page = node.backend.store.partitions(&namespace.directory, after.as_ref(), count).await?;

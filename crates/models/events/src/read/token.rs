@@ -75,8 +75,9 @@ impl Token {
         let mut rest = body
             .strip_prefix(&[VERSION])
             .filter(|_| u32::from_be_bytes(*checksum) == xxh3_64(body) as u32)?;
-        let (fingerprint, time, number) =
-            (rest.try_get_u64().ok()?, rest.try_get_i64().ok()?, rest.try_get_u64().ok()?);
+        let fingerprint = rest.try_get_u64().ok()?;
+        let time = rest.try_get_i64().ok()?;
+        let number = rest.try_get_u64().ok()?;
         Some((fingerprint, Self { position: Position::new(time, rest.to_vec()), number }))
     }
 }

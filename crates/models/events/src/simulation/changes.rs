@@ -77,8 +77,8 @@ fn payload(key: &Position, write: usize) -> Vec<u8> {
 
 /// The key of an event, and its write if its content is just what that wrote.
 pub fn identify(event: &impl Event) -> (Position, Option<usize>) {
-    let (key, number) =
-        (Position::new(event.time(), event.id().to_owned()), event.item(NUMBER).unwrap_or(""));
+    let key = Position::new(event.time(), event.id().to_owned());
+    let number = event.item(NUMBER).unwrap_or("");
     let is_whole =
         |write: &usize| event.items().eq(items(*write, number)) && event.payload() == payload(&key, *write);
     let write = number.parse().ok().filter(is_whole);
@@ -86,9 +86,11 @@ pub fn identify(event: &impl Event) -> (Position, Option<usize>) {
 }
 
 pub async fn change(world: Arc<World>, process: Arc<Process>, terrain: Terrain) {
-    let (dice, series) = (&world.dice, terrain.series(&world.dice));
+    let dice = &world.dice;
+    let series = terrain.series(&world.dice);
     let keys = terrain.keys(&world, series, dice.pick(&[1, 1, 1, 2, 5]), 0.6);
-    let (time, length) = (keys[0].time, dice.pick(&[1, SECOND, 5 * SECOND, 20 * SECOND]));
+    let time = keys[0].time;
+    let length = dice.pick(&[1, SECOND, 5 * SECOND, 20 * SECOND]);
     let deletion = match dice.within(if terrain.deletes_ranges { 0..200 } else { 12..200 }) {
         0 => Deletion::All,
         1 => Deletion::Range { start: None, end: Some(time) },
@@ -113,7 +115,8 @@ pub async fn write(
     let effect = if options.backfill { Effect::Backfill } else { Effect::Write };
     let write = world.history.lock().begin(process.id, series, effect, keys);
     world.note(format_args!("change {write} on node {}: {series} {options:?} {keys:?}", process.id));
-    let (mut batch, number) = (Batch::default(), write.to_string());
+    let mut batch = Batch::default();
+    let number = write.to_string();
     for key in keys {
         let id = str::from_utf8(&key.id).unwrap();
         batch.push(series, key.time, id, &mut items(write, &number), &payload(key, write)).unwrap();

@@ -69,8 +69,10 @@ enum Fate {
 impl Weather {
     pub fn draw(dice: &Dice) -> Self {
         // A writer's rows and amendments are held alike.
-        let (writers, others) = ([dice.pick(&[0.0, 0.05, 0.4, 0.8]); 4], [0.0, 0.0, 0.002, 0.01]);
-        let (changes, reads) = ([0.0, 0.0, 0.03, 0.2], [0.0, 0.0, 0.005, 0.04]);
+        let writers = [dice.pick(&[0.0, 0.05, 0.4, 0.8]); 4];
+        let others = [0.0, 0.0, 0.002, 0.01];
+        let changes = [0.0, 0.0, 0.03, 0.2];
+        let reads = [0.0, 0.0, 0.005, 0.04];
         Self {
             stormy: AtomicBool::new(false),
             latency: dice.pick(&[1, 3, 3, 20, 80]),
@@ -117,14 +119,16 @@ impl Weather {
 pub fn connect(world: &Arc<World>, id: u64, paused_until: Arc<Mutex<Instant>>) -> Arc<dyn Store> {
     let weak = Arc::downgrade(world);
     Intercepted::new(world.store.clone(), move |call| {
-        let (world, paused_until) = (weak.upgrade(), paused_until.clone());
+        let world = weak.upgrade();
+        let paused_until = paused_until.clone();
         async move {
             let Some(world) = world else { return Verdict::unavailable() };
             assert!(world.count("calls to the store", 1) < MAX_CALLS, "a node spins");
             ambush(&world, id, &call);
             let (there, fate, back) = world.weather.decide(&world.dice, &call);
             travel(there, paused_until.clone()).await;
-            let (Call { kind, partition, span, .. }, table) = (&call, call.table_name());
+            let Call { kind, partition, span, .. } = &call;
+            let table = call.table_name();
             world.note(format_args!(
                 "  node {id} {kind:?} {table} {partition:?} {span:?}: {there:?} {fate:?} {back:?}"
             ));

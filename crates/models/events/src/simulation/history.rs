@@ -88,7 +88,8 @@ impl History {
 
     /// Returns the change's number.
     pub fn begin(&mut self, process: u64, series: &'static str, effect: Effect, keys: &[Position]) -> usize {
-        let (number, began) = (self.changes.len(), self.now());
+        let number = self.changes.len();
+        let began = self.now();
         for key in keys {
             let covers = |earlier: &usize| {
                 let Change { series: of, effect, .. } = &self.changes[*earlier];

@@ -39,7 +39,9 @@ fn search(
     omit: Option<Safeguard>,
     matters: fn(&Violation) -> bool,
 ) -> Result<Totals, (u64, Violation)> {
-    let (next, totals, found) = (AtomicU64::new(0), Mutex::new(Totals::default()), Mutex::new(Vec::new()));
+    let next = AtomicU64::new(0);
+    let totals = Mutex::new(Totals::default());
+    let found = Mutex::new(Vec::new());
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < count && found.lock().is_empty()) {
@@ -96,7 +98,8 @@ fn no_acknowledged_change_is_ever_lost() {
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..10 {
-        let (first, second) = (replay(seed), replay(seed));
+        let first = replay(seed);
+        let second = replay(seed);
         assert!(first.trace.len() > 100);
         assert_eq!(first.trace.iter().zip(&second.trace).find(|(a, b)| a != b), None, "seed {seed}");
         assert_eq!((first.trace.len(), first.totals), (second.trace.len(), second.totals), "seed {seed}");

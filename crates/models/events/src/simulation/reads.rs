@@ -68,7 +68,8 @@ pub struct Read {
 }
 
 pub async fn read(world: Arc<World>, process: Arc<Process>, terrain: Terrain) {
-    let (dice, series) = (world.dice.clone(), terrain.series(&world.dice));
+    let dice = world.dice.clone();
+    let series = terrain.series(&world.dice);
     let keys = terrain.keys(&world, series, 2, 0.7);
     let mut read = Read::whole(world, series);
     if dice.chance(0.4) {
@@ -90,7 +91,8 @@ impl Read {
     }
 
     fn narrow(&mut self, first: &Position, last: &Position) {
-        let (dice, selection) = (&self.world.dice, &mut self.selection);
+        let dice = &self.world.dice;
+        let selection = &mut self.selection;
         match dice.within(0..3) {
             0 => (selection.start, self.span.start) = (Some(first.time), Position::at(first.time)),
             1 => (selection.after, self.span.start) = (Some(first.clone()), first.successor()),
@@ -111,7 +113,8 @@ impl Read {
     pub async fn pages(self, process: Arc<Process>, limit: u64) {
         let dice = &self.world.dice;
         let order = dice.pick(&[Order::Ascending, Order::Descending]);
-        let (selection, page_size) = (self.selection.clone(), dice.pick(&[0, 0, 7, 25]));
+        let selection = self.selection.clone();
+        let page_size = dice.pick(&[0, 0, 7, 25]);
         let request = ReadRequest { selection, oldest_first: order == Order::Ascending, page_size, limit };
         self.world.note(format_args!("read {} on node {}: {request:?}", self.began.0, process.id));
         let mut shown = Shown::default();
@@ -136,9 +139,11 @@ impl Read {
         mut request: ReadRequest,
         shown: &mut Shown,
     ) -> Result<()> {
-        let (is_scan, packed) = (self.world.dice.chance(0.4), self.world.dice.chance(0.5));
+        let is_scan = self.world.dice.chance(0.4);
+        let packed = self.world.dice.chance(0.5);
         loop {
-            let (events, asked) = (&process.events, request.clone());
+            let events = &process.events;
+            let asked = request.clone();
             let take = async {
                 let mut reader = if is_scan { events.scan(asked).await? } else { events.read(asked).await? };
                 loop {
@@ -164,7 +169,8 @@ impl Read {
         packed: bool,
         shown: &mut Shown,
     ) -> Result<String> {
-        let (mut page, mut blocks) = (Shown::default(), PackedSink::default());
+        let mut page = Shown::default();
+        let mut blocks = PackedSink::default();
         let end =
             if packed { reader.next_page(&mut blocks).await? } else { reader.next_page(&mut page).await? };
         for block in blocks.finish() {
@@ -194,7 +200,8 @@ impl Read {
     /// Checks every event of `keys`, shown or not, and that no other is shown.
     fn check(&self, keys: Vec<Position>, shown: Shown) {
         self.require(shown.0.iter().all(|(_, write)| write.is_some()), || format!("garbled: {shown:?}"));
-        let (history, mut shown) = (self.world.history.lock(), BTreeMap::from_iter(shown.0));
+        let history = self.world.history.lock();
+        let mut shown = BTreeMap::from_iter(shown.0);
         for key in keys {
             let value = shown.remove(&key).flatten();
             self.world
@@ -211,7 +218,8 @@ impl Read {
             Ok(counts) => counts,
             Err(error) => return self.world.judge_error(&error),
         };
-        let (history, mut bounds) = (self.world.history.lock(), BTreeMap::<i64, (u64, u64)>::new());
+        let history = self.world.history.lock();
+        let mut bounds = BTreeMap::<i64, (u64, u64)>::new();
         for key in history.keys(self.series, &self.span) {
             let allowed = history.allowed(self.series, &key, self.began);
             let counted = |value: &Option<usize>| value.is_some_and(|write| self.sieve.passes(write));

@@ -133,7 +133,9 @@ fn rates(dice: &Dice) -> [(Step, i64); 14] {
 
 async fn run(world: Arc<World>) {
     let dice = &world.dice;
-    let (terrain, rates, settings) = (Terrain::draw(dice, world.env.now()), rates(dice), settings(dice));
+    let terrain = Terrain::draw(dice, world.env.now());
+    let rates = rates(dice);
+    let settings = settings(dice);
     world.note(format_args!("{terrain:?} {rates:?} {settings:?}"));
     if dice.chance(0.5) {
         // The store is one of version 1.

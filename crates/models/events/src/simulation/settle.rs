@@ -114,7 +114,8 @@ pub async fn registered(world: &World) -> Vec<(&'static str, i64, Split)> {
 }
 
 async fn check_copies(world: &World, node: &Node) -> Result<(), Violation> {
-    let (namespace, mut named) = (node.namespaces.fetch(NAMESPACE).await.unwrap(), Stored::new());
+    let namespace = node.namespaces.fetch(NAMESPACE).await.unwrap();
+    let mut named = Stored::new();
     for (series, start, split) in registered(world).await {
         let is_done = split.run.is_none() && split.failure.is_none() && split.tidy_after.is_none();
         require(is_done, || format!("a split of {series} was left unfinished: {split:?}"))?;
@@ -178,8 +179,8 @@ impl Published<'_> {
 
     async fn check_range(&self, range: &Range, named: &mut Stored) -> Result<(), Violation> {
         let Some(piece) = range.piece else { return Ok(()) };
-        let (strategy, partition) =
-            (self.manifest.strategy(), Partition::new(self.series, piece.attempt, piece.lane));
+        let strategy = self.manifest.strategy();
+        let partition = Partition::new(self.series, piece.attempt, piece.lane);
         let (mut copies, _) =
             strategy.copier().read(&self.node.backend, &self.bucket, &[range]).await.unwrap();
         let rows = copies.remove(0).and_then(|copy| copy.into_rows());

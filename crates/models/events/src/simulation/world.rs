@@ -164,7 +164,8 @@ impl World {
     /// Starts a node, as often as it takes.
     pub async fn start_process(self: &Arc<Self>) {
         loop {
-            let (id, env) = (self.count("processes", 1), self.env.fork());
+            let id = self.count("processes", 1);
+            let env = self.env.fork();
             self.skew_clock(&env);
             let paused_until = Arc::new(Mutex::new(self.env.instant()));
             let store = faults::connect(self, id, paused_until.clone());

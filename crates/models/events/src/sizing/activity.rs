@@ -38,7 +38,9 @@ pub(crate) struct Written {
 
 impl Written {
     pub fn new((bucket, rows): &(Bucket, Vec<Row>)) -> Self {
-        let (series, start, events) = (bucket.series.clone(), bucket.start, rows.len() as u64);
+        let series = bucket.series.clone();
+        let start = bucket.start;
+        let events = rows.len() as u64;
         let bytes = rows.iter().map(Row::size).sum::<usize>() as u64;
         Self { series, start, width: bucket.end - start, events, bytes }
     }
@@ -216,6 +218,7 @@ impl Notes {
 }
 
 fn part(micros: i64, parts: i64, seconds: std::ops::RangeInclusive<u64>) -> Duration {
-    let (least, most) = (Duration::from_secs(*seconds.start()), Duration::from_secs(*seconds.end()));
+    let least = Duration::from_secs(*seconds.start());
+    let most = Duration::from_secs(*seconds.end());
     Duration::from_micros((micros / parts).unsigned_abs()).clamp(least, most)
 }

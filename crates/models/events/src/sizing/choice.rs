@@ -48,13 +48,15 @@ pub(super) struct Finding {
 
 /// `None` where the survey is too little to go by.
 pub(super) fn judge(survey: &Survey, settings: &Settings) -> Option<Finding> {
-    let (forecast, present) = (Forecast::new(survey), Grid::of(settings));
+    let forecast = Forecast::new(survey);
+    let present = Grid::of(settings);
     let target = settings.target_partition_bytes as f64;
     let is_long_enough =
         (forecast.observed.end - forecast.observed.start) * LONGEST_STRETCH >= survey.slice.bucket;
     let stretch = survey.is_live() && is_long_enough;
     let p99_bytes = forecast.p99(present, stretch);
-    let (is_too_large, is_too_small) = (p99_bytes > target, p99_bytes < target * LEAST_SHARE_OF_TARGET);
+    let is_too_large = p99_bytes > target;
+    let is_too_small = p99_bytes < target * LEAST_SHARE_OF_TARGET;
     if !is_too_large && (!is_long_enough || forecast.events() < LEAST_EVENTS) {
         return None;
     }

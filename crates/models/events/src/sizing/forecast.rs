@@ -62,7 +62,8 @@ impl<'a> Forecast<'a> {
 
     /// The series' buckets of `width`, each with the number of buckets that it stands for.
     fn buckets(&self, profile: &Profile, width: i64, stretch: bool) -> Vec<(Mass, f64)> {
-        let (observed, known) = (self.observed.end - self.observed.start, profile.known(&self.observed));
+        let observed = self.observed.end - self.observed.start;
+        let known = profile.known(&self.observed);
         let filled = if stretch { width } else { width.min(observed) };
         if filled > known {
             let all = profile.buckets.iter().copied().reduce(Mass::and).unwrap_or_default();
@@ -71,8 +72,10 @@ impl<'a> Forecast<'a> {
                 (observed as f64 / width as f64).max(1.0),
             )];
         }
-        let (weight, origin) = (observed as f64 / known as f64, self.survey.slice.start);
-        let (mut alike, mut single) = (Vec::new(), BTreeMap::new());
+        let weight = observed as f64 / known as f64;
+        let origin = self.survey.slice.start;
+        let mut alike = Vec::new();
+        let mut single = BTreeMap::new();
         for mass in &profile.buckets {
             let share = |length: i64| mass.times(length as f64 / mass.extent() as f64);
             if mass.extent() / width >= 4 {

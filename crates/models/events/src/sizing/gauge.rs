@@ -45,7 +45,8 @@ impl Mass {
     }
 
     pub fn and(self, other: Self) -> Self {
-        let (from, until) = (self.from.min(other.from), self.until.max(other.until));
+        let from = self.from.min(other.from);
+        let until = self.until.max(other.until);
         Self { bytes: self.bytes + other.bytes, events: self.events + other.events, from, until }
     }
 
@@ -98,7 +99,8 @@ impl Gauge {
     async fn finish(mut self, backend: &Backend, bytes: usize) -> Result<Self> {
         self = self.read_on(backend, bytes / 2).await?;
         let Some(span) = self.unread.take() else { return Ok(self) };
-        let (head, (tail, rest)) = (self.mass, self.page(backend, span, Order::Descending, bytes / 8).await?);
+        let head = self.mass;
+        let (tail, rest) = self.page(backend, span, Order::Descending, bytes / 8).await?;
         (self.mass, self.unread) = (head.and(tail), rest);
         let Some(gap) = self.unread.clone().filter(|_| head.events > 0.0 && tail.events > 0.0) else {
             return Ok(self);

@@ -64,7 +64,8 @@ struct Version {
 
 impl Histogram {
     pub(super) fn of(survey: &Survey) -> Self {
-        let (observed, lanes) = (survey.observed(), f64::from(survey.slice.lanes));
+        let observed = survey.observed();
+        let lanes = f64::from(survey.slice.lanes);
         let unfinished = unfinished_bucket(survey);
         let growth =
             |mass: &Mass| unfinished.filter(|(start, _)| mass.from >= *start).map(|(_, factor)| factor);
@@ -80,7 +81,8 @@ impl Histogram {
         let mut widest = Vec::<WideSeries>::new();
         for gauge in &gauges {
             if widest.len() < WIDEST && widest.iter().all(|wider| *wider.series != *gauge.bucket.series) {
-                let (series, bytes) = (gauge.bucket.series.to_string(), size(&gauge.mass).round() as u64);
+                let series = gauge.bucket.series.to_string();
+                let bytes = size(&gauge.mass).round() as u64;
                 widest.push(WideSeries { series, bucket_start: gauge.bucket.start, bytes });
             }
         }
@@ -104,10 +106,13 @@ impl Histogram {
 
 /// The start of the bucket that is filling now, and by what factor it will grow, if enough of it has passed to tell.
 fn unfinished_bucket(survey: &Survey) -> Option<(i64, f64)> {
-    let (slice, observed) = (&survey.slice, survey.observed());
+    let slice = &survey.slice;
+    let observed = survey.observed();
     let start = survey.time - (survey.time - slice.start).rem_euclid(slice.bucket);
-    let (from, end) = (start.max(observed.start), slice.end.min(start + slice.bucket));
-    let (passed, whole) = (observed.end - from, end - from);
+    let from = start.max(observed.start);
+    let end = slice.end.min(start + slice.bucket);
+    let passed = observed.end - from;
+    let whole = end - from;
     let can_tell = survey.is_live() && passed < whole && passed * LONGEST_STRETCH >= whole;
     can_tell.then(|| (start, whole as f64 / passed as f64))
 }
@@ -126,7 +131,8 @@ pub(super) async fn save(backend: &Backend, namespace: &Namespace, survey: &Surv
 async fn write(backend: &Backend, namespace: &Namespace, slice_start: i64, stored: &Stored) -> Result<()> {
     let value = serde_json::to_vec(stored).map_err(Error::damaged)?.into();
     let row = Row { position: Position::at(slice_start), value };
-    let (table, rows) = (keys::sizing_table(), vec![(keys::histograms(&namespace.name), vec![row])]);
+    let table = keys::sizing_table();
+    let rows = vec![(keys::histograms(&namespace.name), vec![row])];
     match backend.store.write(&table, backend.stamper.stamp()?, rows.clone()).await {
         Err(StoreError::MissingTable(_)) => backend.store.create_table(&table).await?,
         outcome => return Ok(outcome?),
@@ -184,7 +190,8 @@ fn parse(value: &[u8]) -> Result<Stored> {
 }
 
 pub(super) async fn remove(backend: &Backend, namespace: &Namespace, span: &Span) -> Result<()> {
-    let (table, partition) = (keys::sizing_table(), keys::histograms(&namespace.name));
+    let table = keys::sizing_table();
+    let partition = keys::histograms(&namespace.name);
     match backend.store.delete_span(&table, backend.stamper.stamp()?, &partition, span).await {
         Err(StoreError::MissingTable(_)) => Ok(()),
         outcome => Ok(outcome?),

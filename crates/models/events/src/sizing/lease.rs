@@ -32,7 +32,8 @@ impl Record for Lease {
 pub(super) async fn hold<T>(backend: &Backend, work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
     // A node that does not know the time can judge neither a lease nor which buckets are finished.
     backend.stamper.stamp()?;
-    let (key, now) = (keys::sizing_lease(), backend.env.now());
+    let key = keys::sizing_lease();
+    let now = backend.env.now();
     let mine = Lease { holder: backend.env.random(), expires: now + micros(TERM) };
     // One that ends later than any could was taken by a clock that has since been put right.
     let take = |lease: &mut Option<Lease>| {

@@ -46,7 +46,9 @@ impl Events {
         workload: Workload,
     ) -> Result<Arc<Namespace>> {
         let layout = self.plan(workload, settings.clone(), 0).await?.layout;
-        let (slice, bucket, lanes) = (Some(layout.slice), Some(layout.bucket), Some(layout.lanes));
+        let slice = Some(layout.slice);
+        let bucket = Some(layout.bucket);
+        let lanes = Some(layout.lanes);
         self.create_namespace(name, SettingsPatch { slice, bucket, lanes, ..settings }).await
     }
 }

@@ -65,7 +65,8 @@ async fn review_in_turn(events: &Events, namespace: &Arc<Namespace>, slice: Slic
     let deadline = env.instant() + lease::TERM + 2 * RETRY;
     while env.instant() < deadline {
         // A caller that hangs up must not leave the lease taken.
-        let (node, namespace) = (events.node.clone(), namespace.clone());
+        let node = events.node.clone();
+        let namespace = namespace.clone();
         if events.tasks.finish(async move { review::try_review(&node, &namespace, slice).await }).await? {
             return Ok(());
         }

@@ -26,7 +26,8 @@ const POLL: Duration = Duration::from_millis(5);
 const PRESENT: Duration = Duration::from_secs(600);
 
 pub(crate) async fn review_forever(node: Arc<Node>) {
-    let (env, activity) = (node.env(), &node.sizing.activity);
+    let env = node.env();
+    let activity = &node.sizing.activity;
     let mut rest_until = env.instant();
     loop {
         let began = env.instant();
@@ -88,7 +89,8 @@ async fn review(node: &Node, namespace: &Arc<Namespace>, slice: Slice) -> Result
 
 /// Lets the tuner see the last slice of an import before the next, which holds `time`, takes its layout for good.
 pub(crate) async fn before_new_slice(node: &Node, namespace: &Namespace, time: i64) {
-    let (env, activity) = (node.env(), &node.sizing.activity);
+    let env = node.env();
+    let activity = &node.sizing.activity;
     if namespace.settings.tuner_mode() != TunerMode::Apply || (time - env.now()).abs() < micros(PRESENT) {
         return;
     }

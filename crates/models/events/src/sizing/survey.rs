@@ -79,7 +79,8 @@ pub(super) async fn take(
     slice: Slice,
     hints: Hints,
 ) -> Result<Survey> {
-    let (time, mut rng) = (node.env().now(), Rng::with_seed(node.env().random()));
+    let time = node.env().now();
+    let mut rng = Rng::with_seed(node.env().random());
     let names = choose_series(node, namespace, hints.series, &mut rng).await?;
     let entries = (DIRECTORY_ENTRIES / names.len().max(1)).min(5_000);
     let span = Span::times(slice.start, slice.end);
@@ -111,7 +112,8 @@ async fn choose_series(
     written: Vec<Arc<str>>,
     rng: &mut Rng,
 ) -> Result<Vec<Arc<str>>> {
-    let (mut names, mut after) = (Vec::new(), None);
+    let mut names = Vec::new();
+    let mut after = None;
     let mut listed = 0;
     while listed < LISTED_SERIES {
         let page = node.backend.store.partitions(&namespace.directory, after.as_ref(), 1_000).await?;
@@ -218,8 +220,10 @@ fn profile(listed: &Listed, gauges: &[Gauge], now: i64) -> Profile {
         (bucket, gauges.iter().find(|gauge| gauge.bucket.start == bucket.start).unwrap_or(in_turn))
     });
     let buckets = models.filter(|(_, model)| model.mass.events > 0.0).map(|(bucket, model)| {
-        let (whole, shift) = (model.mass.times(f64::from(bucket.lanes)), bucket.start - model.bucket.start);
-        let (length, model_length) = (elapsed(bucket, now), elapsed(&model.bucket, now));
+        let whole = model.mass.times(f64::from(bucket.lanes));
+        let shift = bucket.start - model.bucket.start;
+        let length = elapsed(bucket, now);
+        let model_length = elapsed(&model.bucket, now);
         match length == model_length {
             true => Mass { from: whole.from + shift, until: whole.until + shift, ..whole },
             false => {

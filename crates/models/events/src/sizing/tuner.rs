@@ -107,7 +107,9 @@ pub(super) fn heeds(namespace: &Namespace, slice: &Slice) -> bool {
 
 /// `finding` is about `slice` and the settings in `namespace`. The caller holds the lease.
 pub(super) async fn act(node: &Node, namespace: &Namespace, slice: &Slice, finding: Finding) -> Result<()> {
-    let (key, now, settings) = (keys::tuner(namespace.id), node.env().now(), &namespace.settings);
+    let key = keys::tuner(namespace.id);
+    let now = node.env().now();
+    let settings = &namespace.settings;
     let mut memory = node.backend.registers.get::<Memory>(&key).await?.unwrap_or_default();
     if memory.revision != slice.revision {
         memory = Memory { decisions: memory.decisions, revision: slice.revision, ..Memory::default() };

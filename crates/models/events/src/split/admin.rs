@@ -105,7 +105,8 @@ pub(super) async fn stored_buckets(
 ) -> Result<Vec<Bucket>> {
     let kept = Span::times(namespace.oldest_kept(node.env().now()), limits::END_TIME);
     let asked = time.map_or(Span::ALL, |time| Span::times(time, time.saturating_add(1)));
-    let (series, mut buckets) = (series.into(), Vec::new());
+    let series = series.into();
+    let mut buckets = Vec::new();
     let mut rest = Some(kept.intersect(&asked)).filter(|span| !span.is_empty());
     while let Some(span) = rest {
         let listing = node.directory.page(namespace, &series, &span).await?;

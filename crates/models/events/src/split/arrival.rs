@@ -15,7 +15,8 @@ const PAGE: usize = 100;
 
 /// Logs every bucket that has a generation, and waits until every valid view shows it.
 pub(crate) async fn announce_all(backend: &Backend, namespace: Arc<Namespace>) -> Result<()> {
-    let (view, mut announced) = (View::open(backend.clone()).await?, false);
+    let view = View::open(backend.clone()).await?;
+    let mut announced = false;
     for lane in 0..keys::REGISTRY_LANES {
         let mut unread = Some(Span::ALL);
         while let Some(span) = unread {

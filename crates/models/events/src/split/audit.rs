@@ -90,7 +90,8 @@ async fn compare(node: &Node, bucket: &Bucket, span: &Span, shadow: bool) -> Res
     let Some(name) = manifest.sections_in(span).first() else { return Ok(()) };
     let checked = verify::check(node, bucket, manifest, name, span, MAX_RANGES, !shadow).await?;
     for fault in &checked.faults {
-        let (namespace, series) = (&bucket.namespace.name, &bucket.series);
+        let namespace = &bucket.namespace.name;
+        let series = &bucket.series;
         tracing::error!(namespace, ?series, fault.start, fault.end, ?fault.kind, shadow, "a copy does not match its rows");
     }
     if shadow {

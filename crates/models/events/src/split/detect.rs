@@ -109,7 +109,8 @@ pub(super) async fn report_forever(node: Arc<Node>) {
     while let Some(note) = unread.recv().await {
         if note.published == 0 {
             let Note { bucket, reason, .. } = &note;
-            let (namespace, series) = (bucket.namespace.name.clone(), bucket.series.to_string());
+            let namespace = bucket.namespace.name.clone();
+            let series = bucket.series.to_string();
             let time = bucket.start.max(limits::MIN_TIME);
             // Nobody need be listening.
             let _ =

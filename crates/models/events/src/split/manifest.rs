@@ -93,7 +93,8 @@ impl Section {
     }
 
     pub fn name(&self, attempt: i64, number: i64, checksum: u64) -> SectionName {
-        let (first, last) = (self.ranges[0].span(), self.ranges[self.ranges.len() - 1].span());
+        let first = self.ranges[0].span();
+        let last = self.ranges[self.ranges.len() - 1].span();
         let copied = self.ranges.iter().filter(|range| range.piece.is_some());
         SectionName {
             bounds: Span { start: first.start, end: last.end }.into(),

@@ -78,7 +78,8 @@ impl Splits {
 }
 
 pub(crate) fn spawn(node: &Arc<Node>, tasks: &Tasks) {
-    let (viewer, sweeper) = (node.clone(), node.clone());
+    let viewer = node.clone();
+    let sweeper = node.clone();
     tasks.spawn("view", async move { viewer.splits.view.refresh_forever().await });
     tasks.spawn("block cache", async move { sweeper.splits.copies.expire_forever().await });
     tasks.spawn("detector", detect::report_forever(node.clone()));

@@ -46,7 +46,8 @@ struct Seen<'a> {
 
 impl Summary {
     pub fn encode_of(events: &[impl Event]) -> Bytes {
-        let (mut seen, mut complete) = (Vec::<Seen>::new(), true);
+        let mut seen = Vec::<Seen>::new();
+        let mut complete = true;
         for event in events {
             for (place, (key, value)) in event.items().enumerate() {
                 // Events mostly share their keys, so an item is mostly found in its own place.

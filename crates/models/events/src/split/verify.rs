@@ -49,14 +49,16 @@ pub(crate) async fn verify(
     repair: bool,
 ) -> Result<impl Stream<Item = Result<Verification>> + Send + use<>> {
     let namespace = node.namespaces.fetch(namespace).await?;
-    let (mut totals, mut sections) = (Verification::default(), Vec::new());
+    let mut totals = Verification::default();
+    let mut sections = Vec::new();
     for (series, start, split) in status::not_erased(&node, &namespace, "", Span::ALL, usize::MAX).await? {
         if let Some(manifest) = split.published
             && let Some(bucket) = node.directory.find(&namespace, &series, start).await?
         {
             totals.splits += 1;
             totals.total_ranges += manifest.sections.iter().map(|name| u64::from(name.ranges)).sum::<u64>();
-            let (count, split) = (manifest.sections.len(), Arc::new((bucket, manifest)));
+            let count = manifest.sections.len();
+            let split = Arc::new((bucket, manifest));
             sections.extend((0..count).map(|index| (split.clone(), index)));
         }
     }
@@ -76,10 +78,11 @@ async fn check_section(
     index: usize,
     repair: bool,
 ) -> Result<Checked> {
-    let (bucket, mut manifest) = (&split.0, split.1.clone());
+    let bucket = &split.0;
+    let mut manifest = split.1.clone();
     let name = &split.1.sections[index];
-    let (span, mut checked) =
-        (name.bounds.span(), Checked { ranges: name.ranges.into(), ..Checked::default() });
+    let span = name.bounds.span();
+    let mut checked = Checked { ranges: name.ranges.into(), ..Checked::default() };
     // A generation that was published since the listing is checked in the place of the listed one.
     if let Some(present) = registry::get(&node.backend, bucket).await?.and_then(|split| split.published) {
         manifest = present;
@@ -169,7 +172,8 @@ impl Checker<'_> {
         };
         let amended =
             splits.amendments.since(self.bucket, self.manifest.generation, Reach::Everywhere).await?;
-        let (mut checked, mut suspects) = (Checked::default(), Vec::new());
+        let mut checked = Checked::default();
+        let mut suspects = Vec::new();
         for range in section.ranges[section.indexes_in(span)].iter().take(self.limit) {
             checked.ranges += 1;
             if !range.copied || amended.overlaps(&range.span()) {

@@ -87,7 +87,8 @@ impl Buffer {
     }
 
     fn push(&self, namespace: Arc<Namespace>, batch: Batch, backfill: bool) -> Result<Stamp> {
-        let (now, key) = (self.backend.env.instant(), (namespace.id, backfill));
+        let now = self.backend.env.instant();
+        let key = (namespace.id, backfill);
         let mut state = self.state.lock();
         self.check_room(&state, &namespace, &batch)?;
         let stamp = self.backend.stamper.stamp()?;
@@ -142,7 +143,8 @@ impl Buffer {
     async fn next_sealed(&self) -> Gathering {
         loop {
             let waiting = {
-                let (now, state) = (self.backend.env.instant(), &mut *self.state.lock());
+                let now = self.backend.env.instant();
+                let state = &mut *self.state.lock();
                 let due = state.open.extract_if(.., |_, open| now >= open.opened + GATHER_FOR);
                 state.sealed.extend(due.map(|(_, open)| open));
                 if let Some(sealed) = state.sealed.pop_front() {

@@ -101,7 +101,8 @@ impl Deleter<'_> {
 
     /// Leaves out the keys whose slice does not exist, and could not be opened by a write. They are in order.
     async fn reachable(&self, keys: Vec<Position>) -> Result<Vec<Position>> {
-        let (namespace, now) = (self.namespace, self.node.env().now());
+        let namespace = self.namespace;
+        let now = self.node.env().now();
         let mut kept = Vec::with_capacity(keys.len());
         for of_slice in keys.chunk_by(|a, b| namespace.slice_start(a.time) == namespace.slice_start(b.time)) {
             let is_writable = of_slice.iter().any(|key| namespace.refusal_of(key.time, now).is_none());
@@ -143,7 +144,8 @@ impl Deleter<'_> {
             // The span's marker stands for the traces inside it.
             let traces = keys::traces(&bucket.series, bucket.start);
             deletes.extend(bucket.partitions().chain([traces]).map(|partition| {
-                let (table, span) = (bucket.rows_table(), span.intersect(&bucket.span()));
+                let table = bucket.rows_table();
+                let span = span.intersect(&bucket.span());
                 async move { self.node.backend.store.delete_span(&table, self.stamp, &partition, &span).await }
             }));
         }

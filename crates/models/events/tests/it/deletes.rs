@@ -122,7 +122,8 @@ async fn named(node: &Node) -> [Vec<String>; 4] {
 async fn no_call_names_a_deleted_series(world: World) {
     let node = world.start(SettingsPatch::default()).await;
     let other = world.node().await;
-    let (events, namespace) = (&node.events, &node.namespace);
+    let events = &node.events;
+    let namespace = &node.namespace;
     for series in ["a", "b", "c", "d", "e"] {
         events.write(namespace, batch(series, &numbered(20)), WriteOptions::default()).await.unwrap();
         events.steer(Action::Start, namespace, series, None).await.unwrap();

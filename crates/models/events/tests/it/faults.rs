@@ -47,7 +47,8 @@ async fn another_node_goes_on_from_the_checkpoint_in_each_phase() {
         let written = Arc::new(AtomicU32::new(0));
         let second = slow_splitter(&world, written.clone()).await;
         let published = second.published_after(0).await.published.unwrap();
-        let (written, all) = (written.load(Ordering::Relaxed), published.pieces());
+        let written = written.load(Ordering::Relaxed);
+        let all = published.pieces();
         assert_eq!((published.generation, published.events()), (left.generation, 600));
         match phase {
             SplitState::Splitting => assert!(0 < written && written < all, "{written} of {all}"),

@@ -20,7 +20,8 @@ fn mode(mode: SplitMode) -> SettingsPatch {
 #[tokio::test(start_paused = true)]
 async fn a_namespace_is_rolled_out_and_back_by_its_mode() {
     let world = World::simulated().await;
-    let (admin, node) = (world.start(mode(SplitMode::Off)).await, world.node().await);
+    let admin = world.start(mode(SplitMode::Off)).await;
+    let node = world.node().await;
     let mut all = numbered(150);
     node.write(&all).await;
     let mut states = Vec::new();

@@ -31,8 +31,10 @@ async fn any_window_matches_a_plain_list_before_and_after_a_split(world: World) 
             }
         }
         for _ in 0..40 {
-            let (a, b) = (rng.usize(..all.len()), rng.usize(..all.len()));
-            let (low, high) = (&all[a.min(b)], &all[a.max(b)]);
+            let a = rng.usize(..all.len());
+            let b = rng.usize(..all.len());
+            let low = &all[a.min(b)];
+            let high = &all[a.max(b)];
             let mut selection = node.selection();
             (selection.start, selection.end) = (rng.bool().then_some(low.0), rng.bool().then_some(high.0));
             (selection.after, selection.before) =
@@ -44,7 +46,8 @@ async fn any_window_matches_a_plain_list_before_and_after_a_split(world: World) 
                     && selection.after.as_ref().is_none_or(|after| key(event) > *after)
                     && selection.before.as_ref().is_none_or(|before| key(event) < *before)
             });
-            let (oldest_first, limit) = (rng.bool(), if rng.bool() { rng.u64(1..200) } else { 0 });
+            let oldest_first = rng.bool();
+            let limit = if rng.bool() { rng.u64(1..200) } else { 0 };
             if !oldest_first {
                 expected.reverse();
             }
@@ -70,7 +73,8 @@ async fn only_series_with_a_live_event_are_listed(world: World) {
     for series in ["emptied", "never written"] {
         node.events.delete(&node.namespace, series, Deletion::All).await.unwrap();
     }
-    let (mut listed, mut token) = (Vec::new(), String::new());
+    let mut listed = Vec::new();
+    let mut token = String::new();
     loop {
         let page = node.events.list_series(&node.namespace, 2, &token).await.unwrap();
         listed.extend(page.series.iter().map(ToString::to_string));
@@ -87,7 +91,8 @@ async fn only_series_with_a_live_event_are_listed(world: World) {
 #[tokio::test(start_paused = true)]
 async fn ties_are_paged_once_each_across_a_split() {
     let world = World::simulated().await;
-    let (node, other) = (world.start(SettingsPatch::default()).await, world.node().await);
+    let node = world.start(SettingsPatch::default()).await;
+    let other = world.node().await;
     let all: Vec<_> = ["a", "b", "c", "d", "e"].map(|id| at(id, 1, "")).into();
     node.write(&all).await;
     let mut request = ReadRequest { page_size: 2, ..node.request() };

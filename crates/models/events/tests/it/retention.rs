@@ -243,8 +243,8 @@ async fn twenty_years_and_a_stray_time_take_two_tables() {
 #[tokio::test(start_paused = true)]
 async fn a_deletion_that_its_node_did_not_finish_is_finished_by_another() {
     let world = World::simulated().await;
-    let (survivor, doomed) =
-        (world.start(SettingsPatch::default()).await, world.hooked(|_| async { Verdict::Pass }).await);
+    let survivor = world.start(SettingsPatch::default()).await;
+    let doomed = world.hooked(|_| async { Verdict::Pass }).await;
     survivor.write(&[at("a", 1, "")]).await;
     let deleting = doomed.events.delete_namespace(&doomed.namespace);
     assert!(tokio::time::timeout(std::time::Duration::from_secs(1), deleting).await.is_err());

@@ -23,7 +23,8 @@ fn small_threshold() -> SettingsPatch {
 }
 
 async fn reads_split_a_wide_bucket_and_every_node_sees_later_changes(world: World) {
-    let (node, other) = (world.start(small_threshold()).await, world.node().await);
+    let node = world.start(small_threshold()).await;
+    let other = world.node().await;
     let mut all = numbered(500);
     node.write(&all).await;
     other.write(&[at("e0", 0, "0.0")]).await;
@@ -153,7 +154,8 @@ async fn a_live_bucket_grows_by_generations_and_its_writes_cost_nothing_more() {
         })
         .await;
     node.create(small_threshold()).await;
-    let (mut all, mut generation) = (Vec::new(), 0);
+    let mut all = Vec::new();
+    let mut generation = 0;
     for round in 0..3 {
         let now = world.env.now();
         let new: Vec<_> = (0..400).map(|n| (now + n, format!("e{n}"), round.to_string())).collect();
@@ -297,7 +299,8 @@ async fn a_plan_meets_every_row_through_even_stretches_bursts_gaps_and_ties() {
     // A throttled splitter reads few rows at a time.
     let config = Config { split_duty: 0.9, block_bytes: 16 << 10, ..config() };
     let node = world.node_on(world.store.clone(), config).await;
-    let (mut all, mut time) = (Vec::new(), 0);
+    let mut all = Vec::new();
+    let mut time = 0;
     for (count, step) in
         [(4_000, 1_000), (2_500, 1), (1, 500 * SECOND), (1_500, 0), (9_000, 7), (300, SECOND)]
     {

@@ -80,7 +80,8 @@ impl World {
 
     pub async fn real() -> Self {
         let folder = TestStore::new().await;
-        let (store, namespace) = (folder.open().await, unique("events"));
+        let store = folder.open().await;
+        let namespace = unique("events");
         Self {
             env: Env::system(),
             store,
@@ -255,7 +256,8 @@ impl Node {
 
     /// The answer of a scan in packed pages.
     pub async fn scan_packed(&self, request: ReadRequest) -> Vec<Seen> {
-        let (oldest_first, mut all) = (request.oldest_first, Vec::new());
+        let oldest_first = request.oldest_first;
+        let mut all = Vec::new();
         let mut reader = self.events.scan(request).await.unwrap();
         loop {
             let mut sink = PackedSink::default();

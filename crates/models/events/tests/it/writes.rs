@@ -21,8 +21,8 @@ async fn identity_is_series_time_and_id(world: World) {
     for id in ["a", "b", "c", "a"] {
         node.write(&[at(id, 1, id)]).await;
     }
-    let (early, late) =
-        ((2 * SECOND + 100, "x".to_owned(), "1".to_owned()), (2 * SECOND + 900, "x".into(), "2".into()));
+    let early = (2 * SECOND + 100, "x".to_owned(), "1".to_owned());
+    let late = (2 * SECOND + 900, "x".into(), "2".into());
     node.write(&[late.clone(), at("d", 3, "z"), early.clone(), at("d", 3, "last")]).await;
     let all = [at("a", 1, "a"), at("b", 1, "b"), at("c", 1, "c"), early, late, at("d", 3, "last")];
     node.expect(&all).await;
@@ -41,8 +41,8 @@ async fn a_new_bucket_width_hides_nothing(world: World) {
     stale.write(&[at("a", 70, "")]).await;
     let wider =
         node.update(SettingsPatch { bucket: Some(3_600 * SECOND), lanes: Some(3), ..Default::default() });
-    let (all, first) =
-        ([at("a", 70, ""), at("b", 72, ""), at("c", 75, ""), at("d", 86_470, ""), at("e", 86_475, "")], 1);
+    let all = [at("a", 70, ""), at("b", 72, ""), at("c", 75, ""), at("d", 86_470, ""), at("e", 86_475, "")];
+    let first = 1;
     let meanwhile = [all[first].clone(), all[3].clone()];
     tokio::join!(wider, stale.write(&meanwhile));
     node.write(&[all[2].clone(), all[4].clone()]).await;
@@ -51,7 +51,8 @@ async fn a_new_bucket_width_hides_nothing(world: World) {
 }
 
 async fn a_recreated_namespace_is_written_anew(world: World) {
-    let (writer, other) = (world.start(SettingsPatch::default()).await, world.node().await);
+    let writer = world.start(SettingsPatch::default()).await;
+    let other = world.node().await;
     writer.write(&[at("a", 1, "old")]).await;
     other.events.delete_namespace(&other.namespace).await.unwrap();
     assert_eq!(writer.page(&writer.request()).await.unwrap_err().kind, ErrorKind::NotFound);
@@ -111,7 +112,8 @@ async fn a_refused_batch_stores_nothing_and_names_its_field() {
     let world = World::simulated().await;
     let limits =
         SettingsPatch { max_event_age: Some(DAY), max_future_skew: Some(60 * SECOND), ..Default::default() };
-    let (node, now) = (world.start(limits).await, world.env.now() / SECOND);
+    let node = world.start(limits).await;
+    let now = world.env.now() / SECOND;
     for (second, limit) in [(now - 86_401, "maxEventAge of 86400s"), (now + 61, "maxFutureSkew of 60s")] {
         let error = node
             .write_with(&[at("a", now, ""), at("b", second, "")], WriteOptions::default())

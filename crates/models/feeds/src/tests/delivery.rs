@@ -28,7 +28,8 @@ async fn an_account_past_the_limit_gets_its_share() {
     assert_eq!(stored[0], POSTS);
     assert_near(stored[1], POSTS, 0.5);
     assert_near(stored[2], POSTS, 0.25);
-    let (status, written) = (other.status().await, stored.iter().sum::<usize>() as u64);
+    let status = other.status().await;
+    let written = stored.iter().sum::<usize>() as u64;
     assert_eq!((status.deliveries_written, status.deliveries_skipped), (written, 3 * POSTS as u64 - written));
 }
 

@@ -86,7 +86,8 @@ async fn a_follow_that_races_a_post_gets_it() {
     dawdle(&node, 1);
     dawdle(&other, 2);
     for round in 0..60 {
-        let (fan, author) = (format!("fan{round}"), format!("author{round}"));
+        let fan = format!("fan{round}");
+        let author = format!("author{round}");
         let late_post = async {
             world.env.sleep(5 * MILLISECOND * round).await;
             other.post(&author, 1).await;

@@ -81,7 +81,8 @@ impl World {
     }
 
     async fn node(&self) -> Node {
-        let (tasks, rule) = (Tasks::default(), Arc::new(Mutex::new(Box::new(|_: &Call| pass()) as Rule)));
+        let tasks = Tasks::default();
+        let rule = Arc::new(Mutex::new(Box::new(|_: &Call| pass()) as Rule));
         let judge = rule.clone();
         let store = Intercepted::new(self.store.clone(), move |call| {
             let (delay, verdict) = judge.lock()(&call);
@@ -222,7 +223,8 @@ impl Node {
 
     /// In the order of their names.
     async fn accounts(&self, user: &str, side: Side) -> Vec<String> {
-        let (mut all, mut token) = (Vec::new(), String::new());
+        let mut all = Vec::new();
+        let mut token = String::new();
         loop {
             let page = self.feeds.accounts(&self.name, user, side, 5, &token).await.unwrap();
             all.extend(page.users);

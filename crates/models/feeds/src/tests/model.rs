@@ -105,9 +105,10 @@ fn misbehave(node: &Node, seed: u64) {
 #[tokio::test(start_paused = true)]
 async fn timelines_match_the_model_through_lost_replies_and_crashes() {
     for seed in 0..4 {
-        let (world, mut rng) = (World::in_memory(seed), fastrand::Rng::with_seed(seed));
-        let (mut nodes, mut model) =
-            ([world.first_node(merging_after(5)).await, world.node().await], Model::default());
+        let world = World::in_memory(seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut nodes = [world.first_node(merging_after(5)).await, world.node().await];
+        let mut model = Model::default();
         for step in 0..300 {
             if step % 60 == 0 {
                 nodes[rng.usize(..2)] = world.node().await;
@@ -141,7 +142,8 @@ async fn a_real_store_matches_the_model_across_a_crash_and_trims() {
         config: Config::default(),
     };
     let node = world.first_node(merging_after(5)).await;
-    let (mut model, mut rng) = (Model::default(), fastrand::Rng::with_seed(7));
+    let mut model = Model::default();
+    let mut rng = fastrand::Rng::with_seed(7);
     for _ in 0..120 {
         let change = Change::random(&mut rng);
         change.send(&node).await.unwrap();

@@ -11,7 +11,8 @@ async fn names(node: &Node) -> Vec<String> {
 #[tokio::test(start_paused = true)]
 async fn another_node_finishes_a_creation_and_a_deletion() {
     let world = World::in_memory(6);
-    let (node, defaults) = (world.node().await, SettingsPatch::default());
+    let node = world.node().await;
+    let defaults = SettingsPatch::default();
     let hang = |kind| move |call: &Call| (100 * SECOND * u32::from(call.kind == kind), Verdict::Pass);
     node.set_rule(hang(Kind::CreateTable));
     assert!(tokio::time::timeout(SECOND, node.feeds.create_namespace("n", &defaults)).await.is_err());

@@ -111,7 +111,8 @@ impl Reader {
 
 #[tokio::test(start_paused = true)]
 async fn a_timeline_is_an_unbroken_run_whatever_came_before() {
-    let (mut rebuilds, mut whole_refreshes) = (0, 0);
+    let mut rebuilds = 0;
+    let mut whole_refreshes = 0;
     for seed in 0..std::env::var("UNSKEW_TEST_SEEDS").map_or(4, |count| count.parse().unwrap()) {
         let world = World::in_memory(seed);
         let mut rng = fastrand::Rng::with_seed(seed);

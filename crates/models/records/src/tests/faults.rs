@@ -114,7 +114,8 @@ async fn entries_are_checked_again_when_a_writer_dies_before_it_invalidates() {
 #[tokio::test(start_paused = true)]
 async fn more_owners_cache_only_once_every_writer_knows_of_them_however_slow_the_change_was() {
     let (world, nodes) = World::of::<6>(owners(1)).await;
-    let (records, patch) = (nodes[0].records.clone(), owners(6));
+    let records = nodes[0].records.clone();
+    let patch = owners(6);
     *nodes[0].controls.held_up.lock() = Some(("unskew_meta", 10 * SECOND));
     let update = tokio::spawn(async move { records.update_namespace("n", &patch).await.map(drop) });
     world.env.sleep(9 * SECOND + SECOND / 2).await;
@@ -144,7 +145,9 @@ async fn a_namespace_made_again_starts_empty_on_every_node() {
 #[tokio::test(start_paused = true)]
 async fn no_read_is_older_than_an_acknowledged_write_while_members_change() {
     let (world, nodes) = World::of::<5>(owners(1)).await;
-    let (mut nodes, mut rng, mut values) = (Vec::from(nodes), fastrand::Rng::with_seed(6), [None; 12]);
+    let mut nodes = Vec::from(nodes);
+    let mut rng = fastrand::Rng::with_seed(6);
+    let mut values = [None; 12];
     for step in 5..1_500 {
         let pick = rng.usize(..nodes.len());
         match rng.u8(..60) {
@@ -153,7 +156,8 @@ async fn no_read_is_older_than_an_acknowledged_write_while_members_change() {
             3 => nodes[pick].set_health(Health::Frozen),
             4..=9 => nodes[pick].set_health(Health::Well),
             10 => {
-                let (records, patch) = (nodes[pick].records.clone(), owners(rng.u32(1..3)));
+                let records = nodes[pick].records.clone();
+                let patch = owners(rng.u32(1..3));
                 let update = async move { records.update_namespace("n", &patch).await };
                 tokio::spawn(tokio::time::timeout(SECOND / 10, update));
             }

@@ -178,8 +178,9 @@ impl World {
     }
 
     async fn starting(&self, number: usize) -> Node {
-        let (tasks, controls, address) =
-            (Tasks::default(), Arc::<Controls>::default(), format!("{}-{number}:1", self.namespace));
+        let tasks = Tasks::default();
+        let controls = Arc::<Controls>::default();
+        let address = format!("{}-{number}:1", self.namespace);
         let judge = controls.clone();
         let store = Intercepted::new(self.store.clone(), move |call| judge.clone().intercept(call));
         let backend = Backend::open(store, self.env.fork(), &tasks).await.unwrap();

@@ -116,7 +116,8 @@ async fn storm(seed: u64) -> u64 {
     let hits = AtomicU64::new(0);
     let read = async {
         loop {
-            let (node, key) = (any(), chance(acknowledged.len()));
+            let node = any();
+            let key = chance(acknowledged.len());
             let least = acknowledged[key].load(Ordering::SeqCst);
             let before = node.records.cache_counts().hits;
             if let Ok(found) = node.records.get(&node.key(&key.to_string()), false).await {

@@ -78,7 +78,8 @@ async fn groups_are_listed_in_key_order_and_the_namespace_whole(node: &Node) {
     join_all(names.iter().map(|name| node.put(name, 1))).await;
     node.records.delete(node.key(&names.remove(7)), Condition::None).await.unwrap();
     let list = async |group: &str, size| {
-        let (mut seen, mut token) = (Vec::new(), String::new());
+        let mut seen = Vec::new();
+        let mut token = String::new();
         loop {
             let page = node.records.list(&node.namespace, group, size, &token).await.unwrap();
             assert!(page.records.len() <= size);

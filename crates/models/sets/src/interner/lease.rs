@@ -39,7 +39,8 @@ impl Leases {
     pub async fn take(&self, namespace: &Namespace, count: usize) -> Result<Vec<u64>> {
         let Ok(lease) =
             self.by_namespace.get_or_insert_with(&namespace.id, || Ok::<_, Infallible>(Arc::default()));
-        let (mut lease, mut ids) = (lease.lock().await, Vec::with_capacity(count));
+        let mut lease = lease.lock().await;
+        let mut ids = Vec::with_capacity(count);
         loop {
             let wanted = count - ids.len();
             ids.extend(lease.unused.by_ref().take(wanted));
@@ -51,15 +52,17 @@ impl Leases {
     }
 
     async fn renew(&self, namespace: &Namespace, lease: &mut Lease) -> Result<()> {
-        let (store, sequences, position) =
-            (&self.backend.store, namespace.settings.sequences, Position::at(0));
+        let store = &self.backend.store;
+        let sequences = namespace.settings.sequences;
+        let position = Position::at(0);
         for attempt in 0..MAX_ATTEMPTS {
             let sequence = lease.next_sequence % sequences;
             lease.next_sequence = sequence + 1;
             let partition = stored::sequence(sequence);
             let held = store.get(&namespace.ids, &partition, &position).await?;
             let given = held.as_ref().map_or(Ok(0), |held| stored::decode_number(&held.value))?;
-            let (expected, raised) = (held.map(|held| held.version), Some(stored::encode_number(given + 1)));
+            let expected = held.map(|held| held.version);
+            let raised = Some(stored::encode_number(given + 1));
             match store.compare_and_set(&namespace.ids, &partition, &position, expected, raised).await {
                 Ok(Cas::Applied(_)) => {
                     let start = (given * u64::from(sequences) + u64::from(sequence)) * BLOCK;

@@ -148,7 +148,8 @@ impl Interner {
     }
 
     async fn pick(&self, namespace: &Namespace, partition: i64, strings: Vec<&Bytes>) -> Result<Interned> {
-        let (partition, mut found) = (stored::ids_partition(partition), Vec::new());
+        let partition = stored::ids_partition(partition);
+        let mut found = Vec::new();
         for strings in strings.chunks(MAX_PICKS) {
             let positions: Vec<_> = strings.iter().map(|&string| Position::new(0, string.clone())).collect();
             for row in self.backend.store.pick(&namespace.ids, &partition, &positions).await? {
@@ -199,7 +200,8 @@ impl Interner {
 
     /// Offers ids until each string has one. A single string that is taken refuses the whole batch.
     async fn claim(&self, namespace: &Namespace, partition: i64, mut offers: Interned) -> Result<Interned> {
-        let (mut settled, mut idle_rounds) = (Vec::new(), 0);
+        let mut settled = Vec::new();
+        let mut idle_rounds = 0;
         while !offers.is_empty() {
             let swap = |(string, id): &(Bytes, u64)| Swap {
                 position: Position::new(0, string.clone()),

@@ -10,13 +10,15 @@ use super::*;
 #[tokio::test(start_paused = true)]
 async fn racing_nodes_agree_on_every_id_through_crashes_and_lost_replies() {
     for seed in 0..25 {
-        let (world, mut rng) = (World::simulated(seed), fastrand::Rng::with_seed(seed));
+        let world = World::simulated(seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
         let mut agreed = BTreeMap::new();
         for _ in 0..6 {
             // Each round's nodes are new, and the last round's died with whatever they were doing.
             let nodes = [world.node().await, world.node().await, world.node().await];
             let attempts = nodes.iter().map(|node| {
-                let (mut chance, asked) = (rng.fork(), strings((0..60).map(|_| rng.usize(..300))));
+                let mut chance = rng.fork();
+                let asked = strings((0..60).map(|_| rng.usize(..300)));
                 node.set_hook(move |call| match chance.u8(..30) {
                     0 => Verdict::unavailable(),
                     1..=3 if call.kind.is_change() => Verdict::LoseReply,
@@ -34,7 +36,8 @@ async fn racing_nodes_agree_on_every_id_through_crashes_and_lost_replies() {
                 }
             }
         }
-        let (judge, all) = (world.node().await, strings(0..300));
+        let judge = world.node().await;
+        let all = strings(0..300);
         let ids = judge.sets.intern(&judge.namespace, &all).await.unwrap();
         assert!(
             all.iter().zip(&ids).all(|(string, id)| agreed.get(string).is_none_or(|known| known == id)),
@@ -49,7 +52,9 @@ async fn racing_nodes_agree_on_every_id_through_crashes_and_lost_replies() {
 #[tokio::test(start_paused = true)]
 async fn absence_is_not_cached_and_a_losers_id_belongs_to_no_string() {
     let world = World::simulated(1);
-    let (a, b, one) = (world.node().await, world.node().await, strings([1]));
+    let a = world.node().await;
+    let b = world.node().await;
+    let one = strings([1]);
     assert_eq!(a.sets.look_up(&a.namespace, &one).await, Ok(vec![None]));
     a.set_hook(|call| {
         if call.kind == Kind::Write {

@@ -15,8 +15,10 @@ impl Node {
 #[tokio::test(start_paused = true)]
 async fn a_key_holds_one_thing_and_an_empty_set_is_no_key() {
     let world = World::simulated(1);
-    let (node, one) = (world.node().await, strings([1]));
-    let (key, soon) = (node.key("k"), Some(world.env.now() / 1_000 + 5_000));
+    let node = world.node().await;
+    let one = strings([1]);
+    let key = node.key("k");
+    let soon = Some(world.env.now() / 1_000 + 5_000);
     node.edit("k", Edit::Put { value: "v".into(), expires: soon }).await;
     assert!(
         is_wrong_type(&node.sets.add(&key, &one).await.unwrap_err())
@@ -51,7 +53,8 @@ async fn keys_of_any_bytes_are_walked() {
 #[tokio::test(start_paused = true)]
 async fn nothing_is_left_of_sets_that_were_deleted_expired_or_half_stored() {
     let world = World::simulated(1);
-    let (node, ids) = (world.node().await, || (0..2_000).map(|id| id << 13));
+    let node = world.node().await;
+    let ids = || (0..2_000).map(|id| id << 13);
     for name in ["kept", "deleted", "expired"] {
         node.store_ids(name, ids()).await;
     }

@@ -16,12 +16,16 @@ fn scattered(containers: u64) -> impl Iterator<Item = u64> + Clone {
 async fn sets_agree_with_a_model_on_a_real_store() {
     let store = TestStore::new().await;
     let world = World { env: Env::system(), store: store.open().await, namespace: unique("sets") };
-    let (node, mut rng) = (world.node().await, fastrand::Rng::with_seed(7));
-    let (keys, mut model) =
-        (["a", "b", "c"].map(|name| node.key(name)), [(); 3].map(|()| BTreeSet::<Bytes>::new()));
+    let node = world.node().await;
+    let mut rng = fastrand::Rng::with_seed(7);
+    let keys = ["a", "b", "c"].map(|name| node.key(name));
+    let mut model = [(); 3].map(|()| BTreeSet::<Bytes>::new());
     for step in 0..60 {
-        let (at, other, size) = (rng.usize(..3), rng.usize(..3), 1 << rng.u8(..12));
-        let (key, some) = (&keys[at], strings((0..size).map(|_| rng.usize(..3_000))));
+        let at = rng.usize(..3);
+        let other = rng.usize(..3);
+        let size = 1 << rng.u8(..12);
+        let key = &keys[at];
+        let some = strings((0..size).map(|_| rng.usize(..3_000)));
         match rng.u8(..8) {
             0..=3 => assert_eq!(
                 node.sets.add(key, &some).await,
@@ -32,17 +36,19 @@ async fn sets_agree_with_a_model_on_a_real_store() {
                 Ok(some.iter().filter(|old| model[at].remove(*old)).count() as u64)
             ),
             5 => {
-                let (wanted, popped) =
-                    (size.min(model[at].len()), node.sets.pop(key, size as u64).await.unwrap());
+                let wanted = size.min(model[at].len());
+                let popped = node.sets.pop(key, size as u64).await.unwrap();
                 assert_eq!(
                     node.members(&popped, 0).await.iter().filter(|old| model[at].remove(*old)).count(),
                     wanted
                 );
             }
             _ => {
-                let (x, y, how) = (&model[at], &model[other], [Intersection, Union, Difference][step % 3]);
-                let (wanted, operands) =
-                    ([x & y, x | y, x - y][step % 3].clone(), [key.clone(), keys[other].clone()]);
+                let x = &model[at];
+                let y = &model[other];
+                let how = [Intersection, Union, Difference][step % 3];
+                let wanted = [x & y, x | y, x - y][step % 3].clone();
+                let operands = [key.clone(), keys[other].clone()];
                 assert_eq!(node.sets.count_combined(how, &operands).await, Ok(wanted.len() as u64));
                 node.sets.store(&keys[2], node.sets.combine(how, &operands).await.unwrap()).await.unwrap();
                 model[2] = wanted;
@@ -72,11 +78,14 @@ async fn concurrent_changes_through_three_nodes_lose_nothing_and_every_node_sees
         let world = World::simulated(seed);
         let nodes = [world.node().await, world.node().await, world.node().await];
         let caller = async |number: usize| {
-            let (mut rng, mut own) = (fastrand::Rng::with_seed(seed << 8 | number as u64), BTreeSet::new());
+            let mut rng = fastrand::Rng::with_seed(seed << 8 | number as u64);
+            let mut own = BTreeSet::new();
             for round in 0..12 {
-                let (writer, reader) = (&nodes[rng.usize(..3)], &nodes[rng.usize(..3)]);
+                let writer = &nodes[rng.usize(..3)];
+                let reader = &nodes[rng.usize(..3)];
                 let some = strings((0..40).map(|_| number * 1_000 + rng.usize(..400)));
-                let (key, adds) = (writer.key("s"), round % 4 != 3);
+                let key = writer.key("s");
+                let adds = round % 4 != 3;
                 // Every change can be repeated until its outcome is known.
                 while if adds {
                     writer.sets.add(&key, &some).await
@@ -117,7 +126,8 @@ async fn concurrent_changes_through_three_nodes_lose_nothing_and_every_node_sees
 #[tokio::test(start_paused = true)]
 async fn one_member_costs_one_container_and_a_crowd_shares_a_swap() {
     let world = World::simulated(1);
-    let (a, b) = (world.node().await, world.node().await);
+    let a = world.node().await;
+    let b = world.node().await;
     a.store_ids("large", scattered(500)).await;
     let (added, calls) = b.calls(b.apply("large", Op::Add(vec![9]))).await;
     assert_eq!((added, calls), (Ok(1), vec![Kind::Get, Kind::Get, Kind::CompareAndSet]));
@@ -150,10 +160,12 @@ async fn an_intersection_is_bounded_by_its_small_set_in_either_order() {
 #[tokio::test(start_paused = true)]
 async fn a_read_that_a_replacement_overtakes_does_not_take_the_missing_containers_for_empty() {
     let world = World::simulated(1);
-    let (writer, all) = (world.node().await, strings(0..2_000));
+    let writer = world.node().await;
+    let all = strings(0..2_000);
     writer.sets.add(&writer.key("s"), &all).await.unwrap();
     for reads_all in [false, true] {
-        let (reader, mut heads) = (world.node().await, 0);
+        let reader = world.node().await;
+        let mut heads = 0;
         reader.set_hook(move |call| {
             heads += u8::from(call.kind == Kind::Get);
             if heads == 1 + u8::from(reads_all) && call.kind == Kind::Get {
@@ -179,13 +191,13 @@ async fn a_read_that_a_replacement_overtakes_does_not_take_the_missing_container
 #[tokio::test(start_paused = true)]
 async fn a_lost_container_is_an_error_and_never_a_smaller_set() {
     let world = World::simulated(1);
-    let (a, b) = (world.node().await, world.node().await);
+    let a = world.node().await;
+    let b = world.node().await;
     a.store_ids("s", scattered(200)).await;
-    let (key, head) = (a.key("s"), a.sets.0.head(&a.key("s")).await.unwrap());
-    let (lost, partition) = (
-        unskew_store::Span::only(head.generation.unwrap().position(7)),
-        unskew_records::partition(&key.record),
-    );
+    let key = a.key("s");
+    let head = a.sets.0.head(&a.key("s")).await.unwrap();
+    let lost = unskew_store::Span::only(head.generation.unwrap().position(7));
+    let partition = unskew_records::partition(&key.record);
     world
         .store
         .delete_span(&a.namespace.keys.table, unskew_store::Stamp(0), &partition, &lost)
@@ -198,7 +210,8 @@ async fn a_lost_container_is_an_error_and_never_a_smaller_set() {
 async fn changes_that_wait_in_the_head_are_read_with_and_without_the_bitmap_in_memory() {
     let store = TestStore::embedded();
     let world = World { env: Env::system(), store: store.open().await, namespace: "n".into() };
-    let (mut rng, mut model) = (fastrand::Rng::with_seed(3), BTreeSet::from_iter(scattered(200)));
+    let mut rng = fastrand::Rng::with_seed(3);
+    let mut model = BTreeSet::from_iter(scattered(200));
     world.node().await.store_ids("s", scattered(200)).await;
     for round in 0..8 {
         // A new node has nothing in memory, and in every other round loads it all first.
@@ -206,7 +219,8 @@ async fn changes_that_wait_in_the_head_are_read_with_and_without_the_bitmap_in_m
         assert!(round % 2 == 1 || node.ids("s").await == model);
         for _ in 0..12 {
             let ids = BTreeSet::from_iter((0..rng.usize(..40)).map(|_| rng.u64(..210) << 16 | rng.u64(..12)));
-            let (before, adds) = (model.len(), rng.bool());
+            let before = model.len();
+            let adds = rng.bool();
             model = if adds { &model | &ids } else { &model - &ids };
             let op = if adds { Op::Add } else { Op::Remove };
             assert_eq!(

@@ -66,7 +66,8 @@ impl World {
     async fn node_with(&self, env: Env) -> Node {
         let tasks = Tasks::default();
         let hook = Arc::new(Mutex::new(Box::new(|_: &Call| Verdict::Pass) as Hook));
-        let (judge, chance) = (hook.clone(), env.clone());
+        let judge = hook.clone();
+        let chance = env.clone();
         let store = Intercepted::new(self.store.clone(), move |call| {
             let verdict =
                 if call.table_name().starts_with("unskew_") { Verdict::Pass } else { judge.lock()(&call) };
@@ -134,7 +135,8 @@ impl Node {
     }
 
     async fn members(&self, bitmap: &Bitmap, page_size: usize) -> BTreeSet<Bytes> {
-        let (mut all, mut next) = (Vec::new(), Some(0));
+        let mut all = Vec::new();
+        let mut next = Some(0);
         while let Some(start) = next {
             let page = self.sets.page(&self.namespace, bitmap, start, page_size).await.unwrap();
             all.extend(page.members);

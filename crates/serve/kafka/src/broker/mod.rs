@@ -65,7 +65,8 @@ pub struct Link {
 
 impl Link {
     pub fn start(config: Config, env: Env, on_message: impl Fn(Message) + Send + 'static) -> Result<Self> {
-        let (state, threads) = (Arc::new(State::new(config, env)), Threads::default());
+        let state = Arc::new(State::new(config, env));
+        let threads = Threads::default();
         let writer = Writer::start(&state, &threads)?;
         let consumer = reader::start(&state, &threads, on_message)?;
         Watcher::start(&state, &threads, consumer)?;

@@ -67,7 +67,9 @@ struct Reader<F> {
 
 impl<F: Fn(Message)> Reader<F> {
     fn read(&self, raw: &BorrowedMessage<'_>) {
-        let (topic, partition, offset) = (raw.topic(), raw.partition(), raw.offset());
+        let topic = raw.topic();
+        let partition = raw.partition();
+        let offset = raw.offset();
         let kind = if topic == self.detections { Kind::Detection } else { Kind::Invalidation };
         match json::decode(kind, raw.payload().unwrap_or_default()) {
             Ok((_, Some(origin))) if origin == self.state.origin => {}

@@ -43,7 +43,8 @@ pub struct Threads {
 
 impl Threads {
     pub fn spawn(&self, name: &'static str, work: impl FnOnce(&Stop) + Send + 'static) -> Result<()> {
-        let (stop, running) = (self.stop.clone(), self.running.subscribe());
+        let stop = self.stop.clone();
+        let running = self.running.subscribe();
         let spawned = thread::Builder::new().name(name.into()).spawn(move || {
             if catch_unwind(AssertUnwindSafe(|| work(&stop))).is_err() {
                 tracing::error!(thread = name, "a background thread panicked");

@@ -36,7 +36,8 @@ mod tests {
 
     #[test]
     fn repeats_are_counted_and_told_with_the_next_warning() {
-        let (warning, start) = (Warning::default(), Env::system().instant());
+        let warning = Warning::default();
+        let start = Env::system().instant();
         let admitted = [0, 1, 9, 10, 11].map(|second| warning.admit(start + Duration::from_secs(second)));
         assert_eq!(admitted, [Some(0), None, None, Some(2), None]);
     }

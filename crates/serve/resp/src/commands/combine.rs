@@ -26,7 +26,8 @@ pub async fn count_common(database: &Database<'_>, arguments: &[Bytes]) -> Resul
         .ok_or(Failure::fixed("ERR numkeys should be greater than 0"))?;
     let too_many = Failure::fixed("ERR Number of keys can't be greater than number of args");
     let (names, options) = arguments[1..].split_at_checked(count as usize).ok_or(too_many)?;
-    let (limit, keys) = (limit(options)?, database.keys(names)?);
+    let limit = limit(options)?;
+    let keys = database.keys(names)?;
     let common = if keys.is_empty() {
         0
     } else {

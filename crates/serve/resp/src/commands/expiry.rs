@@ -99,7 +99,8 @@ impl Condition {
 }
 
 pub async fn set(database: &Database<'_>, arguments: &[Bytes], clock: Clock, command: &str) -> Result<Reply> {
-    let (condition, now) = (Condition::parse(&arguments[2..])?, database.now());
+    let condition = Condition::parse(&arguments[2..])?;
+    let now = database.now();
     let deadline = clock.deadline(integer(&arguments[1])?, now, command)?;
     let decide = move |entry: &Entry| {
         if entry.value.is_none() || condition.refuses(entry.expires, deadline) {

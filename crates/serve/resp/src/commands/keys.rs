@@ -33,8 +33,8 @@ pub async fn kind(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply>
 
 pub async fn exists(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
     let read = |index: usize| database.entry(&arguments[index]);
-    let (mut entries, mut count) =
-        (stream::iter(0..arguments.len()).map(read).buffer_unordered(READS_AT_ONCE), 0);
+    let mut entries = stream::iter(0..arguments.len()).map(read).buffer_unordered(READS_AT_ONCE);
+    let mut count = 0;
     while let Some(entry) = entries.try_next().await? {
         count += u64::from(entry.value.is_some());
         tokio::task::consume_budget().await;
@@ -51,7 +51,8 @@ fn deletions(keys: Vec<SetKey>) -> Vec<(SetKey, Edit)> {
 }
 
 pub async fn count(database: &Database<'_>, _: &[Bytes]) -> Result<Reply> {
-    let (mut walk, mut count) = (Walk::new(database), 0);
+    let mut walk = Walk::new(database);
+    let mut count = 0;
     while let Some(keys) = walk.next().await? {
         count += keys.len() as u64;
     }
@@ -62,7 +63,8 @@ pub async fn list(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply>
     let pattern = Pattern::new(&arguments[0])?;
     let mut walk = Walk::new(database);
     let mut names = Vec::new();
-    let (mut walked, mut bytes) = (0, 0);
+    let mut walked = 0;
+    let mut bytes = 0;
     while let Some(keys) = walk.next().await? {
         walked += keys.len();
         for key in keys {

@@ -124,13 +124,15 @@ fn find(arguments: &[Bytes]) -> Result<&'static Spec, Failure> {
     let spec = table::find(&arguments[0]).ok_or_else(|| unknown(arguments))?;
     let Some(name) = arguments.get(1).filter(|_| !spec.subcommands.is_empty()) else { return Ok(spec) };
     spec.subcommands.iter().find(|subcommand| is(name, subcommand.last_word())).ok_or_else(|| {
-        let (name, parent) = (excerpt(name, EXCERPT), spec.name.to_uppercase());
+        let name = excerpt(name, EXCERPT);
+        let parent = spec.name.to_uppercase();
         Failure::new(format_args!("unknown subcommand '{name}'. Try {parent} HELP."))
     })
 }
 
 fn unknown(arguments: &[Bytes]) -> Failure {
-    let (name, mut rest) = (excerpt(&arguments[0], EXCERPT), String::new());
+    let name = excerpt(&arguments[0], EXCERPT);
+    let mut rest = String::new();
     for argument in &arguments[1..] {
         let Some(room @ 1..) = EXCERPT.checked_sub(rest.len()) else { break };
         let _ = write!(rest, "'{}' ", excerpt(argument, room));

@@ -53,7 +53,8 @@ fn cursor(text: &[u8]) -> Result<u64> {
 }
 
 pub async fn keys(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
-    let (cursor, options) = (cursor(&arguments[0])?, Options::parse(&arguments[1..], true)?);
+    let cursor = cursor(&arguments[0])?;
+    let options = Options::parse(&arguments[1..], true)?;
     let cursors = &database.server.cursors;
     let after = (cursor != 0).then(|| cursors.find(database.number, cursor)).transpose()?;
     let Some(namespace) = &database.namespace else { return Ok(page(0, Vec::new())) };

@@ -15,7 +15,8 @@ use crate::members::Members;
 use crate::reply::{Reply, Shape};
 
 pub async fn add(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
-    let (key, mut added) = (database.key_to_write(&arguments[0])?, 0);
+    let key = database.key_to_write(&arguments[0])?;
+    let mut added = 0;
     for members in batches(&arguments[1..])? {
         added += database.sets.add(&key, members).await?;
     }
@@ -23,7 +24,8 @@ pub async fn add(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> 
 }
 
 pub async fn remove(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
-    let (key, mut removed) = (database.key_to_write(&arguments[0])?, 0);
+    let key = database.key_to_write(&arguments[0])?;
+    let mut removed = 0;
     for members in batches(&arguments[1..])? {
         removed += database.sets.remove(&key, members).await?;
     }
@@ -42,7 +44,8 @@ pub async fn is_member(database: &Database<'_>, arguments: &[Bytes]) -> Result<R
 }
 
 pub async fn are_members(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
-    let (key, mut found) = (database.key(&arguments[0])?, Vec::new());
+    let key = database.key(&arguments[0])?;
+    let mut found = Vec::new();
     for members in batches(&arguments[1..])? {
         found.extend(match &key {
             Some(key) => database.sets.contains(key, members).await?,
@@ -65,8 +68,10 @@ pub async fn members(database: &Database<'_>, arguments: &[Bytes]) -> Result<Ans
 }
 
 pub async fn move_member(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
-    let (from, to) = (database.key_to_write(&arguments[0])?, database.key_to_write(&arguments[1])?);
-    let (sets, member) = (&database.sets, &arguments[2..]);
+    let from = database.key_to_write(&arguments[0])?;
+    let to = database.key_to_write(&arguments[1])?;
+    let sets = &database.sets;
+    let member = &arguments[2..];
     if sets.count(&from).await? == 0 {
         return Ok(Reply::Integer(0));
     }

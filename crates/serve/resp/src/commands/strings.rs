@@ -39,8 +39,9 @@ pub async fn length(database: &Database<'_>, arguments: &[Bytes]) -> Result<Repl
 
 pub async fn get_many(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
     let read = |index: usize| database.entry(&arguments[index]);
-    let (mut entries, mut values, mut bytes) =
-        (stream::iter(0..arguments.len()).map(read).buffered(READS_AT_ONCE), Vec::new(), 0);
+    let mut entries = stream::iter(0..arguments.len()).map(read).buffered(READS_AT_ONCE);
+    let mut values = Vec::new();
+    let mut bytes = 0;
     while let Some(entry) = entries.try_next().await? {
         let value = plain(&entry).unwrap_or(None);
         bytes += value.map_or(0, Bytes::len);
@@ -62,7 +63,9 @@ struct SetOptions {
 
 impl SetOptions {
     fn parse(words: &[Bytes], now: i64) -> Result<Self> {
-        let (mut options, mut words, mut time) = (Self::default(), words.iter(), None);
+        let mut options = Self::default();
+        let mut words = words.iter();
+        let mut time = None;
         while let Some(word) = words.next() {
             match Clock::of_option(word) {
                 Some(clock) if !options.keeps_expiry && time.is_none_or(|(earlier, _)| earlier == clock) => {
@@ -94,7 +97,8 @@ impl SetOptions {
 }
 
 pub async fn set(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
-    let (value, now) = (arguments[1].clone(), database.now());
+    let value = arguments[1].clone();
+    let now = database.now();
     let options = SetOptions::parse(&arguments[2..], now)?;
     database.edit(&arguments[0], move |entry| options.decide(entry, &value, now)).await
 }
@@ -158,7 +162,8 @@ pub async fn exchange(database: &Database<'_>, arguments: &[Bytes]) -> Result<Re
 
 pub async fn get_expiring(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
     let mut words = arguments[1..].iter();
-    let (mut time, mut persists) = (None, false);
+    let mut time = None;
+    let mut persists = false;
     while let Some(word) = words.next() {
         match Clock::of_option(word) {
             Some(clock) if !persists && time.is_none_or(|(earlier, _)| earlier == clock) => {

@@ -96,7 +96,8 @@ impl<'a> Connection<'a> {
 
     /// Tells whether whole requests may be left in the input.
     async fn batch(&mut self) -> Result<bool, End> {
-        let (mut requests, mut total) = (0, 0);
+        let mut requests = 0;
+        let mut total = 0;
         let has_more = loop {
             if requests == BATCH_REQUESTS || total >= BATCH_WEIGHT {
                 break Ok(true);

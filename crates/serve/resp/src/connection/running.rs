@@ -18,7 +18,8 @@ impl<'a> Connection<'a> {
     pub(super) async fn run_gathered(&mut self) -> Result<(), End> {
         let mut commands = std::mem::take(&mut self.gathered);
         let own_weight = commands.iter().map(|command| weight(&command.arguments)).sum();
-        let (mut rest, mut sent) = (&commands[..], Ok(()));
+        let mut rest = &commands[..];
+        let mut sent = Ok(());
         while let [_, later @ ..] = rest {
             self.in_hand = own_weight;
             let is_allowed = |command: &Command| self.session.may_run(self.server, command).is_ok();
@@ -49,7 +50,8 @@ impl<'a> Connection<'a> {
 
     /// `None` for the commands that steer the connection, which are never gathered.
     async fn run_one(&mut self, command: &Command) -> Option<Answer> {
-        let (spec, arguments) = (command.spec, command.own_arguments());
+        let spec = command.spec;
+        let arguments = command.own_arguments();
         match spec.run {
             Run::Control(_) => None,
             Run::Session(run) => {
@@ -109,8 +111,9 @@ impl<'a> Connection<'a> {
     }
 
     async fn stream(&mut self, mut members: Members) -> Result<(), End> {
-        let (Server { sets, env, .. }, count, held) =
-            (self.server, members.left, self.held() + members.weight());
+        let Server { sets, env, .. } = self.server;
+        let count = members.left;
+        let held = self.held() + members.weight();
         let mut page = members.page(sets, env).await;
         if let Err(error) = page {
             self.wire.output.reply(&Reply::Error(error.into()));

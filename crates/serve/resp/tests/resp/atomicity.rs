@@ -49,7 +49,8 @@ fn a_set_that_is_drained_loses_no_member() {
         let add = |writer, client: &mut Client| {
             (0..100).for_each(|n| assert_eq!(client.ask(&format!("sadd queue {writer}-{n}")), ":1"));
         };
-        let (mut client, mut drained) = (second.client(), Vec::new());
+        let mut client = second.client();
+        let mut drained = Vec::new();
         let drain =
             || drained.extend(transact(&mut client, "smembers queue, del queue").items().remove(0).items());
         beside_two_writers([first, second], add, drain);
@@ -132,7 +133,8 @@ fn increments_under_watch_lose_none() {
 #[test]
 fn a_watch_ends_a_transaction_whose_key_changed_in_any_database() {
     on_one_node_and_on_two(|first, second| {
-        let (mut watcher, mut other) = (first.client(), second.client());
+        let mut watcher = first.client();
+        let mut other = second.client();
         for (change, is_ended) in
             [("get k", false), ("set k 1, del k", true), ("sadd k x", true), ("sadd k x", false)]
         {

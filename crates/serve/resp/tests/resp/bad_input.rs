@@ -40,7 +40,8 @@ fn a_frame_past_a_limit_ends_the_connection_after_the_earlier_replies() {
 #[test]
 fn data_past_a_limit_is_refused_and_changes_nothing() {
     let unskew = Unskew::start();
-    let (mut client, x) = (unskew.client(), |count| "x".repeat(count));
+    let mut client = unskew.client();
+    let x = |count| "x".repeat(count);
     assert_eq!(client.ask(&format!("set full {}", x(1_000_000))), "+OK");
     for line in [
         format!("set {} v", x(1_025)),
@@ -61,7 +62,8 @@ fn data_past_a_limit_is_refused_and_changes_nothing() {
 #[test]
 fn a_transaction_past_the_limit_is_discarded() {
     let unskew = start(Config { connection_bytes: 1_000, ..Config::default() });
-    let (mut client, set) = (unskew.client(), format!("set a {}", "x".repeat(500)));
+    let mut client = unskew.client();
+    let set = format!("set a {}", "x".repeat(500));
     let replies = ["multi", &set, &set, "exec", "get a"].map(|line| client.ask(line));
     assert_eq!(replies[2], "-ERR the transaction is past the limit of 1000 bytes");
     assert!(replies[3].starts_with("-EXECABORT") && replies[4] == "nil");
@@ -93,7 +95,8 @@ fn a_client_that_never_reads_is_cut_off() {
         [by_patience, Config { total_bytes: MIB, patience: Duration::from_secs(3_600), ..Config::default() }]
     {
         let unskew = start(config);
-        let (mut client, request) = (unskew.client(), echo(100_000));
+        let mut client = unskew.client();
+        let request = echo(100_000);
         let error = (0..600).find_map(|_| client.write(&request).err()).expect("it took 60 MB");
         assert!(matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset), "{error}");
         assert_eq!(unskew.client().ask("ping"), "+PONG");
@@ -137,7 +140,8 @@ fn connections_past_the_limit_are_refused() {
 #[test]
 fn every_command_answers_any_arguments() {
     let unskew = Unskew::start();
-    let (mut client, rng) = (unskew.client(), &mut Rng::with_seed(1));
+    let mut client = unskew.client();
+    let rng = &mut Rng::with_seed(1);
     let pool = words(
         "a b  0 1 -1 2 9223372036854775807 18446744073709551615 ex pxat get limit match count [ \\ info setinfo help list é",
     );
@@ -171,8 +175,8 @@ fn any_cursor_gives_a_page_or_an_error() {
     for seed in unskew_fuzz::seeds(500) {
         let rng = &mut seed.rng();
         let cursor = unskew_fuzz::pick(rng, &[0, given]).wrapping_add(unskew_fuzz::number(rng));
-        let (command, count) =
-            (unskew_fuzz::pick(rng, &["scan", "sscan large", "sscan small"]), unskew_fuzz::number(rng));
+        let command = unskew_fuzz::pick(rng, &["scan", "sscan large", "sscan small"]);
+        let count = unskew_fuzz::number(rng);
         let reply = client.ask(&format!("{command} {cursor} count {count}"));
         assert!(reply.starts_with("*[$") || reply.starts_with("-ERR "), "{reply}");
     }

@@ -17,7 +17,8 @@ fn distinct(frames: Vec<Frame>) -> (usize, usize) {
 }
 
 fn scan(client: &mut Client, command: &str) -> Vec<Frame> {
-    let (mut cursor, mut all) = (0u64, Vec::new());
+    let mut cursor = 0u64;
+    let mut all = Vec::new();
     loop {
         let mut page = client.call(&format!("{command} {cursor} count 70")).items();
         all.extend(page.remove(1).items());
@@ -32,7 +33,8 @@ fn scan(client: &mut Client, command: &str) -> Vec<Frame> {
 #[test]
 fn a_database_is_a_namespace_that_the_first_write_creates() {
     let unskew = Unskew::start();
-    let (mut client, second) = (unskew.client(), format!("{}-2", unskew.namespace));
+    let mut client = unskew.client();
+    let second = format!("{}-2", unskew.namespace);
     let exists = |name: &str| unskew.runtime.block_on(unskew.sets.namespaces().fetch(name)).is_ok();
     assert_eq!([client.ask("get a"), client.ask("flushall")], ["nil", "+OK"]);
     assert!(!exists(&unskew.namespace));
@@ -68,8 +70,8 @@ fn keys_expire_by_the_clock_of_the_environment() {
 #[test]
 fn a_large_set_is_listed_scanned_sampled_and_popped() {
     let unskew = Unskew::start();
-    let (mut client, all) =
-        (unskew.client(), (0..5_000).map(|n| n.to_string()).collect::<Vec<_>>().join(" "));
+    let mut client = unskew.client();
+    let all = (0..5_000).map(|n| n.to_string()).collect::<Vec<_>>().join(" ");
     // More members than one batch takes.
     assert_eq!(client.ask(&format!("sadd s {} last", [&all[..]; 21].join(" "))), ":5001");
     assert_eq!(distinct(client.call("smembers s").items()), (5_001, 5_001));
@@ -103,7 +105,8 @@ fn is_write_of_a_key(call: &Call) -> bool {
 
 /// A server whose writes to the keys `held…` are counted, and wait at a gate until it is closed.
 fn gated() -> (Unskew, Arc<Semaphore>, watch::Receiver<usize>) {
-    let (gate, (count, counted)) = (Arc::new(Semaphore::new(0)), watch::channel(0));
+    let gate = Arc::new(Semaphore::new(0));
+    let (count, counted) = watch::channel(0);
     let shared = gate.clone();
     let hook = move |call: Call| {
         let gate = is_write_of_a_key(&call).then(|| shared.clone());
@@ -141,7 +144,8 @@ fn the_writes_of_a_pipeline_share_one_write() {
 #[test]
 fn a_stop_finishes_the_command_in_hand_and_closes_the_connections() {
     let (mut unskew, gate, mut counted) = gated();
-    let (mut busy, mut idle) = (unskew.client(), unskew.client());
+    let mut busy = unskew.client();
+    let mut idle = unskew.client();
     assert_eq!(idle.ask("ping"), "+PONG");
     busy.write(&encode(&words("set held v"))).unwrap();
     wait_for_writes(&unskew, &mut counted, 1);

@@ -56,14 +56,17 @@ fn redis_benchmark() {
 
 #[test]
 fn redis_py() {
-    let (folder, unskew) = (scripts(), Unskew::start());
+    let folder = scripts();
+    let unskew = Unskew::start();
     let mut python = Command::new(folder.join("installed/python/bin/python"));
     assert_eq!(run(python.arg(folder.join("redis_py.py")).arg(unskew.port.to_string()), ""), "ok\n");
 }
 
 #[test]
 fn node_redis() {
-    let (folder, unskew, mut node) = (scripts(), Unskew::start(), Command::new("node"));
+    let folder = scripts();
+    let unskew = Unskew::start();
+    let mut node = Command::new("node");
     node.env("NODE_PATH", folder.join("installed/node_modules")).arg(folder.join("node_redis.cjs"));
     assert_eq!(run(node.arg(unskew.port.to_string()), ""), "ok\n");
 }

@@ -77,9 +77,11 @@ fn are_close(ours: &Frame, theirs: &Frame, margin: u64) -> bool {
 /// `UNSKEW_TEST_RESP_SEEDS` sets how many seeds run.
 #[test]
 fn random_commands_get_the_replies_of_redis() {
-    let (unskew, redis) = (Unskew::start(), Redis::start());
+    let unskew = Unskew::start();
+    let redis = Redis::start();
     for seed in 0..std::env::var("UNSKEW_TEST_RESP_SEEDS").map_or(6, |seeds| seeds.parse().unwrap()) {
-        let (rng, mut pair) = (&mut Rng::with_seed(seed), Pair::new(&unskew, &redis, 2 + seed % 2));
+        let rng = &mut Rng::with_seed(seed);
+        let mut pair = Pair::new(&unskew, &redis, 2 + seed % 2);
         pair.check(&[words("flushall")], "the start");
         for round in 0..60 {
             let length = rng.choice([1, 3, 10, 60]).unwrap();
@@ -123,7 +125,8 @@ const CASES: &str = "\
 #[test]
 fn chosen_commands_get_the_replies_of_redis() {
     for protocol in [2, 3] {
-        let (unskew, redis) = (Unskew::start(), Redis::start());
+        let unskew = Unskew::start();
+        let redis = Redis::start();
         let mut pair = Pair::new(&unskew, &redis, protocol);
         let long = format!("{0} {0} {0}", "x".repeat(200));
         for case in CASES.split(", ").chain([&long[..], &long[150..]]) {
@@ -136,7 +139,8 @@ fn chosen_commands_get_the_replies_of_redis() {
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn floats_are_read_added_and_printed_as_redis_does() {
-    let (unskew, redis) = (Unskew::embedded(), Redis::start());
+    let unskew = Unskew::embedded();
+    let redis = Redis::start();
     let mut pair = Pair::new(&unskew, &redis, 2);
     let chosen = "0.1 0.2 9007199254740993 0 -0 1e-17 5e-18 -4e-18 0x1p-18 0x3p-18 18446744073709551617 1e4932 1.2e4932 \
         1e-4940 1e-4960 0e99999999999 1e99999999999 .5 5. . +1 ++1 1e 1e+ 0x 0x.8 0X1F 0x1p 0x1.8P+3 1_0 infinity -INF infi";
@@ -154,7 +158,8 @@ fn floats_are_read_added_and_printed_as_redis_does() {
 
 #[test]
 fn every_command_has_the_arity_and_keys_that_it_has_in_redis() {
-    let (unskew, redis) = (Unskew::start(), Redis::start());
+    let unskew = Unskew::start();
+    let redis = Redis::start();
     let mut theirs = redis.client();
     for ours in unskew.client().call("command").items().into_iter().map(Frame::items) {
         let theirs = theirs.call(&format!("command info {}", &ours[0].text()[1..])).items().remove(0).items();
@@ -167,7 +172,8 @@ fn every_command_has_the_arity_and_keys_that_it_has_in_redis() {
 
 #[test]
 fn inline_commands_and_broken_frames_get_the_replies_of_redis() {
-    let (unskew, redis) = (Unskew::start(), Redis::start());
+    let unskew = Unskew::start();
+    let redis = Redis::start();
     let check = |bytes: &[u8], ending: &[u8]| {
         let [ours, theirs] = [unskew.client(), redis.client()].map(|mut client| {
             client.write(&[bytes, ending].concat()).unwrap();

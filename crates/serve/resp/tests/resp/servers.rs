@@ -64,8 +64,10 @@ impl Unskew {
         wrap: impl FnOnce(Arc<dyn Store>) -> Arc<dyn Store>,
     ) -> Self {
         let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
-        let (env, tasks, stop, namespace) =
-            (Env::system(), Tasks::default(), CancellationToken::new(), unique("resp"));
+        let env = Env::system();
+        let tasks = Tasks::default();
+        let stop = CancellationToken::new();
+        let namespace = unique("resp");
         let namespace = if config.namespace == Config::default().namespace {
             namespace
         } else {
@@ -74,8 +76,8 @@ impl Unskew {
         let store = runtime.block_on(store);
         let (records, sets) = runtime.block_on(async { stack(wrap(store.open().await), &env, &tasks).await });
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (port, config) =
-            (listener.local_addr().unwrap().port(), Config { namespace: namespace.clone(), ..config });
+        let port = listener.local_addr().unwrap().port();
+        let config = Config { namespace: namespace.clone(), ..config };
         let serving = runtime.spawn(unskew_resp::serve(
             listener,
             sets.clone(),
@@ -111,7 +113,8 @@ pub struct Redis {
 
 impl Redis {
     pub fn start() -> Self {
-        let (folder, mut command) = (TempDir::new().unwrap(), Command::new("redis-server"));
+        let folder = TempDir::new().unwrap();
+        let mut command = Command::new("redis-server");
         command
             .args(["--port", "0", "--save", "", "--unixsocket", "socket"])
             .current_dir(&folder)

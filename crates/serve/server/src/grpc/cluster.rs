@@ -72,7 +72,8 @@ impl v1::cluster_server::Cluster for ClusterHandler {
         let v1::HotKeysRequest { namespace, limit } = request.get_ref();
         answer(async {
             Error::at_most("limit", *limit as usize, REMEMBERED, "keys")?;
-            let (hottest, view) = (self.node.cluster.hottest().await?, self.node.cluster.view());
+            let hottest = self.node.cluster.hottest().await?;
+            let view = self.node.cluster.view();
             let wanted =
                 hottest.iter().filter(|hot| namespace.is_empty() || hot.key.namespace() == namespace);
             let limit = if *limit == 0 { 20 } else { *limit as usize };
@@ -83,7 +84,8 @@ impl v1::cluster_server::Cluster for ClusterHandler {
     }
 
     async fn stats(&self, _: Request<v1::NodeStatsRequest>) -> Answer<v1::NodeStats> {
-        let (node, cache) = (&self.node, self.node.records.cache_counts());
+        let node = &self.node;
+        let cache = self.node.records.cache_counts();
         let coalesced = self.traffic.coalesce_counts(node);
         let kafka = node.peers.bus.as_ref().map(|bus| {
             let unskew_kafka::Counts { published, received, dropped, skipped, restarts } = bus.counts();

@@ -33,8 +33,8 @@ impl v1::events_server::Events for Handler {
 
     async fn read(&self, request: Request<v1::ReadRequest>) -> Answer<v1::ReadResponse> {
         let request = request.into_inner();
-        let (mut encoding, subject) =
-            (Encoding::of(&request), Subject::new("Events/Read", &request.namespace, &request.series));
+        let mut encoding = Encoding::of(&request);
+        let subject = Subject::new("Events/Read", &request.namespace, &request.series);
         let read = async { encoding.next_page(&mut self.0.events.read(read_request(request)?).await?).await };
         answer(self.0.slow_reads.watch(&subject, |page: &v1::ReadResponse| page.stats, read)).await
     }
@@ -43,8 +43,8 @@ impl v1::events_server::Events for Handler {
 
     async fn scan(&self, request: Request<v1::ReadRequest>) -> Answer<Self::ScanStream> {
         let request = request.into_inner();
-        let (encoding, subject) =
-            (Encoding::of(&request), Subject::new("Events/Scan", &request.namespace, &request.series));
+        let encoding = Encoding::of(&request);
+        let subject = Subject::new("Events/Scan", &request.namespace, &request.series);
         answer(async {
             let scan = (self.0.events.scan(read_request(request)?).await?, self.0.clone(), encoding, subject);
             let pages = stream::try_unfold(Some(scan), |scan| async move {

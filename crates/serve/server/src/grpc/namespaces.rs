@@ -20,7 +20,8 @@ impl v1::namespaces_server::Namespaces for Handler {
         if let Some(Create::Feeds(settings)) = &request.get_ref().kind {
             check_profiles(&request, settings)?;
         }
-        let (node, v1::CreateNamespaceRequest { name, kind, workload }) = (&self.0, request.into_inner());
+        let node = &self.0;
+        let v1::CreateNamespaceRequest { name, kind, workload } = request.into_inner();
         answer(async {
             check_name("name", &name)?;
             let kind = kind.or(workload.map(|_| Create::Events(Default::default()))).ok_or_else(no_kind)?;
@@ -73,7 +74,8 @@ impl v1::namespaces_server::Namespaces for Handler {
         if let Some(Update::Feeds(settings)) = &request.get_ref().kind {
             check_profiles(&request, settings)?;
         }
-        let (node, v1::UpdateNamespaceRequest { name, kind, expire_now }) = (&self.0, request.into_inner());
+        let node = &self.0;
+        let v1::UpdateNamespaceRequest { name, kind, expire_now } = request.into_inner();
         answer(async {
             check_name("name", &name)?;
             match kind.ok_or_else(no_kind)? {
@@ -101,7 +103,8 @@ impl v1::namespaces_server::Namespaces for Handler {
         &self,
         request: Request<v1::DeleteNamespaceRequest>,
     ) -> Answer<v1::DeleteNamespaceResponse> {
-        let (node, name) = (&self.0, &request.get_ref().name);
+        let node = &self.0;
+        let name = &request.get_ref().name;
         answer(async {
             check_name("name", name)?;
             match node.backend.catalog().kind(name).await? {

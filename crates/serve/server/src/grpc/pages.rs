@@ -42,7 +42,8 @@ impl<'a> PlainSink<'a> {
     }
 
     pub fn finish(self) -> Vec<Bytes> {
-        let (encoded, mut start) = (Bytes::from(self.encoded), 0);
+        let encoded = Bytes::from(self.encoded);
+        let mut start = 0;
         self.ends.into_iter().map(|end| encoded.slice(std::mem::replace(&mut start, end)..end)).collect()
     }
 }

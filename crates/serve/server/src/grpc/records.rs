@@ -20,10 +20,8 @@ impl v1::records_server::Records for Handler {
     async fn put(&self, request: Request<v1::PutRecordRequest>) -> Answer<v1::PutRecordResponse> {
         let put = request.into_inner();
         answer(async {
-            let (key, condition) = (
-                key(changeable(&put.namespace)?, &put.group, &put.key)?,
-                condition(put.if_version, put.if_absent)?,
-            );
+            let key = key(changeable(&put.namespace)?, &put.group, &put.key)?;
+            let condition = condition(put.if_version, put.if_absent)?;
             Ok(v1::PutRecordResponse { version: self.0.records.put(key, put.value, condition).await? })
         })
         .await
@@ -97,11 +95,12 @@ impl v1::records_server::Records for Handler {
     }
 
     async fn prefetch(&self, request: Request<v1::PrefetchRequest>) -> Answer<v1::PrefetchResponse> {
-        let (node, prefetch) = (&self.0, request.get_ref());
+        let node = &self.0;
+        let prefetch = request.get_ref();
         answer(async {
             let usual = node.records.namespaces().get(&prefetch.namespace).await?.settings.owners as usize;
-            let (view, route) =
-                (node.cluster.view(), unskew_cluster::route(&prefetch.namespace, &prefetch.group));
+            let view = node.cluster.view();
+            let route = unskew_cluster::route(&prefetch.namespace, &prefetch.group);
             let mut owners = view.owners(route, view.owner_count(route, usual));
             let is_forwarded = request.metadata().contains_key(FORWARDED);
             owners.retain(|owner| owner.is_self || !is_forwarded);

@@ -215,7 +215,8 @@ impl Handler {
     }
 
     async fn combine(&self, how: Combination, request: v1::CombineRequest) -> Result<v1::MembersResponse> {
-        let (sets, namespace) = (&self.0.sets, self.0.sets.namespaces().get(&request.namespace).await?);
+        let sets = &self.0.sets;
+        let namespace = self.0.sets.namespaces().get(&request.namespace).await?;
         let keys = request.keys.iter().map(|name| set_key(&namespace, name)).collect::<Result<Vec<_>>>()?;
         let count = if !request.store_as.is_empty() {
             changeable(&request.namespace)?;

@@ -15,8 +15,8 @@ impl v1::sizing_server::Sizing for Handler {
     async fn plan(&self, request: Request<v1::PlanRequest>) -> Answer<v1::PlanResponse> {
         let v1::PlanRequest { workload: figures, events, seed } = request.into_inner();
         answer(async {
-            let (figures, settings) =
-                (workload(figures.unwrap_or_default())?, patch(events.unwrap_or_default())?);
+            let figures = workload(figures.unwrap_or_default())?;
+            let settings = patch(events.unwrap_or_default())?;
             self.0.events.plan(figures, settings, seed).await.map(plan_message)
         })
         .await

@@ -41,7 +41,8 @@ impl Need {
     pub fn in_call(self, call: &Call) -> Result<(Right, Scope<'_>), Status> {
         let unsound =
             || Status::invalid_argument("request: must be one whole, uncompressed protobuf message");
-        let (path, message) = (call.uri.path(), call.message().ok_or_else(unsound)?);
+        let path = call.uri.path();
+        let message = call.message().ok_or_else(unsound)?;
         let method = Method::of(path);
         // A union that stores nothing is a read, which only its target shows. That also holds the namespace.
         let target = if method.effect == Effect::Read { None } else { method.target(message) };
@@ -93,8 +94,9 @@ mod tests {
         };
         assert_eq!(asked(b"\0\0\0\0\x06\x0a\x01a\x0a\x01b").unwrap(), r#"(Read, Namespace("b"))"#);
         assert_eq!(asked(b"\0\0\0\0\x05\x0a\x01a\x0a\0").unwrap(), "(Read, Everything)");
-        let (compressed, two, cut) =
-            (b"\x01\0\0\0\x03\x0a\x01a", b"\0\0\0\0\x03\x0a\x01a\0\0\0\0\0", b"\0\0\0\0\x02\x0a\x01");
+        let compressed = b"\x01\0\0\0\x03\x0a\x01a";
+        let two = b"\0\0\0\0\x03\x0a\x01a\0\0\0\0\0";
+        let cut = b"\0\0\0\0\x02\x0a\x01";
         assert_eq!([asked(compressed), asked(two), asked(cut)], [None, None, None]);
     }
 

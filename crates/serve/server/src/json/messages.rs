@@ -20,8 +20,8 @@ const MAX_ERROR_BYTES: usize = 1_024;
 
 pub(super) fn from_json(descriptor: MessageDescriptor, json: Bytes) -> Result<Vec<u8>, Status> {
     let json = if json.trim_ascii().is_empty() { b"{}" } else { &json[..] };
-    let (mut parser, mut track) =
-        (serde_json::Deserializer::from_slice(json), serde_path_to_error::Track::new());
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    let mut track = serde_path_to_error::Track::new();
     let message = DynamicMessage::deserialize(
         descriptor,
         serde_path_to_error::Deserializer::new(&mut parser, &mut track),

@@ -94,9 +94,11 @@ impl Gateway {
         let message = self.translate(json, move |json| messages::from_json(input, json)).await?;
         let mut replies = frames::replies(self.router.clone().call(frames::request(head, &message)).await)?;
 
-        let (output, is_stream) = (method.output(), method.is_server_streaming());
+        let output = method.output();
+        let is_stream = method.is_server_streaming();
         let to_json = move |reply: Result<Bytes, Status>| {
-            let (gateway, output) = (self.clone(), output.clone());
+            let gateway = self.clone();
+            let output = output.clone();
             async move { gateway.translate(reply?, move |reply| messages::to_json(output, reply)).await }
         };
         let first =

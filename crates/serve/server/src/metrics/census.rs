@@ -58,7 +58,8 @@ impl Census {
 }
 
 pub(crate) async fn take_on_demand(node: Arc<Node>) {
-    let (census, env) = (&node.metrics.census, &node.backend.env);
+    let census = &node.metrics.census;
+    let env = &node.backend.env;
     loop {
         census.wanted.notified().await;
         let began = env.instant();
@@ -73,7 +74,8 @@ pub(crate) async fn take_on_demand(node: Arc<Node>) {
 }
 
 async fn take(node: &Node) -> Result<Totals> {
-    let (mut totals, mut token) = (Totals::default(), String::new());
+    let mut totals = Totals::default();
+    let mut token = String::new();
     loop {
         let page = node.events.stored_splits(&token).await?;
         for split in &page.splits {

@@ -73,7 +73,8 @@ fn counts<const N: usize>(registry: &mut Registry, name: &str, help: &str) -> Co
 
 pub(crate) async fn render(node: &Node, traffic: &Traffic) -> String {
     let totals = node.metrics.census.totals(&node.backend.env).await;
-    let (now, mut text) = (readings::take(node, traffic, totals), String::new());
+    let now = readings::take(node, traffic, totals);
+    let mut text = String::new();
     // Writing to a string does not fail.
     let _ = encode_registry(&mut text, &node.metrics.registry)
         .and_then(|()| encode_registry(&mut text, &now))

@@ -112,7 +112,8 @@ impl Readings {
             transactions.abandoned,
         );
 
-        let (records, blocks) = (node.records.cache_counts(), node.events.block_cache_counts());
+        let records = node.records.cache_counts();
+        let blocks = node.events.block_cache_counts();
         self.counters(
             "unskew_cache_hits",
             "Look-ups that a cache answered",
@@ -132,7 +133,8 @@ impl Readings {
             [("records", records.bytes), ("blocks", blocks.bytes)],
         );
 
-        let (shadow, filter) = (node.events.shadow_counts(), node.events.filter_bytes() as f64);
+        let shadow = node.events.shadow_counts();
+        let filter = node.events.filter_bytes() as f64;
         self.gauge("unskew_bloom_filter_bytes", "The size of the filter of split buckets", filter);
         self.counter(
             "unskew_shadow_comparisons",

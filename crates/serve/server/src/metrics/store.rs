@@ -42,7 +42,8 @@ impl Queries {
         operation: &'static str,
         call: BoxFuture<'a, Result<T>>,
     ) -> impl Future<Output = Result<T>> + 'a {
-        let (operation, began) = (("operation", operation), self.env.instant());
+        let operation = ("operation", operation);
+        let began = self.env.instant();
         call.inspect(move |outcome| {
             self.durations.get_or_create(&[operation]).observe((self.env.instant() - began).as_secs_f64());
             if let Err(error) = outcome {

@@ -20,7 +20,8 @@ fn span(rng: &mut Rng) -> Span {
 pub async fn random_changes_agree_with_a_plain_map(case: Case) {
     for seed in 0..3 {
         let case = Case { partition: Partition { bucket: seed, ..case.partition.clone() }, ..case.clone() };
-        let (mut rng, mut model) = (Rng::with_seed(seed.cast_unsigned()), Model::new());
+        let mut rng = Rng::with_seed(seed.cast_unsigned());
+        let mut model = Model::new();
         for step in 0..150 {
             // Stamps mostly rise, with ties and stragglers.
             change(&case, &mut rng, &mut model, step / 2).await;

@@ -44,7 +44,8 @@ pub async fn a_register_changes_only_from_the_expected_version(case: Case) {
 }
 
 pub async fn racing_increments_are_all_counted(case: Case) {
-    let (place, case) = (&at(0, "counter"), &case);
+    let place = &at(0, "counter");
+    let case = &case;
     // Each racer appends its own bytes, so it can see for itself what became of an uncertain attempt.
     let append = async |store: &Arc<dyn Store>, byte: u8| loop {
         let held = store.get(&case.registers, &case.partition, place).await.unwrap();

@@ -16,7 +16,8 @@ pub async fn a_walk_lists_each_live_partition_once(case: Case) {
         .unwrap();
     live.sort();
     for limit in [1, 7, 1_000] {
-        let (mut found, mut after) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut after = None;
         loop {
             let page = case.store.partitions(&case.rows, after.as_ref(), limit).await.unwrap();
             assert!(page.partitions.len() <= limit);

@@ -217,7 +217,8 @@ impl Link {
     where
         F: Future<Output = Result<T, E>>,
     {
-        let (mut backoff, mut may_have_written) = (self.backoff(), false);
+        let mut backoff = self.backoff();
+        let mut may_have_written = false;
         loop {
             let fault = match self.attempt(request()).await {
                 Ok(reply) => return Ok(reply),
@@ -247,7 +248,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn nothing_is_retried_from_a_total_failure_until_the_next_success() {
-        let (env, outage) = (Env::simulated(0), Outage::new());
+        let env = Env::simulated(0);
+        let outage = Outage::new();
         let unlucky = outage.backoff(&env);
         outage.note_success();
         assert_eq!(retries(unlucky).await, RETRIES);
@@ -259,7 +261,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_request_is_given_up_only_where_most_nodes_are_lost_and_nothing_succeeds() {
-        let (env, outage) = (Env::simulated(0), Outage::new());
+        let env = Env::simulated(0);
+        let outage = Outage::new();
         let wait = |connected| {
             tokio::time::timeout(
                 10 * SILENCE,

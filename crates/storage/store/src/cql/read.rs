@@ -45,7 +45,8 @@ impl Cql {
         };
         let (found, more) = self.fetch(table, statement, query.rows, values).await?;
         let more = more || found.rows_num() >= query.rows;
-        let (mut rows, mut bytes) = (Vec::with_capacity(found.rows_num()), 0);
+        let mut rows = Vec::with_capacity(found.rows_num());
+        let mut bytes = 0;
         for columns in found.rows::<(i64, Bytes, Bytes)>().map_err(unreadable)? {
             let (time, id, value) = columns.map_err(unreadable)?;
             let row = Row { position: Position { time, id }, value };
@@ -66,7 +67,8 @@ impl Cql {
         Partition { key, bucket, lane }: &Partition,
         positions: &[Position],
     ) -> Result<Vec<Row>> {
-        let (session, statement) = (&self.link.session()?, self.statement(table, Op::Pick).await?);
+        let session = &self.link.session()?;
+        let statement = self.statement(table, Op::Pick).await?;
         let wanted: Vec<_> = positions.iter().map(|position| (position.time, &position.id[..])).collect();
         let values = &(&**key, *bucket, *lane, wanted);
         let send = |statement| async move { session.execute_unpaged(&statement, values).await };
@@ -86,7 +88,9 @@ impl Cql {
         values: impl SerializeRow + Sync,
     ) -> Result<(QueryRowsResult, bool)> {
         statement.set_page_size(i32::try_from(rows).unwrap_or(i32::MAX).max(1));
-        let (session, values, mut state) = (&self.link.session()?, &values, PagingState::start());
+        let session = &self.link.session()?;
+        let values = &values;
+        let mut state = PagingState::start();
         loop {
             let send = |statement| {
                 let state = state.clone();

@@ -44,8 +44,10 @@ impl Proposal<'_> {
     }
 
     fn bind<'a>(&'a self, swap: &'a Swap) -> (Op, Box<dyn SerializeRow + Send + Sync + 'a>) {
-        let (Partition { key, bucket, lane }, Position { time, id }) = (self.partition, &swap.position);
-        let (key, version) = (&**key, self.version.0);
+        let Partition { key, bucket, lane } = self.partition;
+        let Position { time, id } = &swap.position;
+        let key = &**key;
+        let version = self.version.0;
         let condition = match swap.expected {
             Expect::Anything => None,
             Expect::Absent => Some(None),
@@ -68,7 +70,8 @@ impl Cql {
         at: Register<'_>,
         level: Consistency,
     ) -> Result<Option<Versioned>> {
-        let (session, mut statement) = (&self.link.session()?, self.statement(at.table, Op::Get).await?);
+        let session = &self.link.session()?;
+        let mut statement = self.statement(at.table, Op::Get).await?;
         statement.set_consistency(level);
         let Partition { key, bucket, lane } = at.partition;
         let values = (&**key, *bucket, *lane, at.position.time, &at.position.id[..]);
@@ -111,7 +114,9 @@ impl Cql {
 
     /// Sets `in_doubt` once an attempt may have been applied.
     async fn swap_until_settled(&self, proposal: &Proposal<'_>, in_doubt: &mut bool) -> Result<Cas> {
-        let (at, version, mut backoff) = (proposal.first(), proposal.version, self.link.backoff());
+        let at = proposal.first();
+        let version = proposal.version;
+        let mut backoff = self.link.backoff();
         loop {
             let fault = match self.propose(proposal).await? {
                 Ok(true) => return Ok(Cas::Applied(version)),
@@ -144,7 +149,9 @@ impl Cql {
 
     /// Sends the write once, and says whether it was applied.
     async fn propose(&self, proposal: &Proposal<'_>) -> Result<Result<bool, Fault>> {
-        let (session, mut statements, mut values) = (self.link.session()?, Vec::new(), Vec::new());
+        let session = self.link.session()?;
+        let mut statements = Vec::new();
+        let mut values = Vec::new();
         for swap in proposal.swaps {
             let (op, bound) = proposal.bind(swap);
             statements.push(self.statement(proposal.table, op).await?);

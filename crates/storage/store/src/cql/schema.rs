@@ -17,7 +17,8 @@ const SCHEMA_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Cql {
     pub(super) async fn ensure_keyspace(&self, location: &CqlLocation, dc: &str) -> Result<()> {
-        let (session, keyspace) = (self.link.session()?, &self.keyspace);
+        let session = self.link.session()?;
+        let keyspace = &self.keyspace;
         if session.get_cluster_state().get_keyspace(keyspace).is_none() {
             let replication =
                 definition::replication(&connect::data_centres(&session), location.replication)?;
@@ -108,7 +109,8 @@ impl Cql {
     }
 
     async fn change_schema(&self, name: &str, text: String) -> Result<()> {
-        let (session, mut statement) = (self.link.session()?, Statement::new(text));
+        let session = self.link.session()?;
+        let mut statement = Statement::new(text);
         statement.set_request_timeout(Some(SCHEMA_TIMEOUT));
         let _alone = self.schema_changes.lock().await;
         let outcome = self.link.write(name, || session.query_unpaged(statement.clone(), ())).await;
@@ -128,7 +130,8 @@ impl Cql {
     where
         R: for<'a> DeserializeRow<'a, 'a>,
     {
-        let (session, mut statement) = (self.link.session()?, Statement::new(text));
+        let session = self.link.session()?;
+        let mut statement = Statement::new(text);
         statement.set_consistency(Consistency::One);
         let reply =
             self.link.ask_a_node("system", || session.query_unpaged(statement.clone(), &values)).await?;

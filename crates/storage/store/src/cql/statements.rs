@@ -176,8 +176,8 @@ impl Cql {
 
     async fn prepare(&self, table: &Table, op: Op) -> Result<PreparedStatement> {
         check::name(table)?;
-        let (session, text) =
-            (self.link.session()?, op.text(&format!("\"{}\".\"{}\"", self.keyspace, table.name)));
+        let session = self.link.session()?;
+        let text = op.text(&format!("\"{}\".\"{}\"", self.keyspace, table.name));
         // The driver waits for every node, with no timeout of its own.
         let prepare = || async {
             match tokio::time::timeout(REQUEST_TIMEOUT, session.prepare(text.as_str())).await {

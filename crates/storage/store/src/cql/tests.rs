@@ -102,7 +102,8 @@ async fn open_through(proxy: SocketAddr, location: CqlLocation) -> Cql {
 async fn proxied(location: CqlLocation) -> (Cql, Script, JoinSet<()>) {
     // The driver dials a node at the address that the node reports, and at the port of the first contact.
     let node = tokio::net::lookup_host(&location.hosts[0]).await.unwrap().next().unwrap();
-    let (listener, script) = (TcpListener::bind((node.ip(), 0)).await.unwrap(), Script::default());
+    let listener = TcpListener::bind((node.ip(), 0)).await.unwrap();
+    let script = Script::default();
     let address = listener.local_addr().unwrap();
     let mut tasks = JoinSet::new();
     tasks.spawn(proxy(listener, location.hosts[0].clone(), Arc::clone(&script)));
@@ -168,12 +169,14 @@ pub async fn timeouts_and_failures_are_told_apart(case: Case, location: CqlLocat
         script.lock().extend(disturbances);
     };
 
-    let (place, mut expected) = (at(0, ""), None);
+    let place = at(0, "");
+    let mut expected = None;
     for disturbances in [&[LOST_REPLY][..], &[LOST_REQUEST], &[DOWN, LOST_REQUEST, LOST_REPLY]] {
         disturb(disturbances);
         let outcome =
             store.compare_and_set(&case.registers, &case.partition, &place, expected, Some(MARK.into()));
-        let (outcome, held) = (outcome.await, case.get(&place).await.map(|held| held.version));
+        let outcome = outcome.await;
+        let held = case.get(&place).await.map(|held| held.version);
         assert_eq!(Some(outcome), held.map(|held| Ok(Cas::Applied(held))));
         expected = held;
     }

@@ -76,7 +76,8 @@ impl Cql {
         groups: &'a [(Partition, Vec<Row>)],
         mut bind: impl FnMut(&'a Partition, &'a Row) -> V,
     ) -> Vec<Vec<V>> {
-        let (mut batches, mut open) = (Vec::<Vec<_>>::new(), HashMap::new());
+        let mut batches = Vec::<Vec<_>>::new();
+        let mut open = HashMap::new();
         for (partition @ Partition { key, .. }, rows) in groups {
             for chunk in chunks(rows, |row| key.len() + row.size()) {
                 let values: Vec<_> = chunk.iter().map(|row| bind(partition, row)).collect();
@@ -113,8 +114,8 @@ impl Cql {
         statement: &PreparedStatement,
         row: &impl SerializeRow,
     ) -> Option<u128> {
-        let (token, cluster) =
-            (statement.calculate_token(row).ok()??, self.link.session().ok()?.get_cluster_state());
+        let token = statement.calculate_token(row).ok()??;
+        let cluster = self.link.session().ok()?.get_cluster_state();
         let replicas = cluster.get_token_endpoints(&self.keyspace, &table.name, token);
         replicas.iter().map(|(node, _)| node.host_id.as_u128()).reduce(u128::wrapping_add)
     }
@@ -163,8 +164,10 @@ impl Cql {
         statement: &PreparedStatement,
         batches: Vec<Vec<V>>,
     ) -> Result<()> {
-        let (mut waiting, mut in_flight) = (batches.into_iter(), FuturesUnordered::new());
-        let (mut failure, mut may_have_written) = (None, false);
+        let mut waiting = batches.into_iter();
+        let mut in_flight = FuturesUnordered::new();
+        let mut failure = None;
+        let mut may_have_written = false;
         loop {
             while failure.is_none()
                 && in_flight.len() < CONCURRENCY

@@ -56,7 +56,8 @@ impl Applier {
 
     /// Makes the change visible. It is not yet synced.
     pub fn apply(&mut self, table: &Table, change: Change) -> fjall::Result<Outcome> {
-        let (mut batch, rows) = (self.disk.batch(), self.disk.space(Space::of(table)).clone());
+        let mut batch = self.disk.batch();
+        let rows = self.disk.space(Space::of(table)).clone();
         let outcome = match change {
             Change::CreateTable => self.create_table(&mut batch, table),
             Change::DropTable => self.drop_table(&mut batch, table),
@@ -180,8 +181,8 @@ impl Applier {
             return self.start_sweep(batch, Space::Rows, Erasure::of_span(prefix, span, i64::MAX));
         }
         let erasure = Erasure::of_span(prefix, span, stamp.0);
-        let (traces, known) =
-            (self.disk.space(Space::DeletedSpans), self.deleted_spans(prefix, span.start.time)?);
+        let traces = self.disk.space(Space::DeletedSpans);
+        let known = self.deleted_spans(prefix, span.start.time)?;
         if !known.iter().any(|(_, other)| other.covers(&erasure)) {
             for (key, _) in known.into_iter().filter(|(_, other)| erasure.covers(other)) {
                 batch.remove(traces, key);

@@ -55,7 +55,8 @@ impl Change {
         groups: Vec<(Partition, Vec<Row>)>,
     ) -> Self {
         let mut value = Vec::new();
-        let (mut least, mut greatest) = (Stamp(i64::MAX), Stamp(i64::MIN));
+        let mut least = Stamp(i64::MAX);
+        let mut greatest = Stamp(i64::MIN);
         let encode = |(partition, rows): (Partition, Vec<Row>)| {
             let mut group = Group::new(table, &partition, rows.len());
             for (row, stamp) in rows.iter().zip(&mut stamps) {

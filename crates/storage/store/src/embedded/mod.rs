@@ -66,7 +66,8 @@ fn read_from<T>(
 
 impl Embedded {
     pub async fn open(folder: &Path, env: &Env) -> Result<Self> {
-        let (owned, env) = (folder.to_owned(), env.clone());
+        let owned = folder.to_owned();
+        let env = env.clone();
         let cause = match spawn_blocking(move || Self::open_with(&owned, env, Disk::sync)).await {
             Ok(Ok(store)) => return Ok(store),
             Ok(Err(error)) => disk::describe(&error),
@@ -96,7 +97,8 @@ impl Embedded {
         table: &Table,
         work: impl FnOnce(&Published, TableId) -> fjall::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (id, space) = (self.tables.id(table)?, Space::of(table));
+        let id = self.tables.id(table)?;
+        let space = Space::of(table);
         let disk = tokio::time::timeout(PATIENCE, Arc::clone(&self.disk).read_owned())
             .await
             .map_err(|_| StoreError::Overloaded(format!("{MAX_READS} reads wait for the disk")))?;
@@ -208,7 +210,8 @@ impl Store for Embedded {
                 .looking_up(table, |rows, id| read::picks(rows, id, partition, positions.to_vec()))
                 .await;
         }
-        let (partition, positions) = (partition.clone(), positions.to_vec());
+        let partition = partition.clone();
+        let positions = positions.to_vec();
         self.reading(table, move |rows, id| read::picks(rows, id, &partition, positions)).await
     }
 
@@ -268,7 +271,8 @@ impl Store for Embedded {
     }
 
     async fn close(&self) {
-        let (writer, disk) = (Arc::clone(&self.writer), Arc::clone(&self.disk));
+        let writer = Arc::clone(&self.writer);
+        let disk = Arc::clone(&self.disk);
         let closing = spawn_blocking(move || {
             writer.stop();
             *disk.blocking_write() = None;

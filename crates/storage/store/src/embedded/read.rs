@@ -37,7 +37,9 @@ fn fill(
     prefix_length: usize,
     query: &Query,
 ) -> fjall::Result<Page> {
-    let (mut arena, mut shapes, mut more) = (Vec::new(), Vec::new(), false);
+    let mut arena = Vec::new();
+    let mut shapes = Vec::new();
+    let mut more = false;
     while let Some(entry) = entries.next() {
         let (key, value) = entry.into_inner()?;
         let (time, id) = layout::position_of(&key, prefix_length)?;
@@ -68,7 +70,8 @@ pub fn picks(
     partition: &Partition,
     positions: Vec<Position>,
 ) -> fjall::Result<Vec<Row>> {
-    let (prefix, mut found) = (layout::partition_prefix(table, partition), Vec::new());
+    let prefix = layout::partition_prefix(table, partition);
+    let mut found = Vec::new();
     for position in positions {
         if let Some(Versioned { value, .. }) = register(rows, &layout::row_key(&prefix, &position))? {
             found.push(Row { position, value });
@@ -106,7 +109,8 @@ pub fn partitions(
     after: Option<&Partition>,
     limit: usize,
 ) -> fjall::Result<PartitionPage> {
-    let (first, end) = (table.to_be_bytes().to_vec(), layout::prefix_end(&table.to_be_bytes()));
+    let first = table.to_be_bytes().to_vec();
+    let end = layout::prefix_end(&table.to_be_bytes());
     let mut partitions = Vec::new();
     while partitions.len() < limit.max(1) {
         let start = match partitions.last().or(after) {

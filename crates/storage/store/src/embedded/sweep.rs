@@ -49,7 +49,8 @@ impl Sweep {
 
     fn remove_chunk(&self, disk: &Disk, batch: &mut OwnedWriteBatch) -> fjall::Result<Option<Vec<u8>>> {
         let Erasure { stamp, start, end } = &self.erasure;
-        let (keyspace, mut bytes) = (disk.space(self.space), 0);
+        let keyspace = disk.space(self.space);
+        let mut bytes = 0;
         for (index, entry) in keyspace.range(start.clone()..end.clone()).enumerate() {
             if index == CHUNK_KEYS || bytes >= CHUNK_BYTES {
                 return Ok(Some(entry.key()?.to_vec()));

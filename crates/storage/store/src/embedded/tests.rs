@@ -35,7 +35,8 @@ async fn write(case: &Case, time: i64) -> Result<()> {
 async fn rows_traces_registers_and_the_greatest_stamp_survive_a_reopening() {
     let folder = TempDir::new().unwrap();
     let case = Case::new(vec![open(&folder).await]).await;
-    let (env, place) = (Env::system(), at(0, "r"));
+    let env = Env::system();
+    let place = at(0, "r");
     let future = Stamp(env.now() + 1_000_000_000);
     case.write(stamp(5), [row(at(0, ""), "new")]).await;
     case.delete(stamp(5), [at(1, "")]).await;
@@ -57,9 +58,10 @@ async fn rows_traces_registers_and_the_greatest_stamp_survive_a_reopening() {
 #[tokio::test]
 async fn replies_wait_for_the_sync_and_waiting_changes_share_one() {
     let folder = TempDir::new().unwrap();
-    let ((allow, allowed), (entered, mut in_sync)) =
-        (mpsc::channel(), tokio::sync::mpsc::unbounded_channel());
-    let (syncs, held) = (Arc::new(AtomicU32::new(0)), 3);
+    let (allow, allowed) = mpsc::channel();
+    let (entered, mut in_sync) = tokio::sync::mpsc::unbounded_channel();
+    let syncs = Arc::new(AtomicU32::new(0));
+    let held = 3;
     let counter = Arc::clone(&syncs);
     let case = syncing_by(&folder, move |disk| {
         if counter.fetch_add(1, Ordering::SeqCst) == held {
@@ -81,7 +83,8 @@ async fn replies_wait_for_the_sync_and_waiting_changes_share_one() {
 
 #[tokio::test]
 async fn after_a_failed_sync_no_change_is_taken_and_an_unfinished_sweep_resumes_at_the_next_start() {
-    let (folder, broken) = (TempDir::new().unwrap(), Arc::new(AtomicBool::new(false)));
+    let folder = TempDir::new().unwrap();
+    let broken = Arc::new(AtomicBool::new(false));
     let fails = Arc::clone(&broken);
     let case = syncing_by(&folder, move |disk| {
         if fails.swap(false, Ordering::SeqCst) {

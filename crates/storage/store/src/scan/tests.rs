@@ -12,7 +12,8 @@ const ORDERS: [Order; 2] = [Order::Ascending, Order::Descending];
 
 async fn filled(positions: &[Position], order: Order) -> (Arc<dyn Store>, Query, Vec<Row>) {
     let store = MemoryStore::new(&Env::simulated(0));
-    let (table, partition) = (Table::new("t", Shape::Rows), Partition::new("p", 0, 0));
+    let table = Table::new("t", Shape::Rows);
+    let partition = Partition::new("p", 0, 0);
     let row = |position: &Position| Row { position: position.clone(), value: "v".into() };
     let mut rows: Vec<_> = positions.iter().map(row).collect();
     store.create_table(&table).await.unwrap();
@@ -29,7 +30,8 @@ async fn a_failing_span_is_divided_and_never_tried_again() {
     for (positions, order) in [&spread, &instant].into_iter().flat_map(|all| ORDERS.map(|order| (all, order)))
     {
         let (store, query, expected) = filled(positions, order).await;
-        let (dead, failed) = (positions.clone(), parking_lot::Mutex::new(Vec::new()));
+        let dead = positions.clone();
+        let failed = parking_lot::Mutex::new(Vec::new());
         let store = Intercepted::new(store, move |call: Call| {
             let span = call.span.unwrap();
             assert!(!failed.lock().iter().any(|wide| span.covers(wide)));
@@ -37,7 +39,8 @@ async fn a_failing_span_is_divided_and_never_tried_again() {
             failed.lock().extend(fails.then_some(span));
             ready(if fails { Verdict::tombstones() } else { Verdict::Pass })
         });
-        let (mut scan, mut rows) = (Scan::new(store, query), Vec::new());
+        let mut scan = Scan::new(store, query);
+        let mut rows = Vec::new();
         while let Some(page) = scan.next().await.unwrap() {
             rows.extend(page);
             let unread = |row: &&Row| scan.rest().is_some_and(|rest| rest.contains(&row.position));
@@ -73,7 +76,8 @@ async fn short_pages_empty_pages_and_dropped_calls_lose_nothing() {
             _ => Verdict::HoldReply(Box::pin(std::future::pending())),
         })
     });
-    let (mut scan, mut rows) = (Scan::new(store, query), Vec::new());
+    let mut scan = Scan::new(store, query);
+    let mut rows = Vec::new();
     while scan.rest().is_some() {
         if let Ok(page) = tokio::time::timeout(Duration::from_secs(1), scan.next()).await {
             rows.extend(page.unwrap().unwrap());

@@ -180,7 +180,8 @@ impl Store for Intercepted {
 
     async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
         let call = Call::new(Kind::Write, table, rows.first().map(|(partition, _)| partition), None);
-        let (inner, table) = (self.inner.clone(), table.clone());
+        let inner = self.inner.clone();
+        let table = table.clone();
         self.change(call, async move { inner.write(&table, stamp, rows).await }).await
     }
 
@@ -191,13 +192,15 @@ impl Store for Intercepted {
         rows: Vec<(Partition, Vec<Row>)>,
     ) -> Result<()> {
         let call = Call::new(Kind::Write, table, rows.first().map(|(partition, _)| partition), None);
-        let (inner, table) = (self.inner.clone(), table.clone());
+        let inner = self.inner.clone();
+        let table = table.clone();
         self.change(call, async move { inner.write_each(&table, stamps, rows).await }).await
     }
 
     async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {
         let call = Call::new(Kind::Delete, table, rows.first().map(|(partition, _)| partition), None);
-        let (inner, table) = (self.inner.clone(), table.clone());
+        let inner = self.inner.clone();
+        let table = table.clone();
         self.change(call, async move { inner.delete(&table, stamp, rows).await }).await
     }
 
@@ -209,8 +212,10 @@ impl Store for Intercepted {
         span: &Span,
     ) -> Result<()> {
         let call = Call::new(Kind::DeleteSpan, table, Some(partition), Some(span.clone()));
-        let (inner, table, partition, span) =
-            (self.inner.clone(), table.clone(), partition.clone(), span.clone());
+        let inner = self.inner.clone();
+        let table = table.clone();
+        let partition = partition.clone();
+        let span = span.clone();
         self.change(call, async move { inner.delete_span(&table, stamp, &partition, &span).await }).await
     }
 
@@ -267,7 +272,9 @@ impl Store for Intercepted {
     async fn swap(&self, table: &Table, partition: &Partition, swaps: Vec<Swap>) -> Result<Cas> {
         let first = swaps.first().map(|swap| Span::only(swap.position.clone()));
         let call = Call::new(Kind::CompareAndSet, table, Some(partition), first);
-        let (inner, table, partition) = (self.inner.clone(), table.clone(), partition.clone());
+        let inner = self.inner.clone();
+        let table = table.clone();
+        let partition = partition.clone();
         self.change(call, async move { inner.swap(&table, &partition, swaps).await }).await
     }
 

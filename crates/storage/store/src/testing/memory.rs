@@ -53,7 +53,8 @@ impl Cells {
 
     fn read(&self, query: &Query) -> Page {
         let mut range = self.rows.range(&query.span.start..&query.span.end);
-        let (mut rows, mut bytes) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut bytes = 0;
         while let Some((position, (_, value))) = match query.order {
             Order::Ascending => range.next(),
             Order::Descending => range.next_back(),

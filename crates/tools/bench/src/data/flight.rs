@@ -53,12 +53,15 @@ impl Flight {
         let mut route = Rng::with_seed(skewed(&mut rng, ROUTES) as u64);
         let destination = skewed(&mut route, DESTINATIONS);
         let distance = Rng::with_seed(destination as u64).i32(100..2600);
-        let (carrier, aircraft) = (CARRIERS[skewed(&mut route, CARRIERS.len())], skewed(&mut rng, AIRCRAFT));
+        let carrier = CARRIERS[skewed(&mut route, CARRIERS.len())];
+        let aircraft = skewed(&mut rng, AIRCRAFT);
 
         let day = number / FLIGHTS_A_DAY;
         let departure = 300 + (number % FLIGHTS_A_DAY * 1080 / FLIGHTS_A_DAY) as i32 + rng.i32(0..10);
-        let (air_time, dep_delay) = (20 + distance / 8 + rng.i32(0..30), skewed(&mut rng, 120) as i32 - 10);
-        let (arrival, arr_delay) = (departure + 60 + distance / 8, dep_delay + rng.i32(-25..20));
+        let air_time = 20 + distance / 8 + rng.i32(0..30);
+        let dep_delay = skewed(&mut rng, 120) as i32 - 10;
+        let arrival = departure + 60 + distance / 8;
+        let arr_delay = dep_delay + rng.i32(-25..20);
         let dest = if number.is_multiple_of(100) { RARE_ITEM.1.to_owned() } else { airport(destination) };
 
         let fields: [&dyn Display; 1 + KEYS.len()] = [

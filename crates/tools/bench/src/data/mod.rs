@@ -82,7 +82,8 @@ mod tests {
     /// Data that packed better than real records would flatter every measure of blocks.
     #[test]
     fn events_are_as_large_as_real_records_and_pack_no_better() {
-        let (mut builder, mut row) = (BlockBuilder::new(), Vec::new());
+        let mut builder = BlockBuilder::new();
+        let mut row = Vec::new();
         while !builder.is_full() {
             let number = 500_000 + builder.len();
             let flight = Flight::new(1, number, START + number as i64 * 864_000);
@@ -91,7 +92,8 @@ mod tests {
         }
         let block = builder.finish(Effort::Store);
         let per_event = |bytes: usize| bytes as f64 / block.len() as f64;
-        let (raw, packed) = (per_event(row.len()), per_event(block.bytes().len()));
+        let raw = per_event(row.len());
+        let packed = per_event(block.bytes().len());
         assert!((210.0..225.0).contains(&raw) && (20.0..24.0).contains(&packed), "{raw} to {packed}");
         assert_eq!(block.decode().unwrap().get(0).items().len(), 18);
     }

@@ -25,7 +25,8 @@ pub fn measure(report: &Report) -> Result<()> {
     let mut nanos = Vec::new();
     for _ in 0..5 {
         let began = Instant::now();
-        let (split, unsplit) = (hits(START), hits(START + BUCKET));
+        let split = hits(START);
+        let unsplit = hits(START + BUCKET);
         nanos.push(began.elapsed().as_secs_f64() * 1e9 / (2 * SPLIT_BUCKETS) as f64);
         ensure!(split == SPLIT_BUCKETS, "the Bloom filter missed a split bucket");
         ensure!(

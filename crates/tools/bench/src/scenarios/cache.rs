@@ -95,10 +95,11 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     report.progress("restarting a node");
     let restarted = site.restart(servers.pop().context("there is no server")?, &options).await?;
     // Straight to the node, which serves the keys that it owns by now and sends the rest on.
-    let (client, reads) = (restarted.client.clone(), std::sync::atomic::AtomicUsize::new(0));
+    let client = restarted.client.clone();
+    let reads = std::sync::atomic::AtomicUsize::new(0);
     keep_calling(CALLERS / 32, Duration::from_secs(1), move || {
-        let (client, record) =
-            (client.clone(), reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % population.hot);
+        let client = client.clone();
+        let record = reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % population.hot;
         async move { read(&client, population, record).await }
     })
     .await?;
@@ -111,9 +112,11 @@ async fn load(server: &Server, direct: &Arc<CqlRecords>, population: Population)
             .create(name, Kind::Records(v1::RecordsSettings { owners: Some(2), ..Default::default() }))
             .await?;
     }
-    let (client, direct) = (server.connect_to_cluster(3).await?, direct.clone());
+    let client = server.connect_to_cluster(3).await?;
+    let direct = direct.clone();
     let put = move |record: usize| {
-        let (client, direct) = (client.clone(), direct.clone());
+        let client = client.clone();
+        let direct = direct.clone();
         async move {
             let key =
                 RecordKey { namespace: population.namespace(record), group: "", key: &record.to_string() };
@@ -131,18 +134,22 @@ async fn read_all(
     (clients, direct): (Arc<[Client]>, Arc<CqlRecords>),
     population: Population,
 ) -> Result<()> {
-    let (keyspace, part) = (site.keyspace()?, site.scaled(READS / PARTS));
+    let keyspace = site.keyspace()?;
+    let part = site.scaled(READS / PARTS);
     let directly = async |first: usize, reads: usize| {
         let direct = direct.clone();
         let get = move |read| {
-            let (direct, record) = (direct.clone(), population.of_read(first + read));
+            let direct = direct.clone();
+            let record = population.of_read(first + read);
             async move { direct.get(&record.to_string(), |found| check(record, found)).await }
         };
         seconds(in_parallel(CALLERS, reads, get)).await
     };
     directly(0, part).await?;
     let is_hot = |table: &str| table.starts_with("records_hot_");
-    let (queries_before, mut times, mut before_last) = (keyspace.queries(is_hot).await?, [0.0; 2], [0, 0]);
+    let queries_before = keyspace.queries(is_hot).await?;
+    let mut times = [0.0; 2];
+    let mut before_last = [0, 0];
     for first in (0..PARTS).map(|number| number * part) {
         let clients = clients.clone();
         let get = move |number: usize| {

@@ -17,7 +17,8 @@ const KEPT: usize = 5000;
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let server = site.server(UNTHROTTLED).await?;
-    let (namespace, direct) = (Namespace::create(&server, "deleted").await?, site.direct().await?);
+    let namespace = Namespace::create(&server, "deleted").await?;
+    let direct = site.direct().await?;
     report.progress("loading and deleting");
     let series = Series::new("queue", 1, KEPT + site.scaled(DELETED));
     let sides = [&namespace.target(), &direct];

@@ -50,10 +50,12 @@ impl Audience {
 
     /// Seconds until `count` new posts have reached everyone.
     async fn deliver(&self, count: usize) -> Result<f64> {
-        let (before, began) = (self.feed.settle().await?, Instant::now());
+        let before = self.feed.settle().await?;
+        let began = Instant::now();
         let numbers: Vec<_> = (0..count).map(|_| self.next_post()).collect();
         try_join_all(numbers.iter().map(|number| self.feed.post("star", *number))).await?;
-        let (written, time) = (self.feed.settle().await? - before, began.elapsed().as_secs_f64());
+        let written = self.feed.settle().await? - before;
+        let time = began.elapsed().as_secs_f64();
         ensure!(written >= (count * self.followers) as u64, "only {written} deliveries were written");
         for fan in (0..self.followers).step_by(self.followers.div_ceil(20)) {
             ensure!(
@@ -90,7 +92,8 @@ impl Audience {
     async fn overtake(&self, head_start: Duration) -> Result<[f64; 2]> {
         self.feed.post("star", self.next_post()).await?;
         tokio::time::sleep(head_start).await;
-        let (number, began) = (self.next_post(), Instant::now());
+        let number = self.next_post();
+        let began = Instant::now();
         self.feed.post("small", number).await?;
         while self.feed.status().await?.backlog > 1 {
             tokio::time::sleep(Duration::from_millis(2)).await;

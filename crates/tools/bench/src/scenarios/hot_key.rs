@@ -34,12 +34,15 @@ const WARM_UP: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(2);
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let (keyspace, server) = (site.keyspace()?, site.server(DEFAULTS).await?);
+    let keyspace = site.keyspace()?;
+    let server = site.server(DEFAULTS).await?;
     let namespace = Namespace::create(&server, NAMESPACE).await?;
-    let (unskew, direct) = (namespace.target(), site.direct().await?);
+    let unskew = namespace.target();
+    let direct = site.direct().await?;
     let unshared = Namespace { client: namespace.client.unshared(), ..namespace }.target();
     report.progress("loading");
-    let (hot, others) = (Series::new("hot", 1, EVENTS), Series::many(site.scaled(NEIGHBOURS), EVENTS));
+    let hot = Series::new("hot", 1, EVENTS);
+    let others = Series::many(site.scaled(NEIGHBOURS), EVENTS);
     for target in [&unskew, &direct] {
         target.load(&hot).await?;
         target.load_many(&others).await?;
@@ -47,11 +50,15 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     site.flush().await?;
 
     report.progress("reading one series");
-    let (round, sides, mut counts) = (site.scaled_time(ROUND), [&unskew, &direct, &unshared], [[0.0; 2]; 3]);
+    let round = site.scaled_time(ROUND);
+    let sides = [&unskew, &direct, &unshared];
+    let mut counts = [[0.0; 2]; 3];
     let rounds = Rounds { warm_up: site.scaled_time(WARM_UP), ..site.rounds(3) };
     let rates = alternate(rounds, [0, 1, 2], async |side: usize| {
-        let (before, began) = (keyspace.queries(|_| true).await?, Instant::now());
-        let (caller, hot) = (sides[side].clone(), hot.clone());
+        let before = keyspace.queries(|_| true).await?;
+        let began = Instant::now();
+        let caller = sides[side].clone();
+        let hot = hot.clone();
         let reads = keep_calling(CALLERS, round, move || newest(caller.clone(), hot.clone())).await? as f64;
         let rate = reads / began.elapsed().as_secs_f64();
         counts[side] =
@@ -66,9 +73,11 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
 
     report.progress("reading its neighbours");
     let latencies = alternate(site.rounds(3), [true, false], async |is_unskew| {
-        let (address, location, others) =
-            (is_unskew.then(|| server.address.clone()), keyspace.location.clone(), others.clone());
-        let ((ready, is_ready), (stop, stopped)) = (oneshot::channel(), oneshot::channel::<()>());
+        let address = is_unskew.then(|| server.address.clone());
+        let location = keyspace.location.clone();
+        let others = others.clone();
+        let (ready, is_ready) = oneshot::channel();
+        let (stop, stopped) = oneshot::channel::<()>();
         let neighbour =
             tokio::task::spawn_blocking(move || neighbour(address, location, &others, ready, stopped));
         if is_ready.await.is_ok() {
@@ -95,7 +104,8 @@ async fn neighbour(
         Some(address) => Namespace { client: Client::connect(&address).await?, name: NAMESPACE }.target(),
         None => Target::Cql(Keyspace::connect(store).await?.rows().await?.into()),
     };
-    let (mut times, _) = (Vec::new(), ready.send(()));
+    let mut times = Vec::new();
+    let _ = ready.send(());
     while times.is_empty() || stopped.try_recv() == Err(TryRecvError::Empty) {
         times.push(seconds(newest(target.clone(), others[times.len() % others.len()].clone())).await?);
         tokio::time::sleep(PAUSE).await;
@@ -112,14 +122,17 @@ async fn newest(target: Target, series: Series) -> Result<()> {
 
 /// Starts reads at a fixed rate, as far as the limit on those in flight allows. A refusal is a failure.
 async fn offer(target: &Target, hot: &Series, rate: f64, length: Duration) -> Result<()> {
-    let (room, began, mut reads, mut started) =
-        (Arc::new(Semaphore::new(CALLERS)), Instant::now(), JoinSet::new(), 0);
+    let room = Arc::new(Semaphore::new(CALLERS));
+    let began = Instant::now();
+    let mut reads = JoinSet::new();
+    let mut started = 0;
     while began.elapsed() < length {
         if f64::from(started) > rate * began.elapsed().as_secs_f64() {
             tokio::time::sleep(Duration::from_millis(1)).await;
             continue;
         }
-        let (place, read) = (room.clone().acquire_owned().await?, newest(target.clone(), hot.clone()));
+        let place = room.clone().acquire_owned().await?;
+        let read = newest(target.clone(), hot.clone());
         reads.spawn(async move { read.await.map(|()| drop(place)) });
         started += 1;
     }

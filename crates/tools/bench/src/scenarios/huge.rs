@@ -24,7 +24,8 @@ enum Side {
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let server = site.server(UNCACHED).await?;
-    let (namespace, direct) = (Namespace::create(&server, "huge").await?, site.direct().await?);
+    let namespace = Namespace::create(&server, "huge").await?;
+    let direct = site.direct().await?;
     report.progress("loading");
     let series = Series::new("huge", 1, site.scaled(EVENTS));
     namespace.target().load(&series).await?;

@@ -26,17 +26,19 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
         (next - count..next).map(uri).collect::<Vec<_>>()
     };
     if let Ok(keyspace) = site.keyspace() {
-        let (server, direct) =
-            (with_namespace(site.server(DEFAULTS).await?).await?, Arc::new(keyspace.records().await?));
+        let server = with_namespace(site.server(DEFAULTS).await?).await?;
+        let direct = Arc::new(keyspace.records().await?);
         report.progress("interning on CQL");
         let rates = alternate(site.rounds(5), [true, false], async |is_unskew| {
             if is_unskew {
                 return intern(&server, new(site.scaled(BATCH))).await;
             }
-            let (direct, strings) = (direct.clone(), Arc::<[String]>::from(new(site.scaled(DIRECT))));
+            let direct = direct.clone();
+            let strings = Arc::<[String]>::from(new(site.scaled(DIRECT)));
             let count = strings.len();
             let put = move |number: usize| {
-                let (direct, strings) = (direct.clone(), strings.clone());
+                let direct = direct.clone();
+                let strings = strings.clone();
                 async move { direct.put_new(&strings[number], &number.to_be_bytes()).await }
             };
             Ok(count as f64 / seconds(in_parallel(64, count, put)).await?)
@@ -57,7 +59,9 @@ async fn with_namespace(server: Server) -> Result<Server> {
 
 /// Strings a second.
 async fn intern(server: &Server, strings: Vec<String>) -> Result<f64> {
-    let (count, sample, mut ids) = (strings.len(), strings[0].clone(), Vec::new());
+    let count = strings.len();
+    let sample = strings[0].clone();
+    let mut ids = Vec::new();
     let call = async {
         ids = server
             .client

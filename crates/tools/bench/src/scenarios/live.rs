@@ -50,7 +50,8 @@ async fn writes(site: &Site, server: &Server) -> Result<[f64; 2]> {
     let upto = time::micros(&published.upto.unwrap_or_default())?;
     ensure!(published.events > 0 && upto <= env.now(), "the live bucket was not packed up to a past time");
 
-    let (events, mut free_from) = (site.scaled(EVENTS_A_RUN), 0);
+    let events = site.scaled(EVENTS_A_RUN);
+    let mut free_from = 0;
     alternate(site.rounds(9), sides, async |target| {
         let start = env.now().max(free_from);
         free_from = start + (events + LOAD.batch) as i64;

@@ -103,7 +103,8 @@ impl Load {
 
     async fn capacity(self: &Arc<Self>, site: &Site) -> Result<f64> {
         let [rate] = alternate(site.rounds(3), [()], async |()| {
-            let (load, began) = (self.clone(), Instant::now());
+            let load = self.clone();
+            let began = Instant::now();
             let calls = keep_calling(CALLERS, site.scaled_time(ROUND), move || load.clone().call()).await?;
             Ok(calls as f64 / began.elapsed().as_secs_f64())
         })
@@ -121,11 +122,13 @@ async fn overload(site: &Site, report: &Report, server: &Server, load: &Arc<Load
     let capacity = load.capacity(site).await?;
     report.progress(&format!("the capacity is {capacity:.0} {name}s a second; offering ten times that"));
     let schedule = Schedule { rate: FACTOR * capacity, length: site.scaled_time(LENGTH), most_in_flight };
-    let (mut counts, cpu_before) = (Counts::default(), own_cpu_seconds());
+    let mut counts = Counts::default();
+    let cpu_before = own_cpu_seconds();
     schedule.run(|_| ((), load.clone().call()), |ended| counts.add(ended, schedule.length)).await?;
 
     if let Some((before, after)) = cpu_before.zip(own_cpu_seconds()) {
-        let (used, sent) = (after - before, counts.sent);
+        let used = after - before;
+        let sent = counts.sent;
         report.progress(&format!("the generator used {used:.1} s of CPU for {sent} requests"));
     }
     counts.troubles.lines().for_each(|line| report.progress(&line));

@@ -18,7 +18,8 @@ const CALLERS: usize = 32;
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let server = site.server(DEFAULTS).await?;
-    let (unskew, direct) = (Namespace::create(&server, "recent").await?.target(), site.direct().await?);
+    let unskew = Namespace::create(&server, "recent").await?.target();
+    let direct = site.direct().await?;
     report.progress("loading");
     let all = Series::many(site.scaled(SERIES), EVENTS_A_SERIES);
     unskew.load_many(&all).await?;
@@ -26,12 +27,15 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     site.flush().await?;
 
     report.progress("reading");
-    let (mut order, mut rng) = (all.to_vec(), Rng::with_seed(1));
+    let mut order = all.to_vec();
+    let mut rng = Rng::with_seed(1);
     let rates = alternate(site.rounds(7), [&unskew, &direct], async |target| {
         rng.shuffle(&mut order);
-        let (target, order) = (target.clone(), order.clone());
+        let target = target.clone();
+        let order = order.clone();
         let reads = in_parallel(CALLERS, order.len(), move |number| {
-            let (target, series) = (target.clone(), order[number].clone());
+            let target = target.clone();
+            let series = order[number].clone();
             async move { target.newest_100(&series, series.len()).await }
         });
         Ok(all.len() as f64 / seconds(reads).await?)

@@ -27,11 +27,10 @@ const TRANSACTIONS: usize = 400;
 const CQL_TRANSACTIONS: usize = 20;
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let (redis, server) = (
-        Redis::start(&site.folder()?, true).await?,
-        site.resp_server(&["--record-cache", "512MiB", "--string-cache", "256MiB"]).await?,
-    );
-    let (ports, keys) = ([server.port, redis.port], site.scaled(KEYS));
+    let redis = Redis::start(&site.folder()?, true).await?;
+    let server = site.resp_server(&["--record-cache", "512MiB", "--string-cache", "256MiB"]).await?;
+    let ports = [server.port, redis.port];
+    let keys = site.scaled(KEYS);
     report.progress("loading");
     for port in ports {
         let mut connection = Connection::open(port).await?;
@@ -65,7 +64,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     for (measure, is_new) in [("sadd", false), ("sadd-new", true)] {
         let rates = alternate(site.rounds(5), ports, async |port| {
             round += 1;
-            let (key, requests) = (format!("set-{round}"), site.scaled(WRITES));
+            let key = format!("set-{round}");
+            let requests = site.scaled(WRITES);
             let member =
                 if is_new { format!("new-{round}:__rand_int__") } else { "member:__rand_int__".into() };
             let rate = benchmark(port, requests, keys, &["SADD", &key, &member]).await?;

@@ -42,7 +42,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let usual = site.scaled(WIDE);
     let sides = [Series::new("large", 2, FACTOR * usual), Series::new("usual", 1, usual)];
 
-    let (mut times, mut peaks) = ([0.0; 2], [None; 2]);
+    let mut times = [0.0; 2];
+    let mut peaks = [None; 2];
     for (side, series) in sides.iter().enumerate().rev() {
         report.progress(&format!("loading {} events", series.len()));
         namespace(&server).target().load(series).await?;
@@ -56,13 +57,15 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     report.memories("split-memory", peaks)?;
     site.flush().await?;
 
-    let (mut turns, mut rng) = ([Vec::new(), Vec::new()], Rng::with_seed(1));
+    let mut turns = [Vec::new(), Vec::new()];
+    let mut rng = Rng::with_seed(1);
     for _ in 0..site.scaled(3) {
         for (series, turns) in sides.iter().zip(&mut turns) {
             server = site.restart(server, UNCACHED).await?;
             let turn = read(site, &server, series, FACTOR * usual / series.len(), &mut rng).await?;
             let [small, large, scan] = [turn.small_page, turn.large_page, turn.scan].map(|time| time * 1e3);
-            let (len, memory) = (series.len(), turn.memory.map_or("?".into(), |mib| format!("{mib:.0}")));
+            let len = series.len();
+            let memory = turn.memory.map_or("?".into(), |mib| format!("{mib:.0}"));
             report.progress(&format!(
                 "{len} events: pages in {small:.2} and {large:.1} ms, a scan in {scan:.0} ms, {memory} MiB"
             ));

@@ -88,7 +88,8 @@ impl Search {
             time_budget: Some(time::duration(budget)),
             ..self.namespace.request(&self.series.name)
         };
-        let (mut seen, mut overruns) = (Seen::default(), Vec::new());
+        let mut seen = Seen::default();
+        let mut overruns = Vec::new();
         loop {
             let began = Instant::now();
             let page = self.namespace.client.read(request.clone()).await?;

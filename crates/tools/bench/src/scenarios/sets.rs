@@ -21,8 +21,10 @@ const SMALL: usize = 1_000;
 const BATCH: usize = 50_000;
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let (all, mut rng) = (site.scaled(ALL), Rng::with_seed(1));
-    let (redis, mut server) = (Redis::start(&site.folder()?, false).await?, site.resp_server(&[]).await?);
+    let all = site.scaled(ALL);
+    let mut rng = Rng::with_seed(1);
+    let redis = Redis::start(&site.folder()?, false).await?;
+    let mut server = site.resp_server(&[]).await?;
     let mut sides = [Connection::open(server.port).await?, Connection::open(redis.port).await?];
     report.progress("loading");
     let [a, b] = [(); 2].map(|()| (0..all).map(|_| rng.u8(..10) == 0).collect::<Vec<_>>());
@@ -46,7 +48,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
 
     report.progress("adding");
     add(&mut sides[0], "small", (0..all).step_by(all.div_ceil(SMALL))).await?;
-    let (mut next, count) = (all, site.scaled(100));
+    let mut next = all;
+    let count = site.scaled(100);
     let adds = alternate(site.rounds(7), ["all", "small"], async |key| {
         let time = median_seconds(count, async || {
             next += 1;

@@ -29,10 +29,11 @@ const QUIET_TIME: Duration = Duration::from_secs(8);
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let server = site.server(DEFAULTS).await?;
-    let (namespace, direct) = (Namespace::create(&server, "impact").await?, site.direct().await?);
+    let namespace = Namespace::create(&server, "impact").await?;
+    let direct = site.direct().await?;
     report.progress("loading");
-    let (wide, neighbours) =
-        (Series::new("wide", 1, site.scaled(WIDE)), Series::many(site.scaled(NEIGHBOURS), 100));
+    let wide = Series::new("wide", 1, site.scaled(WIDE));
+    let neighbours = Series::many(site.scaled(NEIGHBOURS), 100);
     let unskew = namespace.target();
     unskew.load(&wide).await?;
     unskew.load_many(&neighbours).await?;
@@ -48,7 +49,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     };
     // The scans warmed the store for the split, and this warms it for the neighbours.
     p99_during(&unskew, &neighbours, quiet()).await?;
-    let (rounds, mut split_times) = (Rounds { warm_up: Duration::ZERO, ..site.rounds(2) }, Vec::new());
+    let rounds = Rounds { warm_up: Duration::ZERO, ..site.rounds(2) };
+    let mut split_times = Vec::new();
     let [without, with] = alternate(rounds, [false, true], async |splitting| {
         if !splitting {
             return p99_during(&unskew, &neighbours, quiet()).await;
@@ -74,11 +76,14 @@ async fn p99_during<T>(
     neighbours: &[Series],
     work: impl Future<Output = Result<T>>,
 ) -> Result<f64> {
-    let (mut work, mut rng, mut reads) = (pin!(work), Rng::with_seed(1), JoinSet::new());
+    let mut work = pin!(work);
+    let mut rng = Rng::with_seed(1);
+    let mut reads = JoinSet::new();
     let mut schedule = tokio::time::interval(READ_EVERY);
     schedule.reset();
     loop {
-        let (unskew, series) = (unskew.clone(), neighbours[rng.usize(..neighbours.len())].clone());
+        let unskew = unskew.clone();
+        let series = neighbours[rng.usize(..neighbours.len())].clone();
         let read = async move { unskew.newest_100(&series, series.len()).await };
         reads.spawn(seconds(read));
         tokio::select! {

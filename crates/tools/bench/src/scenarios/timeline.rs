@@ -18,7 +18,8 @@ const PAGE: usize = 50;
 const LENGTH: usize = 1_000;
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let (server, length) = (site.server(DEFAULTS).await?, site.scaled(LENGTH).max(PAGE));
+    let server = site.server(DEFAULTS).await?;
+    let length = site.scaled(LENGTH).max(PAGE);
     let settings = FeedsSettings {
         merge_after_followers: Some(2),
         timeline_length: Some(length as u32),

@@ -42,7 +42,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let mut turn = 0;
     let times = alternate(site.rounds(7), [SLICES - 1, 0], async |slice| {
         turn += 1;
-        let (number, day) = (turn / 2 % series, slice * SLICE_DAYS + turn / 2 % SLICE_DAYS);
+        let number = turn / 2 % series;
+        let day = slice * SLICE_DAYS + turn / 2 % SLICE_DAYS;
         let expected = flights(number, day).iter().map(Flight::tally).sum::<Tally>();
         median_seconds(site.scaled(10), async || read_day(&namespace, number, day).await?.check(expected))
             .await

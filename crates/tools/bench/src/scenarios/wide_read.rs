@@ -32,7 +32,8 @@ const TURN: Duration = Duration::from_secs(2);
 
 pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let server = site.server(UNCACHED).await?;
-    let (namespace, direct) = (Namespace::create(&server, "wide").await?, site.direct().await?);
+    let namespace = Namespace::create(&server, "wide").await?;
+    let direct = site.direct().await?;
     report.progress("loading");
     let series = Series::new("wide", 1, site.scaled(WIDE));
     namespace.target().load(&series).await?;
@@ -123,9 +124,12 @@ fn lane_name(lane: usize) -> String {
 
 async fn load_lanes(direct: &Target, series: &Series) -> Result<()> {
     const ROUND: usize = 500 * LANES;
-    let (direct, series) = (direct.clone(), series.clone());
+    let direct = direct.clone();
+    let series = series.clone();
     in_parallel(8, series.len().div_ceil(ROUND) * LANES, move |job| {
-        let (direct, lane, first) = (direct.clone(), job % LANES, job / LANES * ROUND);
+        let direct = direct.clone();
+        let lane = job % LANES;
+        let first = job / LANES * ROUND;
         let numbers = (first + lane..series.len().min(first + ROUND)).step_by(LANES);
         let flights: Vec<_> = numbers.map(|number| series.flight(number)).collect();
         async move { direct.write(&lane_name(lane), &flights).await }

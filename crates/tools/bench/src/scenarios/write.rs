@@ -36,7 +36,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
 
 async fn compare(site: &Site, server: &Server, direct: Target, load: Load) -> Result<[f64; 2]> {
     let unskew = Namespace::create(server, "write").await?.target();
-    let (events, mut start) = (site.scaled(EVENTS_A_RUN), START);
+    let events = site.scaled(EVENTS_A_RUN);
+    let mut start = START;
     alternate(site.rounds(5), [&unskew, &direct], async |target| {
         start += 1_000_000;
         load.rate(target, start, events).await

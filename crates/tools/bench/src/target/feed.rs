@@ -40,10 +40,8 @@ impl Feed {
 
     /// A post with a greater `number` is newer, and has that as its id.
     pub async fn post(&self, author: &str, number: usize) -> Result<()> {
-        let (time, items) = (
-            Some(time::timestamp(START + number as i64 * 1_000)),
-            [("text".into(), "word ".repeat(40))].into(),
-        );
+        let time = Some(time::timestamp(START + number as i64 * 1_000));
+        let items = [("text".into(), "word ".repeat(40))].into();
         let request = v1::PostRequest {
             namespace: self.name.into(),
             author: author.into(),

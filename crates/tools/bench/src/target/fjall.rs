@@ -26,7 +26,9 @@ impl FjallRows {
     }
 
     pub fn write(&self, series: &str, flights: &[Flight]) -> Result<()> {
-        let (mut batch, mut buffer, mut cell) = (self.synced_batch(flights.len()), Vec::new(), Vec::new());
+        let mut batch = self.synced_batch(flights.len());
+        let mut buffer = Vec::new();
+        let mut cell = Vec::new();
         for flight in flights {
             cell.clear();
             flight.encode(&mut cell);
@@ -36,7 +38,8 @@ impl FjallRows {
     }
 
     pub fn delete(&self, series: &str, flights: &[Flight]) -> Result<()> {
-        let (mut batch, mut buffer) = (self.synced_batch(flights.len()), Vec::new());
+        let mut batch = self.synced_batch(flights.len());
+        let mut buffer = Vec::new();
         for flight in flights {
             batch.remove(&self.rows, key(&mut buffer, series, flight.time, flight.id()));
         }
@@ -44,7 +47,8 @@ impl FjallRows {
     }
 
     pub fn read(&self, series: &str, newest: Newest) -> Result<Tally> {
-        let (mut buffer, past_series) = (Vec::new(), [series.as_bytes(), &[1]].concat());
+        let mut buffer = Vec::new();
+        let past_series = [series.as_bytes(), &[1]].concat();
         let first = key(&mut buffer, series, newest.end.unwrap_or(i64::MAX) - 1, "");
         let mut tally = Tally::default();
         for row in self.rows.range(first..&past_series[..]).take(newest.limit.unwrap_or(usize::MAX)) {

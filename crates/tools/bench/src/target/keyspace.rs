@@ -128,7 +128,8 @@ impl Keyspace {
     /// For the table whose name starts with `prefix`.
     pub async fn foreign_writer(&self, prefix: &str) -> Result<ForeignWriter> {
         self.session.refresh_metadata().await?;
-        let (cluster, keyspace) = (self.session.get_cluster_state(), &self.location.keyspace);
+        let cluster = self.session.get_cluster_state();
+        let keyspace = &self.location.keyspace;
         let table = cluster
             .get_keyspace(keyspace)
             .and_then(|found| found.tables.keys().find(|name| name.starts_with(prefix)));

@@ -95,8 +95,9 @@ impl Target {
         let (target, all, len) = (self.clone(), all.clone(), all[0].len());
         let batches = len.div_ceil(LOAD_BATCH);
         in_parallel(LOAD_CALLERS, all.len() * batches, move |job| {
-            let (target, series, first) =
-                (target.clone(), all[job / batches].clone(), job % batches * LOAD_BATCH);
+            let target = target.clone();
+            let series = all[job / batches].clone();
+            let first = job % batches * LOAD_BATCH;
             async move {
                 target
                     .write_patiently(&series.name, &series.flights(first..len.min(first + LOAD_BATCH)))
@@ -123,7 +124,8 @@ mod tests {
     use super::*;
 
     async fn reads_what_was_written(target: &Target) -> Result<()> {
-        let (series, other) = (Series::new("s", 1, 12_000), Series::new("s2", 2, 100));
+        let series = Series::new("s", 1, 12_000);
+        let other = Series::new("s2", 2, 100);
         target.load(&series).await?;
         target.load(&other).await?;
         target.scan(&series).await?;

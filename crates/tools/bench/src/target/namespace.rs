@@ -26,14 +26,16 @@ pub struct Seen {
 impl Seen {
     /// Checks that the read took the path that is being measured.
     pub fn check_path(&self, mode: SplitMode) -> Result<()> {
-        let (blocks, mode_name) = (self.blocks, mode.as_str_name());
+        let blocks = self.blocks;
+        let mode_name = mode.as_str_name();
         ensure!((blocks > 0) == (mode == SplitMode::On), "a read in {mode_name} used {blocks} blocks");
         Ok(())
     }
 
     /// Visits every item of a page, and checks that the events are newest first.
     pub fn visit(&mut self, page: &Page) -> Result<()> {
-        let (mut events, mut last_time) = (page.events(), self.last_time.unwrap_or(i64::MAX));
+        let mut events = page.events();
+        let mut last_time = self.last_time.unwrap_or(i64::MAX);
         while let Some(event) = events.next()? {
             ensure!(event.time() < last_time, "a read returned events out of order");
             last_time = event.time();
@@ -128,7 +130,8 @@ impl Namespace {
     }
 
     pub async fn scan(&self, request: ReadRequest, encoding: Encoding) -> Result<Seen> {
-        let (mut scan, mut seen) = (self.client.scan_as(request, encoding).await?, Seen::default());
+        let mut scan = self.client.scan_as(request, encoding).await?;
+        let mut seen = Seen::default();
         while let Some(page) = scan.next().await? {
             seen.visit(&page)?;
         }

@@ -92,7 +92,8 @@ impl Copier {
 
     async fn standing(&self, namespace: &Namespace) -> Result<Standing> {
         self.check_versions()?;
-        let (name, whole) = (namespace.name(), &namespace.entries[0]);
+        let name = namespace.name();
+        let whole = &namespace.entries[0];
         let checkpoint = Checkpoint::find(&self.target.registers, name).await?;
         let catalogue = self.target.catalog().list().await?;
         if let Some(held) = catalogue.iter().find(|held| held.name.split('/').next() == Some(name)) {
@@ -151,7 +152,9 @@ impl Copier {
         parts: &[Part],
         report: &(dyn Fn(Progress) + Sync),
     ) -> Result<(u64, u64)> {
-        let (mut rows, mut bytes, of) = (0, 0, checkpoint.rows);
+        let mut rows = 0;
+        let mut bytes = 0;
+        let of = checkpoint.rows;
         for part in parts {
             let seen = |more| report(Progress::Checked { rows: rows + more, of });
             let (expected, found) = check::digests(&self.from, &self.to, part, seen).await?;

@@ -9,7 +9,8 @@ use crate::copy::plan;
 
 /// Discards the unfinished copies of these names, or with none all, and returns their names.
 pub async fn discard(target: &Backend, names: &[String]) -> Result<Vec<String>> {
-    let (mut all, catalogue) = (Checkpoint::list(&target.registers).await?, target.catalog().list().await?);
+    let mut all = Checkpoint::list(&target.registers).await?;
+    let catalogue = target.catalog().list().await?;
     all.retain(|copy| copy.stage() != Stage::Done && !copy.is_published_in(&catalogue));
     if let Some(name) = names.iter().find(|name| all.iter().all(|copy| copy.name() != *name)) {
         return Err(Error::new(

@@ -29,7 +29,8 @@ struct World {
 
 impl World {
     async fn new(seed: u64) -> Self {
-        let (env, tasks) = (Env::simulated(seed), Tasks::default());
+        let env = Env::simulated(seed);
+        let tasks = Tasks::default();
         let source = Backend::open(MemoryStore::new(&env), env.clone(), &tasks).await.unwrap();
         let target = Backend::open(MemoryStore::new(&env), env.clone(), &tasks).await.unwrap();
         for table in create(&source).await {
@@ -85,8 +86,10 @@ async fn tables(backend: &Backend) -> Vec<Table> {
 }
 
 async fn put(backend: &Backend, table: &Table, key: i64, time: i64, value: &str) {
-    let (partition, position) = (Partition::new("key", key, 0), Position::new(time, "id"));
-    let (store, value) = (&backend.store, Bytes::from(value.to_owned()));
+    let partition = Partition::new("key", key, 0);
+    let position = Position::new(time, "id");
+    let store = &backend.store;
+    let value = Bytes::from(value.to_owned());
     if table.shape == Shape::Registers {
         let held = store.get(table, &partition, &position).await.unwrap().map(|held| held.version);
         store.compare_and_set(table, &partition, &position, held, Some(value)).await.unwrap();
@@ -130,7 +133,8 @@ async fn a_crash_at_any_change_shows_nothing_or_all_and_the_next_run_finishes() 
 async fn a_run_goes_on_inside_a_wide_partition_at_the_rate_asked() {
     let world = World::new(1).await;
     world.crash_after(17, false).await.unwrap_err();
-    let (skipped, began) = (AtomicU64::new(0), world.env.instant());
+    let skipped = AtomicU64::new(0);
+    let began = world.env.instant();
     let report = |progress| {
         if let Progress::Resumed { rows } = progress {
             skipped.store(rows, Ordering::Relaxed);
@@ -139,7 +143,8 @@ async fn a_run_goes_on_inside_a_wide_partition_at_the_rate_asked() {
     world.run(world.target.store.clone(), &report).await.unwrap();
     let skipped = skipped.into_inner();
     assert!((100..250).contains(&skipped), "{skipped}");
-    let (took, due) = ((world.env.instant() - began).as_secs_f64(), (2 * ROWS - skipped) as f64 / 150.0);
+    let took = (world.env.instant() - began).as_secs_f64();
+    let due = (2 * ROWS - skipped) as f64 / 150.0;
     assert!((took - due).abs() < 0.5, "{took} s against {due}");
     world.assert_copied().await;
 }

@@ -35,7 +35,8 @@ pub(crate) fn steps(
     // Each partition of registers takes a call of its own, so gathering them would only put them in a line.
     let most_rows = if part.to.table.shape == Shape::Registers { 1 } else { source.piece_rows() };
     let batches = stream::try_unfold(source.pieces(&part.from, from).fuse(), move |mut pieces| async move {
-        let (mut batch, mut fill) = (Vec::new(), Fill::default());
+        let mut batch = Vec::new();
+        let mut fill = Fill::default();
         while !fill.reaches(most_rows)
             && batch.len() < most_rows
             && let Some(piece) = pieces.try_next().await?
@@ -114,7 +115,8 @@ async fn insert(target: &Walker, table: &Table, partition: &Partition, mut rows:
         expected: Expect::Absent,
         value: Some(row.value.clone()),
     };
-    let (Walker { store, env, .. }, mut patience) = (target, Patience::new(&target.env));
+    let Walker { store, env, .. } = target;
+    let mut patience = Patience::new(&target.env);
     while !rows.is_empty()
         && retry(env, || store.swap(table, partition, rows.iter().map(swap).collect())).await?
             == Cas::Conflict

@@ -91,7 +91,8 @@ impl Walker {
     }
 
     pub fn pieces(&self, place: &Place, from: Option<Cursor>) -> BoxStream<'static, Result<Piece>> {
-        let (walker, table) = (self.clone(), place.table.clone());
+        let walker = self.clone();
+        let table = place.table.clone();
         let begin = move |(partition, span)| spawn(Reader::new(&walker, &table, partition, span).read());
         let go_on = |reader: Option<Reader>| async {
             let Some(reader) = reader else { return Ok(None) };
@@ -103,7 +104,8 @@ impl Walker {
             .try_flatten();
         let pace = Arc::new(Pace::new(&self.env, self.rate));
         let paced = move |piece: Piece| {
-            let (pace, rows) = (pace.clone(), piece.rows.len());
+            let pace = pace.clone();
+            let rows = piece.rows.len();
             async move {
                 pace.wait(rows).await;
                 Ok(piece)
@@ -125,9 +127,11 @@ impl Walker {
     }
 
     fn partitions(&self, table: &Table, after: Option<Partition>) -> BoxStream<'static, Result<Partition>> {
-        let (walker, table) = (self.clone(), table.clone());
+        let walker = self.clone();
+        let table = table.clone();
         let next_page = move |unlisted: Option<Option<Partition>>| {
-            let (Self { store, env, .. }, table) = (walker.clone(), table.clone());
+            let Self { store, env, .. } = walker.clone();
+            let table = table.clone();
             spawn(async move {
                 let Some(after) = unlisted else { return Ok(None) };
                 let page =
@@ -150,15 +154,19 @@ struct Reader {
 
 impl Reader {
     fn new(walker: &Walker, table: &Table, partition: Partition, span: Span) -> Self {
-        let (order, reach, piece_rows) = (Order::Descending, Reach::Everywhere, walker.piece_rows());
+        let order = Order::Descending;
+        let reach = Reach::Everywhere;
+        let piece_rows = walker.piece_rows();
         let query = Query { span, order, reach, ..Query::new(table, partition.clone()) };
-        let (env, scan) = (walker.env.clone(), Scan::new(walker.store.clone(), query));
+        let env = walker.env.clone();
+        let scan = Scan::new(walker.store.clone(), query);
         Self { env, scan, partition, page_rows: FIRST_PAGE_ROWS.min(piece_rows), piece_rows, widest: 1 }
     }
 
     /// The next piece, and the reader if there is more.
     async fn read(mut self) -> Result<(Piece, Option<Self>)> {
-        let (mut rows, mut fill) = (Vec::new(), Fill::default());
+        let mut rows = Vec::new();
+        let mut fill = Fill::default();
         while !fill.reaches(self.piece_rows)
             && let Some(page) = self.page().await?
         {

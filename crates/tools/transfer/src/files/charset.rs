@@ -109,7 +109,8 @@ impl<R: BufRead> Read for Transcoder<R> {
         while let Some(decoder) = &mut self.decoder
             && self.ready.fill_buf()?.is_empty()
         {
-            let (input, mut output) = (self.bytes.fill_buf()?, vec![0; 16 << 10]);
+            let input = self.bytes.fill_buf()?;
+            let mut output = vec![0; 16 << 10];
             let is_last = input.is_empty();
             let (result, read, written) =
                 decoder.decode_to_utf8_without_replacement(input, &mut output, is_last);

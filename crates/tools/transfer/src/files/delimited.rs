@@ -114,7 +114,8 @@ impl Delimited {
     }
 
     fn check_width(&self) -> Result<(), BadRow> {
-        let (found, expected) = (self.record.len(), self.header.len());
+        let found = self.record.len();
+        let expected = self.header.len();
         if found > expected {
             let model = if self.layout.headless_width.is_some() { "first row" } else { "header" };
             let problem = format_args!("the row has {found} fields, and the {model} {expected}");

@@ -118,7 +118,8 @@ impl Input {
         }
         let Options { delimiter, no_header, skip_lines, .. } = self.options;
         ensure!(delimiter.is_none() && !no_header, "JSON Lines take neither --delimiter nor --no-header");
-        let (skipped, line_end) = (skip_lines.unwrap_or(0), layout::line_end(&self.head));
+        let skipped = skip_lines.unwrap_or(0);
+        let line_end = layout::line_end(&self.head);
         let head = self.head.split_off(layout::start_after(&self.head, skipped)?);
         ensure!(
             !head.trim_ascii_start().starts_with(b"["),

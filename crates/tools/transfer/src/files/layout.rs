@@ -162,7 +162,8 @@ pub(crate) fn line_end(head: &[u8]) -> u8 {
 }
 
 fn lines(head: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    let (end, mut rest) = (line_end(head), head);
+    let end = line_end(head);
+    let mut rest = head;
     (1..).zip(head.split_inclusive(move |byte| *byte == end)).map(move |(number, text)| {
         let onward = rest;
         rest = &rest[text.len()..];

@@ -150,7 +150,8 @@ fn cells<'a>(entry: &'a Entry<'a>) -> Option<(Vec<Cell<'a>>, Option<&'a Items<'a
     Some(match entry {
         Entry::Interned(_) => return None,
         Entry::Event(event) => {
-            let (series, payload) = (text("series", &event.series), base64("payload", &event.payload));
+            let series = text("series", &event.series);
+            let payload = base64("payload", &event.payload);
             (vec![series, time("time", event.time.0), text("id", &event.id), payload], Some(&event.items))
         }
         Entry::Post(post) => (

@@ -30,7 +30,8 @@ impl Seen {
 }
 
 fn read_stream(bytes: impl Read + Send + 'static, options: &Options, wanted: &[&str]) -> Seen {
-    let (notes, mut rows) = (Arc::new(Mutex::new(Vec::new())), Vec::new());
+    let notes = Arc::new(Mutex::new(Vec::new()));
+    let mut rows = Vec::new();
     let sink = notes.clone();
     let input =
         Input::new(bytes, Path::new("-"), options, Arc::new(move |note| sink.lock().unwrap().push(note)));
@@ -85,7 +86,8 @@ fn every_way_to_save_a_table_gives_the_same_rows() {
     ];
     for text in texts {
         let marked = format!("\u{feff}{text}");
-        let (little, big) = (u16::to_le_bytes, u16::to_be_bytes);
+        let little = u16::to_le_bytes;
+        let big = u16::to_be_bytes;
         let wide = [utf16(&marked, little), utf16(&marked, big), utf16(&text, little), utf16(&text, big)];
         for file in wide.into_iter().chain([windows(&text), marked.into(), text.clone().into()]) {
             let (first, second) = file.split_at(7);
@@ -110,7 +112,8 @@ fn a_title_is_reported_and_counts_as_lines() {
 #[test]
 fn the_first_text_beyond_ascii_decides_the_encoding_however_late() {
     let ascii = format!("s,t\n{}", "a,1\n".repeat(20_000)).into_bytes();
-    let (old, new) = (windows("é,2\n"), "é,3\n".as_bytes().to_vec());
+    let old = windows("é,2\n");
+    let new = "é,3\n".as_bytes().to_vec();
     let seen = read([&ascii[..], &old, &new, &old].concat());
     assert!(seen.notes.len() == 1 && seen.notes[0].contains("Windows-1252"), "{:?}", seen.notes);
     assert_eq!([&seen.rows[20_000], &seen.rows[20_002]], ["line 20002: s=é|t=2", "line 20004: s=é|t=2"]);

@@ -23,8 +23,8 @@ impl Migration<'_> {
         if let Some(saved) = &saved {
             self.observer.note(&format!("resuming from {}, after {} rows", path.display(), saved.tally.rows));
         }
-        let (subject, state) =
-            (self.subject(Some(namespace)), RefCell::new(saved.unwrap_or_else(State::start)));
+        let subject = self.subject(Some(namespace));
+        let state = RefCell::new(saved.unwrap_or_else(State::start));
         let tick = || {
             checkpoint::save(path, &subject, &state.borrow())?;
             self.observer.progress(state.borrow().progress());

@@ -126,7 +126,8 @@ impl<'a> Target<'a> {
 }
 
 fn events_of(series: &str, page: &Page) -> Result<Vec<Event>> {
-    let (mut cursor, mut events) = (page.events(), Vec::with_capacity(page.len()));
+    let mut cursor = page.events();
+    let mut events = Vec::with_capacity(page.len());
     while let Some(event) = cursor.next()? {
         let items = event.items().map(|(name, value)| (name.into(), value.into())).collect();
         events.push(Event {

@@ -48,7 +48,8 @@ impl Migration<'_> {
         namespace: Found,
         visit: impl AsyncFn(Vec<Mapped>) -> Result<u64>,
     ) -> Result<()> {
-        let (taken, pace) = (Cell::new(0), self.pace());
+        let taken = Cell::new(0);
+        let pace = self.pace();
         let take = || {
             let at = taken.replace(taken.get() + 1);
             state.borrow().ranges.get(at).map(|range| (at, range.clone()))
@@ -84,7 +85,8 @@ impl Migration<'_> {
 
     /// The events of a page, and a count of the rows that make none.
     fn map(&self, rows: Vec<Row>, namespace: Found) -> Result<(Vec<Mapped>, Tally)> {
-        let (mut mapped, mut tally) = (Vec::with_capacity(rows.len()), Tally::default());
+        let mut mapped = Vec::with_capacity(rows.len());
+        let mut tally = Tally::default();
         let oldest = self.oldest_kept(namespace);
         for row in rows {
             if self.mapping.is_static_only(&row) {

@@ -53,7 +53,8 @@ impl Restore {
             ensure!(!self.backfill || header.kind == Kind::Events, "--backfill is for events");
             let settings = Settings::of(&header).context(self.name.clone())?;
             let prepared = settings.prepare(&self.target).await?;
-            let ((sender, parcels), bar) = (mpsc::channel(1), self.target.bar.clone());
+            let (sender, parcels) = mpsc::channel(1);
+            let bar = self.target.bar.clone();
             let gatherer = Gatherer {
                 skip_bad_rows: self.skip_bad_rows,
                 renumber: self.renumber,

@@ -75,7 +75,9 @@ impl Parcel {
             Entry::Post(Post { author, time, id, items }) => {
                 let items: BTreeMap<_, _> =
                     items.into_iter().map(|(key, value)| (key.into_owned(), value.into_owned())).collect();
-                let (author, id, time) = (author.into(), id.into(), Some(timestamp(time.0)));
+                let author = author.into();
+                let id = id.into();
+                let time = Some(timestamp(time.0));
                 let post = v1::PostRequest { author, id, time, items, ..Default::default() };
                 self.bytes += prost::Message::encoded_len(&post);
                 self.calls.push((line, Call::Post(post)));
@@ -85,7 +87,9 @@ impl Parcel {
 
     fn add_record(&mut self, line: u64, Record { group, key, value, version }: Record<'_>) {
         self.bytes += group.len() + key.len() + value.0.len();
-        let (group, key, value) = (group.into(), key.into(), value.0.into_owned().into());
+        let group = group.into();
+        let key = key.into();
+        let value = value.0.into_owned().into();
         match version {
             Some(version) => self.records.push(v1::Record { group, key, value, version: version.0 }),
             None => {
@@ -97,7 +101,8 @@ impl Parcel {
 
     /// The members of a set follow each other in an export, and share an entry.
     fn add_key(&mut self, key: &Key<'_>) {
-        let (member, value) = (key.member(), key.value.as_ref().map(|value| &*value.0));
+        let member = key.member();
+        let value = key.value.as_ref().map(|value| &*value.0);
         self.bytes += key.name().len() + member.or(value).map_or(0, <[u8]>::len);
         let expire_time = key.expire_time.map(|time| timestamp(time.0));
         let members = member.map(|member| member.to_vec().into());
@@ -165,7 +170,8 @@ impl Parcel {
             target.client.records().import(request).await?;
         }
         if !self.follows.is_empty() {
-            let (namespace, follows) = (target.namespace.clone(), self.follows.clone());
+            let namespace = target.namespace.clone();
+            let follows = self.follows.clone();
             target.client.feeds().follow(v1::FollowRequest { namespace, follows }).await?;
         }
         Ok(())
@@ -174,7 +180,8 @@ impl Parcel {
 
 impl Call {
     async fn send(self, target: &Target) -> Result<(), Error> {
-        let (client, namespace) = (&target.client, target.namespace.clone());
+        let client = &target.client;
+        let namespace = target.namespace.clone();
         Ok(match self {
             Self::Put(put) => client.records().put(v1::PutRecordRequest { namespace, ..put }).await.map(drop),
             Self::Post(post) => client.feeds().post(v1::PostRequest { namespace, ..post }).await.map(drop),

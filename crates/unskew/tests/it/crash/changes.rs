@@ -96,13 +96,14 @@ pub struct Caller {
 impl Caller {
     pub fn change(&self, kind: Kind, change: Change, name: &str) -> Answer {
         use {Change::*, Kind::*};
-        let (text, bytes, too_long) =
-            (FILLER.0.repeat(FILLER.2), FILLER.1.repeat(FILLER.2), "x".repeat(5_000));
+        let text = FILLER.0.repeat(FILLER.2);
+        let bytes = FILLER.1.repeat(FILLER.2);
+        let too_long = "x".repeat(5_000);
         let names = if change == AddWrongly { vec![name, &too_long] } else { vec![name] };
         let event = |id: &&str| json!({"series": "k", "time": TIME, "id": id, "items": {"text": text}});
         let follow = |followee: &&str| json!({"follower": "k", "followee": followee});
-        let (events, follows) =
-            (Value::from_iter(names.iter().map(event)), Value::from_iter(names.iter().map(follow)));
+        let events = Value::from_iter(names.iter().map(event));
+        let follows = Value::from_iter(names.iter().map(follow));
         let post = |text: &str| json!({"author": "k", "id": name, "time": TIME, "items": {"text": text}});
         let (method, request) = match (kind, change) {
             (Event, Remove) => {

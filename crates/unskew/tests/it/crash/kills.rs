@@ -16,7 +16,8 @@ use super::ledger::{Ledger, check_and_go_on};
 fn kill_among_changes(node: Node, ledgers: &mut [Ledger], rng: &mut Rng) {
     thread::scope(|scope| {
         for ledger in ledgers {
-            let (caller, mut rng) = (&node.caller, rng.fork());
+            let caller = &node.caller;
+            let mut rng = rng.fork();
             scope.spawn(
                 move || while !matches!(ledger.random_change(caller, &mut rng), Answer::Uncertain(_)) {},
             );
@@ -37,7 +38,8 @@ fn kill_while_starting(folder: &Path, after: Duration) {
 async fn what_was_acknowledged_stays_and_what_was_refused_never_comes() {
     let folder = tempfile::tempdir().unwrap();
     let mut node = Node::create(folder.path(), &[]).await;
-    let (mut ledgers, mut start_takes) = (Ledger::begin(&node.caller), Duration::from_millis(50));
+    let mut ledgers = Ledger::begin(&node.caller);
+    let mut start_takes = Duration::from_millis(50);
     for seed in seeds(6) {
         let rng = &mut seed.rng();
         kill_among_changes(node, &mut ledgers, rng);
@@ -54,7 +56,8 @@ async fn what_was_acknowledged_stays_and_what_was_refused_never_comes() {
 /// Kills a first start on its way into a thread's `count`th call of `syscall`, or when it is ready if it makes fewer.
 async fn cut_first_start(syscall: &str, count: u32) {
     let folder = tempfile::tempdir().unwrap();
-    let (trace, inject) = (format!("trace={syscall}"), format!("inject={syscall}:signal=KILL:when={count}"));
+    let trace = format!("trace={syscall}");
+    let inject = format!("inject={syscall}:signal=KILL:when={count}");
     let mut command = serve(folder.path(), &["strace", "-Dfo", "/dev/null", "-e", &trace, "-e", &inject]);
     let mut process = command.stdout(Stdio::piped()).spawn().expect("this test needs strace");
     BufReader::new(process.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();

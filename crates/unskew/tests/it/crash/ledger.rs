@@ -49,7 +49,8 @@ impl Ledger {
 
     /// All that was acknowledged is there, and nothing that was refused or never sent.
     pub fn check(&self, caller: &Caller) {
-        let (kind, mut found) = (self.kind, caller.names(self.kind));
+        let kind = self.kind;
+        let mut found = caller.names(self.kind);
         for (name, expected) in &self.names {
             let is_there = found.remove(name);
             assert!(

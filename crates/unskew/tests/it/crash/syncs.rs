@@ -39,7 +39,8 @@ fn check_next<'a>(trace: &mut impl Iterator<Item = &'a str>, name: &str, change:
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_kind_of_change_is_synced_before_its_reply() {
-    let (folder, file) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
     // A sync is made slow, so that a reply which did not wait for it would overtake it.
     let options = "strace -Dfy -s 9000 -e trace=recvfrom,write,writev,sendto,fdatasync -e inject=fdatasync:delay_enter=5000 -o";
     let strace: Vec<_> = options.split(' ').chain(file.path().to_str()).collect();

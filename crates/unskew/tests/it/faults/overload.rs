@@ -49,7 +49,8 @@ impl PageSink for Sink {
 
 impl Node {
     async fn start(env: Env) -> Arc<Self> {
-        let (tasks, (is_held, state)) = (Tasks::default(), watch::channel(false));
+        let tasks = Tasks::default();
+        let (is_held, state) = watch::channel(false);
         let store = Intercepted::new(MemoryStore::new(&env), move |Call { partition, span, .. }| {
             let is_marked = partition.is_some_and(|partition| partition.key.starts_with(HELD))
                 || span.is_some_and(|span| span.start.id == HELD);
@@ -108,8 +109,8 @@ impl Node {
     /// The number of events on the first page.
     async fn page(&self, series: &str, is_scan: bool, weight: usize) -> Result<usize> {
         let selection = Selection { namespace: "events".into(), series: series.into(), ..Default::default() };
-        let (request, mut sink) =
-            (ReadRequest { selection, ..Default::default() }, Sink { weight, events: 0 });
+        let request = ReadRequest { selection, ..Default::default() };
+        let mut sink = Sink { weight, events: 0 };
         let mut reader =
             if is_scan { self.events.scan(request).await? } else { self.events.read(request).await? };
         reader.next_page(&mut sink).await.map(|_| sink.events)
@@ -170,7 +171,8 @@ async fn pages_are_cut_short_while_others_hold_the_memory() {
 
 #[tokio::test(start_paused = true)]
 async fn records_and_sets() {
-    let (node, value) = (Node::start(Env::simulated(0)).await, Bytes::from(vec![0; 1_000_000]));
+    let node = Node::start(Env::simulated(0)).await;
+    let value = Bytes::from(vec![0; 1_000_000]);
     let key =
         |group: &str, number: usize| unskew_records::key("records", group, &number.to_string()).unwrap();
     let put = |node: Arc<Node>, number| {
@@ -190,8 +192,8 @@ async fn records_and_sets() {
 }
 
 async fn redis(port: u16, command: String) -> String {
-    let (mut stream, mut reply) =
-        (BufReader::new(TcpStream::connect(("127.0.0.1", port)).await.unwrap()), String::new());
+    let mut stream = BufReader::new(TcpStream::connect(("127.0.0.1", port)).await.unwrap());
+    let mut reply = String::new();
     // A connection that is refused may be closed by now.
     let _ = stream.write_all(format!("{command}\r\n").as_bytes()).await;
     stream.read_line(&mut reply).await.unwrap();
@@ -200,9 +202,10 @@ async fn redis(port: u16, command: String) -> String {
 
 #[tokio::test]
 async fn redis_connections_and_commands() {
-    let (node, listener) =
-        (Node::start(Env::system()).await, TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let (port, mut server) = (listener.local_addr().unwrap().port(), JoinSet::new());
+    let node = Node::start(Env::system()).await;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let mut server = JoinSet::new();
     let config = unskew_resp::Config { connections: 8, ..Default::default() };
     server.spawn(unskew_resp::serve(
         listener,
@@ -223,7 +226,8 @@ async fn redis_connections_and_commands() {
 
     // Large changes and then small ones use up the room that the protocols share.
     let members = [long_members(1_024), vec![Bytes::from("m")]];
-    let (key, mut admitted) = (node.sets.key("redis", HELD.as_bytes()).await.unwrap(), Vec::new());
+    let key = node.sets.key("redis", HELD.as_bytes()).await.unwrap();
+    let mut admitted = Vec::new();
     node.is_held.send_replace(true);
     for members in &members {
         while let mut add = Box::pin(node.sets.add(&key, members))

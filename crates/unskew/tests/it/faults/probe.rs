@@ -94,7 +94,8 @@ async fn request(client: &Client, method: &str, key: String) -> Result<(), Error
         }
         "Sets/Count" => drop(client.sets().count(v1::SetRequest { namespace, key }).await?),
         "Feeds/Post" => {
-            let (id, time) = (key.clone(), Some(timestamp(0)));
+            let id = key.clone();
+            let time = Some(timestamp(0));
             client
                 .feeds()
                 .post(v1::PostRequest { namespace, author: key, id, time, ..Default::default() })

@@ -195,7 +195,8 @@ async fn the_baited_request_arrives_and_its_reply_does_not() {
     let mut client = TcpStream::connect(proxy.address).await.unwrap();
     let (mut server, _) = listener.accept().await.unwrap();
     for (request, reply) in [(b"safe", "ok"), (b"bait", "")] {
-        let (mut arrived, mut came_back) = ([0; 4], String::new());
+        let mut arrived = [0; 4];
+        let mut came_back = String::new();
         client.write_all(request).await.unwrap();
         server.read_exact(&mut arrived).await.unwrap();
         server.write_all(b"ok").await.unwrap();

@@ -21,8 +21,10 @@ struct Watched {
 
 impl Watched {
     async fn start() -> Self {
-        let (site, file) = (Site::new().await, tempfile::NamedTempFile::new().unwrap());
-        let (serve, mut command) = (Server::command_at("127.0.0.1:0", &site.location), Command::new("sh"));
+        let site = Site::new().await;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let serve = Server::command_at("127.0.0.1:0", &site.location);
+        let mut command = Command::new("sh");
         command.args(["-c", r#"echo $$ > "$0"; exec "$@""#]).arg(file.path());
         // With huge pages, each thread that happens to start adds megabytes.
         command.arg(serve.get_program()).args(serve.get_args()).env("MIMALLOC_ALLOW_THP", "0");

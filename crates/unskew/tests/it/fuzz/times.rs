@@ -14,13 +14,14 @@ fn micros(rng: &mut Rng) -> i64 {
 }
 
 fn instant(rng: &mut Rng) -> Option<Timestamp> {
-    let (wild, tame) =
-        (Timestamp { seconds: number(rng) as i64, nanos: number(rng) as i32 }, time::timestamp(micros(rng)));
+    let wild = Timestamp { seconds: number(rng) as i64, nanos: number(rng) as i32 };
+    let tame = time::timestamp(micros(rng));
     pick(rng, &[None, None, Some(tame), Some(tame), Some(tame), Some(wild)])
 }
 
 fn duration(rng: &mut Rng) -> Option<Duration> {
-    let (large, wild) = (number(rng) as i64, number(rng) as i32);
+    let large = number(rng) as i64;
+    let wild = number(rng) as i32;
     let seconds = pick(rng, &[0, 1, 86_400, 315_576_000_000, i64::MAX, large]);
     let nanos = pick(rng, &[0, 0, 0, 1, 999_999_999, wild]);
     (rng.u8(..4) == 0).then_some(Duration { seconds, nanos })
@@ -58,7 +59,10 @@ async fn exercise(client: &Client, namespace: &str, rng: &mut Rng) {
     is_taken(client.write(namespace, batch).await);
 
     let key = |rng: &mut Rng| instant(rng).map(|time| EventKey { time: Some(time), id: "a".into() });
-    let (namespace, series, start, end) = (namespace.to_owned(), "s".to_owned(), instant(rng), instant(rng));
+    let namespace = namespace.to_owned();
+    let series = "s".to_owned();
+    let start = instant(rng);
+    let end = instant(rng);
     let read = v1::ReadRequest {
         namespace: namespace.clone(),
         series: series.clone(),
@@ -66,7 +70,9 @@ async fn exercise(client: &Client, namespace: &str, rng: &mut Rng) {
         end,
         ..Default::default()
     };
-    let (after, time_budget, oldest_first) = (key(rng), duration(rng), rng.bool());
+    let after = key(rng);
+    let time_budget = duration(rng);
+    let oldest_first = rng.bool();
     is_taken(client.events().read(v1::ReadRequest { after, time_budget, oldest_first, ..read }).await);
 
     let count = v1::AggregateRequest {
@@ -86,10 +92,12 @@ async fn exercise(client: &Client, namespace: &str, rng: &mut Rng) {
 #[tokio::test(flavor = "multi_thread")]
 async fn any_time_or_duration_is_taken_or_refused_as_invalid() {
     let watched = Watched::start().await;
-    let (client, before) = (&watched.server.client, watched.peak_kib());
+    let client = &watched.server.client;
+    let before = watched.peak_kib();
     // On CQL each namespace is several new tables, which take seconds.
     for (index, seed) in seeds(if watched.is_embedded() { 20 } else { 2 }).enumerate() {
-        let (rng, name) = (&mut seed.rng(), format!("n{index}"));
+        let rng = &mut seed.rng();
+        let name = format!("n{index}");
         while !create(client, &name, rng).await {}
         for _ in 0..8 {
             exercise(client, &name, rng).await;

@@ -30,7 +30,8 @@ fn text(rng: &mut Rng, old: &[u8]) -> Vec<u8> {
 fn forge_position(rng: &mut Rng, token: &[u8]) -> Vec<u8> {
     let mut forged = token[..9].to_vec();
     for old in token[9..25].chunks(8) {
-        let (old, other) = (u64::from_be_bytes(old.try_into().unwrap()), number(rng));
+        let old = u64::from_be_bytes(old.try_into().unwrap());
+        let other = number(rng);
         forged.extend(pick(rng, &[old, other, old.wrapping_add(other)]).to_be_bytes());
     }
     forged.extend(text(rng, &token[25..token.len() - 4]));
@@ -40,14 +41,16 @@ fn forge_position(rng: &mut Rng, token: &[u8]) -> Vec<u8> {
 
 /// The others: a version and a protobuf message. A fixed field names what the token belongs to, and is kept.
 fn forge_record(rng: &mut Rng, token: &[u8]) -> Vec<u8> {
-    let (mut forged, mut rest) = (token[..1].to_vec(), &token[1..]);
+    let mut forged = token[..1].to_vec();
+    let mut rest = &token[1..];
     while let Some(&tag) = rest.split_off_first() {
         forged.push(tag);
         if tag & 7 == 1 {
             forged.extend(rest.split_off(..8).unwrap());
             continue;
         }
-        let (old, other) = (decode_varint(&mut rest).unwrap(), number(rng));
+        let old = decode_varint(&mut rest).unwrap();
+        let other = number(rng);
         if tag & 7 == 0 {
             forged.extend(varint(pick(rng, &[old, other])));
         } else {
@@ -128,11 +131,13 @@ async fn a_forged_token_gives_a_page_or_is_refused_by_name() {
     let watched = Watched::start().await;
     let server = &watched.server;
     load(server).await;
-    let (before, mut last_token) = (watched.peak_kib(), Vec::new());
+    let before = watched.peak_kib();
+    let mut last_token = Vec::new();
     for (method, mut request, forge) in listings() {
         let first = async || Some(server.call(method, request.clone())["nextPageToken"].as_str()?.to_owned());
         let token = URL_SAFE_NO_PAD.decode(eventually(method, first).await).unwrap();
-        let (mut sent, mut pages) = (0, 0);
+        let mut sent = 0;
+        let mut pages = 0;
         for seed in seeds(60) {
             let rng = &mut seed.rng();
             let mut forged = if rng.u8(..20) == 0 { last_token.clone() } else { forge(rng, &token) };

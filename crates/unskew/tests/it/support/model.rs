@@ -48,7 +48,8 @@ impl Model {
         let step = (times.end - times.start) / count;
         let event =
             |number: i64| ((times.start + number / 3 * 3 * step, number.to_string()), content(number as u64));
-        let (mut model, all) = (Self::new(namespace), (0..count).map(event).collect::<Vec<_>>());
+        let mut model = Self::new(namespace);
+        let all = (0..count).map(event).collect::<Vec<_>>();
         for events in all.chunks(2_000) {
             model.write(client, events).await.unwrap();
         }
@@ -68,7 +69,8 @@ impl Model {
 
     pub async fn delete(&mut self, client: &Client, key: &Key) -> Result<()> {
         let events = vec![EventKey { time: Some(timestamp(key.0)), id: key.1.clone() }];
-        let (namespace, series) = (self.namespace.clone(), Self::SERIES.into());
+        let namespace = self.namespace.clone();
+        let series = Self::SERIES.into();
         client.events().delete(DeleteRequest { namespace, series, events, ..Default::default() }).await?;
         self.events.remove(key);
         Ok(())
@@ -81,7 +83,8 @@ impl Model {
 
     /// The whole series, oldest first.
     pub fn request(&self) -> ReadRequest {
-        let (namespace, series) = (self.namespace.clone(), Self::SERIES.into());
+        let namespace = self.namespace.clone();
+        let series = Self::SERIES.into();
         ReadRequest { namespace, series, oldest_first: true, ..Default::default() }
     }
 
@@ -110,7 +113,8 @@ impl Model {
 
 impl Seen {
     pub async fn scan(client: &Client, request: ReadRequest, encoding: Encoding) -> Result<Self> {
-        let (mut scan, mut seen) = (client.scan_as(request, encoding).await?, Self::default());
+        let mut scan = client.scan_as(request, encoding).await?;
+        let mut seen = Self::default();
         while let Some(page) = scan.next().await? {
             seen.add(&page);
         }

@@ -58,7 +58,8 @@ impl Server {
         client: impl FnOnce(Builder) -> Builder,
     ) -> Result<Self, String> {
         let mut process = Process(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap());
-        let (stdout, stderr) = (process.0.stdout.take().unwrap(), process.0.stderr.take().unwrap());
+        let stdout = process.0.stdout.take().unwrap();
+        let stderr = process.0.stderr.take().unwrap();
         let log = Arc::new(Mutex::new(String::new()));
         let kept = log.clone();
         // Printed from here, the log is shown only if the test fails.

@@ -107,7 +107,9 @@ enum Need {
 impl RangesStep {
     /// Starts on as many ranges as `wanted` calls for.
     pub fn start(mut self, context: &Arc<Context>, wanted: u64) -> Started {
-        let (mut taken, mut expected, mut bytes) = (Vec::new(), 0, 0);
+        let mut taken = Vec::new();
+        let mut expected = 0;
+        let mut bytes = 0;
         while expected < wanted
             && bytes < STEP_BYTES
             && let Some(index) =
@@ -153,7 +155,8 @@ impl RangesStep {
 
     /// `taken` is oldest first.
     async fn run(self, context: Arc<Context>, taken: Vec<(usize, Need)>) -> Result<Vec<Found>> {
-        let (source, ranges) = (&self.source, &self.section.ranges);
+        let source = &self.source;
+        let ranges = &self.section.ranges;
         let wanted: Vec<_> = taken
             .iter()
             .filter(|(_, need)| matches!(need, Need::Copy))
@@ -167,7 +170,8 @@ impl RangesStep {
 
         let mut copies = copies.into_iter();
         let found = taken.into_iter().map(|(index, need)| {
-            let (range, clip) = (&ranges[index], self.span.intersect(&ranges[index].span()));
+            let range = &ranges[index];
+            let clip = self.span.intersect(&ranges[index].span());
             let copy = if matches!(need, Need::Copy) { copies.next() } else { None };
             let content = match (need, copy) {
                 _ if amended.overlaps(&range.span()) => None,
@@ -200,7 +204,8 @@ fn content_of(context: &Context, copy: Copy, range: &Range, clip: &Span) -> Cont
 
 /// About how many of the range's events lie in `span`, if they are spread evenly.
 fn events_in(range: &Range, span: &Span) -> u64 {
-    let (first, end) = (range.first_time, range.last_time + 1);
+    let first = range.first_time;
+    let end = range.last_time + 1;
     let shared = (end.min(span.end.time) - first.max(span.start.time)).max(0);
     let share = if range.lies_in(span) { 1.0 } else { shared as f64 / (end - first) as f64 };
     (range.digest.events as f64 * share) as u64

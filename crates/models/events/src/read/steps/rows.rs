@@ -45,9 +45,11 @@ impl RowsStep {
     }
 
     pub async fn run(mut self: Box<Self>, context: Arc<Context>, wanted: u64) -> Result<Vec<Found>> {
-        let (order, wanted) = (context.order, usize::try_from(wanted).unwrap_or(usize::MAX));
-        let (unread, queries, began) =
-            (self.scan.rest().clone(), self.scan.queries(), context.node.env().instant());
+        let order = context.order;
+        let wanted = usize::try_from(wanted).unwrap_or(usize::MAX);
+        let unread = self.scan.rest().clone();
+        let queries = self.scan.queries();
+        let began = context.node.env().instant();
         let rows = match self.scan.next(wanted).await {
             Ok(rows) => rows,
             Err(error) => return Box::pin(self.excuse(&context, unread, error)).await,
@@ -69,7 +71,8 @@ impl RowsStep {
     }
 
     fn watch_size(&self, context: &Context, span: &Span, rows: &[Row]) {
-        let (splits, settings) = (&context.node.splits, &context.namespace.settings);
+        let splits = &context.node.splits;
+        let settings = &context.namespace.settings;
         let manifest = self.split.as_ref().and_then(|split| split.published.as_ref());
         let Some(unused) = manifest.filter(|_| settings.split_mode() != SplitMode::On) else {
             return splits.detector.count(&self.bucket, manifest, span, rows);

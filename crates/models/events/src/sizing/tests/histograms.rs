@@ -38,7 +38,8 @@ async fn a_bounded_sample_is_near_the_truth_and_finds_the_widest_series() {
     write(&events, 100, &all).await;
     rig.wait(MINUTE).await;
 
-    let (histogram, truth) = (rig.report().await.slices.remove(0).histogram.unwrap(), rig.true_sizes().await);
+    let histogram = rig.report().await.slices.remove(0).histogram.unwrap();
+    let truth = rig.true_sizes().await;
     for (found, percent) in [(histogram.p50_bytes, 50), (histogram.p90_bytes, 90), (histogram.p99_bytes, 99)]
     {
         assert_within(2.0, found as f64, percentile(&truth, percent));

@@ -19,7 +19,8 @@ impl PageSink for Times {
 }
 
 async fn read(events: &Events, start: i64, end: i64, oldest_first: bool) -> Vec<i64> {
-    let (namespace, series) = (NAME.into(), "s0".into());
+    let namespace = NAME.into();
+    let series = "s0".into();
     let mut selection =
         Selection { namespace, series, start: Some(start), end: Some(end), ..Default::default() };
     let mut times = Times::default();
@@ -121,7 +122,8 @@ async fn lanes_come_only_at_the_narrowest_bucket_and_reads_cross_layouts_exactly
 
 #[tokio::test(start_paused = true)]
 async fn noise_does_not_make_it_oscillate() {
-    let (rig, mut rng) = (Rig::new(settings(DAY, MINUTE, 16 << 10)).await, fastrand::Rng::with_seed(9));
+    let rig = Rig::new(settings(DAY, MINUTE, 16 << 10)).await;
+    let mut rng = fastrand::Rng::with_seed(9);
     let widths = rig.load_days(0, &Vec::from_iter((0..24).map(|_| rng.i64(300..900)))).await;
     assert!(widths.is_sorted_by(|a, b| a >= b) && rig.report().await.decisions.len() <= 3, "{widths:?}");
 }
@@ -186,7 +188,8 @@ async fn two_nodes_that_see_the_same_slice_decide_once() {
         Verdict::Pass
     });
     let nodes = [rig.join(slow.clone()).await, rig.join(slow).await];
-    let (even, odd) = (steady(2, PAST, DAY, 720), steady(2, PAST + MINUTE, DAY, 720));
+    let even = steady(2, PAST, DAY, 720);
+    let odd = steady(2, PAST + MINUTE, DAY, 720);
     tokio::join!(write(&nodes[0], 100, &even), write(&nodes[1], 100, &odd));
     rig.wait(MINUTE).await;
     let (first, second) = tokio::join!(nodes[0].sample(NAME, None), nodes[1].sample(NAME, None));

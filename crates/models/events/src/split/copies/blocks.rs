@@ -73,7 +73,8 @@ fn pack(rows: &[Row]) -> Result<Block> {
 
 /// Reads blocks that lie side by side in one partition, with one query.
 async fn read_run(backend: &Backend, bucket: &Bucket, run: &[Piece]) -> Result<Vec<Fetched>> {
-    let (first, last) = (run[0], run[run.len() - 1]);
+    let first = run[0];
+    let last = run[run.len() - 1];
     let query = Query::new(&bucket.splits_table(), partition(bucket, first.attempt, first.lane));
     let query = Query {
         span: numbered(first.number, last.number),

@@ -77,7 +77,8 @@ impl<T: Clone> CopyCache<T> {
         if self.entries.capacity() > 0
             && let Some(value) = value()
         {
-            let (namespace_id, series) = (bucket.namespace.id, bucket.series.clone());
+            let namespace_id = bucket.namespace.id;
+            let series = bucket.series.clone();
             self.entries
                 .insert(key, Entry { value, bytes, namespace_id, series, loaded: self.env.instant() });
         }

@@ -30,7 +30,8 @@ impl Copier for Lanes {
 
     async fn write(&self, backend: &Backend, bucket: &Bucket, place: Place, rows: Vec<Row>) -> Result<Piece> {
         let Place { attempt, number, lanes, .. } = place;
-        let (lane, Digest { bytes, checksum, .. }) = ((number % i64::from(lanes)) as i32, Digest::of(&rows));
+        let lane = (number % i64::from(lanes)) as i32;
+        let Digest { bytes, checksum, .. } = Digest::of(&rows);
         backend
             .store
             .write(&bucket.splits_table(), WRITTEN, vec![(partition(bucket, attempt, lane), rows)])

@@ -57,7 +57,8 @@ impl Writer<'_> {
         if rows.is_empty() {
             return Ok(range);
         }
-        let (backend, throttle) = (&self.job.node.backend, self.job.throttle());
+        let backend = &self.job.node.backend;
+        let throttle = self.job.throttle();
         let summarise = move || {
             let events = rows.iter().map(RowEvent::parse).collect::<Result<Vec<_>>>();
             (events.map(|events| Summary::encode_of(&events)), rows)
@@ -76,7 +77,8 @@ impl Writer<'_> {
 async fn planned_rows(job: &Job<'_>, range: &Range) -> Result<Option<Vec<Row>>> {
     let mut scan =
         RowScan::new(&job.node.backend, &job.bucket, range.span(), Order::Descending, Reach::Everywhere);
-    let (mut rows, mut digest) = (Vec::new(), Digest::default());
+    let mut rows = Vec::new();
+    let mut digest = Digest::default();
     while !scan.is_done() && digest.bytes <= range.digest.bytes {
         let wanted =
             (range.digest.events.saturating_sub(digest.events) as usize + 1).min(job.throttle().rows());

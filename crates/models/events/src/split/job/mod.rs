@@ -98,11 +98,13 @@ impl<'a> Job<'a> {
                 Phase::Splitting => copy::copy(self, run).await?,
                 Phase::Validating => validate::validate(self, run).await?,
             }
-            let (finished, worked) = (run.phase(), self.node.env().instant() - began);
+            let finished = run.phase();
+            let worked = self.node.env().instant() - began;
             split = self.update(|split| advance(split, finished, worked, self.node.env().now())).await?;
         }
         self.node.splits.view.invalidate();
-        let (namespace, series) = (&self.bucket.namespace.name, &self.bucket.series);
+        let namespace = &self.bucket.namespace.name;
+        let series = &self.bucket.series;
         tracing::info!(
             namespace,
             ?series,
@@ -128,10 +130,13 @@ impl<'a> Job<'a> {
     fn register(&self, split: &mut Split, reason: Reason) {
         split.attempts.push(Attempt { id: self.attempt, lanes: 0, kept: None });
         if split.run.is_none() {
-            let (now, settings) = (self.node.env().now(), &self.bucket.namespace.settings);
+            let now = self.node.env().now();
+            let settings = &self.bucket.namespace.settings;
             split.generation += 1;
             split.upto = schedule::upto(split, self.bucket.end, settings, now);
-            let (generation, upto, strategy) = (split.generation, split.upto, settings.strategy);
+            let generation = split.generation;
+            let upto = split.upto;
+            let strategy = settings.strategy;
             split.run = Some(Run {
                 draft: Manifest { generation, upto, strategy, sections: Vec::new() },
                 ..Run::default()

@@ -47,7 +47,8 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     async fn reuse(&mut self, published: &Manifest) -> Result<()> {
-        let (splits, bucket) = (&self.job.node.splits, &self.job.bucket);
+        let splits = &self.job.node.splits;
+        let bucket = &self.job.bucket;
         let amended = splits.amendments.since(bucket, published.generation, Reach::Everywhere).await?;
         for name in published.sections_in(&Span { start: self.reached.clone(), ..Span::ALL }) {
             let Ok(section) = splits.copies.fetch_section(bucket, name, Reach::Everywhere).await? else {
@@ -74,7 +75,8 @@ impl Planner<'_> {
             return Ok(());
         }
         let mut scan = Windows::new(self.job, span.clone());
-        let (mut full, mut open) = (None::<Range>, Range { bounds: span.clone().into(), ..Range::default() });
+        let mut full = None::<Range>;
+        let mut open = Range { bounds: span.clone().into(), ..Range::default() };
         while !scan.is_done() {
             for row in Box::pin(scan.next()).await? {
                 if let Some(cut) = self.cut_before(&open, &row) {

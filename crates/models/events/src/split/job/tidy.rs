@@ -67,7 +67,8 @@ async fn remove_rest(job: &Job<'_>, attempt: &Attempt, mut lanes: BTreeMap<i32, 
 
 fn gaps(mut kept: Vec<Span>) -> Vec<Span> {
     kept.sort_by(|a, b| a.start.cmp(&b.start));
-    let (mut gaps, mut rest) = (Vec::new(), Span::ALL);
+    let mut gaps = Vec::new();
+    let mut rest = Span::ALL;
     for span in kept {
         gaps.push(Span { start: rest.start.clone(), end: span.start });
         rest.start = rest.start.max(span.end);

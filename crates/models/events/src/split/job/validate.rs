@@ -34,7 +34,8 @@ pub(super) async fn validate(job: &Job<'_>, run: &Run) -> Result<()> {
             if let Some(span) =
                 differing.iter().map(|range| range.span()).find(|span| !amended.overlaps(span))
             {
-                let (start, end) = (span.start.time, span.end.time);
+                let start = span.start.time;
+                let end = span.end.time;
                 return Err(Error::damaged(format!(
                     "checksum mismatch between the times {start} and {end} (microseconds)"
                 )));

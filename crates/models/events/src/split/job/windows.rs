@@ -44,8 +44,10 @@ impl<'a> Windows<'a> {
         if self.plain_rounds > 0 || self.round_time < 1.0 {
             return self.next_plain().await;
         }
-        let (start, spans) = (self.rest.start.time, self.spans());
-        let (expected, mut rows) = (spans.len() * self.round_rows, Vec::new());
+        let start = self.rest.start.time;
+        let spans = self.spans();
+        let expected = spans.len() * self.round_rows;
+        let mut rows = Vec::new();
         let windows = try_join_all(spans.iter().map(|span| self.window(span.clone()))).await?;
         let is_whole = windows.iter().all(Option::is_some);
         for (window, span) in windows.into_iter().map_while(|window| window).zip(spans) {
@@ -76,7 +78,8 @@ impl<'a> Windows<'a> {
     }
 
     fn spans(&self) -> Vec<Span> {
-        let (width, mut rest) = ((self.round_time * FILL).ceil() as i64, self.rest.clone());
+        let width = (self.round_time * FILL).ceil() as i64;
+        let mut rest = self.rest.clone();
         let spans = std::iter::from_fn(|| {
             let end = Position::at(rest.start.time.saturating_add(width)).min(rest.end.clone());
             (!rest.is_empty()).then(|| Span { start: std::mem::replace(&mut rest.start, end.clone()), end })
@@ -86,8 +89,9 @@ impl<'a> Windows<'a> {
 
     /// Newest first, unless there are too many.
     async fn window(&self, span: Span) -> Result<Option<Vec<Row>>> {
-        let (throttle, mut scan, mut rows) =
-            (self.job.throttle(), scan(self.job, span, Order::Descending), Vec::new());
+        let throttle = self.job.throttle();
+        let mut scan = scan(self.job, span, Order::Descending);
+        let mut rows = Vec::new();
         scan.expect(self.mean_row);
         for _ in 0..MAX_ROUNDS {
             rows.extend(throttle.step(scan.next(throttle.rows())).await?);

@@ -91,7 +91,8 @@ impl Record for Request {
 
 impl Request {
     fn new(bucket: &Bucket, nudges: u64) -> Self {
-        let (namespace, namespace_id) = (bucket.namespace.name.clone(), bucket.namespace.id);
+        let namespace = bucket.namespace.name.clone();
+        let namespace_id = bucket.namespace.id;
         Self {
             namespace,
             namespace_id,

@@ -89,7 +89,9 @@ impl Hedger {
         F: Future<Output = Result<T, E>>,
     {
         let choice = |rival| Arc::new(Choice { hedger: self.clone(), rival, chosen: OnceLock::new() });
-        let (began, delay, first_choice) = (self.env.instant(), self.begin(class), choice(None));
+        let began = self.env.instant();
+        let delay = self.begin(class);
+        let first_choice = choice(None);
         let first = pin!(send(first_choice.clone()));
         let (outcome, first_lost) = match select(first, pin!(self.earn_second_attempt(delay))).await {
             Either::Left((outcome, _)) => (outcome, false),
@@ -142,7 +144,8 @@ impl Hedger {
         let loser = state.losers.entry(*node).or_insert(Loser { losses: 0, next_probe });
         *loser = Loser { losses: loser.losses.saturating_add(1), next_probe };
         if loser.losses == LOSSES_TO_SHUN {
-            let (reads, hedged) = (state.reads, state.hedged);
+            let reads = state.reads;
+            let hedged = state.hedged;
             tracing::debug!(%node, reads, hedged, "reads avoid a slow coordinator");
         }
     }

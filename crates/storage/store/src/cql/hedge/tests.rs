@@ -96,7 +96,8 @@ async fn a_calm_spell_saves_up_only_a_burst() {
 
 #[tokio::test(start_paused = true)]
 async fn the_delay_follows_the_reads_of_each_class() {
-    let (cluster, slow) = (Cluster::warm(5).await, Duration::from_millis(80));
+    let cluster = Cluster::warm(5).await;
+    let slow = Duration::from_millis(80);
     let delay = |rows| cluster.hedger.state.lock().delays.of(Class::of(Shape::Rows, rows));
     assert_eq!((delay(1), delay(5_000)), (delay::SHORTEST, delay::LONGEST));
     (0..3).for_each(|node| cluster.set(node, slow, true));
@@ -109,7 +110,8 @@ async fn the_delay_follows_the_reads_of_each_class() {
 
 #[tokio::test(start_paused = true)]
 async fn a_read_fails_only_if_every_attempt_does() {
-    let (slow, slower) = (Duration::from_millis(20), Duration::from_millis(40));
+    let slow = Duration::from_millis(20);
+    let slower = Duration::from_millis(40);
     for (first, second, outcome) in [
         ((FAST, false), (FAST, true), Err(0)),
         ((slow, false), (slower, true), Ok(1)),

@@ -104,7 +104,8 @@ impl Events {
             limit: page as u64,
             ..self.namespace.request(&series.to_string())
         };
-        let (mut older, mut newer) = (Tally::default(), 0);
+        let mut older = Tally::default();
+        let mut newer = 0;
         loop {
             let answer = self.namespace.client.read(request.clone()).await?;
             let mut events = answer.events();
@@ -120,7 +121,8 @@ impl Events {
             }
         }
         ensure!(newer == 0 || !ends_there, "a read of events went past its end");
-        let (first, written) = (known.saturating_sub(page.saturating_sub(newer)), self.series[series].lock());
+        let first = known.saturating_sub(page.saturating_sub(newer));
+        let written = self.series[series].lock();
         older.check((first..known).map(|number| written.flight(series, number).tally()).sum())
     }
 

@@ -36,7 +36,8 @@ fn author_of(post: usize) -> usize {
 
 impl Feeds {
     pub async fn create(site: &Site, server: &Server) -> Result<Self> {
-        let (users, mut rng) = (site.scaled(USERS), Rng::with_seed(1));
+        let users = site.scaled(USERS);
+        let mut rng = Rng::with_seed(1);
         let settings = FeedsSettings {
             merge_after_followers: Some(users.div_ceil(3) as u32),
             timeline_length: Some(100),

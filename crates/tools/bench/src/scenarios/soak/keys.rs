@@ -54,7 +54,8 @@ mod tests {
 
     #[test]
     fn each_tenfold_range_of_keys_gets_the_same_share() {
-        let (mut rng, mut counts) = (Rng::with_seed(1), [0; 3]);
+        let mut rng = Rng::with_seed(1);
+        let mut counts = [0; 3];
         (0..30_000).for_each(|_| counts[(zipf(&mut rng, 999) + 1).ilog10() as usize] += 1);
         assert!(counts.iter().all(|count| (9_700..10_300).contains(count)), "{counts:?}");
     }

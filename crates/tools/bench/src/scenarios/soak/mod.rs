@@ -106,7 +106,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let schedule =
         Schedule { rate: site.rate.into(), length: site.scaled_time(LENGTH), most_in_flight: 4_000 };
     report.progress(&format!("{} requests a second for {:.0?}", schedule.rate, schedule.length));
-    let (mut log, mut rng) = (Log::default(), Rng::with_seed(1));
+    let mut log = Log::default();
+    let mut rng = Rng::with_seed(1);
     let next = |_| {
         let (call, kind) = Call::draw(&mut rng);
         (kind, application.clone().call(call, rng.fork()))
@@ -157,7 +158,8 @@ impl Log {
     }
 
     fn summary(&mut self) -> String {
-        let (recent, tenth) = (std::mem::take(&mut self.recent), self.memory.len() * 10 / SAMPLES);
+        let recent = std::mem::take(&mut self.recent);
+        let tenth = self.memory.len() * 10 / SAMPLES;
         let mut line =
             format!("{tenth}/10: {} served, {} errors so far", recent.len(), self.troubles.count());
         if !recent.is_empty() {

@@ -118,7 +118,8 @@ impl Entry<'_> {
 
 impl<'a> Key<'a> {
     pub fn with_member(key: &'a [u8], member: &'a [u8], expire_time: Option<Time>) -> Self {
-        let ((key, key_base64), (member, member_base64)) = (spelt(key), spelt(member));
+        let (key, key_base64) = spelt(key);
+        let (member, member_base64) = spelt(member);
         Self { key, key_base64, member, member_base64, expire_time, ..Self::default() }
     }
 

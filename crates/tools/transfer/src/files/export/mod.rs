@@ -124,7 +124,8 @@ impl Reader {
             self.rows += 1;
             return Ok(Some((line, text.and_then(|text| Entry::parse(self.kind, text)))));
         };
-        let (written, found) = (end.unskew_export_rows, self.rows);
+        let written = end.unskew_export_rows;
+        let found = self.rows;
         ensure!(written == found, "line {line}: the export had {written} rows, and this file has {found}");
         if let Some((line, _)) = self.lines.next_line()? {
             bail!("line {line}: it follows the end of the export; import each export by itself");

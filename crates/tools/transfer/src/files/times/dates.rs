@@ -29,7 +29,8 @@ pub enum DateOrder {
 
 /// Of such as `3/4/2024 9:05 PM`, `2024/04/03`, `3-Apr-2024` or `April 3, 2024 21:05:00+02:00`.
 pub(super) fn respell(text: &str, order: Option<DateOrder>) -> Result<String, Problem> {
-    let (mut parts, mut rest) = ([""; 3], text);
+    let mut parts = [""; 3];
+    let mut rest = text;
     for part in &mut parts {
         (*part, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphanumeric()).unwrap_or(rest.len()));
         rest = rest.trim_start_matches(['/', '.', '-', ',', ' ']);
@@ -57,7 +58,8 @@ fn date(parts: [&str; 3], order: Option<DateOrder>) -> Result<(u16, u16, u16), P
         None if b > 12 => DateOrder::Mdy,
         None => return Err("may have the day or the month first; import it with --date-order dmy or mdy"),
     };
-    let ([year, month, day], numbers) = (order.places(), [a, b, c]);
+    let [year, month, day] = order.places();
+    let numbers = [a, b, c];
     if named[year].or(named[day]).is_some() || !(1..=12).contains(&numbers[month]) || numbers[day] > 31 {
         return Err("is no date; check it, and --date-order");
     }

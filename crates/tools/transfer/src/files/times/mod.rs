@@ -135,7 +135,8 @@ impl Reading {
 
 fn iso(text: &str) -> Option<(DateTime, Option<Offset>)> {
     let pieces = Pieces::parse(text).ok()?;
-    let (clock, offset) = (pieces.time().unwrap_or(Time::midnight()), pieces.to_numeric_offset());
+    let clock = pieces.time().unwrap_or(Time::midnight());
+    let offset = pieces.to_numeric_offset();
     (offset.is_some() || pieces.time_zone_annotation().is_none())
         .then(|| (pieces.date().to_datetime(clock), offset))
 }

@@ -82,7 +82,9 @@ impl Ledger {
 
 impl Shard {
     fn hashes(&mut self, is_due: impl Fn(u64) -> bool) -> io::Result<Vec<u64>> {
-        let (mut file, mut hashes, mut bytes) = (from_start(&mut self.rows)?, Vec::new(), [0; 8]);
+        let mut file = from_start(&mut self.rows)?;
+        let mut hashes = Vec::new();
+        let mut bytes = [0; 8];
         for _ in 0..self.row_count {
             file.read_exact(&mut bytes)?;
             hashes.extend(Some(u64::from_le_bytes(bytes)).filter(|hash| is_due(*hash)));

@@ -39,7 +39,8 @@ impl Migration<'_> {
     pub async fn compare(&self) -> Result<Comparison> {
         let name = &self.target.namespace;
         let namespace = self.target.find().await?.with_context(|| format!("there is no namespace {name}"))?;
-        let (ledger, events) = (RefCell::new(Ledger::new().context(NO_ROOM)?), Cell::new(0));
+        let ledger = RefCell::new(Ledger::new().context(NO_ROOM)?);
+        let events = Cell::new(0);
         let show = |progress| {
             self.observer.progress(progress);
             Ok(())
@@ -48,7 +49,8 @@ impl Migration<'_> {
             .await?;
         self.env.sleep(SETTLE).await;
 
-        let (state, report) = (RefCell::new(State::start()), RefCell::new(Comparison::default()));
+        let state = RefCell::new(State::start());
+        let report = RefCell::new(Comparison::default());
         let check = async |page: Vec<Mapped>| {
             page.iter()
                 .try_for_each(|(_, event)| ledger.borrow_mut().add_row(&event.key))
@@ -143,8 +145,8 @@ impl Migration<'_> {
     }
 
     fn record(&self, (row, event): Mapped, found: &Fetched, report: &RefCell<Comparison>) {
-        let (mut report, name) =
-            (report.borrow_mut(), || format!("the row ({})", self.mapping.name_of(&row)));
+        let mut report = report.borrow_mut();
+        let name = || format!("the row ({})", self.mapping.name_of(&row));
         match found.get(&event.key.hash()) {
             None => report.missing.add(event.key, name),
             Some(content) => report

@@ -56,7 +56,8 @@ pub(super) fn difference(table: &Content, namespace: &Content) -> String {
     let mut names = table.items.iter().chain(&namespace.items).map(|item| &item.0);
     match names.find(|name| item(table, name) != item(namespace, name)) {
         Some(name) => {
-            let (there, here) = (shown(item(table, name)), shown(item(namespace, name)));
+            let there = shown(item(table, name));
+            let here = shown(item(namespace, name));
             format!("{name} is {there} in the table and {here} in the namespace")
         }
         None => "the payloads differ".into(),

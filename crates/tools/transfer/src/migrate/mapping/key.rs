@@ -63,7 +63,8 @@ fn float(number: f64) -> String {
 }
 
 fn fixed_point(bytes: &[u8], places: i32) -> Option<i128> {
-    let (unscaled, shift) = (signed(bytes)?, i64::from(PLACES) - i64::from(places));
+    let unscaled = signed(bytes)?;
+    let shift = i64::from(PLACES) - i64::from(places);
     let factor = 10i128.checked_pow(shift.unsigned_abs().try_into().ok()?)?;
     if shift >= 0 {
         unscaled.checked_mul(factor)

@@ -83,7 +83,8 @@ impl Mapping {
             [place] => Ok(place),
             _ => bail!("{flag} takes one column"),
         };
-        let (series, time) = (schema.resolve("--series", columns.series)?, one("--time", columns.time)?);
+        let series = schema.resolve("--series", columns.series)?;
+        let time = one("--time", columns.time)?;
         let clock = Clock::new(&schema.columns[time], columns.numbers, columns.parse_time)?;
         let payload = columns.payload.map(|name| one("--payload", name)).transpose()?;
         let omitted = columns.omit.map_or(Ok(Vec::new()), |list| schema.resolve("--omit", list))?;
@@ -110,7 +111,8 @@ impl Mapping {
                 schema.columns[*at].name
             );
         }
-        let (schema, merges) = (schema.clone(), RefCell::default());
+        let schema = schema.clone();
+        let merges = RefCell::default();
         Ok(Self { schema, series, time, clock, id, items, payload, unused, merges })
     }
 

@@ -39,12 +39,14 @@ pub fn text(value: &CqlValue) -> Cow<'_, str> {
         },
         CqlValue::Date(date) => day(i64::from(date.0) - EPOCH_DAY),
         CqlValue::Time(time) => {
-            let (seconds, nanos) = (time.0 / 1_000_000_000, time.0 % 1_000_000_000);
+            let seconds = time.0 / 1_000_000_000;
+            let nanos = time.0 % 1_000_000_000;
             format!("{:02}:{:02}:{:02}.{nanos:09}", seconds / 3600, seconds / 60 % 60, seconds % 60)
         }
         CqlValue::Duration(span) => {
             let sign = if span.months < 0 || span.days < 0 || span.nanoseconds < 0 { "-" } else { "" };
-            let (months, days) = (span.months.unsigned_abs(), span.days.unsigned_abs());
+            let months = span.months.unsigned_abs();
+            let days = span.days.unsigned_abs();
             format!("{sign}{months}mo{days}d{}ns", span.nanoseconds.unsigned_abs())
         }
         _ => nested(value).unwrap_or_else(|| value.to_string()),
@@ -99,7 +101,8 @@ fn string(text: &str) -> String {
 /// A number of any size, in two's complement with its high byte first, divided by ten `places` times.
 fn decimal(bytes: &[u8], places: i32) -> String {
     let is_negative = bytes.first().is_some_and(|high| *high >= 0x80);
-    let (sign, digits) = (if is_negative { "-" } else { "" }, magnitude(bytes, is_negative));
+    let sign = if is_negative { "-" } else { "" };
+    let digits = magnitude(bytes, is_negative);
     match places {
         0 => format!("{sign}{digits}"),
         1..=MOST_PLACES => {

@@ -114,7 +114,9 @@ impl Axis {
             Self::Date => CqlValue::Date(CqlDate(number as u32)),
             Self::Time => CqlValue::Time(CqlTime(number)),
             Self::Timeuuid => {
-                let (low, middle, high) = (number as u32, (number >> 32) as u16, (number >> 48) as u16);
+                let low = number as u32;
+                let middle = (number >> 32) as u16;
+                let high = (number >> 48) as u16;
                 CqlValue::Timeuuid(CqlTimeuuid::from_fields(low, middle, high | 0x1000, &[filler; 8]))
             }
         })

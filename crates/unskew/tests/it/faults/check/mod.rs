@@ -42,7 +42,8 @@ fn check_ids(history: &[Entry]) -> Result<(), String> {
 fn one_to_one<A: Ord + Copy + Debug, B: Ord + Copy + Debug>(
     pairs: impl Iterator<Item = (A, B)>,
 ) -> Result<(), String> {
-    let (mut forth, mut back) = (BTreeMap::new(), BTreeMap::new());
+    let mut forth = BTreeMap::new();
+    let mut back = BTreeMap::new();
     for (a, b) in pairs {
         if let Some(other) = forth.insert(a, b).filter(|other| *other != b) {
             return Err(format!("{a:?} has both {other:?} and {b:?}"));

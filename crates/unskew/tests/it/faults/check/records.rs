@@ -94,8 +94,9 @@ impl Search<'_> {
             (*index >= ending || !call.is_sure) && call.when.start <= self.calls[ending].when.end
         };
         let open: Vec<_> = self.calls.iter().enumerate().filter(is_open).map(|(index, _)| index).collect();
-        let (mut queue, mut met, mut after) =
-            (VecDeque::from(states), HashMap::<_, Vec<BTreeSet<_>>>::new(), Vec::new());
+        let mut queue = VecDeque::from(states);
+        let mut met = HashMap::<_, Vec<BTreeSet<_>>>::new();
+        let mut after = Vec::new();
         while let Some(mut state) = queue.pop_front() {
             let rivals = met.entry(state.core.clone()).or_default();
             if rivals.iter().any(|spent| spent.is_subset(&state.spent)) {

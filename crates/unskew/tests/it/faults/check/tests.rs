@@ -53,8 +53,9 @@ fn shows(fault: &str, history: &[Entry]) {
 
 #[test]
 fn wrong_reads_of_cells_are_named() {
-    let (first, second, delete) =
-        (|| write(0..1, 0, Some(1)), || write(2..3, 0, Some(2)), || write(2..3, 0, None));
+    let first = || write(0..1, 0, Some(1));
+    let second = || write(2..3, 0, Some(2));
+    let delete = || write(2..3, 0, None);
     shows("a lost write", &[first(), read(2..3, &[])]);
     shows("a stale read", &[first(), second(), read(4..5, &[(0, 1)])]);
     shows("a revived delete", &[first(), delete(), read(4..5, &[(0, 1)])]);
@@ -90,7 +91,8 @@ fn counts_and_ids_are_checked() {
 
 #[test]
 fn records_must_be_linearizable_with_growing_versions() {
-    let (old, new) = (Get(Some((1, 10))), Get(Some((2, 20))));
+    let old = Get(Some((1, 10)));
+    let new = Get(Some((2, 20)));
     let swap = |value, version| record(2..5, Put { value, condition: Condition::Version(10), version });
     let delete = || record(2..3, Delete { condition: Condition::None, found: Some(true) });
     passes(&[put(0..1, 1, 10), put(2..9, 2, 20), record(3..4, old), record(5..6, new)]);
@@ -116,7 +118,8 @@ fn records_must_be_linearizable_with_growing_versions() {
 
 #[test]
 fn timelines_are_exact_once_drained() {
-    let (early, late) = (post_cell(1, 0), post_cell(1, 1));
+    let early = post_cell(1, 0);
+    let late = post_cell(1, 1);
     let history = |follows: Option<u64>, posts: &[(u32, u64)], drained| {
         [
             entry(0..1, Kind::Follows, Op::Change(vec![(follow_cell(0, 1), follows)])),

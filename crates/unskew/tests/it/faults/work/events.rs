@@ -67,7 +67,8 @@ impl Series {
     }
 
     fn time(&self, place: u32) -> i64 {
-        let (instant, ahead) = (i64::from(place / 3), i64::from(CELLS / 3) / 5);
+        let instant = i64::from(place / 3);
+        let ahead = i64::from(CELLS / 3) / 5;
         match instant - 4 * ahead {
             ..0 => instant * (self.began / (4 * ahead)),
             later => self.began + later * (self.duration / ahead),
@@ -87,7 +88,8 @@ impl Series {
 
     /// An event that differs in any byte from what was written reads as 0, which nobody writes.
     fn cell(&self, ((time, id), found): &(Key, Content)) -> (u32, u64) {
-        let (cell, value) = (number(id), found.0.first().map_or(0, |(_, seed)| number(seed)));
+        let cell = number(id);
+        let value = found.0.first().map_or(0, |(_, seed)| number(seed));
         (cell, if *time == self.time(cell % CELLS) && *found == content(value) { value } else { 0 })
     }
 }
@@ -106,7 +108,8 @@ pub async fn step(caller: &mut Caller) {
     let all = whole(if choice < 15 { in_turn } else { caller.rng.u32(..SERIES) });
     let start = all.start + 3 * caller.rng.u32(..CELLS / 3);
     let mut instants = |most: u32| start..all.end.min(start + 3 * caller.rng.u32(1..=most));
-    let (few, many) = (instants(3), instants(60));
+    let few = instants(3);
+    let many = instants(60);
     match choice {
         0..2 => change_through_each(caller, start..start + 3).await,
         2..10 => write(caller, few.step_by(2)).await,
@@ -131,9 +134,11 @@ async fn change_through_each(caller: &mut Caller, cells: Range<u32>) -> bool {
 }
 
 async fn write(caller: &Caller, cells: impl Iterator<Item = u32>) -> bool {
-    let (mut batch, mut written) = (Batch::new(), Vec::new());
+    let mut batch = Batch::new();
+    let mut written = Vec::new();
     for cell in cells {
-        let (value, time) = (caller.value(), caller.work.series.time(cell % CELLS));
+        let value = caller.value();
+        let time = caller.work.series.time(cell % CELLS);
         let (items, payload) = content(value);
         batch.push(
             &name(cell),
@@ -166,12 +171,15 @@ async fn delete(caller: &Caller, cells: Range<u32>, range: Option<v1::TimeRange>
 
 /// As a scan, or in pages that go round the servers.
 async fn read(caller: &mut Caller, asked: Range<u32>) -> bool {
-    let (oldest_first, is_scan) = (caller.rng.bool(), caller.rng.bool());
+    let oldest_first = caller.rng.bool();
+    let is_scan = caller.rng.bool();
     let encoding = if caller.rng.bool() { Encoding::Packed } else { Encoding::Plain };
-    let (cells, series) = (asked.len() as u32, &caller.work.series);
-    let (page_size, v1::TimeRange { start, end }) =
-        (caller.rng.u32(cells / 3..=cells + 1), series.times(&asked));
-    let (namespace, series_name) = (NAMESPACE.into(), name(asked.start));
+    let cells = asked.len() as u32;
+    let series = &caller.work.series;
+    let page_size = caller.rng.u32(cells / 3..=cells + 1);
+    let v1::TimeRange { start, end } = series.times(&asked);
+    let namespace = NAMESPACE.into();
+    let series_name = name(asked.start);
     let mut request = v1::ReadRequest {
         namespace,
         series: series_name,
@@ -235,7 +243,8 @@ pub async fn split_forever(callers: &[Caller], count: impl Fn() -> bool, publish
     let mut generations = BTreeMap::new();
     for caller in callers.iter().cycle() {
         let round = async {
-            let (mut client, namespace) = (caller.client().splits(), NAMESPACE.to_owned());
+            let mut client = caller.client().splits();
+            let namespace = NAMESPACE.to_owned();
             let list = v1::ListSplitsRequest { namespace: namespace.clone(), ..Default::default() };
             let splits = client.list(list).await?.into_inner().splits;
             for series in (0..SERIES).map(|series| name(series * CELLS)) {
@@ -262,7 +271,8 @@ pub async fn split_forever(callers: &[Caller], count: impl Fn() -> bool, publish
 async fn verify(caller: &Caller, repair: bool) -> Result<(u64, Vec<v1::SplitFault>), Error> {
     let request = v1::VerifyRequest { namespace: NAMESPACE.into(), repair };
     let mut stream = caller.client().splits().verify(request).await?.into_inner();
-    let (mut checked, mut faults) = (0, Vec::new());
+    let mut checked = 0;
+    let mut faults = Vec::new();
     while let Some(progress) = stream.message().await? {
         checked = progress.checked_ranges;
         faults.extend(progress.faults);
@@ -272,7 +282,8 @@ async fn verify(caller: &Caller, repair: bool) -> Result<(u64, Vec<v1::SplitFaul
 
 /// Blocks may differ from their rows only where a change was not acknowledged, and a repair ends that.
 pub async fn verify_splits(caller: &Caller) {
-    let (series, history) = (&caller.work.series, caller.work.journal.history());
+    let series = &caller.work.series;
+    let history = caller.work.journal.history();
     let unsure = |entry: &Entry| match (&entry.outcome, &entry.op) {
         (Outcome::MayHaveHappened(_), Op::Change(cells)) if entry.kind == Kind::Events => cells.clone(),
         _ => Vec::new(),

@@ -22,7 +22,8 @@ fn cell(post: &v1::FeedPost) -> (u32, u64) {
 }
 
 pub async fn step(caller: &mut Caller) {
-    let (user, post_number) = (caller.rng.u32(..ACCOUNTS), caller.rng.u32(..POSTS));
+    let user = caller.rng.u32(..ACCOUNTS);
+    let post_number = caller.rng.u32(..POSTS);
     let other = (user + caller.rng.u32(1..ACCOUNTS)) % ACCOUNTS;
     match caller.rng.u8(..20) {
         0..4 => follow(caller, vec![(user, other)], true).await,
@@ -50,7 +51,8 @@ fn key(number: u32) -> (String, Option<unskew_client::time::Timestamp>) {
 }
 
 async fn post(caller: &Caller, author: u32, number: u32) -> bool {
-    let (value, (id, time)) = (caller.value(), key(number));
+    let value = caller.value();
+    let (id, time) = key(number);
     let items = [("seed".into(), value.to_string())].into();
     let request = v1::PostRequest { namespace: NAMESPACE.into(), author: name(author), id, time, items };
     caller

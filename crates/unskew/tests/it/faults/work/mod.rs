@@ -131,7 +131,9 @@ impl Workload {
         is_wanted: impl Fn() -> bool,
         end: impl Future<Output = T>,
     ) -> T {
-        let (mut running, mut pace, mut end) = (JoinSet::new(), tokio::time::interval(PACE), Box::pin(end));
+        let mut running = JoinSet::new();
+        let mut pace = tokio::time::interval(PACE);
+        let mut end = Box::pin(end);
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
@@ -203,8 +205,10 @@ impl Caller {
     /// Records `operation`, and tells whether it succeeded.
     async fn record(&self, kind: Kind, operation: impl Future<Output = (Outcome, Op)>) -> bool {
         let journal = &self.work.journal;
-        let (start, (outcome, op)) = (journal.now(), operation.await);
-        let (when, is_ok) = (start..journal.now(), outcome == Outcome::Ok);
+        let start = journal.now();
+        let (outcome, op) = operation.await;
+        let when = start..journal.now();
+        let is_ok = outcome == Outcome::Ok;
         journal.entries.lock().unwrap().push(Entry { when, kind, outcome, op });
         is_ok
     }

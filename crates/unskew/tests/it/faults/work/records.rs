@@ -80,7 +80,8 @@ async fn put(caller: &Caller, key: u32, condition: Condition) -> bool {
 }
 
 async fn delete(caller: &Caller, key: u32, condition: Condition) -> bool {
-    let (namespace, if_version) = (NAMESPACE.into(), if_version(condition));
+    let namespace = NAMESPACE.into();
+    let if_version = if_version(condition);
     let request =
         v1::DeleteRecordRequest { namespace, group: String::new(), key: key.to_string(), if_version };
     let delete = async {
@@ -92,7 +93,8 @@ async fn delete(caller: &Caller, key: u32, condition: Condition) -> bool {
 }
 
 async fn get(caller: &Caller, key: u32, consistent: bool) -> bool {
-    let (client, name) = (caller.client(), key.to_string());
+    let client = caller.client();
+    let name = key.to_string();
     let record = RecordKey { namespace: NAMESPACE, group: "", key: &name };
     let get = async {
         let found = if consistent {
