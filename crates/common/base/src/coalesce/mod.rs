@@ -5,13 +5,13 @@
 //! [`Unsent`] bounds the answers that wait for slow callers.
 
 mod admission;
+mod budget;
 mod coalescer;
-mod lines;
+mod queues;
 mod reply;
-mod unsent;
 
 pub use admission::{Admission, KEY_SHARE, Turn};
+pub use budget::Unsent;
 pub use coalescer::{CoalesceCounts, Coalescer};
-pub use lines::{Line, Lines};
+pub use queues::{Line, Lines};
 pub use reply::Reply;
-pub use unsent::Unsent;
