@@ -11,7 +11,7 @@ use futures::future::OptionFuture;
 use prost::Message;
 use tokio::sync::oneshot;
 use tonic::Code;
-use unskew_base::coalesce::{Coalescer, Line, Lines};
+use unskew_base::coalesce::{Coalescer, KeyQueue, KeyQueues};
 use unskew_base::{Env, ErrorKind};
 use unskew_proto::methods::{Subject, Target};
 use unskew_proto::v1;
@@ -28,12 +28,12 @@ type Wanted = (String, oneshot::Sender<Result<Option<Versioned>>>);
 
 pub(crate) struct Sharing {
     reads: Coalescer<Vec<u8>, Result<Page>>,
-    gets: Lines<Destination, Wanted>,
+    gets: KeyQueues<Destination, Wanted>,
 }
 
 impl Default for Sharing {
     fn default() -> Self {
-        Self { reads: Coalescer::new(Env::system(), Arc::default()), gets: Lines::default() }
+        Self { reads: Coalescer::new(Env::system(), Arc::default()), gets: KeyQueues::default() }
     }
 }
 
@@ -64,24 +64,24 @@ impl Sharing {
         let target = Target::new(namespace, if group.is_empty() { key } else { group }.as_bytes());
         let owner = client.transport.0.choose(Subject::Record, Some(&target), &[])?;
         let (reply, answer) = oneshot::channel();
-        if let Some(line) =
+        if let Some(queue) =
             self.gets.push((owner.hash, namespace.into(), group.into()), (key.into(), reply)).ok()?
         {
-            tokio::spawn(gather(client.unshared(), line));
+            tokio::spawn(gather(client.unshared(), queue));
         }
         Some(answer)
     }
 }
 
-/// After a request the line waits for its end, so that calls gather, but never long: one miss must not hold up hits.
-async fn gather(client: Client, mut line: Line<Destination, Wanted>) {
-    while !line.end() {
-        let mut waiting = line.take();
+/// After a request the queue waits for its end, so that calls gather, but never long: one miss must not hold up hits.
+async fn gather(client: Client, mut queue: KeyQueue<Destination, Wanted>) {
+    while !queue.end() {
+        let mut waiting = queue.take();
         let mut last = None;
         while !waiting.is_empty() {
             let some = waiting.drain(..KEYS_A_REQUEST.min(waiting.len())).collect();
             let client = client.clone();
-            let (_, namespace, group) = line.key().clone();
+            let (_, namespace, group) = queue.key().clone();
             last = Some(tokio::spawn(async move { fetch(&client, namespace, group, some).await }));
         }
         let _ = tokio::time::timeout(LONGEST_WAIT, OptionFuture::from(last)).await;

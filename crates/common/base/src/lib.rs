@@ -1,5 +1,5 @@
-//! What every server-side crate of unskew shares: time and chance, errors, task ownership, turns, rates, the signals to
-//! stop, versioned records, secrets, and a cache whose entries have a bounded age.
+//! What every server-side crate of unskew shares: time and chance, errors, task ownership, limits on concurrency and
+//! rates, the signals to stop, versioned records, secrets, and a cache whose entries have a bounded age.
 
 pub mod access;
 pub mod coalesce;
@@ -16,9 +16,9 @@ mod ttl_cache;
 
 pub use env::{Env, Instant, micros};
 pub use error::{Error, ErrorKind, Result};
-pub use limiter::Turns;
-pub use rate_limiter::Pace;
+pub use limiter::ConcurrencyLimiter;
+pub use rate_limiter::RateLimiter;
 pub use secret::{Secret, SecretSource};
 pub use signals::StopSignals;
 pub use tasks::Tasks;
-pub use ttl_cache::Fresh;
+pub use ttl_cache::TtlCache;

@@ -15,10 +15,10 @@ const RUNNING: usize = 256;
 const SHORT_QUEUE: usize = 1_024;
 const LONGEST_QUEUE: usize = 16_384;
 /// A queue whose head has waited this long does not move.
-const STANDING: Duration = Duration::from_millis(250);
+const STALLED: Duration = Duration::from_millis(250);
 
-pub struct Turns {
-    /// What takes turns, in the plural.
+pub struct ConcurrencyLimiter {
+    /// What is limited, in the plural.
     what: &'static str,
     running: Arc<Semaphore>,
     queue: Mutex<Queue>,
@@ -26,14 +26,14 @@ pub struct Turns {
 
 struct Queue {
     length: usize,
-    /// When the head joined, or else the last to get a turn before it.
+    /// When the head joined, or else the last to get a permit before it.
     since: Instant,
 }
 
 /// A place in the queue, and when it was taken.
-struct Place<'a>(&'a Turns, Instant);
+struct Waiter<'a>(&'a ConcurrencyLimiter, Instant);
 
-impl Turns {
+impl ConcurrencyLimiter {
     pub fn new(what: &'static str) -> Self {
         Self {
             what,
@@ -42,23 +42,23 @@ impl Turns {
         }
     }
 
-    /// Refuses as [`Self::take`] would, for a caller that has work to do first.
+    /// Refuses as [`Self::acquire`] would, for a caller that has work to do first.
     pub fn check(&self) -> Result<()> {
         self.check_in(&self.queue.lock())
     }
 
     /// The right to run, until it is dropped.
-    pub async fn take(&self) -> Result<OwnedSemaphorePermit> {
-        if let Ok(turn) = self.running.clone().try_acquire_owned() {
-            return Ok(turn);
+    pub async fn acquire(&self) -> Result<OwnedSemaphorePermit> {
+        if let Ok(permit) = self.running.clone().try_acquire_owned() {
+            return Ok(permit);
         }
-        let place = self.join()?;
-        let turn = self.running.clone().acquire_owned().await;
-        place.note_turn();
-        turn.map_err(|error| Error::new(ErrorKind::Internal, error))
+        let waiter = self.join()?;
+        let permit = self.running.clone().acquire_owned().await;
+        waiter.note_progress();
+        permit.map_err(|error| Error::new(ErrorKind::Internal, error))
     }
 
-    fn join(&self) -> Result<Place<'_>> {
+    fn join(&self) -> Result<Waiter<'_>> {
         let mut queue = self.queue.lock();
         let now = Instant::now();
         self.check_in(&queue)?;
@@ -66,13 +66,13 @@ impl Turns {
             queue.since = now;
         }
         queue.length += 1;
-        Ok(Place(self, now))
+        Ok(Waiter(self, now))
     }
 
     fn check_in(&self, queue: &Queue) -> Result<()> {
         let limit = match queue.length {
             LONGEST_QUEUE.. => LONGEST_QUEUE,
-            SHORT_QUEUE.. if queue.since.elapsed() >= STANDING => SHORT_QUEUE,
+            SHORT_QUEUE.. if queue.since.elapsed() >= STALLED => SHORT_QUEUE,
             _ => return Ok(()),
         };
         Err(Error::new(
@@ -82,15 +82,15 @@ impl Turns {
     }
 }
 
-impl Place<'_> {
-    /// Only a turn shows that the queue moves. One who gives up may leave from anywhere in it.
-    fn note_turn(&self) {
+impl Waiter<'_> {
+    /// Only a permit shows that the queue moves. One who gives up may leave from anywhere in it.
+    fn note_progress(&self) {
         let mut queue = self.0.queue.lock();
         queue.since = queue.since.max(self.1);
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         self.0.queue.lock().length -= 1;
     }
@@ -105,15 +105,15 @@ mod tests {
 
     /// Offers `each_milli` jobs a millisecond for `millis`. Gives how many were served, and the longest that one took.
     async fn offer(job: Duration, each_milli: usize, millis: usize) -> (usize, Duration) {
-        let turns = Arc::new(Turns::new("jobs"));
+        let limiter = Arc::new(ConcurrencyLimiter::new("jobs"));
         let mut jobs = JoinSet::new();
         for _ in 0..millis {
-            for turns in vec![turns.clone(); each_milli] {
+            for limiter in vec![limiter.clone(); each_milli] {
                 jobs.spawn(async move {
                     let began = Instant::now();
-                    let turn = turns.take().await;
-                    assert!(turn.is_ok() || began.elapsed().is_zero(), "a refusal comes at once");
-                    let _turn = turn.ok()?;
+                    let permit = limiter.acquire().await;
+                    assert!(permit.is_ok() || began.elapsed().is_zero(), "a refusal comes at once");
+                    let _permit = permit.ok()?;
                     sleep(job).await;
                     Some(began.elapsed())
                 });
@@ -134,11 +134,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_newcomer_who_gives_up_does_not_make_a_standing_queue_move() {
-        let turns = Turns::new("jobs");
-        let _patient: Vec<_> = (0..SHORT_QUEUE).map(|_| turns.join().unwrap()).collect();
-        sleep(STANDING / 2).await;
-        drop(turns.join().unwrap());
-        sleep(STANDING / 2).await;
-        assert!(turns.check().is_err());
+        let limiter = ConcurrencyLimiter::new("jobs");
+        let _patient: Vec<_> = (0..SHORT_QUEUE).map(|_| limiter.join().unwrap()).collect();
+        sleep(STALLED / 2).await;
+        drop(limiter.join().unwrap());
+        sleep(STALLED / 2).await;
+        assert!(limiter.check().is_err());
     }
 }

@@ -14,13 +14,13 @@ use crate::{Env, Instant};
 const BURST: Duration = Duration::from_millis(100);
 
 /// One rate, for all the workers that share it.
-pub struct Pace {
+pub struct RateLimiter {
     env: Env,
     rate: Option<NonZeroU32>,
     booked_until: Mutex<Instant>,
 }
 
-impl Pace {
+impl RateLimiter {
     /// `rate` is in rows a second, and `None` is no limit.
     pub fn new(env: &Env, rate: Option<NonZeroU32>) -> Self {
         Self { env: env.clone(), rate, booked_until: Mutex::new(env.instant()) }
@@ -50,11 +50,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn batches_queue_up_and_a_stall_saves_little() {
         let env = Env::simulated(1);
-        let pace = Pace::new(&env, NonZeroU32::new(100));
-        let delays = |batches: [usize; 3]| batches.map(|rows| pace.book(rows).as_millis());
+        let limiter = RateLimiter::new(&env, NonZeroU32::new(100));
+        let delays = |batches: [usize; 3]| batches.map(|rows| limiter.book(rows).as_millis());
         assert_eq!(delays([50, 0, 50]), [500, 0, 1_000]);
         env.sleep(Duration::from_secs(60)).await;
         assert_eq!(delays([50, 10, 50]), [0, 0, 500]);
-        assert_eq!(Pace::new(&env, None).book(1_000), Duration::ZERO);
+        assert_eq!(RateLimiter::new(&env, None).book(1_000), Duration::ZERO);
     }
 }

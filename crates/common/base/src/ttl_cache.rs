@@ -2,7 +2,7 @@
 //!
 //! An entry's age counts from when its fetch was *sent*: the store may have changed at any moment after that.
 //! Whoever changes the store therefore knows that every process sees the change once the longest age has passed.
-//! In its own process it need not wait: [`Fresh::invalidate`] voids all entries, and the fetches in flight too.
+//! In its own process it need not wait: [`TtlCache::invalidate`] voids all entries, and the fetches in flight too.
 
 use std::borrow::Borrow;
 use std::hash::Hash;
@@ -14,21 +14,21 @@ use quick_cache::sync::Cache;
 
 use crate::{Env, Instant, Result};
 
-pub struct Fresh<K, V> {
+pub struct TtlCache<K, V> {
     env: Env,
     longest_age: Duration,
     epoch: AtomicU64,
-    entries: Cache<K, Arc<Entry<V>>>,
+    entries: Cache<K, Arc<CacheEntry<V>>>,
 }
 
-struct Entry<V> {
+struct CacheEntry<V> {
     value: V,
     sent: Instant,
     epoch: u64,
     renewing: AtomicBool,
 }
 
-impl<K: Eq + Hash + Clone, V: Clone> Fresh<K, V> {
+impl<K: Eq + Hash + Clone, V: Clone> TtlCache<K, V> {
     pub fn new(env: Env, capacity: usize, longest_age: Duration) -> Self {
         Self { env, longest_age, epoch: AtomicU64::new(0), entries: Cache::new(capacity) }
     }
@@ -50,7 +50,7 @@ impl<K: Eq + Hash + Clone, V: Clone> Fresh<K, V> {
             }
         }
         let value = fetch.await?;
-        let entry = Entry { value: value.clone(), sent: now, epoch, renewing: AtomicBool::new(false) };
+        let entry = CacheEntry { value: value.clone(), sent: now, epoch, renewing: AtomicBool::new(false) };
         self.entries.insert(key.to_owned(), Arc::new(entry));
         Ok(value)
     }
@@ -82,7 +82,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn age_counts_from_when_the_fetch_was_sent() {
         let env = Env::simulated(0);
-        let cache = Fresh::<u8, u8>::new(env.clone(), 64, 2 * SECOND);
+        let cache = TtlCache::<u8, u8>::new(env.clone(), 64, 2 * SECOND);
         let slow = async {
             env.sleep(2 * SECOND).await;
             Ok(1)
@@ -94,7 +94,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn invalidation_voids_a_fetch_in_flight() {
-        let cache = Fresh::<u8, u8>::new(Env::simulated(0), 64, SECOND);
+        let cache = TtlCache::<u8, u8>::new(Env::simulated(0), 64, SECOND);
         let overtaken = async {
             cache.invalidate();
             Ok(1)

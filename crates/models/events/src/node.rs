@@ -1,6 +1,6 @@
 //! What the parts of one process share.
 
-use unskew_base::{Env, Result, Turns};
+use unskew_base::{ConcurrencyLimiter, Env, Result};
 pub(crate) use unskew_catalog::Backend;
 
 use crate::admission::Admission;
@@ -70,7 +70,7 @@ pub(crate) struct Node {
     pub splits: Splits,
     pub admission: Admission,
     /// Of the writes and deletes that go straight to the store.
-    pub changes: Turns,
+    pub changes: ConcurrencyLimiter,
     pub buffer: Buffer,
     pub sizing: Sizing,
     pub recovered: Recovered,
@@ -84,7 +84,7 @@ impl Node {
             directory: Directory::new(backend.clone()),
             splits: Splits::open(backend.clone(), &config).await?,
             admission: Admission::default(),
-            changes: Turns::new("changes of events"),
+            changes: ConcurrencyLimiter::new("changes of events"),
             sizing: Sizing::default(),
             recovered: Recovered::new(backend.env.clone()),
             buffer: Buffer::new(backend.clone(), config.queue_bytes),

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use foldhash::HashSet;
 use futures::future::{join_all, try_join_all};
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_cluster::{Holder, Key, Line, Reply};
+use unskew_cluster::{Holder, Key, KeyQueue, Reply};
 
 use crate::Namespace;
 use crate::service::Node;
@@ -139,7 +139,7 @@ impl Node {
         }
     }
 
-    async fn deliver(self: Arc<Self>, mut line: Line<Holder, Notice>) {
+    async fn deliver(self: Arc<Self>, mut line: KeyQueue<Holder, Notice>) {
         while !line.end() {
             let (keys, replies): (Vec<_>, Vec<_>) = line.take().into_iter().unzip();
             let told = self.tell(line.key(), Invalidation::of(keys)).await;

@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, mpsc};
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Instant, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
-use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, Holder, KEY_SHARE, Key, Lines, Reply};
+use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, Holder, KEY_SHARE, Key, KeyQueues, Reply};
 use unskew_store::{Partition, Swap};
 
 use crate::cache::Cache;
@@ -41,8 +41,8 @@ pub(crate) struct Node {
     pub first_seen: quick_cache::sync::Cache<i64, Instant>,
     /// By the namespace's revision too, as are the changes.
     pub coalescer: Coalescer<(i64, Key, Level), Slot>,
-    pub changes: Lines<(i64, Key), Change>,
-    pub outboxes: Lines<Holder, Notice>,
+    pub changes: KeyQueues<(i64, Key), Change>,
+    pub outboxes: KeyQueues<Holder, Notice>,
     pub purges: mpsc::Sender<Purge>,
     /// The changes of unknown outcome that have yet to be settled and told of.
     pub echoes: AtomicUsize,
@@ -71,8 +71,8 @@ impl Records {
             cache: Cache::new(cache_bytes, backend.env.instant()),
             coalescer: Coalescer::new(backend.env.clone(), cluster.admission().clone()),
             first_seen: quick_cache::sync::Cache::new(4_096),
-            changes: Lines::default(),
-            outboxes: Lines::default(),
+            changes: KeyQueues::default(),
+            outboxes: KeyQueues::default(),
             echoes: 0.into(),
             doubted: quick_cache::sync::Cache::new(65_536),
             aborted: 0.into(),

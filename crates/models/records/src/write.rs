@@ -8,7 +8,7 @@ use futures::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Instant, Result, micros};
-use unskew_cluster::{Key, Line, Reply};
+use unskew_cluster::{Key, KeyQueue, Reply};
 use unskew_store::{Cas, Expect, Stamp, StoreError, Swap};
 
 use crate::service::Node;
@@ -88,7 +88,11 @@ pub(crate) fn next_version(slot: &Slot, stamp: Stamp) -> u64 {
 }
 
 impl Node {
-    pub async fn run_changes(self: Arc<Self>, namespace: Arc<Namespace>, mut line: Line<(i64, Key), Change>) {
+    pub async fn run_changes(
+        self: Arc<Self>,
+        namespace: Arc<Namespace>,
+        mut line: KeyQueue<(i64, Key), Change>,
+    ) {
         while !line.end() {
             let changes = line.take();
             let key = &line.key().1;

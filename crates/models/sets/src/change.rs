@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_cluster::{Key, Line, Reply};
+use unskew_cluster::{Key, KeyQueue, Reply};
 use unskew_records::{Content, Replacement, Slot};
 use unskew_store::{Cas, Expect, Swap};
 
@@ -41,7 +41,7 @@ impl Request {
 /// A key's line, with the requests that have been taken from it and are still to be served.
 struct Queue {
     key: SetKey,
-    line: Line<(i64, Key), Request>,
+    line: KeyQueue<(i64, Key), Request>,
     waiting: VecDeque<Request>,
 }
 

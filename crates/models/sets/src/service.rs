@@ -9,7 +9,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
-use unskew_cluster::{Cluster, Key, Lines, Reply};
+use unskew_cluster::{Cluster, Key, KeyQueues, Reply};
 use unskew_records::Records;
 
 use crate::cache::BitmapCache;
@@ -44,7 +44,7 @@ pub(crate) struct Node {
     pub namespaces: Namespaces<Namespace>,
     pub interner: Interner,
     pub bitmaps: BitmapCache,
-    pub lines: Lines<(i64, Key), Request>,
+    pub lines: KeyQueues<(i64, Key), Request>,
     pub change_bytes: Semaphore,
     pub transactions: Counters,
     pub tasks: Tasks,
@@ -88,7 +88,7 @@ impl Sets {
             namespaces: Namespaces::new(backend.clone()),
             interner: Interner::new(backend.clone(), config.string_cache_bytes),
             bitmaps: BitmapCache::new(config.bitmap_cache_bytes, backend.store.is_exclusive())?,
-            lines: Lines::default(),
+            lines: KeyQueues::default(),
             change_bytes: Semaphore::new(limits::CHANGE_BYTES_IN_FLIGHT),
             transactions: Counters::default(),
             tasks: Tasks::default(),

@@ -12,7 +12,7 @@ use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 use tonic::body::Body;
 use tonic::{Code, Status};
-use unskew_base::coalesce::Unsent;
+use unskew_base::coalesce::ResponseBudget;
 use unskew_base::{Error, ErrorKind};
 use unskew_client::link::{Answer, Call, refusal};
 use unskew_cluster::{CoalesceCounts, Coalescer, Key, KeyKind, Member};
@@ -35,13 +35,13 @@ pub(crate) struct Traffic {
     pub forwarded: AtomicU64,
     pub served_for_owner: AtomicU64,
     reads: Coalescer<(Leg, Uri, Bytes), Answer>,
-    unsent: Unsent,
+    unsent: ResponseBudget,
 }
 
 impl Traffic {
     pub fn new(node: &Node) -> Self {
         let reads = Coalescer::new(node.backend.env.clone(), node.cluster.admission().clone());
-        Self { forwarded: 0.into(), served_for_owner: 0.into(), reads, unsent: Unsent::default() }
+        Self { forwarded: 0.into(), served_for_owner: 0.into(), reads, unsent: ResponseBudget::default() }
     }
 
     /// With those of the records, which coalesce for themselves.
@@ -178,7 +178,7 @@ impl Router {
     }
 }
 
-async fn collect(unsent: Unsent, response: Response<Body>) -> unskew_base::Result<Answer> {
+async fn collect(unsent: ResponseBudget, response: Response<Body>) -> unskew_base::Result<Answer> {
     let answer =
         Answer::collect(response).await.map_err(|status| Error::new(ErrorKind::Internal, status.message()));
     answer?.map_data(|data| unsent.hold(data))

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use unskew_base::{Error, ErrorKind, Fresh, Result};
+use unskew_base::{Error, ErrorKind, Result, TtlCache};
 use unskew_store::Table;
 
 use crate::{Backend, Catalog, Entry, Kind, VALIDITY, not_found};
@@ -24,12 +24,16 @@ pub trait Definition: Sized + Send + Sync + 'static {
 pub struct Namespaces<N> {
     backend: Backend,
     catalog: Catalog,
-    cache: Fresh<String, Arc<N>>,
+    cache: TtlCache<String, Arc<N>>,
 }
 
 impl<N: Definition> Namespaces<N> {
     pub fn new(backend: Backend) -> Self {
-        Self { catalog: backend.catalog(), cache: Fresh::new(backend.env.clone(), 4_096, VALIDITY), backend }
+        Self {
+            catalog: backend.catalog(),
+            cache: TtlCache::new(backend.env.clone(), 4_096, VALIDITY),
+            backend,
+        }
     }
 
     /// The namespace as it was at most [`VALIDITY`] ago. Absence is never cached.

@@ -1,12 +1,12 @@
-//! Turns at the store, by key and by node.
+//! Permits to read the store, by key and by node.
 //!
 //! A read first waits among those of its own key, and only then among all. So one key never has more than its share
-//! of the node's turns, or of the places in the queue for them, and a neighbour waits behind that share at most.
+//! of the node's permits, or of the places in the queue for them, and a neighbour waits behind that share at most.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Error, ErrorKind, Result, Turns};
+use crate::{ConcurrencyLimiter, Error, ErrorKind, Result};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -15,22 +15,22 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub const KEY_SHARE: usize = 16;
 const KEY_WAITING: usize = 2_048;
 const NODE_WAITING: usize = 16_384;
-const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Admission {
-    node: Turns,
-    present: Mutex<Present>,
+    node: ConcurrencyLimiter,
+    in_flight: Mutex<InFlight>,
 }
 
 /// The reads that run or wait.
 #[derive(Default)]
-struct Present {
+struct InFlight {
     all: usize,
     by_key: HashMap<u64, (usize, Arc<Semaphore>)>,
 }
 
 /// The right to read, until it is dropped.
-pub struct Turn {
+pub struct ReadPermit {
     admission: Arc<Admission>,
     key: u64,
     _permits: Option<[OwnedSemaphorePermit; 2]>,
@@ -42,28 +42,30 @@ fn overloaded(problem: String) -> Error {
 
 impl Default for Admission {
     fn default() -> Self {
-        Self { node: Turns::new("reads"), present: Mutex::default() }
+        Self { node: ConcurrencyLimiter::new("reads"), in_flight: Mutex::default() }
     }
 }
 
 impl Admission {
-    pub async fn admit(self: &Arc<Self>, key: u64) -> Result<Turn> {
+    pub async fn admit(self: &Arc<Self>, key: u64) -> Result<ReadPermit> {
         let share = self.enter(key)?;
-        let mut turn = Turn { admission: self.clone(), key, _permits: None };
+        let mut permit = ReadPermit { admission: self.clone(), key, _permits: None };
         let both = async {
             let own = share.acquire_owned().await.map_err(|error| Error::new(ErrorKind::Internal, error))?;
-            Ok([own, self.node.take().await?])
+            Ok([own, self.node.acquire().await?])
         };
         let late = |_| {
-            Err(overloaded(format!("no turn came within {PATIENCE:?}; a key runs {KEY_SHARE} reads at once")))
+            Err(overloaded(format!(
+                "no turn came within {LONGEST_WAIT:?}; a key runs {KEY_SHARE} reads at once"
+            )))
         };
-        let permits = tokio::time::timeout(PATIENCE, both).await.unwrap_or_else(late)?;
-        turn._permits = Some(permits);
-        Ok(turn)
+        let permits = tokio::time::timeout(LONGEST_WAIT, both).await.unwrap_or_else(late)?;
+        permit._permits = Some(permits);
+        Ok(permit)
     }
 
     fn enter(&self, key: u64) -> Result<Arc<Semaphore>> {
-        let Present { all, by_key } = &mut *self.present.lock();
+        let InFlight { all, by_key } = &mut *self.in_flight.lock();
         if *all >= NODE_WAITING {
             return Err(overloaded(format!("this node is at its limit of {NODE_WAITING} waiting reads")));
         }
@@ -78,9 +80,9 @@ impl Admission {
     }
 }
 
-impl Drop for Turn {
+impl Drop for ReadPermit {
     fn drop(&mut self) {
-        let Present { all, by_key } = &mut *self.admission.present.lock();
+        let InFlight { all, by_key } = &mut *self.admission.in_flight.lock();
         *all -= 1;
         match by_key.get_mut(&self.key) {
             Some((count, _)) if *count > 1 => *count -= 1,
@@ -103,7 +105,7 @@ mod tests {
         for _ in 0..KEY_WAITING {
             let mut request = Box::pin(tokio::task::unconstrained(admission.admit(1)));
             match (&mut request).now_or_never() {
-                Some(turn) => running.push(turn.unwrap()),
+                Some(permit) => running.push(permit.unwrap()),
                 None => waiting.push(request),
             }
         }
@@ -114,6 +116,6 @@ mod tests {
         running.pop();
         assert!(waiting.remove(0).await.is_ok());
         drop((running, waiting));
-        assert!(admission.present.lock().by_key.is_empty());
+        assert!(admission.in_flight.lock().by_key.is_empty());
     }
 }

@@ -17,7 +17,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 
-use crate::coalesce::{Admission, Line, Lines};
+use crate::coalesce::{Admission, KeyQueue, KeyQueues};
 
 const CROWD: usize = 8;
 /// After a crowd, the next query may start this many times the last one's length after its start.
@@ -41,7 +41,7 @@ pub struct CoalesceCounts {
 }
 
 pub struct Coalescer<K, V> {
-    lines: Lines<K, Caller<V>>,
+    queues: KeyQueues<K, Caller<V>>,
     shared: Arc<Shared>,
     tasks: Tasks,
 }
@@ -56,11 +56,11 @@ struct Shared {
 impl<K: Hash + Eq + Clone + Send + Sync + 'static, V: Clone + Send + 'static> Coalescer<K, V> {
     pub fn new(env: Env, admission: Arc<Admission>) -> Self {
         let shared = Arc::new(Shared { env, admission, reads: 0.into(), queries: 0.into() });
-        Self { lines: Lines::default(), shared, tasks: Tasks::default() }
+        Self { queues: KeyQueues::default(), shared, tasks: Tasks::default() }
     }
 
     /// The answer of `query`, or of another caller's for the same `read`. With a `route`, the query first waits for
-    /// a turn of that key.
+    /// a permit of that key.
     pub async fn read<F>(
         &self,
         read: K,
@@ -71,8 +71,8 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, V: Clone + Send + 'static> Co
         F: Future<Output = Result<V>> + Send + 'static,
     {
         let (reply, answer) = oneshot::channel();
-        if let Some(line) = self.lines.push(read, Caller { query: Box::new(|| query().boxed()), reply })? {
-            self.tasks.spawn("coalesced read", run(self.shared.clone(), line, route));
+        if let Some(queue) = self.queues.push(read, Caller { query: Box::new(|| query().boxed()), reply })? {
+            self.tasks.spawn("coalesced read", run(self.shared.clone(), queue, route));
         }
         answer.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the read was cut short")))
     }
@@ -84,14 +84,18 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, V: Clone + Send + 'static> Co
     }
 }
 
-async fn run<K: Hash + Eq, V: Clone>(shared: Arc<Shared>, mut line: Line<K, Caller<V>>, route: Option<u64>) {
-    while !line.end() {
-        let turn = match route {
+async fn run<K: Hash + Eq, V: Clone>(
+    shared: Arc<Shared>,
+    mut queue: KeyQueue<K, Caller<V>>,
+    route: Option<u64>,
+) {
+    while !queue.end() {
+        let permit = match route {
             Some(route) => shared.admission.admit(route).await.map(Some),
             None => Ok(None),
         };
         let began = shared.env.instant();
-        let callers = line.take();
+        let callers = queue.take();
         let mut query = None;
         let mut replies = Vec::with_capacity(callers.len());
         for caller in callers.into_iter().filter(|caller| !caller.reply.is_closed()) {
@@ -101,8 +105,8 @@ async fn run<K: Hash + Eq, V: Clone>(shared: Arc<Shared>, mut line: Line<K, Call
         let Some(query) = query else { continue };
         shared.reads.fetch_add(replies.len() as u64, Ordering::Relaxed);
         shared.queries.fetch_add(1, Ordering::Relaxed);
-        let answer = match turn {
-            Ok(_turn) => tokio::select! {
+        let answer = match permit {
+            Ok(_permit) => tokio::select! {
                 biased;
                 answer = query() => answer,
                 () = all_gone(&mut replies) => continue,
@@ -117,7 +121,7 @@ async fn run<K: Hash + Eq, V: Clone>(shared: Arc<Shared>, mut line: Line<K, Call
         if served >= CROWD {
             hold_back(
                 &shared.env,
-                &line,
+                &queue,
                 began + (SPACING * served as u32).max(REST * took).min(LONGEST_SPACING),
             )
             .await;
@@ -125,9 +129,9 @@ async fn run<K: Hash + Eq, V: Clone>(shared: Arc<Shared>, mut line: Line<K, Call
     }
 }
 
-async fn hold_back<K: Hash + Eq, T>(env: &Env, line: &Line<K, T>, latest: Instant) {
+async fn hold_back<K: Hash + Eq, T>(env: &Env, queue: &KeyQueue<K, T>, latest: Instant) {
     let mut seen = None;
-    while env.instant() < latest && seen.replace(line.waiting()) != Some(line.waiting()) {
+    while env.instant() < latest && seen.replace(queue.waiting()) != Some(queue.waiting()) {
         env.sleep(LULL).await;
     }
 }

@@ -1,8 +1,8 @@
 //! What keeps one popular key from hurting anyone, in a server or in a client. It knows no store and no protocol.
 //!
 //! [`Coalescer`] lets identical reads share a query, and [`Admission`] bounds each key's share of the queries.
-//! [`Lines`], on which the first is built, gathers any work by key, and a [`Reply`] takes its outcome back.
-//! [`Unsent`] bounds the answers that wait for slow callers.
+//! [`KeyQueues`], on which the first is built, gathers any work by key, and a [`Reply`] takes its outcome back.
+//! [`ResponseBudget`] bounds the answers that wait for slow callers.
 
 mod admission;
 mod budget;
@@ -10,8 +10,8 @@ mod coalescer;
 mod queues;
 mod reply;
 
-pub use admission::{Admission, KEY_SHARE, Turn};
-pub use budget::Unsent;
+pub use admission::{Admission, KEY_SHARE, ReadPermit};
+pub use budget::ResponseBudget;
 pub use coalescer::{CoalesceCounts, Coalescer};
-pub use queues::{Line, Lines};
+pub use queues::{KeyQueue, KeyQueues};
 pub use reply::Reply;

@@ -1,6 +1,6 @@
-//! Work that waits in line by key, with one runner for each line.
+//! Work that is queued by key, with one runner for each queue.
 //!
-//! Whoever finds a line empty starts its runner. What arrives while the runner is busy is taken all together in its
+//! Whoever finds a queue empty starts its runner. What arrives while the runner is busy is taken all together in its
 //! next round, so the busier a key is, the less each piece of work costs.
 
 use std::collections::hash_map::Entry;
@@ -17,47 +17,47 @@ const MAX_WAITING: usize = 16_384;
 
 type Shard<K, T> = Arc<Mutex<HashMap<K, Vec<T>>>>;
 
-pub struct Lines<K, T> {
+pub struct KeyQueues<K, T> {
     hasher: RandomState,
     shards: [Shard<K, T>; SHARDS],
 }
 
-/// The runner's end of a line. Dropping it before [`Line::end`] has succeeded drops the work that waits.
-pub struct Line<K: Hash + Eq, T> {
+/// The runner's end of a queue. Dropping it before [`KeyQueue::end`] has succeeded drops the work that waits.
+pub struct KeyQueue<K: Hash + Eq, T> {
     shard: Shard<K, T>,
     key: K,
     ended: bool,
 }
 
-impl<K, T> Default for Lines<K, T> {
+impl<K, T> Default for KeyQueues<K, T> {
     fn default() -> Self {
         Self { hasher: RandomState::default(), shards: Default::default() }
     }
 }
 
-impl<K: Hash + Eq + Clone, T> Lines<K, T> {
-    /// Returns the line if it is new, and the caller must then run it.
-    pub fn push(&self, key: K, work: T) -> Result<Option<Line<K, T>>> {
+impl<K: Hash + Eq + Clone, T> KeyQueues<K, T> {
+    /// Returns the queue if it is new, and the caller must then run it.
+    pub fn push(&self, key: K, work: T) -> Result<Option<KeyQueue<K, T>>> {
         let shard = &self.shards[self.hasher.hash_one(&key) as usize % SHARDS];
         match shard.lock().entry(key) {
-            Entry::Occupied(line) if line.get().len() >= MAX_WAITING => {
+            Entry::Occupied(queue) if queue.get().len() >= MAX_WAITING => {
                 let problem = format!("the key is at its limit of {MAX_WAITING} waiting requests");
                 Err(Error::new(ErrorKind::Overloaded, problem))
             }
-            Entry::Occupied(mut line) => {
-                line.get_mut().push(work);
+            Entry::Occupied(mut queue) => {
+                queue.get_mut().push(work);
                 Ok(None)
             }
             Entry::Vacant(place) => {
                 let key = place.key().clone();
                 place.insert(vec![work]);
-                Ok(Some(Line { shard: shard.clone(), key, ended: false }))
+                Ok(Some(KeyQueue { shard: shard.clone(), key, ended: false }))
             }
         }
     }
 }
 
-impl<K: Hash + Eq, T> Line<K, T> {
+impl<K: Hash + Eq, T> KeyQueue<K, T> {
     pub fn key(&self) -> &K {
         &self.key
     }
@@ -71,18 +71,18 @@ impl<K: Hash + Eq, T> Line<K, T> {
         self.shard.lock().get_mut(&self.key).filter(|_| !self.ended).map(std::mem::take).unwrap_or_default()
     }
 
-    /// Ends the line if nothing waits, and tells whether it is ended.
+    /// Ends the queue if nothing waits, and tells whether it is ended.
     pub fn end(&mut self) -> bool {
-        let mut lines = self.shard.lock();
-        if !self.ended && lines.get(&self.key).is_none_or(Vec::is_empty) {
-            lines.remove(&self.key);
+        let mut queues = self.shard.lock();
+        if !self.ended && queues.get(&self.key).is_none_or(Vec::is_empty) {
+            queues.remove(&self.key);
             self.ended = true;
         }
         self.ended
     }
 }
 
-impl<K: Hash + Eq, T> Drop for Line<K, T> {
+impl<K: Hash + Eq, T> Drop for KeyQueue<K, T> {
     fn drop(&mut self) {
         if !self.ended {
             let waiting = self.shard.lock().remove(&self.key);

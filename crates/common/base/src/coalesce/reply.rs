@@ -1,4 +1,4 @@
-//! The way back to a caller whose change waits in a [`Line`](crate::coalesce::Line), to be stored together with others.
+//! The way back to a caller whose change waits in a [`KeyQueue`](crate::coalesce::KeyQueue), to be stored together with others.
 
 use crate::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;

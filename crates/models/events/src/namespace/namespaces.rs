@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Fresh, Result};
+use unskew_base::{Error, ErrorKind, Result, TtlCache};
 use unskew_catalog::{Catalog, Kind, STORE_VERSION_2, VALIDITY, not_found};
 use unskew_store::Table;
 
@@ -16,7 +16,7 @@ use crate::node::Backend;
 pub(crate) struct Namespaces {
     backend: Backend,
     pub(super) catalog: Catalog,
-    pub(super) cache: Fresh<String, Arc<Namespace>>,
+    pub(super) cache: TtlCache<String, Arc<Namespace>>,
     created_tables: Cache<Arc<str>, ()>,
 }
 
@@ -24,7 +24,7 @@ impl Namespaces {
     pub fn new(backend: Backend) -> Self {
         Self {
             catalog: backend.catalog(),
-            cache: Fresh::new(backend.env.clone(), 4_096, VALIDITY),
+            cache: TtlCache::new(backend.env.clone(), 4_096, VALIDITY),
             created_tables: Cache::new(4_096),
             backend,
         }

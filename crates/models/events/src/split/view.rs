@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use unskew_base::{Fresh, Instant, Result};
+use unskew_base::{Instant, Result, TtlCache};
 use unskew_catalog::VALIDITY;
 
 use super::{Log, Split, SplitFilter, registry};
@@ -20,7 +20,7 @@ pub(crate) struct View {
     /// What it has passed is in the filter.
     log: Log,
     appending: tokio::sync::Mutex<()>,
-    splits: Fresh<BucketId, Option<Arc<Split>>>,
+    splits: TtlCache<BucketId, Option<Arc<Split>>>,
 }
 
 struct Filter {
@@ -35,7 +35,7 @@ impl View {
             filter: RwLock::new(Filter { buckets: SplitFilter::default(), refreshed: backend.env.instant() }),
             log: Log::open(backend.clone()).await?,
             appending: tokio::sync::Mutex::new(()),
-            splits: Fresh::new(backend.env.clone(), 8_192, VALIDITY),
+            splits: TtlCache::new(backend.env.clone(), 8_192, VALIDITY),
             backend,
         };
         view.refresh().await?;

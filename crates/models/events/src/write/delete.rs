@@ -34,7 +34,7 @@ pub(crate) async fn delete(
     limits::check_series("series", &series)?;
     deletion.check()?;
     let _room = node.admission.admit_write(4_096)?;
-    let _turn = node.changes.take().await?;
+    let _permit = node.changes.acquire().await?;
     let stamp = node.backend.stamper.stamp()?;
     let now = node.env().now();
     let purge_by = now + if matches!(deletion, Deletion::All) { 0 } else { namespace.settings.purge_delay };

@@ -22,7 +22,7 @@ pub(crate) async fn write(
     backfill: bool,
 ) -> Result<()> {
     let _room = node.admission.admit_write(batch.bytes())?;
-    let _turn = node.changes.take().await?;
+    let _permit = node.changes.acquire().await?;
     let stamp = node.backend.stamper.stamp()?;
     store(node, namespace, batch, &Stamps::One(stamp), backfill).await?;
     node.backend.stamper.outlast(stamp).await

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tonic::Request;
-use unskew_base::{Error, Fresh, Result};
+use unskew_base::{Error, Result, TtlCache};
 use unskew_catalog::VALIDITY;
 use unskew_cluster::{HotKey, KeyKind, Member, REMEMBERED, State, View};
 use unskew_proto::v1;
@@ -24,12 +24,12 @@ const PATIENCE: Duration = Duration::from_millis(300);
 pub(super) struct ClusterHandler {
     node: Arc<Node>,
     traffic: Arc<Traffic>,
-    record_owners: Fresh<(), BTreeMap<String, u32>>,
+    record_owners: TtlCache<(), BTreeMap<String, u32>>,
 }
 
 impl ClusterHandler {
     pub fn new(node: Arc<Node>, traffic: Arc<Traffic>) -> Self {
-        Self { record_owners: Fresh::new(node.backend.env.clone(), 64, VALIDITY), node, traffic }
+        Self { record_owners: TtlCache::new(node.backend.env.clone(), 64, VALIDITY), node, traffic }
     }
 
     async fn describe(&self) -> v1::ListMembersResponse {

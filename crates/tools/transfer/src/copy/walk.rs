@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use unskew_base::{Env, Pace, Result};
+use unskew_base::{Env, RateLimiter, Result};
 use unskew_store::{Order, Partition, Position, Query, Reach, Row, Scan, Span, Store, StoreError, Table};
 
 use crate::copy::Options;
@@ -102,7 +102,7 @@ impl Walker {
         let all = firsts
             .map_ok(move |(first, reader)| stream::iter([Ok(first)]).chain(stream::try_unfold(reader, go_on)))
             .try_flatten();
-        let pace = Arc::new(Pace::new(&self.env, self.rate));
+        let pace = Arc::new(RateLimiter::new(&self.env, self.rate));
         let paced = move |piece: Piece| {
             let pace = pace.clone();
             let rows = piece.rows.len();

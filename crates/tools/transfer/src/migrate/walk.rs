@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use futures::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use unskew_base::Pace;
+use unskew_base::RateLimiter;
 
 use crate::migrate::mapping::Event;
 use crate::migrate::source::{Range, Reader, Row};
@@ -73,8 +73,8 @@ impl Migration<'_> {
         try_join_all((0..self.settings.parallel.get()).map(work)).await.map(drop)
     }
 
-    pub(crate) fn pace(&self) -> Pace {
-        Pace::new(&self.env, NonZeroU32::new(self.settings.rate))
+    pub(crate) fn pace(&self) -> RateLimiter {
+        RateLimiter::new(&self.env, NonZeroU32::new(self.settings.rate))
     }
 
     /// Small enough that every worker gets a turn each second.
