@@ -17,12 +17,12 @@ use tonic::body::Body;
 use tonic_health::server::HealthReporter;
 use unskew_base::Result;
 
-use crate::grpc::Services;
+use crate::api::Services;
 use crate::guard::Guard;
 use crate::json::{self, Gateway};
 use crate::metrics::{self, Protocol};
 use crate::node::Node;
-use crate::router::{Router, Traffic};
+use crate::routing::{Router, Traffic};
 use crate::{MAX_REQUEST_BYTES, gzip};
 
 /// What is inflated for a caller without a token, who can only ask about health.

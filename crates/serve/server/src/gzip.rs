@@ -14,7 +14,7 @@ use tonic::Status;
 use tonic::body::Body;
 use unskew_base::Env;
 
-use crate::grpc::frame;
+use crate::api::frame;
 
 const ENCODING: &str = "grpc-encoding";
 /// A flag that says whether the message is compressed, and its length.

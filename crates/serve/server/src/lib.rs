@@ -5,10 +5,10 @@
 //! `owners` by way of `peers`, and lets identical reads share an answer. `grpc` translates between messages and the calls
 //! of the data crates, and decides nothing.
 
+mod api;
 mod config;
 mod dashboard;
 mod front;
-mod grpc;
 mod guard;
 mod gzip;
 mod json;
@@ -16,14 +16,12 @@ mod kafka;
 mod listener;
 mod metrics;
 mod node;
-mod owners;
-mod peers;
-mod router;
+mod routing;
 mod server;
 mod slow_reads;
 
+pub use api::plan;
 pub use config::Config;
-pub use grpc::plan;
 pub use guard::Security;
 pub use json::restore_bounds;
 pub use server::Server;

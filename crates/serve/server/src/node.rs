@@ -13,7 +13,7 @@ use unskew_sets::Sets;
 use unskew_store::Doubt;
 
 use crate::metrics::Metrics;
-use crate::peers::Peers;
+use crate::routing::peers::Peers;
 use crate::slow_reads::SlowReads;
 use crate::{Config, kafka};
 

@@ -15,7 +15,7 @@ use crate::front::Front;
 use crate::guard::Guard;
 use crate::listener::listen;
 use crate::node::Node;
-use crate::{Config, grpc, metrics};
+use crate::{Config, api, metrics};
 
 /// How long a shutdown waits for the requests in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -128,7 +128,7 @@ async fn watch_health(health: HealthReporter, node: Arc<Node>) {
 
 async fn report_health(health: &HealthReporter, is_ready: bool) {
     let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
-    for service in [""].into_iter().chain(grpc::SERVICES) {
+    for service in [""].into_iter().chain(api::SERVICES) {
         health.set_service_status(service, status).await;
     }
 }

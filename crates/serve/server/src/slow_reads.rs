@@ -98,7 +98,7 @@ impl Drop for Watch<'_> {
         let stats = self.outcome.and_then(|outcome| outcome.ok()?);
         let outcome = match self.outcome {
             Some(Ok(_)) => "ok",
-            Some(Err(kind)) => crate::json::code_name(crate::grpc::code(kind)),
+            Some(Err(kind)) => crate::json::code_name(crate::api::code(kind)),
             None => "cancelled",
         };
         tracing::warn!(

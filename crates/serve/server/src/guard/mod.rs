@@ -21,7 +21,7 @@ use unskew_client::link::Call;
 use self::browser::Browsers;
 use self::rights::Need;
 pub use self::security::Security;
-use crate::grpc::read_call;
+use crate::api::read_call;
 
 pub(crate) struct Guard {
     pub tokens: Arc<Tokens>,

@@ -11,7 +11,7 @@ use unskew_feeds::Feeds;
 use unskew_proto::v1::TimelineRequest;
 
 use super::Admitted;
-use crate::grpc::{frame, status};
+use crate::api::{frame, status};
 
 const TIMELINE: &str = "/unskew.v1.Feeds/Timeline";
 

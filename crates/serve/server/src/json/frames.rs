@@ -15,7 +15,7 @@ use tonic::{Code, Status, Streaming};
 pub(super) fn request(mut head: Parts, message: &[u8]) -> Request<Body> {
     head.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     head.headers.remove(CONTENT_LENGTH);
-    Request::from_parts(head, Body::new(Full::new(crate::grpc::frame(message))))
+    Request::from_parts(head, Body::new(Full::new(crate::api::frame(message))))
 }
 
 /// The encoded messages of a reply.

@@ -33,7 +33,7 @@ pub(super) fn from_json(descriptor: MessageDescriptor, json: Bytes) -> Result<Ve
     });
     match whole {
         Ok(message) => Ok(message.encode_to_vec()),
-        Err(error) if error.to_string().starts_with("recursion limit") => Err(crate::grpc::too_deep()),
+        Err(error) if error.to_string().starts_with("recursion limit") => Err(crate::api::too_deep()),
         Err(error) => {
             let path = Some(track.path().to_string()).filter(|path| path != "." && path != "?");
             let problem = format!("{}: {error}", path.as_deref().unwrap_or("request"));

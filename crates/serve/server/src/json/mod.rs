@@ -25,7 +25,7 @@ use unskew_base::{Env, Error, ErrorKind};
 
 pub use self::bounds::restore_bounds;
 pub(crate) use self::errors::{code_name, failure};
-use crate::router::Router;
+use crate::routing::Router;
 use crate::{MAX_REQUEST_BYTES, gzip};
 
 const JSON: &str = "application/json";
@@ -138,7 +138,7 @@ async fn read_body(mut body: Body) -> Result<Bytes, Status> {
         Ok(collected) => Ok(collected.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => {
             discard(body).await;
-            Err(crate::grpc::too_large())
+            Err(crate::api::too_large())
         }
         Err(error) => Err(Status::invalid_argument(format!("request: cannot be read: {error}"))),
     }

@@ -24,7 +24,7 @@ pub(crate) use self::requests::Protocol;
 use self::requests::Requests;
 use self::store::Queries;
 use crate::node::Node;
-use crate::router::Traffic;
+use crate::routing::Traffic;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 

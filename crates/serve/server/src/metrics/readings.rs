@@ -12,7 +12,7 @@ use unskew_cluster::Member;
 use super::census::{STATES, Totals};
 use super::{Labels, counts};
 use crate::node::Node;
-use crate::router::Traffic;
+use crate::routing::Traffic;
 
 struct Readings(Registry);
 

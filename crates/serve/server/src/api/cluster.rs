@@ -16,7 +16,7 @@ use super::convert::timestamp;
 use super::{Answer, answer};
 use crate::guard::may_read;
 use crate::node::Node;
-use crate::router::Traffic;
+use crate::routing::Traffic;
 
 /// The members are told of without the store, should that be slow.
 const PATIENCE: Duration = Duration::from_millis(300);

@@ -4,6 +4,9 @@
 //! so do identical reads of any kind on their way to an owner. A record is changed wherever its request arrives,
 //! since a hop would only add a way to fail.
 
+mod owners;
+pub(crate) mod peers;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -18,10 +21,10 @@ use unskew_client::link::{Answer, Call, refusal};
 use unskew_cluster::{CoalesceCounts, Coalescer, Key, KeyKind, Member};
 use unskew_proto::methods::{Effect, FORWARDED, Method, Subject, Target};
 
-use crate::grpc::{Services, status};
+use crate::api::{Services, status};
 use crate::guard::{Admitted, Guard};
 use crate::node::Node;
-use crate::peers::{forwarded_headers, grpc_headers, stranger};
+use crate::routing::peers::{forwarded_headers, grpc_headers, stranger};
 
 /// A read that is served here must never wait for one that is sent away: two nodes could then wait for each other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

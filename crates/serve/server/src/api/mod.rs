@@ -35,7 +35,7 @@ use unskew_proto::v1::{
 pub use self::sizing::plan;
 use crate::MAX_REQUEST_BYTES;
 use crate::node::Node;
-use crate::router::Traffic;
+use crate::routing::Traffic;
 
 pub(crate) const SERVICES: [&str; 8] = [
     feeds_server::SERVICE_NAME,
