@@ -21,7 +21,7 @@ use crate::api::Services;
 use crate::guard::Guard;
 use crate::json::{self, Gateway};
 use crate::metrics::{self, Protocol};
-use crate::node::Node;
+use crate::node::LocalNode;
 use crate::routing::{Router, Traffic};
 use crate::{MAX_REQUEST_BYTES, gzip};
 
@@ -37,7 +37,7 @@ struct Routes {
 }
 
 impl Front {
-    pub fn new(node: Arc<Node>, guard: Guard, health: HealthReporter) -> Result<Self> {
+    pub fn new(node: Arc<LocalNode>, guard: Guard, health: HealthReporter) -> Result<Self> {
         let env = node.backend.env.clone();
         let traffic = Arc::new(Traffic::new(&node));
         let grpc =

@@ -17,7 +17,7 @@ use crate::routing::peers::Peers;
 use crate::slow_reads::SlowReads;
 use crate::{Config, kafka};
 
-pub(crate) struct Node {
+pub(crate) struct LocalNode {
     pub backend: Backend,
     pub cluster: Arc<Cluster>,
     pub peers: Arc<Peers>,
@@ -32,7 +32,7 @@ pub(crate) struct Node {
     tasks: Tasks,
 }
 
-impl Node {
+impl LocalNode {
     pub async fn start(config: &Config, member: unskew_cluster::Config, env: Env) -> Result<Arc<Self>> {
         let events = config.events()?;
         let tasks = Tasks::default();

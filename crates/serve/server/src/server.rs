@@ -14,7 +14,7 @@ use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
 use crate::front::Front;
 use crate::guard::Guard;
 use crate::listener::listen;
-use crate::node::Node;
+use crate::node::LocalNode;
 use crate::{Config, api, metrics};
 
 /// How long a shutdown waits for the requests in flight.
@@ -24,7 +24,7 @@ const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 pub struct Server {
     address: SocketAddr,
     resp_address: Option<SocketAddr>,
-    node: Arc<Node>,
+    node: Arc<LocalNode>,
     health: HealthReporter,
     /// The Redis listener, until it is served.
     resp: Option<(TcpListener, unskew_resp::Config)>,
@@ -52,7 +52,7 @@ impl Server {
         let member = config.cluster(address).await?;
         let guard = Guard::new(&config.security, address, &member.address)?;
         let tokens = guard.tokens.clone();
-        let node = Node::start(&config, member, env.clone()).await?;
+        let node = LocalNode::start(&config, member, env.clone()).await?;
 
         let health = HealthReporter::new();
         let tasks = Tasks::default();
@@ -115,7 +115,7 @@ async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     Ok((listener, bound))
 }
 
-async fn watch_health(health: HealthReporter, node: Arc<Node>) {
+async fn watch_health(health: HealthReporter, node: Arc<LocalNode>) {
     let mut reported = true;
     loop {
         node.backend.env.sleep(HEALTH_INTERVAL).await;

@@ -15,20 +15,20 @@ use unskew_records::Invalidation;
 use super::convert::timestamp;
 use super::{Answer, answer};
 use crate::guard::may_read;
-use crate::node::Node;
+use crate::node::LocalNode;
 use crate::routing::Traffic;
 
 /// The members are told of without the store, should that be slow.
 const PATIENCE: Duration = Duration::from_millis(300);
 
 pub(super) struct ClusterHandler {
-    node: Arc<Node>,
+    node: Arc<LocalNode>,
     traffic: Arc<Traffic>,
     record_owners: TtlCache<(), BTreeMap<String, u32>>,
 }
 
 impl ClusterHandler {
-    pub fn new(node: Arc<Node>, traffic: Arc<Traffic>) -> Self {
+    pub fn new(node: Arc<LocalNode>, traffic: Arc<Traffic>) -> Self {
         Self { record_owners: TtlCache::new(node.backend.env.clone(), 64, VALIDITY), node, traffic }
     }
 

@@ -4,13 +4,13 @@ use futures::future::try_join_all;
 use unskew_base::{ErrorKind, Result};
 use unskew_cluster::{HotKey, Key, KeyKind};
 
-use crate::node::Node;
+use crate::node::LocalNode;
 
 const CONCURRENT_CHECKS: usize = 20;
 
 /// The first `limit` of `keys` that name no deleted series.
 pub(super) async fn without_erased<'a>(
-    node: &Node,
+    node: &LocalNode,
     keys: Vec<&'a HotKey>,
     limit: usize,
 ) -> Result<Vec<&'a HotKey>> {
@@ -26,7 +26,7 @@ pub(super) async fn without_erased<'a>(
     Ok(shown)
 }
 
-async fn is_erased(node: &Node, key: &Key) -> Result<bool> {
+async fn is_erased(node: &LocalNode, key: &Key) -> Result<bool> {
     if key.kind() != KeyKind::Series {
         return Ok(false);
     }

@@ -34,7 +34,7 @@ use unskew_proto::v1::{
 
 pub use self::sizing::plan;
 use crate::MAX_REQUEST_BYTES;
-use crate::node::Node;
+use crate::node::LocalNode;
 use crate::routing::Traffic;
 
 pub(crate) const SERVICES: [&str; 8] = [
@@ -52,13 +52,13 @@ type Answer<T> = std::result::Result<tonic::Response<T>, Status>;
 
 /// Implements the services of data.
 #[derive(Clone)]
-struct Handler(Arc<Node>);
+struct Handler(Arc<LocalNode>);
 
 #[derive(Clone)]
 pub(crate) struct Services(Arc<Routes>);
 
 impl Services {
-    pub fn new(node: &Arc<Node>, traffic: &Arc<Traffic>, health: HealthReporter) -> Result<Self> {
+    pub fn new(node: &Arc<LocalNode>, traffic: &Arc<Traffic>, health: HealthReporter) -> Result<Self> {
         let handler = Handler(node.clone());
         let cluster = cluster::ClusterHandler::new(node.clone(), traffic.clone());
         let reflection = || {

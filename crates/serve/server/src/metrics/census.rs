@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use unskew_base::{Env, ErrorKind, Instant, Result};
 use unskew_events::SplitState;
 
-use crate::node::Node;
+use crate::node::LocalNode;
 
 const FRESH: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -57,7 +57,7 @@ impl Census {
     }
 }
 
-pub(crate) async fn take_on_demand(node: Arc<Node>) {
+pub(crate) async fn take_on_demand(node: Arc<LocalNode>) {
     let census = &node.metrics.census;
     let env = &node.backend.env;
     loop {
@@ -73,7 +73,7 @@ pub(crate) async fn take_on_demand(node: Arc<Node>) {
     }
 }
 
-async fn take(node: &Node) -> Result<Totals> {
+async fn take(node: &LocalNode) -> Result<Totals> {
     let mut totals = Totals::default();
     let mut token = String::new();
     loop {

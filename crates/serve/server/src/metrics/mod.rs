@@ -23,7 +23,7 @@ pub(crate) use self::census::take_on_demand;
 pub(crate) use self::requests::Protocol;
 use self::requests::Requests;
 use self::store::Queries;
-use crate::node::Node;
+use crate::node::LocalNode;
 use crate::routing::Traffic;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -71,7 +71,7 @@ fn counts<const N: usize>(registry: &mut Registry, name: &str, help: &str) -> Co
     family
 }
 
-pub(crate) async fn render(node: &Node, traffic: &Traffic) -> String {
+pub(crate) async fn render(node: &LocalNode, traffic: &Traffic) -> String {
     let totals = node.metrics.census.totals(&node.backend.env).await;
     let now = readings::take(node, traffic, totals);
     let mut text = String::new();

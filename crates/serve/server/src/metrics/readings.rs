@@ -11,12 +11,12 @@ use unskew_cluster::Member;
 
 use super::census::{STATES, Totals};
 use super::{Labels, counts};
-use crate::node::Node;
+use crate::node::LocalNode;
 use crate::routing::Traffic;
 
 struct Readings(Registry);
 
-pub(super) fn take(node: &Node, traffic: &Traffic, totals: Option<Totals>) -> Registry {
+pub(super) fn take(node: &LocalNode, traffic: &Traffic, totals: Option<Totals>) -> Registry {
     let mut readings = Readings(Registry::default());
     readings.of_node(node, traffic);
     readings.of_members(node);
@@ -35,7 +35,7 @@ pub(super) fn take(node: &Node, traffic: &Traffic, totals: Option<Totals>) -> Re
 }
 
 impl Readings {
-    fn of_node(&mut self, node: &Node, traffic: &Traffic) {
+    fn of_node(&mut self, node: &LocalNode, traffic: &Traffic) {
         self.gauge("unskew_ready", "1 if this node should get requests", f64::from(node.unready().is_none()));
         self.counter(
             "unskew_forwarded_requests",
@@ -68,7 +68,7 @@ impl Readings {
         }
     }
 
-    fn of_members(&mut self, node: &Node) {
+    fn of_members(&mut self, node: &LocalNode) {
         let members = &node.cluster.view().members;
         let count = |is_counted: fn(&&Member) -> bool| members.iter().filter(is_counted).count() as f64;
         self.gauge("unskew_members", "The members that this node knows", members.len() as f64);
@@ -90,7 +90,7 @@ impl Readings {
         );
     }
 
-    fn of_reads(&mut self, node: &Node, traffic: &Traffic) {
+    fn of_reads(&mut self, node: &LocalNode, traffic: &Traffic) {
         let coalesced = traffic.coalesce_counts(node);
         self.counter("unskew_coalescable_reads", "Reads that went through coalescing", coalesced.reads);
         self.counter("unskew_coalesced_reads", "Reads that another's query answered", coalesced.shared);
@@ -155,7 +155,7 @@ impl Readings {
         );
     }
 
-    fn of_timelines(&mut self, node: &Node) {
+    fn of_timelines(&mut self, node: &LocalNode) {
         let counts = node.feeds.timeline_counts();
         self.counters(
             "unskew_timeline_rebuilds",

@@ -23,7 +23,7 @@ use unskew_proto::methods::{Effect, FORWARDED, Method, Subject, Target};
 
 use crate::api::{Services, status};
 use crate::guard::{Admitted, Guard};
-use crate::node::Node;
+use crate::node::LocalNode;
 use crate::routing::peers::{forwarded_headers, grpc_headers, stranger};
 
 /// A read that is served here must never wait for one that is sent away: two nodes could then wait for each other.
@@ -42,13 +42,13 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
-    pub fn new(node: &Node) -> Self {
+    pub fn new(node: &LocalNode) -> Self {
         let reads = Coalescer::new(node.backend.env.clone(), node.cluster.admission().clone());
         Self { forwarded: 0.into(), served_for_owner: 0.into(), reads, unsent: ResponseBudget::default() }
     }
 
     /// With those of the records, which coalesce for themselves.
-    pub fn coalesce_counts(&self, node: &Node) -> CoalesceCounts {
+    pub fn coalesce_counts(&self, node: &LocalNode) -> CoalesceCounts {
         let own = self.reads.counts();
         let records = node.records.coalesce_counts();
         CoalesceCounts { reads: own.reads + records.reads, shared: own.shared + records.shared }
@@ -57,7 +57,7 @@ impl Traffic {
 
 #[derive(Clone)]
 pub(crate) struct Router {
-    pub node: Arc<Node>,
+    pub node: Arc<LocalNode>,
     pub traffic: Arc<Traffic>,
     pub services: Services,
     pub guard: Arc<Guard>,

@@ -5,11 +5,11 @@ use unskew_client::link::Failure;
 use unskew_cluster::{Member, View};
 use unskew_proto::methods::Effect;
 
-use crate::node::Node;
+use crate::node::LocalNode;
 
 const SILENT: &str = "it does not answer";
 
-impl Node {
+impl LocalNode {
     /// The owner to send a key's request to, unless this node is one or none can be reached. A record comes with the
     /// `usual` number of owners of its namespace.
     pub fn owner_elsewhere(&self, route: u64, usual: Option<u32>) -> Option<Member> {
