@@ -16,7 +16,8 @@ use crate::{Bitmap, Edit, Entry, Value};
 /// The stored containers that one compare-and-set may change, which keeps it under 1 MB.
 pub(crate) const MAX_CONTAINERS: usize = 96;
 
-/// The changes that a head may hold in place of its containers.
+/// The changes that a head may hold in place of its containers. On the embedded engine, that saves writing a container
+/// again for each member.
 const MAX_RECENT: usize = 256;
 
 pub(crate) enum Op {

@@ -48,7 +48,8 @@ async fn trim_if_due(backend: &Backend) -> Result<()> {
 }
 
 impl Log {
-    /// The store must be at version 2.
+    /// Rewrites the log if it holds names, has over [`LOOSE_ENTRIES`] spare entries, or over a quarter of its buckets
+    /// are gone. The store must be at version 2.
     pub async fn trim(backend: &Backend) -> Result<()> {
         let log = Self::open(backend.clone()).await?;
         let first = log.cursor.load(SeqCst);
