@@ -2,6 +2,7 @@
 //! rates, the signals to stop, versioned records, secrets, and a cache whose entries have a bounded age.
 
 pub mod access;
+mod backoff;
 pub mod coalesce;
 mod env;
 mod error;
@@ -14,6 +15,7 @@ mod tasks;
 pub mod tls;
 mod ttl_cache;
 
+pub use backoff::{Backoff, Retries};
 pub use env::{Env, Instant, micros};
 pub use error::{Error, ErrorKind, Result};
 pub use limiter::ConcurrencyLimiter;

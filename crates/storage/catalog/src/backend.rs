@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unskew_base::{Env, Result, Tasks};
+use unskew_base::{Backoff, Env, Result, Tasks};
 use unskew_store::{Query, Scan, Stamper, Store};
 
 use crate::version::{self, Versions};
@@ -60,6 +60,6 @@ impl Backend {
 
     /// A wait that doubles with each failure, from `first` up to `longest`.
     pub fn back_off(&self, first: Duration, failures: u32, longest: Duration) -> Duration {
-        self.env.jitter(first.saturating_mul(1 << failures.min(20)).min(longest))
+        Backoff::starting_at(first).up_to(longest).pause_after(&self.env, failures)
     }
 }

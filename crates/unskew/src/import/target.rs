@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::ProgressBar;
 use tonic::Code;
-use unskew_base::Env;
+use unskew_base::{Backoff, Env};
 use unskew_client::v1::create_namespace_request::Kind;
 use unskew_client::v1::{CreateNamespaceRequest, GetNamespaceRequest};
 use unskew_client::{Client, Error};
@@ -12,9 +12,8 @@ use unskew_client::{Client, Error};
 use crate::output;
 use crate::remote::answer;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// The pauses double, and add up to 25 s at most.
-const RETRIES: u32 = 8;
+/// The pauses add up to 25 s at most.
+const BACKOFF: Backoff = Backoff::starting_at(Duration::from_millis(100)).retries(8);
 
 #[derive(Clone)]
 pub struct Target {
@@ -52,16 +51,16 @@ impl Target {
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<(), Error> {
-        for retry in 0..RETRIES {
+        let mut retries = BACKOFF.start(&self.env);
+        loop {
             match attempt().await {
-                Err(error) if error.may_pass() => {
+                Err(error) if error.may_pass() && !retries.are_used_up() => {
                     let line = format!("trying again: {}", output::escape(&error.to_string()));
                     self.bar.suspend(|| output::note(line));
-                    self.env.sleep(self.env.jitter(FIRST_PAUSE * (1 << retry))).await;
+                    retries.wait().await;
                 }
                 outcome => return outcome,
             }
         }
-        attempt().await
     }
 }

@@ -18,7 +18,7 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use scylla::client::session::Session;
 use tokio::sync::Semaphore;
-use unskew_base::{Env, Instant};
+use unskew_base::{Backoff, Env, Instant, Retries};
 
 use super::fault::{Cause, Fault};
 use crate::{Result, StoreError};
@@ -33,8 +33,8 @@ pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
 pub const RETRY_DEADLINE: Duration = Duration::from_secs(10);
 /// How long a request waits in vain before it counts the nodes.
 const SILENCE: Duration = Duration::from_millis(500);
-const RETRIES: u32 = 6;
-const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const RETRIES: usize = 6;
+const BACKOFF: Backoff = Backoff::starting_at(Duration::from_millis(25)).retries(RETRIES);
 
 pub struct Link {
     pub env: Env,
@@ -66,8 +66,9 @@ impl Outage {
         self.given_up_at.load(Ordering::Relaxed) == self.successes()
     }
 
-    fn backoff<'a>(&'a self, env: &'a Env) -> Backoff<'a> {
-        Backoff { env, outage: self, successes: self.successes(), started: env.instant(), retries: 0 }
+    fn backoff<'a>(&'a self, env: &'a Env) -> RequestBackoff<'a> {
+        let retries = BACKOFF.start(env);
+        RequestBackoff { env, outage: self, successes: self.successes(), started: env.instant(), retries }
     }
 
     fn note_success(&self) {
@@ -98,28 +99,24 @@ struct Nodes {
     all: usize,
 }
 
-pub struct Backoff<'a> {
+/// The retries of one request, which end early at a deadline or in a known outage.
+pub struct RequestBackoff<'a> {
     env: &'a Env,
     outage: &'a Outage,
     /// When the request began.
     successes: u64,
     started: Instant,
-    retries: u32,
+    retries: Retries<'a>,
 }
 
-impl Backoff<'_> {
+impl RequestBackoff<'_> {
     /// Pauses before another attempt, or says that there is to be none.
     pub async fn again(&mut self) -> bool {
-        if self.retries == RETRIES || self.env.instant() - self.started >= RETRY_DEADLINE {
+        if self.retries.are_used_up() || self.env.instant() - self.started >= RETRY_DEADLINE {
             self.outage.given_up_at.fetch_max(self.successes, Ordering::Relaxed);
             return false;
         }
-        if self.outage.is_known() {
-            return false;
-        }
-        self.env.sleep(self.env.jitter(FIRST_PAUSE * (1 << self.retries))).await;
-        self.retries += 1;
-        true
+        !self.outage.is_known() && self.retries.wait().await
     }
 }
 
@@ -141,7 +138,7 @@ impl Link {
         self.session.write().take();
     }
 
-    pub fn backoff(&self) -> Backoff<'_> {
+    pub fn backoff(&self) -> RequestBackoff<'_> {
         self.outage.backoff(&self.env)
     }
 
@@ -241,9 +238,12 @@ pub fn unreadable(error: impl std::fmt::Display) -> StoreError {
 mod tests {
     use super::*;
 
-    async fn retries(mut backoff: Backoff<'_>) -> u32 {
-        while backoff.again().await {}
-        backoff.retries
+    async fn retries(mut backoff: RequestBackoff<'_>) -> usize {
+        let mut retries = 0;
+        while backoff.again().await {
+            retries += 1;
+        }
+        retries
     }
 
     #[tokio::test(start_paused = true)]

@@ -12,7 +12,7 @@ use unskew_store::{Cas, Expect, MAX_PICKS, Partition, Position, Row, Shape, Stor
 
 use crate::copy::plan::{COPIED, Load, Part};
 use crate::copy::walk::{Cursor, Fill, Piece, Walker};
-use crate::copy::work::{Patience, retry, spawn};
+use crate::copy::work::{StoreRetries, retry, spawn};
 
 /// A conditional batch is one mutation, which passes through Paxos whole.
 const SWAP_BYTES: usize = 256 << 10;
@@ -116,7 +116,7 @@ async fn insert(target: &Walker, table: &Table, partition: &Partition, mut rows:
         value: Some(row.value.clone()),
     };
     let Walker { store, env, .. } = target;
-    let mut patience = Patience::new(&target.env);
+    let mut retries = StoreRetries::new(env);
     while !rows.is_empty()
         && retry(env, || store.swap(table, partition, rows.iter().map(swap).collect())).await?
             == Cas::Conflict
@@ -125,7 +125,7 @@ async fn insert(target: &Walker, table: &Table, partition: &Partition, mut rows:
         let held = retry(env, || store.pick(table, partition, &positions)).await?;
         if held.is_empty() {
             let unseen = StoreError::Unavailable("it refuses to set registers that it does not show".into());
-            patience.judge::<()>(Err(unseen)).await?;
+            retries.after(unseen).await?;
         }
         rows.retain(|row| held.iter().all(|held| held.position != row.position));
     }

@@ -13,7 +13,7 @@ use unskew_store::{Order, Partition, Position, Query, Reach, Row, Scan, Span, St
 
 use crate::copy::Options;
 use crate::copy::plan::Place;
-use crate::copy::work::{Patience, retry, spawn};
+use crate::copy::work::{StoreRetries, retry, spawn};
 
 const PIECE_BYTES: usize = 1 << 20;
 const PIECE_ROWS: usize = 1_000;
@@ -181,10 +181,11 @@ impl Reader {
 
     async fn page(&mut self) -> Result<Option<Vec<Row>>> {
         self.scan.set_rows(self.page_rows);
-        let mut patience = Patience::new(&self.env);
+        let mut retries = StoreRetries::new(&self.env);
         let page = loop {
-            if let Some(page) = patience.judge(self.scan.next().await).await? {
-                break page;
+            match self.scan.next().await {
+                Ok(page) => break page,
+                Err(error) => retries.after(error).await?,
             }
         };
         self.widest = page.iter().flatten().map(Row::size).fold(self.widest, usize::max);

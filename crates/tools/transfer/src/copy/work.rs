@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use tokio_util::task::AbortOnDropHandle;
-use unskew_base::{Env, Error, ErrorKind, Result};
+use unskew_base::{Backoff, Env, Error, ErrorKind, Result, Retries};
 use unskew_store::StoreError;
 
-const ATTEMPTS: u32 = 6;
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const BACKOFF: Backoff = Backoff::starting_at(Duration::from_millis(200)).retries(5);
 
 /// Runs `work` in a task, which ends if the result is dropped. A call to a store that merely sat in a buffered stream
 /// would stand still, with its turn held and its timeout running, whenever the stream's reader is busy.
@@ -20,29 +19,18 @@ pub(crate) fn spawn<T: Send + 'static>(
 }
 
 /// The retries of one call. All that a copy sends may be sent again.
-pub(crate) struct Patience<'a> {
-    env: &'a Env,
-    failures: u32,
-}
+pub(super) struct StoreRetries<'a>(Retries<'a>);
 
-impl<'a> Patience<'a> {
+impl<'a> StoreRetries<'a> {
     pub fn new(env: &'a Env) -> Self {
-        Self { env, failures: 0 }
+        Self(BACKOFF.start(env))
     }
 
-    /// The value, or `None` after a pause if the call is to be repeated.
-    pub async fn judge<T>(&mut self, outcome: Result<T, StoreError>) -> Result<Option<T>> {
-        match outcome {
-            Ok(value) => Ok(Some(value)),
-            Err(StoreError::Unavailable(_) | StoreError::Uncertain(_) | StoreError::Overloaded(_))
-                if self.failures + 1 < ATTEMPTS =>
-            {
-                self.env.sleep(self.env.jitter(FIRST_PAUSE * (1 << self.failures))).await;
-                self.failures += 1;
-                Ok(None)
-            }
-            Err(error) => Err(error.into()),
-        }
+    /// Waits before another attempt, or gives the error back if there should be none.
+    pub async fn after(&mut self, error: StoreError) -> Result<()> {
+        use StoreError::{Overloaded, Unavailable, Uncertain};
+        let may_pass = matches!(error, Unavailable(_) | Uncertain(_) | Overloaded(_));
+        if may_pass && self.0.wait().await { Ok(()) } else { Err(error.into()) }
     }
 }
 
@@ -50,10 +38,11 @@ pub(crate) async fn retry<T, F>(env: &Env, mut call: impl FnMut() -> F) -> Resul
 where
     F: Future<Output = Result<T, StoreError>>,
 {
-    let mut patience = Patience::new(env);
+    let mut retries = StoreRetries::new(env);
     loop {
-        if let Some(value) = patience.judge(call().await).await? {
-            return Ok(value);
+        match call().await {
+            Ok(value) => return Ok(value),
+            Err(error) => retries.after(error).await?,
         }
     }
 }

@@ -10,6 +10,7 @@ mod checkpoint;
 mod compare;
 mod copy;
 mod mapping;
+mod retry;
 mod source;
 mod target;
 mod walk;

@@ -10,10 +10,8 @@ use unskew_client::{Batch, Client, Code, Error, Page, WriteOptions};
 
 use crate::migrate::Observer;
 use crate::migrate::mapping::{Content, Event, Key};
+use crate::migrate::retry::BACKOFF;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// The pauses double, and add up to 100 s at most.
-const RETRIES: u32 = 10;
 /// A server that has frozen gives no error of its own.
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -108,19 +106,18 @@ impl<'a> Target<'a> {
     }
 
     async fn retrying<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T> {
-        let mut failures = 0;
+        let mut retries = BACKOFF.start(&self.env);
         loop {
             let error = match tokio::time::timeout(CALL_TIMEOUT, call()).await {
                 Ok(Ok(answer)) => return Ok(answer),
                 Ok(Err(error)) => error,
                 Err(_) => bail!("the server gave no answer in {} s", CALL_TIMEOUT.as_secs()),
             };
-            if failures == RETRIES || !error.may_pass() {
+            if retries.are_used_up() || !error.may_pass() {
                 return Err(error.into());
             }
             self.observer.note(&format!("trying again: {error}"));
-            self.env.sleep(self.env.jitter(FIRST_PAUSE * (1 << failures))).await;
-            failures += 1;
+            retries.wait().await;
         }
     }
 }

@@ -21,6 +21,7 @@ use self::range::{Axis, Piece};
 pub use self::reader::Reader;
 use self::schema::quote;
 pub use self::schema::{Column, Role, Schema};
+use crate::migrate::retry::BACKOFF;
 
 const PREPARE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -75,11 +76,11 @@ impl Source {
     /// The row that now has the primary key of `row`.
     pub async fn read_again(&self, row: &Row) -> Result<Option<Row>> {
         let key = &row[..self.schema.key().len()];
-        let mut failures = 0;
+        let mut retries = BACKOFF.start(&self.env);
         loop {
             match self.session.execute_unpaged(&self.by_key, key).await {
                 Ok(result) => return Ok(decode(result, None)?.rows.pop()),
-                Err(error) => reader::pause(&self.env, &mut failures, error.into()).await?,
+                Err(error) => reader::pause(&mut retries, error.into()).await?,
             }
         }
     }

@@ -1,21 +1,17 @@
 //! Reads ranges in pages of a size that works: it grows while pages are light, and shrinks when one fails.
 
-use std::time::Duration;
-
 use anyhow::{Context, Error, Result};
 use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
-use unskew_base::Env;
+use unskew_base::Retries;
 
 use super::{Range, Reply, Row, Source};
 use crate::migrate::Observer;
+use crate::migrate::retry::BACKOFF;
 
 /// Pages count rows, and nothing is known of their size at first.
 const FIRST_ROWS: usize = 32;
 const PAGE_BYTES: usize = 2 << 20;
 const SHRINK: usize = 8;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-/// The pauses double, and add up to 100 s at most.
-const RETRIES: u32 = 10;
 
 pub struct Reader<'a> {
     source: &'a Source,
@@ -31,7 +27,7 @@ impl<'a> Reader<'a> {
 
     /// Takes the next page, which may be empty, off `range`. `None` is the end.
     pub async fn next(&mut self, range: &mut Range) -> Result<Option<Vec<Row>>> {
-        let mut failures = 0;
+        let mut retries = BACKOFF.start(&self.source.env);
         while let Some(piece) = range.0.last() {
             let error = match self.source.page(piece, self.rows).await {
                 Ok(reply) => return Ok(Some(self.advance(range, reply))),
@@ -44,7 +40,7 @@ impl<'a> Reader<'a> {
                 (Some(DbError::ReadFailure { .. }), true) => self.cut(range, error)?,
                 _ => {
                     let line = format!("trying again with smaller pages: {error}");
-                    pause(&self.source.env, &mut failures, error).await?;
+                    pause(&mut retries, error).await?;
                     self.observer.note(&line);
                 }
             }
@@ -81,13 +77,12 @@ impl<'a> Reader<'a> {
 }
 
 /// Waits before another attempt, or gives the error back if there should be none.
-pub(super) async fn pause(env: &Env, failures: &mut u32, error: Error) -> Result<()> {
-    if *failures == RETRIES || !may_pass(&error) {
-        return Err(error).context("cannot read the table");
+pub(super) async fn pause(retries: &mut Retries<'_>, error: Error) -> Result<()> {
+    if may_pass(&error) && retries.wait().await {
+        Ok(())
+    } else {
+        Err(error).context("cannot read the table")
     }
-    env.sleep(env.jitter(FIRST_PAUSE * (1 << *failures))).await;
-    *failures += 1;
-    Ok(())
 }
 
 fn database_error(error: &Error) -> Option<&DbError> {
