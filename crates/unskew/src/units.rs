@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use bytesize::{GIB, KIB, MIB, TIB, Unit};
+
 const SECOND: u128 = 1_000_000;
 const MICROSECONDS: &[(&str, u128)] = &[
     ("d", 86_400 * SECOND),
@@ -11,10 +13,9 @@ const MICROSECONDS: &[(&str, u128)] = &[
     ("ms", 1_000),
     ("us", 1),
 ];
+/// Those in which sizes are written.
 const BINARY_BYTES: &[(&str, u128)] =
-    &[("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10), ("B", 1)];
-const DECIMAL_BYTES: &[(&str, u128)] =
-    &[("TB", 1_000_000_000_000), ("GB", 1_000_000_000), ("MB", 1_000_000), ("KB", 1_000), ("", 1)];
+    &[("TiB", TIB as u128), ("GiB", GIB as u128), ("MiB", MIB as u128), ("KiB", KIB as u128), ("B", 1)];
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let (number, unit) = split_unit(text);
@@ -27,9 +28,17 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let (number, unit) = split_unit(text);
-    let scale = BINARY_BYTES.iter().chain(DECIMAL_BYTES).find(|known| known.0.eq_ignore_ascii_case(unit));
-    let bytes = scale.and_then(|scale| scaled(number, scale.1)?.try_into().ok());
+    let bytes = bytes_in(unit).and_then(|scale| scaled(number, scale.into())?.try_into().ok());
     bytes.ok_or("expected a size such as 4MiB, 512KiB, 10MB or 1000".into())
+}
+
+/// A unit must end in `B`, since `4M` may be meant in either base.
+fn bytes_in(unit: &str) -> Option<u64> {
+    if unit.is_empty() {
+        return Some(1);
+    }
+    let bytes = unit.parse::<Unit>().ok()? * 1_u64;
+    (unit.ends_with(['B', 'b']) && bytes <= TIB).then_some(bytes)
 }
 
 pub fn parse_share(text: &str) -> Result<f64, String> {

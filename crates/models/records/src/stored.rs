@@ -158,10 +158,7 @@ pub fn key(namespace: &str, group: &str, name: &str) -> Result<Key> {
 pub fn partition(key: &Key) -> Partition {
     match (key.group(), str::from_utf8(key.name())) {
         ("", Ok(name)) if !name.is_empty() => Partition::new(name, 0, PLAIN),
-        ("", _) => {
-            let hex: String = key.name().iter().map(|byte| format!("{byte:02x}")).collect();
-            Partition::new(format!("x{hex}"), 0, BINARY)
-        }
+        ("", _) => Partition::new(format!("x{}", hex::encode(key.name())), 0, BINARY),
         (group, _) => Partition::new(group, 0, GROUPED),
     }
 }
@@ -181,9 +178,8 @@ pub(crate) fn key_at(namespace: &str, partition: &Partition, position: &Position
     match partition.lane {
         GROUPED => key(&partition.key, &position.id),
         BINARY => {
-            let byte = |at| u8::from_str_radix(partition.key.get(at..at + 2)?, 16).ok();
-            let name: Option<Vec<u8>> = (1..partition.key.len()).step_by(2).map(byte).collect();
-            key("", &name.ok_or_else(|| Error::damaged("a stored key is not in hex"))?)
+            let name = hex::decode(partition.key.as_bytes().get(1..).unwrap_or_default());
+            key("", &name.map_err(|_| Error::damaged("a stored key is not in hex"))?)
         }
         _ => key("", partition.key.as_bytes()),
     }

@@ -1,6 +1,7 @@
 //! The words of an inline command, with Redis's quoting.
 
 use bytes::Bytes;
+use hex::FromHex;
 
 fn is_space(byte: u8) -> bool {
     byte.is_ascii_whitespace() || byte == 0x0b
@@ -27,7 +28,11 @@ fn unquote<'a>(quote: u8, mut text: &'a [u8], word: &mut Vec<u8>) -> Option<&'a 
     loop {
         let (byte, rest) = match (quote, text) {
             (_, []) => return None,
-            (b'"', [b'\\', b'x', high, low, rest @ ..]) if let Some(byte) = hex(*high, *low) => (byte, rest),
+            (b'"', [b'\\', b'x', high, low, rest @ ..])
+                if let Ok([byte]) = <[u8; 1]>::from_hex([*high, *low]) =>
+            {
+                (byte, rest)
+            }
             (b'"', [b'\\', escaped, rest @ ..]) => (unescape(*escaped), rest),
             (b'\'', [b'\\', b'\'', rest @ ..]) => (b'\'', rest),
             (_, [byte, rest @ ..]) if *byte == quote => {
@@ -38,10 +43,6 @@ fn unquote<'a>(quote: u8, mut text: &'a [u8], word: &mut Vec<u8>) -> Option<&'a 
         word.push(byte);
         text = rest;
     }
-}
-
-fn hex(high: u8, low: u8) -> Option<u8> {
-    Some((char::from(high).to_digit(16)? * 16 + char::from(low).to_digit(16)?) as u8)
 }
 
 fn unescape(byte: u8) -> u8 {

@@ -1,21 +1,15 @@
 //! Dates as spreadsheets and people write them, spelt again as ISO 8601.
 
+use std::sync::LazyLock;
+
+use jiff::civil::Date;
+
 use super::{FORMS, Problem};
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
+/// Their English names. jiff's own parser takes three letters or all, and people also write `Sept`.
+static MONTHS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    (1..=12).map(|month| Date::constant(2000, month, 1).strftime("%B").to_string()).collect()
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum DateOrder {
@@ -85,7 +79,7 @@ impl DateOrder {
 
 fn month_named(word: &str) -> Option<u16> {
     let is_start = |name: &str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-    (1..).zip(MONTHS).find(|(_, name)| word.len() >= 3 && is_start(name)).map(|(number, _)| number)
+    (1..).zip(&*MONTHS).find(|(_, name)| word.len() >= 3 && is_start(name)).map(|(number, _)| number)
 }
 
 /// A time of day, with its `T`, on a clock of 24 hours.

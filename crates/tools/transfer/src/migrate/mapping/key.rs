@@ -39,7 +39,7 @@ pub fn id_part(value: &CqlValue) -> Result<Cow<'_, str>, &'static str> {
             // The database orders the last eight bytes as signed.
             format!("{:015x}-{:016x}", ticks(id.as_u128()), id.as_u64_pair().1 ^ 0x8080_8080_8080_8080)
         }
-        CqlValue::Blob(bytes) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        CqlValue::Blob(bytes) => hex::encode(bytes),
         _ => match integer(value) {
             Some(number) => ordered(number)?,
             None => return Ok(text(value)),
