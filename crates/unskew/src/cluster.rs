@@ -23,7 +23,6 @@ enum Action {
     /// Show the members, their weights, their shares of the keys and the store versions that they know. This is the default
     Members,
     /// Set a member's weight, which then outlasts its restarts. 0 drains it
-    #[command(alias = "set-weight")]
     Weight {
         /// As the list of members shows it
         address: String,
@@ -34,7 +33,6 @@ enum Action {
         reset: bool,
     },
     /// Show the keys that the cluster reads most
-    #[command(alias = "hot")]
     HotKeys {
         /// Only those of this namespace
         #[arg(long, short)]

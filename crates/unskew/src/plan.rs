@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "COUNT")]
     lanes: Option<u32>,
     /// The largest size that a partition should have [default: 10MiB]
-    #[arg(long, alias = "target-partition", value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     target_partition_bytes: Option<u64>,
     #[command(flatten)]
     workload: Workload,

@@ -26,7 +26,7 @@ pub struct Workload {
     #[arg(long, value_name = "FIGURE", value_parser = numbers, allow_hyphen_values = true)]
     events_per_day: Option<Figure>,
     /// An event's id, items and payload, such as 100,300,1KiB
-    #[arg(long, alias = "event-size", value_name = "FIGURE", value_parser = sizes)]
+    #[arg(long, value_name = "FIGURE", value_parser = sizes)]
     event_bytes: Option<Figure>,
     /// The exponent of Zipf's law: at 0 all series are alike, and at 1 the tenth has a tenth of the first's events
     #[arg(long, value_name = "FIGURE", value_parser = numbers, allow_hyphen_values = true)]

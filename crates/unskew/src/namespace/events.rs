@@ -28,7 +28,7 @@ pub struct Settings {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     max_event_age: Option<Duration>,
     /// The largest size that a partition should have, such as 10MiB
-    #[arg(long, alias = "target-partition", value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     target_partition_bytes: Option<u64>,
     /// When a read that names no budget returns a partial page; 0 is never
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -37,7 +37,7 @@ pub struct Settings {
     #[arg(long, value_name = "MODE")]
     split_mode: Option<Mode>,
     /// Split a bucket once reads have seen this much of it
-    #[arg(long, alias = "split-threshold-bytes", value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     split_threshold: Option<u64>,
     /// What a split copies the rows into
     #[arg(long, value_name = "STRATEGY")]
