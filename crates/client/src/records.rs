@@ -55,9 +55,7 @@ impl Client {
         let [namespace, group, key] = key.owned();
         match self.records().get(v1::GetRecordRequest { namespace, group, key, consistent }).await {
             Ok(found) => Ok(Some(found.into_inner())),
-            Err(status) if status.code() == Code::NotFound && status.message().starts_with("record ") => {
-                Ok(None)
-            }
+            Err(status) if is_missing_record(&status) => Ok(None),
             Err(status) => Err(status.into()),
         }
     }
@@ -87,4 +85,9 @@ impl Client {
             .into_inner()
             .deleted)
     }
+}
+
+/// A missing namespace has the same code as a missing record, and servers tell them apart in the message alone.
+fn is_missing_record(status: &tonic::Status) -> bool {
+    status.code() == Code::NotFound && status.message().starts_with("record ")
 }

@@ -12,6 +12,8 @@ pub enum ErrorKind {
     AlreadyExists,
     /// The request is refused in the present state. Nothing happened; change the state.
     FailedPrecondition,
+    /// A call on sets met a key with a plain value. Nothing happened.
+    WrongType,
     /// A stated limit on work in flight was reached. Nothing happened; retry later.
     Overloaded,
     /// The store could not be used. Nothing happened; retry.

@@ -12,15 +12,8 @@ use crate::draft::Op;
 use crate::stored::Head;
 use crate::{Namespace, Purpose, SetKey, Sets, View};
 
-const WRONG_TYPE: &str = "the key holds a plain value, not a set";
-
 pub(crate) fn wrong_type() -> Error {
-    Error::new(ErrorKind::FailedPrecondition, WRONG_TYPE)
-}
-
-/// Whether the error says that a call on sets met a key with a plain value.
-pub fn is_wrong_type(error: &Error) -> bool {
-    error.message == WRONG_TYPE
+    Error::new(ErrorKind::WrongType, "the key holds a plain value, not a set")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

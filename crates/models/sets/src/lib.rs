@@ -33,7 +33,7 @@ mod view;
 
 pub use bitmap::Bitmap;
 pub use combine::Combination;
-pub use entry::{Edit, Entry, KeyPage, Revision, Value, is_wrong_type};
+pub use entry::{Edit, Entry, KeyPage, Revision, Value};
 pub use interner::IdPage;
 pub use members::MemberPage;
 pub use namespace::{Namespace, SetKey, Settings, SettingsPatch};

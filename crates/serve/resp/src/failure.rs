@@ -66,7 +66,7 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error.kind {
-            _ if unskew_sets::is_wrong_type(&error) => WRONG_TYPE,
+            ErrorKind::WrongType => WRONG_TYPE,
             ErrorKind::Overloaded | ErrorKind::Unavailable => Self::refused(error),
             ErrorKind::Uncertain => Self::coded("UNCERTAIN", error),
             _ => Self::new(error),

@@ -4,3 +4,6 @@
 pub mod copy;
 pub mod files;
 pub mod migrate;
+mod refused;
+
+pub use refused::RefusedEvent;

@@ -8,8 +8,9 @@ use std::collections::{HashSet, VecDeque};
 use anyhow::{Result, anyhow};
 use tokio::sync::mpsc::Receiver;
 use tokio_util::task::AbortOnDropHandle;
-use unskew_client::WriteOptions;
 use unskew_client::v1::create_namespace_request::Kind;
+use unskew_client::{Error, WriteOptions};
+use unskew_transfer::RefusedEvent;
 
 use super::chunk::Chunk;
 use super::target::Target;
@@ -80,19 +81,13 @@ async fn write(target: Target, options: WriteOptions, chunk: Chunk) -> Result<u6
     match target.retrying(|| target.client.write_with(&target.namespace, chunk.batch.clone(), options)).await
     {
         Ok(()) => Ok(chunk.lines.len() as u64),
-        Err(error) => Err(anyhow!(with_line(&error.to_string(), &chunk.lines))),
+        Err(error) => Err(anyhow!(with_line(&error, &chunk.lines))),
     }
 }
 
 /// The server names a refused event by its place in the write. The user knows it by its line.
-pub fn with_line(message: &str, lines: &[u64]) -> String {
-    let placed = || {
-        let (index, problem) = message.split_once("events[")?.1.split_once(']')?;
-        let line = lines.get(index.parse::<usize>().ok()?)?;
-        Some(format!(
-            "line {line}{}",
-            problem.strip_prefix('.').map_or(problem.into(), |field| format!(", {field}"))
-        ))
-    };
-    placed().unwrap_or_else(|| message.to_owned())
+pub fn with_line(error: &Error, lines: &[u64]) -> String {
+    let placed = RefusedEvent::of(error)
+        .and_then(|refused| Some(refused.describe(format_args!("line {}", lines.get(refused.index)?))));
+    placed.unwrap_or_else(|| error.to_string())
 }

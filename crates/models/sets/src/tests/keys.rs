@@ -1,10 +1,11 @@
 //! Keys as wholes: plain values, expiry, and what is left behind.
 
+use unskew_base::ErrorKind;
 use unskew_base::format::{PageToken, Record};
 
 use super::*;
 use crate::transfer::Token;
-use crate::{Edit, Entry, Value, is_wrong_type};
+use crate::{Edit, Entry, Value};
 
 impl Node {
     pub(super) async fn edit(&self, name: &str, edit: Edit) -> Entry {
@@ -20,10 +21,8 @@ async fn a_key_holds_one_thing_and_an_empty_set_is_no_key() {
     let key = node.key("k");
     let soon = Some(world.env.now() / 1_000 + 5_000);
     node.edit("k", Edit::Put { value: "v".into(), expires: soon }).await;
-    assert!(
-        is_wrong_type(&node.sets.add(&key, &one).await.unwrap_err())
-            && is_wrong_type(&node.sets.count(&key).await.unwrap_err())
-    );
+    assert_eq!(node.sets.add(&key, &one).await.unwrap_err().kind, ErrorKind::WrongType);
+    assert_eq!(node.sets.count(&key).await.unwrap_err().kind, ErrorKind::WrongType);
     let record = node.sets.0.records.get(&unskew_records::key("n", "", "k").unwrap(), false).await;
     assert_eq!(record.unwrap().unwrap().value, "v");
 

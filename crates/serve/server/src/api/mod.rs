@@ -150,7 +150,7 @@ pub(crate) fn code(kind: ErrorKind) -> Code {
         ErrorKind::InvalidArgument => Code::InvalidArgument,
         ErrorKind::NotFound => Code::NotFound,
         ErrorKind::AlreadyExists => Code::AlreadyExists,
-        ErrorKind::FailedPrecondition => Code::FailedPrecondition,
+        ErrorKind::FailedPrecondition | ErrorKind::WrongType => Code::FailedPrecondition,
         ErrorKind::Overloaded => Code::ResourceExhausted,
         ErrorKind::Unavailable => Code::Unavailable,
         ErrorKind::Uncertain => Code::Unknown,

@@ -13,7 +13,8 @@ use scylla::policies::load_balancing::DefaultPolicy;
 use scylla::statement::Consistency;
 
 use super::Cql;
-use crate::{Page, Query, Result, StoreError};
+use super::fault::refuses_each_quorum;
+use crate::{Page, Query, Result};
 
 const COMPARISONS: u32 = 3;
 /// Time for a change to reach the other data centres. It doubles.
@@ -23,7 +24,7 @@ impl Cql {
     pub(super) async fn read_everywhere(&self, query: &Query) -> Result<Page> {
         if !self.refuses_each_quorum.load(Ordering::Relaxed) {
             match self.read_at(query, Consistency::EachQuorum, None).await {
-                Err(StoreError::Refused(message)) if message.contains("EACH_QUORUM") => {
+                Err(error) if refuses_each_quorum(&error) => {
                     self.refuses_each_quorum.store(true, Ordering::Relaxed);
                 }
                 page => return page,

@@ -1,4 +1,6 @@
 //! Sorts the driver's errors by what may have happened.
+//!
+//! Where the database has one code for several causes, its words tell them apart. They are read in this file alone.
 
 use scylla::errors::{ConnectionPoolError, DbError, ExecutionError, PrepareError, RequestAttemptError};
 
@@ -44,6 +46,11 @@ impl Fault {
     /// Whether a plain write that ended so may have reached a replica.
     pub fn may_have_written(&self) -> bool {
         matches!(self.cause, Cause::Busy | Cause::Unknown)
+    }
+
+    /// Whether an older ScyllaDB refused a conditional write, because the keyspace has tablets.
+    pub fn blames_tablets(&self) -> bool {
+        self.message.contains("tablets")
     }
 
     /// The error of a request that changed nothing.
@@ -102,6 +109,11 @@ impl From<RequestAttemptError> for Fault {
             _ => Self::new(Cause::Unknown, error),
         }
     }
+}
+
+/// ScyllaDB takes that consistency level for writes only.
+pub fn refuses_each_quorum(error: &StoreError) -> bool {
+    matches!(error, StoreError::Refused(message) if message.contains("EACH_QUORUM"))
 }
 
 fn cause(error: &DbError, message: &str) -> Cause {

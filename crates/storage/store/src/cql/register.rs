@@ -190,9 +190,5 @@ fn applied(reply: QueryResult) -> Result<bool, Fault> {
 
 fn refusal(fault: &Fault) -> StoreError {
     let advice = "; use ScyllaDB 2025.4 or later, or create the keyspace WITH tablets = {'enabled': false}";
-    StoreError::Refused(format!(
-        "{}{}",
-        fault.message,
-        if fault.message.contains("tablets") { advice } else { "" }
-    ))
+    StoreError::Refused(format!("{}{}", fault.message, if fault.blames_tablets() { advice } else { "" }))
 }

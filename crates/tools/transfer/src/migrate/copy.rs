@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::migrate::checkpoint::{self, Subject};
-use crate::migrate::target::{Found, refused_event};
+use crate::migrate::target::{Found, invalid_event};
 use crate::migrate::walk::{Mapped, State};
 use crate::migrate::{Migration, Tally};
 
@@ -65,10 +65,10 @@ impl Migration<'_> {
                 page.drain(..count);
                 continue;
             };
-            let Some((at, problem)) = refused_event(&error).filter(|(at, _)| *at < count) else {
+            let Some(invalid) = invalid_event(&error).filter(|invalid| invalid.index < count) else {
                 return Err(error);
             };
-            self.bad_row(&page.remove(at).0, &problem)?;
+            self.bad_row(&page.remove(invalid.index).0, invalid.problem())?;
             refused += 1;
         }
         Ok(refused)

@@ -8,6 +8,7 @@ use unskew_client::time::timestamp;
 use unskew_client::v1::{self, create_namespace_request, namespace};
 use unskew_client::{Batch, Client, Code, Error, Page, WriteOptions};
 
+use crate::RefusedEvent;
 use crate::migrate::Observer;
 use crate::migrate::mapping::{Content, Event, Key};
 use crate::migrate::retry::BACKOFF;
@@ -135,11 +136,9 @@ fn events_of(series: &str, page: &Page) -> Result<Vec<Event>> {
     Ok(events)
 }
 
-/// The place in its write of the event that the server refused, and why.
-pub fn refused_event(error: &anyhow::Error) -> Option<(usize, String)> {
-    let error = error.downcast_ref::<Error>().filter(|error| error.code() == Code::InvalidArgument)?;
-    let (place, problem) = error.message().split_once("events[")?.1.split_once(']')?;
-    Some((place.parse().ok()?, problem.trim_start_matches(['.', ':', ' ']).into()))
+/// The event that the server found invalid, if that is why a write failed.
+pub fn invalid_event(error: &anyhow::Error) -> Option<RefusedEvent<'_>> {
+    RefusedEvent::of(error.downcast_ref::<Error>().filter(|error| error.code() == Code::InvalidArgument)?)
 }
 
 fn code(error: &anyhow::Error) -> Option<Code> {

@@ -123,7 +123,7 @@ impl Parcel {
         let (Some(first), Some(last)) = (self.lines.first(), self.lines.last()) else { return Ok(0) };
         if !self.events.is_empty() {
             let write = || target.client.write_with(&target.namespace, self.events.clone(), terms.options);
-            target.retrying(write).await.map_err(|error| anyhow!(with_line(error.message(), &self.lines)))?;
+            target.retrying(write).await.map_err(|error| anyhow!(with_line(&error, &self.lines)))?;
         }
         let written = target.retrying(|| self.write_batches(target, terms)).await;
         written.map_err(|error| self.advise(error)).with_context(|| format!("lines {first} to {last}"))?;
