@@ -16,6 +16,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
+use unskew_base::Backoff;
 
 use super::State;
 use super::client::{self, Context};
@@ -26,8 +27,9 @@ use super::warning::Warning;
 
 /// A shutdown waits for the request in flight.
 const REQUEST_LIMIT: Duration = Duration::from_secs(1);
-const FIRST_RETRY: Duration = Duration::from_millis(50);
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+/// Until the topics have been found whole.
+const RETRY: Backoff = Backoff::starting_at(Duration::from_millis(50)).up_to(BETWEEN_LOOKS);
 const BROKERS_DEFAULT: i32 = -1;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
@@ -102,7 +104,7 @@ impl Watcher {
     fn watch(&mut self, stop: &Stop) -> Result<(), Fault> {
         let names = [self.state.config.detections_topic(), self.state.config.invalidations_topic()];
         let mut topics = names.map(|name| Topic { name, ..Topic::default() });
-        let mut pause = FIRST_RETRY;
+        let mut failures = Some(0_u32);
         while !stop.is_asked() {
             let time = self.state.env.now() / 1_000;
             let mut is_whole = true;
@@ -111,12 +113,15 @@ impl Watcher {
             }
             if is_whole {
                 self.settle();
-                pause = BETWEEN_LOOKS;
+                failures = None;
                 let look = self.offsets(&topics, stop);
                 self.progress.judge(time, look)?;
             }
-            stop.pause(self.state.env.jitter(pause));
-            pause = BETWEEN_LOOKS.min(pause * 2);
+            let env = &self.state.env;
+            stop.pause(
+                failures.map_or_else(|| env.jitter(BETWEEN_LOOKS), |count| RETRY.pause_after(env, count)),
+            );
+            failures = failures.map(|count| count.saturating_add(1));
         }
         Ok(())
     }
