@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use unskew_base::Result;
 use unskew_base::format::Record;
-use unskew_catalog::{Backend, Entry, Key, Registers};
+use unskew_catalog::{Backend, Key, NamespaceEntry, Registers};
 use unskew_store::{Partition, Span, Stamp, Table};
 
 use crate::layout::{self, Slice};
@@ -36,7 +36,7 @@ pub struct Holding {
 }
 
 /// All that the namespace stores, but for expired tables and what [`settle`] brings. A copy's are in the same order.
-pub async fn holdings(registers: &Registers, entry: &Entry) -> Result<Vec<Holding>> {
+pub async fn holdings(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<Holding>> {
     let Namespace { name, id, groups, directory, .. } = Namespace::parse(entry)?;
     let slices = registers.list::<Slice>(keys::slices(id), Span::ALL, usize::MAX).await?;
     let own = |role, table, exists| Holding { role, table, partition: None, exists };
@@ -61,7 +61,7 @@ pub fn checkpoint_key(name: &str) -> Key {
 }
 
 /// The body of the copy's catalogue entry.
-pub fn body(entry: &Entry, salt: i64) -> Result<Bytes> {
+pub fn body(entry: &NamespaceEntry, salt: i64) -> Result<Bytes> {
     let mut body = Body::of(entry)?;
     body.groups.iter_mut().for_each(|group| group.id ^= salt);
     Ok(body.to_bytes())
@@ -96,13 +96,18 @@ impl Role {
 
 /// Makes the copy's splits known to every node of its store. It must end before the copy is published: a writer that
 /// does not know of a split leaves no amendment.
-pub async fn announce(target: &Backend, copy: &Entry) -> Result<()> {
+pub async fn announce(target: &Backend, copy: &NamespaceEntry) -> Result<()> {
     split::announce_all(target, Namespace::parse(copy)?.into()).await
 }
 
 /// Brings the waiting requests for splits, and the histograms. It comes after the copy is published, because workers
 /// drop the requests of a namespace that they cannot find. It may be repeated.
-pub async fn settle(source: &Backend, original: &Entry, target: &Backend, copy: &Entry) -> Result<()> {
+pub async fn settle(
+    source: &Backend,
+    original: &NamespaceEntry,
+    target: &Backend,
+    copy: &NamespaceEntry,
+) -> Result<()> {
     let original = Namespace::parse(original)?;
     let copy = Namespace::parse(copy)?;
     split::carry_requests(source, &original, target, &copy).await?;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{Definition, Entry, Kind, not_found};
+use unskew_catalog::{Definition, Kind, NamespaceEntry, not_found};
 
 use crate::Namespace;
 use crate::node::{Feed, Node, State};
@@ -72,7 +72,7 @@ impl Node {
         self.finish_deleting(&entry?).await.map_err(Error::uncertain)
     }
 
-    async fn finish_deleting(&self, entry: &Entry) -> Result<()> {
+    async fn finish_deleting(&self, entry: &NamespaceEntry) -> Result<()> {
         let namespace = Namespace::parse(entry)?;
         let catalog = self.backend.catalog();
         self.close(entry.id);

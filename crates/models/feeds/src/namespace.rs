@@ -3,7 +3,7 @@
 use prost::Message;
 use unskew_base::format::Record;
 use unskew_base::{Error, Result};
-use unskew_catalog::{Definition, Entry, Kind, check_name, table};
+use unskew_catalog::{Definition, Kind, NamespaceEntry, check_name, table};
 use unskew_store::{Shape, Table};
 
 const LONGEST_SKEW_DAYS: i64 = 36_500;
@@ -103,7 +103,7 @@ pub struct Namespace {
 impl Definition for Namespace {
     const KIND: Kind = Kind::Feeds;
 
-    fn parse(entry: &Entry) -> Result<Self> {
+    fn parse(entry: &NamespaceEntry) -> Result<Self> {
         entry.check_kind(Kind::Feeds)?;
         Ok(Self {
             name: entry.name.clone(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use prost::Message;
 use unskew_base::format::Record;
 use unskew_base::{Error, Result, micros};
-use unskew_catalog::{Definition, Entry, Kind};
+use unskew_catalog::{Definition, Kind, NamespaceEntry};
 use unskew_cluster::Key;
 use unskew_store::{Shape, Table};
 use wildmatch::WildMatch;
@@ -131,7 +131,7 @@ pub struct Namespace {
 impl Definition for Namespace {
     const KIND: Kind = Kind::Records;
 
-    fn parse(entry: &Entry) -> Result<Self> {
+    fn parse(entry: &NamespaceEntry) -> Result<Self> {
         let is_of_sets = entry.kind() == Kind::Sets;
         let settings = if is_of_sets {
             Settings { owners: 1, ..Settings::default() }

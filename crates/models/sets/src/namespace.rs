@@ -5,7 +5,7 @@ use std::sync::Arc;
 use prost::Message;
 use unskew_base::format::Record;
 use unskew_base::{Error, Result};
-use unskew_catalog::{Definition, Entry, Kind, table};
+use unskew_catalog::{Definition, Kind, NamespaceEntry, table};
 use unskew_cluster::{Key, KeyKind};
 use unskew_store::{Shape, Table};
 
@@ -80,7 +80,7 @@ pub struct Namespace {
 impl Definition for Namespace {
     const KIND: Kind = Kind::Sets;
 
-    fn parse(entry: &Entry) -> Result<Self> {
+    fn parse(entry: &NamespaceEntry) -> Result<Self> {
         entry.check_kind(Kind::Sets)?;
         Ok(Self {
             name: entry.name.clone(),

@@ -45,7 +45,7 @@ impl Kind {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Entry {
+pub struct NamespaceEntry {
     #[prost(string, tag = "1")]
     pub name: String,
     /// Random. A namespace created again under the same name has another.
@@ -62,10 +62,10 @@ pub struct Entry {
     pub deleting: bool,
     /// Whether its tables exist, for the kinds that have a fixed set of them.
     #[prost(bool, tag = "7")]
-    pub furnished: bool,
+    pub has_tables: bool,
 }
 
-impl Entry {
+impl NamespaceEntry {
     pub fn check_kind(&self, wanted: Kind) -> Result<()> {
         if self.kind() != wanted {
             let problem =
@@ -81,7 +81,7 @@ impl Entry {
     }
 }
 
-impl Record for Entry {
+impl Record for NamespaceEntry {
     const NAME: &'static str = "namespace";
 }
 
@@ -97,11 +97,18 @@ impl Catalog {
         Self { registers, env, versions: Arc::default() }
     }
 
-    pub async fn create(&self, name: &str, kind: Kind, body: Bytes) -> Result<Entry> {
+    pub async fn create(&self, name: &str, kind: Kind, body: Bytes) -> Result<NamespaceEntry> {
         let id = (self.env.random() >> 1) as i64;
         let created = self.env.now();
-        let entry = Entry { name: name.into(), id, created, kind: kind.into(), body, ..Entry::default() };
-        let create = |found: &mut Option<Entry>| match found.get_or_insert_with(|| entry.clone()) {
+        let entry = NamespaceEntry {
+            name: name.into(),
+            id,
+            created,
+            kind: kind.into(),
+            body,
+            ..NamespaceEntry::default()
+        };
+        let create = |found: &mut Option<NamespaceEntry>| match found.get_or_insert_with(|| entry.clone()) {
             found if found.id == id => Ok(()),
             found if found.deleting => Err(Error::new(
                 ErrorKind::FailedPrecondition,
@@ -114,7 +121,7 @@ impl Catalog {
     }
 
     /// Publishes namespaces whose data is in place, all at once. It tells whether all their names were free.
-    pub async fn publish(&self, entries: &[Entry]) -> Result<bool> {
+    pub async fn publish(&self, entries: &[NamespaceEntry]) -> Result<bool> {
         let version = self.versions.required();
         let listings: Vec<_> = entries.iter().map(|entry| Listing::new(entry.clone(), version)).collect();
         let placed = listings.iter().map(|listing| Ok((key("name", &listing.entry.name)?.position, listing)));
@@ -122,7 +129,7 @@ impl Catalog {
     }
 
     /// The namespace, unless it is absent or being deleted.
-    pub async fn get(&self, name: &str) -> Result<Entry> {
+    pub async fn get(&self, name: &str) -> Result<NamespaceEntry> {
         let found = self.find(&key("namespace", name)?).await?;
         found.filter(|entry| !entry.deleting).ok_or_else(|| not_found(name))
     }
@@ -133,11 +140,11 @@ impl Catalog {
     }
 
     /// Every entry in the order of the names, those being deleted included.
-    pub async fn list(&self) -> Result<Vec<Entry>> {
+    pub async fn list(&self) -> Result<Vec<NamespaceEntry>> {
         self.list_fenced(self.versions.required()).await
     }
 
-    pub(crate) async fn list_fenced(&self, version: u32) -> Result<Vec<Entry>> {
+    pub(crate) async fn list_fenced(&self, version: u32) -> Result<Vec<NamespaceEntry>> {
         loop {
             let found = self.registers.list::<Listing>(partition(), Span::times(0, 1), usize::MAX).await?;
             let open = found.iter().filter(|(_, listing)| !listing.is_fenced(version));
@@ -149,7 +156,7 @@ impl Catalog {
         }
     }
 
-    async fn find(&self, key: &Key) -> Result<Option<Entry>> {
+    async fn find(&self, key: &Key) -> Result<Option<NamespaceEntry>> {
         let version = self.versions.required();
         loop {
             match self.registers.get::<Listing>(key).await? {
@@ -165,8 +172,8 @@ impl Catalog {
     async fn change<T>(
         &self,
         name: &str,
-        mut change: impl FnMut(&mut Option<Entry>) -> Result<T>,
-    ) -> Result<(Option<Entry>, T)> {
+        mut change: impl FnMut(&mut Option<NamespaceEntry>) -> Result<T>,
+    ) -> Result<(Option<NamespaceEntry>, T)> {
         let update = |found: &mut Option<Listing>| {
             let mut entry = found.as_ref().map(|listing| listing.entry.clone());
             let output = change(&mut entry)?;
@@ -190,9 +197,9 @@ impl Catalog {
     pub async fn update<T>(
         &self,
         name: &str,
-        mut change: impl FnMut(&mut Entry) -> Result<T>,
-    ) -> Result<(Entry, T)> {
-        let update = |found: &mut Option<Entry>| {
+        mut change: impl FnMut(&mut NamespaceEntry) -> Result<T>,
+    ) -> Result<(NamespaceEntry, T)> {
+        let update = |found: &mut Option<NamespaceEntry>| {
             change(found.as_mut().filter(|entry| !entry.deleting).ok_or_else(|| not_found(name))?)
         };
         let (entry, output) = self.change(name, update).await?;
@@ -200,8 +207,8 @@ impl Catalog {
     }
 
     /// Hides the namespace. Its kind then removes the data, and calls [`Self::remove`].
-    pub async fn mark_deleting(&self, name: &str) -> Result<Entry> {
-        let mark = |found: &mut Option<Entry>| {
+    pub async fn mark_deleting(&self, name: &str) -> Result<NamespaceEntry> {
+        let mark = |found: &mut Option<NamespaceEntry>| {
             found.as_mut().ok_or_else(|| not_found(name))?.deleting = true;
             Ok(())
         };
@@ -209,8 +216,8 @@ impl Catalog {
     }
 
     /// Frees the name of a deleted namespace.
-    pub async fn remove(&self, entry: &Entry) -> Result<()> {
-        let remove = |found: &mut Option<Entry>| Ok(found.take_if(|found| found.id == entry.id));
+    pub async fn remove(&self, entry: &NamespaceEntry) -> Result<()> {
+        let remove = |found: &mut Option<NamespaceEntry>| Ok(found.take_if(|found| found.id == entry.id));
         self.change(&entry.name, remove).await.map(drop)
     }
 
@@ -219,7 +226,7 @@ impl Catalog {
         &self,
         kind: Kind,
         patient_rounds: u32,
-        finish: impl Fn(Entry) -> F,
+        finish: impl Fn(NamespaceEntry) -> F,
     ) {
         self.tend_forever(kind, TIDY_INTERVAL, patient_rounds, |_| std::future::ready(Ok(())), finish).await;
     }
@@ -230,8 +237,8 @@ impl Catalog {
         kind: Kind,
         interval: Duration,
         patient_rounds: u32,
-        tend: impl Fn(Entry) -> T,
-        finish: impl Fn(Entry) -> F,
+        tend: impl Fn(NamespaceEntry) -> T,
+        finish: impl Fn(NamespaceEntry) -> F,
     ) {
         let mut rounds = HashMap::<i64, u32>::default();
         loop {

@@ -13,13 +13,13 @@ use unskew_base::Result;
 use unskew_base::format::Record;
 
 use crate::catalog::key;
-use crate::{Catalog, Entry, STORE_VERSION_1};
+use crate::{Catalog, NamespaceEntry, STORE_VERSION_1};
 
-/// What a namespace's register holds. While every node may use it, that is the bare [`Entry`], in format 1.
+/// What a namespace's register holds. While every node may use it, that is the bare [`NamespaceEntry`], in format 1.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Listing {
     #[prost(message, required, tag = "1")]
-    pub entry: Entry,
+    pub entry: NamespaceEntry,
     /// The store version that a node must know to read the record.
     #[prost(uint32, tag = "2")]
     readers: u32,
@@ -29,7 +29,7 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub fn new(entry: Entry, version: u32) -> Self {
+    pub fn new(entry: NamespaceEntry, version: u32) -> Self {
         Self { entry, readers: version, users: version }
     }
 
@@ -39,7 +39,7 @@ impl Listing {
 }
 
 impl Record for Listing {
-    const NAME: &'static str = Entry::NAME;
+    const NAME: &'static str = NamespaceEntry::NAME;
     const VERSION: u8 = 2;
 
     fn to_bytes(&self) -> Bytes {
@@ -51,8 +51,8 @@ impl Record for Listing {
     }
 
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        if bytes.first() == Some(&Entry::VERSION) {
-            return Ok(Self::new(Entry::from_bytes(bytes)?, STORE_VERSION_1));
+        if bytes.first() == Some(&NamespaceEntry::VERSION) {
+            return Ok(Self::new(NamespaceEntry::from_bytes(bytes)?, STORE_VERSION_1));
         }
         unskew_base::format::decode(bytes)
     }
@@ -60,7 +60,7 @@ impl Record for Listing {
 
 impl Catalog {
     /// Returns when no node that knows less than `version` can use these namespaces.
-    pub(crate) async fn fence(&self, entries: &[&Entry], version: u32) -> Result<()> {
+    pub(crate) async fn fence(&self, entries: &[&NamespaceEntry], version: u32) -> Result<()> {
         for entry in entries {
             self.rewrite(entry, |listing| listing.readers = listing.readers.max(version)).await?;
         }
@@ -72,7 +72,7 @@ impl Catalog {
         Ok(())
     }
 
-    async fn rewrite(&self, entry: &Entry, change: impl Fn(&mut Listing)) -> Result<()> {
+    async fn rewrite(&self, entry: &NamespaceEntry, change: impl Fn(&mut Listing)) -> Result<()> {
         let rewrite = |found: &mut Option<Listing>| {
             found.iter_mut().filter(|listing| listing.entry.id == entry.id).for_each(&change);
             Ok(())

@@ -13,7 +13,7 @@ mod tests;
 mod version;
 
 pub use backend::Backend;
-pub use catalog::{Catalog, Entry, Kind, VALIDITY, check_name, not_found, table};
+pub use catalog::{Catalog, Kind, NamespaceEntry, VALIDITY, check_name, not_found, table};
 pub use horizon::{Horizon, REPRIEVE};
 pub use namespaces::{Definition, Namespaces};
 pub use registers::{Key, Registers};

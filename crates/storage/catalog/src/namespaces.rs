@@ -9,14 +9,14 @@ use bytes::Bytes;
 use unskew_base::{Error, ErrorKind, Result, TtlCache};
 use unskew_store::Table;
 
-use crate::{Backend, Catalog, Entry, Kind, VALIDITY, not_found};
+use crate::{Backend, Catalog, Kind, NamespaceEntry, VALIDITY, not_found};
 
 /// A namespace of one kind, as its entry describes it.
 pub trait Definition: Sized + Send + Sync + 'static {
     const KIND: Kind;
 
     /// Refuses an entry of a kind that it cannot serve.
-    fn parse(entry: &Entry) -> Result<Self>;
+    fn parse(entry: &NamespaceEntry) -> Result<Self>;
 
     fn tables(&self) -> Vec<Table>;
 }
@@ -60,7 +60,7 @@ impl<N: Definition> Namespaces<N> {
 
     /// Replaces the body atomically, and returns when every node acts on it. `change` may run more than once.
     pub async fn update(&self, name: &str, mut change: impl FnMut(&N) -> Result<Bytes>) -> Result<Arc<N>> {
-        let update = |entry: &mut Entry| {
+        let update = |entry: &mut NamespaceEntry| {
             entry.check_kind(N::KIND)?;
             entry.body = change(&N::parse(entry)?)?;
             Ok(())
@@ -98,17 +98,17 @@ impl<N: Definition> Namespaces<N> {
             .await;
     }
 
-    async fn furnish(&self, entry: &Entry) -> Result<Arc<N>> {
+    async fn furnish(&self, entry: &NamespaceEntry) -> Result<Arc<N>> {
         let namespace = Arc::new(N::parse(entry)?);
         // A kind may read the namespaces of another, which is left to furnish them.
-        if entry.furnished || entry.kind() != N::KIND {
+        if entry.has_tables || entry.kind() != N::KIND {
             return Ok(namespace);
         }
         for table in namespace.tables() {
             self.backend.store.create_table(&table).await?;
         }
-        let mark = |found: &mut Entry| {
-            found.furnished = true;
+        let mark = |found: &mut NamespaceEntry| {
+            found.has_tables = true;
             if found.id == entry.id { Ok(()) } else { Err(not_found(&entry.name)) }
         };
         let marked = self.catalog.update(&entry.name, mark).await;
@@ -119,7 +119,7 @@ impl<N: Definition> Namespaces<N> {
         marked.map(|_| namespace)
     }
 
-    async fn finish_deleting(&self, entry: &Entry) -> Result<()> {
+    async fn finish_deleting(&self, entry: &NamespaceEntry) -> Result<()> {
         entry.check_kind(N::KIND)?;
         self.backend.outlast_caches(2).await;
         self.drop_tables(&N::parse(entry)?).await?;

@@ -10,7 +10,7 @@ use unskew_store::testing::{Intercepted, MemoryStore, TestStore, Verdict};
 use unskew_store::{Position, Span, Store};
 
 use crate::catalog::{key, partition};
-use crate::{Backend, Entry, Kind, Registers, VALIDITY};
+use crate::{Backend, Kind, NamespaceEntry, Registers, VALIDITY};
 
 struct World {
     env: Env,
@@ -39,17 +39,18 @@ impl World {
     }
 
     async fn old_creates(&self, name: &str) {
-        let entry = Entry { name: name.into(), id: self.env.random() as i64, ..Entry::default() };
+        let entry =
+            NamespaceEntry { name: name.into(), id: self.env.random() as i64, ..NamespaceEntry::default() };
         assert!(self.old.insert(&key("name", name).unwrap(), &entry).await.unwrap());
     }
 
     async fn old_refuses(&self, name: &str) -> bool {
-        let read = self.old.get::<Entry>(&key("name", name).unwrap()).await;
+        let read = self.old.get::<NamespaceEntry>(&key("name", name).unwrap()).await;
         read.is_err_and(|error| error.message.contains("namespace has format version 2"))
     }
 
     async fn old_lists(&self) -> Result<usize> {
-        Ok(self.old.list::<Entry>(partition(), Span::ALL, usize::MAX).await?.len())
+        Ok(self.old.list::<NamespaceEntry>(partition(), Span::ALL, usize::MAX).await?.len())
     }
 }
 
@@ -97,7 +98,7 @@ async fn the_first_release_reads_everything_until_the_move_and_nothing_after_it(
     assert_eq!((backend.store_version(), catalog.list().await), (2, Ok(before)));
 
     catalog.create("d", Kind::Records, Bytes::new()).await.unwrap();
-    catalog.update("a", |entry| Ok(std::mem::replace(&mut entry.furnished, true))).await.unwrap();
+    catalog.update("a", |entry| Ok(std::mem::replace(&mut entry.has_tables, true))).await.unwrap();
     assert!(world.old_refuses("a").await && world.old_refuses("d").await && world.old_lists().await.is_err());
 }
 

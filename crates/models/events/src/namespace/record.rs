@@ -6,7 +6,7 @@
 use prost::Message;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{Entry, Kind};
+use unskew_catalog::{Kind, NamespaceEntry};
 use unskew_store::Table;
 
 use super::retention::{self, Closure, Epoch, Reprieve};
@@ -77,7 +77,7 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    pub(crate) fn parse(entry: &Entry) -> Result<Self> {
+    pub(crate) fn parse(entry: &NamespaceEntry) -> Result<Self> {
         let Body { settings, groups, floor, blocked, epochs, .. } = Body::of(entry)?;
         let name = entry.name.clone();
         let id = entry.id;
@@ -139,7 +139,7 @@ impl Namespace {
 }
 
 impl Body {
-    pub fn of(entry: &Entry) -> Result<Self> {
+    pub fn of(entry: &NamespaceEntry) -> Result<Self> {
         entry.check_kind(Kind::Events)?;
         Self::from_bytes(&entry.body)
     }

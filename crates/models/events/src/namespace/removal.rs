@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::format::Record;
 use unskew_base::{Error, Result, micros};
-use unskew_catalog::{Entry, Key, Kind};
+use unskew_catalog::{Key, Kind, NamespaceEntry};
 use unskew_store::{Partition, Span, Stamp};
 
 use super::retention::Closure;
@@ -30,7 +30,7 @@ pub(crate) async fn delete(node: &Node, name: &str) -> Result<()> {
     finish_deleting(node, &entry?).await.map_err(Error::uncertain)
 }
 
-async fn finish_deleting(node: &Node, entry: &Entry) -> Result<()> {
+async fn finish_deleting(node: &Node, entry: &NamespaceEntry) -> Result<()> {
     let namespace = Namespace::parse(entry)?;
     node.backend.outlast_caches(2).await;
     for group in &namespace.groups {
@@ -44,12 +44,12 @@ async fn finish_deleting(node: &Node, entry: &Entry) -> Result<()> {
 
 pub(crate) async fn tend_forever(node: Arc<Node>) {
     let node = &*node;
-    let live = |entry: Entry| async move { tend(node, &entry).await };
-    let deleted = |entry: Entry| async move { finish_deleting(node, &entry).await };
+    let live = |entry: NamespaceEntry| async move { tend(node, &entry).await };
+    let deleted = |entry: NamespaceEntry| async move { finish_deleting(node, &entry).await };
     node.namespaces.catalog.tend_forever(Kind::Events, INTERVAL, PATIENT_ROUNDS, live, deleted).await;
 }
 
-async fn tend(node: &Node, entry: &Entry) -> Result<()> {
+async fn tend(node: &Node, entry: &NamespaceEntry) -> Result<()> {
     let namespace = Namespace::parse(entry)?;
     // Its creator may have died before the directory existed.
     if namespace.groups.is_empty() && node.env().now() > namespace.created + micros(INTERVAL) {
@@ -58,7 +58,7 @@ async fn tend(node: &Node, entry: &Entry) -> Result<()> {
     apply_retention(node, entry).await
 }
 
-async fn apply_retention(node: &Node, entry: &Entry) -> Result<()> {
+async fn apply_retention(node: &Node, entry: &NamespaceEntry) -> Result<()> {
     let horizon = node.backend.horizon.time()?;
     let now = node.env().now();
     let seen = Body::of(entry)?;

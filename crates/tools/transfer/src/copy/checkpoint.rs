@@ -8,7 +8,7 @@ use bytes::Bytes;
 use prost::{Enumeration, Message};
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{Backend, Entry, Registers};
+use unskew_catalog::{Backend, NamespaceEntry, Registers};
 use unskew_events::relocation::checkpoint_key;
 use unskew_store::{Partition, Position, Span};
 
@@ -28,7 +28,7 @@ pub(crate) enum Stage {
 pub(crate) struct Checkpoint {
     /// The source's entries when the copy began.
     #[prost(message, repeated, tag = "1")]
-    pub originals: Vec<Entry>,
+    pub originals: Vec<NamespaceEntry>,
     #[prost(int64, tag = "2")]
     pub salt: i64,
     #[prost(fixed64, tag = "3")]
@@ -68,7 +68,7 @@ struct Mark {
 }
 
 impl Checkpoint {
-    pub fn new(originals: Vec<Entry>, salt: i64) -> Self {
+    pub fn new(originals: Vec<NamespaceEntry>, salt: i64) -> Self {
         Self { originals, salt, ..Self::default() }
     }
 
@@ -86,17 +86,17 @@ impl Checkpoint {
     }
 
     /// Whether this is a copy of that very namespace, and not of another with its name.
-    pub fn is_of(&self, whole: &Entry) -> bool {
+    pub fn is_of(&self, whole: &NamespaceEntry) -> bool {
         self.originals.first().is_some_and(|original| original.id == whole.id)
     }
 
-    pub fn is_published_in(&self, catalogue: &[Entry]) -> bool {
+    pub fn is_published_in(&self, catalogue: &[NamespaceEntry]) -> bool {
         let id = self.originals.first().map(|original| original.id ^ self.salt);
         catalogue.iter().any(|entry| Some(entry.id) == id)
     }
 
     /// The entries that the target is to have.
-    pub fn copies(&self) -> Result<Vec<Entry>> {
+    pub fn copies(&self) -> Result<Vec<NamespaceEntry>> {
         self.originals.iter().map(|entry| plan::relocate(entry, self.salt)).collect()
     }
 

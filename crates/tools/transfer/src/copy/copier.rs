@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{Backend, Entry, Kind};
+use unskew_catalog::{Backend, Kind, NamespaceEntry};
 use unskew_events::relocation;
 
 use crate::copy::check::{self, Digest};
@@ -218,7 +218,7 @@ impl Copier {
     }
 }
 
-fn is_events(entry: &Entry) -> bool {
+fn is_events(entry: &NamespaceEntry) -> bool {
     entry.kind() == Kind::Events
 }
 

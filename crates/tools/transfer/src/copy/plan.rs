@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{Definition, Entry, Kind, Registers};
+use unskew_catalog::{Definition, Kind, NamespaceEntry, Registers};
 use unskew_events::relocation::{self, Role};
 use unskew_store::{Partition, Position, Row, Stamp, Table};
 
@@ -21,12 +21,13 @@ const COPIED_BACKFILL: Stamp = Stamp(1);
 /// A namespace as a user knows it: its own entry, and then those of its parts, if it is a feed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Namespace {
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<NamespaceEntry>,
 }
 
 impl Namespace {
-    pub(crate) fn gather(whole: &Entry, catalogue: &[Entry]) -> Self {
-        let is_its = |entry: &&Entry| entry.name.split_once('/').is_some_and(|(name, _)| name == whole.name);
+    pub(crate) fn gather(whole: &NamespaceEntry, catalogue: &[NamespaceEntry]) -> Self {
+        let is_its =
+            |entry: &&NamespaceEntry| entry.name.split_once('/').is_some_and(|(name, _)| name == whole.name);
         let parts = catalogue.iter().filter(is_its).filter(|_| whole.kind() == Kind::Feeds);
         Self { entries: [whole].into_iter().chain(parts).cloned().collect() }
     }
@@ -111,16 +112,16 @@ impl Part {
 }
 
 /// The catalogue entry of the copy.
-pub(crate) fn relocate(entry: &Entry, salt: i64) -> Result<Entry> {
+pub(crate) fn relocate(entry: &NamespaceEntry, salt: i64) -> Result<NamespaceEntry> {
     let body = match entry.kind() {
         Kind::Events => relocation::body(entry, salt)?,
         _ => entry.body.clone(),
     };
-    Ok(Entry { id: entry.id ^ salt, body, ..entry.clone() })
+    Ok(NamespaceEntry { id: entry.id ^ salt, body, ..entry.clone() })
 }
 
 /// The parts of the namespaces in `source`, always in the same order.
-pub(crate) async fn parts(source: &Registers, originals: &[Entry], salt: i64) -> Result<Vec<Part>> {
+pub(crate) async fn parts(source: &Registers, originals: &[NamespaceEntry], salt: i64) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     for original in originals {
         let targets = places(source, &relocate(original, salt)?).await?;
@@ -138,11 +139,11 @@ pub(crate) async fn parts(source: &Registers, originals: &[Entry], salt: i64) ->
 }
 
 /// Where a namespace of the store of `registers` may have rows.
-pub(crate) async fn footprint(registers: &Registers, entry: &Entry) -> Result<Vec<Place>> {
+pub(crate) async fn footprint(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<Place>> {
     Ok(places(registers, entry).await?.into_iter().map(|(place, _)| place).collect())
 }
 
-async fn places(registers: &Registers, entry: &Entry) -> Result<Vec<(Place, Cargo)>> {
+async fn places(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<(Place, Cargo)>> {
     let (tables, cargo) = match entry.kind() {
         Kind::Events => {
             let place = |relocation::Holding { role, table, partition, exists }| {
@@ -155,7 +156,7 @@ async fn places(registers: &Registers, entry: &Entry) -> Result<Vec<(Place, Carg
             let keys = unskew_records::Namespace::parse(entry)?.table;
             let place = |table: Table| {
                 let cargo = if table == keys { Cargo::Keys } else { Cargo::Unchanged };
-                (Place { table, partition: None, exists: entry.furnished }, cargo)
+                (Place { table, partition: None, exists: entry.has_tables }, cargo)
             };
             return Ok(unskew_sets::Namespace::parse(entry)?.tables().into_iter().map(place).collect());
         }
@@ -165,6 +166,6 @@ async fn places(registers: &Registers, entry: &Entry) -> Result<Vec<(Place, Carg
             return Err(Error::new(ErrorKind::FailedPrecondition, problem));
         }
     };
-    let place = |table| (Place { table, partition: None, exists: entry.furnished }, cargo);
+    let place = |table| (Place { table, partition: None, exists: entry.has_tables }, cargo);
     Ok(tables.into_iter().map(place).collect())
 }

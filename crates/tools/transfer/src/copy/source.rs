@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
-use unskew_catalog::{Backend, Entry, Kind, Registers, check_name};
+use unskew_catalog::{Backend, Kind, NamespaceEntry, Registers, check_name};
 use unskew_store::{Location, Store, StoreError};
 
 use crate::copy::Namespace;
@@ -55,7 +55,7 @@ impl Source {
             }
         }
         let is_wanted =
-            |entry: &&Entry| !entry.is_part() && (names.is_empty() || names.contains(&entry.name));
+            |entry: &&NamespaceEntry| !entry.is_part() && (names.is_empty() || names.contains(&entry.name));
         let gather = |whole| Namespace::gather(whole, &catalogue);
         let mut selected: Vec<_> = catalogue.iter().filter(is_wanted).map(gather).collect();
         selected.sort_by_key(|namespace| namespace.kind() == Kind::Feeds);
