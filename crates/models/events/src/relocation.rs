@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use unskew_base::Result;
 use unskew_base::format::Record;
-use unskew_catalog::{Backend, Key, NamespaceEntry, Registers};
+use unskew_catalog::{Backend, Definition, Key, NamespaceEntry, Registers};
 use unskew_store::{Partition, Span, Stamp, Table};
 
 use crate::layout::{self, Slice};

@@ -6,13 +6,10 @@
 use std::sync::Arc;
 
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{Definition, Kind, NamespaceEntry, not_found};
+use unskew_catalog::{Kind, Maintenance, not_found};
 
 use crate::Namespace;
 use crate::node::{Feed, Node, State};
-
-/// For so many rounds, a deletion is left to the node that took the request.
-const PATIENT_ROUNDS: u32 = 3;
 
 /// `None` for an error of the kind that is expected.
 pub(crate) fn unless<T>(kind: ErrorKind, outcome: Result<T>) -> Result<Option<T>> {
@@ -62,32 +59,6 @@ impl Node {
         unless(ErrorKind::NotFound, follows).and(unless(ErrorKind::NotFound, posts).map(drop))
     }
 
-    pub async fn delete(&self, name: &str) -> Result<()> {
-        let catalog = self.backend.catalog();
-        if let Some(entry) = unless(ErrorKind::NotFound, catalog.get(name).await)? {
-            entry.check_kind(Kind::Feeds)?;
-        }
-        let entry = catalog.mark_deleting(name).await;
-        self.namespaces.forget();
-        self.finish_deleting(&entry?).await.map_err(Error::uncertain)
-    }
-
-    async fn finish_deleting(&self, entry: &NamespaceEntry) -> Result<()> {
-        let namespace = Namespace::parse(entry)?;
-        let catalog = self.backend.catalog();
-        self.close(entry.id);
-        self.backend.outlast_caches(1).await;
-        // The parts go by name, and another node may have finished, and the name be in use again.
-        if catalog.list().await?.iter().all(|found| found.id != entry.id) {
-            return Ok(());
-        }
-        self.remove_parts(&namespace).await?;
-        for table in namespace.tables() {
-            self.backend.store.drop_table(&table).await?;
-        }
-        catalog.remove(entry).await
-    }
-
     /// Forgets a feed that is gone, and stops its jobs.
     pub fn close(&self, id: i64) {
         let state = self.states.lock().remove(&id);
@@ -97,8 +68,24 @@ impl Node {
     }
 
     pub async fn tidy_forever(self: Arc<Self>) {
-        let node = &*self;
-        let finish = |entry| async move { node.finish_deleting(&entry).await };
-        self.backend.catalog().tidy_forever(Kind::Feeds, PATIENT_ROUNDS, finish).await;
+        self.namespaces.maintain_forever(&*self).await;
+    }
+}
+
+impl Maintenance<Namespace> for Node {
+    const PATIENT_ROUNDS: u32 = 3;
+    /// The deletions of its parts wait for the requests.
+    const GRACE_PERIODS: u32 = 1;
+
+    fn stop(&self, namespace: &Namespace) {
+        self.close(namespace.id);
+    }
+
+    async fn remove_data(&self, namespace: &Namespace) -> Result<()> {
+        // The parts go by name, and another node may have finished, and the name be in use again.
+        if self.backend.catalog().list().await?.iter().all(|found| found.id != namespace.id) {
+            return Ok(());
+        }
+        self.remove_parts(namespace).await
     }
 }

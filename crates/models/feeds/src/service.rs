@@ -104,7 +104,7 @@ impl Feeds {
     pub async fn delete_namespace(&self, name: &str) -> Result<()> {
         let node = self.0.clone();
         let name = name.to_owned();
-        self.0.tasks.finish(async move { node.delete(&name).await }).await
+        self.0.tasks.finish(async move { node.namespaces.delete_with(&name, &*node).await }).await
     }
 
     async fn check_profiles(&self, patch: &SettingsPatch) -> Result<()> {

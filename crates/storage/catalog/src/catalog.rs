@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use prost::{Enumeration, Message};
 use unskew_base::format::Record;
 use unskew_base::{Env, Error, ErrorKind, Result};
@@ -21,7 +20,6 @@ use crate::{Key, Registers};
 pub const VALIDITY: Duration = Duration::from_secs(2);
 
 const MAX_NAME_BYTES: usize = 64;
-const TIDY_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 pub enum Kind {
@@ -207,9 +205,11 @@ impl Catalog {
     }
 
     /// Hides the namespace. Its kind then removes the data, and calls [`Self::remove`].
-    pub async fn mark_deleting(&self, name: &str) -> Result<NamespaceEntry> {
+    pub async fn mark_deleting(&self, name: &str, kind: Kind) -> Result<NamespaceEntry> {
         let mark = |found: &mut Option<NamespaceEntry>| {
-            found.as_mut().ok_or_else(|| not_found(name))?.deleting = true;
+            let entry = found.as_mut().ok_or_else(|| not_found(name))?;
+            entry.check_kind(kind)?;
+            entry.deleting = true;
             Ok(())
         };
         self.change(name, mark).await?.0.ok_or_else(|| not_found(name))
@@ -219,47 +219,6 @@ impl Catalog {
     pub async fn remove(&self, entry: &NamespaceEntry) -> Result<()> {
         let remove = |found: &mut Option<NamespaceEntry>| Ok(found.take_if(|found| found.id == entry.id));
         self.change(&entry.name, remove).await.map(drop)
-    }
-
-    /// Has `finish` take over the deletions of a kind, once they have been left to their own nodes for `patient_rounds`.
-    pub async fn tidy_forever<F: Future<Output = Result<()>>>(
-        &self,
-        kind: Kind,
-        patient_rounds: u32,
-        finish: impl Fn(NamespaceEntry) -> F,
-    ) {
-        self.tend_forever(kind, TIDY_INTERVAL, patient_rounds, |_| std::future::ready(Ok(())), finish).await;
-    }
-
-    /// As [`Self::tidy_forever`], with a round every `interval`, in which `tend` gets each live namespace of the kind.
-    pub async fn tend_forever<T: Future<Output = Result<()>>, F: Future<Output = Result<()>>>(
-        &self,
-        kind: Kind,
-        interval: Duration,
-        patient_rounds: u32,
-        tend: impl Fn(NamespaceEntry) -> T,
-        finish: impl Fn(NamespaceEntry) -> F,
-    ) {
-        let mut rounds = HashMap::<i64, u32>::default();
-        loop {
-            self.env.sleep(interval).await;
-            let Ok(mut entries) = self.list().await else { continue };
-            entries.retain(|entry| entry.kind() == kind);
-            rounds = entries
-                .iter()
-                .filter(|entry| entry.deleting)
-                .map(|entry| (entry.id, rounds.get(&entry.id).map_or(0, |n| n + 1)))
-                .collect();
-            entries.retain(|entry| !entry.deleting || rounds.get(&entry.id) >= Some(&patient_rounds));
-            for entry in entries {
-                let namespace = entry.name.clone();
-                let deleting = entry.deleting;
-                let outcome = if deleting { finish(entry).await } else { tend(entry).await };
-                if let Err(error) = outcome {
-                    tracing::warn!(namespace, deleting, %error, "could not remove old tables; will try again");
-                }
-            }
-        }
     }
 }
 

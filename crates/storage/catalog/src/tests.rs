@@ -81,7 +81,7 @@ async fn the_first_release_reads_everything_until_the_move_and_nothing_after_it(
     let backend = world.open().await.unwrap();
     let catalog = backend.catalog();
     catalog.create("c", Kind::Records, Bytes::new()).await.unwrap();
-    catalog.mark_deleting("b").await.unwrap();
+    catalog.mark_deleting("b", Kind::Unknown).await.unwrap();
     assert_eq!((backend.store_version(), world.old_lists().await), (1, Ok(3)));
 
     let before = catalog.list().await.unwrap();

@@ -1,11 +1,11 @@
-//! Reading and changing namespaces in the catalogue, through a cache whose age is bounded.
+//! The changes that an events namespace can undergo, on top of the catalogue.
 
 use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Result, TtlCache};
-use unskew_catalog::{Catalog, Kind, STORE_VERSION_2, VALIDITY, not_found};
+use unskew_base::{Error, ErrorKind, Result};
+use unskew_catalog::{NamespaceEntry, STORE_VERSION_2, not_found};
 use unskew_store::Table;
 
 use super::retention::is_shorter;
@@ -15,29 +15,27 @@ use crate::node::Backend;
 
 pub(crate) struct Namespaces {
     backend: Backend,
-    pub(super) catalog: Catalog,
-    pub(super) cache: TtlCache<String, Arc<Namespace>>,
+    pub(super) catalog: unskew_catalog::Namespaces<Namespace>,
     created_tables: Cache<Arc<str>, ()>,
 }
 
 impl Namespaces {
     pub fn new(backend: Backend) -> Self {
         Self {
-            catalog: backend.catalog(),
-            cache: TtlCache::new(backend.env.clone(), 4_096, VALIDITY),
+            catalog: unskew_catalog::Namespaces::new(backend.clone()),
             created_tables: Cache::new(4_096),
             backend,
         }
     }
 
-    /// The namespace as it was at most [`VALIDITY`] ago. Absence is never cached.
+    /// The namespace as it was at most [`unskew_catalog::VALIDITY`] ago. Absence is never cached.
     pub async fn get(&self, name: &str) -> Result<Arc<Namespace>> {
-        self.cache.get(name, self.fetch(name)).await
+        self.catalog.get(name).await
     }
 
     /// The namespace as it is now.
     pub async fn fetch(&self, name: &str) -> Result<Arc<Namespace>> {
-        Ok(Arc::new(Namespace::parse(&self.catalog.get(name).await?)?))
+        self.catalog.fetch(name).await
     }
 
     /// The present state of this very namespace, or `None` if it was deleted.
@@ -50,16 +48,14 @@ impl Namespaces {
     }
 
     pub async fn list(&self) -> Result<Vec<Arc<Namespace>>> {
-        let entries = self.catalog.list().await?;
-        let live = entries.iter().filter(|entry| !entry.deleting && entry.kind() == Kind::Events);
-        live.map(|entry| Namespace::parse(entry).map(Arc::new)).collect()
+        self.catalog.list().await
     }
 
     pub async fn create(&self, name: &str, patch: &SettingsPatch) -> Result<Arc<Namespace>> {
         let body = Body { settings: Settings::new(patch)?, ..Body::default() };
-        let namespace = Namespace::parse(&self.catalog.create(name, Kind::Events, body.to_bytes()).await?)?;
+        let namespace = self.catalog.create(name, body.to_bytes()).await?;
         self.ensure_table(&namespace, &namespace.directory, None).await.map_err(Error::uncertain)?;
-        Ok(Arc::new(namespace))
+        Ok(namespace)
     }
 
     pub async fn update(&self, name: &str, patch: &SettingsPatch) -> Result<Arc<Namespace>> {
@@ -131,12 +127,9 @@ impl Namespaces {
     async fn change_everywhere(
         &self,
         name: &str,
-        change: impl FnMut(&mut Body) -> Result<()>,
+        mut change: impl FnMut(&mut Body) -> Result<()>,
     ) -> Result<Arc<Namespace>> {
-        self.catalog.settle(name).await?;
-        let (namespace, ()) = self.change(name, None, change).await?;
-        self.backend.outlast_caches(1).await;
-        Ok(namespace)
+        self.catalog.change_everywhere(name, |entry| change_body(entry, &mut change)).await
     }
 
     /// Changes the namespace atomically; with an `id`, only if it still has that one. `change` may run more than once.
@@ -146,22 +139,13 @@ impl Namespaces {
         id: Option<i64>,
         mut change: impl FnMut(&mut Body) -> Result<T>,
     ) -> Result<(Arc<Namespace>, T)> {
-        let changed = self.catalog.update(name, |entry| {
+        let change = |entry: &mut NamespaceEntry| {
             if id.is_some_and(|id| id != entry.id) {
                 return Err(not_found(name));
             }
-            let before = Body::of(entry)?;
-            let mut body = before.clone();
-            let output = change(&mut body)?;
-            if body != before {
-                entry.body = body.to_bytes();
-            }
-            Ok(output)
-        });
-        let changed = changed.await;
-        self.cache.invalidate();
-        let (entry, output) = changed?;
-        Ok((Arc::new(Namespace::parse(&entry)?), output))
+            change_body(entry, &mut change)
+        };
+        self.catalog.change(name, change).await
     }
 
     /// Creates a table of the namespace, or of one of its groups, unless it exists.
@@ -180,6 +164,16 @@ impl Namespaces {
         self.created_tables.insert(table.name.clone(), ());
         Ok(())
     }
+}
+
+fn change_body<T>(entry: &mut NamespaceEntry, change: impl FnOnce(&mut Body) -> Result<T>) -> Result<T> {
+    let before = Body::of(entry)?;
+    let mut body = before.clone();
+    let output = change(&mut body)?;
+    if body != before {
+        entry.body = body.to_bytes();
+    }
+    Ok(output)
 }
 
 fn not_upgraded(problem: &str, alternative: &str) -> Error {

@@ -6,7 +6,7 @@
 use prost::Message;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{Kind, NamespaceEntry};
+use unskew_catalog::{Definition, Kind, NamespaceEntry};
 use unskew_store::Table;
 
 use super::retention::{self, Closure, Epoch, Reprieve};
@@ -76,8 +76,10 @@ pub struct Namespace {
     pub(crate) directory: Table,
 }
 
-impl Namespace {
-    pub(crate) fn parse(entry: &NamespaceEntry) -> Result<Self> {
+impl Definition for Namespace {
+    const KIND: Kind = Kind::Events;
+
+    fn parse(entry: &NamespaceEntry) -> Result<Self> {
         let Body { settings, groups, floor, blocked, epochs, .. } = Body::of(entry)?;
         let name = entry.name.clone();
         let id = entry.id;
@@ -87,6 +89,13 @@ impl Namespace {
         Ok(Self { name, created, settings, blocked, id, groups, floor, epochs, directory })
     }
 
+    /// They are created as slices need them, and dropped as those expire.
+    fn tables(&self) -> Vec<Table> {
+        Vec::new()
+    }
+}
+
+impl Namespace {
     /// The time of the oldest event that is not expired.
     pub(crate) fn oldest_kept(&self, now: i64) -> i64 {
         match self.settings.retention {

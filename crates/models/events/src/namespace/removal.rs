@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::format::Record;
-use unskew_base::{Error, Result, micros};
-use unskew_catalog::{Key, Kind, NamespaceEntry};
+use unskew_base::{Result, micros};
+use unskew_catalog::{Definition, Key, Maintenance, NamespaceEntry};
 use unskew_store::{Partition, Span, Stamp};
 
 use super::retention::Closure;
@@ -20,42 +20,35 @@ use crate::layout::Slice;
 use crate::node::Node;
 use crate::split::Split;
 
-const INTERVAL: Duration = Duration::from_secs(5);
-/// For so many rounds, a deletion is left to the node that took the request.
-const PATIENT_ROUNDS: u32 = 1;
-
 pub(crate) async fn delete(node: &Node, name: &str) -> Result<()> {
-    let entry = node.namespaces.catalog.mark_deleting(name).await;
-    node.namespaces.cache.invalidate();
-    finish_deleting(node, &entry?).await.map_err(Error::uncertain)
-}
-
-async fn finish_deleting(node: &Node, entry: &NamespaceEntry) -> Result<()> {
-    let namespace = Namespace::parse(entry)?;
-    node.backend.outlast_caches(2).await;
-    for group in &namespace.groups {
-        drop_tables(node, &namespace, group).await?;
-    }
-    node.backend.store.drop_table(&namespace.directory).await?;
-    discard_registers(node, &namespace).await?;
-    node.splits.copies.forget(&namespace, None);
-    node.namespaces.catalog.remove(entry).await
+    node.namespaces.catalog.delete_with(name, node).await
 }
 
 pub(crate) async fn tend_forever(node: Arc<Node>) {
-    let node = &*node;
-    let live = |entry: NamespaceEntry| async move { tend(node, &entry).await };
-    let deleted = |entry: NamespaceEntry| async move { finish_deleting(node, &entry).await };
-    node.namespaces.catalog.tend_forever(Kind::Events, INTERVAL, PATIENT_ROUNDS, live, deleted).await;
+    node.namespaces.catalog.maintain_forever(&*node).await;
 }
 
-async fn tend(node: &Node, entry: &NamespaceEntry) -> Result<()> {
-    let namespace = Namespace::parse(entry)?;
-    // Its creator may have died before the directory existed.
-    if namespace.groups.is_empty() && node.env().now() > namespace.created + micros(INTERVAL) {
-        node.namespaces.ensure_table(&namespace, &namespace.directory, None).await?;
+impl Maintenance<Namespace> for Node {
+    const INTERVAL: Duration = Duration::from_secs(5);
+
+    async fn maintain(&self, entry: &NamespaceEntry) -> Result<()> {
+        let namespace = Namespace::parse(entry)?;
+        // Its creator may have died before the directory existed.
+        if namespace.groups.is_empty() && self.env().now() > namespace.created + micros(Self::INTERVAL) {
+            self.namespaces.ensure_table(&namespace, &namespace.directory, None).await?;
+        }
+        apply_retention(self, entry).await
     }
-    apply_retention(node, entry).await
+
+    async fn remove_data(&self, namespace: &Namespace) -> Result<()> {
+        for group in &namespace.groups {
+            drop_tables(self, namespace, group).await?;
+        }
+        self.backend.store.drop_table(&namespace.directory).await?;
+        discard_registers(self, namespace).await?;
+        self.splits.copies.forget(namespace, None);
+        Ok(())
+    }
 }
 
 async fn apply_retention(node: &Node, entry: &NamespaceEntry) -> Result<()> {

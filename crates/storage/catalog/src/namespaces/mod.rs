@@ -1,7 +1,7 @@
-//! The life of the namespaces of a kind that has a fixed set of tables.
+//! The namespaces of one kind: reading them through a cache of bounded age, creating them and changing them.
 //!
-//! The entry is created first, then the tables, and then the entry is marked as furnished. Whoever meets an entry
-//! that is not, or one that has long been marked as being deleted, finishes what another began.
+//! The entry is created first, then the kind's fixed tables, and then the entry is marked as having them. Whoever meets
+//! an entry without that mark finishes what another began.
 
 use std::sync::Arc;
 
@@ -11,6 +11,10 @@ use unskew_store::Table;
 
 use crate::{Backend, Catalog, Kind, NamespaceEntry, VALIDITY, not_found};
 
+mod deletion;
+
+pub use deletion::Maintenance;
+
 /// A namespace of one kind, as its entry describes it.
 pub trait Definition: Sized + Send + Sync + 'static {
     const KIND: Kind;
@@ -18,6 +22,7 @@ pub trait Definition: Sized + Send + Sync + 'static {
     /// Refuses an entry of a kind that it cannot serve.
     fn parse(entry: &NamespaceEntry) -> Result<Self>;
 
+    /// The tables that are created and dropped with it. A kind that manages its own has none.
     fn tables(&self) -> Vec<Table>;
 }
 
@@ -51,37 +56,7 @@ impl<N: Definition> Namespaces<N> {
 
     /// The namespace as it is now.
     pub async fn fetch(&self, name: &str) -> Result<Arc<N>> {
-        self.furnish(&self.catalog.get(name).await?).await
-    }
-
-    pub async fn create(&self, name: &str, body: Bytes) -> Result<Arc<N>> {
-        self.furnish(&self.catalog.create(name, N::KIND, body).await?).await.map_err(Error::uncertain)
-    }
-
-    /// Replaces the body atomically, and returns when every node acts on it. `change` may run more than once.
-    pub async fn update(&self, name: &str, mut change: impl FnMut(&N) -> Result<Bytes>) -> Result<Arc<N>> {
-        let update = |entry: &mut NamespaceEntry| {
-            entry.check_kind(N::KIND)?;
-            entry.body = change(&N::parse(entry)?)?;
-            Ok(())
-        };
-        self.catalog.settle(name).await?;
-        let changed = self.catalog.update(name, update).await;
-        self.forget();
-        let namespace = N::parse(&changed?.0)?;
-        self.backend.outlast_caches(1).await;
-        Ok(Arc::new(namespace))
-    }
-
-    pub async fn delete(&self, name: &str) -> Result<()> {
-        let entry = self.catalog.mark_deleting(name).await;
-        self.forget();
-        self.finish_deleting(&entry?).await.map_err(Error::uncertain)
-    }
-
-    /// Makes this node read every namespace again.
-    pub fn forget(&self) {
-        self.cache.invalidate();
+        self.ensure_tables(&self.catalog.get(name).await?).await
     }
 
     /// The namespaces of the kind that exist now.
@@ -91,19 +66,59 @@ impl<N: Definition> Namespaces<N> {
         live.map(|entry| N::parse(entry).map(Arc::new)).collect()
     }
 
-    /// Finishes the deletions that their nodes did not.
-    pub async fn tidy_forever(&self) {
-        self.catalog
-            .tidy_forever(N::KIND, 1, |entry| async move { self.finish_deleting(&entry).await })
-            .await;
+    /// Makes this node read every namespace again.
+    pub fn forget(&self) {
+        self.cache.invalidate();
     }
 
-    async fn furnish(&self, entry: &NamespaceEntry) -> Result<Arc<N>> {
+    pub async fn create(&self, name: &str, body: Bytes) -> Result<Arc<N>> {
+        self.ensure_tables(&self.catalog.create(name, N::KIND, body).await?).await.map_err(Error::uncertain)
+    }
+
+    /// Replaces the body atomically, and returns when every node acts on it. `change` may run more than once.
+    pub async fn update(&self, name: &str, mut change: impl FnMut(&N) -> Result<Bytes>) -> Result<Arc<N>> {
+        let replace_body = |entry: &mut NamespaceEntry| {
+            entry.body = change(&N::parse(entry)?)?;
+            Ok(())
+        };
+        self.change_everywhere(name, replace_body).await
+    }
+
+    /// As [`Self::change`], and returns when every node acts on the change.
+    pub async fn change_everywhere(
+        &self,
+        name: &str,
+        change: impl FnMut(&mut NamespaceEntry) -> Result<()>,
+    ) -> Result<Arc<N>> {
+        self.catalog.settle(name).await?;
+        let (namespace, ()) = self.change(name, change).await?;
+        self.backend.outlast_caches(1).await;
+        Ok(namespace)
+    }
+
+    /// Changes the entry atomically. `change` may run more than once. Other nodes notice within [`VALIDITY`].
+    pub async fn change<T>(
+        &self,
+        name: &str,
+        mut change: impl FnMut(&mut NamespaceEntry) -> Result<T>,
+    ) -> Result<(Arc<N>, T)> {
+        let checked = |entry: &mut NamespaceEntry| entry.check_kind(N::KIND).and_then(|()| change(entry));
+        let changed = self.catalog.update(name, checked).await;
+        self.forget();
+        let (entry, output) = changed?;
+        Ok((Arc::new(N::parse(&entry)?), output))
+    }
+
+    async fn ensure_tables(&self, entry: &NamespaceEntry) -> Result<Arc<N>> {
         let namespace = Arc::new(N::parse(entry)?);
-        // A kind may read the namespaces of another, which is left to furnish them.
-        if entry.has_tables || entry.kind() != N::KIND {
-            return Ok(namespace);
+        // A kind may read the namespaces of another, which is left to create their tables.
+        if !entry.has_tables && entry.kind() == N::KIND && !namespace.tables().is_empty() {
+            Box::pin(self.create_tables(entry, &namespace)).await?;
         }
+        Ok(namespace)
+    }
+
+    async fn create_tables(&self, entry: &NamespaceEntry, namespace: &N) -> Result<()> {
         for table in namespace.tables() {
             self.backend.store.create_table(&table).await?;
         }
@@ -114,16 +129,9 @@ impl<N: Definition> Namespaces<N> {
         let marked = self.catalog.update(&entry.name, mark).await;
         // Whoever deleted it meanwhile may have dropped the tables before they existed.
         if marked.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound) {
-            self.drop_tables(&namespace).await?;
+            self.drop_tables(namespace).await?;
         }
-        marked.map(|_| namespace)
-    }
-
-    async fn finish_deleting(&self, entry: &NamespaceEntry) -> Result<()> {
-        entry.check_kind(N::KIND)?;
-        self.backend.outlast_caches(2).await;
-        self.drop_tables(&N::parse(entry)?).await?;
-        self.catalog.remove(entry).await
+        marked.map(drop)
     }
 
     async fn drop_tables(&self, namespace: &N) -> Result<()> {
