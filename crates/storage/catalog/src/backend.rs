@@ -23,7 +23,7 @@ pub struct Backend {
 impl Backend {
     /// What watches the clocks runs in tasks of `tasks`.
     pub async fn open(store: Arc<dyn Store>, env: Env, tasks: &Tasks) -> Result<Self> {
-        let is_new = version::is_new(&*store, &env).await?;
+        let is_new = version::is_new(&*store).await?;
         store.create_table(&Registers::table()).await?;
         let backend = Self::assemble(store, env, tasks).await?;
         backend.open_version(is_new).await?;

@@ -12,7 +12,7 @@ use unskew_base::format::Record;
 use unskew_base::{Env, Error, ErrorKind, Result};
 use unskew_store::{Partition, Position, Shape, Span, Table};
 
-use crate::fence::Listing;
+use crate::fence::FencedEntry;
 use crate::version::Versions;
 use crate::{Key, Registers};
 
@@ -121,8 +121,8 @@ impl Catalog {
     /// Publishes namespaces whose data is in place, all at once. It tells whether all their names were free.
     pub async fn publish(&self, entries: &[NamespaceEntry]) -> Result<bool> {
         let version = self.versions.required();
-        let listings: Vec<_> = entries.iter().map(|entry| Listing::new(entry.clone(), version)).collect();
-        let placed = listings.iter().map(|listing| Ok((key("name", &listing.entry.name)?.position, listing)));
+        let records: Vec<_> = entries.iter().map(|entry| FencedEntry::new(entry.clone(), version)).collect();
+        let placed = records.iter().map(|fenced| Ok((key("name", &fenced.entry.name)?.position, fenced)));
         self.registers.insert_all(&partition(), &placed.collect::<Result<Vec<_>>>()?).await
     }
 
@@ -144,11 +144,12 @@ impl Catalog {
 
     pub(crate) async fn list_fenced(&self, version: u32) -> Result<Vec<NamespaceEntry>> {
         loop {
-            let found = self.registers.list::<Listing>(partition(), Span::times(0, 1), usize::MAX).await?;
-            let open = found.iter().filter(|(_, listing)| !listing.is_fenced(version));
-            let open: Vec<_> = open.map(|(_, listing)| &listing.entry).collect();
+            let found =
+                self.registers.list::<FencedEntry>(partition(), Span::times(0, 1), usize::MAX).await?;
+            let open = found.iter().filter(|(_, fenced)| !fenced.is_fenced(version));
+            let open: Vec<_> = open.map(|(_, fenced)| &fenced.entry).collect();
             if open.is_empty() {
-                return Ok(found.into_iter().map(|(_, listing)| listing.entry).collect());
+                return Ok(found.into_iter().map(|(_, fenced)| fenced.entry).collect());
             }
             self.fence(&open, version).await.map_err(Error::not_applied)?;
         }
@@ -157,11 +158,11 @@ impl Catalog {
     async fn find(&self, key: &Key) -> Result<Option<NamespaceEntry>> {
         let version = self.versions.required();
         loop {
-            match self.registers.get::<Listing>(key).await? {
+            match self.registers.get::<FencedEntry>(key).await? {
                 Some(open) if !open.is_fenced(version) => {
                     Box::pin(self.fence(&[&open.entry], version)).await.map_err(Error::not_applied)?;
                 }
-                found => return Ok(found.map(|listing| listing.entry)),
+                found => return Ok(found.map(|fenced| fenced.entry)),
             }
         }
     }
@@ -172,17 +173,17 @@ impl Catalog {
         name: &str,
         mut change: impl FnMut(&mut Option<NamespaceEntry>) -> Result<T>,
     ) -> Result<(Option<NamespaceEntry>, T)> {
-        let update = |found: &mut Option<Listing>| {
-            let mut entry = found.as_ref().map(|listing| listing.entry.clone());
+        let update = |found: &mut Option<FencedEntry>| {
+            let mut entry = found.as_ref().map(|fenced| fenced.entry.clone());
             let output = change(&mut entry)?;
             match (found.as_mut(), entry) {
-                (Some(listing), Some(entry)) => listing.entry = entry,
-                (_, entry) => *found = entry.map(|entry| Listing::new(entry, self.versions.required())),
+                (Some(fenced), Some(entry)) => fenced.entry = entry,
+                (_, entry) => *found = entry.map(|entry| FencedEntry::new(entry, self.versions.required())),
             }
             Ok(output)
         };
-        let (listing, output) = self.registers.update(&key("name", name)?, update).await?;
-        Ok((listing.map(|listing| listing.entry), output))
+        let (fenced, output) = self.registers.update(&key("name", name)?, update).await?;
+        Ok((fenced.map(|fenced| fenced.entry), output))
     }
 
     /// Decides any change of the entry whose outcome is unknown. Without this, putting a setting back may seem to

@@ -17,7 +17,7 @@ use crate::{Catalog, NamespaceEntry, STORE_VERSION_1};
 
 /// What a namespace's register holds. While every node may use it, that is the bare [`NamespaceEntry`], in format 1.
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Listing {
+pub(crate) struct FencedEntry {
     #[prost(message, required, tag = "1")]
     pub entry: NamespaceEntry,
     /// The store version that a node must know to read the record.
@@ -28,7 +28,7 @@ pub(crate) struct Listing {
     users: u32,
 }
 
-impl Listing {
+impl FencedEntry {
     pub fn new(entry: NamespaceEntry, version: u32) -> Self {
         Self { entry, readers: version, users: version }
     }
@@ -38,7 +38,7 @@ impl Listing {
     }
 }
 
-impl Record for Listing {
+impl Record for FencedEntry {
     const NAME: &'static str = NamespaceEntry::NAME;
     const VERSION: u8 = 2;
 
@@ -62,19 +62,19 @@ impl Catalog {
     /// Returns when no node that knows less than `version` can use these namespaces.
     pub(crate) async fn fence(&self, entries: &[&NamespaceEntry], version: u32) -> Result<()> {
         for entry in entries {
-            self.rewrite(entry, |listing| listing.readers = listing.readers.max(version)).await?;
+            self.rewrite(entry, |fenced| fenced.readers = fenced.readers.max(version)).await?;
         }
         // The second period is for the requests that began in the first.
         self.registers.outlast_caches(2).await;
         for entry in entries {
-            self.rewrite(entry, |listing| listing.users = listing.users.max(version)).await?;
+            self.rewrite(entry, |fenced| fenced.users = fenced.users.max(version)).await?;
         }
         Ok(())
     }
 
-    async fn rewrite(&self, entry: &NamespaceEntry, change: impl Fn(&mut Listing)) -> Result<()> {
-        let rewrite = |found: &mut Option<Listing>| {
-            found.iter_mut().filter(|listing| listing.entry.id == entry.id).for_each(&change);
+    async fn rewrite(&self, entry: &NamespaceEntry, change: impl Fn(&mut FencedEntry)) -> Result<()> {
+        let rewrite = |found: &mut Option<FencedEntry>| {
+            found.iter_mut().filter(|fenced| fenced.entry.id == entry.id).for_each(&change);
             Ok(())
         };
         self.registers.update(&key("name", &entry.name)?, rewrite).await.map(drop)

@@ -5,6 +5,7 @@
 //! the clock is put right. The times that still hold it back are stored, so that a restart changes nothing.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,14 +19,14 @@ use crate::{Key, Registers};
 /// For how long data is kept that a jump of the clock, a stop or a shorter retention has made expire.
 pub const REPRIEVE: Duration = Duration::from_secs(3_600);
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 const SAVE_EVERY: Duration = Duration::from_secs(60);
 const LEAST_JUMP: Duration = Duration::from_secs(1);
 const LEAST_REPORTED_JUMP: Duration = Duration::from_secs(60);
 const MAX_HOLDS: usize = 64;
 
 #[derive(Clone, PartialEq, Message)]
-struct Saved {
+struct ClockRecord {
     #[prost(sint64, tag = "1")]
     time: i64,
     /// No stamp that was given before is above it.
@@ -35,11 +36,11 @@ struct Saved {
     holds: Vec<Hold>,
 }
 
-impl Record for Saved {
+impl Record for ClockRecord {
     const NAME: &'static str = "record of the clock";
 }
 
-/// The time as it would be without a jump. Both fields are as of [`Saved::time`].
+/// The time as it would be without a jump. Both fields are as of [`ClockRecord::time`].
 #[derive(Clone, Copy, PartialEq, Message)]
 struct Hold {
     #[prost(sint64, tag = "1")]
@@ -49,7 +50,7 @@ struct Hold {
     left: i64,
 }
 
-impl Saved {
+impl ClockRecord {
     /// Moves on by `ran` of running time, after which the clock shows `now`. Returns by how much it has jumped.
     fn advance(&mut self, ran: i64, now: i64, least_jump: Duration) -> i64 {
         let expected = self.time + ran;
@@ -75,9 +76,11 @@ pub struct Horizon {
     registers: Registers,
     stamper: Arc<Stamper>,
     /// With when it was last advanced.
-    state: Mutex<(Saved, Instant)>,
+    state: Mutex<(ClockRecord, Instant)>,
     /// The stamp in the stored record.
-    saved_stamp: tokio::sync::Mutex<i64>,
+    saved_stamp: AtomicI64,
+    /// Held while the record is being stored.
+    saving: tokio::sync::Mutex<()>,
 }
 
 impl Horizon {
@@ -88,9 +91,11 @@ impl Horizon {
         stamper: Arc<Stamper>,
         env: Env,
     ) -> Result<Arc<Self>> {
-        let found = registers.get::<Saved>(&key()).await?;
-        let unsaved =
-            || Saved { time: store.greatest_stamp().map_or(env.now(), |stamp| stamp.0), ..Saved::default() };
+        let found = registers.get::<ClockRecord>(&key()).await?;
+        let unsaved = || ClockRecord {
+            time: store.greatest_stamp().map_or(env.now(), |stamp| stamp.0),
+            ..ClockRecord::default()
+        };
         let mut saved = found.unwrap_or_else(unsaved);
         // Where the database's time has gone back, more stamps may have been given after the save.
         let is_ahead = !store.is_exclusive() && saved.stamp > env.now() + micros(LEAST_JUMP);
@@ -102,14 +107,14 @@ impl Horizon {
             report(jump, "since the store was last used");
         }
         let saved_stamp = saved.stamp.into();
-        Ok(Arc::new(Self { state: Mutex::new((saved, env.instant())), env, registers, stamper, saved_stamp }))
+        let state = Mutex::new((saved, env.instant()));
+        Ok(Arc::new(Self { state, env, registers, stamper, saved_stamp, saving: Default::default() }))
     }
 
     /// Watches the clock, and stores the time now and then, in a task of `tasks`.
     pub(crate) async fn start(self: &Arc<Self>, tasks: &Tasks) {
-        let Saved { stamp, holds, .. } = self.look();
-        if stamp == 0 || !holds.is_empty() {
-            self.save(Stamp(i64::MAX)).await;
+        if self.advanced(|saved| saved.stamp == 0 || !saved.holds.is_empty()) {
+            tolerate(self.save().await);
         }
         tasks.spawn("horizon", self.clone().watch_forever());
     }
@@ -118,11 +123,12 @@ impl Horizon {
     pub fn time(&self) -> Result<i64> {
         match self.stamper.doubt() {
             Some(doubt) => Err(doubt.into()),
-            None => Ok(self.look().horizon()),
+            None => Ok(self.advanced(ClockRecord::horizon)),
         }
     }
 
-    fn look(&self) -> Saved {
+    /// Brings the record up to the present, and reads it.
+    fn advanced<T>(&self, read: impl FnOnce(&ClockRecord) -> T) -> T {
         let (saved, looked) = &mut *self.state.lock();
         let instant = self.env.instant();
         let ran = micros(instant - std::mem::replace(looked, instant));
@@ -130,43 +136,55 @@ impl Horizon {
         if jump.abs() > micros(LEAST_REPORTED_JUMP) {
             report(jump, "at once");
         }
-        saved.clone()
+        read(saved)
     }
 
-    /// Makes sure that the stamps after a restart are above `stamp`, which has been given, whatever the clock does.
+    /// The stamps after a restart are above this one, whatever the clock does.
+    pub fn saved_stamp(&self) -> Stamp {
+        Stamp(self.saved_stamp.load(SeqCst))
+    }
+
+    /// Raises [`Self::saved_stamp`] at least to `stamp`, which has been given.
     pub async fn save_beyond(&self, stamp: Stamp) -> Result<()> {
-        let mut saved_stamp = self.saved_stamp.lock().await;
-        if *saved_stamp < stamp.0 {
-            let stamp = self.stamper.stamp().unwrap_or_else(|_| self.stamper.greatest()).0;
-            let saved = Saved { stamp, ..self.look() };
-            let replace = |found: &mut Option<Saved>| {
-                let stamp = found.as_ref().map_or(stamp, |found| found.stamp.max(stamp));
-                *found = Some(Saved { stamp, ..saved.clone() });
-                Ok(())
-            };
-            self.registers.update(&key(), replace).await?;
-            *saved_stamp = stamp;
-        }
-        Ok(())
+        let _saving = self.saving.lock().await;
+        if self.saved_stamp() < stamp { self.write().await } else { Ok(()) }
     }
 
-    async fn save(&self, beyond: Stamp) {
-        if let Err(error) = self.save_beyond(beyond).await {
-            tracing::debug!(%error, "could not store the time; after a restart, expired data stays longer");
-        }
+    async fn save(&self) -> Result<()> {
+        let _saving = self.saving.lock().await;
+        self.write().await
+    }
+
+    async fn write(&self) -> Result<()> {
+        let stamp = self.stamper.stamp().unwrap_or_else(|_| self.stamper.greatest()).0;
+        let saved = self.advanced(ClockRecord::clone);
+        let replace = |found: &mut Option<ClockRecord>| {
+            let stamp = found.as_ref().map_or(stamp, |found| found.stamp.max(stamp));
+            *found = Some(ClockRecord { stamp, ..saved.clone() });
+            Ok(())
+        };
+        self.registers.update(&key(), replace).await?;
+        self.saved_stamp.store(stamp, SeqCst);
+        Ok(())
     }
 
     async fn watch_forever(self: Arc<Self>) {
         loop {
-            for _ in 0..SAVE_EVERY.as_secs() / LOOK_EVERY.as_secs() {
-                self.env.sleep(LOOK_EVERY).await;
-                self.look();
+            for _ in 0..SAVE_EVERY.as_secs() / CHECK_EVERY.as_secs() {
+                self.env.sleep(CHECK_EVERY).await;
+                self.advanced(|_| ());
                 if self.stamper.doubt() == Some(Doubt::WentBack) {
-                    self.save(self.stamper.greatest()).await;
+                    tolerate(self.save_beyond(self.stamper.greatest()).await);
                 }
             }
-            self.save(Stamp(i64::MAX)).await;
+            tolerate(self.save().await);
         }
+    }
+}
+
+fn tolerate(saved: Result<()>) {
+    if let Err(error) = saved {
+        tracing::debug!(%error, "could not store the time; after a restart, expired data stays longer");
     }
 }
 
@@ -201,9 +219,9 @@ mod tests {
 
     #[test]
     fn each_jump_holds_the_horizon_back_for_an_hour_of_running() {
-        let mut saved = Saved::default();
+        let mut saved = ClockRecord::default();
         let mut step = |ran, now| {
-            saved = Saved::from_bytes(&saved.to_bytes()).unwrap();
+            saved = ClockRecord::from_bytes(&saved.to_bytes()).unwrap();
             saved.advance(ran * MINUTE, now * MINUTE, LEAST_JUMP);
             saved.horizon() / MINUTE
         };
@@ -240,7 +258,7 @@ mod tests {
 
     #[test]
     fn endless_jumps_take_bounded_room_and_cut_no_reprieve_short() {
-        let mut saved = Saved::default();
+        let mut saved = ClockRecord::default();
         (1..=1_000).for_each(|jump| _ = saved.advance(0, jump * MINUTE, LEAST_JUMP));
         assert_eq!((saved.holds.len(), saved.horizon()), (MAX_HOLDS, 0));
     }

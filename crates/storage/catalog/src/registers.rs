@@ -13,7 +13,7 @@ use unskew_store::{
 
 use crate::VALIDITY;
 
-const TURNS: usize = 256;
+const LOCK_STRIPES: usize = 256;
 const MAX_CONFLICTS: u32 = 20;
 
 #[derive(Clone, Debug)]
@@ -27,8 +27,8 @@ pub struct Registers {
     store: Arc<dyn Store>,
     table: Table,
     env: Env,
-    /// Conditional writes to one partition spoil each other's rounds, so this process sends them in turn.
-    turns: Arc<[Mutex<()>]>,
+    /// Conditional writes to one partition spoil each other's rounds, so this process sends them one at a time.
+    locks: Arc<[Mutex<()>]>,
 }
 
 impl Registers {
@@ -39,7 +39,7 @@ impl Registers {
 
     /// Creates nothing. Where the table is missing, every call fails.
     pub fn existing(store: Arc<dyn Store>, env: Env) -> Self {
-        Self { store, table: Self::table(), env, turns: (0..TURNS).map(|_| Mutex::new(())).collect() }
+        Self { store, table: Self::table(), env, locks: (0..LOCK_STRIPES).map(|_| Mutex::new(())).collect() }
     }
 
     pub fn table() -> Table {
@@ -83,8 +83,8 @@ impl Registers {
     }
 
     async fn set<R: Record>(&self, key: &Key, expected: Option<Version>, record: Option<&R>) -> Result<bool> {
-        let turn = foldhash::fast::FixedState::default().hash_one(&key.partition) as usize % TURNS;
-        let _turn = self.turns[turn].lock().await;
+        let stripe = foldhash::fast::FixedState::default().hash_one(&key.partition) as usize % LOCK_STRIPES;
+        let _guard = self.locks[stripe].lock().await;
         let value = record.map(R::to_bytes);
         let outcome =
             self.store.compare_and_set(&self.table, &key.partition, &key.position, expected, value).await?;

@@ -8,11 +8,10 @@
 //! the namespaces, and only afterwards reports the version. So a crash leaves nothing that the next node does not finish.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use std::time::Duration;
 
 use prost::Message;
 use unskew_base::format::Record;
-use unskew_base::{Env, Error, ErrorKind, Result};
+use unskew_base::{Error, ErrorKind, Result};
 use unskew_store::{Position, Store, StoreError};
 
 use crate::catalog::partition;
@@ -25,15 +24,13 @@ pub const STORE_VERSION_2: u32 = 2;
 /// The latest that this unskew knows.
 pub const KNOWN_STORE_VERSION: u32 = STORE_VERSION_2;
 
-const SCHEMA_PATIENCE: Duration = Duration::from_secs(10);
-
 #[derive(Clone, PartialEq, Message)]
-struct Stored {
+struct VersionRecord {
     #[prost(uint32, tag = "1")]
     version: u32,
 }
 
-impl Record for Stored {
+impl Record for VersionRecord {
     const NAME: &'static str = "store version";
     /// The first release takes this record for a namespace, and must refuse it.
     const VERSION: u8 = 2;
@@ -67,19 +64,13 @@ fn key() -> Key {
     Key { partition: partition(), position: Position::at(-1) }
 }
 
-/// Whether no unskew has ever opened the store. While another creates the table, the store cannot tell, for a moment.
-pub(crate) async fn is_new(store: &dyn Store, env: &Env) -> Result<bool> {
+/// Whether no unskew has ever opened the store. The store itself waits for a table that another is just creating.
+pub(crate) async fn is_new(store: &dyn Store) -> Result<bool> {
     let Key { partition, position } = key();
-    let deadline = env.instant() + SCHEMA_PATIENCE;
-    loop {
-        match store.get(&Registers::table(), &partition, &position).await {
-            Ok(_) => return Ok(false),
-            Err(StoreError::MissingTable(_)) => return Ok(true),
-            Err(StoreError::Unavailable(_)) if env.instant() < deadline => {
-                env.sleep(SCHEMA_PATIENCE / 40).await
-            }
-            Err(error) => return Err(error.into()),
-        }
+    match store.get(&Registers::table(), &partition, &position).await {
+        Ok(_) => Ok(false),
+        Err(StoreError::MissingTable(_)) => Ok(true),
+        Err(error) => Err(error.into()),
     }
 }
 
@@ -141,7 +132,7 @@ impl Backend {
     }
 
     async fn announce_known_version(&self) -> Result<()> {
-        let raise = |found: &mut Option<Stored>| {
+        let raise = |found: &mut Option<VersionRecord>| {
             let stored = found.get_or_insert_default();
             stored.version = stored.version.max(KNOWN_STORE_VERSION);
             Ok(())
@@ -150,7 +141,7 @@ impl Backend {
     }
 
     async fn read_version(&self) -> Result<u32> {
-        let stored = self.registers.get::<Stored>(&key()).await?;
+        let stored = self.registers.get::<VersionRecord>(&key()).await?;
         let version = stored.map_or(STORE_VERSION_1, |stored| stored.version);
         self.versions.stored.fetch_max(version, SeqCst);
         if version > KNOWN_STORE_VERSION {
