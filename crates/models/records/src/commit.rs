@@ -12,7 +12,7 @@ use unskew_cluster::{Key, Reply};
 use unskew_store::{Across, Cas, Expect, Stamp, Swap};
 
 use crate::intent::KEYS_AT_ONCE;
-use crate::locks::Lock;
+use crate::locks::{Lock, spans_namespaces};
 use crate::service::Node;
 use crate::stored::{self, Intent, NextRow, Stored};
 use crate::write::{detached, next_version};
@@ -92,17 +92,25 @@ fn answer(reply: Reply<bool>, outcome: Result<bool>) {
 
 impl Node {
     async fn commit(self: &Arc<Self>, steps: &[Step], locks: Option<Locks>, reply: Reply<bool>) {
+        let needs_coordinator = || spans_namespaces(steps.iter().map(|step| &step.key));
         let locks = match (locks, steps) {
+            // The work has found keys of another namespace, which its next attempt knows beforehand.
+            (Some(locks), _)
+                if needs_coordinator() && locks.primary.key.namespace() != self.coordinator.name =>
+            {
+                locks.release().await;
+                return answer(reply, Ok(false));
+            }
             (Some(locks), _) => locks,
             (None, []) => return answer(reply, Ok(true)),
             _ if self.backend.store.is_exclusive() => return answer(reply, self.commit_batch(steps).await),
             (None, [only]) if only.after.is_some() => return answer(reply, self.commit_one(only).await),
-            (None, [first, ..]) => match self.lock_primary(first).await {
+            (None, [first, ..]) => match self.lock_primary(first, needs_coordinator()).await {
                 Ok(Some(locks)) => locks,
                 failed => return answer(reply, failed.map(|_| false)),
             },
         };
-        self.commit_locked(steps, locks, reply).await;
+        Box::pin(self.commit_locked(steps, locks, reply)).await;
     }
 
     async fn commit_one(&self, step: &Step) -> Result<bool> {
@@ -133,9 +141,7 @@ impl Node {
         let outcome = self.backend.store.swap_across(parts).await;
         for (key, next, hold, ticket) in changed {
             let slot = match outcome {
-                Ok(Cas::Applied(version)) => {
-                    Some(Slot { stored: detached(next), row: Expect::Version(version) })
-                }
+                Ok(Cas::Applied(version)) => Some(Slot::new(detached(next), Expect::Version(version))),
                 _ => None,
             };
             self.cache.finish_change(key, Some(hold), ticket, slot);
@@ -143,9 +149,12 @@ impl Node {
         Ok(outcome? != Cas::Conflict)
     }
 
-    async fn lock_primary(self: &Arc<Self>, step: &Step) -> Result<Option<Locks>> {
+    async fn lock_primary(self: &Arc<Self>, first: &Step, needs_coordinator: bool) -> Result<Option<Locks>> {
         self.check_intents_are_known()?;
-        let primary = self.lock(&step.namespace, &step.key, &step.before, self.first_intent()).await?;
+        let primary = match needs_coordinator {
+            true => Some(self.lock_coordinator().await?),
+            false => self.lock(&first.namespace, &first.key, &first.before, self.first_intent()).await?,
+        };
         Ok(primary.map(|primary| Locks { node: self.clone(), primary, others: BTreeMap::new() }))
     }
 
@@ -243,7 +252,11 @@ impl Node {
     async fn decide(&self, steps: &[Step], locks: &Locks, stamp: Stamp) -> Result<Option<Slot>> {
         let Lock { namespace, key, slot } = &locks.primary;
         let step = steps.iter().find(|step| step.key == *key);
-        let mut stored = step.and_then(|step| step.next(stamp)).unwrap_or_else(|| slot.stored.clone());
+        let stored = match step.and_then(|step| step.next(stamp)) {
+            None => self.with_value(namespace, key, slot).await?,
+            next => next,
+        };
+        let Some(mut stored) = stored else { return Ok(None) };
         let others = locks.changed_others();
         stored.intent = (!others.is_empty())
             .then(|| Box::new(Intent { id: locks.primary.id(), others, ..Intent::default() }));

@@ -7,12 +7,16 @@
 //! So the primary's intent is the only record of the transaction, and nothing is left when that has ended. An intent
 //! whose primary does not know it belongs to one that aborted. Anyone may take any of the later steps, and so a
 //! writer's death loses nothing. Time decides only when others give up on a writer, never what a key holds.
+//!
+//! A primary that is deleted with its namespace would take the outcome with it. So a transaction that spans namespaces
+//! has a *coordinator* for its primary: a key of its own, in the store's shared table.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result, micros};
@@ -43,35 +47,34 @@ enum Fate {
 
 impl Node {
     /// What a key with an intent holds, at some moment of the read. It waits for nobody.
-    pub async fn see_through(
-        &self,
-        namespace: &Namespace,
-        key: &Key,
+    pub fn see_through<'a>(
+        &'a self,
+        namespace: &'a Namespace,
+        key: &'a Key,
         mut slot: Slot,
         level: Level,
-    ) -> Result<Slot> {
-        while let Some(intent) = slot.intent().filter(|intent| intent.next.is_some()) {
-            let has_ended = match self.fate(namespace, intent, level).await? {
-                Fate::Open(..) => break,
-                Fate::Committed if intent.rows.is_empty() => {
-                    return Ok(Slot {
-                        stored: intent.next.clone().unwrap_or_default(),
-                        row: Expect::Anything,
-                    });
+    ) -> BoxFuture<'a, Result<Slot>> {
+        Box::pin(async move {
+            while let Some(intent) = slot.intent().filter(|intent| intent.next.is_some()) {
+                let has_ended = match self.fate(namespace, intent, level).await? {
+                    Fate::Open(..) => break,
+                    Fate::Committed if intent.rows.is_empty() => {
+                        return Ok(Slot::new(intent.next.clone().unwrap_or_default(), Expect::Anything));
+                    }
+                    Fate::Committed => self.replace(namespace, key, &slot).await.map(|_| false)?,
+                    Fate::Ended => true,
+                };
+                let later = self.fetch_row(namespace, key, level).await?;
+                if has_ended && later.row == slot.row {
+                    break;
                 }
-                Fate::Committed => self.replace(namespace, key, &slot).await.map(|_| false)?,
-                Fate::Ended => true,
-            };
-            let later = self.fetch_row(namespace, key, level).await?;
-            if has_ended && later.row == slot.row {
-                break;
+                slot = later;
             }
-            slot = later;
-        }
-        if slot.stored.intent.take().is_some() {
-            slot.row = Expect::Anything;
-        }
-        Ok(slot)
+            if slot.stored.intent.take().is_some() {
+                slot.row = Expect::Anything;
+            }
+            Ok(slot)
+        })
     }
 
     /// The key once it has no intent, with the condition for replacing it.
@@ -79,27 +82,34 @@ impl Node {
         let slot = self.fetch_row(namespace, key, Level::Plain).await?;
         match slot.intent() {
             None => Ok(slot),
-            Some(_) => Box::pin(self.outwait(namespace, key, slot)).await,
+            Some(_) => self.outwait(namespace, key, slot).await,
         }
     }
 
-    async fn outwait(&self, namespace: &Namespace, key: &Key, mut slot: Slot) -> Result<Slot> {
-        let env = &self.backend.env;
-        let began = env.instant();
-        while let Some(intent) = slot.intent() {
-            let waited = env.instant() - began;
-            if waited > PATIENCE {
-                let problem =
-                    format!("transactions of others kept the key locked for {} s", PATIENCE.as_secs());
-                return Err(Error::new(ErrorKind::Overloaded, problem));
+    fn outwait<'a>(
+        &'a self,
+        namespace: &'a Namespace,
+        key: &'a Key,
+        mut slot: Slot,
+    ) -> BoxFuture<'a, Result<Slot>> {
+        Box::pin(async move {
+            let env = &self.backend.env;
+            let began = env.instant();
+            while let Some(intent) = slot.intent() {
+                let waited = env.instant() - began;
+                if waited > PATIENCE {
+                    let problem =
+                        format!("transactions of others kept the key locked for {} s", PATIENCE.as_secs());
+                    return Err(Error::new(ErrorKind::Overloaded, problem));
+                }
+                let is_left_to_its_writer = !intent.others.is_empty() && waited < COURTESY;
+                if is_left_to_its_writer || !self.advance(namespace, key, &slot).await? {
+                    env.sleep(env.jitter((waited / 8).clamp(Duration::from_millis(2), LONGEST_PAUSE))).await;
+                }
+                slot = self.fetch_row(namespace, key, Level::Plain).await?;
             }
-            let is_left_to_its_writer = !intent.others.is_empty() && waited < COURTESY;
-            if is_left_to_its_writer || !self.advance(namespace, key, &slot).await? {
-                env.sleep(env.jitter((waited / 8).clamp(Duration::from_millis(2), LONGEST_PAUSE))).await;
-            }
-            slot = self.fetch_row(namespace, key, Level::Plain).await?;
-        }
-        Ok(slot)
+            Ok(slot)
+        })
     }
 
     /// Takes the next step towards removing the key's intent. False where its writer must be waited for.
@@ -168,6 +178,9 @@ impl Node {
         if key.namespace() == near.name {
             return Ok(Some((None, key)));
         }
+        if key.namespace() == self.coordinator.name {
+            return Ok(Some((Some(self.coordinator.clone()), key)));
+        }
         match self.namespaces.fetch(key.namespace()).await {
             Ok(home) => Ok(Some((Some(home), key))),
             Err(error) if matches!(error.kind, ErrorKind::NotFound | ErrorKind::FailedPrecondition) => {
@@ -191,12 +204,22 @@ impl Node {
 
     /// Takes the intent off, and leaves what the key holds. False where the key has changed since `slot`.
     pub async fn unlock(&self, namespace: &Namespace, key: &Key, slot: &Slot) -> Result<bool> {
-        let stored = Stored { intent: None, ..slot.stored.clone() };
+        let Some(stored) = self.with_value(namespace, key, slot).await? else { return Ok(false) };
+        let stored = Stored { intent: None, ..stored };
         Ok(self
             .put(namespace, key, slot.row, stored, Vec::new())
             .await
             .map_err(Error::not_applied)?
             .is_some())
+    }
+
+    /// What `slot` held before its value was freed, if it was. `None` where the key has changed since.
+    pub async fn with_value(&self, namespace: &Namespace, key: &Key, slot: &Slot) -> Result<Option<Stored>> {
+        if !slot.lacks_value() {
+            return Ok(Some(slot.stored.clone()));
+        }
+        let again = self.fetch_row(namespace, key, Level::Plain).await?;
+        Ok((again.row == slot.row).then_some(again.stored))
     }
 
     /// A key that had a row only for the sake of an intent loses it again.

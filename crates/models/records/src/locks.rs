@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use tokio::sync::Notify;
 use unskew_base::{Error, ErrorKind, Result, micros};
 use unskew_catalog::STORE_VERSION_2;
-use unskew_cluster::Key;
+use unskew_cluster::{Key, KeyKind};
 
 use crate::intent::{KEYS_AT_ONCE, LEASE};
+use crate::read::Level;
 use crate::service::Node;
 use crate::stored::{Intent, Stored};
 use crate::{Namespace, Records, Slot};
@@ -40,10 +42,67 @@ impl Node {
         slot: &Slot,
         intent: Intent,
     ) -> Result<Option<Lock>> {
-        let stored = Stored { intent: Some(Box::new(intent)), ..slot.stored.clone() };
-        let slot =
+        let Some(stored) = self.with_value(namespace, key, slot).await? else { return Ok(None) };
+        let stored = Stored { intent: Some(Box::new(intent)), ..stored };
+        let locked =
             self.put(namespace, key, slot.row, stored, Vec::new()).await.map_err(Error::not_applied)?;
-        Ok(slot.map(|slot| Lock { namespace: namespace.clone(), key: key.clone(), slot }))
+        let locked = locked.map(|locked| if slot.lacks_value() { locked.without_value() } else { locked });
+        Ok(locked.map(|slot| Lock { namespace: namespace.clone(), key: key.clone(), slot }))
+    }
+
+    /// The primary of a new transaction that spans namespaces.
+    pub async fn lock_coordinator(&self) -> Result<Lock> {
+        let intent = self.first_intent();
+        let name = format!("transaction-{:016x}", intent.id);
+        let key = Key::new(KeyKind::Record, &self.coordinator.name, "", name.as_bytes())?;
+        let lock = self.lock(&self.coordinator, &key, &Slot::of(None)?, intent).await?;
+        lock.ok_or_else(|| Error::new(ErrorKind::Unavailable, "the transaction's number was taken"))
+    }
+
+    /// `None` where another has locked the key, or changes it meanwhile.
+    async fn try_lock(
+        &self,
+        (namespace, key): &(Arc<Namespace>, Key),
+        intent: &Intent,
+    ) -> Result<Option<Lock>> {
+        let slot = self.fetch_row(namespace, key, Level::Plain).await?;
+        match slot.intent() {
+            None => self.lock(namespace, key, &slot, intent.clone()).await,
+            Some(_) => Ok(None),
+        }
+    }
+
+    /// Locks many keys at a time. It waits for a busy key only while it holds no later one, so nobody waits in a circle.
+    async fn lock_in_order(
+        &self,
+        mut keys: &[(Arc<Namespace>, Key)],
+        intent: &Intent,
+        mut keep: impl FnMut(Lock),
+    ) -> Result<()> {
+        // It narrows where keys are busy, since the locks behind a busy one are wasted.
+        let mut width = KEYS_AT_ONCE;
+        while !keys.is_empty() {
+            let tries = keys[..width.min(keys.len())].iter().map(|key| self.try_lock(key, intent));
+            let mut outcomes = join_all(tries).await;
+            let rest =
+                outcomes.split_off(outcomes.iter().take_while(|lock| matches!(lock, Ok(Some(_)))).count());
+            keys = &keys[outcomes.len()..];
+            outcomes.into_iter().flatten().flatten().for_each(&mut keep);
+            if rest.is_empty() {
+                width = KEYS_AT_ONCE.min(width * 2);
+                continue;
+            }
+            let later = rest.iter().flatten().flatten();
+            let releases =
+                join_all(later.map(|lock| self.unlock(&lock.namespace, &lock.key, &lock.slot))).await;
+            rest.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+            releases.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+            let (namespace, key) = &keys[0];
+            keep(self.wait_to_lock(namespace, key, || intent.clone()).await?);
+            keys = &keys[1..];
+            width = width.div_ceil(2);
+        }
+        Ok(())
     }
 
     async fn wait_to_lock(
@@ -164,28 +223,36 @@ impl Locks {
     }
 }
 
+pub(crate) fn spans_namespaces<'a>(mut keys: impl Iterator<Item = &'a Key>) -> bool {
+    keys.next().is_some_and(|first| keys.any(|key| key.namespace() != first.namespace()))
+}
+
 fn is_changed(lock: &Lock) -> bool {
     lock.slot.intent().is_some_and(|intent| intent.next.is_some())
 }
 
 impl Records {
     /// Locks keys against the writers of all nodes. They must be in order, so that no two transactions wait for each
-    /// other. `None` where there are none, or the store takes no locks.
-    pub async fn lock(&self, keys: Vec<(Arc<Namespace>, Key)>) -> Result<Option<Locks>> {
+    /// other. Values past `value_bytes` in all are [not kept](Slot::without_value). `None` where there are no keys, or
+    /// the store takes no locks.
+    pub async fn lock(&self, keys: Vec<(Arc<Namespace>, Key)>, value_bytes: usize) -> Result<Option<Locks>> {
         let node = &self.0;
         let takes_locks = !node.backend.store.is_exclusive() && node.check_intents_are_known().is_ok();
         let Some(((namespace, key), rest)) = keys.split_first().filter(|_| takes_locks) else {
             return Ok(None);
         };
-        let mut primary = node.wait_to_lock(namespace, key, || node.first_intent()).await?;
+        let (mut primary, rest) = match spans_namespaces(keys.iter().map(|(_, key)| key)) {
+            true => (node.lock_coordinator().await?, &keys[..]),
+            false => (node.wait_to_lock(namespace, key, || node.first_intent()).await?, rest),
+        };
         let intent = primary.intent_for_others();
         let mut others = BTreeMap::new();
-        let lock_others = async {
-            for (namespace, key) in rest {
-                others.insert(key.clone(), node.wait_to_lock(namespace, key, || intent.clone()).await?);
-            }
-            Ok::<_, Error>(())
-        };
+        let mut bytes = 0;
+        let lock_others = node.lock_in_order(rest, &intent, |lock| {
+            bytes += lock.slot.value_bytes();
+            let slot = if bytes > value_bytes { lock.slot.without_value() } else { lock.slot };
+            others.insert(lock.key.clone(), Lock { slot, ..lock });
+        });
         let locked = node.renewing(&mut primary, lock_others).await;
         let locks = Locks { node: node.clone(), primary, others };
         match locked {

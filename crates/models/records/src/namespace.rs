@@ -161,6 +161,19 @@ impl Definition for Namespace {
 }
 
 impl Namespace {
+    /// The table that no user can delete, under a name that no namespace can have.
+    pub(crate) fn of_coordinator() -> Self {
+        Self {
+            name: String::new(),
+            created: 0,
+            settings: Settings::default(),
+            table: unskew_catalog::Registers::table(),
+            is_of_sets: true,
+            revision: 0,
+            patterns: Vec::new(),
+        }
+    }
+
     pub(crate) fn ttl(&self, key: &Key) -> i64 {
         let name = String::from_utf8_lossy(key.name());
         let fits =

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures::future::BoxFuture;
 use unskew_base::{Error, ErrorKind, Instant, Result};
 use unskew_cluster::{Key, SETTLING};
 
@@ -26,16 +27,22 @@ impl Node {
         match self.cached(namespace, key) {
             Some(slot) => Ok(slot),
             // Boxed, so that a hit does not pay for the size of a miss's future.
-            None => Box::pin(self.read_missing(namespace, key)).await,
+            None => self.read_missing(namespace, key).await,
         }
     }
 
-    async fn read_missing(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Result<Slot> {
-        self.cache.misses.fetch_add(1, Ordering::Relaxed);
-        match self.fill(namespace, key) {
-            Some(answer) => awaited(answer).await,
-            None => self.read_store(namespace, key).await,
-        }
+    fn read_missing<'a>(
+        self: &'a Arc<Self>,
+        namespace: &'a Arc<Namespace>,
+        key: &'a Key,
+    ) -> BoxFuture<'a, Result<Slot>> {
+        Box::pin(async move {
+            self.cache.misses.fetch_add(1, Ordering::Relaxed);
+            match self.fill(namespace, key) {
+                Some(answer) => awaited(answer).await,
+                None => self.read_store(namespace, key).await,
+            }
+        })
     }
 
     pub fn cached(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Option<Slot> {
@@ -94,7 +101,7 @@ impl Node {
         let slot = self.fetch_row(namespace, key, level).await?;
         match slot.intent() {
             None => Ok(slot),
-            Some(_) => Box::pin(self.see_through(namespace, key, slot, level)).await,
+            Some(_) => self.see_through(namespace, key, slot, level).await,
         }
     }
 

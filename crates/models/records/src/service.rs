@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -13,11 +12,13 @@ use unskew_catalog::{Backend, Namespaces};
 use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, Holder, KEY_SHARE, Key, KeyQueues, Reply};
 use unskew_store::{Partition, Swap};
 
+use crate::batch::{self, KeyGuard, WriteQueues};
 use crate::cache::Cache;
 use crate::invalidate::Notice;
+use crate::markers::{Pins, Purge};
 use crate::read::Level;
 use crate::stored::Stored;
-use crate::write::{Action, Change, MARKER_LIFE, Purge, next_version};
+use crate::write::{Action, Change, next_version};
 use crate::{
     CacheCounts, Condition, Content, Found, Invalidation, MAX_VALUE_BYTES, Namespace, Peers, RecordPage,
     Settings, SettingsPatch, Slot, Walk, read,
@@ -41,8 +42,11 @@ pub(crate) struct Node {
     pub first_seen: quick_cache::sync::Cache<i64, Instant>,
     /// By the namespace's revision too, as are the changes.
     pub coalescer: Coalescer<(i64, Key, Level), Slot>,
-    pub changes: KeyQueues<(i64, Key), Change>,
+    pub changes: WriteQueues<Self>,
     pub outboxes: KeyQueues<Holder, Notice>,
+    /// Where the transactions that span namespaces are decided.
+    pub coordinator: Arc<Namespace>,
+    pub pins: Pins,
     pub purges: mpsc::Sender<Purge>,
     /// The changes of unknown outcome that have yet to be settled and told of.
     pub echoes: AtomicUsize,
@@ -71,7 +75,9 @@ impl Records {
             cache: Cache::new(cache_bytes, backend.env.instant()),
             coalescer: Coalescer::new(backend.env.clone(), cluster.admission().clone()),
             first_seen: quick_cache::sync::Cache::new(4_096),
-            changes: KeyQueues::default(),
+            changes: WriteQueues::default(),
+            pins: Pins::default(),
+            coordinator: Arc::new(Namespace::of_coordinator()),
             outboxes: KeyQueues::default(),
             echoes: 0.into(),
             doubted: quick_cache::sync::Cache::new(65_536),
@@ -169,9 +175,7 @@ impl Records {
             Error::new(ErrorKind::Overloaded, problem)
         })?;
         let (reply, outcome) = Reply::channel();
-        if let Some(line) = node.changes.push((namespace.revision, key), Change { action, reply, _room })? {
-            node.tasks.spawn_to_end("record changes", node.clone().run_changes(namespace, line));
-        }
+        batch::enqueue(node, &(namespace, key), Change { action, _room }, reply)?;
         outcome.await
     }
 
@@ -225,6 +229,11 @@ impl Records {
     }
 }
 
+/// See [`Records::guard`].
+pub struct RecordGuard {
+    _guard: KeyGuard<Node>,
+}
+
 /// For the keys of a sets namespace, which are never read from a cache that can be behind.
 impl Records {
     pub async fn slot(&self, namespace: &Arc<Namespace>, key: &Key) -> Result<Slot> {
@@ -241,6 +250,16 @@ impl Records {
         self.0.slot_to_change(namespace, key).await
     }
 
+    /// As [`Self::slot_to_change`], where that needs no read.
+    pub fn peek_to_change(&self, namespace: &Namespace, key: &Key) -> Option<Slot> {
+        self.0.cached_to_change(namespace, key)
+    }
+
+    /// Waits for this node's calls of [`Self::put`] and [`Self::delete`] on the key, and holds up later ones.
+    pub async fn guard(&self, namespace: &Arc<Namespace>, key: &Key) -> Result<RecordGuard> {
+        Ok(RecordGuard { _guard: batch::guard(&self.0, &(namespace.clone(), key.clone())).await? })
+    }
+
     /// Replaces `before`, and changes `rows` of its partition with it. `None` is a conflict, and changes nothing.
     pub async fn swap(
         &self,
@@ -250,7 +269,7 @@ impl Records {
         rows: Vec<Swap>,
     ) -> Result<Option<Slot>> {
         let version = next_version(before, self.0.backend.stamper.stamp()?);
-        let slot = Slot { stored: Stored { version, content, expires, intent: None }, row: before.row };
+        let slot = Slot::new(Stored { version, content, expires, intent: None }, before.row);
         self.0.swap(namespace, key, slot, rows).await
     }
 
@@ -264,19 +283,9 @@ impl Records {
         Ok(settled.version() == slot.version())
     }
 
-    /// For how long after a key was found absent, finding it absent again proves that it was so in between.
-    pub fn absence_holds_for(&self) -> Duration {
-        self.0.marker_life() - MARKER_LIFE / 2
-    }
-
     /// The transactions that this node has aborted because their writers had gone quiet.
     pub fn aborted_transactions(&self) -> u64 {
         self.0.aborted.load(Ordering::Relaxed)
-    }
-
-    /// Has the marker of a deleted key removed.
-    pub fn purge(&self, namespace: &Arc<Namespace>, key: &Key) {
-        self.0.purge_later(namespace, key);
     }
 
     /// As [`Self::walk`], but it hurries past deleted and expired keys, and its slots are not for swapping.

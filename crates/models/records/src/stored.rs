@@ -9,7 +9,8 @@
 //! A version is the writer's stamp, or one more than the last if that is greater. A delete leaves its version behind as
 //! a marker until every stamp to come is past it, so no version is ever used twice.
 //!
-//! On a shared store of version 2, a key of a sets namespace may also carry the [`Intent`] of a transaction.
+//! On a shared store of version 2, a key of a sets namespace may also carry the [`Intent`] of a transaction. One that
+//! spans namespaces has its primary in `unskew_meta`, as the record `transaction-` and a random number in hex.
 
 use bytes::Bytes;
 use prost::{Message, Oneof};
@@ -98,16 +99,34 @@ pub struct Slot {
     pub(crate) stored: Stored,
     /// The condition for replacing it. `Anything` where it was listed, which tells no more.
     pub(crate) row: Expect,
+    lacks_value: bool,
 }
 
 impl Slot {
+    pub(crate) fn new(stored: Stored, row: Expect) -> Self {
+        Self { stored, row, lacks_value: false }
+    }
+
+    /// Frees the memory of a plain value, which then reads as empty. The slot can still be locked and replaced.
+    pub fn without_value(mut self) -> Self {
+        if let Some(Content::Value(value)) = &mut self.stored.content {
+            *value = Bytes::new();
+            self.lacks_value = true;
+        }
+        self
+    }
+
+    pub fn lacks_value(&self) -> bool {
+        self.lacks_value
+    }
+
     pub(crate) fn of(held: Option<Versioned>) -> Result<Self> {
-        let Some(held) = held else { return Ok(Self { stored: Stored::default(), row: Expect::Absent }) };
-        Ok(Self { stored: Stored::from_bytes(&held.value)?, row: Expect::Version(held.version) })
+        let Some(held) = held else { return Ok(Self::new(Stored::default(), Expect::Absent)) };
+        Ok(Self::new(Stored::from_bytes(&held.value)?, Expect::Version(held.version)))
     }
 
     pub(crate) fn listed(row: &Row) -> Result<Self> {
-        Ok(Self { stored: Stored::from_bytes(&row.value)?, row: Expect::Anything })
+        Ok(Self::new(Stored::from_bytes(&row.value)?, Expect::Anything))
     }
 
     /// It grows with every change, and is 0 where there is no row.
@@ -139,6 +158,11 @@ impl Slot {
 
     pub(crate) fn intent(&self) -> Option<&Intent> {
         self.stored.intent.as_deref()
+    }
+
+    /// Of a plain value alone.
+    pub fn value_bytes(&self) -> usize {
+        if let Some(Content::Value(value)) = self.content() { value.len() } else { 0 }
     }
 
     pub fn bytes(&self) -> usize {

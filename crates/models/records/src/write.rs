@@ -1,26 +1,19 @@
 //! Changing a record. Every change is a compare-and-set, and the changes that wait for one key share one.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use futures::StreamExt;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::OwnedSemaphorePermit;
 use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Instant, Result, micros};
-use unskew_cluster::{Key, KeyQueue, Reply};
+use unskew_base::{Env, Error, ErrorKind, Instant, Result, Tasks};
+use unskew_cluster::Key;
 use unskew_store::{Cas, Expect, Stamp, StoreError, Swap};
 
+use crate::batch::{BatchWriter, KeyIdentity, Outcomes, WriteQueues};
+use crate::markers::{MARKER_LIFE, SHARED_MARKER_LIFE};
 use crate::service::Node;
 use crate::stored::{self, Stored};
 use crate::{Content, Imported, Namespace, Slot};
-
-const MAX_CONFLICTS: u32 = 20;
-/// By then every node's stamps are past a marker's version.
-pub(crate) const MARKER_LIFE: Duration = Duration::from_secs(2);
-/// On a shared store a marker also refuses another node's slow write, which found no row and has an earlier version.
-const SHARED_MARKER_LIFE: Duration = Duration::from_secs(30);
-const PURGES_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Condition {
@@ -38,14 +31,9 @@ pub(crate) enum Action {
 
 pub(crate) struct Change {
     pub action: Action,
-    /// Gets the record's new version; of a delete, 0 if there was nothing to delete.
-    pub reply: Reply<u64>,
     /// It counts against the limit until it is stored, even if its caller has gone.
     pub _room: OwnedSemaphorePermit,
 }
-
-/// A marker that is due to be removed.
-pub(crate) type Purge = (Instant, Arc<Namespace>, Key);
 
 impl Action {
     pub fn bytes(&self) -> usize {
@@ -87,53 +75,65 @@ pub(crate) fn next_version(slot: &Slot, stamp: Stamp) -> u64 {
     (slot.version() + 1).max(stamp.0.unsigned_abs())
 }
 
-impl Node {
-    pub async fn run_changes(
-        self: Arc<Self>,
-        namespace: Arc<Namespace>,
-        mut line: KeyQueue<(i64, Key), Change>,
-    ) {
-        while !line.end() {
-            let changes = line.take();
-            let key = &line.key().1;
-            let outcome = self.apply(&namespace, key, &changes).await;
-            // Also when nothing changed: an earlier attempt may have, after its own invalidation.
-            let told = self.invalidate_everywhere(&namespace, key, outcome.is_err()).await;
-            let replies = changes.into_iter().map(|change| change.reply);
-            Reply::send_all(replies, outcome.and_then(|outcomes| told.map(|()| outcomes)));
-        }
+impl BatchWriter for Node {
+    type Target = (Arc<Namespace>, Key);
+    type Change = Change;
+    /// The record's new version; of a delete, 0 if there was nothing to delete.
+    type Outcome = u64;
+
+    const SUBJECT: &str = "record";
+    const MAX_CONFLICTS: u32 = 20;
+
+    fn env(&self) -> &Env {
+        &self.backend.env
     }
 
-    async fn apply(
+    fn tasks(&self) -> &Tasks {
+        &self.tasks
+    }
+
+    fn queues(&self) -> &WriteQueues<Self> {
+        &self.changes
+    }
+
+    fn identity((namespace, key): &Self::Target) -> KeyIdentity {
+        (namespace.revision, key.clone())
+    }
+
+    async fn try_batch(
         self: &Arc<Self>,
-        namespace: &Arc<Namespace>,
-        key: &Key,
+        (namespace, key): &Self::Target,
         changes: &[Change],
-    ) -> Result<Vec<Result<u64>>> {
-        for conflicts in 0..MAX_CONFLICTS {
-            let asked = self.backend.env.instant();
-            let before = self.slot_to_change(namespace, key).await?;
-            let mut after = before.clone();
-            let stamp = self.backend.stamper.stamp()?;
-            let now = self.backend.env.now();
-            let outcomes = changes.iter().map(|change| change.apply(&mut after, now, stamp)).collect();
-            if after.stored == before.stored {
-                if self.is_settled(namespace, key, &before).await? {
-                    return Ok(outcomes);
-                }
-            } else if let Some(stored) = self.swap(namespace, key, after, Vec::new()).await? {
-                let is_numbered_here = changes.iter().any(|change| matches!(change.action, Action::Set(..)));
-                if is_numbered_here && before.row == Expect::Absent && self.may_have_missed_a_marker(asked) {
-                    return Err(self.renumber(namespace, key, stored).await);
-                }
-                return Ok(outcomes);
-            }
-            self.backend.env.sleep(self.backend.env.jitter(Duration::from_millis(4) * conflicts)).await;
+        _: u32,
+    ) -> Result<Option<Outcomes<Self>>> {
+        let asked = self.backend.env.instant();
+        let before = self.slot_to_change(namespace, key).await?;
+        let mut after = before.clone();
+        let stamp = self.backend.stamper.stamp()?;
+        let now = self.backend.env.now();
+        let outcomes = changes.iter().map(|change| change.apply(&mut after, now, stamp)).collect();
+        if after.stored == before.stored {
+            return Ok(self.is_settled(namespace, key, &before).await?.then_some(outcomes));
         }
-        let problem = format!("the record was changed by others {MAX_CONFLICTS} times in a row");
-        Err(Error::new(ErrorKind::Overloaded, problem))
+        let Some(stored) = self.swap(namespace, key, after, Vec::new()).await? else { return Ok(None) };
+        let is_numbered_here = changes.iter().any(|change| matches!(change.action, Action::Set(..)));
+        if is_numbered_here && before.row == Expect::Absent && self.may_have_missed_a_marker(asked) {
+            return Err(self.renumber(namespace, key, stored).await);
+        }
+        Ok(Some(outcomes))
     }
 
+    /// Also when nothing changed: an earlier attempt may have, after its own invalidation.
+    async fn before_replying(
+        self: &Arc<Self>,
+        (namespace, key): &Self::Target,
+        has_failed: bool,
+    ) -> Result<()> {
+        self.invalidate_everywhere(namespace, key, has_failed).await
+    }
+}
+
+impl Node {
     /// Whether no write of unknown outcome was waiting to replace `slot`. An answer that stores nothing must ask.
     async fn is_settled(&self, namespace: &Namespace, key: &Key, slot: &Slot) -> Result<bool> {
         Ok(self.backend.store.is_exclusive() || self.fetch_settled(namespace, key).await?.row == slot.row)
@@ -157,12 +157,17 @@ impl Node {
 
     /// What the key holds now, with the condition for replacing it.
     pub async fn slot_to_change(&self, namespace: &Namespace, key: &Key) -> Result<Slot> {
-        let now = self.backend.env.instant();
-        let era = self.era(namespace, now).filter(|_| self.backend.store.is_exclusive());
-        match era.and_then(|era| self.cache.get(key, era, now)) {
-            Some(hit) if hit.slot.row != Expect::Anything => Ok(hit.slot),
-            _ => self.fetch_unlocked(namespace, key).await,
+        match self.cached_to_change(namespace, key) {
+            Some(slot) => Ok(slot),
+            None => self.fetch_unlocked(namespace, key).await,
         }
+    }
+
+    /// As [`Self::slot_to_change`], where that needs no read.
+    pub fn cached_to_change(&self, namespace: &Namespace, key: &Key) -> Option<Slot> {
+        let now = self.backend.env.instant();
+        let era = self.era(namespace, now).filter(|_| self.backend.store.is_exclusive())?;
+        Some(self.cache.get(key, era, now)?.slot).filter(|slot| slot.row != Expect::Anything)
     }
 
     /// Stores `slot`, and `rows` in its partition, unless the key has changed since the slot was read.
@@ -200,11 +205,9 @@ impl Node {
         let ticket = terms.map(|terms| self.cache.reserve(key, terms, now));
         let outcome = store.swap(&namespace.table, &stored::partition(key), swaps).await;
         let slot = match outcome {
-            Ok(Cas::Applied(_)) if is_removal => Some(Slot { stored, row: Expect::Absent }),
+            Ok(Cas::Applied(_)) if is_removal => Some(Slot::new(stored, Expect::Absent)),
             // A copy does not keep the request that it came in, or its connection's buffer, in memory.
-            Ok(Cas::Applied(version)) => {
-                Some(Slot { stored: detached(stored), row: Expect::Version(version) })
-            }
+            Ok(Cas::Applied(version)) => Some(Slot::new(detached(stored), Expect::Version(version))),
             _ => None,
         };
         if store.is_exclusive() {
@@ -213,45 +216,6 @@ impl Node {
             self.doubted.insert(key.route(), ());
         }
         Ok(outcome.map(|_| slot)?)
-    }
-
-    /// A full queue leaves the marker, which does no harm.
-    pub fn purge_later(&self, namespace: &Arc<Namespace>, key: &Key) {
-        let _ = self.purges.try_send((
-            self.backend.env.instant() + self.marker_life(),
-            namespace.clone(),
-            key.clone(),
-        ));
-    }
-
-    pub fn marker_life(&self) -> Duration {
-        if self.backend.store.is_exclusive() { MARKER_LIFE } else { SHARED_MARKER_LIFE }
-    }
-
-    pub async fn purge_forever(self: Arc<Self>, mut purges: mpsc::Receiver<Purge>) {
-        let purge = async |(due, namespace, key): Purge| {
-            tokio::time::sleep_until(due).await;
-            if let Err(error) = self.purge(&namespace, &key).await {
-                tracing::debug!(namespace = namespace.name, %error, "left the marker of a deleted record");
-            }
-        };
-        futures::stream::poll_fn(|context| purges.poll_recv(context))
-            .for_each_concurrent(PURGES_AT_ONCE, purge)
-            .await;
-    }
-
-    async fn purge(&self, namespace: &Namespace, key: &Key) -> Result<()> {
-        let slot = self.fetch_unlocked(namespace, key).await?;
-        let stamp = self.backend.stamper.stamp()?;
-        let is_old = slot.version() < (stamp.0 - micros(self.marker_life() - MARKER_LIFE / 2)).unsigned_abs();
-        if slot.content().is_none() && slot.row != Expect::Absent && is_old {
-            if self.backend.store.is_exclusive() {
-                self.backend.horizon.save_beyond(Stamp(slot.version().cast_signed())).await?;
-            }
-            let removal = Swap { position: stored::position(key), expected: slot.row, value: None };
-            self.set_row(namespace, key, Stored::default(), vec![removal]).await?;
-        }
-        Ok(())
     }
 }
 

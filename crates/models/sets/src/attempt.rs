@@ -1,15 +1,16 @@
 //! One attempt at a transaction: the keys as it has read them, and its changes, which stay in memory until its commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_cluster::Key;
-use unskew_records::Slot;
+use unskew_records::{Content, Slot};
 use unskew_store::Expect;
 
 use crate::draft::{Draft, MAX_CONTAINERS, Op, Outcome, SetDraft};
@@ -18,7 +19,7 @@ use crate::limits::{TRANSACTION_KEYS, TRANSACTION_READ_BYTES};
 use crate::read::{FEW_CONTAINERS, head_of};
 use crate::service::Node;
 use crate::stored::{Generation, Head};
-use crate::{Bitmap, Entry, KeyPage, Namespace, SetKey};
+use crate::{Bitmap, Edit, Entry, KeyPage, Namespace, SetKey};
 
 pub(crate) const READS_AT_ONCE: usize = 32;
 
@@ -33,8 +34,9 @@ pub(crate) struct Attempt {
 
 #[derive(Default)]
 pub(crate) struct State {
-    pub keys: BTreeMap<Key, Held>,
-    bytes: usize,
+    pub keys: BTreeMap<Key, Box<Held>>,
+    head_bytes: usize,
+    value_bytes: usize,
     /// It ends the transaction, whatever its work made of it.
     pub failure: Option<Error>,
     /// A set whose containers did not match its head.
@@ -48,15 +50,47 @@ pub(crate) struct Held {
     pub draft: Option<Draft>,
 }
 
+/// What a step must know of a plain value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Needs {
+    Presence,
+    Value,
+}
+
+pub(crate) fn check_has_value(slot: &Slot) -> Result<()> {
+    if slot.lacks_value() {
+        let problem =
+            format!("the values of its keys are past the limit of {TRANSACTION_READ_BYTES} bytes read");
+        return Err(Error::invalid("the transaction", problem));
+    }
+    Ok(())
+}
+
+impl Held {
+    fn entry(&self, needs: Needs, now: i64) -> Result<Entry> {
+        if let Some(draft) = self.draft.as_ref().filter(|draft| draft.is_changed) {
+            return Ok(draft.entry());
+        }
+        if needs == Needs::Value && self.slot.live(now).is_some() {
+            check_has_value(&self.slot)?;
+        }
+        Entry::of(&self.slot, now)
+    }
+}
+
 impl State {
-    fn insert(&mut self, key: &SetKey, slot: Slot) -> Result<()> {
-        let bytes = slot.bytes();
-        if !self.keys.contains_key(&key.record) {
-            self.keys.insert(key.record.clone(), Held { key: key.clone(), slot, draft: None });
-            self.bytes += bytes;
+    /// Values past the limit are left out, which fails only work that needs them.
+    fn insert(&mut self, key: &SetKey, mut slot: Slot) -> Result<()> {
+        if let btree_map::Entry::Vacant(place) = self.keys.entry(key.record.clone()) {
+            self.value_bytes += slot.value_bytes();
+            self.head_bytes += slot.bytes() - slot.value_bytes();
+            if self.value_bytes > TRANSACTION_READ_BYTES {
+                slot = slot.without_value();
+            }
+            place.insert(Box::new(Held { key: key.clone(), slot, draft: None }));
         }
         Error::at_most("the transaction", self.keys.len(), TRANSACTION_KEYS, "keys")?;
-        Error::at_most("the transaction", self.bytes, TRANSACTION_READ_BYTES, "bytes read")
+        Error::at_most("the transaction", self.head_bytes, TRANSACTION_READ_BYTES, "bytes read")
     }
 
     fn fail<T>(&mut self, outcome: Result<T>) -> Result<T> {
@@ -68,7 +102,7 @@ impl State {
 
     fn held(&mut self, key: &SetKey) -> Result<&mut Held> {
         let lost = || Error::new(ErrorKind::Internal, "a transaction has lost a key");
-        self.keys.get_mut(&key.record).ok_or_else(lost)
+        self.keys.get_mut(&key.record).map(|held| &mut **held).ok_or_else(lost)
     }
 }
 
@@ -111,15 +145,42 @@ impl Attempt {
     }
 
     async fn read_all(&self, state: &mut State, keys: &[SetKey]) -> Result<()> {
-        let missing: Vec<_> = keys.iter().filter(|key| !state.keys.contains_key(&key.record)).collect();
-        let missing = &missing;
-        let read = |index: usize| async move { self.read(missing[index]).await.map(|slot| (index, slot)) };
-        let mut reads = stream::iter(0..missing.len()).map(read).buffer_unordered(READS_AT_ONCE);
-        while let Some((index, slot)) = reads.try_next().await? {
-            state.insert(missing[index], slot)?;
+        let mut missing = Vec::new();
+        for key in keys {
+            if state.keys.contains_key(&key.record) {
+                continue;
+            }
+            match self.peek(key) {
+                Some(slot) => state.insert(key, slot)?,
+                None => missing.push(key),
+            }
             tokio::task::consume_budget().await;
         }
-        Ok(())
+        if missing.is_empty() { Ok(()) } else { self.read_missing(state, &missing).await }
+    }
+
+    fn read_missing<'a>(
+        &'a self,
+        state: &'a mut State,
+        missing: &'a [&'a SetKey],
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let read =
+                |index: usize| async move { self.read(missing[index]).await.map(|slot| (index, slot)) };
+            let mut reads = stream::iter(0..missing.len()).map(read).buffer_unordered(READS_AT_ONCE);
+            while let Some((index, slot)) = reads.try_next().await? {
+                state.insert(missing[index], slot)?;
+                tokio::task::consume_budget().await;
+            }
+            Ok(())
+        })
+    }
+
+    fn peek(&self, key: &SetKey) -> Option<Slot> {
+        match self.has_turns {
+            true => self.node.records.peek_to_change(&key.namespace.keys, &key.record),
+            false => self.node.records.peek(&key.namespace.keys, &key.record),
+        }
     }
 
     async fn read(&self, key: &SetKey) -> Result<Slot> {
@@ -134,60 +195,94 @@ impl Attempt {
             return Err(failure.clone());
         }
         if !state.keys.contains_key(&key.record) {
-            let read = self.read(key).await.and_then(|slot| state.insert(key, slot));
+            let read = Box::pin(self.read(key)).await.and_then(|slot| state.insert(key, slot));
             state.fail(read)?;
         }
         state.held(key)
     }
 
     /// The key as it was read.
-    pub async fn slot(&self, key: &SetKey) -> Result<Slot> {
-        let mut state = self.state.lock().await;
-        Ok(self.hold(&mut state, key).await?.slot.clone())
+    pub fn slot<'a>(&'a self, key: &'a SetKey) -> BoxFuture<'a, Result<Slot>> {
+        Box::pin(async move {
+            let mut state = self.state.lock().await;
+            Ok(self.hold(&mut state, key).await?.slot.clone())
+        })
     }
 
-    pub async fn entry(&self, key: &SetKey) -> Result<Entry> {
-        let mut state = self.state.lock().await;
-        let held = self.hold(&mut state, key).await?;
-        held.draft.as_ref().map_or_else(|| Entry::of(&held.slot, self.now), |draft| Ok(draft.entry()))
+    pub fn entry<'a>(&'a self, key: &'a SetKey, needs: Needs) -> BoxFuture<'a, Result<Entry>> {
+        Box::pin(async move {
+            let mut state = self.state.lock().await;
+            let entry = self.hold(&mut state, key).await?.entry(needs, self.now);
+            state.fail(entry)
+        })
     }
 
-    pub async fn head(&self, key: &SetKey) -> Result<Head> {
-        let mut state = self.state.lock().await;
-        let held = self.hold(&mut state, key).await?;
-        match &held.draft {
-            None => head_of(&held.slot, self.now),
-            Some(Draft { plain: Some(_), .. }) => Err(wrong_type()),
-            Some(Draft { set, .. }) => {
-                Ok(Head { count: set.head.count, generation: set.head.generation, ..Head::default() })
+    /// Does to the key what `decide` makes of it, and returns what it held.
+    pub fn edit<'a>(
+        &'a self,
+        key: &'a SetKey,
+        needs: Needs,
+        decide: &'a mut (dyn FnMut(&Entry) -> Edit + Send),
+    ) -> BoxFuture<'a, Result<Entry>> {
+        Box::pin(async move {
+            let mut state = self.state.lock().await;
+            state.fail(self.check_may_write())?;
+            self.note_containers();
+            let before = self.hold(&mut state, key).await?.entry(needs, self.now);
+            let before = state.fail(before)?;
+            self.draft(&mut state, key, Some(&BTreeSet::new())).await?.edit(decide(&before))?;
+            Ok(before)
+        })
+    }
+
+    fn check_may_write(&self) -> Result<()> {
+        let refusal = || Error::new(ErrorKind::Internal, "a transaction that reads made a change");
+        self.has_turns.then_some(()).ok_or_else(refusal)
+    }
+
+    pub fn head<'a>(&'a self, key: &'a SetKey) -> BoxFuture<'a, Result<Head>> {
+        Box::pin(async move {
+            let mut state = self.state.lock().await;
+            let held = self.hold(&mut state, key).await?;
+            match &held.draft {
+                None => head_of(&held.slot, self.now),
+                Some(Draft { plain: Some(_), .. }) => Err(wrong_type()),
+                Some(Draft { set, .. }) => {
+                    Ok(Head { count: set.head.count, generation: set.head.generation, ..Head::default() })
+                }
             }
-        }
+        })
     }
 
-    pub async fn containers(&self, key: &SetKey, wanted: Option<&BTreeSet<u64>>) -> Result<Arc<Bitmap>> {
-        self.note_containers();
-        let mut state = self.state.lock().await;
-        let draft =
-            self.draft(&mut state, key, wanted.filter(|wanted| wanted.len() <= FEW_CONTAINERS)).await?;
-        if draft.plain.is_some() { Err(wrong_type()) } else { Ok(Arc::new(draft.set.bitmap.clone())) }
+    pub fn containers<'a>(
+        &'a self,
+        key: &'a SetKey,
+        wanted: Option<&'a BTreeSet<u64>>,
+    ) -> BoxFuture<'a, Result<Arc<Bitmap>>> {
+        Box::pin(async move {
+            self.note_containers();
+            let mut state = self.state.lock().await;
+            let draft =
+                self.draft(&mut state, key, wanted.filter(|wanted| wanted.len() <= FEW_CONTAINERS)).await?;
+            if draft.plain.is_some() { Err(wrong_type()) } else { Ok(Arc::new(draft.set.bitmap.clone())) }
+        })
     }
 
-    pub async fn apply(&self, key: &SetKey, op: Op) -> Result<Outcome> {
-        let mut state = self.state.lock().await;
-        if !self.has_turns {
-            return state
-                .fail(Err(Error::new(ErrorKind::Internal, "a transaction that reads made a change")));
-        }
-        self.note_containers();
-        let wanted: BTreeSet<_> = op.containers().collect();
-        let is_few = !op.needs_all() && wanted.len() <= MAX_CONTAINERS;
-        let draft = self.draft(&mut state, key, is_few.then_some(&wanted)).await?;
-        let outcome = draft.apply(&op, &self.node.backend.env);
-        // More containers than one compare-and-set may change are stored as a new generation.
-        if draft.set.dirty.len() > MAX_CONTAINERS && draft.set.head.generation.is_some() {
-            self.draft(&mut state, key, None).await?.set.head.generation = None;
-        }
-        outcome
+    pub fn apply<'a>(&'a self, key: &'a SetKey, op: Op) -> BoxFuture<'a, Result<Outcome>> {
+        Box::pin(async move {
+            let mut state = self.state.lock().await;
+            state.fail(self.check_may_write())?;
+            self.note_containers();
+            let wanted: BTreeSet<_> = op.containers().collect();
+            let is_few = !op.needs_all() && wanted.len() <= MAX_CONTAINERS;
+            let draft = self.draft(&mut state, key, is_few.then_some(&wanted)).await?;
+            let outcome = draft.apply(&op, &self.node.backend.env);
+            // More containers than one compare-and-set may change are stored as a new generation.
+            if draft.set.dirty.len() > MAX_CONTAINERS && draft.set.head.generation.is_some() {
+                self.draft(&mut state, key, None).await?.set.head.generation = None;
+            }
+            outcome
+        })
     }
 
     /// The key's draft, with the `wanted` containers, or with all.
@@ -198,7 +293,13 @@ impl Attempt {
         wanted: Option<&BTreeSet<u64>>,
     ) -> Result<&'a mut Draft> {
         let held = self.hold(state, key).await?;
-        let filled = self.fill(held, wanted).await;
+        let filled = match held.slot.live(self.now) {
+            Some(Content::Head(_)) => self.fill(held, wanted).await,
+            _ => {
+                held.draft.get_or_insert_with(|| Draft::of_plain(&held.slot, self.now));
+                Ok(true)
+            }
+        };
         if filled == Ok(false) {
             state.mismatch = Some((key.clone(), state.held(key)?.slot.clone()));
             return state.fail(Err(Error::new(ErrorKind::Unavailable, "the set changed while it was read")));
@@ -208,32 +309,36 @@ impl Attempt {
     }
 
     /// False where the containers do not belong to the head.
-    async fn fill(
-        &self,
-        Held { key, slot, draft }: &mut Held,
-        wanted: Option<&BTreeSet<u64>>,
-    ) -> Result<bool> {
-        if draft.is_none() {
-            *draft = Some(self.node.draft(key, slot, &[], self.now).await?.0);
-        }
-        let Some(Draft { set: SetDraft { bitmap, read: partly, .. }, .. }) = draft else { return Ok(true) };
-        let Some(read) = partly.as_mut() else { return Ok(true) };
-        let head = head_of(slot, self.now)?;
-        let Some(generation) = head.generation else { return Ok(true) };
-        let Some(wanted) = wanted else {
-            let (mut whole, is_exact) = self.node.load(key, &head, generation).await?;
-            for high in read.keys() {
-                whole.set_container(*high, bitmap.container(*high).cloned().unwrap_or_default());
+    fn fill<'a>(
+        &'a self,
+        Held { key, slot, draft }: &'a mut Held,
+        wanted: Option<&'a BTreeSet<u64>>,
+    ) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            if draft.is_none() {
+                *draft = Some(self.node.draft(key, slot, &[], self.now).await?.0);
             }
-            let is_exact = is_exact && self.still_at(key, generation, read).await?;
-            (*bitmap, *partly) = (whole, None);
-            return Ok(is_exact);
-        };
-        let missing = wanted.iter().copied().filter(|high| !read.contains_key(high)).collect();
-        let (more, versions) = self.node.fetch_containers(key, &head, generation, missing).await?;
-        *bitmap = bitmap.union(&more);
-        read.extend(versions);
-        Ok(true)
+            let Some(Draft { set: SetDraft { bitmap, read: partly, .. }, .. }) = draft else {
+                return Ok(true);
+            };
+            let Some(read) = partly.as_mut() else { return Ok(true) };
+            let head = head_of(slot, self.now)?;
+            let Some(generation) = head.generation else { return Ok(true) };
+            let Some(wanted) = wanted else {
+                let (mut whole, is_exact) = self.node.load(key, &head, generation).await?;
+                for high in read.keys() {
+                    whole.set_container(*high, bitmap.container(*high).cloned().unwrap_or_default());
+                }
+                let is_exact = is_exact && self.still_at(key, generation, read).await?;
+                (*bitmap, *partly) = (whole, None);
+                return Ok(is_exact);
+            };
+            let missing = wanted.iter().copied().filter(|high| !read.contains_key(high)).collect();
+            let (more, versions) = self.node.fetch_containers(key, &head, generation, missing).await?;
+            *bitmap = bitmap.union(&more);
+            read.extend(versions);
+            Ok(true)
+        })
     }
 
     /// Whether containers that were read one by one are the same as those of a later load, which was checked.

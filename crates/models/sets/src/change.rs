@@ -3,14 +3,13 @@
 //! That sets the head and the touched containers at once, on the condition that the head is as it was read. So changes
 //! through different nodes lose nothing, and a bitmap in memory is right exactly while the head matches it.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::sync::oneshot;
 use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Result};
-use unskew_cluster::{Key, KeyQueue, Reply};
+use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
+use unskew_cluster::Reply;
+use unskew_records::batch::{self, BatchWriter, KeyIdentity, Outcomes, WriteQueues};
 use unskew_records::{Content, Replacement, Slot};
 use unskew_store::{Cas, Expect, Swap};
 
@@ -19,44 +18,8 @@ use crate::draft::{Draft, MAX_CONTAINERS, Op, Outcome, SetDraft};
 use crate::service::Node;
 use crate::stored::{self, Generation, Head, SMALL};
 
-const MAX_CONFLICTS: u32 = 40;
 /// A read that overlaps the changes of other nodes this often is left to a transaction.
 const LOAD_ATTEMPTS: u32 = 3;
-
-pub(crate) enum Request {
-    Change(Op, Reply<Outcome>),
-    Turn(oneshot::Sender<Turn>),
-}
-
-impl Request {
-    fn op(&self) -> Option<&Op> {
-        if let Self::Change(op, _) = self { Some(op) } else { None }
-    }
-
-    fn into_reply(self) -> Option<Reply<Outcome>> {
-        if let Self::Change(_, reply) = self { Some(reply) } else { None }
-    }
-}
-
-/// A key's line, with the requests that have been taken from it and are still to be served.
-struct Queue {
-    key: SetKey,
-    line: KeyQueue<(i64, Key), Request>,
-    waiting: VecDeque<Request>,
-}
-
-/// Holds up this node's other changes to a key until it is dropped.
-pub(crate) struct Turn(Arc<Node>, Option<Queue>);
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        if let Some(mut queue) = self.1.take()
-            && (!queue.waiting.is_empty() || !queue.line.end())
-        {
-            self.0.serve(queue);
-        }
-    }
-}
 
 /// What a key's new contents leave to be done, once it is known whether they were stored.
 pub(crate) struct Sequel {
@@ -64,78 +27,76 @@ pub(crate) struct Sequel {
     old: Option<Generation>,
 }
 
+impl BatchWriter for Node {
+    type Target = SetKey;
+    type Change = Op;
+    type Outcome = Outcome;
+
+    const SUBJECT: &str = "set";
+    const MAX_CONFLICTS: u32 = 40;
+
+    fn env(&self) -> &Env {
+        &self.backend.env
+    }
+
+    fn tasks(&self) -> &Tasks {
+        &self.tasks
+    }
+
+    fn queues(&self) -> &WriteQueues<Self> {
+        &self.changes
+    }
+
+    fn identity(key: &SetKey) -> KeyIdentity {
+        key.identity()
+    }
+
+    /// Loads go only with loads, which need no compare-and-set.
+    fn batch_len<'a>(ops: impl Iterator<Item = &'a Op>) -> usize {
+        let mut ops = ops.peekable();
+        let loads = matches!(ops.peek(), Some(Op::Load));
+        let mut containers = BTreeSet::new();
+        let mut unknown = 0;
+        let fits = |op: &&Op| {
+            containers.extend(op.containers());
+            if let Op::Pop(count) = **op {
+                unknown += count.min(MAX_CONTAINERS as u64) as usize;
+            }
+            containers.len() + unknown <= MAX_CONTAINERS && matches!(op, Op::Load) == loads
+        };
+        ops.take_while(fits).count()
+    }
+
+    async fn try_batch(
+        self: &Arc<Self>,
+        key: &SetKey,
+        ops: &[Op],
+        conflicts: u32,
+    ) -> Result<Option<Outcomes<Self>>> {
+        let env = &self.backend.env;
+        let slot = self.records.slot_to_change(&key.namespace.keys, &key.record).await?;
+        let (mut draft, is_exact) = self.draft(key, &slot, ops, env.now()).await?;
+        if !is_exact {
+            let gives_up = self.judge_mismatch(key, &slot, conflicts).await?
+                && ops.iter().all(|op| matches!(op, Op::Load))
+                && conflicts >= LOAD_ATTEMPTS;
+            let overtaken = |_| Ok(Outcome { is_overtaken: true, ..Outcome::default() });
+            return Ok(gives_up.then(|| ops.iter().map(overtaken).collect()));
+        }
+        let outcomes = ops.iter().map(|op| draft.apply(op, env)).collect();
+        let is_done = match draft.is_changed {
+            true => self.commit(key, &slot, draft).await?,
+            false => self.stands(key, &slot, &draft.set).await?,
+        };
+        Ok(is_done.then_some(outcomes))
+    }
+}
+
 impl Node {
     pub async fn submit(self: &Arc<Self>, key: &SetKey, op: Op) -> Result<Outcome> {
         let (reply, outcome) = Reply::channel();
-        self.enqueue(key, op, reply)?;
+        batch::enqueue(self, key, op, reply)?;
         outcome.await
-    }
-
-    pub fn enqueue(self: &Arc<Self>, key: &SetKey, op: Op, reply: Reply<Outcome>) -> Result<()> {
-        if let Some(line) = self.lines.push(key.identity(), Request::Change(op, reply))? {
-            self.serve(Queue { key: key.clone(), line, waiting: VecDeque::new() });
-        }
-        Ok(())
-    }
-
-    pub async fn take_turn(self: &Arc<Self>, key: &SetKey) -> Result<Turn> {
-        let (give, given) = oneshot::channel();
-        let Some(mut line) = self.lines.push(key.identity(), Request::Turn(give))? else {
-            return given.await.map_err(|_| Error::new(ErrorKind::Unavailable, "the server stopped"));
-        };
-        let waiting = line.take().into_iter().skip(1).collect();
-        Ok(Turn(self.clone(), Some(Queue { key: key.clone(), line, waiting })))
-    }
-
-    fn serve(self: &Arc<Self>, queue: Queue) {
-        self.tasks.spawn_to_end("set changes", Box::pin(self.clone().run(queue)));
-    }
-
-    async fn run(self: Arc<Self>, mut queue: Queue) {
-        while !queue.waiting.is_empty() || !queue.line.end() {
-            if queue.waiting.is_empty() {
-                queue.waiting.extend(queue.line.take());
-            }
-            let mut batch: Vec<_> = queue.waiting.drain(..fitting(&queue.waiting)).collect();
-            if let Some(Request::Turn(give)) = batch.pop_if(|request| request.op().is_none()) {
-                return drop(give.send(Turn(self, Some(queue))));
-            }
-            let ops: Vec<_> = batch.iter().filter_map(Request::op).collect();
-            let outcomes = self.apply(&queue.key, &ops).await;
-            Reply::send_all(batch.into_iter().filter_map(Request::into_reply), outcomes);
-        }
-    }
-
-    async fn apply(self: &Arc<Self>, key: &SetKey, ops: &[&Op]) -> Result<Vec<Result<Outcome>>> {
-        let env = &self.backend.env;
-        let only_reads = ops.iter().all(|op| matches!(op, Op::Load));
-        for conflicts in 0..MAX_CONFLICTS {
-            let slot = self.records.slot_to_change(&key.namespace.keys, &key.record).await?;
-            let (mut draft, is_exact) = self.draft(key, &slot, ops, env.now()).await?;
-            if is_exact {
-                let outcomes = ops.iter().map(|op| draft.apply(op, env)).collect();
-                let is_done = match draft.is_changed {
-                    true => self.commit(key, &slot, draft).await?,
-                    false => self.stands(key, &slot, &draft.set).await?,
-                };
-                if is_done {
-                    return Ok(outcomes);
-                }
-            } else if self.judge_mismatch(key, &slot, conflicts).await?
-                && only_reads
-                && conflicts >= LOAD_ATTEMPTS
-            {
-                return Ok(ops
-                    .iter()
-                    .map(|_| Ok(Outcome { is_overtaken: true, ..Outcome::default() }))
-                    .collect());
-            }
-            if conflicts > 0 {
-                env.sleep(env.jitter(Duration::from_millis(3) * conflicts)).await;
-            }
-        }
-        let problem = format!("the set was changed by others {MAX_CONFLICTS} times in a row");
-        Err(Error::new(ErrorKind::Overloaded, problem))
     }
 
     /// Whether an answer that stores nothing may be given from `slot` and `set`.
@@ -149,15 +110,9 @@ impl Node {
     }
 
     /// The key with the containers that `ops` need, and whether those are known to belong to its head.
-    pub async fn draft(&self, key: &SetKey, slot: &Slot, ops: &[&Op], now: i64) -> Result<(Draft, bool)> {
-        let expires = slot.expires();
-        let head = match slot.live(now) {
-            None => return Ok((Draft { hides_expired: slot.content().is_some(), ..Draft::default() }, true)),
-            Some(Content::Value(value)) => {
-                return Ok((Draft { plain: Some(value.clone()), expires, ..Draft::default() }, true));
-            }
-            Some(Content::Head(head)) => Head::from_bytes(head)?,
-        };
+    pub async fn draft(&self, key: &SetKey, slot: &Slot, ops: &[Op], now: i64) -> Result<(Draft, bool)> {
+        let Some(Content::Head(head)) = slot.live(now) else { return Ok((Draft::of_plain(slot, now), true)) };
+        let head = Head::from_bytes(head)?;
         let (set, is_exact) = match (head.generation, self.bitmaps.get(key, &head)) {
             (None, _) => (SetDraft::whole(head.ids().collect(), stored::checksum(head.ids())), true),
             (_, Some(bitmap)) => (SetDraft { head, bitmap: (*bitmap).clone(), ..SetDraft::default() }, true),
@@ -171,7 +126,7 @@ impl Node {
                 (SetDraft { head, bitmap, read: Some(read), ..SetDraft::default() }, true)
             }
         };
-        Ok((Draft { set, expires, ..Draft::default() }, is_exact))
+        Ok((Draft { set, expires: slot.expires(), ..Draft::default() }, is_exact))
     }
 
     /// Stores the draft in place of `slot`, and tells whether there was no conflict.
@@ -200,7 +155,7 @@ impl Node {
                 Some(Content::Head(Head::small(&set.bitmap).to_bytes()))
             }
             None => {
-                rows = self.stage(key, &mut set).await.map_err(Error::not_applied)?;
+                rows = Box::pin(self.stage(key, &mut set)).await.map_err(Error::not_applied)?;
                 Some(Content::Head(set.head.to_bytes()))
             }
         };
@@ -272,21 +227,4 @@ pub(crate) fn generation_of(slot: &Slot) -> Result<Option<Generation>> {
         Some(Content::Head(head)) => Ok(Head::from_bytes(head)?.generation),
         _ => Ok(None),
     }
-}
-
-/// How many of the first requests can share a compare-and-set. Loads go only with loads, which need none, and a turn
-/// goes alone.
-fn fitting(waiting: &VecDeque<Request>) -> usize {
-    let is_load = |op: &Op| matches!(op, Op::Load);
-    let loads = waiting.front().and_then(Request::op).is_some_and(is_load);
-    let mut containers = BTreeSet::new();
-    let mut unknown = 0;
-    let fits = |op: &&Op| {
-        containers.extend(op.containers());
-        if let Op::Pop(count) = **op {
-            unknown += count.min(MAX_CONTAINERS as u64) as usize;
-        }
-        containers.len() + unknown <= MAX_CONTAINERS && is_load(op) == loads
-    };
-    waiting.iter().map_while(Request::op).take_while(fits).count().max(1).min(waiting.len())
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use foldhash::HashMap;
 use unskew_base::{Env, Error, Result};
-use unskew_records::MAX_VALUE_BYTES;
+use unskew_records::{Content, MAX_VALUE_BYTES, Slot};
 use unskew_store::Expect;
 
 use crate::bitmap::container_of;
@@ -140,6 +140,16 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
+    /// Of a key that holds no set at `now`.
+    pub fn of_plain(slot: &Slot, now: i64) -> Self {
+        match slot.live(now) {
+            Some(Content::Value(value)) => {
+                Self { plain: Some(value.clone()), expires: slot.expires(), ..Self::default() }
+            }
+            _ => Self { hides_expired: slot.content().is_some(), ..Self::default() },
+        }
+    }
+
     pub fn apply(&mut self, op: &Op, env: &Env) -> Result<Outcome> {
         let mut outcome = Outcome::default();
         match op {
@@ -177,7 +187,7 @@ impl Draft {
         Entry { value: self.plain.clone().map(Value::Plain).or(set), expires: self.expires }
     }
 
-    fn edit(&mut self, edit: Edit) -> Result<()> {
+    pub fn edit(&mut self, edit: Edit) -> Result<()> {
         match edit {
             Edit::Put { value, expires } => {
                 Error::at_most("value", value.len(), MAX_VALUE_BYTES, "bytes")?;

@@ -8,6 +8,7 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_records::{Content, Found, Slot};
 use unskew_store::Partition;
 
+use crate::attempt::{Needs, check_has_value};
 use crate::draft::Op;
 use crate::stored::Head;
 use crate::{Namespace, Purpose, SetKey, Sets, View};
@@ -42,20 +43,6 @@ impl Entry {
     }
 }
 
-/// A state of a key. The default is that of one that was never written.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Revision {
-    version: u64,
-    exists: bool,
-}
-
-impl Revision {
-    /// Whether the key is as it was. A deleted key loses its version after a while, and that is no change.
-    pub fn continues(self, earlier: Self) -> bool {
-        self.exists == earlier.exists && (self.version == earlier.version || self.version == 0)
-    }
-}
-
 /// What to do to a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
@@ -86,7 +73,7 @@ impl Sets {
     }
 
     /// See [`View::edit`].
-    pub async fn edit<T>(
+    pub async fn edit<T: Send>(
         &self,
         key: &SetKey,
         decide: impl Fn(&Entry) -> (Edit, T) + Send + Sync + 'static,
@@ -109,7 +96,9 @@ impl Sets {
         let read = |view| async move {
             let mut found = Vec::new();
             for key in keys {
-                found.push(View::stored(&view, key).await?.found(View::now(&view))?);
+                let slot = View::stored(&view, key).await?;
+                check_has_value(&slot)?;
+                found.push(slot.found(View::now(&view))?);
             }
             Ok(found)
         };
@@ -122,17 +111,32 @@ impl View<'_> {
         self.node.cluster.count(&key.record);
         match &self.attempt {
             None => Entry::of(&self.node.slot(key).await?, self.now()),
-            Some(attempt) => Box::pin(attempt.entry(key)).await,
+            Some(attempt) => attempt.entry(key, Needs::Value).await,
         }
     }
 
-    /// What tells whether the key has changed or expired. It goes by what is stored, not by a transaction's changes.
-    pub async fn revision(&self, key: &SetKey) -> Result<Revision> {
-        let slot = self.stored(key).await?;
-        Ok(Revision { version: slot.version(), exists: slot.live(self.now()).is_some() })
+    /// Unlike [`Self::entry`], it needs no room for the value in a transaction.
+    pub async fn exists(&self, key: &SetKey) -> Result<bool> {
+        self.node.cluster.count(&key.record);
+        match &self.attempt {
+            None => Ok(self.node.slot(key).await?.live(self.now()).is_some()),
+            Some(attempt) => Ok(attempt.entry(key, Needs::Presence).await?.value.is_some()),
+        }
     }
 
-    async fn stored(&self, key: &SetKey) -> Result<Slot> {
+    /// Makes an edit whatever the key holds, and tells whether it existed. As [`Self::exists`], it needs no room for
+    /// a value that it replaces or deletes.
+    pub async fn overwrite(&self, key: &SetKey, edit: Edit) -> Result<bool> {
+        match &self.attempt {
+            Some(attempt) if !matches!(edit, Edit::Expire(_)) => {
+                let before = attempt.edit(key, Needs::Presence, &mut |_| edit.clone()).await?;
+                Ok(before.value.is_some())
+            }
+            _ => self.edit(key, move |entry| (edit.clone(), entry.value.is_some())).await,
+        }
+    }
+
+    pub(crate) async fn stored(&self, key: &SetKey) -> Result<Slot> {
         match &self.attempt {
             None => self.node.slot(key).await,
             Some(attempt) => attempt.slot(key).await,
@@ -160,14 +164,24 @@ impl View<'_> {
     /// Does to the key, atomically, what `decide` makes of it, and returns the rest of what `decide` said. That may
     /// run several times, and must always make the same of the same entry. Edits of one key apply in the order in which
     /// they are first polled.
-    pub async fn edit<T>(
+    pub async fn edit<T: Send>(
         &self,
         key: &SetKey,
         decide: impl Fn(&Entry) -> (Edit, T) + Send + Sync + 'static,
     ) -> Result<T> {
+        if let Some(attempt) = &self.attempt {
+            let mut output = None;
+            let mut decide_once = |entry: &Entry| {
+                let (edit, rest) = decide(entry);
+                output = Some(rest);
+                edit
+            };
+            attempt.edit(key, Needs::Value, &mut decide_once).await?;
+            return output.ok_or_else(|| Error::new(ErrorKind::Internal, "an edit was not decided"));
+        }
         let decide = Arc::new(decide);
         let shared = decide.clone();
-        let outcome = self.submit(key, Op::Edit(Box::new(move |entry| shared(entry).0))).await?;
+        let outcome = self.node.submit(key, Op::Edit(Box::new(move |entry| shared(entry).0))).await?;
         Ok(decide(&outcome.before).1)
     }
 

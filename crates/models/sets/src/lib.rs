@@ -30,14 +30,16 @@ mod tests;
 mod transaction;
 mod transfer;
 mod view;
+mod watch;
 
 pub use bitmap::Bitmap;
 pub use combine::Combination;
-pub use entry::{Edit, Entry, KeyPage, Revision, Value};
+pub use entry::{Edit, Entry, KeyPage, Value};
 pub use interner::IdPage;
 pub use members::MemberPage;
 pub use namespace::{Namespace, SetKey, Settings, SettingsPatch};
 pub use service::{Config, Sets};
-pub use transaction::{Purpose, TransactionCounts};
+pub use transaction::{OnConflict, Purpose, TransactionCounts};
 pub use transfer::{Contents, ExportPage, Portion};
 pub use view::View;
+pub use watch::Watch;

@@ -16,7 +16,7 @@ pub const RESOLVED_BYTES: usize = 32 << 20;
 pub const TRANSACTION_KEYS: usize = 100_000;
 /// The names of those that it changes, each with that of its namespace and 8 bytes more.
 pub const TRANSACTION_NAME_BYTES: usize = 2 << 20;
-/// What those keys held before it, apart from the containers of large sets.
+/// What those keys held before it: this much of small sets, and as much of values, if it needs any of those.
 pub const TRANSACTION_READ_BYTES: usize = 128 << 20;
 /// The values and containers that it stores, apart from those of large sets that it replaces whole.
 pub const TRANSACTION_WRITTEN_BYTES: usize = 64 << 20;

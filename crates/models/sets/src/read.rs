@@ -19,7 +19,7 @@ use crate::draft::Op;
 use crate::entry::wrong_type;
 use crate::service::Node;
 use crate::stored::{self, Generation, Head};
-use crate::transaction::Caution;
+use crate::transaction::OnConflict;
 use crate::{Bitmap, Purpose, SetKey, View};
 
 /// A read that needs more containers loads the whole set.
@@ -64,7 +64,7 @@ impl Node {
         Box::pin(async move {
             let wanted = wanted.as_ref();
             let read = |view: View<'a>| async move { view.containers(key, wanted).await };
-            self.transact(std::slice::from_ref(key), Purpose::Read, Caution::Turns, read).await
+            self.transact(std::slice::from_ref(key), Purpose::Read, OnConflict::Retry, read).await
         })
     }
 

@@ -9,11 +9,11 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
-use unskew_cluster::{Cluster, Key, KeyQueues, Reply};
+use unskew_cluster::{Cluster, Key, Reply};
 use unskew_records::Records;
+use unskew_records::batch::{self, WriteQueues};
 
 use crate::cache::BitmapCache;
-use crate::change::Request;
 use crate::draft::Op;
 use crate::interner::Interner;
 use crate::limits::{self, check_members};
@@ -44,7 +44,7 @@ pub(crate) struct Node {
     pub namespaces: Namespaces<Namespace>,
     pub interner: Interner,
     pub bitmaps: BitmapCache,
-    pub lines: KeyQueues<(i64, Key), Request>,
+    pub changes: WriteQueues<Self>,
     pub change_bytes: Semaphore,
     pub transactions: Counters,
     pub tasks: Tasks,
@@ -88,7 +88,7 @@ impl Sets {
             namespaces: Namespaces::new(backend.clone()),
             interner: Interner::new(backend.clone(), config.string_cache_bytes),
             bitmaps: BitmapCache::new(config.bitmap_cache_bytes, backend.store.is_exclusive())?,
-            lines: KeyQueues::default(),
+            changes: WriteQueues::default(),
             change_bytes: Semaphore::new(limits::CHANGE_BYTES_IN_FLIGHT),
             transactions: Counters::default(),
             tasks: Tasks::default(),
@@ -158,7 +158,7 @@ impl Sets {
             let ids: Vec<_> = ids.by_ref().take(list.len()).flatten().collect();
             if ids.len() == list.len() && fits_one_swap(&ids) {
                 let (reply, outcome) = Reply::channel();
-                let queued = self.0.enqueue(key, op(ids), reply);
+                let queued = batch::enqueue(&self.0, key, op(ids), reply);
                 waiting.push_back(async move {
                     queued?;
                     outcome.await.map(|outcome| outcome.count)

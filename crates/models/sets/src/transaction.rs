@@ -11,15 +11,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use unskew_base::{Error, ErrorKind, Instant, Result};
 use unskew_catalog::STORE_VERSION_2;
 use unskew_cluster::Key;
-use unskew_records::{Content, Locks, Replacement, Step};
+use unskew_records::batch::{self, KeyGuard};
+use unskew_records::{Content, Locks, RecordGuard, Replacement, Step};
 
 use crate::attempt::{Attempt, Held, READS_AT_ONCE, State};
-use crate::change::Turn;
-use crate::limits::{TRANSACTION_KEYS, TRANSACTION_NAME_BYTES, TRANSACTION_WRITTEN_BYTES};
+use crate::limits::{
+    TRANSACTION_KEYS, TRANSACTION_NAME_BYTES, TRANSACTION_READ_BYTES, TRANSACTION_WRITTEN_BYTES,
+};
 use crate::service::Node;
 use crate::{SetKey, Sets, View};
 
@@ -30,9 +34,15 @@ const LOCKING_ATTEMPTS: u32 = 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Read,
-    /// A read that is `Overloaded` at the first conflict, for a caller that has a cheaper way than locks.
-    ReadOnce,
     Write,
+}
+
+/// What a conflict leads to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnConflict {
+    Retry,
+    /// `Overloaded`, for a caller that has a cheaper way than locks.
+    Fail,
 }
 
 /// Whose changes an attempt keeps away from its keys.
@@ -62,20 +72,41 @@ pub(crate) struct Counters {
     failed: AtomicU64,
 }
 
+/// Of no particular type, so that all callers share one copy of the code that runs it.
+type Work<'a, 'b> = dyn Fn(View<'a>) -> BoxFuture<'b, Result<()>> + Sync + 'b;
+
 type Keys = BTreeMap<Key, SetKey>;
+
+/// Holds up this node's other changes to an attempt's keys.
+#[derive(Default)]
+struct Guards {
+    sets: Vec<KeyGuard<Node>>,
+    /// Those that come through the `Records` API. Only a store that takes no locks needs them.
+    records: Vec<RecordGuard>,
+}
 
 impl Sets {
     /// Runs `work` as if at one moment. Its changes are stored wholly or not at all, and not at all if it fails.
     ///
     /// It may run several times, and must reach keys only through its view. Those that it is known to use are `keys`.
-    pub async fn transact<'a, T, F: Future<Output = Result<T>>>(
+    pub async fn transact<'a, T: Send, F: Future<Output = Result<T>> + Send>(
         &'a self,
         keys: &[SetKey],
         purpose: Purpose,
-        work: impl Fn(View<'a>) -> F,
+        work: impl Fn(View<'a>) -> F + Sync,
     ) -> Result<T> {
-        let caution = if purpose == Purpose::Write { Caution::Turns } else { Caution::None };
-        Box::pin(self.0.transact(keys, purpose, caution, work)).await
+        self.transact_or(OnConflict::Retry, keys, purpose, work).await
+    }
+
+    /// As [`Self::transact`], with a choice of what a conflict leads to.
+    pub async fn transact_or<'a, T: Send, F: Future<Output = Result<T>> + Send>(
+        &'a self,
+        on_conflict: OnConflict,
+        keys: &[SetKey],
+        purpose: Purpose,
+        work: impl Fn(View<'a>) -> F + Sync,
+    ) -> Result<T> {
+        self.0.transact(keys, purpose, on_conflict, work).await
     }
 
     /// Whether this process owns the store, and so reads from memory.
@@ -96,50 +127,67 @@ impl Sets {
 }
 
 impl Node {
-    pub async fn transact<'a, T, F: Future<Output = Result<T>>>(
+    pub async fn transact<'a, T: Send, F: Future<Output = Result<T>> + Send>(
         self: &'a Arc<Self>,
         keys: &[SetKey],
         purpose: Purpose,
-        mut caution: Caution,
-        work: impl Fn(View<'a>) -> F,
+        on_conflict: OnConflict,
+        work: impl Fn(View<'a>) -> F + Sync,
     ) -> Result<T> {
-        let mut keys: Keys = keys.iter().map(|key| (key.record.clone(), key.clone())).collect();
-        Error::at_most("the transaction", keys.len(), TRANSACTION_KEYS, "keys")?;
-        let env = &self.backend.env;
-        let most = if purpose == Purpose::ReadOnce { 1 } else { MAX_ATTEMPTS };
-        for attempts in 0..most {
-            let outcome = self.attempt(&mut keys, (purpose, caution, attempts), &work).await;
-            let counter = match &outcome {
-                Ok(Some(_)) => &self.transactions.done,
-                Ok(None) => &self.transactions.conflicts,
-                Err(_) => &self.transactions.failed,
-            };
-            counter.fetch_add(1, Ordering::Relaxed);
-            // A read can do without the writes that locks take.
-            let may_go_on =
-                purpose == Purpose::Read && caution == Caution::Locks && attempts < LOCKING_ATTEMPTS;
-            caution = match outcome {
-                Ok(Some(output)) => return output,
-                Ok(None) if attempts > 0 => Caution::Locks,
-                Ok(None) => Caution::Turns,
-                Err(error) if error.kind == ErrorKind::Unavailable && may_go_on => Caution::Turns,
-                Err(error) => return Err(error),
-            };
-            if attempts > 1 {
-                env.sleep(env.jitter(Duration::from_millis(3) * attempts)).await;
+        let output = Mutex::new(None);
+        let keep = |latest| *output.lock() = Some(latest);
+        self.run_attempts(keys, (purpose, on_conflict), &|view| work(view).map_ok(&keep).boxed()).await?;
+        output
+            .into_inner()
+            .ok_or_else(|| Error::new(ErrorKind::Internal, "a transaction has lost its output"))
+    }
+
+    fn run_attempts<'a: 'b, 'b>(
+        self: &'a Arc<Self>,
+        keys: &'b [SetKey],
+        (purpose, on_conflict): (Purpose, OnConflict),
+        work: &'b Work<'a, 'b>,
+    ) -> BoxFuture<'b, Result<()>> {
+        Box::pin(async move {
+            let mut keys: Keys = keys.iter().map(|key| (key.record.clone(), key.clone())).collect();
+            Error::at_most("the transaction", keys.len(), TRANSACTION_KEYS, "keys")?;
+            let env = &self.backend.env;
+            let mut caution = if purpose == Purpose::Write { Caution::Turns } else { Caution::None };
+            let most = if on_conflict == OnConflict::Fail { 1 } else { MAX_ATTEMPTS };
+            for attempts in 0..most {
+                let outcome = self.attempt(&mut keys, (purpose, caution, attempts), work).await;
+                let counter = match &outcome {
+                    Ok(Some(_)) => &self.transactions.done,
+                    Ok(None) => &self.transactions.conflicts,
+                    Err(_) => &self.transactions.failed,
+                };
+                counter.fetch_add(1, Ordering::Relaxed);
+                // A read can do without the writes that locks take.
+                let may_go_on =
+                    purpose == Purpose::Read && caution == Caution::Locks && attempts < LOCKING_ATTEMPTS;
+                caution = match outcome {
+                    Ok(Some(output)) => return output,
+                    Ok(None) if attempts > 0 => Caution::Locks,
+                    Ok(None) => Caution::Turns,
+                    Err(error) if error.kind == ErrorKind::Unavailable && may_go_on => Caution::Turns,
+                    Err(error) => return Err(error),
+                };
+                if attempts > 1 {
+                    env.sleep(env.jitter(Duration::from_millis(3) * attempts)).await;
+                }
             }
-        }
-        let problem = format!("the keys were changed by others {most} times in a row");
-        Err(Error::new(ErrorKind::Overloaded, problem))
+            let problem = format!("the keys were changed by others {most} times in a row");
+            Err(Error::new(ErrorKind::Overloaded, problem))
+        })
     }
 
     /// What came of the work, or `None` after a conflict. It adds the keys that the work used to `keys`.
-    async fn attempt<'a, T, F: Future<Output = Result<T>>>(
+    async fn attempt<'a>(
         self: &'a Arc<Self>,
         keys: &mut Keys,
         (purpose, caution, attempts): (Purpose, Caution, u32),
-        work: &impl Fn(View<'a>) -> F,
-    ) -> Result<Option<Result<T>>> {
+        work: &Work<'a, '_>,
+    ) -> Result<Option<Result<()>>> {
         let named: Vec<_> = keys.values().cloned().collect();
         let (turns, mut locks) = self.keep_others_away(&named, caution).await?;
         let began = self.backend.env.instant();
@@ -154,7 +202,7 @@ impl Node {
             work(View { node: self, attempt: Some(attempt.clone()) }).await
         };
         let output = match &mut locks {
-            Some(locks) => locks.keep_during(run).await,
+            Some(locks) => Box::pin(locks.keep_during(run)).await,
             None => run.await,
         };
         let mut state = attempt.finish().await;
@@ -164,7 +212,7 @@ impl Node {
         if let Some(failure) = state.failure.take() {
             self.release(locks).await;
             let Some((key, slot)) = state.mismatch else { return Err(failure.not_applied()) };
-            return self.judge_mismatch(&key, &slot, attempts).await.map(|_| None);
+            return Box::pin(self.judge_mismatch(&key, &slot, attempts)).await.map(|_| None);
         }
         if output.is_err() {
             state.keys.values_mut().for_each(|held| held.draft = None);
@@ -173,7 +221,7 @@ impl Node {
             state.keys.values().any(|held| held.draft.as_ref().is_some_and(|draft| draft.is_changed));
         let stands = match changes || locks.is_some() {
             true => self.store_attempt(state, locks, turns).await?,
-            false => self.is_unchanged(&state, purpose, began, caution).await?,
+            false => Box::pin(self.is_unchanged(&state, purpose, began, caution)).await?,
         };
         Ok(stands.then_some(output.map_err(Error::not_applied)))
     }
@@ -182,23 +230,26 @@ impl Node {
         self: &Arc<Self>,
         keys: &[SetKey],
         caution: Caution,
-    ) -> Result<(Vec<Turn>, Option<Locks>)> {
-        let mut turns = Vec::new();
+    ) -> Result<(Guards, Option<Locks>)> {
+        let mut turns = Guards::default();
         if caution >= Caution::Turns {
             for key in keys {
-                turns.push(self.take_turn(key).await?);
+                turns.sets.push(batch::guard(self, key).await?);
             }
         }
         if caution < Caution::Locks {
             return Ok((turns, None));
         }
+        for key in keys.iter().filter(|_| self.backend.store.is_exclusive()) {
+            turns.records.push(self.records.guard(&key.namespace.keys, &key.record).await?);
+        }
         let records = keys.iter().map(|key| (key.namespace.keys.clone(), key.record.clone())).collect();
-        Ok((turns, self.records.lock(records).await?))
+        Ok((turns, Box::pin(self.records.lock(records, TRANSACTION_READ_BYTES)).await?))
     }
 
     async fn release(&self, locks: Option<Locks>) {
         if let Some(locks) = locks {
-            self.records.release(locks).await;
+            Box::pin(self.records.release(locks)).await;
         }
     }
 
@@ -245,12 +296,13 @@ impl Node {
         self: &Arc<Self>,
         state: State,
         locks: Option<Locks>,
-        turns: Vec<Turn>,
+        turns: Guards,
     ) -> Result<bool> {
         let mut steps = Vec::with_capacity(state.keys.len());
         let mut sequels = Vec::new();
         let stage = async {
-            for Held { key, slot, draft } in state.keys.into_values() {
+            for held in state.keys.into_values() {
+                let Held { key, slot, draft } = *held;
                 let mut after = None;
                 if let Some(draft) = draft.filter(|draft| draft.is_changed) {
                     let (replacement, sequel) = self.replacement(&key, &slot, draft).await?;
@@ -268,7 +320,7 @@ impl Node {
         };
         let mut locks = locks;
         let staged = match &mut locks {
-            Some(locks) => locks.keep_during(stage).await,
+            Some(locks) => Box::pin(locks.keep_during(stage)).await,
             None => stage.await,
         };
         let is_stored = match &staged {

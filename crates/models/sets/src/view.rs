@@ -15,7 +15,7 @@ use crate::limits::check_members;
 use crate::read::head_of;
 use crate::service::Node;
 use crate::stored::{self, Head};
-use crate::transaction::Caution;
+use crate::transaction::OnConflict;
 use crate::{Bitmap, Namespace, Purpose, SetKey, Sets};
 
 /// Choosing more members at once would hold up the thread.
@@ -107,7 +107,7 @@ impl<'a> View<'a> {
     where
         'a: 'b,
     {
-        Box::pin(self.node.transact(std::slice::from_ref(key), Purpose::Write, Caution::Turns, work))
+        Box::pin(self.node.transact(std::slice::from_ref(key), Purpose::Write, OnConflict::Retry, work))
     }
 
     /// Removes up to `count` members at random, and returns their ids.
@@ -165,7 +165,7 @@ impl<'a> View<'a> {
         members: &'b [Bytes],
     ) -> BoxFuture<'b, Result<Vec<bool>>> {
         let read = move |view: View<'b>| async move { view.contains(key, members).await };
-        Box::pin(self.node.transact(std::slice::from_ref(key), Purpose::Read, Caution::None, read))
+        Box::pin(self.node.transact(std::slice::from_ref(key), Purpose::Read, OnConflict::Retry, read))
     }
 
     pub async fn count(&self, key: &SetKey) -> Result<u64> {
@@ -205,7 +205,7 @@ impl<'a> View<'a> {
     pub(crate) async fn submit(&self, key: &SetKey, op: Op) -> Result<Outcome> {
         match &self.attempt {
             None => self.node.submit(key, op).await,
-            Some(attempt) => Box::pin(attempt.apply(key, op)).await,
+            Some(attempt) => attempt.apply(key, op).await,
         }
     }
 
@@ -214,8 +214,8 @@ impl<'a> View<'a> {
         let Some(attempt) = &self.attempt else { return self.node.head(key).await };
         self.node.cluster.count(&key.record.as_kind(KeyKind::Set));
         match attempt.has_turns {
-            true => Box::pin(attempt.head(key)).await,
-            false => head_of(&Box::pin(attempt.slot(key)).await?, attempt.now),
+            true => attempt.head(key).await,
+            false => head_of(&attempt.slot(key).await?, attempt.now),
         }
     }
 

@@ -9,14 +9,14 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_sets::limits::{BATCH_MEMBERS, MEMBER_BYTES};
-use unskew_sets::{Purpose, SetKey, View};
+use unskew_sets::{OnConflict, Purpose, SetKey, View};
 
 use crate::commands::{Access, Answer, Command, copy};
 use crate::database::Database;
 use crate::limits::TRANSACTION_REPLY_BYTES;
 use crate::reply::Reply;
 use crate::server::Server;
-use crate::watch::{Watched, revision};
+use crate::watch::Watched;
 
 const READS_AT_ONCE: usize = 32;
 
@@ -36,19 +36,20 @@ pub async fn run_one(server: &Server, database: usize, command: &Command) -> Ans
 
 /// The answers, in order. `None` where a watched key has changed, and nothing was run.
 pub async fn run(server: &Server, jobs: &[Job<'_>], watched: &Watched) -> Result<Option<Vec<Answer>>> {
-    let writes = jobs.iter().any(|job| job.command.spec.writes());
-    run_as(server, jobs, watched, if writes { Purpose::Write } else { Purpose::Read }).await
+    run_or(OnConflict::Retry, server, jobs, watched).await
 }
 
-pub async fn run_as<'a>(
+pub async fn run_or<'a>(
+    on_conflict: OnConflict,
     server: &'a Server,
     jobs: &[Job<'_>],
     watched: &Watched,
-    purpose: Purpose,
 ) -> Result<Option<Vec<Answer>>> {
     if watched.is_spoilt() {
         return Ok(None);
     }
+    let purpose =
+        if jobs.iter().any(|job| job.command.spec.writes()) { Purpose::Write } else { Purpose::Read };
     let databases = &open(server, jobs, watched).await?;
     if jobs.len() > 1 {
         intern(databases, jobs).await?;
@@ -63,7 +64,7 @@ pub async fn run_as<'a>(
             false => Ok(None),
         }
     };
-    server.sets.transact(&keys(databases, jobs, watched), purpose, work).await
+    server.sets.transact_or(on_conflict, &keys(databases, jobs, watched), purpose, work).await
 }
 
 async fn open<'a>(server: &'a Server, jobs: &[Job<'_>], watched: &Watched) -> Result<Databases<'a>> {
@@ -105,8 +106,9 @@ fn added_members(jobs: &[Job], database: usize) -> Vec<Bytes> {
 
 async fn is_unchanged(databases: &Databases<'_>, watched: &Watched) -> Result<bool> {
     let watched: Vec<_> = watched.iter().collect();
-    for (database, name, earlier) in watched {
-        if !revision(&databases[&database], name).await?.continues(earlier) {
+    for (database, name, watch) in watched {
+        let Database { sets, namespace, .. } = &databases[&database];
+        if !sets.is_unchanged(namespace.as_ref(), name, watch).await? {
             return Ok(false);
         }
     }
@@ -114,9 +116,11 @@ async fn is_unchanged(databases: &Databases<'_>, watched: &Watched) -> Result<bo
 }
 
 async fn answer(databases: &Databases<'_>, jobs: &[Job<'_>], purpose: Purpose) -> Result<Vec<Answer>> {
-    let at_once = if purpose == Purpose::Write { 1 } else { READS_AT_ONCE };
     let run = |index: usize| databases[&jobs[index].database].run(jobs[index].command);
-    let mut running = stream::iter(0..jobs.len()).map(run).buffered(at_once);
+    let mut running = match purpose {
+        Purpose::Write => stream::iter(0..jobs.len()).then(run).left_stream(),
+        Purpose::Read => stream::iter(0..jobs.len()).map(run).buffered(READS_AT_ONCE).right_stream(),
+    };
     let mut answers = Vec::with_capacity(jobs.len());
     let mut bytes = 0;
     while let Some(answer) = running.next().await {

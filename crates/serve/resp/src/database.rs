@@ -74,6 +74,11 @@ impl<'a> Database<'a> {
         Ok(self.sets.entry(&key).await?)
     }
 
+    pub async fn exists(&self, name: &[u8]) -> Result<bool> {
+        let Some(key) = self.key(name)? else { return Ok(false) };
+        Ok(self.sets.exists(&key).await?)
+    }
+
     /// Changes a key atomically, unless `decide` fails. The change has its place in the key's line after the first poll.
     pub async fn edit(
         &self,
@@ -89,9 +94,7 @@ impl<'a> Database<'a> {
     pub async fn edit_each(&self, edits: Vec<(SetKey, Edit)>) -> Result<u64, Error> {
         let is_one = edits.len() == 1 || self.sets.is_transaction();
         let mut existed = 0;
-        let apply = |(key, edit): (SetKey, Edit)| async move {
-            self.sets.edit(&key, move |entry| (edit.clone(), entry.value.is_some())).await
-        };
+        let apply = |(key, edit): (SetKey, Edit)| async move { self.sets.overwrite(&key, edit).await };
         let mut outcomes = stream::iter(edits).map(apply).buffer_unordered(KEYS_AT_ONCE);
         while let Some(outcome) = outcomes.next().await {
             existed += u64::from(outcome.map_err(|error| if is_one { error } else { error.uncertain() })?);

@@ -2,13 +2,14 @@
 //!
 //! They must take effect in the order sent. Changes of one kind to one key keep it by joining the key's line in that
 //! order, where they share a write with those of other clients too. Any other group runs at one moment.
+//! That is only for speed, so it never takes locks: after a conflict its halves run in turn.
 
 use std::task::Poll;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_sets::{Purpose, SetKey};
+use unskew_sets::{OnConflict, SetKey};
 
 use crate::atomic::{self, Job};
 use crate::commands::{Access, Answer, Command};
@@ -20,6 +21,8 @@ use crate::watch::Watched;
 /// The arguments of a group, and its commands whose reply may be large. All replies are held until the group ends.
 const GROUP_ARGUMENTS: usize = 8_192;
 const GROUP_LARGE_REPLIES: usize = 32;
+/// Fewer commands of a group that has failed run one by one.
+const LEAST_PART: usize = 4;
 
 /// How many of the first commands can form a group. A command that passes the bounds, or is not allowed, is left out.
 pub fn group(commands: &[Command], is_allowed: impl Fn(&Command) -> bool) -> usize {
@@ -36,28 +39,35 @@ pub fn group(commands: &[Command], is_allowed: impl Fn(&Command) -> bool) -> usi
     commands.iter().take_while(fits).count()
 }
 
-/// The answers, in the order of the commands. `None` where nothing was run, and they are to run one by one.
-pub async fn run(server: &Server, database: usize, group: &[Command]) -> Option<Vec<Answer>> {
+pub enum GroupOutcome {
+    /// In the order of the commands.
+    Answers(Vec<Answer>),
+    /// Nothing was run. The commands are to run in groups of at most this many.
+    Split(usize),
+}
+
+pub async fn run(server: &Server, database: usize, group: &[Command]) -> GroupOutcome {
     let writes = group.iter().any(|command| command.spec.writes());
     let outcome = match shared_access(group) {
         Some(access @ (Access::Edit | Access::Add | Access::Remove)) => {
             run_in_line(server, database, group, access).await
         }
-        _ if writes && !server.sets.changes_keys_together() => return None,
-        _ if !writes && server.sets.is_alone() => return None,
+        _ if writes && !server.sets.changes_keys_together() => return GroupOutcome::Split(1),
+        _ if !writes && server.sets.is_alone() => return GroupOutcome::Split(1),
         _ => {
             let jobs: Vec<_> = group.iter().map(|command| Job { database, command }).collect();
-            let purpose = if writes { Purpose::Write } else { Purpose::ReadOnce };
-            atomic::run_as(server, &jobs, &Watched::default(), purpose).await.transpose()?
+            let answers = atomic::run_or(OnConflict::Fail, server, &jobs, &Watched::default()).await;
+            answers.map(Option::unwrap_or_default)
         }
     };
     match outcome {
-        Ok(answers) => Some(answers),
+        Ok(answers) => GroupOutcome::Answers(answers),
         Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Uncertain) => {
-            Some(group.iter().map(|_| Reply::Error(error.clone().into()).into()).collect())
+            GroupOutcome::Answers(group.iter().map(|_| Reply::Error(error.clone().into()).into()).collect())
         }
-        // A limit or a conflict, which each alone may not meet.
-        Err(_) => None,
+        // A limit or a conflict, which a part may not meet.
+        Err(_) if group.len() >= 2 * LEAST_PART => GroupOutcome::Split(group.len().div_ceil(2)),
+        Err(_) => GroupOutcome::Split(1),
     }
 }
 

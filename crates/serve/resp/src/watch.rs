@@ -1,11 +1,12 @@
 //! The keys that a connection watches. Nothing is told of changes: `EXEC` compares each key with what it was.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Error;
-use unskew_sets::Revision;
+use unskew_sets::Watch;
 
 use crate::database::Database;
 use crate::failure::Result;
@@ -13,12 +14,12 @@ use crate::limits::WATCHED_KEYS;
 
 const READS_AT_ONCE: usize = 16;
 /// What a key takes beside its name.
-const OVERHEAD: usize = 96;
+const OVERHEAD: usize = 256;
 
 #[derive(Clone, Default)]
 pub struct Watched {
     /// By database and name.
-    keys: BTreeMap<(usize, Bytes), Revision>,
+    keys: BTreeMap<(usize, Bytes), Arc<Watch>>,
     weight: usize,
     is_spoilt: bool,
 }
@@ -37,29 +38,27 @@ impl Watched {
         self.is_spoilt
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (usize, &Bytes, Revision)> {
-        self.keys.iter().map(|((database, name), revision)| (*database, name, *revision))
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &Bytes, &Watch)> {
+        self.keys.iter().map(|((database, name), watch)| (*database, name, &**watch))
     }
 
-    /// A key that is watched already keeps its first revision.
+    /// A key that is watched already is still compared with what it was at first.
     pub async fn add(&mut self, database: &Database<'_>, names: &[Bytes]) -> Result<()> {
-        let read =
-            |index: usize| async move { revision(database, &names[index]).await.map(|found| (index, found)) };
+        let namespace = &database.server.databases[database.number];
+        let read = |index: usize| async move {
+            let watch = database.sets.watch(namespace, database.namespace.as_ref(), &names[index]).await;
+            watch.map(|watch| (index, watch))
+        };
         let mut reads = stream::iter(0..names.len()).map(read).buffer_unordered(READS_AT_ONCE);
-        while let Some((index, revision)) = reads.try_next().await? {
+        while let Some((index, watch)) = reads.try_next().await? {
             let name = Bytes::copy_from_slice(&names[index]);
             self.keys.entry((database.number, name)).or_insert_with(|| {
-                self.weight += names[index].len() + OVERHEAD;
-                revision
+                self.weight += 2 * names[index].len() + OVERHEAD;
+                Arc::new(watch)
             });
             Error::at_most("WATCH", self.keys.len(), WATCHED_KEYS, "keys")?;
             tokio::task::consume_budget().await;
         }
         Ok(())
     }
-}
-
-pub async fn revision(database: &Database<'_>, name: &[u8]) -> Result<Revision, Error> {
-    let Some(namespace) = &database.namespace else { return Ok(Revision::default()) };
-    database.sets.revision(&unskew_sets::SetKey::new(namespace, name)?).await
 }

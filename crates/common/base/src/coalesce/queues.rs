@@ -36,6 +36,16 @@ impl<K, T> Default for KeyQueues<K, T> {
 }
 
 impl<K: Hash + Eq + Clone, T> KeyQueues<K, T> {
+    /// A new, empty queue for the caller to run, unless the key has one.
+    pub fn start_if_idle(&self, key: K) -> Option<KeyQueue<K, T>> {
+        let shard = &self.shards[self.hasher.hash_one(&key) as usize % SHARDS];
+        let mut queues = shard.lock();
+        let Entry::Vacant(place) = queues.entry(key) else { return None };
+        let key = place.key().clone();
+        place.insert(Vec::new());
+        Some(KeyQueue { shard: shard.clone(), key, ended: false })
+    }
+
     /// Returns the queue if it is new, and the caller must then run it.
     pub fn push(&self, key: K, work: T) -> Result<Option<KeyQueue<K, T>>> {
         let shard = &self.shards[self.hasher.hash_one(&key) as usize % SHARDS];

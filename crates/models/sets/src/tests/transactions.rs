@@ -414,3 +414,126 @@ async fn a_record_that_is_put_meanwhile_makes_the_embedded_engine_run_the_work_a
     let found = node.sets.records(keys).await.unwrap();
     assert!(found.into_iter().all(|found| found.unwrap().value == "7"));
 }
+
+#[tokio::test]
+async fn records_that_are_put_again_and_again_do_not_starve_a_transaction() {
+    let store = TestStore::embedded();
+    let node = &World { env: Env::system(), store: store.open().await, namespace: "n".into() }.node().await;
+    let keys = &[node.key("from"), node.key("to")];
+    let copy = |view| async move {
+        let put = node.sets.0.records.put(keys[0].record.clone(), "7".into(), Default::default());
+        drop(tokio::time::timeout(SECOND / 2, put).await);
+        View::edit(&view, &keys[1], |_| (self::put(1), ())).await
+    };
+    node.sets.transact(keys, Purpose::Write, copy).await.unwrap();
+    assert!(node.sets.transaction_counts().conflicts <= 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn deleting_one_namespace_leaves_the_whole_part_of_another_in_a_transaction() {
+    let mut counts = BTreeSet::new();
+    for step in 0..12 {
+        let world = World::simulated(step);
+        let [writer, reader] = [world.node().await, world.node().await];
+        let first = writer.sets.create_namespace("a", SettingsPatch::default()).await.unwrap();
+        let keys = &[SetKey::new(&first, b"k").unwrap(), writer.key("x"), writer.key("y")];
+        let work = |view| async move {
+            for key in keys {
+                View::overwrite(&view, key, put(1)).await?;
+            }
+            Ok(())
+        };
+        writer.strike(Fault::KillAfter, step);
+        let outcome = writer.sets.transact(keys, Purpose::Write, work).await;
+        world.env.sleep(SECOND / 100).await;
+        reader.sets.delete_namespace("a").await.unwrap();
+        let kept = reader.sets.records(&[reader.key("x"), reader.key("y")]).await.unwrap();
+        let count = kept.iter().flatten().count();
+        assert_eq!(count, if outcome.is_ok() { 2 } else { 0 }, "at step {step}: {outcome:?}");
+        counts.insert(count);
+    }
+    assert_eq!(counts, [0, 2].into());
+}
+
+#[tokio::test(start_paused = true)]
+async fn locks_on_many_keys_are_taken_together() {
+    let world = World::simulated(7);
+    let [reader, writer] = [world.node().await, world.node().await];
+    let keys: &Vec<_> = &(0..640).map(|number| reader.key(&format!("{number:03}"))).collect();
+    let step = SECOND / 100;
+    reader.set_hook(move |_| Verdict::HoldReply(Box::pin(tokio::time::sleep(step))));
+    let write_forever = async {
+        for value in 1.. {
+            writer.edit("300", put(value)).await;
+            world.env.sleep(step * 3).await;
+        }
+    };
+    let began = world.env.instant();
+    tokio::select! {
+        found = reader.sets.records(keys) => assert_eq!(found.unwrap().iter().flatten().count(), 1),
+        () = write_forever => unreachable!(),
+    }
+    assert_eq!(reader.sets.transaction_counts().conflicts, 2);
+    assert!(world.env.instant() - began < step * 320, "{:?}", world.env.instant() - began);
+}
+
+#[tokio::test(start_paused = true)]
+async fn values_past_the_limit_can_be_counted_and_deleted_but_not_read() {
+    let node = &World::simulated(8).node().await;
+    let value = Bytes::from(vec![7; 1_000_000]);
+    let keys: &Vec<_> = &(0..140).map(|number| node.key(&number.to_string())).collect();
+    for key in keys {
+        node.sets.view().overwrite(key, Edit::Put { value: value.clone(), expires: None }).await.unwrap();
+    }
+    let edit_all = async |edit: &Edit, kept: usize| {
+        let work = |view| async move {
+            let mut existed = 0;
+            for (index, key) in keys.iter().enumerate() {
+                existed += usize::from(match index % 2 < kept {
+                    true => View::exists(&view, key).await?,
+                    false => View::overwrite(&view, key, edit.clone()).await?,
+                });
+            }
+            Ok(existed)
+        };
+        node.sets.transact(keys, Purpose::Write, work).await
+    };
+    let refusal = edit_all(&Edit::Expire(Some(i64::MAX)), 0).await.unwrap_err();
+    assert!(refusal.message.contains("past the limit of 134217728 bytes read"), "{refusal}");
+    assert_eq!(edit_all(&Edit::Delete, 1).await, Ok(140));
+    tokio::time::sleep(SECOND).await;
+    for (index, key) in keys.iter().enumerate() {
+        let expected = (index % 2 == 0).then(|| Value::Plain(value.clone()));
+        assert!(node.sets.entry(key).await.unwrap() == Entry { value: expected, expires: None }, "{index}");
+    }
+}
+
+/// Whether a watched key counts as unchanged after `wait`, where it was absent and maybe created and deleted.
+async fn stays_watched(node: &Node, name: &str, is_written: bool, wait: Duration) -> bool {
+    let view = node.sets.view();
+    let watch = view.watch("n", None, name.as_bytes()).await.unwrap();
+    if is_written {
+        node.edit(name, put(1)).await;
+        node.edit(name, Edit::Delete).await;
+    }
+    tokio::time::sleep(wait).await;
+    view.is_unchanged(Some(&node.namespace), name.as_bytes(), &watch).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_watch_outlasts_the_marker_of_a_delete_on_the_embedded_engine() {
+    let store = TestStore::embedded();
+    let node = World { env: Env::system(), store: store.open().await, namespace: "n".into() }.node().await;
+    let wait = SECOND * 5 / 2;
+    let outcomes =
+        tokio::join!(stays_watched(&node, "a", true, wait), stays_watched(&node, "b", false, wait));
+    assert_eq!(outcomes, (false, true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_a_shared_store_an_absent_key_is_unchanged_only_while_markers_prove_it() {
+    let node = World::simulated(9).node().await;
+    assert!(!stays_watched(&node, "a", true, 28 * SECOND).await);
+    assert!(stays_watched(&node, "b", false, 28 * SECOND).await);
+    assert!(!stays_watched(&node, "c", false, 31 * SECOND).await);
+}

@@ -32,11 +32,11 @@ pub async fn kind(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply>
 }
 
 pub async fn exists(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
-    let read = |index: usize| database.entry(&arguments[index]);
-    let mut entries = stream::iter(0..arguments.len()).map(read).buffer_unordered(READS_AT_ONCE);
+    let read = |index: usize| database.exists(&arguments[index]);
+    let mut answers = stream::iter(0..arguments.len()).map(read).buffer_unordered(READS_AT_ONCE);
     let mut count = 0;
-    while let Some(entry) = entries.try_next().await? {
-        count += u64::from(entry.value.is_some());
+    while let Some(exists) = answers.try_next().await? {
+        count += u64::from(exists);
         tokio::task::consume_budget().await;
     }
     Ok(Reply::count(count))

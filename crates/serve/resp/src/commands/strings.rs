@@ -134,7 +134,7 @@ pub async fn set_many_new(database: &Database<'_>, arguments: &[Bytes]) -> Resul
         return set_new(database, &arguments[arguments.len() - 2..]).await;
     }
     for (key, _) in &puts {
-        if database.sets.entry(key).await?.value.is_some() {
+        if database.sets.exists(key).await? {
             return Ok(Reply::Integer(0));
         }
     }

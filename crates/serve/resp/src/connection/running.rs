@@ -8,6 +8,7 @@ use crate::database::Database;
 use crate::failure::Failure;
 use crate::members::Members;
 use crate::parse::weight;
+use crate::pipeline::GroupOutcome;
 use crate::reply::Reply;
 use crate::server::Server;
 use crate::wire::End;
@@ -26,26 +27,41 @@ impl<'a> Connection<'a> {
             let count = if later.is_empty() { 1 } else { pipeline::group(rest, is_allowed).max(1) };
             let (group, after) = rest.split_at(count);
             rest = after;
-            let answers = if count > 1 { Box::pin(self.run_group(group)).await } else { None };
-            if let Some(answers) = answers {
-                for answer in answers {
-                    self.send_unless_failed(answer, &mut sent).await;
-                }
-            } else {
-                for command in group {
-                    if let Some(answer) = self.run_one(command).await {
-                        self.send_unless_failed(answer, &mut sent).await;
-                    }
-                }
-            }
-            if count > 1 {
-                tokio::task::consume_budget().await;
+            match group {
+                [command] => self.run_and_send(command, &mut sent).await,
+                _ => Box::pin(self.run_in_parts(group, &mut sent)).await,
             }
         }
         commands.clear();
         commands.shrink_to(128);
         (self.gathered, self.in_hand) = (commands, 0);
         sent
+    }
+
+    async fn run_and_send(&mut self, command: &Command, sent: &mut Result<(), End>) {
+        if let Some(answer) = self.run_one(command).await {
+            self.send_unless_failed(answer, sent).await;
+        }
+    }
+
+    /// Runs a group together, or in smaller and smaller parts where that fails.
+    async fn run_in_parts(&mut self, group: &[Command], sent: &mut Result<(), End>) {
+        // The next is the last.
+        let mut parts = vec![group];
+        while let Some(part) = parts.pop() {
+            match part {
+                [command] => self.run_and_send(command, sent).await,
+                _ => match self.run_group(part).await {
+                    GroupOutcome::Answers(answers) => {
+                        for answer in answers {
+                            self.send_unless_failed(answer, sent).await;
+                        }
+                    }
+                    GroupOutcome::Split(size) => parts.extend(part.chunks(size).rev()),
+                },
+            }
+        }
+        tokio::task::consume_budget().await;
     }
 
     /// `None` for the commands that steer the connection, which are never gathered.
@@ -86,14 +102,15 @@ impl<'a> Connection<'a> {
         }
     }
 
-    /// `None` where they are to run one by one.
-    async fn run_group(&mut self, group: &[Command]) -> Option<Vec<Answer>> {
+    async fn run_group(&mut self, group: &[Command]) -> GroupOutcome {
         let began = self.server.env.instant();
-        let answers = pipeline::run(self.server, self.session.database, group).await?;
-        let took = self.server.env.instant() - began;
-        group.iter().zip(&answers).for_each(|(command, answer)| self.observe(command, took, answer));
-        self.in_hand += answers.iter().map(Answer::weight).sum::<usize>();
-        Some(answers)
+        let outcome = pipeline::run(self.server, self.session.database, group).await;
+        if let GroupOutcome::Answers(answers) = &outcome {
+            let took = self.server.env.instant() - began;
+            group.iter().zip(answers).for_each(|(command, answer)| self.observe(command, took, answer));
+            self.in_hand += answers.iter().map(Answer::weight).sum::<usize>();
+        }
+        outcome
     }
 
     async fn send_unless_failed(&mut self, answer: Answer, sent: &mut Result<(), End>) {

@@ -174,3 +174,21 @@ fn every_key_is_drawn_at_random_sooner_or_later() {
     let mut drawn = BTreeSet::new();
     assert!((0..10_000).any(|_| drawn.insert(client.call("randomkey")) && drawn.len() == 70));
 }
+
+#[test]
+fn a_pipeline_that_meets_a_busy_key_runs_each_command_once_and_in_order() {
+    let nodes = Unskew::pair();
+    let hammer = |_, client: &mut Client| (0..150).for_each(|_| drop(client.ask("incr busy")));
+    let mut client = nodes[0].client();
+    let mut rounds = 0;
+    let run = || {
+        let line = |n| if n == 20 { "incr busy".into() } else { format!("incr own{}", n % 2) };
+        let replies = client.pipeline(&(0..42).map(|n: usize| words(&line(n))).collect::<Vec<_>>());
+        let odd: Vec<_> = replies.iter().skip(1).step_by(2).map(Frame::text).collect();
+        assert_eq!(odd, (1..=21).map(|n| format!(":{}", rounds * 21 + n)).collect::<Vec<_>>());
+        rounds += 1;
+    };
+    beside_two_writers([&nodes[0], &nodes[1]], hammer, run);
+    assert_eq!(client.ask("incrby busy 0"), format!(":{}", 300 + rounds));
+    assert_eq!(client.ask("incrby own0 0"), format!(":{}", 20 * rounds));
+}

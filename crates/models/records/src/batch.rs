@@ -1,0 +1,186 @@
+//! The changes that wait for one key are stored together, with one compare-and-set.
+//!
+//! So a busy key costs a write for each batch, not for each caller, and the callers on one node never conflict with
+//! each other. A conflict with another node makes the whole batch run again. Records and sets both write in this way.
+//!
+//! A transaction queues like a change, and gets a [`KeyGuard`], which holds up the changes behind it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
+use unskew_cluster::{Key, KeyQueue, KeyQueues, Reply};
+
+/// The pause before a batch runs again grows by this much with each conflict.
+const PAUSE_STEP: Duration = Duration::from_millis(3);
+
+/// A key, with a number that tells its namespace from an earlier one of that name.
+pub type KeyIdentity = (i64, Key);
+
+/// One for each change of a batch, in order.
+pub type Outcomes<W> = Vec<Result<<W as BatchWriter>::Outcome>>;
+
+/// How one kind of key is changed.
+pub trait BatchWriter: Send + Sync + Sized + 'static {
+    /// A key with its namespace.
+    type Target: Clone + Send + Sync;
+    type Change: Send + Sync;
+    type Outcome: Send;
+
+    /// What errors call the key.
+    const SUBJECT: &str;
+    const MAX_CONFLICTS: u32;
+
+    fn env(&self) -> &Env;
+    fn tasks(&self) -> &Tasks;
+    fn queues(&self) -> &WriteQueues<Self>;
+    fn identity(target: &Self::Target) -> KeyIdentity;
+
+    /// How many of the first changes can share a compare-and-set. One always goes.
+    fn batch_len<'a>(changes: impl Iterator<Item = &'a Self::Change>) -> usize {
+        changes.count()
+    }
+
+    /// Reads the key, applies the changes and stores the result. `None` is a conflict.
+    fn try_batch(
+        self: &Arc<Self>,
+        target: &Self::Target,
+        changes: &[Self::Change],
+        conflicts: u32,
+    ) -> impl Future<Output = Result<Option<Outcomes<Self>>>> + Send;
+
+    /// What must be done before the callers are answered.
+    fn before_replying(
+        self: &Arc<Self>,
+        _target: &Self::Target,
+        _has_failed: bool,
+    ) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+enum Request<W: BatchWriter> {
+    Change(W::Change, Reply<W::Outcome>),
+    Guard(oneshot::Sender<KeyGuard<W>>),
+}
+
+impl<W: BatchWriter> Request<W> {
+    fn change(&self) -> Option<&W::Change> {
+        if let Self::Change(change, _) = self { Some(change) } else { None }
+    }
+
+    fn into_change(self) -> Option<(W::Change, Reply<W::Outcome>)> {
+        if let Self::Change(change, reply) = self { Some((change, reply)) } else { None }
+    }
+}
+
+/// A queue for each key that is being changed.
+pub struct WriteQueues<W: BatchWriter>(KeyQueues<KeyIdentity, Request<W>>);
+
+impl<W: BatchWriter> Default for WriteQueues<W> {
+    fn default() -> Self {
+        Self(KeyQueues::default())
+    }
+}
+
+/// Queues a change. It is made even if nobody waits for the reply.
+pub fn enqueue<W: BatchWriter>(
+    writer: &Arc<W>,
+    target: &W::Target,
+    change: W::Change,
+    reply: Reply<W::Outcome>,
+) -> Result<()> {
+    if let Some(queue) = writer.queues().0.push(W::identity(target), Request::Change(change, reply))? {
+        Runner::new(writer, target, queue).spawn();
+    }
+    Ok(())
+}
+
+/// Waits for the key's earlier changes, and holds up its later ones.
+pub async fn guard<W: BatchWriter>(writer: &Arc<W>, target: &W::Target) -> Result<KeyGuard<W>> {
+    let queues = &writer.queues().0;
+    if let Some(queue) = queues.start_if_idle(W::identity(target)) {
+        return Ok(KeyGuard(Some(Runner::new(writer, target, queue))));
+    }
+    let (give, given) = oneshot::channel();
+    if let Some(queue) = queues.push(W::identity(target), Request::Guard(give))? {
+        Runner::new(writer, target, queue).spawn();
+    }
+    given.await.map_err(|_| Error::new(ErrorKind::Unavailable, "the server stopped"))
+}
+
+/// Holds up this node's other changes to a key until it is dropped.
+pub struct KeyGuard<W: BatchWriter>(Option<Runner<W>>);
+
+impl<W: BatchWriter> Drop for KeyGuard<W> {
+    fn drop(&mut self) {
+        if let Some(mut runner) = self.0.take()
+            && runner.has_work()
+        {
+            runner.spawn();
+        }
+    }
+}
+
+/// The sole right to serve a key's queue.
+struct Runner<W: BatchWriter> {
+    writer: Arc<W>,
+    target: W::Target,
+    queue: KeyQueue<KeyIdentity, Request<W>>,
+    /// Taken from the queue, and still to be served.
+    taken: VecDeque<Request<W>>,
+}
+
+impl<W: BatchWriter> Runner<W> {
+    fn new(writer: &Arc<W>, target: &W::Target, queue: KeyQueue<KeyIdentity, Request<W>>) -> Self {
+        Self { writer: writer.clone(), target: target.clone(), queue, taken: VecDeque::new() }
+    }
+
+    /// Ends the queue if it has none.
+    fn has_work(&mut self) -> bool {
+        !self.taken.is_empty() || !self.queue.end()
+    }
+
+    fn spawn(self) {
+        let writer = self.writer.clone();
+        writer.tasks().spawn_to_end("changes to a key", Box::pin(self.run()));
+    }
+
+    async fn run(mut self) {
+        while self.has_work() {
+            if self.taken.is_empty() {
+                self.taken.extend(self.queue.take());
+            }
+            if let Some(Request::Guard(give)) = self.taken.pop_front_if(|first| first.change().is_none()) {
+                return drop(give.send(KeyGuard(Some(self))));
+            }
+            let count = W::batch_len(self.taken.iter().map_while(Request::change)).max(1);
+            let (changes, replies): (Vec<_>, Vec<_>) =
+                self.taken.drain(..count).filter_map(Request::into_change).unzip();
+            let outcomes = store(&self.writer, &self.target, &changes).await;
+            let is_ready = self.writer.before_replying(&self.target, outcomes.is_err()).await;
+            drop(changes);
+            Reply::send_all(replies.into_iter(), outcomes.and_then(|outcomes| is_ready.map(|()| outcomes)));
+        }
+    }
+}
+
+async fn store<W: BatchWriter>(
+    writer: &Arc<W>,
+    target: &W::Target,
+    changes: &[W::Change],
+) -> Result<Outcomes<W>> {
+    let env = writer.env();
+    for conflicts in 0..W::MAX_CONFLICTS {
+        if let Some(outcomes) = writer.try_batch(target, changes, conflicts).await? {
+            return Ok(outcomes);
+        }
+        if conflicts > 0 {
+            env.sleep(env.jitter(PAUSE_STEP * conflicts)).await;
+        }
+    }
+    let problem = format!("the {} was changed by others {} times in a row", W::SUBJECT, W::MAX_CONFLICTS);
+    Err(Error::new(ErrorKind::Overloaded, problem))
+}
