@@ -212,11 +212,11 @@ impl Feed {
         let graph = &self.state.graph;
         let page = sets.export(graph, token, |name| stored::follower_in(name).is_some()).await?;
         let accounts: Vec<_> =
-            page.portions.iter().filter_map(|portion| stored::follower_in(portion.key.name())).collect();
+            page.chunks.iter().filter_map(|chunk| stored::follower_in(chunk.key.name())).collect();
         let text = |name: &Bytes| String::from_utf8_lossy(name).into_owned();
         let mut follows = Vec::new();
-        for (follower, portion) in sets.members_of(graph, &accounts).await?.iter().zip(page.portions) {
-            if let Contents::Members(followees) = portion.contents {
+        for (follower, chunk) in sets.members_of(graph, &accounts).await?.iter().zip(page.chunks) {
+            if let Contents::Members(followees) = chunk.contents {
                 let follow = |followee: &Bytes| Follow { follower: text(follower), followee: text(followee) };
                 follows.extend(followees.iter().map(follow));
             }

@@ -28,53 +28,53 @@ const GRACE: i64 = 2_000_000;
 
 /// What must still be so for an entry to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Era {
+pub(crate) struct CacheEpoch {
     pub tenure: u64,
     pub revision: i64,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Terms {
-    pub era: Era,
+pub(crate) struct CachePolicy {
+    pub epoch: CacheEpoch,
     /// In microseconds.
     pub ttl: i64,
     pub owners: u32,
 }
 
-struct Entry {
+struct CachedRecord {
     slot: Slot,
-    terms: Terms,
+    policy: CachePolicy,
     /// When the store was asked, in microseconds since the cache was made.
     asked: i64,
     reads: AtomicU32,
 }
 
-type Answerer = watch::Sender<Option<Result<Slot>>>;
-pub(crate) type Answer = watch::Receiver<Option<Result<Slot>>>;
+type FillSender = watch::Sender<Option<Result<Slot>>>;
+pub(crate) type FillReceiver = watch::Receiver<Option<Result<Slot>>>;
 
 /// The right to put one answer in the cache. It must be handed to [`Cache::settle`].
 pub(crate) struct Ticket {
     pub key: Key,
     number: u64,
-    terms: Terms,
+    policy: CachePolicy,
     asked: i64,
 }
 
-struct Issued {
+struct IssuedTicket {
     number: u64,
-    era: Era,
-    answer: Option<Answer>,
+    epoch: CacheEpoch,
+    answer: Option<FillReceiver>,
 }
 
 /// Keeps a key out of the cache until it is dropped, so that its readers see a change when the store shows it.
-pub(crate) struct Hold<'a>(&'a Cache, Key);
+pub(crate) struct Bypass<'a>(&'a Cache, Key);
 
-impl Drop for Hold<'_> {
+impl Drop for Bypass<'_> {
     fn drop(&mut self) {
-        let mut holds = self.0.holds(&self.1);
-        match holds.get_mut(&self.1) {
+        let mut bypasses = self.0.bypasses(&self.1);
+        match bypasses.get_mut(&self.1) {
             Some(count @ 2..) => *count -= 1,
-            _ => drop(holds.remove(&self.1)),
+            _ => drop(bypasses.remove(&self.1)),
         }
     }
 }
@@ -95,16 +95,16 @@ pub struct CacheCounts {
 #[derive(Clone)]
 struct Size;
 
-impl Weighter<Key, Arc<Entry>> for Size {
-    fn weight(&self, key: &Key, entry: &Arc<Entry>) -> u64 {
+impl Weighter<Key, Arc<CachedRecord>> for Size {
+    fn weight(&self, key: &Key, entry: &Arc<CachedRecord>) -> u64 {
         (OVERHEAD + key.bytes().len() + entry.slot.bytes()) as u64
     }
 }
 
 pub(crate) struct Cache {
-    entries: quick_cache::sync::Cache<Key, Arc<Entry>, Size>,
-    tickets: [Mutex<HashMap<Key, Issued>>; SHARDS],
-    holds: [Mutex<HashMap<Key, u32>>; SHARDS],
+    entries: quick_cache::sync::Cache<Key, Arc<CachedRecord>, Size>,
+    tickets: [Mutex<HashMap<Key, IssuedTicket>>; SHARDS],
+    bypasses: [Mutex<HashMap<Key, u32>>; SHARDS],
     hasher: RandomState,
     issued: AtomicU64,
     since: Instant,
@@ -119,7 +119,7 @@ impl Cache {
         Self {
             entries: quick_cache::sync::Cache::with_weighter((bytes / 2_048).max(1) as usize, bytes, Size),
             tickets: std::array::from_fn(|_| Mutex::default()),
-            holds: std::array::from_fn(|_| Mutex::default()),
+            bypasses: std::array::from_fn(|_| Mutex::default()),
             hasher: RandomState::default(),
             issued: 0.into(),
             since: now,
@@ -129,12 +129,12 @@ impl Cache {
         }
     }
 
-    pub fn get(&self, key: &Key, era: Era, now: Instant) -> Option<Hit> {
-        let entry = self.entries.get(key).filter(|entry| entry.terms.era == era)?;
+    pub fn get(&self, key: &Key, epoch: CacheEpoch, now: Instant) -> Option<Hit> {
+        let entry = self.entries.get(key).filter(|entry| entry.policy.epoch == epoch)?;
         let now = micros(now - self.since);
         let doubted = self.doubted.load(Ordering::Relaxed);
         let age = now - entry.asked;
-        let ttl = entry.terms.ttl;
+        let ttl = entry.policy.ttl;
         let is_doubted = entry.asked <= doubted;
         if age >= ttl || (is_doubted && now >= doubted + GRACE) {
             return None;
@@ -147,45 +147,50 @@ impl Cache {
     }
 
     /// The answer of the key's fill. With it comes a ticket if there was none, and the caller must then make it.
-    pub fn join(&self, key: &Key, terms: Terms, now: Instant) -> (Answer, Option<(Ticket, Answerer)>) {
+    pub fn join(
+        &self,
+        key: &Key,
+        policy: CachePolicy,
+        now: Instant,
+    ) -> (FillReceiver, Option<(Ticket, FillSender)>) {
         let mut tickets = self.shard(key);
-        if let Some(Issued { answer: Some(answer), .. }) =
-            tickets.get(key).filter(|issued| issued.era == terms.era)
+        if let Some(IssuedTicket { answer: Some(answer), .. }) =
+            tickets.get(key).filter(|issued| issued.epoch == policy.epoch)
         {
             return (answer.clone(), None);
         }
         let (reply, answer) = watch::channel(None);
-        (answer.clone(), Some((self.issue(&mut tickets, key, terms, now, Some(answer)), reply)))
+        (answer.clone(), Some((self.issue(&mut tickets, key, policy, now, Some(answer)), reply)))
     }
 
     /// A ticket that nobody can wait for.
-    pub fn reserve(&self, key: &Key, terms: Terms, now: Instant) -> Ticket {
-        self.issue(&mut self.shard(key), key, terms, now, None)
+    pub fn reserve(&self, key: &Key, policy: CachePolicy, now: Instant) -> Ticket {
+        self.issue(&mut self.shard(key), key, policy, now, None)
     }
 
     fn issue(
         &self,
-        tickets: &mut HashMap<Key, Issued>,
+        tickets: &mut HashMap<Key, IssuedTicket>,
         key: &Key,
-        terms: Terms,
+        policy: CachePolicy,
         now: Instant,
-        answer: Option<Answer>,
+        answer: Option<FillReceiver>,
     ) -> Ticket {
         let number = self.issued.fetch_add(1, Ordering::Relaxed);
-        tickets.insert(key.clone(), Issued { number, era: terms.era, answer });
-        Ticket { key: key.clone(), number, terms, asked: micros(now - self.since) }
+        tickets.insert(key.clone(), IssuedTicket { number, epoch: policy.epoch, answer });
+        Ticket { key: key.clone(), number, policy, asked: micros(now - self.since) }
     }
 
     /// Keeps `slot` if the ticket is still good, and tells whether it did.
-    pub fn settle(&self, Ticket { key, number, terms, asked }: Ticket, slot: Option<Slot>) -> bool {
+    pub fn settle(&self, Ticket { key, number, policy, asked }: Ticket, slot: Option<Slot>) -> bool {
         let mut tickets = self.shard(&key);
         if tickets.get(&key).is_none_or(|issued| issued.number != number) {
             return false;
         }
         tickets.remove(&key);
-        let Some(slot) = slot.filter(|_| !self.is_held(&key)) else { return false };
+        let Some(slot) = slot.filter(|_| !self.is_bypassed(&key)) else { return false };
         // An entry that is too large for the cache must not leave its forerunner there.
-        let entry = Arc::new(Entry { slot, terms, asked, reads: 0.into() });
+        let entry = Arc::new(CachedRecord { slot, policy, asked, reads: 0.into() });
         if Size.weight(&key, &entry) > self.entries.capacity() / (4 * SHARDS as u64) {
             self.entries.remove(&key);
         }
@@ -193,33 +198,39 @@ impl Cache {
         true
     }
 
-    pub fn hold(&self, key: &Key) -> Hold<'_> {
-        *self.holds(key).entry(key.clone()).or_default() += 1;
+    pub fn bypass(&self, key: &Key) -> Bypass<'_> {
+        *self.bypasses(key).entry(key.clone()).or_default() += 1;
         self.invalidate(key);
-        Hold(self, key.clone())
+        Bypass(self, key.clone())
     }
 
-    pub fn is_held(&self, key: &Key) -> bool {
-        self.holds(key).contains_key(key)
+    pub fn is_bypassed(&self, key: &Key) -> bool {
+        self.bypasses(key).contains_key(key)
     }
 
     /// Keeps what a change has stored, or else forgets the key. The `ticket` is from before the change.
-    pub fn finish_change(&self, key: &Key, hold: Option<Hold>, ticket: Option<Ticket>, slot: Option<Slot>) {
-        if let Some(hold) = hold {
+    pub fn finish_change(
+        &self,
+        key: &Key,
+        bypass: Option<Bypass>,
+        ticket: Option<Ticket>,
+        slot: Option<Slot>,
+    ) {
+        if let Some(bypass) = bypass {
             let mut tickets = self.shard(key);
             // Another's ticket may be that of a fill from before the change.
             if tickets.get(key).map(|issued| issued.number) != ticket.as_ref().map(|ticket| ticket.number) {
                 tickets.remove(key);
             }
-            drop(hold);
+            drop(bypass);
         }
         if !ticket.is_some_and(|ticket| self.settle(ticket, slot)) {
             self.invalidate(key);
         }
     }
 
-    fn holds(&self, key: &Key) -> MutexGuard<'_, HashMap<Key, u32>> {
-        self.holds[self.hasher.hash_one(key) as usize % SHARDS].lock()
+    fn bypasses(&self, key: &Key) -> MutexGuard<'_, HashMap<Key, u32>> {
+        self.bypasses[self.hasher.hash_one(key) as usize % SHARDS].lock()
     }
 
     /// Forgets the key, and tells whether it was hot.
@@ -229,10 +240,10 @@ impl Cache {
         self.entries.remove(key).is_some_and(|(_, entry)| entry.reads.load(Ordering::Relaxed) >= HOT_READS)
     }
 
-    /// Voids every ticket, and keeps only the entries for which `keep` holds.
-    pub fn retain(&self, keep: impl Fn(&Key, &Terms) -> bool) {
+    /// Voids every ticket, and keeps only the entries for which `keep` bypasses.
+    pub fn retain(&self, keep: impl Fn(&Key, &CachePolicy) -> bool) {
         self.tickets.iter().for_each(|tickets| tickets.lock().clear());
-        self.entries.retain(|key, entry| keep(key, &entry.terms));
+        self.entries.retain(|key, entry| keep(key, &entry.policy));
     }
 
     /// Has everything that was cached by `time` checked again.
@@ -245,7 +256,7 @@ impl Cache {
         CacheCounts { hits, misses, entries: self.entries.len() as u64, bytes: self.entries.weight() }
     }
 
-    fn shard(&self, key: &Key) -> MutexGuard<'_, HashMap<Key, Issued>> {
+    fn shard(&self, key: &Key) -> MutexGuard<'_, HashMap<Key, IssuedTicket>> {
         self.tickets[self.hasher.hash_one(key) as usize % SHARDS].lock()
     }
 }

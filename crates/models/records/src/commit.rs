@@ -13,7 +13,7 @@ use unskew_store::{Across, Cas, Expect, Stamp, Swap};
 
 use crate::intent::KEYS_AT_ONCE;
 use crate::locks::{Lock, spans_namespaces};
-use crate::service::Node;
+use crate::service::RecordsNode;
 use crate::stored::{self, Intent, NextRow, Stored};
 use crate::write::{detached, next_version};
 use crate::{Content, Locks, Namespace, Records, Slot};
@@ -90,7 +90,7 @@ fn answer(reply: Reply<bool>, outcome: Result<bool>) {
     Reply::send_all(std::iter::once(reply), Ok(vec![outcome]));
 }
 
-impl Node {
+impl RecordsNode {
     async fn commit(self: &Arc<Self>, steps: &[Step], locks: Option<Locks>, reply: Reply<bool>) {
         let needs_coordinator = || spans_namespaces(steps.iter().map(|step| &step.key));
         let locks = match (locks, steps) {
@@ -128,23 +128,23 @@ impl Node {
             let next = step.next(stamp);
             parts.push(step.across(next.as_ref()));
             if let Some(next) = next {
-                let hold = self.cache.hold(&step.key);
-                let terms = self.terms(&step.namespace, &step.key, now);
+                let bypass = self.cache.bypass(&step.key);
+                let policy = self.policy(&step.namespace, &step.key, now);
                 changed.push((
                     &step.key,
                     next,
-                    hold,
-                    terms.map(|terms| self.cache.reserve(&step.key, terms, now)),
+                    bypass,
+                    policy.map(|policy| self.cache.reserve(&step.key, policy, now)),
                 ));
             }
         }
         let outcome = self.backend.store.swap_across(parts).await;
-        for (key, next, hold, ticket) in changed {
+        for (key, next, bypass, ticket) in changed {
             let slot = match outcome {
                 Ok(Cas::Applied(version)) => Some(Slot::new(detached(next), Expect::Version(version))),
                 _ => None,
             };
-            self.cache.finish_change(key, Some(hold), ticket, slot);
+            self.cache.finish_change(key, Some(bypass), ticket, slot);
         }
         Ok(outcome? != Cas::Conflict)
     }
@@ -186,7 +186,7 @@ impl Node {
             Err(error) => {
                 let changes = steps.iter().any(|step| step.after.is_some());
                 if error.kind == ErrorKind::Uncertain {
-                    steps.iter().for_each(|step| self.doubted.insert(step.key.route(), ()));
+                    steps.iter().for_each(|step| self.uncertain_keys.insert(step.key.route(), ()));
                 }
                 answer(reply, Err(if changes { error } else { error.not_applied() }));
             }

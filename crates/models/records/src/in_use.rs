@@ -9,7 +9,7 @@ use unskew_cluster::Key;
 use unskew_store::{LastRows, Partition, Position, Row};
 
 use crate::list::{PAGE_BYTES, PARTITIONS_AT_ONCE};
-use crate::service::Node;
+use crate::service::RecordsNode;
 use crate::stored::{self, GROUPED};
 use crate::{Namespace, Slot, Walk};
 
@@ -19,13 +19,13 @@ const MAX_LISTED: usize = 2_000;
 /// The listings of one page grow while they meet unused keys.
 const GROWTH: usize = 8;
 
-pub(crate) struct InUse {
+pub(crate) struct LiveKeys {
     /// Each with its record, unless that has to be read.
     pub found: Vec<(Partition, Option<(Key, Slot)>)>,
     pub next: Option<Partition>,
 }
 
-impl Node {
+impl RecordsNode {
     /// Up to `count` partitions, less those that are known to hold no live record.
     pub(crate) async fn next_in_use(
         &self,
@@ -33,8 +33,8 @@ impl Node {
         after: Option<Partition>,
         count: usize,
         on_marker: impl Fn(&Key),
-    ) -> Result<InUse> {
-        let mut page = InUse { found: Vec::new(), next: after };
+    ) -> Result<LiveKeys> {
+        let mut page = LiveKeys { found: Vec::new(), next: after };
         let mut skipped = 0;
         let mut bytes = 0;
         loop {
@@ -59,7 +59,7 @@ impl Node {
                     }
                 }
                 if page.found.len() >= count && rows.peek().is_some() {
-                    return Ok(InUse { next: Some(partition), ..page });
+                    return Ok(LiveKeys { next: Some(partition), ..page });
                 }
             }
             page.next = next;
@@ -71,7 +71,7 @@ impl Node {
     }
 
     pub async fn keys(&self, namespace: &Namespace, after: Option<&Partition>, count: usize) -> Result<Walk> {
-        let InUse { found, next } = self.next_in_use(namespace, after.cloned(), count, |_| ()).await?;
+        let LiveKeys { found, next } = self.next_in_use(namespace, after.cloned(), count, |_| ()).await?;
         let read = |(partition, record): (Partition, Option<(Key, Slot)>)| async move {
             if let Some(record) = record {
                 return Ok(record);

@@ -24,7 +24,7 @@ use unskew_cluster::Key;
 use unskew_store::{Expect, Position, Swap};
 
 use crate::read::Level;
-use crate::service::Node;
+use crate::service::RecordsNode;
 use crate::stored::{self, Intent, NextRow, Stored};
 use crate::{Namespace, Slot};
 
@@ -32,12 +32,12 @@ use crate::{Namespace, Slot};
 pub(crate) const LEASE: Duration = Duration::from_secs(3);
 pub(crate) const KEYS_AT_ONCE: usize = 64;
 /// For how long a writer waits for the transactions of others.
-const PATIENCE: Duration = Duration::from_secs(15);
+const LOCK_WAIT: Duration = Duration::from_secs(15);
 /// For how long it leaves the rest of a committed one to its own writer.
-const COURTESY: Duration = Duration::from_millis(50);
+const WRITER_GRACE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
-enum Fate {
+enum TransactionStatus {
     /// With the primary. Its namespace is given where that is another one.
     Open(Option<Arc<Namespace>>, Key, Slot),
     Committed,
@@ -45,9 +45,9 @@ enum Fate {
     Ended,
 }
 
-impl Node {
+impl RecordsNode {
     /// What a key with an intent holds, at some moment of the read. It waits for nobody.
-    pub fn see_through<'a>(
+    pub fn read_past_intent<'a>(
         &'a self,
         namespace: &'a Namespace,
         key: &'a Key,
@@ -56,13 +56,15 @@ impl Node {
     ) -> BoxFuture<'a, Result<Slot>> {
         Box::pin(async move {
             while let Some(intent) = slot.intent().filter(|intent| intent.next.is_some()) {
-                let has_ended = match self.fate(namespace, intent, level).await? {
-                    Fate::Open(..) => break,
-                    Fate::Committed if intent.rows.is_empty() => {
+                let has_ended = match self.status_of(namespace, intent, level).await? {
+                    TransactionStatus::Open(..) => break,
+                    TransactionStatus::Committed if intent.rows.is_empty() => {
                         return Ok(Slot::new(intent.next.clone().unwrap_or_default(), Expect::Anything));
                     }
-                    Fate::Committed => self.replace(namespace, key, &slot).await.map(|_| false)?,
-                    Fate::Ended => true,
+                    TransactionStatus::Committed => {
+                        self.replace(namespace, key, &slot).await.map(|_| false)?
+                    }
+                    TransactionStatus::Ended => true,
                 };
                 let later = self.fetch_row(namespace, key, level).await?;
                 if has_ended && later.row == slot.row {
@@ -82,11 +84,11 @@ impl Node {
         let slot = self.fetch_row(namespace, key, Level::Plain).await?;
         match slot.intent() {
             None => Ok(slot),
-            Some(_) => self.outwait(namespace, key, slot).await,
+            Some(_) => self.wait_for_unlock(namespace, key, slot).await,
         }
     }
 
-    fn outwait<'a>(
+    fn wait_for_unlock<'a>(
         &'a self,
         namespace: &'a Namespace,
         key: &'a Key,
@@ -97,12 +99,12 @@ impl Node {
             let began = env.instant();
             while let Some(intent) = slot.intent() {
                 let waited = env.instant() - began;
-                if waited > PATIENCE {
+                if waited > LOCK_WAIT {
                     let problem =
-                        format!("transactions of others kept the key locked for {} s", PATIENCE.as_secs());
+                        format!("transactions of others kept the key locked for {} s", LOCK_WAIT.as_secs());
                     return Err(Error::new(ErrorKind::Overloaded, problem));
                 }
-                let is_left_to_its_writer = !intent.others.is_empty() && waited < COURTESY;
+                let is_left_to_its_writer = !intent.others.is_empty() && waited < WRITER_GRACE;
                 if is_left_to_its_writer || !self.advance(namespace, key, &slot).await? {
                     env.sleep(env.jitter((waited / 8).clamp(Duration::from_millis(2), LONGEST_PAUSE))).await;
                 }
@@ -116,14 +118,16 @@ impl Node {
     async fn advance(&self, namespace: &Namespace, key: &Key, slot: &Slot) -> Result<bool> {
         let Some(intent) = slot.intent() else { return Ok(true) };
         if !intent.primary.is_empty() {
-            return match self.fate(namespace, intent, Level::Plain).await? {
-                Fate::Open(home, primary, held) => {
+            return match self.status_of(namespace, intent, Level::Plain).await? {
+                TransactionStatus::Open(home, primary, held) => {
                     self.abort_if_late(home.as_deref().unwrap_or(namespace), &primary, &held).await
                 }
-                Fate::Committed if intent.next.is_some() => {
+                TransactionStatus::Committed if intent.next.is_some() => {
                     self.replace(namespace, key, slot).await.map(|_| true)
                 }
-                Fate::Committed | Fate::Ended => self.unlock(namespace, key, slot).await.map(|_| true),
+                TransactionStatus::Committed | TransactionStatus::Ended => {
+                    self.unlock(namespace, key, slot).await.map(|_| true)
+                }
             };
         }
         if intent.others.is_empty() {
@@ -161,14 +165,16 @@ impl Node {
         Ok(())
     }
 
-    async fn fate(&self, near: &Namespace, intent: &Intent, level: Level) -> Result<Fate> {
-        let Some((home, primary)) = self.locate(near, &intent.primary).await? else { return Ok(Fate::Ended) };
+    async fn status_of(&self, near: &Namespace, intent: &Intent, level: Level) -> Result<TransactionStatus> {
+        let Some((home, primary)) = self.locate(near, &intent.primary).await? else {
+            return Ok(TransactionStatus::Ended);
+        };
         let slot = self.fetch_row(home.as_deref().unwrap_or(near), &primary, level).await?;
         let is_open = slot.intent().filter(|held| held.id == intent.id).map(|held| held.others.is_empty());
         Ok(match is_open {
-            None => Fate::Ended,
-            Some(true) => Fate::Open(home, primary, slot),
-            Some(false) => Fate::Committed,
+            None => TransactionStatus::Ended,
+            Some(true) => TransactionStatus::Open(home, primary, slot),
+            Some(false) => TransactionStatus::Committed,
         })
     }
 

@@ -18,14 +18,14 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_cluster::{Holder, Key, KeyQueue, Reply};
 
 use crate::Namespace;
-use crate::service::Node;
+use crate::service::RecordsNode;
 
 const ATTEMPT: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(50);
 /// A mark costs the holder its cache, which one broken connection should not.
 const BEFORE_MARKING: Duration = Duration::from_millis(150);
 /// Longer than a silent member stays in the view, or a mark takes. It runs out only where this node has no heartbeat.
-const PATIENCE: Duration = Duration::from_secs(7);
+const LOCK_WAIT: Duration = Duration::from_secs(7);
 /// Past this many keys for one peer, it is told to forget everything.
 const MAX_KEYS: usize = 4_096;
 /// A change whose outcome is unknown may still land, and is settled and told of again after this long.
@@ -74,9 +74,9 @@ impl Peers for NoPeers {
 }
 
 /// A key for one peer, and the write that waits.
-pub(crate) type Notice = (Key, Reply<()>);
+pub(crate) type PendingInvalidation = (Key, Reply<()>);
 
-impl Node {
+impl RecordsNode {
     pub async fn invalidate_everywhere(
         self: &Arc<Self>,
         namespace: &Arc<Namespace>,
@@ -95,8 +95,8 @@ impl Node {
     }
 
     fn echo_later(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) {
-        let count = |echoes| (echoes < MAX_ECHOES).then_some(echoes + 1);
-        if self.echoes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_ok() {
+        let count = |uncertain_writes| (uncertain_writes < MAX_ECHOES).then_some(uncertain_writes + 1);
+        if self.uncertain_writes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_ok() {
             self.tasks.spawn("repeated invalidation", self.clone().echo(namespace.clone(), key.clone()));
         }
     }
@@ -111,7 +111,7 @@ impl Node {
                 _ => break,
             }
         }
-        self.echoes.fetch_sub(1, Ordering::Relaxed);
+        self.uncertain_writes.fetch_sub(1, Ordering::Relaxed);
     }
 
     async fn tell_holders(self: &Arc<Self>, key: &Key) -> Result<()> {
@@ -139,7 +139,7 @@ impl Node {
         }
     }
 
-    async fn deliver(self: Arc<Self>, mut line: KeyQueue<Holder, Notice>) {
+    async fn deliver(self: Arc<Self>, mut line: KeyQueue<Holder, PendingInvalidation>) {
         while !line.end() {
             let (keys, replies): (Vec<_>, Vec<_>) = line.take().into_iter().unzip();
             let told = self.tell(line.key(), Invalidation::of(keys)).await;
@@ -162,7 +162,7 @@ impl Node {
             biased;
             () = self.cluster.wait_out(holder) => Ok(()),
             () = send_until_taken => Ok(()),
-            () = self.backend.env.sleep(PATIENCE) => {
+            () = self.backend.env.sleep(LOCK_WAIT) => {
                 let problem = format!("{} may have the record cached, and could not be told", holder.address);
                 Err(Error::new(ErrorKind::Unavailable, problem))
             }

@@ -11,7 +11,7 @@ use unskew_base::{Error, Result};
 use unskew_cluster::Key;
 use unskew_store::{Partition, Position, Query, Span};
 
-use crate::service::Node;
+use crate::service::RecordsNode;
 use crate::stored::{self, GROUPED};
 use crate::{Found, Namespace, Slot};
 
@@ -62,9 +62,9 @@ fn parse_token(token: &str, namespace: &str, group: &str) -> Result<Option<Key>>
 const RECORDS: Span = Span::times(0, 1);
 
 /// Rows of one partition, and whether more follow them.
-type Run = (Vec<(Key, Slot)>, bool);
+type PartitionRows = (Vec<(Key, Slot)>, bool);
 
-impl Node {
+impl RecordsNode {
     /// An empty `group` stands for every record of the namespace.
     pub async fn list(
         &self,
@@ -144,7 +144,7 @@ impl Node {
         partition: &Partition,
         last: Option<&Key>,
         most: usize,
-    ) -> Result<Run> {
+    ) -> Result<PartitionRows> {
         let start = last.map_or(RECORDS.start, |last| stored::position(last).successor());
         self.run(namespace, partition, Span { start, ..RECORDS }, most).await
     }
@@ -155,7 +155,7 @@ impl Node {
         partition: &Partition,
         span: Span,
         most: usize,
-    ) -> Result<Run> {
+    ) -> Result<PartitionRows> {
         let query = Query::new(&namespace.table, partition.clone());
         let mut scan =
             self.backend.scan(Query { span, rows: FIRST_ROWS.min(most), bytes: PAGE_BYTES, ..query });
@@ -190,8 +190,9 @@ impl Node {
         loop {
             let (keys, more) = self.run_after(namespace, &partition, last.as_ref(), PAGE_RECORDS).await?;
             let now = self.backend.env.instant();
-            let reserve =
-                |(key, _): &(Key, Slot)| Some(self.cache.reserve(key, self.terms(namespace, key, now)?, now));
+            let reserve = |(key, _): &(Key, Slot)| {
+                Some(self.cache.reserve(key, self.policy(namespace, key, now)?, now))
+            };
             let tickets: Vec<_> = keys.iter().filter_map(reserve).collect();
             let again = self.run_after(namespace, &partition, last.as_ref(), keys.len().max(1)).await;
             let mut slots: HashMap<_, _> =

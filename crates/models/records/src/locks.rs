@@ -13,7 +13,7 @@ use unskew_cluster::{Key, KeyKind};
 
 use crate::intent::{KEYS_AT_ONCE, LEASE};
 use crate::read::Level;
-use crate::service::Node;
+use crate::service::RecordsNode;
 use crate::stored::{Intent, Stored};
 use crate::{Namespace, Records, Slot};
 
@@ -28,12 +28,12 @@ pub(crate) struct Lock {
 
 /// They end with [`Records::commit`]. If they are dropped, others take them off when their lease has run out.
 pub struct Locks {
-    pub(crate) node: Arc<Node>,
+    pub(crate) node: Arc<RecordsNode>,
     pub(crate) primary: Lock,
     pub(crate) others: BTreeMap<Key, Lock>,
 }
 
-impl Node {
+impl RecordsNode {
     /// `None` where the key has changed since `slot`.
     pub async fn lock(
         &self,

@@ -14,7 +14,7 @@ use unskew_base::{Instant, Result, micros};
 use unskew_cluster::Key;
 use unskew_store::{Expect, Stamp, Swap};
 
-use crate::service::Node;
+use crate::service::RecordsNode;
 use crate::stored::{self, Stored};
 use crate::{Namespace, Records};
 
@@ -75,7 +75,7 @@ impl Records {
     }
 }
 
-impl Node {
+impl RecordsNode {
     /// A full queue leaves the marker, which does no harm.
     pub fn purge_later(&self, namespace: &Arc<Namespace>, key: &Key) {
         let _ = self.purges.try_send((

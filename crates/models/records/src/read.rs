@@ -8,8 +8,8 @@ use futures::future::BoxFuture;
 use unskew_base::{Error, ErrorKind, Instant, Result};
 use unskew_cluster::{Key, SETTLING};
 
-use crate::cache::{Answer, Era, Terms};
-use crate::service::Node;
+use crate::cache::{CacheEpoch, CachePolicy, FillReceiver};
+use crate::service::RecordsNode;
 use crate::{Namespace, Slot, stored};
 
 /// The share of a TTL that jitter may take off, so that entries which were filled together expire apart.
@@ -22,7 +22,7 @@ pub(crate) enum Level {
     Serial,
 }
 
-impl Node {
+impl RecordsNode {
     pub async fn read(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Result<Slot> {
         match self.cached(namespace, key) {
             Some(slot) => Ok(slot),
@@ -47,7 +47,7 @@ impl Node {
 
     pub fn cached(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Option<Slot> {
         let now = self.backend.env.instant();
-        let hit = self.cache.get(key, self.era(namespace, now)?, now)?;
+        let hit = self.cache.get(key, self.epoch(namespace, now)?, now)?;
         self.cache.hits.fetch_add(1, Ordering::Relaxed);
         if hit.wants_refresh {
             self.fill(namespace, key);
@@ -101,7 +101,7 @@ impl Node {
         let slot = self.fetch_row(namespace, key, level).await?;
         match slot.intent() {
             None => Ok(slot),
-            Some(_) => self.see_through(namespace, key, slot, level).await,
+            Some(_) => self.read_past_intent(namespace, key, slot, level).await,
         }
     }
 
@@ -117,10 +117,10 @@ impl Node {
     }
 
     /// Starts to fill the key's entry, or finds that under way. `None` where this node may not cache the key.
-    pub fn fill(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Option<Answer> {
+    pub fn fill(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) -> Option<FillReceiver> {
         let now = self.backend.env.instant();
-        let terms = self.terms(namespace, key, now).filter(|_| !self.cache.is_held(key))?;
-        let (answer, duty) = self.cache.join(key, terms, now);
+        let policy = self.policy(namespace, key, now).filter(|_| !self.cache.is_bypassed(key))?;
+        let (answer, duty) = self.cache.join(key, policy, now);
         if let Some((ticket, reply)) = duty {
             let node = self.clone();
             let namespace = namespace.clone();
@@ -136,21 +136,21 @@ impl Node {
         Some(answer)
     }
 
-    pub fn era(&self, namespace: &Namespace, now: Instant) -> Option<Era> {
-        Some(Era { tenure: self.cluster.tenure(now)?, revision: namespace.revision })
+    pub fn epoch(&self, namespace: &Namespace, now: Instant) -> Option<CacheEpoch> {
+        Some(CacheEpoch { tenure: self.cluster.tenure(now)?, revision: namespace.revision })
     }
 
-    /// On what terms this node may cache the key, if at all.
-    pub fn terms(&self, namespace: &Namespace, key: &Key, now: Instant) -> Option<Terms> {
-        let era = self.era(namespace, now)?;
+    /// How this node may cache the key, if at all.
+    pub fn policy(&self, namespace: &Namespace, key: &Key, now: Instant) -> Option<CachePolicy> {
+        let epoch = self.epoch(namespace, now)?;
         let owners = namespace.settings.owners;
         let is_alone = self.backend.store.is_exclusive();
         if namespace.is_of_sets {
-            return is_alone.then_some(Terms { era, ttl: i64::MAX, owners });
+            return is_alone.then_some(CachePolicy { epoch, ttl: i64::MAX, owners });
         }
         let is_allowed = is_alone || (!self.has_new_settings(namespace) && self.may_keep(key, owners));
         let ttl = (namespace.ttl(key) as f64 * (1.0 - JITTER * self.backend.env.fraction())) as i64;
-        (is_allowed && ttl > 0).then_some(Terms { era, ttl, owners })
+        (is_allowed && ttl > 0).then_some(CachePolicy { epoch, ttl, owners })
     }
 
     /// Whether some node may still go by other settings. That counts from when this node first saw these.
@@ -184,13 +184,13 @@ impl Node {
             if !self.backend.store.is_exclusive() && (view.takes_keys_from(&before) || tenure != last_tenure)
             {
                 let node = self.clone();
-                let is_own = move |node: &Self, key: &Key, terms: &Terms| {
-                    tenure.is_some_and(|tenure| terms.era.tenure >= tenure)
-                        && node.may_keep(key, terms.owners)
+                let is_own = move |node: &Self, key: &Key, policy: &CachePolicy| {
+                    tenure.is_some_and(|tenure| policy.epoch.tenure >= tenure)
+                        && node.may_keep(key, policy.owners)
                 };
                 self.backend
                     .env
-                    .compute(move || node.cache.retain(|key, terms| is_own(&node, key, terms)))
+                    .compute(move || node.cache.retain(|key, policy| is_own(&node, key, policy)))
                     .await;
             }
             (before, last_tenure) = (view, tenure);
@@ -198,7 +198,7 @@ impl Node {
     }
 }
 
-pub(crate) async fn awaited(mut answer: Answer) -> Result<Slot> {
+pub(crate) async fn awaited(mut answer: FillReceiver) -> Result<Slot> {
     let given = answer.wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
     given.unwrap_or_else(|| Err(Error::new(ErrorKind::Unavailable, "the server is shutting down")))
 }

@@ -14,7 +14,7 @@ use unskew_store::{Partition, Swap};
 
 use crate::batch::{self, KeyGuard, WriteQueues};
 use crate::cache::Cache;
-use crate::invalidate::Notice;
+use crate::invalidate::PendingInvalidation;
 use crate::markers::{Pins, Purge};
 use crate::read::Level;
 use crate::stored::Stored;
@@ -32,7 +32,7 @@ const WRITE_BYTES_IN_FLIGHT: usize = 64 << 20;
 const LEAST_BYTES: usize = 4 << 10;
 
 /// What the parts of one process share.
-pub(crate) struct Node {
+pub(crate) struct RecordsNode {
     pub backend: Backend,
     pub cluster: Arc<Cluster>,
     pub peers: Arc<dyn Peers>,
@@ -43,15 +43,15 @@ pub(crate) struct Node {
     /// By the namespace's revision too, as are the changes.
     pub coalescer: Coalescer<(i64, Key, Level), Slot>,
     pub changes: WriteQueues<Self>,
-    pub outboxes: KeyQueues<Holder, Notice>,
+    pub outboxes: KeyQueues<Holder, PendingInvalidation>,
     /// Where the transactions that span namespaces are decided.
     pub coordinator: Arc<Namespace>,
     pub pins: Pins,
     pub purges: mpsc::Sender<Purge>,
     /// The changes of unknown outcome that have yet to be settled and told of.
-    pub echoes: AtomicUsize,
+    pub uncertain_writes: AtomicUsize,
     /// The routes of the keys whose latest change by this node has an unknown outcome.
-    pub doubted: quick_cache::sync::Cache<u64, ()>,
+    pub uncertain_keys: quick_cache::sync::Cache<u64, ()>,
     /// The transactions that this node has aborted because their leases had run out.
     pub aborted: AtomicU64,
     pub write_bytes: Arc<Semaphore>,
@@ -59,7 +59,7 @@ pub(crate) struct Node {
 }
 
 /// The records of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
-pub struct Records(pub(crate) Arc<Node>);
+pub struct Records(pub(crate) Arc<RecordsNode>);
 
 impl Drop for Records {
     fn drop(&mut self) {
@@ -70,7 +70,7 @@ impl Drop for Records {
 impl Records {
     pub fn start(backend: Backend, cluster: Arc<Cluster>, peers: Arc<dyn Peers>, cache_bytes: u64) -> Self {
         let (purges, due) = mpsc::channel(65_536);
-        let node = Arc::new(Node {
+        let node = Arc::new(RecordsNode {
             namespaces: Namespaces::new(backend.clone()),
             cache: Cache::new(cache_bytes, backend.env.instant()),
             coalescer: Coalescer::new(backend.env.clone(), cluster.admission().clone()),
@@ -79,8 +79,8 @@ impl Records {
             pins: Pins::default(),
             coordinator: Arc::new(Namespace::of_coordinator()),
             outboxes: KeyQueues::default(),
-            echoes: 0.into(),
-            doubted: quick_cache::sync::Cache::new(65_536),
+            uncertain_writes: 0.into(),
+            uncertain_keys: quick_cache::sync::Cache::new(65_536),
             aborted: 0.into(),
             write_bytes: Semaphore::new(WRITE_BYTES_IN_FLIGHT).into(),
             tasks: Tasks::default(),
@@ -100,7 +100,7 @@ impl Records {
     /// Lets the changes in flight end.
     pub async fn shutdown(&self) {
         self.0.tasks.shutdown().await;
-        if self.0.echoes.load(Ordering::Relaxed) > 0 {
+        if self.0.uncertain_writes.load(Ordering::Relaxed) > 0 {
             self.0.cluster.leave_in_doubt();
         }
     }
@@ -231,7 +231,7 @@ impl Records {
 
 /// See [`Records::guard`].
 pub struct RecordGuard {
-    _guard: KeyGuard<Node>,
+    _guard: KeyGuard<RecordsNode>,
 }
 
 /// For the keys of a sets namespace, which are never read from a cache that can be behind.
@@ -275,11 +275,11 @@ impl Records {
 
     /// Whether no change that this node left undecided was waiting to replace `slot`. A change that stores nothing asks.
     pub async fn is_decided(&self, namespace: &Namespace, key: &Key, slot: &Slot) -> Result<bool> {
-        if self.0.backend.store.is_exclusive() || self.0.doubted.get(&key.route()).is_none() {
+        if self.0.backend.store.is_exclusive() || self.0.uncertain_keys.get(&key.route()).is_none() {
             return Ok(true);
         }
         let settled = Box::pin(self.0.fetch_settled(namespace, key)).await?;
-        self.0.doubted.remove(&key.route());
+        self.0.uncertain_keys.remove(&key.route());
         Ok(settled.version() == slot.version())
     }
 

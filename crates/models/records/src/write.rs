@@ -11,7 +11,7 @@ use unskew_store::{Cas, Expect, Stamp, StoreError, Swap};
 
 use crate::batch::{BatchWriter, KeyIdentity, Outcomes, WriteQueues};
 use crate::markers::{MARKER_LIFE, SHARED_MARKER_LIFE};
-use crate::service::Node;
+use crate::service::RecordsNode;
 use crate::stored::{self, Stored};
 use crate::{Content, Imported, Namespace, Slot};
 
@@ -75,7 +75,7 @@ pub(crate) fn next_version(slot: &Slot, stamp: Stamp) -> u64 {
     (slot.version() + 1).max(stamp.0.unsigned_abs())
 }
 
-impl BatchWriter for Node {
+impl BatchWriter for RecordsNode {
     type Target = (Arc<Namespace>, Key);
     type Change = Change;
     /// The record's new version; of a delete, 0 if there was nothing to delete.
@@ -133,7 +133,7 @@ impl BatchWriter for Node {
     }
 }
 
-impl Node {
+impl RecordsNode {
     /// Whether no write of unknown outcome was waiting to replace `slot`. An answer that stores nothing must ask.
     async fn is_settled(&self, namespace: &Namespace, key: &Key, slot: &Slot) -> Result<bool> {
         Ok(self.backend.store.is_exclusive() || self.fetch_settled(namespace, key).await?.row == slot.row)
@@ -166,8 +166,8 @@ impl Node {
     /// As [`Self::slot_to_change`], where that needs no read.
     pub fn cached_to_change(&self, namespace: &Namespace, key: &Key) -> Option<Slot> {
         let now = self.backend.env.instant();
-        let era = self.era(namespace, now).filter(|_| self.backend.store.is_exclusive())?;
-        Some(self.cache.get(key, era, now)?.slot).filter(|slot| slot.row != Expect::Anything)
+        let epoch = self.epoch(namespace, now).filter(|_| self.backend.store.is_exclusive())?;
+        Some(self.cache.get(key, epoch, now)?.slot).filter(|slot| slot.row != Expect::Anything)
     }
 
     /// Stores `slot`, and `rows` in its partition, unless the key has changed since the slot was read.
@@ -199,10 +199,10 @@ impl Node {
         let store = &self.backend.store;
         let now = self.backend.env.instant();
         let is_removal = swaps[0].value.is_none();
-        let terms = store.is_exclusive().then(|| self.terms(namespace, key, now)).flatten();
+        let policy = store.is_exclusive().then(|| self.policy(namespace, key, now)).flatten();
         // A reader of the other rows must not meet a head that is older than they are.
-        let hold = (store.is_exclusive() && swaps.len() > 1).then(|| self.cache.hold(key));
-        let ticket = terms.map(|terms| self.cache.reserve(key, terms, now));
+        let bypass = (store.is_exclusive() && swaps.len() > 1).then(|| self.cache.bypass(key));
+        let ticket = policy.map(|policy| self.cache.reserve(key, policy, now));
         let outcome = store.swap(&namespace.table, &stored::partition(key), swaps).await;
         let slot = match outcome {
             Ok(Cas::Applied(_)) if is_removal => Some(Slot::new(stored, Expect::Absent)),
@@ -211,9 +211,9 @@ impl Node {
             _ => None,
         };
         if store.is_exclusive() {
-            self.cache.finish_change(key, hold, ticket, slot.clone());
+            self.cache.finish_change(key, bypass, ticket, slot.clone());
         } else if matches!(outcome, Err(StoreError::Uncertain(_))) {
-            self.doubted.insert(key.route(), ());
+            self.uncertain_keys.insert(key.route(), ());
         }
         Ok(outcome.map(|_| slot)?)
     }

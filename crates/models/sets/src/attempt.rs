@@ -17,24 +17,24 @@ use crate::draft::{Draft, MAX_CONTAINERS, Op, Outcome, SetDraft};
 use crate::entry::wrong_type;
 use crate::limits::{TRANSACTION_KEYS, TRANSACTION_READ_BYTES};
 use crate::read::{FEW_CONTAINERS, head_of};
-use crate::service::Node;
+use crate::service::SetsNode;
 use crate::stored::{Generation, Head};
-use crate::{Bitmap, Edit, Entry, KeyPage, Namespace, SetKey};
+use crate::{Bitmap, Edit, KeyEntry, KeyPage, Namespace, SetKey};
 
 pub(crate) const READS_AT_ONCE: usize = 32;
 
 pub(crate) struct Attempt {
-    node: Arc<Node>,
+    node: Arc<SetsNode>,
     pub now: i64,
-    /// Whether it holds the turns of the keys that were named beforehand. Without them it only reads.
-    pub has_turns: bool,
+    /// Whether it holds the guards of the keys that were named beforehand. Without them it only reads.
+    pub has_guards: bool,
     has_read_containers: AtomicBool,
-    state: Mutex<State>,
+    state: Mutex<AttemptState>,
 }
 
 #[derive(Default)]
-pub(crate) struct State {
-    pub keys: BTreeMap<Key, Box<Held>>,
+pub(crate) struct AttemptState {
+    pub keys: BTreeMap<Key, Box<TrackedKey>>,
     head_bytes: usize,
     value_bytes: usize,
     /// It ends the transaction, whatever its work made of it.
@@ -44,7 +44,7 @@ pub(crate) struct State {
     pub has_read_containers: bool,
 }
 
-pub(crate) struct Held {
+pub(crate) struct TrackedKey {
     pub key: SetKey,
     pub slot: Slot,
     pub draft: Option<Draft>,
@@ -66,19 +66,19 @@ pub(crate) fn check_has_value(slot: &Slot) -> Result<()> {
     Ok(())
 }
 
-impl Held {
-    fn entry(&self, needs: Needs, now: i64) -> Result<Entry> {
+impl TrackedKey {
+    fn entry(&self, needs: Needs, now: i64) -> Result<KeyEntry> {
         if let Some(draft) = self.draft.as_ref().filter(|draft| draft.is_changed) {
             return Ok(draft.entry());
         }
         if needs == Needs::Value && self.slot.live(now).is_some() {
             check_has_value(&self.slot)?;
         }
-        Entry::of(&self.slot, now)
+        KeyEntry::of(&self.slot, now)
     }
 }
 
-impl State {
+impl AttemptState {
     /// Values past the limit are left out, which fails only work that needs them.
     fn insert(&mut self, key: &SetKey, mut slot: Slot) -> Result<()> {
         if let btree_map::Entry::Vacant(place) = self.keys.entry(key.record.clone()) {
@@ -87,7 +87,7 @@ impl State {
             if self.value_bytes > TRANSACTION_READ_BYTES {
                 slot = slot.without_value();
             }
-            place.insert(Box::new(Held { key: key.clone(), slot, draft: None }));
+            place.insert(Box::new(TrackedKey { key: key.clone(), slot, draft: None }));
         }
         Error::at_most("the transaction", self.keys.len(), TRANSACTION_KEYS, "keys")?;
         Error::at_most("the transaction", self.head_bytes, TRANSACTION_READ_BYTES, "bytes read")
@@ -100,19 +100,19 @@ impl State {
         outcome
     }
 
-    fn held(&mut self, key: &SetKey) -> Result<&mut Held> {
+    fn tracked(&mut self, key: &SetKey) -> Result<&mut TrackedKey> {
         let lost = || Error::new(ErrorKind::Internal, "a transaction has lost a key");
-        self.keys.get_mut(&key.record).map(|held| &mut **held).ok_or_else(lost)
+        self.keys.get_mut(&key.record).map(|tracked| &mut **tracked).ok_or_else(lost)
     }
 }
 
 impl Attempt {
-    pub fn new(node: &Arc<Node>, has_turns: bool) -> Self {
+    pub fn new(node: &Arc<SetsNode>, has_guards: bool) -> Self {
         let now = node.backend.env.now();
         Self {
             node: node.clone(),
             now,
-            has_turns,
+            has_guards,
             has_read_containers: false.into(),
             state: Mutex::default(),
         }
@@ -126,9 +126,9 @@ impl Attempt {
         self.state.lock().await.failure.get_or_insert_with(|| error.clone());
     }
 
-    pub async fn finish(&self) -> State {
+    pub async fn finish(&self) -> AttemptState {
         let state = std::mem::take(&mut *self.state.lock().await);
-        State { has_read_containers: self.has_read_containers.load(Ordering::Relaxed), ..state }
+        AttemptState { has_read_containers: self.has_read_containers.load(Ordering::Relaxed), ..state }
     }
 
     /// For the keys that were read when they were locked.
@@ -144,7 +144,7 @@ impl Attempt {
         state.fail(read)
     }
 
-    async fn read_all(&self, state: &mut State, keys: &[SetKey]) -> Result<()> {
+    async fn read_all(&self, state: &mut AttemptState, keys: &[SetKey]) -> Result<()> {
         let mut missing = Vec::new();
         for key in keys {
             if state.keys.contains_key(&key.record) {
@@ -161,7 +161,7 @@ impl Attempt {
 
     fn read_missing<'a>(
         &'a self,
-        state: &'a mut State,
+        state: &'a mut AttemptState,
         missing: &'a [&'a SetKey],
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
@@ -177,20 +177,20 @@ impl Attempt {
     }
 
     fn peek(&self, key: &SetKey) -> Option<Slot> {
-        match self.has_turns {
+        match self.has_guards {
             true => self.node.records.peek_to_change(&key.namespace.keys, &key.record),
             false => self.node.records.peek(&key.namespace.keys, &key.record),
         }
     }
 
     async fn read(&self, key: &SetKey) -> Result<Slot> {
-        match self.has_turns {
+        match self.has_guards {
             true => self.node.records.slot_to_change(&key.namespace.keys, &key.record).await,
             false => self.node.slot(key).await,
         }
     }
 
-    async fn hold<'a>(&self, state: &'a mut State, key: &SetKey) -> Result<&'a mut Held> {
+    async fn track<'a>(&self, state: &'a mut AttemptState, key: &SetKey) -> Result<&'a mut TrackedKey> {
         if let Some(failure) = &state.failure {
             return Err(failure.clone());
         }
@@ -198,37 +198,37 @@ impl Attempt {
             let read = Box::pin(self.read(key)).await.and_then(|slot| state.insert(key, slot));
             state.fail(read)?;
         }
-        state.held(key)
+        state.tracked(key)
     }
 
     /// The key as it was read.
     pub fn slot<'a>(&'a self, key: &'a SetKey) -> BoxFuture<'a, Result<Slot>> {
         Box::pin(async move {
             let mut state = self.state.lock().await;
-            Ok(self.hold(&mut state, key).await?.slot.clone())
+            Ok(self.track(&mut state, key).await?.slot.clone())
         })
     }
 
-    pub fn entry<'a>(&'a self, key: &'a SetKey, needs: Needs) -> BoxFuture<'a, Result<Entry>> {
+    pub fn entry<'a>(&'a self, key: &'a SetKey, needs: Needs) -> BoxFuture<'a, Result<KeyEntry>> {
         Box::pin(async move {
             let mut state = self.state.lock().await;
-            let entry = self.hold(&mut state, key).await?.entry(needs, self.now);
+            let entry = self.track(&mut state, key).await?.entry(needs, self.now);
             state.fail(entry)
         })
     }
 
-    /// Does to the key what `decide` makes of it, and returns what it held.
+    /// Does to the key what `decide` makes of it, and returns what it tracked.
     pub fn edit<'a>(
         &'a self,
         key: &'a SetKey,
         needs: Needs,
-        decide: &'a mut (dyn FnMut(&Entry) -> Edit + Send),
-    ) -> BoxFuture<'a, Result<Entry>> {
+        decide: &'a mut (dyn FnMut(&KeyEntry) -> Edit + Send),
+    ) -> BoxFuture<'a, Result<KeyEntry>> {
         Box::pin(async move {
             let mut state = self.state.lock().await;
             state.fail(self.check_may_write())?;
             self.note_containers();
-            let before = self.hold(&mut state, key).await?.entry(needs, self.now);
+            let before = self.track(&mut state, key).await?.entry(needs, self.now);
             let before = state.fail(before)?;
             self.draft(&mut state, key, Some(&BTreeSet::new())).await?.edit(decide(&before))?;
             Ok(before)
@@ -237,15 +237,15 @@ impl Attempt {
 
     fn check_may_write(&self) -> Result<()> {
         let refusal = || Error::new(ErrorKind::Internal, "a transaction that reads made a change");
-        self.has_turns.then_some(()).ok_or_else(refusal)
+        self.has_guards.then_some(()).ok_or_else(refusal)
     }
 
     pub fn head<'a>(&'a self, key: &'a SetKey) -> BoxFuture<'a, Result<Head>> {
         Box::pin(async move {
             let mut state = self.state.lock().await;
-            let held = self.hold(&mut state, key).await?;
-            match &held.draft {
-                None => head_of(&held.slot, self.now),
+            let tracked = self.track(&mut state, key).await?;
+            match &tracked.draft {
+                None => head_of(&tracked.slot, self.now),
                 Some(Draft { plain: Some(_), .. }) => Err(wrong_type()),
                 Some(Draft { set, .. }) => {
                     Ok(Head { count: set.head.count, generation: set.head.generation, ..Head::default() })
@@ -288,30 +288,30 @@ impl Attempt {
     /// The key's draft, with the `wanted` containers, or with all.
     async fn draft<'a>(
         &self,
-        state: &'a mut State,
+        state: &'a mut AttemptState,
         key: &SetKey,
         wanted: Option<&BTreeSet<u64>>,
     ) -> Result<&'a mut Draft> {
-        let held = self.hold(state, key).await?;
-        let filled = match held.slot.live(self.now) {
-            Some(Content::Head(_)) => self.fill(held, wanted).await,
+        let tracked = self.track(state, key).await?;
+        let filled = match tracked.slot.live(self.now) {
+            Some(Content::Head(_)) => self.fill(tracked, wanted).await,
             _ => {
-                held.draft.get_or_insert_with(|| Draft::of_plain(&held.slot, self.now));
+                tracked.draft.get_or_insert_with(|| Draft::of_plain(&tracked.slot, self.now));
                 Ok(true)
             }
         };
         if filled == Ok(false) {
-            state.mismatch = Some((key.clone(), state.held(key)?.slot.clone()));
+            state.mismatch = Some((key.clone(), state.tracked(key)?.slot.clone()));
             return state.fail(Err(Error::new(ErrorKind::Unavailable, "the set changed while it was read")));
         }
         state.fail(filled)?;
-        Ok(state.held(key)?.draft.get_or_insert_default())
+        Ok(state.tracked(key)?.draft.get_or_insert_default())
     }
 
     /// False where the containers do not belong to the head.
     fn fill<'a>(
         &'a self,
-        Held { key, slot, draft }: &'a mut Held,
+        TrackedKey { key, slot, draft }: &'a mut TrackedKey,
         wanted: Option<&'a BTreeSet<u64>>,
     ) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async move {
@@ -355,19 +355,22 @@ impl Attempt {
     /// Brings a page of the store's keys up to the attempt's changes. The keys that it has created join the last.
     pub async fn amend(&self, namespace: &Namespace, page: &mut KeyPage) {
         let state = self.state.lock().await;
-        let is_new = |held: &Held| held.slot.live(self.now).is_none();
-        let changed = |held: &Held| held.draft.as_ref().filter(|draft| draft.is_changed).map(Draft::entry);
+        let is_new = |tracked: &TrackedKey| tracked.slot.live(self.now).is_none();
+        let changed =
+            |tracked: &TrackedKey| tracked.draft.as_ref().filter(|draft| draft.is_changed).map(Draft::entry);
         for (key, entry) in &mut page.entries {
-            if let Some(held) = state.keys.get(&key.record)
-                && let Some(drafted) = changed(held)
+            if let Some(tracked) = state.keys.get(&key.record)
+                && let Some(drafted) = changed(tracked)
             {
-                *entry = if is_new(held) { Entry::default() } else { drafted };
+                *entry = if is_new(tracked) { KeyEntry::default() } else { drafted };
             }
         }
         if page.next.is_none() {
-            let created =
-                state.keys.values().filter(|held| held.key.namespace.id == namespace.id && is_new(held));
-            page.entries.extend(created.filter_map(|held| Some((held.key.clone(), changed(held)?))));
+            let created = state
+                .keys
+                .values()
+                .filter(|tracked| tracked.key.namespace.id == namespace.id && is_new(tracked));
+            page.entries.extend(created.filter_map(|tracked| Some((tracked.key.clone(), changed(tracked)?))));
         }
         page.entries.retain(|(_, entry)| entry.value.is_some());
     }

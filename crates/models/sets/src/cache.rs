@@ -19,22 +19,22 @@ const RELOAD_READS: u32 = 64 * HOT_READS;
 const COUNTED_SETS: usize = 16_384;
 
 /// A head's generation and its count of changes.
-type State = (Option<Generation>, u64);
-type Kept = (State, Arc<Bitmap>);
+type SetVersion = (Option<Generation>, u64);
+type CachedBitmap = (SetVersion, Arc<Bitmap>);
 
 #[derive(Clone)]
 struct Size;
 
-impl Weighter<(i64, Key), Kept> for Size {
-    fn weight(&self, (_, key): &(i64, Key), (_, bitmap): &Kept) -> u64 {
+impl Weighter<(i64, Key), CachedBitmap> for Size {
+    fn weight(&self, (_, key): &(i64, Key), (_, bitmap): &CachedBitmap) -> u64 {
         192 + key.bytes().len() as u64 + bitmap.bytes() + 128 * bitmap.container_count() as u64
     }
 }
 
 pub(crate) struct BitmapCache {
-    bitmaps: Cache<(i64, Key), Kept, Size>,
+    bitmaps: Cache<(i64, Key), CachedBitmap, Size>,
     /// By the key's route.
-    partial_reads: Cache<u64, (State, u32)>,
+    partial_reads: Cache<u64, (SetVersion, u32)>,
     /// Whether no other process changes the sets.
     is_alone: bool,
 }

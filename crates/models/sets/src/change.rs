@@ -15,19 +15,19 @@ use unskew_store::{Cas, Expect, Swap};
 
 use crate::SetKey;
 use crate::draft::{Draft, MAX_CONTAINERS, Op, Outcome, SetDraft};
-use crate::service::Node;
+use crate::service::SetsNode;
 use crate::stored::{self, Generation, Head, SMALL};
 
 /// A read that overlaps the changes of other nodes this often is left to a transaction.
 const LOAD_ATTEMPTS: u32 = 3;
 
 /// What a key's new contents leave to be done, once it is known whether they were stored.
-pub(crate) struct Sequel {
+pub(crate) struct Cleanup {
     set: SetDraft,
     old: Option<Generation>,
 }
 
-impl BatchWriter for Node {
+impl BatchWriter for SetsNode {
     type Target = SetKey;
     type Change = Op;
     type Outcome = Outcome;
@@ -92,7 +92,7 @@ impl BatchWriter for Node {
     }
 }
 
-impl Node {
+impl SetsNode {
     pub async fn submit(self: &Arc<Self>, key: &SetKey, op: Op) -> Result<Outcome> {
         let (reply, outcome) = Reply::channel();
         batch::enqueue(self, key, op, reply)?;
@@ -131,10 +131,10 @@ impl Node {
 
     /// Stores the draft in place of `slot`, and tells whether there was no conflict.
     async fn commit(self: &Arc<Self>, key: &SetKey, slot: &Slot, draft: Draft) -> Result<bool> {
-        let (Replacement { content, expires, rows }, sequel) = self.replacement(key, slot, draft).await?;
+        let (Replacement { content, expires, rows }, cleanup) = self.replacement(key, slot, draft).await?;
         let stored =
             self.records.swap(&key.namespace.keys, (&key.record, slot), (content, expires), rows).await?;
-        self.follow_up(key, sequel, stored.is_some());
+        self.clean_up(key, cleanup, stored.is_some());
         Ok(stored.is_some())
     }
 
@@ -144,7 +144,7 @@ impl Node {
         key: &SetKey,
         slot: &Slot,
         draft: Draft,
-    ) -> Result<(Replacement, Sequel)> {
+    ) -> Result<(Replacement, Cleanup)> {
         let Draft { plain, mut set, expires, .. } = draft;
         let old = generation_of(slot)?;
         let mut rows = Vec::new();
@@ -159,10 +159,10 @@ impl Node {
                 Some(Content::Head(set.head.to_bytes()))
             }
         };
-        Ok((Replacement { content, expires, rows }, Sequel { set, old }))
+        Ok((Replacement { content, expires, rows }, Cleanup { set, old }))
     }
 
-    pub fn follow_up(self: &Arc<Self>, key: &SetKey, Sequel { set, old }: Sequel, is_stored: bool) {
+    pub fn clean_up(self: &Arc<Self>, key: &SetKey, Cleanup { set, old }: Cleanup, is_stored: bool) {
         let new = set.head.generation;
         if is_stored && set.read.is_none() && new.is_some() {
             self.bitmaps.keep(key, &set.head, set.bitmap);

@@ -11,7 +11,7 @@ use unskew_store::Expect;
 use crate::bitmap::container_of;
 use crate::entry::wrong_type;
 use crate::stored::{self, Head};
-use crate::{Bitmap, Edit, Entry, Value};
+use crate::{Bitmap, Edit, KeyEntry, Value};
 
 /// The stored containers that one compare-and-set may change, which keeps it under 1 MB.
 pub(crate) const MAX_CONTAINERS: usize = 96;
@@ -28,8 +28,8 @@ pub(crate) enum Op {
     Pop(u64),
     /// With the bitmap's checksum.
     Replace(Bitmap, u64),
-    Edit(Box<dyn Fn(&Entry) -> Edit + Send + Sync>),
-    /// Reads the whole set. In line with the changes, it is not overtaken by those of this node.
+    Edit(Box<dyn Fn(&KeyEntry) -> Edit + Send + Sync>),
+    /// Reads the whole set. Queued with the changes, it is not overtaken by those of this node.
     Load,
 }
 
@@ -53,7 +53,7 @@ pub(crate) struct Outcome {
     /// What was popped, or loaded.
     pub bitmap: Bitmap,
     /// The key before an edit.
-    pub before: Entry,
+    pub before: KeyEntry,
     /// The changes of other nodes kept a load from finding the set in one state.
     pub is_overtaken: bool,
 }
@@ -182,9 +182,9 @@ impl Draft {
         self.plain.is_some() || self.set.head.count > 0
     }
 
-    pub fn entry(&self) -> Entry {
+    pub fn entry(&self) -> KeyEntry {
         let set = self.exists().then_some(Value::Set(self.set.head.count));
-        Entry { value: self.plain.clone().map(Value::Plain).or(set), expires: self.expires }
+        KeyEntry { value: self.plain.clone().map(Value::Plain).or(set), expires: self.expires }
     }
 
     pub fn edit(&mut self, edit: Edit) -> Result<()> {

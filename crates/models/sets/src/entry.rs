@@ -25,14 +25,14 @@ pub enum Value {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Entry {
+pub struct KeyEntry {
     /// `None` where the key is absent or has expired.
     pub value: Option<Value>,
     /// In milliseconds since 1970.
     pub expires: Option<i64>,
 }
 
-impl Entry {
+impl KeyEntry {
     pub(crate) fn of(slot: &Slot, now: i64) -> Result<Self> {
         let value = match slot.live(now) {
             None => return Ok(Self::default()),
@@ -60,7 +60,7 @@ pub enum Edit {
 #[derive(Clone, Debug, Default)]
 pub struct KeyPage {
     /// Only keys that exist, so a page may be empty and not the last.
-    pub entries: Vec<(SetKey, Entry)>,
+    pub entries: Vec<(SetKey, KeyEntry)>,
     /// Keys that have expired, and would be back if the clock were put right.
     pub hidden: Vec<SetKey>,
     /// Where to go on. `None` is the only sign of the end.
@@ -68,7 +68,7 @@ pub struct KeyPage {
 }
 
 impl Sets {
-    pub async fn entry(&self, key: &SetKey) -> Result<Entry> {
+    pub async fn entry(&self, key: &SetKey) -> Result<KeyEntry> {
         self.view().entry(key).await
     }
 
@@ -76,7 +76,7 @@ impl Sets {
     pub async fn edit<T: Send>(
         &self,
         key: &SetKey,
-        decide: impl Fn(&Entry) -> (Edit, T) + Send + Sync + 'static,
+        decide: impl Fn(&KeyEntry) -> (Edit, T) + Send + Sync + 'static,
     ) -> Result<T> {
         self.view().edit(key, decide).await
     }
@@ -107,10 +107,10 @@ impl Sets {
 }
 
 impl View<'_> {
-    pub async fn entry(&self, key: &SetKey) -> Result<Entry> {
+    pub async fn entry(&self, key: &SetKey) -> Result<KeyEntry> {
         self.node.cluster.count(&key.record);
         match &self.attempt {
-            None => Entry::of(&self.node.slot(key).await?, self.now()),
+            None => KeyEntry::of(&self.node.slot(key).await?, self.now()),
             Some(attempt) => attempt.entry(key, Needs::Value).await,
         }
     }
@@ -145,7 +145,7 @@ impl View<'_> {
 
     /// Replaces `to` with what `from` holds, and its expiry. It is atomic only in a transaction.
     pub async fn copy(&self, from: &SetKey, to: &SetKey) -> Result<()> {
-        let Entry { value, expires } = self.entry(from).await?;
+        let KeyEntry { value, expires } = self.entry(from).await?;
         let edit = match value {
             None => Edit::Delete,
             Some(Value::Plain(value)) => Edit::Put { value, expires },
@@ -167,11 +167,11 @@ impl View<'_> {
     pub async fn edit<T: Send>(
         &self,
         key: &SetKey,
-        decide: impl Fn(&Entry) -> (Edit, T) + Send + Sync + 'static,
+        decide: impl Fn(&KeyEntry) -> (Edit, T) + Send + Sync + 'static,
     ) -> Result<T> {
         if let Some(attempt) = &self.attempt {
             let mut output = None;
-            let mut decide_once = |entry: &Entry| {
+            let mut decide_once = |entry: &KeyEntry| {
                 let (edit, rest) = decide(entry);
                 output = Some(rest);
                 edit
@@ -195,7 +195,7 @@ impl View<'_> {
         let walk = self.node.records.keys(&namespace.keys, after, count.clamp(1, 1_000)).await?;
         let mut page = KeyPage { next: walk.next, ..KeyPage::default() };
         for (record, slot) in walk.slots {
-            let entry = Entry::of(&slot, self.now())?;
+            let entry = KeyEntry::of(&slot, self.now())?;
             let key = SetKey { namespace: namespace.clone(), record };
             if entry.value.is_some() {
                 page.entries.push((key, entry));

@@ -34,12 +34,12 @@ mod watch;
 
 pub use bitmap::Bitmap;
 pub use combine::Combination;
-pub use entry::{Edit, Entry, KeyPage, Value};
+pub use entry::{Edit, KeyEntry, KeyPage, Value};
 pub use interner::IdPage;
 pub use members::MemberPage;
 pub use namespace::{Namespace, SetKey, Settings, SettingsPatch};
 pub use service::{Config, Sets};
 pub use transaction::{OnConflict, Purpose, TransactionCounts};
-pub use transfer::{Contents, ExportPage, Portion};
+pub use transfer::{Contents, ExportPage, KeyChunk};
 pub use view::View;
 pub use watch::Watch;

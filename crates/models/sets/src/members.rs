@@ -7,7 +7,7 @@ use prost::Message;
 use unskew_base::format::{PageToken, Record};
 use unskew_base::{Error, Result};
 
-use crate::service::Node;
+use crate::service::SetsNode;
 use crate::{Bitmap, Namespace, Sets, limits};
 
 /// Ids that are resolved at once.
@@ -84,7 +84,7 @@ impl Sets {
     }
 }
 
-impl Node {
+impl SetsNode {
     pub async fn members_of(&self, namespace: &Namespace, ids: &[u64]) -> Result<Vec<Bytes>> {
         let strings = self.interner.resolve(namespace, ids).await?;
         let string = |(id, string): (&u64, Option<Bytes>)| {

@@ -17,7 +17,7 @@ use unskew_store::{Expect, Position, Query, Version};
 use crate::change::generation_of;
 use crate::draft::Op;
 use crate::entry::wrong_type;
-use crate::service::Node;
+use crate::service::SetsNode;
 use crate::stored::{self, Generation, Head};
 use crate::transaction::OnConflict;
 use crate::{Bitmap, Purpose, SetKey, View};
@@ -35,7 +35,7 @@ pub(crate) fn head_of(slot: &Slot, now: i64) -> Result<Head> {
     }
 }
 
-impl Node {
+impl SetsNode {
     /// An absent key has the head of an empty set.
     pub async fn head(&self, key: &SetKey) -> Result<Head> {
         self.cluster.count(&key.record.as_kind(KeyKind::Set));

@@ -37,7 +37,7 @@ impl Default for Config {
 }
 
 /// What the parts of one process share.
-pub(crate) struct Node {
+pub(crate) struct SetsNode {
     pub backend: Backend,
     pub cluster: Arc<Cluster>,
     pub records: Arc<Records>,
@@ -50,7 +50,7 @@ pub(crate) struct Node {
     pub tasks: Tasks,
 }
 
-impl Node {
+impl SetsNode {
     /// Checks the strings of a change, and counts them among those in flight until the permit is dropped.
     pub fn admit(&self, field: &str, strings: &[Bytes]) -> Result<SemaphorePermit<'_>> {
         check_members(field, strings)?;
@@ -69,7 +69,7 @@ impl Node {
 ///
 /// A call that starts after a change was acknowledged sees it, on every node. Every call happens at one moment, wholly or
 /// not at all, apart from walks, imports and [`Self::add_many`]. [`Self::transact`] makes one of several.
-pub struct Sets(pub(crate) Arc<Node>);
+pub struct Sets(pub(crate) Arc<SetsNode>);
 
 impl Drop for Sets {
     fn drop(&mut self) {
@@ -84,7 +84,7 @@ impl Sets {
         records: Arc<Records>,
         config: Config,
     ) -> Result<Self> {
-        let node = Arc::new(Node {
+        let node = Arc::new(SetsNode {
             namespaces: Namespaces::new(backend.clone()),
             interner: Interner::new(backend.clone(), config.string_cache_bytes),
             bitmaps: BitmapCache::new(config.bitmap_cache_bytes, backend.store.is_exclusive())?,

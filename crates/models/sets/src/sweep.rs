@@ -10,7 +10,7 @@ use unskew_records::Slot;
 use unskew_store::{Partition, Query, Span};
 
 use crate::change::generation_of;
-use crate::service::Node;
+use crate::service::SetsNode;
 use crate::stored::Generation;
 use crate::{Namespace, SetKey};
 
@@ -19,7 +19,7 @@ const KEYS_A_SECOND: usize = 200;
 /// A younger generation may still be about to get its head.
 const ABANDONED: Duration = Duration::from_secs(3_600);
 
-impl Node {
+impl SetsNode {
     pub async fn sweep_forever(self: Arc<Self>) {
         // Where the walks stand that the store has interrupted, by namespace.
         let mut places = BTreeMap::new();

@@ -2,9 +2,9 @@
 //!
 //! The work runs on an `attempt`, which keeps its changes in memory. The commit stores them on the condition that
 //! every key is still as it was read. Work that changes nothing reads the keys' versions again instead. After a
-//! conflict the work runs again with more [`Caution`], so that long work is not starved by short.
+//! conflict the work runs again with more [`Locking`], so that long work is not starved by short.
 //!
-//! Turns and locks are taken in key order, and all turns before any lock, so nobody waits in a circle.
+//! Guards and locks are taken in key order, and all guards before any lock, so nobody waits in a circle.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,11 +20,11 @@ use unskew_cluster::Key;
 use unskew_records::batch::{self, KeyGuard};
 use unskew_records::{Content, Locks, RecordGuard, Replacement, Step};
 
-use crate::attempt::{Attempt, Held, READS_AT_ONCE, State};
+use crate::attempt::{Attempt, AttemptState, READS_AT_ONCE, TrackedKey};
 use crate::limits::{
     TRANSACTION_KEYS, TRANSACTION_NAME_BYTES, TRANSACTION_READ_BYTES, TRANSACTION_WRITTEN_BYTES,
 };
-use crate::service::Node;
+use crate::service::SetsNode;
 use crate::{SetKey, Sets, View};
 
 const MAX_ATTEMPTS: u32 = 20;
@@ -47,12 +47,12 @@ pub enum OnConflict {
 
 /// Whose changes an attempt keeps away from its keys.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Caution {
+pub(crate) enum Locking {
     None,
     /// Those of this node.
-    Turns,
+    Local,
     /// Those of all nodes.
-    Locks,
+    Global,
 }
 
 /// Of attempts.
@@ -80,7 +80,7 @@ type Keys = BTreeMap<Key, SetKey>;
 /// Holds up this node's other changes to an attempt's keys.
 #[derive(Default)]
 struct Guards {
-    sets: Vec<KeyGuard<Node>>,
+    sets: Vec<KeyGuard<SetsNode>>,
     /// Those that come through the `Records` API. Only a store that takes no locks needs them.
     records: Vec<RecordGuard>,
 }
@@ -126,7 +126,7 @@ impl Sets {
     }
 }
 
-impl Node {
+impl SetsNode {
     pub async fn transact<'a, T: Send, F: Future<Output = Result<T>> + Send>(
         self: &'a Arc<Self>,
         keys: &[SetKey],
@@ -152,10 +152,10 @@ impl Node {
             let mut keys: Keys = keys.iter().map(|key| (key.record.clone(), key.clone())).collect();
             Error::at_most("the transaction", keys.len(), TRANSACTION_KEYS, "keys")?;
             let env = &self.backend.env;
-            let mut caution = if purpose == Purpose::Write { Caution::Turns } else { Caution::None };
+            let mut locking = if purpose == Purpose::Write { Locking::Local } else { Locking::None };
             let most = if on_conflict == OnConflict::Fail { 1 } else { MAX_ATTEMPTS };
             for attempts in 0..most {
-                let outcome = self.attempt(&mut keys, (purpose, caution, attempts), work).await;
+                let outcome = self.attempt(&mut keys, (purpose, locking, attempts), work).await;
                 let counter = match &outcome {
                     Ok(Some(_)) => &self.transactions.done,
                     Ok(None) => &self.transactions.conflicts,
@@ -164,12 +164,12 @@ impl Node {
                 counter.fetch_add(1, Ordering::Relaxed);
                 // A read can do without the writes that locks take.
                 let may_go_on =
-                    purpose == Purpose::Read && caution == Caution::Locks && attempts < LOCKING_ATTEMPTS;
-                caution = match outcome {
+                    purpose == Purpose::Read && locking == Locking::Global && attempts < LOCKING_ATTEMPTS;
+                locking = match outcome {
                     Ok(Some(output)) => return output,
-                    Ok(None) if attempts > 0 => Caution::Locks,
-                    Ok(None) => Caution::Turns,
-                    Err(error) if error.kind == ErrorKind::Unavailable && may_go_on => Caution::Turns,
+                    Ok(None) if attempts > 0 => Locking::Global,
+                    Ok(None) => Locking::Local,
+                    Err(error) if error.kind == ErrorKind::Unavailable && may_go_on => Locking::Local,
                     Err(error) => return Err(error),
                 };
                 if attempts > 1 {
@@ -185,13 +185,13 @@ impl Node {
     async fn attempt<'a>(
         self: &'a Arc<Self>,
         keys: &mut Keys,
-        (purpose, caution, attempts): (Purpose, Caution, u32),
+        (purpose, locking, attempts): (Purpose, Locking, u32),
         work: &Work<'a, '_>,
     ) -> Result<Option<Result<()>>> {
         let named: Vec<_> = keys.values().cloned().collect();
-        let (turns, mut locks) = self.keep_others_away(&named, caution).await?;
+        let (guards, mut locks) = self.acquire_locks(&named, locking).await?;
         let began = self.backend.env.instant();
-        let attempt = Arc::new(Attempt::new(self, caution >= Caution::Turns));
+        let attempt = Arc::new(Attempt::new(self, locking >= Locking::Local));
         let adopted: Vec<_> =
             named.iter().filter_map(|key| Some((key, locks.as_ref()?.slot(&key.record)?.clone()))).collect();
         let run = async {
@@ -207,7 +207,7 @@ impl Node {
         };
         let mut state = attempt.finish().await;
         if state.keys.len() > keys.len() {
-            keys.extend(state.keys.iter().map(|(record, held)| (record.clone(), held.key.clone())));
+            keys.extend(state.keys.iter().map(|(record, tracked)| (record.clone(), tracked.key.clone())));
         }
         if let Some(failure) = state.failure.take() {
             self.release(locks).await;
@@ -215,36 +215,36 @@ impl Node {
             return Box::pin(self.judge_mismatch(&key, &slot, attempts)).await.map(|_| None);
         }
         if output.is_err() {
-            state.keys.values_mut().for_each(|held| held.draft = None);
+            state.keys.values_mut().for_each(|tracked| tracked.draft = None);
         }
         let changes =
-            state.keys.values().any(|held| held.draft.as_ref().is_some_and(|draft| draft.is_changed));
+            state.keys.values().any(|tracked| tracked.draft.as_ref().is_some_and(|draft| draft.is_changed));
         let stands = match changes || locks.is_some() {
-            true => self.store_attempt(state, locks, turns).await?,
-            false => Box::pin(self.is_unchanged(&state, purpose, began, caution)).await?,
+            true => self.store_attempt(state, locks, guards).await?,
+            false => Box::pin(self.is_unchanged(&state, purpose, began, locking)).await?,
         };
         Ok(stands.then_some(output.map_err(Error::not_applied)))
     }
 
-    async fn keep_others_away(
+    async fn acquire_locks(
         self: &Arc<Self>,
         keys: &[SetKey],
-        caution: Caution,
+        locking: Locking,
     ) -> Result<(Guards, Option<Locks>)> {
-        let mut turns = Guards::default();
-        if caution >= Caution::Turns {
+        let mut guards = Guards::default();
+        if locking >= Locking::Local {
             for key in keys {
-                turns.sets.push(batch::guard(self, key).await?);
+                guards.sets.push(batch::guard(self, key).await?);
             }
         }
-        if caution < Caution::Locks {
-            return Ok((turns, None));
+        if locking < Locking::Global {
+            return Ok((guards, None));
         }
         for key in keys.iter().filter(|_| self.backend.store.is_exclusive()) {
-            turns.records.push(self.records.guard(&key.namespace.keys, &key.record).await?);
+            guards.records.push(self.records.guard(&key.namespace.keys, &key.record).await?);
         }
         let records = keys.iter().map(|key| (key.namespace.keys.clone(), key.record.clone())).collect();
-        Ok((turns, Box::pin(self.records.lock(records, TRANSACTION_READ_BYTES)).await?))
+        Ok((guards, Box::pin(self.records.lock(records, TRANSACTION_READ_BYTES)).await?))
     }
 
     async fn release(&self, locks: Option<Locks>) {
@@ -256,10 +256,10 @@ impl Node {
     /// Whether every key still has the version that was read. Then all had theirs when the last was read.
     async fn is_unchanged(
         &self,
-        state: &State,
+        state: &AttemptState,
         purpose: Purpose,
         began: Instant,
-        caution: Caution,
+        locking: Locking,
     ) -> Result<bool> {
         let is_one_read = state.keys.len() <= 1 && !state.has_read_containers;
         let all: Vec<_> = state.keys.values().collect();
@@ -272,14 +272,14 @@ impl Node {
             tokio::task::consume_budget().await;
         }
         // A key without a row may have been written, deleted and purged in between, given the time.
-        let is_guarded = caution >= Caution::Turns && self.backend.store.is_exclusive();
+        let is_guarded = locking >= Locking::Local && self.backend.store.is_exclusive();
         let is_quick = self.backend.env.instant() - began < self.records.absence_holds_for();
-        Ok(is_one_read || is_guarded || is_quick || all.iter().all(|held| held.slot.version() > 0))
+        Ok(is_one_read || is_guarded || is_quick || all.iter().all(|tracked| tracked.slot.version() > 0))
     }
 
     async fn has_version(
         &self,
-        Held { key, slot, .. }: &Held,
+        TrackedKey { key, slot, .. }: &TrackedKey,
         purpose: Purpose,
         is_known: bool,
     ) -> Result<bool> {
@@ -294,20 +294,20 @@ impl Node {
     /// Tells whether there was no conflict.
     async fn store_attempt(
         self: &Arc<Self>,
-        state: State,
+        state: AttemptState,
         locks: Option<Locks>,
-        turns: Guards,
+        guards: Guards,
     ) -> Result<bool> {
         let mut steps = Vec::with_capacity(state.keys.len());
-        let mut sequels = Vec::new();
+        let mut cleanups = Vec::new();
         let stage = async {
-            for held in state.keys.into_values() {
-                let Held { key, slot, draft } = *held;
+            for tracked in state.keys.into_values() {
+                let TrackedKey { key, slot, draft } = *tracked;
                 let mut after = None;
                 if let Some(draft) = draft.filter(|draft| draft.is_changed) {
-                    let (replacement, sequel) = self.replacement(&key, &slot, draft).await?;
+                    let (replacement, cleanup) = self.replacement(&key, &slot, draft).await?;
                     after = Some(replacement);
-                    sequels.push((key.clone(), sequel));
+                    cleanups.push((key.clone(), cleanup));
                 }
                 steps.push(Step {
                     namespace: key.namespace.keys.clone(),
@@ -324,13 +324,13 @@ impl Node {
             None => stage.await,
         };
         let is_stored = match &staged {
-            Ok(()) => self.records.commit(steps, locks, turns).await?,
+            Ok(()) => self.records.commit(steps, locks, guards).await?,
             Err(_) => {
                 self.release(locks).await;
                 false
             }
         };
-        sequels.into_iter().for_each(|(key, sequel)| self.follow_up(&key, sequel, is_stored));
+        cleanups.into_iter().for_each(|(key, cleanup)| self.clean_up(&key, cleanup, is_stored));
         staged.map(|()| is_stored)
     }
 }

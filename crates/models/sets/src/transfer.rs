@@ -14,17 +14,17 @@ use unskew_cluster::Key;
 use unskew_records::{Imported, Slot};
 use unskew_store::Partition;
 
-use crate::{Edit, Entry, Namespace, SetKey, Sets, Value, limits};
+use crate::{Edit, KeyEntry, Namespace, SetKey, Sets, Value, limits};
 
 /// Each may hold a value of a megabyte.
 const KEYS: usize = 64;
 const KEYS_AT_ONCE: usize = 16;
-/// A page ends with the portion that reaches this many.
+/// A page ends with the chunk that reaches this many.
 const MEMBERS: usize = 4_096;
 
 /// A key with its plain value, or with some of its members.
 #[derive(Clone, Debug)]
-pub struct Portion {
+pub struct KeyChunk {
     pub key: SetKey,
     pub contents: Contents,
     /// In milliseconds since 1970.
@@ -40,7 +40,7 @@ pub enum Contents {
 
 #[derive(Clone, Debug, Default)]
 pub struct ExportPage {
-    pub portions: Vec<Portion>,
+    pub chunks: Vec<KeyChunk>,
     /// Empty after the last page, which is the only sign of the end.
     pub next_page_token: String,
 }
@@ -87,7 +87,7 @@ impl Token {
     }
 }
 
-impl Portion {
+impl KeyChunk {
     fn members(&self) -> &[Bytes] {
         match &self.contents {
             Contents::Members(members) => members,
@@ -116,8 +116,8 @@ impl Sets {
         if let Some(Token { unfinished, next_member: Some(start), .. }) = &token {
             let key = SetKey::new(namespace, unfinished)?;
             let slot = if wanted(key.name()) { Some(self.0.slot(&key).await?) } else { None };
-            let (portion, next) = self.portion(key, slot, *start).await?;
-            return Ok(ExportPage { next_page_token: next.to_text(), portions: vec![portion] });
+            let (chunk, next) = self.chunk(key, slot, *start).await?;
+            return Ok(ExportPage { next_page_token: next.to_text(), chunks: vec![chunk] });
         }
         let after = token.map(|token| Partition::new(token.partition, 0, token.lane));
         let walk = self.0.records.keys(&namespace.keys, after.as_ref(), KEYS).await?;
@@ -131,31 +131,31 @@ impl Sets {
 
     /// Takes keys while they fit. `end` is the token for when all do.
     async fn fill(&self, keys: Vec<(SetKey, Slot)>, end: Option<Token>) -> Result<ExportPage> {
-        let reads: Vec<_> = keys.into_iter().map(|(key, slot)| self.portion(key, Some(slot), 0)).collect();
+        let reads: Vec<_> = keys.into_iter().map(|(key, slot)| self.chunk(key, Some(slot), 0)).collect();
         let mut reads = stream::iter(reads).buffered(KEYS_AT_ONCE);
-        let mut portions = Vec::new();
+        let mut chunks = Vec::new();
         let mut bytes = 0;
         let mut members = 0;
         let mut reached = None::<Token>;
         let next = loop {
-            let Some((portion, next)) = reads.try_next().await? else { break end };
-            bytes += portion.bytes();
+            let Some((chunk, next)) = reads.try_next().await? else { break end };
+            bytes += chunk.bytes();
             if bytes > limits::PAGE_BYTES && reached.is_some() {
                 break reached;
             }
-            members += portion.members().len();
-            portions.push(portion);
+            members += chunk.members().len();
+            chunks.push(chunk);
             if next.next_member.is_some() || members >= MEMBERS {
                 break Some(next);
             }
             reached = Some(next);
         };
-        Ok(ExportPage { portions, next_page_token: next.as_ref().map(Token::to_text).unwrap_or_default() })
+        Ok(ExportPage { chunks, next_page_token: next.as_ref().map(Token::to_text).unwrap_or_default() })
     }
 
     /// What a key holds from the member `start` on, and the token that follows it.
-    async fn portion(&self, key: SetKey, slot: Option<Slot>, start: u64) -> Result<(Portion, Token)> {
-        let entry = slot.as_ref().map(|slot| Entry::of(slot, self.0.backend.env.now()));
+    async fn chunk(&self, key: SetKey, slot: Option<Slot>, start: u64) -> Result<(KeyChunk, Token)> {
+        let entry = slot.as_ref().map(|slot| KeyEntry::of(slot, self.0.backend.env.now()));
         let entry = entry.transpose()?.unwrap_or_default();
         let (contents, next) = match entry.value {
             Some(Value::Plain(value)) => (Contents::Plain(value, slot.as_ref().map(Slot::version)), None),
@@ -167,17 +167,17 @@ impl Sets {
             None => (Contents::Members(Vec::new()), None),
         };
         let next = Token::at(&key, next);
-        Ok((Portion { key, contents, expires: entry.expires }, next))
+        Ok((KeyChunk { key, contents, expires: entry.expires }, next))
     }
 
-    /// Adds members, replaces plain values and sets expiry. Portions that have expired are left out.
-    pub async fn import(&self, portions: Vec<Portion>) -> Result<()> {
-        Error::at_most("entries", portions.len(), limits::BATCH_MEMBERS, "entries")?;
+    /// Adds members, replaces plain values and sets expiry. Chunks that have expired are left out.
+    pub async fn import(&self, chunks: Vec<KeyChunk>) -> Result<()> {
+        Error::at_most("entries", chunks.len(), limits::BATCH_MEMBERS, "entries")?;
         let now = self.0.backend.env.now() / 1_000;
         let mut sets = Vec::new();
         let mut edits = Vec::new();
         let mut records = Vec::new();
-        for Portion { key, contents, expires } in portions {
+        for KeyChunk { key, contents, expires } in chunks {
             match contents {
                 _ if expires.is_some_and(|expires| expires <= now) => {}
                 Contents::Plain(value, None) => edits.push((key, Edit::Put { value, expires })),

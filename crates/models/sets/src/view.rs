@@ -13,7 +13,7 @@ use crate::bitmap::container_of;
 use crate::draft::{MAX_CONTAINERS, Op, Outcome};
 use crate::limits::check_members;
 use crate::read::head_of;
-use crate::service::Node;
+use crate::service::SetsNode;
 use crate::stored::{self, Head};
 use crate::transaction::OnConflict;
 use crate::{Bitmap, Namespace, Purpose, SetKey, Sets};
@@ -25,7 +25,7 @@ const TRANSLATED_AT_ONCE: usize = 8_192;
 /// The keys as the store has them, or as one attempt at a transaction does.
 #[derive(Clone)]
 pub struct View<'a> {
-    pub(crate) node: &'a Arc<Node>,
+    pub(crate) node: &'a Arc<SetsNode>,
     pub(crate) attempt: Option<Arc<Attempt>>,
 }
 
@@ -98,7 +98,7 @@ impl<'a> View<'a> {
         self.alone(key, |view| async move { Ok(view.submit(key, op(ids.clone())).await?.count) }).await
     }
 
-    /// A transaction on one key, for a change that cannot wait in its line.
+    /// A transaction on one key, for a change that cannot wait in its queue.
     fn alone<'b, T: Send + 'b, F: Future<Output = Result<T>> + Send + 'b>(
         &self,
         key: &'b SetKey,
@@ -172,7 +172,7 @@ impl<'a> View<'a> {
         Ok(self.head(key).await?.count)
     }
 
-    /// The ids of the members. [`Sets::page`] turns them into strings.
+    /// The ids of the members. [`Sets::page`] guards them into strings.
     pub async fn bitmap(&self, key: &SetKey) -> Result<Arc<Bitmap>> {
         self.whole(key, &self.head(key).await?).await
     }
@@ -213,7 +213,7 @@ impl<'a> View<'a> {
     pub(crate) async fn head(&self, key: &SetKey) -> Result<Head> {
         let Some(attempt) = &self.attempt else { return self.node.head(key).await };
         self.node.cluster.count(&key.record.as_kind(KeyKind::Set));
-        match attempt.has_turns {
+        match attempt.has_guards {
             true => attempt.head(key).await,
             false => head_of(&attempt.slot(key).await?, attempt.now),
         }
@@ -238,16 +238,16 @@ impl<'a> View<'a> {
         }
     }
 
-    /// An attempt that holds no turns changes nothing. It reads as anyone does, and is checked afterwards.
+    /// An attempt that holds no guards changes nothing. It reads as anyone does, and is checked afterwards.
     fn reads_drafts(&self, head: &Head) -> bool {
         let Some(attempt) = &self.attempt else { return false };
         if head.generation.is_some() {
             attempt.note_containers();
         }
-        attempt.has_turns
+        attempt.has_guards
     }
 
-    /// In a transaction that holds turns, a bitmap that is right in the `wanted` containers, or in all.
+    /// In a transaction that holds guards, a bitmap that is right in the `wanted` containers, or in all.
     pub(crate) async fn containers(
         &self,
         key: &SetKey,

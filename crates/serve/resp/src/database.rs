@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use unskew_base::{Error, ErrorKind};
-use unskew_sets::{Edit, Entry, Namespace, SetKey, Sets, SettingsPatch, View};
+use unskew_sets::{Edit, KeyEntry, Namespace, SetKey, Sets, SettingsPatch, View};
 
 use crate::commands::{Answer, Command};
 use crate::failure::{Failure, Result};
@@ -69,8 +69,8 @@ impl<'a> Database<'a> {
         self.key(name)?.ok_or(Failure::fixed("ERR the database has no namespace"))
     }
 
-    pub async fn entry(&self, name: &[u8]) -> Result<Entry> {
-        let Some(key) = self.key(name)? else { return Ok(Entry::default()) };
+    pub async fn entry(&self, name: &[u8]) -> Result<KeyEntry> {
+        let Some(key) = self.key(name)? else { return Ok(KeyEntry::default()) };
         Ok(self.sets.entry(&key).await?)
     }
 
@@ -83,10 +83,11 @@ impl<'a> Database<'a> {
     pub async fn edit(
         &self,
         name: &[u8],
-        decide: impl Fn(&Entry) -> Result<(Edit, Reply)> + Send + Sync + 'static,
+        decide: impl Fn(&KeyEntry) -> Result<(Edit, Reply)> + Send + Sync + 'static,
     ) -> Result<Reply> {
-        let decide =
-            move |entry: &Entry| decide(entry).unwrap_or_else(|failure| (Edit::Keep, Reply::Error(failure)));
+        let decide = move |entry: &KeyEntry| {
+            decide(entry).unwrap_or_else(|failure| (Edit::Keep, Reply::Error(failure)))
+        };
         Ok(self.sets.edit(&self.key_to_write(name)?, decide).await?)
     }
 

@@ -50,7 +50,7 @@ async fn a_write_whose_outcome_is_unknown_invalidates_too() {
 }
 
 /// Has a write of `node`'s end as unknown, and be applied by the next serial read of `settler`'s, as in Paxos.
-async fn leave_undecided(node: &Node, value: &'static str, settler: &Node) {
+async fn leave_undecided(node: &TestNode, value: &'static str, settler: &TestNode) {
     let controls = settler.controls.clone();
     let keep = move |late| *controls.undecided.lock() = Some(late);
     node.trap(Kind::CompareAndSet, Verdict::Defer(Box::new(keep)));

@@ -37,7 +37,7 @@ enum Health {
 
 /// What becomes of one node's calls to another.
 #[derive(Clone, Copy, Debug)]
-enum Way {
+enum CallFault {
     Refused,
     Lost,
     /// They reach some other node.
@@ -54,11 +54,11 @@ struct Listener {
 #[derive(Default)]
 struct Network {
     listeners: Mutex<HashMap<String, Listener>>,
-    ways: Mutex<HashMap<[String; 2], Option<Way>>>,
+    ways: Mutex<HashMap<[String; 2], Option<CallFault>>>,
 }
 
 impl Network {
-    fn set_way(&self, from: &Node, to: &Node, way: Option<Way>) {
+    fn set_way(&self, from: &TestNode, to: &TestNode, way: Option<CallFault>) {
         self.ways.lock().insert([from.address.clone(), to.address.clone()], way);
     }
 }
@@ -80,8 +80,8 @@ impl Peers for Caller {
         let listener = self.network.listeners.lock().get(address).cloned().ok_or(Undelivered)?;
         let is_frozen = *listener.controls.health.lock() == Health::Frozen;
         match way {
-            Some(Way::Refused) => return Err(Undelivered),
-            Some(Way::Misled) => return Ok(Some(!listener.incarnation)),
+            Some(CallFault::Refused) => return Err(Undelivered),
+            Some(CallFault::Misled) => return Ok(Some(!listener.incarnation)),
             None if !is_frozen || listener.records.strong_count() == 0 => {}
             _ => std::future::pending().await,
         }
@@ -139,7 +139,7 @@ impl Controls {
     }
 }
 
-struct Node {
+struct TestNode {
     records: Arc<Records>,
     cluster: Arc<Cluster>,
     controls: Arc<Controls>,
@@ -161,11 +161,11 @@ impl World {
     }
 
     /// Settled nodes on a store in memory, for a test whose time is paused.
-    async fn of<const N: usize>(settings: SettingsPatch) -> (Self, [Node; N]) {
+    async fn of<const N: usize>(settings: SettingsPatch) -> (Self, [TestNode; N]) {
         Self::seeded(N as u64, settings).await
     }
 
-    async fn seeded<const N: usize>(seed: u64, settings: SettingsPatch) -> (Self, [Node; N]) {
+    async fn seeded<const N: usize>(seed: u64, settings: SettingsPatch) -> (Self, [TestNode; N]) {
         let env = Env::simulated(seed);
         let world = Self::on(env.clone(), MemoryStore::new(&env), "n".into());
         let mut nodes = Vec::new();
@@ -177,7 +177,7 @@ impl World {
         (world, nodes.try_into().ok().unwrap())
     }
 
-    async fn starting(&self, number: usize) -> Node {
+    async fn starting(&self, number: usize) -> TestNode {
         let tasks = Tasks::default();
         let controls = Arc::<Controls>::default();
         let address = format!("{}-{number}:1", self.namespace);
@@ -194,17 +194,17 @@ impl World {
             incarnation: cluster.incarnation(),
         };
         self.network.listeners.lock().insert(address.clone(), listener);
-        Node { records, cluster, controls, namespace: self.namespace.clone(), address, tasks }
+        TestNode { records, cluster, controls, namespace: self.namespace.clone(), address, tasks }
     }
 
-    async fn serving(&self, number: usize) -> Node {
+    async fn serving(&self, number: usize) -> TestNode {
         let node = self.starting(number).await;
         node.cluster.serve().await;
         node
     }
 }
 
-impl Node {
+impl TestNode {
     /// `name` is `KEY` or `GROUP/KEY`.
     fn key(&self, name: &str) -> Key {
         let (group, name) = name.split_once('/').unwrap_or(("", name));

@@ -4,7 +4,7 @@ use super::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_cannot_be_told_stops_caching_until_it_can() {
-    for way in [Way::Refused, Way::Lost, Way::Misled] {
+    for way in [CallFault::Refused, CallFault::Lost, CallFault::Misled] {
         let (world, [a, b]) = World::of(owners(2)).await;
         b.get("k").await;
         world.network.set_way(&a, &b, Some(way));
@@ -32,7 +32,7 @@ async fn a_node_that_cannot_be_told_stops_caching_until_it_can() {
 async fn a_node_that_cannot_read_its_mark_is_waited_out() {
     let (world, [a, b]) = World::of(owners(2)).await;
     b.get("k").await;
-    world.network.set_way(&a, &b, Some(Way::Refused));
+    world.network.set_way(&a, &b, Some(CallFault::Refused));
     b.set_health(Health::Blind);
     a.put("k", 1).await;
     assert_eq!(b.get("k").await, Some(1));
@@ -42,7 +42,7 @@ async fn a_node_that_cannot_read_its_mark_is_waited_out() {
 async fn a_writer_that_can_neither_tell_nor_mark_does_not_acknowledge() {
     let (world, [a, b]) = World::of(owners(2)).await;
     b.get("k").await;
-    world.network.set_way(&a, &b, Some(Way::Refused));
+    world.network.set_way(&a, &b, Some(CallFault::Refused));
     a.set_health(Health::Mute);
     let put = a.records.put(a.key("k"), "1".into(), Condition::None).await;
     assert_eq!(put.unwrap_err().kind, unskew_base::ErrorKind::Uncertain);
@@ -52,7 +52,7 @@ async fn a_writer_that_can_neither_tell_nor_mark_does_not_acknowledge() {
 async fn the_marks_of_a_writer_that_dies_end_and_leave_nothing_old() {
     let (world, [a, b]) = World::of(owners(2)).await;
     b.get("k").await;
-    world.network.set_way(&a, &b, Some(Way::Lost));
+    world.network.set_way(&a, &b, Some(CallFault::Lost));
     a.put("k", 1).await;
     drop(a);
     for _ in 0..70 {
@@ -79,7 +79,7 @@ async fn a_node_that_has_drained_caches_nothing_and_holds_up_no_write() {
     let (world, [a, b]) = World::of(owners(2)).await;
     b.get("k").await;
     b.cluster.drain().await;
-    world.network.set_way(&a, &b, Some(Way::Refused));
+    world.network.set_way(&a, &b, Some(CallFault::Refused));
     let began = world.env.instant();
     a.put("k", 1).await;
     assert!(began.elapsed() < SECOND / 4);
@@ -141,7 +141,7 @@ async fn storm(seed: u64) -> u64 {
                 4..=7 => world.network.set_way(
                     &any(),
                     &any(),
-                    Some([Way::Refused, Way::Lost, Way::Misled][chance(3)]),
+                    Some([CallFault::Refused, CallFault::Lost, CallFault::Misled][chance(3)]),
                 ),
                 8..=10 => world.network.ways.lock().clear(),
                 11..=13 => any().set_health([Health::Frozen, Health::Blind, Health::Mute][chance(3)]),

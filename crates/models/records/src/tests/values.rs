@@ -22,7 +22,7 @@ async fn records_keep_their_promises_on_a_real_store() {
     assert_eq!(node.records.get(&node.key("k"), false).await.unwrap_err().kind, ErrorKind::NotFound);
 }
 
-async fn conditions_hold_and_versions_never_repeat(node: &Node) {
+async fn conditions_hold_and_versions_never_repeat(node: &TestNode) {
     let put = async |condition| node.records.put(node.key("k"), "1".into(), condition).await;
     let refusal = async |condition| put(condition).await.unwrap_err();
     assert_eq!(refusal(Condition::Version(1)).await.message, "ifVersion: the record does not exist");
@@ -39,7 +39,7 @@ async fn conditions_hold_and_versions_never_repeat(node: &Node) {
     assert_eq!(node.records.get(&node.key("empty"), true).await.unwrap().unwrap().value, "");
 }
 
-async fn imported_versions_are_kept_and_never_go_back(node: &Node) {
+async fn imported_versions_are_kept_and_never_go_back(node: &TestNode) {
     let import = async |value: &'static str, version| {
         let imported = Imported { value: value.into(), version, expires: None };
         node.records.import(vec![(node.key("imported"), imported)]).await.map_err(|error| error.kind)
@@ -59,7 +59,7 @@ async fn imported_versions_are_kept_and_never_go_back(node: &Node) {
     assert!(node.put("imported", 1).await > ahead_of_the_clock);
 }
 
-async fn racing_conditional_writes_have_one_winner(node: &Node) {
+async fn racing_conditional_writes_have_one_winner(node: &TestNode) {
     let version = node.put("race", 0).await;
     let put =
         |value: u8| node.records.put(node.key("race"), value.to_string().into(), Condition::Version(version));
@@ -72,7 +72,7 @@ async fn racing_conditional_writes_have_one_winner(node: &Node) {
     assert_eq!(versions.len(), 200);
 }
 
-async fn groups_are_listed_in_key_order_and_the_namespace_whole(node: &Node) {
+async fn groups_are_listed_in_key_order_and_the_namespace_whole(node: &TestNode) {
     let mut names: Vec<_> =
         (0..40).map(|n| format!("t/{n:02}")).chain(["t", "u/é", "u/z", "v"].map(String::from)).collect();
     join_all(names.iter().map(|name| node.put(name, 1))).await;
@@ -112,7 +112,7 @@ async fn groups_are_listed_in_key_order_and_the_namespace_whole(node: &Node) {
     }
 }
 
-async fn limits_are_named(node: &Node) {
+async fn limits_are_named(node: &TestNode) {
     let large = |bytes| node.records.put(node.key("large"), vec![7; bytes].into(), Condition::None);
     large(MAX_VALUE_BYTES).await.unwrap();
     assert_eq!(

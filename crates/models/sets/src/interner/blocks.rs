@@ -20,44 +20,44 @@ pub(super) const BLOCK: u64 = 1 << 16;
 pub(super) const MAX_ATTEMPTS: u32 = 20;
 
 #[derive(Default)]
-struct Lease {
+struct IdBlock {
     unused: Range<u64>,
     next_sequence: u32,
 }
 
-pub(super) struct Leases {
+pub(super) struct IdAllocator {
     backend: Backend,
-    by_namespace: Cache<i64, Arc<Mutex<Lease>>>,
+    by_namespace: Cache<i64, Arc<Mutex<IdBlock>>>,
 }
 
-impl Leases {
+impl IdAllocator {
     pub fn new(backend: Backend) -> Self {
         Self { backend, by_namespace: Cache::new(4_096) }
     }
 
     /// Ids that nobody else has, or will ever get.
     pub async fn take(&self, namespace: &Namespace, count: usize) -> Result<Vec<u64>> {
-        let Ok(lease) =
+        let Ok(block) =
             self.by_namespace.get_or_insert_with(&namespace.id, || Ok::<_, Infallible>(Arc::default()));
-        let mut lease = lease.lock().await;
+        let mut block = block.lock().await;
         let mut ids = Vec::with_capacity(count);
         loop {
             let wanted = count - ids.len();
-            ids.extend(lease.unused.by_ref().take(wanted));
+            ids.extend(block.unused.by_ref().take(wanted));
             if ids.len() == count {
                 return Ok(ids);
             }
-            self.renew(namespace, &mut lease).await?;
+            self.renew(namespace, &mut block).await?;
         }
     }
 
-    async fn renew(&self, namespace: &Namespace, lease: &mut Lease) -> Result<()> {
+    async fn renew(&self, namespace: &Namespace, block: &mut IdBlock) -> Result<()> {
         let store = &self.backend.store;
         let sequences = namespace.settings.sequences;
         let position = Position::at(0);
         for attempt in 0..MAX_ATTEMPTS {
-            let sequence = lease.next_sequence % sequences;
-            lease.next_sequence = sequence + 1;
+            let sequence = block.next_sequence % sequences;
+            block.next_sequence = sequence + 1;
             let partition = stored::sequence(sequence);
             let held = store.get(&namespace.ids, &partition, &position).await?;
             let given = held.as_ref().map_or(Ok(0), |held| stored::decode_number(&held.value))?;
@@ -67,7 +67,7 @@ impl Leases {
                 Ok(Cas::Applied(_)) => {
                     let start = (given * u64::from(sequences) + u64::from(sequence)) * BLOCK;
                     // 0 is no id, which lets the API say "none".
-                    lease.unused = start.max(1)..start + BLOCK;
+                    block.unused = start.max(1)..start + BLOCK;
                     return Ok(());
                 }
                 Ok(Cas::Conflict) => {}

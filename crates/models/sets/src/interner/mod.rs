@@ -6,10 +6,10 @@
 //!
 //! `export` lists the strings with their ids. `import` gives them those ids elsewhere, in blocks that `reserve` has set aside.
 
+mod blocks;
 mod cache;
 mod export;
 mod import;
-mod lease;
 mod reserve;
 
 use std::collections::BTreeMap;
@@ -22,9 +22,9 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::Backend;
 use unskew_store::{Cas, Expect, MAX_PICKS, MAX_SWAPS, Position, Row, StoreError, Swap};
 
+use self::blocks::IdAllocator;
 use self::cache::Dictionary;
 pub use self::export::IdPage;
-use self::lease::Leases;
 use crate::{Namespace, stored};
 
 /// A large call is settled in parts, a few at once, so that the store works on one while the next is prepared.
@@ -43,14 +43,14 @@ const STRIDE: usize = 2_048;
 pub(crate) struct Interner {
     backend: Backend,
     cache: Dictionary,
-    leases: Leases,
+    allocator: IdAllocator,
 }
 
 type Interned = Vec<(Bytes, u64)>;
 
 impl Interner {
     pub fn new(backend: Backend, cache_bytes: u64) -> Self {
-        Self { cache: Dictionary::new(cache_bytes), leases: Leases::new(backend.clone()), backend }
+        Self { cache: Dictionary::new(cache_bytes), allocator: IdAllocator::new(backend.clone()), backend }
     }
 
     /// The id of each string, which gets one if it has none.
@@ -168,7 +168,7 @@ impl Interner {
         if new.is_empty() {
             return Ok(());
         }
-        let ids = self.leases.take(namespace, new.len()).await?;
+        let ids = self.allocator.take(namespace, new.len()).await?;
         let offers: Vec<_> =
             new.into_iter().zip(ids).map(|((partition, string), id)| (partition, (string, id))).collect();
         self.offer(namespace, offers, known).await

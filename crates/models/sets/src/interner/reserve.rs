@@ -12,7 +12,7 @@ use unskew_catalog::Backend;
 use unskew_store::{Cas, Position, Swap};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::lease::{BLOCK, MAX_ATTEMPTS};
+use super::blocks::{BLOCK, MAX_ATTEMPTS};
 use crate::Namespace;
 use crate::stored::{self, Reservation, Reservations};
 

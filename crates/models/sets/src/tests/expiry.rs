@@ -14,14 +14,14 @@ impl World {
         Self { store, env, namespace: "n".into() }
     }
 
-    async fn node_ahead_by(&self, days: i64) -> Node {
+    async fn node_ahead_by(&self, days: i64) -> TestNode {
         let env = self.env.fork();
         env.shift_clock(days * DAY);
         self.node_with(env).await
     }
 }
 
-impl Node {
+impl TestNode {
     async fn put_for(&self, name: &str, life: i64) {
         let expires = Some((self.sets.0.backend.env.now() + life) / 1_000);
         self.edit(name, Edit::Put { value: "v".into(), expires }).await;

@@ -90,7 +90,7 @@ async fn ids_are_dense_across_blocks_and_sequences() {
 }
 
 /// In an order of the store's own.
-async fn dictionary(node: &Node) -> Vec<(Bytes, u64)> {
+async fn dictionary(node: &TestNode) -> Vec<(Bytes, u64)> {
     let mut all = Vec::new();
     let mut token = String::new();
     loop {

@@ -5,10 +5,10 @@ use unskew_base::format::{PageToken, Record};
 
 use super::*;
 use crate::transfer::Token;
-use crate::{Edit, Entry, Value};
+use crate::{Edit, KeyEntry, Value};
 
-impl Node {
-    pub(super) async fn edit(&self, name: &str, edit: Edit) -> Entry {
+impl TestNode {
+    pub(super) async fn edit(&self, name: &str, edit: Edit) -> KeyEntry {
         self.sets.edit(&self.key(name), move |entry| (edit.clone(), entry.clone())).await.unwrap()
     }
 }
@@ -30,10 +30,10 @@ async fn a_key_holds_one_thing_and_an_empty_set_is_no_key() {
     assert_eq!(node.sets.add(&key, &one).await, Ok(1));
     assert_eq!(
         node.edit("k", Edit::Expire(Some(i64::MAX))).await,
-        Entry { value: Some(Value::Set(1)), expires: None }
+        KeyEntry { value: Some(Value::Set(1)), expires: None }
     );
     node.sets.remove(&key, &one).await.unwrap();
-    assert_eq!(node.sets.entry(&key).await, Ok(Entry::default()));
+    assert_eq!(node.sets.entry(&key).await, Ok(KeyEntry::default()));
     node.sets.add(&key, &one).await.unwrap();
     assert_eq!(node.sets.entry(&key).await.unwrap().expires, None);
 }
@@ -87,7 +87,7 @@ async fn an_export_resumes_in_the_longest_key_and_refuses_a_token_with_a_longer_
     let export = async |token: &str| node.sets.export(&node.namespace, token, |_| true).await;
     let text = export("").await.unwrap().next_page_token;
     assert!(
-        matches!(&export(&text).await.unwrap().portions[0].contents, crate::Contents::Members(rest) if rest.len() == 1)
+        matches!(&export(&text).await.unwrap().chunks[0].contents, crate::Contents::Members(rest) if rest.len() == 1)
     );
 
     // The last of two values of a field counts.

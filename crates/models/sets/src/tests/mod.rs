@@ -25,10 +25,10 @@ use crate::{Bitmap, Config, Namespace, SetKey, Sets, SettingsPatch};
 const SECOND: Duration = Duration::from_secs(1);
 
 /// The keys of sets are never cached by one node and changed by another, so nobody is told anything.
-struct Nobody;
+struct NoInvalidations;
 
 #[async_trait::async_trait]
-impl Peers for Nobody {
+impl Peers for NoInvalidations {
     async fn invalidate(&self, _: &str, _: Invalidation) -> Result<Option<u64>, Undelivered> {
         panic!("a key of a sets namespace was invalidated")
     }
@@ -38,7 +38,7 @@ impl Peers for Nobody {
 
 type Hook = Box<dyn FnMut(&Call) -> Verdict + Send>;
 
-struct Node {
+struct TestNode {
     sets: Sets,
     namespace: Arc<Namespace>,
     /// Sees the calls on the namespace's tables.
@@ -59,11 +59,11 @@ impl World {
         Self { store: MemoryStore::new(&env), env, namespace: "n".into() }
     }
 
-    async fn node(&self) -> Node {
+    async fn node(&self) -> TestNode {
         self.node_with(self.env.fork()).await
     }
 
-    async fn node_with(&self, env: Env) -> Node {
+    async fn node_with(&self, env: Env) -> TestNode {
         let tasks = Tasks::default();
         let hook = Arc::new(Mutex::new(Box::new(|_: &Call| Verdict::Pass) as Hook));
         let judge = hook.clone();
@@ -84,12 +84,13 @@ impl World {
         let backend = Backend::open(store, env, &tasks).await.unwrap();
         let cluster = Cluster::join(backend.clone(), member, &tasks).await.unwrap();
         cluster.serve().await;
-        let records = Arc::new(Records::start(backend.clone(), cluster.clone(), Arc::new(Nobody), 1 << 20));
+        let records =
+            Arc::new(Records::start(backend.clone(), cluster.clone(), Arc::new(NoInvalidations), 1 << 20));
         let sets = Sets::start(backend, cluster, records, Config::default()).unwrap();
         let few = SettingsPatch { sequences: Some(2), dictionary_partitions: Some(8) };
         let created = sets.create_namespace(&self.namespace, few).await;
         let namespace = sets.namespaces().get(&self.namespace).await.or(created).unwrap();
-        Node { sets, namespace, hook, _tasks: tasks }
+        TestNode { sets, namespace, hook, _tasks: tasks }
     }
 
     /// The rows under a key, its head included.
@@ -100,7 +101,7 @@ impl World {
     }
 }
 
-impl Node {
+impl TestNode {
     fn key(&self, name: &str) -> SetKey {
         SetKey::new(&self.namespace, name.as_bytes()).unwrap()
     }

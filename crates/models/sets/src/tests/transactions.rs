@@ -9,7 +9,7 @@ use unskew_fuzz::{Rng, seeds};
 use unskew_store::testing::TestStore;
 
 use super::*;
-use crate::{Combination, Edit, Entry, Purpose, Value, View, limits};
+use crate::{Combination, Edit, KeyEntry, Purpose, Value, View, limits};
 
 /// Longer than a lease.
 const PAUSE: Duration = Duration::from_secs(5);
@@ -31,7 +31,7 @@ fn members(bitmap: &Bitmap) -> Reply {
     (0..MEMBERS).filter(|member| bitmap.contains(id(*member))).collect()
 }
 
-fn number(entry: &Entry) -> u64 {
+fn number(entry: &KeyEntry) -> u64 {
     match &entry.value {
         Some(Value::Plain(text)) => str::from_utf8(text).unwrap().parse().unwrap(),
         _ => 0,
@@ -43,7 +43,7 @@ fn put(value: u64) -> Edit {
 }
 
 impl Keys {
-    fn new(node: &Node, prefix: &str) -> Self {
+    fn new(node: &TestNode, prefix: &str) -> Self {
         let pair = |kind| [0, 1].map(|key| node.key(&format!("{prefix}{kind}{key}")));
         Self { numbers: pair("n"), sets: pair("s") }
     }
@@ -122,7 +122,7 @@ struct History {
 
 impl History {
     /// Tells whether it succeeded.
-    async fn record(&self, node: &Node, prefix: &str, commands: Vec<Command>) -> bool {
+    async fn record(&self, node: &TestNode, prefix: &str, commands: Vec<Command>) -> bool {
         let start = self.clock.fetch_add(1, Ordering::SeqCst);
         let (end, replies) = match Keys::new(node, prefix).transact(&node.sets, &commands).await {
             Ok(replies) => (Some(self.clock.fetch_add(1, Ordering::SeqCst)), Some(replies)),
@@ -135,7 +135,7 @@ impl History {
     }
 
     /// Tells whether all succeeded.
-    async fn client(&self, node: &Node, prefix: &str, count: usize, mut rng: Rng) -> bool {
+    async fn client(&self, node: &TestNode, prefix: &str, count: usize, mut rng: Rng) -> bool {
         let mut all = true;
         for _ in 0..count {
             all &= self.record(node, prefix, Command::random_transaction(&mut rng)).await;
@@ -143,7 +143,7 @@ impl History {
         all
     }
 
-    async fn judge(&self, node: &Node, prefix: &str) {
+    async fn judge(&self, node: &TestNode, prefix: &str) {
         let all = vec![Command::GetBoth, Command::Members(0), Command::Members(1), Command::SetBoth(1)];
         assert!(self.record(node, prefix, all).await, "{prefix}");
         let history = self.transactions.lock();
@@ -163,7 +163,7 @@ enum Fault {
     Delay(Duration),
 }
 
-impl Node {
+impl TestNode {
     /// Has the fault strike this node's call number `step`. The counter is past `step` once it has.
     fn strike(&self, fault: Fault, step: u64) -> Arc<AtomicU64> {
         let calls = Arc::new(AtomicU64::new(0));
@@ -276,13 +276,13 @@ async fn every_reader_sees_all_or_nothing_of_a_dead_writer_and_the_sweep_ends_it
         world.env.sleep(SECOND / 100).await;
         let is_one = |name: &[u8]| name.starts_with(step.to_string().as_bytes());
         let walked = reader.sets.keys(&reader.namespace, None, 100).await.unwrap().entries;
-        let exported = reader.sets.export(&reader.namespace, "", |_| true).await.unwrap().portions;
+        let exported = reader.sets.export(&reader.namespace, "", |_| true).await.unwrap().chunks;
         let records = &reader.sets.0.records;
         let listed = records.list("n", "", 100, "").await.unwrap().records;
         let keys: Vec<_> = names.iter().map(|name| reader.key(name).record).collect();
         let counts = [
             walked.iter().filter(|(key, _)| is_one(key.name())).count(),
-            exported.iter().filter(|portion| is_one(portion.key.name())).count(),
+            exported.iter().filter(|chunk| is_one(chunk.key.name())).count(),
             listed.iter().filter(|(key, _)| is_one(key.name())).count(),
             records.get_many(keys.clone(), false).await.unwrap().iter().flatten().count(),
             records.get_many(keys, true).await.unwrap().iter().flatten().count(),
@@ -504,12 +504,15 @@ async fn values_past_the_limit_can_be_counted_and_deleted_but_not_read() {
     tokio::time::sleep(SECOND).await;
     for (index, key) in keys.iter().enumerate() {
         let expected = (index % 2 == 0).then(|| Value::Plain(value.clone()));
-        assert!(node.sets.entry(key).await.unwrap() == Entry { value: expected, expires: None }, "{index}");
+        assert!(
+            node.sets.entry(key).await.unwrap() == KeyEntry { value: expected, expires: None },
+            "{index}"
+        );
     }
 }
 
 /// Whether a watched key counts as unchanged after `wait`, where it was absent and maybe created and deleted.
-async fn stays_watched(node: &Node, name: &str, is_written: bool, wait: Duration) -> bool {
+async fn stays_watched(node: &TestNode, name: &str, is_written: bool, wait: Duration) -> bool {
     let view = node.sets.view();
     let watch = view.watch("n", None, name.as_bytes()).await.unwrap();
     if is_written {

@@ -1,7 +1,7 @@
 //! When keys expire. Every deadline here is in milliseconds since 1970.
 
 use bytes::Bytes;
-use unskew_sets::{Edit, Entry};
+use unskew_sets::{Edit, KeyEntry};
 
 use super::EXCERPT;
 use crate::arguments::{integer, is};
@@ -102,7 +102,7 @@ pub async fn set(database: &Database<'_>, arguments: &[Bytes], clock: Clock, com
     let condition = Condition::parse(&arguments[2..])?;
     let now = database.now();
     let deadline = clock.deadline(integer(&arguments[1])?, now, command)?;
-    let decide = move |entry: &Entry| {
+    let decide = move |entry: &KeyEntry| {
         if entry.value.is_none() || condition.refuses(entry.expires, deadline) {
             return Ok((Edit::Keep, Reply::Integer(0)));
         }
@@ -119,8 +119,8 @@ pub async fn clear(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply
 
 pub async fn get(database: &Database<'_>, arguments: &[Bytes], clock: Clock) -> Result<Reply> {
     Ok(Reply::Integer(match database.entry(&arguments[0]).await? {
-        Entry { value: None, .. } => -2,
-        Entry { expires: None, .. } => -1,
-        Entry { expires: Some(deadline), .. } => clock.show(deadline, database.now()),
+        KeyEntry { value: None, .. } => -2,
+        KeyEntry { expires: None, .. } => -1,
+        KeyEntry { expires: Some(deadline), .. } => clock.show(deadline, database.now()),
     }))
 }

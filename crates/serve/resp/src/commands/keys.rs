@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::{Error, ErrorKind};
-use unskew_sets::{Edit, Entry, KeyPage, SetKey, Value};
+use unskew_sets::{Edit, KeyEntry, KeyPage, SetKey, Value};
 use unskew_store::Partition;
 
 use crate::arguments::is;
@@ -19,7 +19,7 @@ pub const READS_AT_ONCE: usize = 16;
 pub const PAGE_KEYS: usize = 256;
 const RANDOM_PAGE_KEYS: usize = 64;
 
-pub fn type_name(entry: &Entry) -> &'static str {
+pub fn type_name(entry: &KeyEntry) -> &'static str {
     match entry.value {
         None => "none",
         Some(Value::Plain(_)) => "string",

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use unskew_base::Error;
 use unskew_records::MAX_VALUE_BYTES;
-use unskew_sets::{Edit, Entry};
+use unskew_sets::{Edit, KeyEntry};
 
 use super::strings::{plain, update};
 use crate::arguments::integer;
@@ -27,7 +27,7 @@ pub async fn set(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> 
     let start =
         usize::try_from(integer(&arguments[1])?).map_err(|_| Failure::fixed("ERR offset is out of range"))?;
     let patch = arguments[2].clone();
-    let decide = move |entry: &Entry| {
+    let decide = move |entry: &KeyEntry| {
         let old = plain(entry)?.map_or(&[][..], |old| old);
         if patch.is_empty() {
             return Ok((Edit::Keep, Reply::count(old.len() as u64)));

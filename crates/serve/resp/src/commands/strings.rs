@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Error;
 use unskew_records::MAX_VALUE_BYTES;
-use unskew_sets::{Edit, Entry, SetKey, Value};
+use unskew_sets::{Edit, KeyEntry, SetKey, Value};
 
 use super::expiry::Clock;
 use super::keys::READS_AT_ONCE;
@@ -16,7 +16,7 @@ use crate::float::Float;
 use crate::limits::MGET_BYTES;
 use crate::reply::{OK, Reply};
 
-pub fn plain(entry: &Entry) -> Result<Option<&Bytes>> {
+pub fn plain(entry: &KeyEntry) -> Result<Option<&Bytes>> {
     match &entry.value {
         None => Ok(None),
         Some(Value::Plain(value)) => Ok(Some(value)),
@@ -25,7 +25,7 @@ pub fn plain(entry: &Entry) -> Result<Option<&Bytes>> {
 }
 
 /// A new value that keeps the expiry.
-pub fn update(entry: &Entry, value: impl Into<Bytes>) -> Edit {
+pub fn update(entry: &KeyEntry, value: impl Into<Bytes>) -> Edit {
     Edit::Put { value: value.into(), expires: entry.expires }
 }
 
@@ -82,7 +82,7 @@ impl SetOptions {
         Ok(options)
     }
 
-    fn decide(self, entry: &Entry, value: &Bytes, now: i64) -> Result<(Edit, Reply)> {
+    fn decide(self, entry: &KeyEntry, value: &Bytes, now: i64) -> Result<(Edit, Reply)> {
         let old = if self.gets { Some(Reply::optional(plain(entry)?.cloned())) } else { None };
         if self.exists.is_some_and(|exists| exists != entry.value.is_some()) {
             return Ok((Edit::Keep, old.unwrap_or(Reply::Null)));
@@ -105,7 +105,7 @@ pub async fn set(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> 
 
 pub async fn set_new(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
     let value = arguments[1].clone();
-    let decide = move |entry: &Entry| match entry.value {
+    let decide = move |entry: &KeyEntry| match entry.value {
         Some(_) => Ok((Edit::Keep, Reply::Integer(0))),
         None => Ok((update(entry, value.clone()), Reply::Integer(1))),
     };
@@ -180,7 +180,7 @@ pub async fn get_expiring(database: &Database<'_>, arguments: &[Bytes]) -> Resul
         Some((clock, time)) => clock.positive_deadline(time, now, "getex").map(expire),
         None => Ok(if persists { Edit::Expire(None) } else { Edit::Keep }),
     };
-    let decide = move |entry: &Entry| match plain(entry)? {
+    let decide = move |entry: &KeyEntry| match plain(entry)? {
         None => Ok((Edit::Keep, Reply::Null)),
         Some(value) => Ok((edit.clone()?, Reply::Bulk(value.clone()))),
     };
@@ -193,7 +193,7 @@ pub async fn take(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply>
 
 pub async fn append(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
     let tail = arguments[1].clone();
-    let decide = move |entry: &Entry| {
+    let decide = move |entry: &KeyEntry| {
         let value = [plain(entry)?.map_or(&[][..], |value| value), &tail].concat();
         let length = Reply::count(value.len() as u64);
         Ok((update(entry, value), length))
@@ -205,7 +205,7 @@ pub async fn append(database: &Database<'_>, arguments: &[Bytes]) -> Result<Repl
 pub async fn increment(database: &Database<'_>, arguments: &[Bytes], sign: i64) -> Result<Reply> {
     let step = arguments.get(1).map_or(Ok(1), |step| integer(step))?;
     let step = step.checked_mul(sign).ok_or(Failure::fixed("ERR decrement would overflow"))?;
-    let decide = move |entry: &Entry| {
+    let decide = move |entry: &KeyEntry| {
         let old = plain(entry)?.map_or(Ok(0), |old| integer(old))?;
         let new = old.checked_add(step).ok_or(Failure::fixed("ERR increment or decrement would overflow"))?;
         Ok((update(entry, new.to_string()), Reply::Integer(new)))
@@ -215,7 +215,7 @@ pub async fn increment(database: &Database<'_>, arguments: &[Bytes], sign: i64) 
 
 pub async fn increment_float(database: &Database<'_>, arguments: &[Bytes]) -> Result<Reply> {
     let step = Float::parse(&arguments[1]);
-    let decide = move |entry: &Entry| {
+    let decide = move |entry: &KeyEntry| {
         let invalid = || Failure::fixed("ERR value is not a valid float");
         let old = plain(entry)?.map_or(Some(Float::ZERO), |old| Float::parse(old)).ok_or_else(invalid)?;
         let new = old.plus(step.ok_or_else(invalid)?).text();

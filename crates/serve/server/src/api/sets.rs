@@ -7,7 +7,7 @@ use tonic::Request;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_proto::v1;
 use unskew_sets::{
-    Bitmap, Combination, Contents, Edit, MemberPage, Namespace, Portion, SetKey, Settings, SettingsPatch,
+    Bitmap, Combination, Contents, Edit, KeyChunk, MemberPage, Namespace, SetKey, Settings, SettingsPatch,
 };
 
 use super::{Answer, Handler, answer, changeable, convert};
@@ -124,7 +124,7 @@ impl v1::sets_server::Sets for Handler {
         answer(async {
             let namespace = self.0.sets.namespaces().get(namespace).await?;
             let page = self.0.sets.export(&namespace, page_token, |_| true).await?;
-            let entries = page.portions.into_iter().map(entry_message).collect();
+            let entries = page.chunks.into_iter().map(entry_message).collect();
             Ok(v1::ExportSetsResponse { entries, next_page_token: page.next_page_token })
         })
         .await
@@ -137,9 +137,9 @@ impl v1::sets_server::Sets for Handler {
             if !keep_versions {
                 entries.iter_mut().for_each(|entry| entry.version = 0);
             }
-            let portions = entries.into_iter().enumerate().map(|(at, entry)| portion(&namespace, at, entry));
-            let portions = portions.collect::<Result<Vec<_>>>()?;
-            self.0.sets.import(portions).await.map(|()| v1::ImportSetsResponse {})
+            let chunks = entries.into_iter().enumerate().map(|(at, entry)| chunk(&namespace, at, entry));
+            let chunks = chunks.collect::<Result<Vec<_>>>()?;
+            self.0.sets.import(chunks).await.map(|()| v1::ImportSetsResponse {})
         })
         .await
     }
@@ -263,7 +263,7 @@ fn set_key(namespace: &Arc<Namespace>, name: &str) -> Result<SetKey> {
     SetKey::new(namespace, name.as_bytes())
 }
 
-fn entry_message(Portion { key, contents, expires }: Portion) -> v1::SetEntry {
+fn entry_message(KeyChunk { key, contents, expires }: KeyChunk) -> v1::SetEntry {
     let (members, value, version) = match contents {
         Contents::Members(members) => (members, None, 0),
         Contents::Plain(value, version) => (Vec::new(), Some(value), version.unwrap_or_default()),
@@ -274,7 +274,7 @@ fn entry_message(Portion { key, contents, expires }: Portion) -> v1::SetEntry {
     v1::SetEntry { key: Bytes::copy_from_slice(key.name()), members, value, expire_time, version }
 }
 
-fn portion(namespace: &Arc<Namespace>, index: usize, entry: v1::SetEntry) -> Result<Portion> {
+fn chunk(namespace: &Arc<Namespace>, index: usize, entry: v1::SetEntry) -> Result<KeyChunk> {
     let contents = match entry.value {
         None => Contents::Members(entry.members),
         Some(value) if entry.members.is_empty() => {
@@ -284,7 +284,7 @@ fn portion(namespace: &Arc<Namespace>, index: usize, entry: v1::SetEntry) -> Res
     };
     let micros = |time| convert::time(format_args!("entries[{index}].expireTime"), Some(time));
     let expires = entry.expire_time.map(micros).transpose()?.map(|micros| micros.div_euclid(1_000));
-    Ok(Portion { key: SetKey::new(namespace, &entry.key)?, contents, expires })
+    Ok(KeyChunk { key: SetKey::new(namespace, &entry.key)?, contents, expires })
 }
 
 fn bytes(strings: Vec<String>) -> Vec<Bytes> {
