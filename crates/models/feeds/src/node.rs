@@ -40,6 +40,8 @@ impl Default for Config {
 
 pub(crate) struct Node {
     pub config: Config,
+    /// Tells this process from others that open the same embedded store. 0 on a shared one.
+    pub process: u64,
     pub backend: Backend,
     pub cluster: Arc<Cluster>,
     pub events: Arc<Events>,

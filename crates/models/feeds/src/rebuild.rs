@@ -6,7 +6,9 @@
 //! and trim that came meanwhile. So nothing is locked, and a crash between any two steps leaves a shelf that is right.
 //!
 //! A rebuild that finds nothing more leaves no cut, and so is not called for again. One of a home timeline changes its
-//! *generation*, before and after, which tells a refresh that the stamps of the deliveries are gone.
+//! *generation*, before and after, which tells a refresh that the stamps of the deliveries are gone. Between the two, the
+//! generation is unfinished: no refresh trusts it, and if it stays so the timeline is rebuilt again. Where another
+//! rebuild has finished meanwhile, what the dead one wrote counts as delivered.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -39,6 +41,13 @@ pub(crate) struct Rebuilds {
 impl Default for Rebuilds {
     fn default() -> Self {
         Self { running: Mutex::default(), permits: Semaphore::new(REBUILDS_AT_ONCE) }
+    }
+}
+
+impl Rebuilds {
+    /// Whether one that can wait may run without keeping the others waiting.
+    pub fn has_spare_room(&self) -> bool {
+        self.running.lock().len() < REBUILDS_AT_ONCE / 2
     }
 }
 
@@ -103,7 +112,8 @@ impl Feed {
             Shelf::Merged(author) => {
                 let contents =
                     Contents::of(self.newest_posts(&[author], self.depth(), now).await?, self.depth(), now);
-                self.write_rows(shelf, &contents.rows, self.stamp()?).await?;
+                let written = self.stamp()?;
+                self.write_rows(shelf, &contents.rows(written), written).await?;
                 self.delete_below(&shelf.partition(), contents.end, begun).await
             }
         }
@@ -122,18 +132,22 @@ impl Feed {
         authors.push(account);
         authors.sort_unstable();
         authors.dedup();
-        let mut contents =
-            Contents::of(self.newest_posts(&authors, self.depth(), now).await?, self.depth(), now);
+        let contents = Contents::of(self.newest_posts(&authors, self.depth(), now).await?, self.depth(), now);
+        let mut rows = Vec::new();
         if self.is_lossy(&following) {
             let span = Span { start: contents.floor.clone().max(upkeep.start()), end: contents.end.clone() };
-            contents.rows.extend(self.unread_share(shelf, span, &following, &authors).await?);
+            rows = self.unread_share(shelf, span, &following, &authors).await?;
         }
-        let generation = |stamp: Stamp| stored::numbered(stored::GENERATION, &Generation { stamp: stamp.0 });
+        let generation = |stamp: Stamp, is_unfinished| {
+            stored::numbered(stored::GENERATION, &Generation { stamp: stamp.0, is_unfinished })
+        };
         let mark = |stamp, row| self.write(stamp, vec![(stored::upkeep(account), vec![row])]);
 
-        mark(begun, generation(begun)).await?;
+        let announced = self.stamp()?;
+        mark(announced, generation(announced, true)).await?;
         let written = self.stamp()?;
-        self.write_rows(shelf, &contents.rows, written).await?;
+        rows.extend(contents.rows(written));
+        self.write_rows(shelf, &rows, written).await?;
         self.delete_below(&shelf.partition(), contents.end, begun).await?;
         let ended = self.stamp()?;
         // What asks for a rebuild after this one began has a later stamp, and stays.
@@ -142,7 +156,7 @@ impl Feed {
             stored::numbered(stored::FLOOR, &self.floor_at(&contents.floor)),
             stored::numbered(stored::REBUILD, &owed),
         ];
-        mark(ended, generation(ended)).await?;
+        mark(ended, generation(written, false)).await?;
         self.write(begun, vec![(stored::upkeep(account), marks)]).await
     }
 
@@ -183,7 +197,8 @@ impl Feed {
 
 /// What a shelf is to hold.
 struct Contents {
-    rows: Vec<Row>,
+    /// With their authors.
+    posts: Vec<(Position, u64)>,
     floor: Position,
     /// It replaces what the shelf holds below this.
     end: Position,
@@ -193,13 +208,16 @@ impl Contents {
     fn of(Newest { mut past, future, has_more_future }: Newest, depth: usize, now: i64) -> Self {
         let left_out = if past.len() > depth { past.pop_first() } else { None };
         let cut = left_out.map(|(position, _)| stored::cut_above(&position));
-        let reference = |(position, author)| Row {
-            position,
-            value: Reference { author, delivered: Reference::REBUILT }.to_bytes(),
-        };
-        let mut rows = Vec::from_iter(cut.clone().map(|position| stored::cut(position, 0)));
-        rows.extend(past.into_iter().chain(future).map(reference));
         let end = if has_more_future { Position::at(now) } else { Span::ALL.end };
-        Self { rows, floor: cut.unwrap_or(Span::ALL.start), end }
+        Self { posts: past.into_iter().chain(future).collect(), floor: cut.unwrap_or(Span::ALL.start), end }
+    }
+
+    fn rows(&self, written: Stamp) -> Vec<Row> {
+        let reference = |(position, author): &(Position, u64)| Row {
+            position: position.clone(),
+            value: Reference { author: *author, delivered: written.0, is_rebuilt: true }.to_bytes(),
+        };
+        let cut = (self.floor != Span::ALL.start).then(|| stored::cut(self.floor.clone(), 0));
+        cut.into_iter().chain(self.posts.iter().map(reference)).collect()
     }
 }

@@ -4,6 +4,9 @@
 //! [`DELIVERY_TIME`] of that stamp: a slower one is repeated. So every delivery that a read does not see has a stamp
 //! above the read's own less [`OVERLAP`], which is all that a token must hold. The price is that a post can come twice.
 //!
+//! The embedded engine has only its own clock, and after a restart its stamps may go back as far as the last one that
+//! it saved. So there a token also holds that stamp, which any later process goes by.
+//!
 //! A home timeline is read whole for such references. Merged authors are too many for that, so each has a log by stamp.
 
 use std::collections::BTreeMap;
@@ -18,7 +21,7 @@ use unskew_store::{Order, Row, Span};
 
 use crate::limits::{REFRESH_AGE, REFRESH_REFERENCES};
 use crate::node::{Feed, gather};
-use crate::stored::{self, Reference, Shelf};
+use crate::stored::{self, Generation, Reference, Shelf};
 use crate::timeline::View;
 
 pub(crate) const DELIVERY_TIME: Duration = Duration::from_secs(4);
@@ -39,6 +42,12 @@ pub(crate) struct RefreshToken {
     pub since: i64,
     #[prost(int64, tag = "3")]
     pub generation: i64,
+    /// The embedded process that gave it, or 0 on a shared store.
+    #[prost(fixed64, tag = "4")]
+    pub process: u64,
+    /// Every later process gives stamps above this one.
+    #[prost(int64, tag = "5")]
+    pub saved: i64,
 }
 
 impl Record for RefreshToken {
@@ -55,26 +64,33 @@ impl RefreshToken {
 }
 
 impl Feed {
-    /// The `since` of a read that has yet to begin. Nodes of the first release stamp no references.
-    pub fn landed_before(&self) -> i64 {
-        let is_stamped = self.node.backend.store_version() >= STORE_VERSION_2;
-        self.stamp().ok().filter(|_| is_stamped).map_or(0, |stamp| stamp.0 - micros(OVERLAP))
+    /// The token of a read that has yet to begin, but for its generation. Nodes of the first release stamp no references.
+    pub fn refresh_token(&self, timeline: u64) -> RefreshToken {
+        let backend = &self.node.backend;
+        let is_stamped = backend.store_version() >= STORE_VERSION_2;
+        let since = self.stamp().ok().filter(|_| is_stamped).map_or(0, |stamp| stamp.0 - micros(OVERLAP));
+        let process = self.node.process;
+        let saved = if process == 0 { 0 } else { backend.horizon.saved_stamp().0 };
+        RefreshToken { timeline, since, generation: 0, process, saved }
     }
 
     /// The references in `span` that have arrived since `token`, newest first. `None` if some may be missing.
     pub async fn arrivals(&self, view: &View, token: RefreshToken, span: &Span) -> Result<Option<Vec<Row>>> {
-        let Some(age) = self.stamp().ok().map(|now| now.0.saturating_sub(token.since)) else {
+        let has_restarted = token.process != 0 && token.process != self.node.process;
+        let since = if has_restarted { token.since.min(token.saved) } else { token.since };
+        let Some(age) = self.stamp().ok().map(|now| now.0.saturating_sub(since)) else {
             return Ok(None);
         };
         let is_too_old = !view.merged.is_empty() && age > micros(REFRESH_AGE - OVERLAP);
-        let is_rebuilt = token.generation != view.upkeep.generation || self.needs_rebuild(view);
-        if token.since <= 0 || age < 0 || is_too_old || is_rebuilt {
+        let is_rebuilt = view.upkeep.generation
+            != Generation { stamp: token.generation, is_unfinished: false }
+            || self.needs_rebuild(view);
+        if since <= 0 || age < 0 || is_too_old || is_rebuilt {
             return Ok(None);
         }
         let read = AtomicUsize::new(0);
-        let logs = view.merged.iter().map(|author| self.logged(*author, token.since, &read)).collect();
-        let (home, logs) =
-            tokio::try_join!(self.delivered(view, token.since, &read), gather(logs, LOGS_AT_ONCE))?;
+        let logs = view.merged.iter().map(|author| self.logged(*author, since, &read)).collect();
+        let (home, logs) = tokio::try_join!(self.delivered(view, since, &read), gather(logs, LOGS_AT_ONCE))?;
         let Some(home) = home.filter(|_| read.into_inner() <= REFRESH_REFERENCES) else { return Ok(None) };
         let all =
             home.into_iter().chain(logs.into_iter().flatten()).filter(|row| span.contains(&row.position));
@@ -90,7 +106,7 @@ impl Feed {
         let is_whole = !view.upkeep.lacks_cut(&rows);
         let mut arrived = Vec::new();
         for row in rows {
-            if Reference::from_bytes(&row.value)?.delivered >= since {
+            if Reference::from_bytes(&row.value)?.arrived(view.upkeep.generation.stamp) >= since {
                 arrived.push(row);
             }
         }

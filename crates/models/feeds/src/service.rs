@@ -49,6 +49,7 @@ impl Feeds {
             shelves: Coalescer::new(backend.env.clone(), cluster.admission().clone()),
             posts: Coalescer::new(backend.env.clone(), cluster.admission().clone()),
             tasks: Tasks::default(),
+            process: if backend.store.is_exclusive() { backend.env.random() | 1 } else { 0 },
             config,
             backend,
             cluster,

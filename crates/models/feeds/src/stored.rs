@@ -80,7 +80,7 @@ pub(crate) fn reference_in(Row { position, value }: Row) -> Result<Row> {
 
 /// A row that says that references below it may be missing. The last of them was `delivered` then.
 pub(crate) fn cut(position: Position, delivered: i64) -> Row {
-    Row { position, value: Reference { author: NOBODY, delivered }.to_bytes() }
+    Row { position, value: Reference { author: NOBODY, delivered, is_rebuilt: false }.to_bytes() }
 }
 
 /// No post's id is empty, or has a zero byte.
@@ -134,7 +134,7 @@ impl PostKey {
     }
 
     pub(crate) fn reference(&self, author: u64) -> Row {
-        Row { position: self.position(), value: Reference { author, delivered: 0 }.to_bytes() }
+        Row { position: self.position(), value: Reference { author, ..Reference::default() }.to_bytes() }
     }
 }
 
@@ -145,11 +145,16 @@ pub(crate) struct Reference {
     /// The stamp of its write. The first release stored none.
     #[prost(sfixed64, tag = "2")]
     pub delivered: i64,
+    /// Whether a rebuild wrote it. If that one finished, `delivered` is its [`Generation`].
+    #[prost(bool, tag = "3")]
+    pub is_rebuilt: bool,
 }
 
 impl Reference {
-    /// The `delivered` of those that a rebuild wrote, which is before every refresh.
-    pub const REBUILT: i64 = 1;
+    /// When it arrived, for a reader of a timeline in `generation`, who has seen what that rebuild wrote.
+    pub fn arrived(self, generation: i64) -> i64 {
+        if self.is_rebuilt && self.delivered == generation { 0 } else { self.delivered }
+    }
 }
 
 /// Where the last trim or rebuild of a home timeline put its cut, or the first of all positions if it needed none. The
@@ -163,6 +168,9 @@ pub(crate) struct Floor {
     /// The length that it trimmed to. The first release wrote 0 on an unfollow, to void the floor.
     #[prost(uint32, tag = "3")]
     pub length: u32,
+    /// Whether the first release has trimmed the timeline, and no rebuild has come since.
+    #[prost(bool, tag = "4")]
+    pub is_unverified: bool,
 }
 
 /// When a home timeline that may lack posts above its cut is to be rebuilt, unless it is lossy then.
@@ -181,11 +189,13 @@ impl Rebuild {
     }
 }
 
-/// Changes as a rebuild of a home timeline begins, and as it ends.
+/// Changes as a rebuild of a home timeline begins to write, and as it ends.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct Generation {
     #[prost(int64, tag = "1")]
     pub stamp: i64,
+    #[prost(bool, tag = "2")]
+    pub is_unfinished: bool,
 }
 
 /// Of an account that follows, or once followed, more than `lossyAfterFollows`.

@@ -6,9 +6,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use unskew_base::Result;
 use unskew_base::format::PageToken;
+use unskew_base::{Result, micros};
+use unskew_catalog::STORE_VERSION_2;
 use unskew_sets::Bitmap;
 use unskew_store::{Order, Span};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -18,9 +20,12 @@ use crate::draft::{Draft, Shape, Stop};
 use crate::merge::Merge;
 use crate::node::Feed;
 use crate::refresh::RefreshToken;
-use crate::stored::{self, Shelf};
+use crate::stored::{self, Generation, Shelf};
 use crate::upkeep::Upkeep;
 use crate::{PageRequest, PostPage, Side, limits};
+
+/// A rebuild that began to write this long ago and has not ended is taken for dead.
+const ABANDONED_AFTER: Duration = Duration::from_secs(10);
 
 /// What a read knows of its account.
 pub(crate) struct View {
@@ -38,7 +43,7 @@ impl Feed {
         let cursor = Cursor::of(timeline, &request)?;
         let has_profiles = request.profiles_from.is_none_or(|from| from == self.namespace.settings.profiles);
         let shape = Shape { size, has_profiles };
-        let mut token = RefreshToken { timeline, since: self.landed_before(), generation: 0 };
+        let mut token = self.refresh_token(timeline);
         let mut page = PostPage::default();
         if let Some(account) = self.account(user).await? {
             let mut view = self.view(account).await?;
@@ -47,7 +52,7 @@ impl Feed {
                 (None, Order::Ascending) => self.go_up(&view, &cursor, shape).await?,
                 (None, Order::Descending) => self.go_down(&mut view, &cursor, shape).await?,
             };
-            token.generation = view.upkeep.generation;
+            token.generation = view.upkeep.generation.stamp;
         }
         if cursor.is_first || (page.gap && cursor.refresh.is_some()) {
             page.refresh_token = token.to_text();
@@ -69,7 +74,18 @@ impl Feed {
     /// Whether posts may be missing above the cut.
     pub fn needs_rebuild(&self, view: &View) -> bool {
         let is_due = view.upkeep.rebuild.is_due(self.node.backend.env.now());
-        view.upkeep.is_floor_void || (is_due && !self.is_lossy(&view.following))
+        let Generation { stamp, is_unfinished } = view.upkeep.generation;
+        let is_abandoned =
+            is_unfinished && self.stamp().is_ok_and(|now| now.0 - stamp > micros(ABANDONED_AFTER));
+        view.upkeep.is_floor_void || is_abandoned || (is_due && !self.is_lossy(&view.following))
+    }
+
+    /// After an upgrade this holds for most timelines, so no read queues for it. An older node would undo it.
+    fn should_verify(&self, view: &View) -> bool {
+        view.upkeep.is_unverified
+            && !self.is_lossy(&view.following)
+            && self.node.backend.store_version() >= STORE_VERSION_2
+            && self.node.rebuilds.has_spare_room()
     }
 
     async fn draft(&self, view: &View, cursor: &Cursor, shape: Shape) -> Result<Draft> {
@@ -109,7 +125,7 @@ impl Feed {
         let mut rebuilt = Vec::new();
         // If this fails, what the timeline has is still worth showing. Its end is not taken for the end.
         if cursor.is_first
-            && self.needs_rebuild(view)
+            && (self.needs_rebuild(view) || self.should_verify(view))
             && let Err(error) = self.mend(view, Shelf::Home(view.account), &mut rebuilt).await
         {
             tracing::debug!(namespace = self.namespace.name, %error, "could not rebuild a timeline");

@@ -4,9 +4,12 @@
 //! does not remember starts at random, so restarts and a full table change the spacing of trims but not their rate.
 //!
 //! A trim deletes everything older than the newest `timelineLength` references with one range, which covers all the
-//! earlier ranges. It first writes a *cut* at the end of that range, with the same stamp. So whatever races with it, a
-//! delete is in force only together with its cut, and nothing is missing above a shelf's highest cut. A home timeline's
-//! cut is also stored as its *floor*, where reads stop, so none steps over deleted rows.
+//! earlier ranges. It first writes a *cut* at the end of that range, with a stamp that is no lower. So whatever races
+//! with it, a delete is in force only together with its cut, and nothing is missing above a shelf's highest cut. A home
+//! timeline's cut is also stored as its *floor*, where pages stop, so none steps over deleted rows.
+//!
+//! A home timeline's cut tells a refresh when the last of the deleted references arrived. So the trim also reads the old
+//! posts that have arrived below the floor, and its delete spares the deliveries that may still be in flight.
 //!
 //! References that are dated ahead of the clock are not looked at, so they neither count nor go.
 
@@ -19,6 +22,7 @@ use unskew_base::{Result, micros};
 use unskew_store::{Order, Partition, Position, Query, Row, Span, Stamp};
 
 use crate::node::Feed;
+use crate::refresh::OVERLAP;
 use crate::stored::{self, Floor, Rebuild, Reference, Shelf};
 use crate::{Side, limits};
 
@@ -84,23 +88,25 @@ impl Feed {
         let shelf = Shelf::Home(account);
         let upkeep = self.upkeep(account).await?;
         let most = MOST_LENGTHS * self.length();
-        let span = Span { start: upkeep.start(), end: Position::at(self.node.backend.env.now()) };
-        let rows = self.newest(shelf, span, most + 1).await?;
-        let kept = self.kept_at_home(account, &rows, stamp).await?;
-        let position = match (rows.get(kept), &upkeep.floor) {
-            (Some(first_removed), _) => stored::cut_above(&first_removed.position),
-            // Old posts may have arrived below a floor that stays.
-            (None, Some(floor)) => stored::cut_above(floor),
-            (None, None) => return Ok(()),
+        let rows = self.newest(shelf, Span::times(i64::MIN, self.node.backend.env.now()), most + 1).await?;
+        let start = upkeep.start();
+        let shown = &rows[..rows.partition_point(|row| row.position >= start)];
+        let kept = self.kept_at_home(account, shown, stamp).await?;
+        // Old posts may have arrived below a floor that stays.
+        let Some(last) = shown.get(kept).map(|row| &row.position).or(upkeep.floor.as_ref()) else {
+            return Ok(());
         };
-        // With nothing to spare above the floor, what has arrived below it may have belonged to the timeline.
-        let has_seen_all = rows.len() <= most && !upkeep.lacks_cut(&rows) && kept < above_cut(&rows);
-        let delivered = if has_seen_all { last_delivery(&rows[kept..])? } else { stamp.0 };
-        let mut marks = vec![stored::numbered(stored::FLOOR, &self.floor_at(&position))];
+        let position = stored::cut_above(last);
+        let removed = &rows[rows.partition_point(|row| row.position > position)..];
+        let has_seen_all = rows.len() <= most && !upkeep.lacks_cut(&rows);
+        let delivered = if has_seen_all { last_arrival(removed, upkeep.generation.stamp)? } else { stamp.0 };
+        let floor = Floor { is_unverified: upkeep.is_unverified, ..self.floor_at(&position) };
+        let mut marks = vec![stored::numbered(stored::FLOOR, &floor)];
         marks.extend(upkeep.is_floor_void.then(|| stored::numbered(stored::REBUILD, &Rebuild::OWED)));
         let cut = stored::cut(position.clone(), delivered);
         self.write(stamp, vec![(shelf.partition(), vec![cut]), (stored::upkeep(account), marks)]).await?;
-        self.delete_below(&shelf.partition(), position, stamp).await
+        let accounted_for = Stamp(delivered.clamp(stamp.0 - micros(OVERLAP), stamp.0));
+        self.delete_below(&shelf.partition(), position, accounted_for).await
     }
 
     /// How many of `rows`, which are newest first, stay.
@@ -138,7 +144,7 @@ impl Feed {
 
     pub fn floor_at(&self, position: &Position) -> Floor {
         let length = self.namespace.settings.timeline_length;
-        Floor { time: position.time, id: position.id.clone(), length }
+        Floor { time: position.time, id: position.id.clone(), length, is_unverified: false }
     }
 
     pub async fn delete_below(&self, partition: &Partition, end: Position, stamp: Stamp) -> Result<()> {
@@ -167,6 +173,6 @@ fn above_cut(rows: &[Row]) -> usize {
     rows.iter().position(|row| stored::is_cut(&row.position)).unwrap_or(rows.len())
 }
 
-fn last_delivery(rows: &[Row]) -> Result<i64> {
-    rows.iter().try_fold(0, |last, row| Ok(Reference::from_bytes(&row.value)?.delivered.max(last)))
+fn last_arrival(rows: &[Row], generation: i64) -> Result<i64> {
+    rows.iter().try_fold(0, |last, row| Ok(Reference::from_bytes(&row.value)?.arrived(generation).max(last)))
 }

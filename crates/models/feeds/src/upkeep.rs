@@ -15,7 +15,9 @@ pub(crate) struct Upkeep {
     /// the clock, as can a clock that is set back.
     pub is_floor_void: bool,
     pub rebuild: Rebuild,
-    pub generation: i64,
+    /// The first release could leave a hole above a floor that looks sound: it lowered the floor after an unfollow.
+    pub is_unverified: bool,
+    pub generation: Generation,
 }
 
 impl Upkeep {
@@ -39,13 +41,15 @@ impl Feed {
         for row in self.node.backend.store.pick(&self.namespace.timelines, &partition, &positions).await? {
             match row.position.time {
                 stored::FLOOR => {
-                    let Floor { time, id, length } = Floor::from_bytes(&row.value)?;
+                    let Floor { time, id, length, is_unverified } = Floor::from_bytes(&row.value)?;
                     upkeep.is_floor_void = length == 0 || time > self.node.backend.env.now();
                     upkeep.floor = Some(Position::new(time, id))
                         .filter(|floor| !upkeep.is_floor_void && *floor != Span::ALL.start);
+                    upkeep.is_unverified =
+                        is_unverified || upkeep.floor.as_ref().is_some_and(|floor| !stored::is_cut(floor));
                 }
                 stored::REBUILD => upkeep.rebuild = Rebuild::from_bytes(&row.value)?,
-                _ => upkeep.generation = Generation::from_bytes(&row.value)?.stamp,
+                _ => upkeep.generation = Generation::from_bytes(&row.value)?,
             }
         }
         Ok(upkeep)

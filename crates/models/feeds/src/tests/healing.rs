@@ -2,7 +2,6 @@
 
 use unskew_base::ErrorKind;
 use unskew_base::format::Record;
-use unskew_store::testing::{TestStore, unique};
 use unskew_store::{Position, Row, Span};
 
 use super::*;
@@ -159,7 +158,11 @@ async fn timelines_that_the_first_release_blanked_heal() {
         let bot = account(&node, "bot").await;
         let Position { time, id } = key("bot", start).position();
         let dead = (start..start + 40).map(|time| key("bot", time).reference(bot)).collect();
-        let floor = if length_then == 0 { Floor::default() } else { Floor { time, id, length: length_then } };
+        let floor = if length_then == 0 {
+            Floor::default()
+        } else {
+            Floor { time, id, length: length_then, is_unverified: false }
+        };
         as_first_release(&node, Shelf::Home(account(&node, "ann").await), dead, Some(floor)).await;
         // A trim that comes before the first read must not hide the damage.
         node.feeds.update_namespace("n", &length(20)).await.unwrap();
@@ -169,6 +172,29 @@ async fn timelines_that_the_first_release_blanked_heal() {
             timeline.starts_with(&newest_first(10 + later_posts..30 + later_posts)),
             "{start}: {timeline:?}"
         );
+        assert_eq!(node.rebuilds(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn so_does_a_hole_that_it_left_above_a_valid_floor() {
+    for later_posts in [0, 10] {
+        let (_world, node) = beside_a_bot(length(20), 40).await;
+        let bot = account(&node, "bot").await;
+        let friend = account(&node, "friend").await;
+        let newest = (135..140).map(|time| key("bot", time).reference(bot));
+        let references = newest.chain((0..30).map(|time| key("friend", time).reference(friend))).collect();
+        let Position { time, id } = key("friend", 0).position();
+        let floor = Floor { time, id, length: 20, ..Floor::default() };
+        as_first_release(&node, Shelf::Home(account(&node, "ann").await), references, Some(floor)).await;
+        node.post_all("bot", 140..140 + later_posts).await;
+        for _ in 0..2 {
+            let timeline = node.timeline("ann").await;
+            assert!(
+                timeline.starts_with(&newest_first(120 + later_posts..140 + later_posts)),
+                "{timeline:?}"
+            );
+        }
         assert_eq!(node.rebuilds(), 1);
     }
 }
@@ -265,12 +291,7 @@ async fn a_rebuild_reads_each_author_about_once() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_real_store_heals() {
     let site = TestStore::new().await;
-    let world = World {
-        env: Env::system(),
-        store: site.open().await,
-        name: unique("feed"),
-        config: Config::default(),
-    };
+    let world = World::on(&site).await;
     let node = world.first_node(length(10)).await;
     after_a_large_unfollow(&node, 6, 3, 30).await;
     assert_eq!(node.timeline("ann").await, newest_first(5..18));

@@ -20,7 +20,7 @@ use unskew_cluster::Cluster;
 use unskew_events::Events;
 use unskew_records::{NoPeers, Records};
 use unskew_sets::Sets;
-use unskew_store::testing::{Call, Intercepted, Kind, MemoryStore, Verdict};
+use unskew_store::testing::{Call, Intercepted, Kind, MemoryStore, TestStore, Verdict, unique};
 use unskew_store::{Query, Scan, Store};
 
 use crate::stored::Shelf;
@@ -66,6 +66,11 @@ impl World {
     fn in_memory(seed: u64) -> Self {
         let env = Env::simulated(seed);
         Self { store: MemoryStore::new(&env), env, name: "n".into(), config: Config::default() }
+    }
+
+    /// On a real store, in real time.
+    async fn on(site: &TestStore) -> Self {
+        Self { env: Env::system(), store: site.open().await, name: unique("feed"), config: Config::default() }
     }
 
     async fn with_feed(settings: SettingsPatch) -> (Self, Node) {

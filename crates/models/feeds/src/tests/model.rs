@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use unskew_base::Result;
-use unskew_store::testing::{TestStore, unique};
 
 use super::*;
 use crate::Counts;
@@ -135,12 +134,7 @@ async fn timelines_match_the_model_through_lost_replies_and_crashes() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_real_store_matches_the_model_across_a_crash_and_trims() {
     let site = TestStore::new().await;
-    let world = World {
-        env: Env::system(),
-        store: site.open().await,
-        name: unique("feed"),
-        config: Config::default(),
-    };
+    let world = World::on(&site).await;
     let node = world.first_node(merging_after(5)).await;
     let mut model = Model::default();
     let mut rng = fastrand::Rng::with_seed(7);

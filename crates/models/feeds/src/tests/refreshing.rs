@@ -105,7 +105,7 @@ async fn merged_posts_come_whatever_their_time_at_one_query_an_author() {
     let timeline =
         xxhash_rust::xxh3::xxh3_64_with_seed(b"0", node.feeds.0.feed("n").await.unwrap().namespace.id as u64);
     for since in [0, i64::MIN, i64::MAX, world.env.now() - unskew_base::micros(REFRESH_AGE)] {
-        let token = crate::refresh::RefreshToken { timeline, since, generation: 0 };
+        let token = crate::refresh::RefreshToken { timeline, since, ..Default::default() };
         assert_eq!(
             node.news("0", &mut unskew_base::format::PageToken::to_text(&token)).await,
             None,
@@ -190,4 +190,102 @@ async fn posts_that_arrive_below_the_cut_of_a_timeline_that_has_run_short_come_o
     node.post_all("friend", 1..110).await;
     let Refreshed { posts, gap } = node.refresh("ann", &mut token).await;
     assert_eq!((times(&posts), gap), (newest_first(90..110), true));
+}
+
+/// Delays what the node writes to the timelines of followers, which comes after the author's own.
+fn delay_fan_out(node: &Node, delay: Duration) {
+    let mut writes = 0;
+    node.set_rule(move |call| {
+        writes += u32::from(is_delivery(call));
+        (delay * u32::from(is_delivery(call) && writes == 2), Verdict::Pass)
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rebuild_that_dies_halfway_hides_no_post_from_a_refresh() {
+    for has_rival in [false, true] {
+        let (world, poster) = World::with_feed(length(40)).await;
+        let [reader, dying, rival] = [world.node().await, world.node().await, world.node().await];
+        poster.feeds.follow("n", follows([("ann", "friend"), ("ann", "bot")])).await.unwrap();
+        poster.post_all("bot", 100..200).await;
+        poster.post_all("ann", [400]).await;
+        poster.unfollow("ann", "bot").await;
+        world.env.sleep(2 * OVERLAP).await;
+
+        delay_fan_out(&poster, 3_500 * MILLISECOND);
+        rival.set_rule(|call| (2 * SECOND * u32::from(is_on(call, Kind::DeleteSpan, "home")), Verdict::Pass));
+        dying.set_rule(|call| match is_on(call, Kind::DeleteSpan, "home") {
+            true => (Duration::ZERO, Verdict::unavailable()),
+            false => (3 * SECOND * u32::from(is_delivery(call)), Verdict::Pass),
+        });
+        let finish_meanwhile = async {
+            if has_rival {
+                rival.timeline("ann").await;
+            }
+        };
+        let post_and_die = async {
+            world.env.sleep(100 * MILLISECOND).await;
+            poster.post("friend", 500).await;
+            world.env.sleep(100 * MILLISECOND).await;
+            dying.page("ann", PageRequest::default()).await;
+        };
+        let read = async {
+            world.env.sleep(2_500 * MILLISECOND).await;
+            reader.page("ann", PageRequest { page_size: 1, ..PageRequest::default() }).await
+        };
+        let ((), (), first) = tokio::join!(finish_meanwhile, post_and_die, read);
+        assert_eq!((times(&first.posts), dying.feeds.timeline_counts().failed_rebuilds), (vec![400], 1));
+        poster.settle().await;
+
+        world.env.sleep(20 * SECOND).await;
+        let mut token = first.refresh_token;
+        let Refreshed { posts, .. } = reader.refresh("ann", &mut token).await;
+        assert!(times(&posts).contains(&500), "with a rival: {has_rival}");
+        assert_eq!(reader.news("ann", &mut token).await, Some(vec![]), "the gaps end");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_post_that_a_trim_takes_before_the_refresh_is_a_gap() {
+    for (earlier_posts, delay) in (30..35).flat_map(|posts| [(posts, Duration::ZERO), (posts, 2 * SECOND)]) {
+        let (world, node) = World::with_feed(length(10)).await;
+        let other = world.node().await;
+        node.feeds.follow("n", follows([("ann", "friend"), ("ann", "bot")])).await.unwrap();
+        node.post_all("bot", 100..100 + earlier_posts).await;
+        world.env.sleep(2 * OVERLAP).await;
+        let mut token = node.token("ann").await;
+
+        // With a delay, it lands after the trim has read the timeline.
+        delay_fan_out(&other, delay);
+        other.post("friend", 5).await;
+        world.env.sleep(100 * MILLISECOND).await;
+        node.post_all("bot", 200..205).await;
+        let news = node.news("ann", &mut token).await;
+        assert!(news.is_none_or(|news| news.contains(&5)), "{earlier_posts} posts, {delay:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_embedded_restart_with_the_clock_set_back_hides_no_post_from_a_refresh() {
+    const HOUR: i64 = 3_600_000_000;
+    let site = TestStore::embedded();
+    let world = World::on(&site).await;
+    let node = world.first_node(SettingsPatch::default()).await;
+    node.gather_crowd("bob", 1).await;
+    // A node with no journal stores no stamp as it reads.
+    node.feeds.shutdown().await;
+    drop(node);
+    let idle = world.node().await;
+    idle.backend.env.shift_clock(HOUR);
+    let mut token = idle.token("0").await;
+    drop(idle);
+    world.store.close().await;
+
+    let world = World { name: world.name, ..World::on(&site).await };
+    let node = world.node().await;
+    node.post_all("bob", [1]).await;
+    node.backend.env.shift_clock(2 * HOUR);
+    assert_eq!(node.news("0", &mut token).await, Some(vec![1]));
+    node.feeds.shutdown().await;
+    world.store.close().await;
 }
