@@ -65,46 +65,27 @@ impl Call {
     }
 }
 
-/// A whole answer, which can be given to any number of callers without being copied or encoded again.
-#[derive(Clone, Debug, Default)]
-pub struct Answer {
-    headers: HeaderMap,
-    rest: Rest,
-}
-
-#[derive(Clone, Debug, Default)]
-struct Rest {
+/// The body of an answer that has wholly arrived.
+#[derive(Default)]
+struct BufferedBody {
     data: VecDeque<Bytes>,
     trailers: Option<HeaderMap>,
 }
 
-impl Answer {
-    pub async fn collect(response: Response<Body>) -> Result<Self, Status> {
-        let (head, mut body) = response.into_parts();
-        let mut rest = Rest::default();
+impl BufferedBody {
+    async fn collect(mut body: Body) -> Result<Self, Status> {
+        let mut whole = Self::default();
         while let Some(frame) = body.frame().await {
             match frame?.into_data() {
-                Ok(data) => rest.data.push_back(data),
-                Err(frame) => rest.trailers = frame.into_trailers().ok(),
+                Ok(data) => whole.data.push_back(data),
+                Err(frame) => whole.trailers = frame.into_trailers().ok(),
             }
         }
-        Ok(Self { headers: head.headers, rest })
-    }
-
-    /// Passes each piece of the body through `change`.
-    pub fn map_data<E>(mut self, change: impl FnMut(Bytes) -> Result<Bytes, E>) -> Result<Self, E> {
-        self.rest.data = self.rest.data.into_iter().map(change).collect::<Result<_, E>>()?;
-        Ok(self)
-    }
-
-    pub fn into_response(self) -> Response<Body> {
-        let mut response = Response::new(Body::new(self.rest));
-        *response.headers_mut() = self.headers;
-        response
+        Ok(whole)
     }
 }
 
-impl http_body::Body for Rest {
+impl http_body::Body for BufferedBody {
     type Data = Bytes;
     type Error = Status;
 
@@ -215,13 +196,10 @@ impl Link {
         if is_stream {
             return Ok(response);
         }
-        let status = response.status();
-        let whole = Answer::collect(response)
-            .await
-            .map_err(|error| Failure { may_have_arrived: true, ..Failure::of(&error) });
-        let mut response = whole?.into_response();
-        *response.status_mut() = status;
-        Ok(response)
+        let (head, body) = response.into_parts();
+        let broke_off = |error: Status| Failure { may_have_arrived: true, ..Failure::of(&error) };
+        let whole = BufferedBody::collect(body).await.map_err(broke_off)?;
+        Ok(Response::from_parts(head, Body::new(whole)))
     }
 
     /// Sends one message, and decodes the one that comes back.

@@ -9,7 +9,7 @@ use unskew_events::Events;
 use unskew_kafka::{Bus, Config, Detection, Invalidation, Message};
 use unskew_records::Records;
 
-use crate::routing::peers::Peers;
+use crate::routing::Peers;
 
 /// The two kinds wait apart, since a detection needs the store and an invalidation must not wait for it.
 pub(crate) struct Inbox {

@@ -1,24 +1,35 @@
-//! The front of unskew: gRPC, with reflection and health, and JSON, on one port; the Redis protocol on another.
+//! The server: gRPC and JSON on one port, and the Redis protocol on another.
 //!
-//! `front` sorts what arrives on the first port. `json` turns an HTTP request into the gRPC call of the same name, so the
-//! two can never behave differently. Both pass through `router`, which asks the `guard`, forwards a call to one of its
-//! `owners` by way of `peers`, and lets identical reads share an answer. `grpc` translates between messages and the calls
-//! of the data crates, and decides nothing.
+//! A request on the first port takes these steps:
+//!
+//! 1. `listener` accepts the connection. `front` finds the method, has the `guard` identify the caller, and times the
+//!    request.
+//! 2. `grpc` or `json` reads the body into a `call`. From here on the protocol makes no difference.
+//! 3. `dispatch` has the `guard` check the caller's rights.
+//! 4. `routing` forwards the call to an owner of its key, or lets it share the answer of an identical read.
+//! 5. A handler in `api`, found in the table of `methods`, calls a data model. It decides nothing about data.
+//!
+//! Steps 1 and 2 know only a table of methods and a `call::Service`, and nothing of a store or a cluster.
 
 mod api;
+mod call;
 mod config;
 mod dashboard;
+mod dispatch;
 mod front;
+mod grpc;
 mod guard;
 mod gzip;
 mod json;
 mod kafka;
 mod listener;
+mod methods;
 mod metrics;
 mod node;
 mod routing;
 mod server;
 mod slow_reads;
+mod status;
 
 pub use api::plan;
 pub use config::Config;

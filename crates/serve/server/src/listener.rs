@@ -1,11 +1,13 @@
 //! The socket of gRPC and HTTP.
 
+use std::convert::Infallible;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::stream;
+use futures::{FutureExt, stream};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -27,6 +29,9 @@ pub(crate) async fn listen(listener: TcpListener, tls: Acceptor, front: Front, s
         }
         Some((accepted.map(|(socket, _)| Connection(tls.accept(socket))), (listener, tls)))
     });
+    let front = Arc::new(front);
+    let service =
+        tower::service_fn(move |request| front.clone().serve(request).map(Ok::<_, Infallible>).boxed());
     let served = tonic::transport::Server::builder()
         .accept_http1(true)
         .initial_stream_window_size(2 << 20)
@@ -34,7 +39,7 @@ pub(crate) async fn listen(listener: TcpListener, tls: Acceptor, front: Front, s
         .max_frame_size(256 << 10)
         .max_concurrent_streams(4_096)
         .http2_keepalive_interval(Some(Duration::from_secs(60)))
-        .serve_with_incoming_shutdown(front, connections, stop.cancelled());
+        .serve_with_incoming_shutdown(service, connections, stop.cancelled());
     if let Err(error) = served.await {
         tracing::error!(%error, "the listener failed");
     }

@@ -13,7 +13,7 @@ use unskew_sets::Sets;
 use unskew_store::Doubt;
 
 use crate::metrics::Metrics;
-use crate::routing::peers::Peers;
+use crate::routing::{Peers, Router};
 use crate::slow_reads::SlowReads;
 use crate::{Config, kafka};
 
@@ -21,6 +21,7 @@ pub(crate) struct LocalNode {
     pub backend: Backend,
     pub cluster: Arc<Cluster>,
     pub peers: Arc<Peers>,
+    pub router: Arc<Router>,
     pub events: Arc<Events>,
     pub records: Arc<Records>,
     pub sets: Arc<Sets>,
@@ -64,10 +65,12 @@ impl LocalNode {
         if let Some(inbox) = inbox {
             inbox.deliver(&events, &records, &peers, &tasks);
         }
+        let router = Arc::new(Router::new(env.clone(), cluster.clone(), peers.clone(), records.clone()));
         Ok(Arc::new(Self {
             backend,
             cluster,
             peers,
+            router,
             events,
             records,
             sets,

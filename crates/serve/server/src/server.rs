@@ -7,11 +7,11 @@ use std::time::Duration;
 use futures::future::OptionFuture;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tonic_health::ServingStatus;
-use tonic_health::server::HealthReporter;
 use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
 
+use crate::dispatch::Dispatcher;
 use crate::front::Front;
+use crate::grpc::Health;
 use crate::guard::Guard;
 use crate::listener::listen;
 use crate::node::LocalNode;
@@ -25,7 +25,7 @@ pub struct Server {
     address: SocketAddr,
     resp_address: Option<SocketAddr>,
     node: Arc<LocalNode>,
-    health: HealthReporter,
+    health: Health,
     /// The Redis listener, until it is served.
     resp: Option<(TcpListener, unskew_resp::Config)>,
     /// The listeners, which end by themselves once they are told to `stop`.
@@ -54,23 +54,23 @@ impl Server {
         let tokens = guard.tokens.clone();
         let node = LocalNode::start(&config, member, env.clone()).await?;
 
-        let health = HealthReporter::new();
+        let health = Health::unready(&api::SERVICES).await;
         let tasks = Tasks::default();
         let stop = CancellationToken::new();
-        report_health(&health, false).await;
-        let front = Front::new(node.clone(), guard, health.clone())?;
+        let requests = node.metrics.requests.clone();
+        let service = Arc::new(Dispatcher(node.clone()));
+        let front = Front::new(service, api::methods(&node)?, guard, requests.clone(), &health, &env)?;
         tasks.spawn_to_end("listener", listen(listener, tls.clone(), front, stop.clone()));
         tasks.spawn("certificate", tls.clone().reload_forever(env.clone()));
         tasks.spawn("census", metrics::take_on_demand(node.clone()));
-        let resp_config =
-            unskew_resp::Config { tokens, tls, observer: Some(node.metrics.requests.clone()), ..resp_config };
+        let resp_config = unskew_resp::Config { tokens, tls, observer: Some(requests), ..resp_config };
         let resp = resp.map(|listener| (listener, resp_config));
         Ok(Self { address, resp_address, node, health, resp, tasks, stop })
     }
 
     pub async fn warm_up(&mut self) {
         self.node.warm_up().await;
-        report_health(&self.health, true).await;
+        self.health.report(true).await;
         self.tasks.spawn("health", watch_health(self.health.clone(), self.node.clone()));
         if let Some((listener, config)) = self.resp.take() {
             let env = self.node.backend.env.clone();
@@ -115,20 +115,13 @@ async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     Ok((listener, bound))
 }
 
-async fn watch_health(health: HealthReporter, node: Arc<LocalNode>) {
+async fn watch_health(health: Health, node: Arc<LocalNode>) {
     let mut reported = true;
     loop {
         node.backend.env.sleep(HEALTH_INTERVAL).await;
         if node.unready().is_none() != reported {
             reported = !reported;
-            report_health(&health, reported).await;
+            health.report(reported).await;
         }
-    }
-}
-
-async fn report_health(health: &HealthReporter, is_ready: bool) {
-    let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
-    for service in [""].into_iter().chain(api::SERVICES) {
-        health.set_service_status(service, status).await;
     }
 }

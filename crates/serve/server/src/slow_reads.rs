@@ -8,6 +8,8 @@ use unskew_base::{Env, ErrorKind, Instant, Result};
 use unskew_events::limits;
 use unskew_proto::v1::ReadStats;
 
+use crate::status::{code, code_name};
+
 const LINES_A_SECOND: u32 = 10;
 
 pub(crate) struct SlowReads {
@@ -98,7 +100,7 @@ impl Drop for Watch<'_> {
         let stats = self.outcome.and_then(|outcome| outcome.ok()?);
         let outcome = match self.outcome {
             Some(Ok(_)) => "ok",
-            Some(Err(kind)) => crate::json::code_name(crate::api::code(kind)),
+            Some(Err(kind)) => code_name(code(kind)),
             None => "cancelled",
         };
         tracing::warn!(

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tonic::Request;
 use unskew_base::{Error, Result, TtlCache};
 use unskew_catalog::VALIDITY;
 use unskew_cluster::{HotKey, KeyKind, Member, REMEMBERED, State, View};
@@ -13,23 +12,21 @@ use unskew_proto::v1;
 use unskew_records::Invalidation;
 
 use super::convert::timestamp;
-use super::{Answer, answer};
-use crate::guard::may_read;
+use crate::call::Caller;
+use crate::methods::Handlers;
 use crate::node::LocalNode;
-use crate::routing::Traffic;
 
 /// The members are told of without the store, should that be slow.
-const PATIENCE: Duration = Duration::from_millis(300);
+const STORE_TIMEOUT: Duration = Duration::from_millis(300);
 
-pub(super) struct ClusterHandler {
+struct ClusterApi {
     node: Arc<LocalNode>,
-    traffic: Arc<Traffic>,
     record_owners: TtlCache<(), BTreeMap<String, u32>>,
 }
 
-impl ClusterHandler {
-    pub fn new(node: Arc<LocalNode>, traffic: Arc<Traffic>) -> Self {
-        Self { record_owners: TtlCache::new(node.backend.env.clone(), 64, VALIDITY), node, traffic }
+impl ClusterApi {
+    fn new(node: Arc<LocalNode>) -> Self {
+        Self { record_owners: TtlCache::new(node.backend.env.clone(), 64, VALIDITY), node }
     }
 
     async fn describe(&self) -> v1::ListMembersResponse {
@@ -40,7 +37,7 @@ impl ClusterHandler {
                 .map(|namespace| (namespace.name.clone(), namespace.settings.owners))
                 .collect())
         };
-        let record_owners = tokio::time::timeout(PATIENCE, self.record_owners.get(&(), listed)).await;
+        let record_owners = tokio::time::timeout(STORE_TIMEOUT, self.record_owners.get(&(), listed)).await;
         let view = self.node.cluster.view();
         v1::ListMembersResponse {
             members: view.members.iter().map(|member| member_message(member, &view)).collect(),
@@ -51,70 +48,69 @@ impl ClusterHandler {
     }
 }
 
-#[tonic::async_trait]
-impl v1::cluster_server::Cluster for ClusterHandler {
-    async fn members(&self, request: Request<v1::ListMembersRequest>) -> Answer<v1::ListMembersResponse> {
-        let mut members = self.describe().await;
-        members.record_owners.retain(|namespace, _| may_read(&request, namespace));
-        Ok(members.into())
-    }
+pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
+    let api = Arc::new(ClusterApi::new(node.clone()));
+    handlers.unary_with_caller("Cluster/Members", &api, members);
+    handlers.unary("Cluster/SetWeight", &api, set_weight);
+    handlers.unary("Cluster/HotKeys", &api, hot_keys);
+    handlers.unary("Cluster/Stats", &api, stats);
+    handlers.unary("Cluster/Invalidate", &api, invalidate);
+}
 
-    async fn set_weight(&self, request: Request<v1::SetWeightRequest>) -> Answer<v1::ListMembersResponse> {
-        let v1::SetWeightRequest { address, weight } = request.get_ref();
-        answer(async {
-            self.node.cluster.set_weight(address, *weight).await?;
-            Ok(self.describe().await)
-        })
-        .await
-    }
+async fn members(
+    api: Arc<ClusterApi>,
+    caller: Caller,
+    _: v1::ListMembersRequest,
+) -> Result<v1::ListMembersResponse> {
+    let mut members = api.describe().await;
+    members.record_owners.retain(|namespace, _| caller.may_read(namespace));
+    Ok(members)
+}
 
-    async fn hot_keys(&self, request: Request<v1::HotKeysRequest>) -> Answer<v1::HotKeysResponse> {
-        let v1::HotKeysRequest { namespace, limit } = request.get_ref();
-        answer(async {
-            Error::at_most("limit", *limit as usize, REMEMBERED, "keys")?;
-            let hottest = self.node.cluster.hottest().await?;
-            let view = self.node.cluster.view();
-            let wanted =
-                hottest.iter().filter(|hot| namespace.is_empty() || hot.key.namespace() == namespace);
-            let limit = if *limit == 0 { 20 } else { *limit as usize };
-            let shown = super::erased::without_erased(&self.node, wanted.collect(), limit).await?;
-            Ok(v1::HotKeysResponse { keys: shown.into_iter().map(|hot| hot_message(hot, &view)).collect() })
-        })
-        .await
-    }
+async fn set_weight(api: Arc<ClusterApi>, request: v1::SetWeightRequest) -> Result<v1::ListMembersResponse> {
+    let v1::SetWeightRequest { address, weight } = &request;
+    api.node.cluster.set_weight(address, *weight).await?;
+    Ok(api.describe().await)
+}
 
-    async fn stats(&self, _: Request<v1::NodeStatsRequest>) -> Answer<v1::NodeStats> {
-        let node = &self.node;
-        let cache = self.node.records.cache_counts();
-        let coalesced = self.traffic.coalesce_counts(node);
-        let kafka = node.peers.bus.as_ref().map(|bus| {
-            let unskew_kafka::Counts { published, received, dropped, skipped, restarts } = bus.counts();
-            v1::KafkaStats { listening: bus.is_listening(), published, received, dropped, skipped, restarts }
-        });
-        let stats = v1::NodeStats {
-            coalescable_reads: coalesced.reads,
-            coalesced_reads: coalesced.shared,
-            forwarded: self.traffic.forwarded.load(Ordering::Relaxed),
-            served_for_owner: self.traffic.served_for_owner.load(Ordering::Relaxed),
-            cache_hits: cache.hits,
-            cache_misses: cache.misses,
-            cache_entries: cache.entries,
-            cache_bytes: cache.bytes,
-            prewarmed: node.prewarmed.load(Ordering::Relaxed),
-            kafka,
-        };
-        Ok(stats.into())
-    }
+async fn hot_keys(api: Arc<ClusterApi>, request: v1::HotKeysRequest) -> Result<v1::HotKeysResponse> {
+    let v1::HotKeysRequest { namespace, limit } = &request;
+    Error::at_most("limit", *limit as usize, REMEMBERED, "keys")?;
+    let hottest = api.node.cluster.hottest().await?;
+    let view = api.node.cluster.view();
+    let wanted = hottest.iter().filter(|hot| namespace.is_empty() || hot.key.namespace() == namespace);
+    let limit = if *limit == 0 { 20 } else { *limit as usize };
+    let shown = super::erased::without_erased(&api.node, wanted.collect(), limit).await?;
+    Ok(v1::HotKeysResponse { keys: shown.into_iter().map(|hot| hot_message(hot, &view)).collect() })
+}
 
-    async fn invalidate(&self, request: Request<v1::InvalidateRequest>) -> Answer<v1::InvalidateResponse> {
-        let v1::InvalidateRequest { keys, everything } = request.into_inner();
-        answer(async {
-            let keys = keys.iter().map(|key| unskew_records::key(&key.namespace, &key.group, &key.key));
-            self.node.records.invalidate(&Invalidation { keys: keys.collect::<Result<_>>()?, everything });
-            Ok(v1::InvalidateResponse { incarnation: Some(self.node.cluster.incarnation()) })
-        })
-        .await
-    }
+async fn stats(api: Arc<ClusterApi>, _: v1::NodeStatsRequest) -> Result<v1::NodeStats> {
+    let node = &api.node;
+    let cache = node.records.cache_counts();
+    let coalesced = node.router.coalesce_counts();
+    let kafka = node.peers.bus.as_ref().map(|bus| {
+        let unskew_kafka::Counts { published, received, dropped, skipped, restarts } = bus.counts();
+        v1::KafkaStats { listening: bus.is_listening(), published, received, dropped, skipped, restarts }
+    });
+    Ok(v1::NodeStats {
+        coalescable_reads: coalesced.reads,
+        coalesced_reads: coalesced.shared,
+        forwarded: node.router.forwarded.load(Ordering::Relaxed),
+        served_for_owner: node.router.served_for_owner.load(Ordering::Relaxed),
+        cache_hits: cache.hits,
+        cache_misses: cache.misses,
+        cache_entries: cache.entries,
+        cache_bytes: cache.bytes,
+        prewarmed: node.prewarmed.load(Ordering::Relaxed),
+        kafka,
+    })
+}
+
+async fn invalidate(api: Arc<ClusterApi>, request: v1::InvalidateRequest) -> Result<v1::InvalidateResponse> {
+    let v1::InvalidateRequest { keys, everything } = request;
+    let keys = keys.iter().map(|key| unskew_records::key(&key.namespace, &key.group, &key.key));
+    api.node.records.invalidate(&Invalidation { keys: keys.collect::<Result<_>>()?, everything });
+    Ok(v1::InvalidateResponse { incarnation: Some(api.node.cluster.incarnation()) })
 }
 
 fn member_message(member: &Member, view: &View) -> v1::Member {

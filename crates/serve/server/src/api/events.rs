@@ -1,9 +1,9 @@
 //! The `Events` service.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
-use tonic::{Request, Status};
+use futures::{Stream, stream};
 use unskew_base::{Error, Result};
 use unskew_events::{AggregateRequest, Batch, Deletion, ReadRequest, Selection, WriteOptions};
 use unskew_proto::v1::aggregate_response::{Interval, Value};
@@ -11,104 +11,94 @@ use unskew_proto::{event, time, v1};
 
 use super::filter::filter;
 use super::pages::{self, Encoding, PlainSink};
-use super::{Answer, Handler, answer, changeable, convert, status};
+use super::{changeable, convert};
+use crate::methods::Handlers;
+use crate::node::LocalNode;
 use crate::slow_reads::Subject;
 
-#[tonic::async_trait]
-impl v1::events_server::Events for Handler {
-    async fn write(&self, request: Request<v1::WriteRequest>) -> Answer<v1::WriteResponse> {
-        let v1::WriteRequest { namespace, events, queued, backfill } = request.into_inner();
-        answer(async {
-            if !queued {
-                self.0.events.check_room_to_write()?;
-            }
-            self.0
-                .events
-                .write(changeable(&namespace)?, batch(events)?, WriteOptions { queued, backfill })
-                .await?;
-            Ok(v1::WriteResponse {})
+pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
+    handlers.unary("Events/Write", node, write);
+    handlers.unary("Events/Read", node, read);
+    handlers.stream("Events/Scan", node, scan);
+    handlers.unary("Events/Get", node, get);
+    handlers.unary("Events/Delete", node, delete);
+    handlers.unary("Events/Aggregate", node, aggregate);
+    handlers.unary("Events/ListSeries", node, list_series);
+}
+
+async fn write(node: Arc<LocalNode>, request: v1::WriteRequest) -> Result<v1::WriteResponse> {
+    let v1::WriteRequest { namespace, events, queued, backfill } = request;
+    if !queued {
+        node.events.check_room_to_write()?;
+    }
+    node.events.write(changeable(&namespace)?, batch(events)?, WriteOptions { queued, backfill }).await?;
+    Ok(v1::WriteResponse {})
+}
+
+async fn read(node: Arc<LocalNode>, request: v1::ReadRequest) -> Result<v1::ReadResponse> {
+    let mut encoding = Encoding::of(&request);
+    let subject = Subject::new("Events/Read", &request.namespace, &request.series);
+    let read = async { encoding.next_page(&mut node.events.read(read_request(request)?).await?).await };
+    node.slow_reads.watch(&subject, |page: &v1::ReadResponse| page.stats, read).await
+}
+
+async fn scan(
+    node: Arc<LocalNode>,
+    request: v1::ReadRequest,
+) -> Result<impl Stream<Item = Result<v1::ReadResponse>>> {
+    let encoding = Encoding::of(&request);
+    let subject = Subject::new("Events/Scan", &request.namespace, &request.series);
+    let scan = (node.events.scan(read_request(request)?).await?, node, encoding, subject);
+    Ok(stream::try_unfold(Some(scan), |scan| async move {
+        let Some(mut scan) = scan else { return Ok(None) };
+        let (reader, node, encoding, subject) = &mut scan;
+        let page = node
+            .slow_reads
+            .watch(subject, |page: &v1::ReadResponse| page.stats, encoding.next_page(reader))
+            .await?;
+        let rest = (!page.next_page_token.is_empty()).then_some(scan);
+        Ok(Some((page, rest)))
+    }))
+}
+
+async fn get(node: Arc<LocalNode>, request: v1::GetRequest) -> Result<v1::GetResponse> {
+    let v1::GetRequest { namespace, series, events } = request;
+    let get = async {
+        let mut sink = PlainSink::new(&series);
+        node.events.get(&namespace, &series, convert::keys(events)?, &mut sink).await?;
+        Ok(v1::GetResponse { events: sink.finish() })
+    };
+    node.slow_reads.watch(&Subject::new("Events/Get", &namespace, &series), |_| None, get).await
+}
+
+async fn delete(node: Arc<LocalNode>, request: v1::DeleteRequest) -> Result<v1::DeleteResponse> {
+    let v1::DeleteRequest { namespace, series, events, range, all } = request;
+    node.events.delete(changeable(&namespace)?, &series, deletion(events, range, all)?).await?;
+    Ok(v1::DeleteResponse {})
+}
+
+async fn aggregate(node: Arc<LocalNode>, request: v1::AggregateRequest) -> Result<v1::AggregateResponse> {
+    let subject = Subject::new("Events/Aggregate", &request.namespace, &request.series);
+    let aggregate = async {
+        let total = node.events.aggregate(aggregate_request(request)?).await?;
+        let interval = |(start, count)| Interval { start: convert::timestamp(start), count };
+        Ok(v1::AggregateResponse {
+            count: total.count,
+            intervals: total.intervals.into_iter().map(interval).collect(),
+            values: total.values.into_iter().map(|(value, count)| Value { value, count }).collect(),
+            next_page_token: total.end.next_page_token,
+            partial: total.end.partial,
+            stats: pages::stats(total.end.stats),
         })
-        .await
-    }
+    };
+    node.slow_reads.watch(&subject, |total: &v1::AggregateResponse| total.stats, aggregate).await
+}
 
-    async fn read(&self, request: Request<v1::ReadRequest>) -> Answer<v1::ReadResponse> {
-        let request = request.into_inner();
-        let mut encoding = Encoding::of(&request);
-        let subject = Subject::new("Events/Read", &request.namespace, &request.series);
-        let read = async { encoding.next_page(&mut self.0.events.read(read_request(request)?).await?).await };
-        answer(self.0.slow_reads.watch(&subject, |page: &v1::ReadResponse| page.stats, read)).await
-    }
-
-    type ScanStream = BoxStream<'static, Result<v1::ReadResponse, Status>>;
-
-    async fn scan(&self, request: Request<v1::ReadRequest>) -> Answer<Self::ScanStream> {
-        let request = request.into_inner();
-        let encoding = Encoding::of(&request);
-        let subject = Subject::new("Events/Scan", &request.namespace, &request.series);
-        answer(async {
-            let scan = (self.0.events.scan(read_request(request)?).await?, self.0.clone(), encoding, subject);
-            let pages = stream::try_unfold(Some(scan), |scan| async move {
-                let Some(mut scan) = scan else { return Ok(None) };
-                let (reader, node, encoding, subject) = &mut scan;
-                let page = node
-                    .slow_reads
-                    .watch(subject, |page: &v1::ReadResponse| page.stats, encoding.next_page(reader))
-                    .await?;
-                let rest = (!page.next_page_token.is_empty()).then_some(scan);
-                Ok(Some((page, rest)))
-            });
-            Ok(pages.map_err(status).boxed())
-        })
-        .await
-    }
-
-    async fn get(&self, request: Request<v1::GetRequest>) -> Answer<v1::GetResponse> {
-        let v1::GetRequest { namespace, series, events } = request.into_inner();
-        let get = async {
-            let mut sink = PlainSink::new(&series);
-            self.0.events.get(&namespace, &series, convert::keys(events)?, &mut sink).await?;
-            Ok(v1::GetResponse { events: sink.finish() })
-        };
-        answer(self.0.slow_reads.watch(&Subject::new("Events/Get", &namespace, &series), |_| None, get)).await
-    }
-
-    async fn delete(&self, request: Request<v1::DeleteRequest>) -> Answer<v1::DeleteResponse> {
-        let v1::DeleteRequest { namespace, series, events, range, all } = request.into_inner();
-        answer(async {
-            self.0.events.delete(changeable(&namespace)?, &series, deletion(events, range, all)?).await?;
-            Ok(v1::DeleteResponse {})
-        })
-        .await
-    }
-
-    async fn aggregate(&self, request: Request<v1::AggregateRequest>) -> Answer<v1::AggregateResponse> {
-        let request = request.into_inner();
-        let subject = Subject::new("Events/Aggregate", &request.namespace, &request.series);
-        let aggregate = async {
-            let total = self.0.events.aggregate(aggregate_request(request)?).await?;
-            let interval = |(start, count)| Interval { start: convert::timestamp(start), count };
-            Ok(v1::AggregateResponse {
-                count: total.count,
-                intervals: total.intervals.into_iter().map(interval).collect(),
-                values: total.values.into_iter().map(|(value, count)| Value { value, count }).collect(),
-                next_page_token: total.end.next_page_token,
-                partial: total.end.partial,
-                stats: pages::stats(total.end.stats),
-            })
-        };
-        answer(self.0.slow_reads.watch(&subject, |total: &v1::AggregateResponse| total.stats, aggregate))
-            .await
-    }
-
-    async fn list_series(&self, request: Request<v1::ListSeriesRequest>) -> Answer<v1::ListSeriesResponse> {
-        let v1::ListSeriesRequest { namespace, page_size, page_token } = request.into_inner();
-        answer(async {
-            let page = self.0.events.list_series(&namespace, page_size as usize, &page_token).await?;
-            let series = page.series.iter().map(ToString::to_string).collect();
-            Ok(v1::ListSeriesResponse { series, next_page_token: page.next_page_token })
-        })
-        .await
-    }
+async fn list_series(node: Arc<LocalNode>, request: v1::ListSeriesRequest) -> Result<v1::ListSeriesResponse> {
+    let v1::ListSeriesRequest { namespace, page_size, page_token } = request;
+    let page = node.events.list_series(&namespace, page_size as usize, &page_token).await?;
+    let series = page.series.iter().map(ToString::to_string).collect();
+    Ok(v1::ListSeriesResponse { series, next_page_token: page.next_page_token })
 }
 
 fn batch(events: Vec<Bytes>) -> Result<Batch> {

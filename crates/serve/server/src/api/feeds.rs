@@ -1,142 +1,118 @@
 //! The `Feeds` service.
 
-use tonic::Request;
+use std::sync::Arc;
+
 use unskew_base::{Result, micros};
 use unskew_feeds::{Follow, PageRequest, Post, PostKey, Settings, SettingsPatch, Side};
 use unskew_proto::v1;
 
-use super::{Answer, Handler, answer, convert};
+use super::convert;
+use crate::methods::Handlers;
+use crate::node::LocalNode;
 
-#[tonic::async_trait]
-impl v1::feeds_server::Feeds for Handler {
-    async fn follow(&self, request: Request<v1::FollowRequest>) -> Answer<v1::FollowResponse> {
-        let v1::FollowRequest { namespace, follows } = request.into_inner();
-        answer(async {
-            self.0.feeds.follow(&namespace, follows.into_iter().map(follow).collect()).await?;
-            Ok(v1::FollowResponse {})
-        })
-        .await
-    }
+pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
+    handlers.unary("Feeds/Follow", node, follow);
+    handlers.unary("Feeds/Unfollow", node, unfollow);
+    handlers.unary("Feeds/Followers", node, followers);
+    handlers.unary("Feeds/Following", node, following);
+    handlers.unary("Feeds/ExportFollows", node, export_follows);
+    handlers.unary("Feeds/Counts", node, counts);
+    handlers.unary("Feeds/Post", node, post);
+    handlers.unary("Feeds/DeletePost", node, delete_post);
+    handlers.unary("Feeds/Posts", node, posts);
+    handlers.unary("Feeds/Timeline", node, timeline);
+    handlers.unary("Feeds/Status", node, status);
+}
 
-    async fn unfollow(&self, request: Request<v1::UnfollowRequest>) -> Answer<v1::UnfollowResponse> {
-        let v1::UnfollowRequest { namespace, follows } = request.into_inner();
-        answer(async {
-            self.0.feeds.unfollow(&namespace, follows.into_iter().map(follow).collect()).await?;
-            Ok(v1::UnfollowResponse {})
-        })
-        .await
-    }
+async fn follow(node: Arc<LocalNode>, request: v1::FollowRequest) -> Result<v1::FollowResponse> {
+    let v1::FollowRequest { namespace, follows } = request;
+    node.feeds.follow(&namespace, follows.into_iter().map(edge).collect()).await?;
+    Ok(v1::FollowResponse {})
+}
 
-    async fn followers(&self, request: Request<v1::ListFollowsRequest>) -> Answer<v1::ListFollowsResponse> {
-        answer(list(self, request.into_inner(), Side::Followers)).await
-    }
+async fn unfollow(node: Arc<LocalNode>, request: v1::UnfollowRequest) -> Result<v1::UnfollowResponse> {
+    let v1::UnfollowRequest { namespace, follows } = request;
+    node.feeds.unfollow(&namespace, follows.into_iter().map(edge).collect()).await?;
+    Ok(v1::UnfollowResponse {})
+}
 
-    async fn following(&self, request: Request<v1::ListFollowsRequest>) -> Answer<v1::ListFollowsResponse> {
-        answer(list(self, request.into_inner(), Side::Following)).await
-    }
+async fn followers(node: Arc<LocalNode>, request: v1::ListFollowsRequest) -> Result<v1::ListFollowsResponse> {
+    list(&node, request, Side::Followers).await
+}
 
-    async fn export_follows(
-        &self,
-        request: Request<v1::ExportFollowsRequest>,
-    ) -> Answer<v1::ExportFollowsResponse> {
-        let v1::ExportFollowsRequest { namespace, page_token } = request.into_inner();
-        answer(async {
-            let (follows, next_page_token) = self.0.feeds.export_follows(&namespace, &page_token).await?;
-            let message = |Follow { follower, followee }| v1::FeedFollow { follower, followee };
-            Ok(v1::ExportFollowsResponse {
-                follows: follows.into_iter().map(message).collect(),
-                next_page_token,
-            })
-        })
-        .await
-    }
+async fn following(node: Arc<LocalNode>, request: v1::ListFollowsRequest) -> Result<v1::ListFollowsResponse> {
+    list(&node, request, Side::Following).await
+}
 
-    async fn counts(&self, request: Request<v1::FollowCountsRequest>) -> Answer<v1::FollowCountsResponse> {
-        let v1::FollowCountsRequest { namespace, user } = request.into_inner();
-        answer(async {
-            let counts = self.0.feeds.counts(&namespace, &user).await?;
-            Ok(v1::FollowCountsResponse { followers: counts.followers, following: counts.following })
-        })
-        .await
-    }
+async fn export_follows(
+    node: Arc<LocalNode>,
+    request: v1::ExportFollowsRequest,
+) -> Result<v1::ExportFollowsResponse> {
+    let v1::ExportFollowsRequest { namespace, page_token } = request;
+    let (follows, next_page_token) = node.feeds.export_follows(&namespace, &page_token).await?;
+    let message = |Follow { follower, followee }| v1::FeedFollow { follower, followee };
+    Ok(v1::ExportFollowsResponse { follows: follows.into_iter().map(message).collect(), next_page_token })
+}
 
-    async fn post(&self, request: Request<v1::PostRequest>) -> Answer<v1::PostResponse> {
-        let v1::PostRequest { namespace, author, id, time, items } = request.into_inner();
-        answer(async {
-            let key = PostKey { time: convert::time("time", time)?, author, id };
-            self.0.feeds.post(&namespace, Post { key, items }).await?;
-            Ok(v1::PostResponse {})
-        })
-        .await
-    }
+async fn counts(node: Arc<LocalNode>, request: v1::FollowCountsRequest) -> Result<v1::FollowCountsResponse> {
+    let v1::FollowCountsRequest { namespace, user } = request;
+    let counts = node.feeds.counts(&namespace, &user).await?;
+    Ok(v1::FollowCountsResponse { followers: counts.followers, following: counts.following })
+}
 
-    async fn delete_post(&self, request: Request<v1::DeletePostRequest>) -> Answer<v1::DeletePostResponse> {
-        let v1::DeletePostRequest { namespace, author, id, time } = request.into_inner();
-        answer(async {
-            let key = PostKey { time: convert::time("time", time)?, author, id };
-            self.0.feeds.delete_post(&namespace, key).await?;
-            Ok(v1::DeletePostResponse {})
-        })
-        .await
-    }
+async fn post(node: Arc<LocalNode>, request: v1::PostRequest) -> Result<v1::PostResponse> {
+    let v1::PostRequest { namespace, author, id, time, items } = request;
+    let key = PostKey { time: convert::time("time", time)?, author, id };
+    node.feeds.post(&namespace, Post { key, items }).await?;
+    Ok(v1::PostResponse {})
+}
 
-    async fn posts(&self, request: Request<v1::PostsRequest>) -> Answer<v1::PostsResponse> {
-        let v1::PostsRequest { namespace, author, page_size, page_token, after } = request.into_inner();
-        answer(async {
-            let request = page_request(after, page_size, page_token)?;
-            let page = self.0.feeds.posts(&namespace, &author, request).await?;
-            Ok(v1::PostsResponse { posts: post_messages(page.posts), next_page_token: page.next_page_token })
-        })
-        .await
-    }
+async fn delete_post(node: Arc<LocalNode>, request: v1::DeletePostRequest) -> Result<v1::DeletePostResponse> {
+    let v1::DeletePostRequest { namespace, author, id, time } = request;
+    let key = PostKey { time: convert::time("time", time)?, author, id };
+    node.feeds.delete_post(&namespace, key).await?;
+    Ok(v1::DeletePostResponse {})
+}
 
-    async fn timeline(&self, request: Request<v1::TimelineRequest>) -> Answer<v1::TimelineResponse> {
-        let v1::TimelineRequest {
-            namespace,
-            user,
-            page_size,
-            page_token,
-            after,
-            profiles_from,
-            refresh_token,
-        } = request.into_inner();
-        answer(async {
-            let request =
-                PageRequest { profiles_from, refresh_token, ..page_request(after, page_size, page_token)? };
-            let page = self.0.feeds.timeline(&namespace, &user, request).await?;
-            Ok(v1::TimelineResponse {
-                posts: post_messages(page.posts),
-                next_page_token: page.next_page_token,
-                profiles: page.profiles,
-                refresh_token: page.refresh_token,
-                gap: page.gap,
-            })
-        })
-        .await
-    }
+async fn posts(node: Arc<LocalNode>, request: v1::PostsRequest) -> Result<v1::PostsResponse> {
+    let v1::PostsRequest { namespace, author, page_size, page_token, after } = request;
+    let request = page_request(after, page_size, page_token)?;
+    let page = node.feeds.posts(&namespace, &author, request).await?;
+    Ok(v1::PostsResponse { posts: post_messages(page.posts), next_page_token: page.next_page_token })
+}
 
-    async fn status(&self, request: Request<v1::FeedStatusRequest>) -> Answer<v1::FeedStatusResponse> {
-        let v1::FeedStatusRequest { namespace } = request.into_inner();
-        answer(async {
-            let status = self.0.feeds.status(&namespace).await?;
-            Ok(v1::FeedStatusResponse {
-                backlog: status.backlog,
-                backlog_age: convert::duration(micros(status.backlog_age)),
-                deliveries_written: status.deliveries_written,
-                deliveries_skipped: status.deliveries_skipped,
-            })
-        })
-        .await
-    }
+async fn timeline(node: Arc<LocalNode>, request: v1::TimelineRequest) -> Result<v1::TimelineResponse> {
+    let v1::TimelineRequest { namespace, user, page_size, page_token, after, profiles_from, refresh_token } =
+        request;
+    let request = PageRequest { profiles_from, refresh_token, ..page_request(after, page_size, page_token)? };
+    let page = node.feeds.timeline(&namespace, &user, request).await?;
+    Ok(v1::TimelineResponse {
+        posts: post_messages(page.posts),
+        next_page_token: page.next_page_token,
+        profiles: page.profiles,
+        refresh_token: page.refresh_token,
+        gap: page.gap,
+    })
+}
+
+async fn status(node: Arc<LocalNode>, request: v1::FeedStatusRequest) -> Result<v1::FeedStatusResponse> {
+    let v1::FeedStatusRequest { namespace } = request;
+    let status = node.feeds.status(&namespace).await?;
+    Ok(v1::FeedStatusResponse {
+        backlog: status.backlog,
+        backlog_age: convert::duration(micros(status.backlog_age)),
+        deliveries_written: status.deliveries_written,
+        deliveries_skipped: status.deliveries_skipped,
+    })
 }
 
 async fn list(
-    handler: &Handler,
+    node: &LocalNode,
     request: v1::ListFollowsRequest,
     side: Side,
 ) -> Result<v1::ListFollowsResponse> {
     let v1::ListFollowsRequest { namespace, user, page_size, page_token } = request;
-    let page = handler.0.feeds.accounts(&namespace, &user, side, page_size as usize, &page_token).await?;
+    let page = node.feeds.accounts(&namespace, &user, side, page_size as usize, &page_token).await?;
     Ok(v1::ListFollowsResponse {
         users: page.users,
         next_page_token: page.next_page_token,
@@ -144,7 +120,7 @@ async fn list(
     })
 }
 
-fn follow(v1::FeedFollow { follower, followee }: v1::FeedFollow) -> Follow {
+fn edge(v1::FeedFollow { follower, followee }: v1::FeedFollow) -> Follow {
     Follow { follower, followee }
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use tonic::{Request, Status};
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Kind, check_name};
 use unskew_proto::v1;
@@ -11,146 +10,128 @@ use unskew_proto::v1::namespace::Kind as Described;
 use unskew_proto::v1::update_namespace_request::Kind as Update;
 
 use super::convert::timestamp;
-use super::{Answer, Handler, answer, event_settings, feeds, records, sets, sizing};
-use crate::guard::{check_read, may_read};
+use super::{event_settings, feeds, records, sets, sizing};
+use crate::call::Caller;
+use crate::methods::Handlers;
+use crate::node::LocalNode;
 
-#[tonic::async_trait]
-impl v1::namespaces_server::Namespaces for Handler {
-    async fn create(&self, request: Request<v1::CreateNamespaceRequest>) -> Answer<v1::Namespace> {
-        if let Some(Create::Feeds(settings)) = &request.get_ref().kind {
-            check_profiles(&request, settings)?;
+pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
+    handlers.unary("Namespaces/Create", node, create);
+    handlers.unary("Namespaces/Get", node, get);
+    handlers.unary_with_caller("Namespaces/List", node, list);
+    handlers.unary("Namespaces/Update", node, update);
+    handlers.unary("Namespaces/Delete", node, delete);
+    handlers.unary("Namespaces/BlockSeries", node, block_series);
+    handlers.unary("Namespaces/UnblockSeries", node, unblock_series);
+}
+
+async fn create(node: Arc<LocalNode>, request: v1::CreateNamespaceRequest) -> Result<v1::Namespace> {
+    let v1::CreateNamespaceRequest { name, kind, workload } = request;
+    check_name("name", &name)?;
+    let kind = kind.or(workload.map(|_| Create::Events(Default::default()))).ok_or_else(no_kind)?;
+    match (kind, workload.map(sizing::workload).transpose()?) {
+        (Create::Events(settings), Some(workload)) => node
+            .events
+            .create_planned_namespace(&name, event_settings::patch(settings)?, workload)
+            .await
+            .map(of_events),
+        (_, Some(_)) => Err(Error::invalid("workload", "is only for a namespace of events")),
+        (Create::Events(settings), _) => {
+            node.events.create_namespace(&name, event_settings::patch(settings)?).await.map(of_events)
         }
-        let node = &self.0;
-        let v1::CreateNamespaceRequest { name, kind, workload } = request.into_inner();
-        answer(async {
-            check_name("name", &name)?;
-            let kind = kind.or(workload.map(|_| Create::Events(Default::default()))).ok_or_else(no_kind)?;
-            match (kind, workload.map(sizing::workload).transpose()?) {
-                (Create::Events(settings), Some(workload)) => node
-                    .events
-                    .create_planned_namespace(&name, event_settings::patch(settings)?, workload)
-                    .await
-                    .map(of_events),
-                (_, Some(_)) => Err(Error::invalid("workload", "is only for a namespace of events")),
-                (Create::Events(settings), _) => {
-                    node.events.create_namespace(&name, event_settings::patch(settings)?).await.map(of_events)
-                }
-                (Create::Records(settings), _) => {
-                    node.records.create_namespace(&name, &records::patch(settings)?).await.map(of_records)
-                }
-                (Create::Feeds(settings), _) => {
-                    node.feeds.create_namespace(&name, &feeds::patch(settings)?).await.map(of_feeds)
-                }
-                (Create::Sets(settings), _) => {
-                    node.sets.create_namespace(&name, sets::patch(settings)).await.map(of_sets)
-                }
-            }
-        })
-        .await
-    }
-
-    async fn get(&self, request: Request<v1::GetNamespaceRequest>) -> Answer<v1::Namespace> {
-        let name = &request.get_ref().name;
-        answer(async { self.namespace(name, self.0.backend.catalog().get(name).await?.kind()).await }).await
-    }
-
-    async fn list(&self, request: Request<v1::ListNamespacesRequest>) -> Answer<v1::ListNamespacesResponse> {
-        let node = &self.0;
-        answer(async {
-            let mut namespaces: Vec<_> = node.events.namespaces().await?.into_iter().map(of_events).collect();
-            namespaces.extend(node.records.namespaces().list().await?.into_iter().map(of_records));
-            namespaces.extend(node.sets.namespaces().list().await?.into_iter().map(of_sets));
-            namespaces.extend(node.feeds.namespaces().list().await?.into_iter().map(of_feeds));
-            // The parts of a feed have names that no user can give.
-            namespaces.retain(|namespace| check_name("name", &namespace.name).is_ok());
-            namespaces.retain(|namespace| may_read(&request, &namespace.name));
-            namespaces.sort_by(|a, b| a.name.cmp(&b.name));
-            Ok(v1::ListNamespacesResponse { namespaces })
-        })
-        .await
-    }
-
-    async fn update(&self, request: Request<v1::UpdateNamespaceRequest>) -> Answer<v1::Namespace> {
-        if let Some(Update::Feeds(settings)) = &request.get_ref().kind {
-            check_profiles(&request, settings)?;
+        (Create::Records(settings), _) => {
+            node.records.create_namespace(&name, &records::patch(settings)?).await.map(of_records)
         }
-        let node = &self.0;
-        let v1::UpdateNamespaceRequest { name, kind, expire_now } = request.into_inner();
-        answer(async {
-            check_name("name", &name)?;
-            match kind.ok_or_else(no_kind)? {
-                Update::Events(settings) => {
-                    let patch =
-                        unskew_events::SettingsPatch { expire_now, ..event_settings::patch(settings)? };
-                    node.events.update_namespace(&name, patch).await.map(of_events)
-                }
-                _ if expire_now => Err(Error::invalid("expireNow", "is only for a namespace of events")),
-                Update::Records(settings) => {
-                    node.records.update_namespace(&name, &records::patch(settings)?).await.map(of_records)
-                }
-                Update::Feeds(settings) => {
-                    node.feeds.update_namespace(&name, &feeds::patch(settings)?).await.map(of_feeds)
-                }
-                Update::Sets(settings) => {
-                    node.sets.update_namespace(&name, sets::patch(settings)).await.map(of_sets)
-                }
-            }
-        })
-        .await
-    }
-
-    async fn delete(
-        &self,
-        request: Request<v1::DeleteNamespaceRequest>,
-    ) -> Answer<v1::DeleteNamespaceResponse> {
-        let node = &self.0;
-        let name = &request.get_ref().name;
-        answer(async {
-            check_name("name", name)?;
-            match node.backend.catalog().kind(name).await? {
-                Kind::Events => node.events.delete_namespace(name).await?,
-                Kind::Records => node.records.namespaces().delete(name).await?,
-                Kind::Sets => node.sets.delete_namespace(name).await?,
-                Kind::Feeds => node.feeds.delete_namespace(name).await?,
-                other => return Err(not_served(name, other)),
-            }
-            Ok(v1::DeleteNamespaceResponse {})
-        })
-        .await
-    }
-
-    async fn block_series(&self, request: Request<v1::BlockSeriesRequest>) -> Answer<v1::Namespace> {
-        answer(self.set_blocked(request.get_ref(), true)).await
-    }
-
-    async fn unblock_series(&self, request: Request<v1::BlockSeriesRequest>) -> Answer<v1::Namespace> {
-        answer(self.set_blocked(request.get_ref(), false)).await
+        (Create::Feeds(settings), _) => {
+            node.feeds.create_namespace(&name, &feeds::patch(settings)?).await.map(of_feeds)
+        }
+        (Create::Sets(settings), _) => {
+            node.sets.create_namespace(&name, sets::patch(settings)).await.map(of_sets)
+        }
     }
 }
 
-impl Handler {
-    async fn namespace(&self, name: &str, kind: Kind) -> Result<v1::Namespace> {
-        match kind {
-            Kind::Events => self.0.events.namespace(name).await.map(of_events),
-            Kind::Records => self.0.records.namespaces().fetch(name).await.map(of_records),
-            Kind::Sets => self.0.sets.namespaces().fetch(name).await.map(of_sets),
-            Kind::Feeds => self.0.feeds.namespaces().fetch(name).await.map(of_feeds),
-            other => Err(not_served(name, other)),
-        }
-    }
+async fn get(node: Arc<LocalNode>, request: v1::GetNamespaceRequest) -> Result<v1::Namespace> {
+    let name = &request.name;
+    namespace(&node, name, node.backend.catalog().get(name).await?.kind()).await
+}
 
-    async fn set_blocked(&self, request: &v1::BlockSeriesRequest, blocked: bool) -> Result<v1::Namespace> {
-        check_name("name", &request.name)?;
-        self.0.events.set_blocked(&request.name, &request.series, blocked).await.map(of_events)
+async fn list(
+    node: Arc<LocalNode>,
+    caller: Caller,
+    _: v1::ListNamespacesRequest,
+) -> Result<v1::ListNamespacesResponse> {
+    let mut namespaces: Vec<_> = node.events.namespaces().await?.into_iter().map(of_events).collect();
+    namespaces.extend(node.records.namespaces().list().await?.into_iter().map(of_records));
+    namespaces.extend(node.sets.namespaces().list().await?.into_iter().map(of_sets));
+    namespaces.extend(node.feeds.namespaces().list().await?.into_iter().map(of_feeds));
+    // The parts of a feed have names that no user can give.
+    namespaces.retain(|namespace| check_name("name", &namespace.name).is_ok());
+    namespaces.retain(|namespace| caller.may_read(&namespace.name));
+    namespaces.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(v1::ListNamespacesResponse { namespaces })
+}
+
+async fn update(node: Arc<LocalNode>, request: v1::UpdateNamespaceRequest) -> Result<v1::Namespace> {
+    let v1::UpdateNamespaceRequest { name, kind, expire_now } = request;
+    check_name("name", &name)?;
+    match kind.ok_or_else(no_kind)? {
+        Update::Events(settings) => {
+            let patch = unskew_events::SettingsPatch { expire_now, ..event_settings::patch(settings)? };
+            node.events.update_namespace(&name, patch).await.map(of_events)
+        }
+        _ if expire_now => Err(Error::invalid("expireNow", "is only for a namespace of events")),
+        Update::Records(settings) => {
+            node.records.update_namespace(&name, &records::patch(settings)?).await.map(of_records)
+        }
+        Update::Feeds(settings) => {
+            node.feeds.update_namespace(&name, &feeds::patch(settings)?).await.map(of_feeds)
+        }
+        Update::Sets(settings) => node.sets.update_namespace(&name, sets::patch(settings)).await.map(of_sets),
     }
 }
 
-/// A timeline shows the records of the feed's `profiles`, so only a caller who may read those may name them.
-fn check_profiles<T>(request: &Request<T>, settings: &v1::FeedsSettings) -> Result<(), Status> {
-    match settings.profiles() {
-        "" => Ok(()),
-        profiles => check_read(request, profiles),
+async fn delete(
+    node: Arc<LocalNode>,
+    request: v1::DeleteNamespaceRequest,
+) -> Result<v1::DeleteNamespaceResponse> {
+    let name = &request.name;
+    check_name("name", name)?;
+    match node.backend.catalog().kind(name).await? {
+        Kind::Events => node.events.delete_namespace(name).await?,
+        Kind::Records => node.records.namespaces().delete(name).await?,
+        Kind::Sets => node.sets.delete_namespace(name).await?,
+        Kind::Feeds => node.feeds.delete_namespace(name).await?,
+        other => return Err(not_served(name, other)),
     }
+    Ok(v1::DeleteNamespaceResponse {})
+}
+
+async fn block_series(node: Arc<LocalNode>, request: v1::BlockSeriesRequest) -> Result<v1::Namespace> {
+    set_blocked(&node, &request, true).await
+}
+
+async fn unblock_series(node: Arc<LocalNode>, request: v1::BlockSeriesRequest) -> Result<v1::Namespace> {
+    set_blocked(&node, &request, false).await
+}
+
+async fn namespace(node: &LocalNode, name: &str, kind: Kind) -> Result<v1::Namespace> {
+    match kind {
+        Kind::Events => node.events.namespace(name).await.map(of_events),
+        Kind::Records => node.records.namespaces().fetch(name).await.map(of_records),
+        Kind::Sets => node.sets.namespaces().fetch(name).await.map(of_sets),
+        Kind::Feeds => node.feeds.namespaces().fetch(name).await.map(of_feeds),
+        other => Err(not_served(name, other)),
+    }
+}
+
+async fn set_blocked(
+    node: &LocalNode,
+    request: &v1::BlockSeriesRequest,
+    blocked: bool,
+) -> Result<v1::Namespace> {
+    check_name("name", &request.name)?;
+    node.events.set_blocked(&request.name, &request.series, blocked).await.map(of_events)
 }
 
 fn no_kind() -> Error {

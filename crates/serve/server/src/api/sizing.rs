@@ -1,6 +1,7 @@
 //! The `Sizing` service.
 
-use tonic::Request;
+use std::sync::Arc;
+
 use unskew_base::{Error, Result};
 use unskew_events::plan::{Figure, Plan, Workload};
 use unskew_events::{Decision, Histogram, SizingReport, SliceSizing};
@@ -8,39 +9,30 @@ use unskew_proto::v1;
 
 use super::convert::{duration, micros, optional_time, timestamp};
 use super::event_settings::patch;
-use super::{Answer, Handler, answer};
+use crate::methods::Handlers;
+use crate::node::LocalNode;
 
-#[tonic::async_trait]
-impl v1::sizing_server::Sizing for Handler {
-    async fn plan(&self, request: Request<v1::PlanRequest>) -> Answer<v1::PlanResponse> {
-        let v1::PlanRequest { workload: figures, events, seed } = request.into_inner();
-        answer(async {
-            let figures = workload(figures.unwrap_or_default())?;
-            let settings = patch(events.unwrap_or_default())?;
-            self.0.events.plan(figures, settings, seed).await.map(plan_message)
-        })
-        .await
-    }
+pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
+    handlers.unary("Sizing/Plan", node, plan_on_node);
+    handlers.unary("Sizing/Get", node, get);
+    handlers.unary("Sizing/Sample", node, sample);
+}
 
-    async fn get(&self, request: Request<v1::GetSizingRequest>) -> Answer<v1::SizingReport> {
-        let v1::GetSizingRequest { namespace, before, limit } = request.into_inner();
-        answer(async {
-            self.0
-                .events
-                .sizing(&namespace, optional_time("before", before)?, limit as usize)
-                .await
-                .map(report_message)
-        })
-        .await
-    }
+async fn plan_on_node(node: Arc<LocalNode>, request: v1::PlanRequest) -> Result<v1::PlanResponse> {
+    let v1::PlanRequest { workload: figures, events, seed } = request;
+    let figures = workload(figures.unwrap_or_default())?;
+    let settings = patch(events.unwrap_or_default())?;
+    node.events.plan(figures, settings, seed).await.map(plan_message)
+}
 
-    async fn sample(&self, request: Request<v1::SampleRequest>) -> Answer<v1::SizingReport> {
-        let v1::SampleRequest { namespace, time } = request.into_inner();
-        answer(async {
-            self.0.events.sample(&namespace, optional_time("time", time)?).await.map(report_message)
-        })
-        .await
-    }
+async fn get(node: Arc<LocalNode>, request: v1::GetSizingRequest) -> Result<v1::SizingReport> {
+    let v1::GetSizingRequest { namespace, before, limit } = request;
+    node.events.sizing(&namespace, optional_time("before", before)?, limit as usize).await.map(report_message)
+}
+
+async fn sample(node: Arc<LocalNode>, request: v1::SampleRequest) -> Result<v1::SizingReport> {
+    let v1::SampleRequest { namespace, time } = request;
+    node.events.sample(&namespace, optional_time("time", time)?).await.map(report_message)
 }
 
 /// What `Sizing/Plan` answers, with no server.

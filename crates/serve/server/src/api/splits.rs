@@ -1,8 +1,9 @@
 //! The `Splits` service.
 
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
-use tonic::{Request, Status};
+use std::sync::Arc;
+
+use futures::{Stream, TryStreamExt};
+use unskew_base::Result;
 use unskew_events::{
     Action, CopyPlace, Fault, FaultKind, Manifest, ShadowCounts, SplitState, SplitStatus, Verification,
 };
@@ -10,65 +11,62 @@ use unskew_proto::v1::{self, split_fault};
 
 use super::convert::{optional_time, timestamp};
 use super::event_settings::{STRATEGIES, to_wire};
-use super::{Answer, Handler, answer, status};
+use crate::methods::Handlers;
+use crate::node::LocalNode;
 
-#[tonic::async_trait]
-impl v1::splits_server::Splits for Handler {
-    async fn list(&self, request: Request<v1::ListSplitsRequest>) -> Answer<v1::ListSplitsResponse> {
-        let v1::ListSplitsRequest { namespace, series, page_size, page_token } = request.get_ref();
-        answer(async {
-            let page = self.0.events.list_splits(namespace, series, *page_size as usize, page_token).await?;
-            let ShadowCounts { compared, differences } = self.0.events.shadow_counts();
-            Ok(v1::ListSplitsResponse {
-                splits: page.splits.into_iter().map(split).collect(),
-                next_page_token: page.next_page_token,
-                shadow: Some(v1::ShadowCounts { compared, differences }),
-            })
-        })
-        .await
-    }
-
-    async fn start(&self, request: Request<v1::SplitsRequest>) -> Answer<v1::SplitsResponse> {
-        self.steer(Action::Start, request).await
-    }
-
-    async fn retry(&self, request: Request<v1::SplitsRequest>) -> Answer<v1::SplitsResponse> {
-        self.steer(Action::Retry, request).await
-    }
-
-    async fn pause(&self, request: Request<v1::SplitsRequest>) -> Answer<v1::SplitsResponse> {
-        self.steer(Action::Pause, request).await
-    }
-
-    async fn resume(&self, request: Request<v1::SplitsRequest>) -> Answer<v1::SplitsResponse> {
-        self.steer(Action::Resume, request).await
-    }
-
-    async fn drop(&self, request: Request<v1::SplitsRequest>) -> Answer<v1::SplitsResponse> {
-        self.steer(Action::Drop, request).await
-    }
-
-    type VerifyStream = BoxStream<'static, Result<v1::VerifyProgress, Status>>;
-
-    async fn verify(&self, request: Request<v1::VerifyRequest>) -> Answer<Self::VerifyStream> {
-        let v1::VerifyRequest { namespace, repair } = request.get_ref();
-        answer(async {
-            Ok(self.0.events.verify(namespace, *repair).await?.map_ok(progress).map_err(status).boxed())
-        })
-        .await
-    }
+pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
+    handlers.unary("Splits/List", node, list);
+    handlers.unary("Splits/Start", node, start);
+    handlers.unary("Splits/Retry", node, retry);
+    handlers.unary("Splits/Pause", node, pause);
+    handlers.unary("Splits/Resume", node, resume);
+    handlers.unary("Splits/Drop", node, drop_splits);
+    handlers.stream("Splits/Verify", node, verify);
 }
 
-impl Handler {
-    async fn steer(&self, action: Action, request: Request<v1::SplitsRequest>) -> Answer<v1::SplitsResponse> {
-        let v1::SplitsRequest { namespace, series, time } = request.get_ref();
-        answer(async {
-            let reached =
-                self.0.events.steer(action, namespace, series, optional_time("time", *time)?).await?;
-            Ok(v1::SplitsResponse { splits: reached.into_iter().map(split).collect() })
-        })
-        .await
-    }
+async fn list(node: Arc<LocalNode>, request: v1::ListSplitsRequest) -> Result<v1::ListSplitsResponse> {
+    let v1::ListSplitsRequest { namespace, series, page_size, page_token } = &request;
+    let page = node.events.list_splits(namespace, series, *page_size as usize, page_token).await?;
+    let ShadowCounts { compared, differences } = node.events.shadow_counts();
+    Ok(v1::ListSplitsResponse {
+        splits: page.splits.into_iter().map(split).collect(),
+        next_page_token: page.next_page_token,
+        shadow: Some(v1::ShadowCounts { compared, differences }),
+    })
+}
+
+async fn start(node: Arc<LocalNode>, request: v1::SplitsRequest) -> Result<v1::SplitsResponse> {
+    steer(&node, Action::Start, request).await
+}
+
+async fn retry(node: Arc<LocalNode>, request: v1::SplitsRequest) -> Result<v1::SplitsResponse> {
+    steer(&node, Action::Retry, request).await
+}
+
+async fn pause(node: Arc<LocalNode>, request: v1::SplitsRequest) -> Result<v1::SplitsResponse> {
+    steer(&node, Action::Pause, request).await
+}
+
+async fn resume(node: Arc<LocalNode>, request: v1::SplitsRequest) -> Result<v1::SplitsResponse> {
+    steer(&node, Action::Resume, request).await
+}
+
+async fn drop_splits(node: Arc<LocalNode>, request: v1::SplitsRequest) -> Result<v1::SplitsResponse> {
+    steer(&node, Action::Drop, request).await
+}
+
+async fn verify(
+    node: Arc<LocalNode>,
+    request: v1::VerifyRequest,
+) -> Result<impl Stream<Item = Result<v1::VerifyProgress>>> {
+    let v1::VerifyRequest { namespace, repair } = &request;
+    Ok(node.events.verify(namespace, *repair).await?.map_ok(progress))
+}
+
+async fn steer(node: &LocalNode, action: Action, request: v1::SplitsRequest) -> Result<v1::SplitsResponse> {
+    let v1::SplitsRequest { namespace, series, time } = &request;
+    let reached = node.events.steer(action, namespace, series, optional_time("time", *time)?).await?;
+    Ok(v1::SplitsResponse { splits: reached.into_iter().map(split).collect() })
 }
 
 fn split(split: SplitStatus) -> v1::Split {

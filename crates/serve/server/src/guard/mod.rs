@@ -1,5 +1,6 @@
-//! Who is let in. `browser` keeps web pages away, `rights` says what each method needs, and the [`Guard`] holds every
-//! call to both before it is routed. `profiles` sees to the one read that reaches a second namespace.
+//! Who is let in. [`Guard::identify`] knows the caller by a request's head, before its body is read, and `browser` keeps
+//! web pages away. [`authorize`] then holds the call to what `rights` says that its method needs. `profiles` sees to the
+//! calls that reach a second namespace.
 //!
 //! The node at which a call arrives judges it. What it forwards travels under the peer token.
 
@@ -16,16 +17,17 @@ use http::{HeaderMap, Request};
 use tonic::Status;
 use tonic::body::Body;
 use unskew_base::access::{Denial, Grant, Right, Scope, Tokens};
-use unskew_client::link::Call;
+use unskew_proto::methods::{FORWARDED, Target};
 
 use self::browser::Browsers;
+pub(crate) use self::profiles::authorize_profiles;
 use self::rights::Need;
 pub use self::security::Security;
-use crate::api::read_call;
+use crate::call::{Call, Caller};
 
 pub(crate) struct Guard {
     pub tokens: Arc<Tokens>,
-    pub browsers: Browsers,
+    browsers: Browsers,
 }
 
 impl Guard {
@@ -35,69 +37,33 @@ impl Guard {
         Ok(Self { tokens, browsers })
     }
 
-    pub fn identify(&self, headers: &HeaderMap) -> Result<&Arc<Grant>, Status> {
-        self.tokens.identify(bearer(headers)).map_err(refusal)
-    }
-
-    /// Gives the request back if its caller's grant suffices.
-    pub async fn admit(&self, mut request: Request<Body>) -> Result<Admitted, Status> {
-        let need = Need::of(request.uri().path());
-        if need == Need::Nothing {
-            return Ok(Admitted::Unread(request));
-        }
-        let grant = self.identify(request.headers())?.clone();
-        match need {
-            _ if grant.allows(Right::Admin, Scope::Everything) => {}
-            Need::Nothing | Need::Token => {}
-            Need::Cluster => grant.check(Right::Admin, Scope::Everything).map_err(refusal)?,
-            Need::Namespace(_) | Need::Data => {
-                let call = read_call(request).await?;
-                let (right, scope) = need.in_call(&call)?;
-                grant.check(right, scope).map_err(refusal)?;
-                return Ok(Admitted::Read(call, grant));
-            }
-        }
-        request.extensions_mut().insert(grant);
-        Ok(Admitted::Unread(request))
+    /// Where no token is needed, one who has none is a caller with no rights.
+    pub fn identify(&self, request: &Request<Body>) -> Result<Caller, Status> {
+        self.browsers.check(request)?;
+        let grant = match self.tokens.identify(bearer(request.headers())) {
+            Ok(grant) => grant.clone(),
+            Err(_) if Need::of(request.uri().path()) == Need::Nothing => Arc::new(Grant::new("anonymous")),
+            Err(denial) => return Err(refusal(denial)),
+        };
+        Ok(Caller { grant, is_forwarded: request.headers().contains_key(FORWARDED) })
     }
 }
 
-/// A request that the guard has let in. It was read only if its namespace had to be known.
-pub(crate) enum Admitted {
-    Unread(Request<Body>),
-    Read(Call, Arc<Grant>),
-}
-
-impl Admitted {
-    /// With its caller's grant, for [`check_read`].
-    pub fn into_request(self) -> Request<Body> {
-        match self {
-            Self::Unread(request) => request,
-            Self::Read(call, grant) => {
-                let mut request = call.request();
-                request.extensions_mut().insert(grant);
-                request
-            }
-        }
+/// Refuses a call unless its caller's grant suffices. `target` is the call's, if it has one.
+pub(crate) fn authorize(call: &Call, target: Option<&Target>) -> Result<(), Status> {
+    let grant = &call.caller.grant;
+    if has_every_right(grant) {
+        return Ok(());
     }
-
-    pub async fn into_call(self) -> Result<Call, Status> {
-        match self {
-            Self::Unread(request) => read_call(request).await,
-            Self::Read(call, _) => Ok(call),
-        }
+    let message = call.request.message();
+    match rights::needed(call.method.uri.path(), &message, target)? {
+        Some((right, scope)) => grant.check(right, scope).map_err(refusal),
+        None => Ok(()),
     }
 }
 
-/// For the methods that take any token, and answer with what it may see.
-pub(crate) fn may_read<T>(request: &tonic::Request<T>, namespace: &str) -> bool {
-    check_read(request, namespace).is_ok()
-}
-
-/// For a request that names a second namespace, which [`Guard::admit`] does not see.
-pub(crate) fn check_read<T>(request: &tonic::Request<T>, namespace: &str) -> Result<(), Status> {
-    let grant = request.extensions().get::<Arc<Grant>>().ok_or(Denial::NoToken);
-    grant.and_then(|grant| grant.check(Right::Read, Scope::Namespace(namespace))).map_err(refusal)
+fn has_every_right(grant: &Grant) -> bool {
+    grant.allows(Right::Admin, Scope::Everything)
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&[u8]> {

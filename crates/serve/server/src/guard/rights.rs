@@ -2,8 +2,9 @@
 
 use tonic::Status;
 use unskew_base::access::{Right, Scope};
-use unskew_client::link::Call;
-use unskew_proto::methods::{self, Effect, Method};
+use unskew_proto::methods::{self, Effect, Method, Target};
+
+use crate::status::not_one_message;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Need {
@@ -36,27 +37,27 @@ impl Need {
             _ => Self::Cluster,
         }
     }
+}
 
-    /// A call whose namespace is in any doubt is refused.
-    pub fn in_call(self, call: &Call) -> Result<(Right, Scope<'_>), Status> {
-        let unsound =
-            || Status::invalid_argument("request: must be one whole, uncompressed protobuf message");
-        let path = call.uri.path();
-        let message = call.message().ok_or_else(unsound)?;
-        let method = Method::of(path);
-        // A union that stores nothing is a read, which only its target shows. That also holds the namespace.
-        let target = if method.effect == Effect::Read { None } else { method.target(message) };
-        let right = match self {
-            Self::Namespace(right) => right,
-            _ if method.effect_of(path, target.as_ref()) == Effect::Read => Right::Read,
-            _ => Right::Write,
-        };
-        let namespace = target.map(|target| target.namespace).or_else(|| methods::namespace(message));
-        Ok(match namespace.ok_or_else(unsound)? {
-            "" => (right, Scope::Everything),
-            name => (right, Scope::Namespace(name)),
-        })
-    }
+/// The right that a request needs beyond a token, and on what. One whose namespace is in any doubt is refused.
+pub(super) fn needed<'a>(
+    path: &str,
+    message: &'a [u8],
+    target: Option<&Target<'a>>,
+) -> Result<Option<(Right, Scope<'a>)>, Status> {
+    let right = match Need::of(path) {
+        Need::Nothing | Need::Token => return Ok(None),
+        Need::Cluster => return Ok(Some((Right::Admin, Scope::Everything))),
+        Need::Namespace(right) => right,
+        // A union that stores nothing is a read, which only its target shows.
+        Need::Data if Method::of(path).effect_of(path, target) == Effect::Read => Right::Read,
+        Need::Data => Right::Write,
+    };
+    let namespace = target.map(|target| target.namespace).or_else(|| methods::namespace(message));
+    Ok(Some(match namespace.ok_or_else(not_one_message)? {
+        "" => (right, Scope::Everything),
+        name => (right, Scope::Namespace(name)),
+    }))
 }
 
 #[cfg(test)]
@@ -85,30 +86,25 @@ mod tests {
         assert_eq!(others.join(", "), expected);
     }
 
+    fn asked(path: &str, message: &[u8]) -> Option<String> {
+        let needed = needed(path, message, Method::of(path).target(message).as_ref());
+        needed.ok().map(|needed| format!("{:?}", needed.unwrap()))
+    }
+
     #[test]
     fn the_namespace_is_the_one_that_the_service_will_see() {
-        let asked = |frame: &'static [u8]| {
-            let uri = "/unskew.v1.Events/Read".parse().unwrap();
-            let call = Call { uri, headers: Default::default(), frame: frame.into() };
-            Need::Data.in_call(&call).map(|asked| format!("{asked:?}")).ok()
-        };
-        assert_eq!(asked(b"\0\0\0\0\x06\x0a\x01a\x0a\x01b").unwrap(), r#"(Read, Namespace("b"))"#);
-        assert_eq!(asked(b"\0\0\0\0\x05\x0a\x01a\x0a\0").unwrap(), "(Read, Everything)");
-        let compressed = b"\x01\0\0\0\x03\x0a\x01a";
-        let two = b"\0\0\0\0\x03\x0a\x01a\0\0\0\0\0";
-        let cut = b"\0\0\0\0\x02\x0a\x01";
-        assert_eq!([asked(compressed), asked(two), asked(cut)], [None, None, None]);
+        let asked = |message| asked("/unskew.v1.Events/Read", message);
+        assert_eq!(asked(b"\x0a\x01a\x0a\x01b").unwrap(), r#"(Read, Namespace("b"))"#);
+        assert_eq!(asked(b"\x0a\x01a\x12\x01s\x0a\x01b").unwrap(), r#"(Read, Namespace("b"))"#);
+        assert_eq!(asked(b"\x0a\x01a\x0a\0").unwrap(), "(Read, Everything)");
+        assert_eq!(asked(b"\x0a\x01"), None);
     }
 
     #[test]
     fn a_union_needs_the_right_to_write_unless_it_has_keys_and_stores_nothing() {
-        let asked = |frame: &'static [u8]| {
-            let uri = "/unskew.v1.Sets/Union".parse().unwrap();
-            let call = Call { uri, headers: Default::default(), frame: frame.into() };
-            format!("{:?}", Need::Data.in_call(&call).unwrap())
-        };
-        assert_eq!(asked(b"\0\0\0\0\x09\x0a\x01m\x12\x01k\x0a\x01n"), r#"(Read, Namespace("n"))"#);
-        assert_eq!(asked(b"\0\0\0\0\x09\x0a\x01n\x12\x01k\x32\x01s"), r#"(Write, Namespace("n"))"#);
-        assert_eq!(asked(b"\0\0\0\0\x03\x0a\x01n"), r#"(Write, Namespace("n"))"#);
+        let asked = |message| asked("/unskew.v1.Sets/Union", message).unwrap();
+        assert_eq!(asked(b"\x0a\x01m\x12\x01k\x0a\x01n"), r#"(Read, Namespace("n"))"#);
+        assert_eq!(asked(b"\x0a\x01n\x12\x01k\x32\x01s"), r#"(Write, Namespace("n"))"#);
+        assert_eq!(asked(b"\x0a\x01n"), r#"(Write, Namespace("n"))"#);
     }
 }

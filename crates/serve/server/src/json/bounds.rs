@@ -112,7 +112,10 @@ mod tests {
     fn encoded(filter: &str) -> Vec<u8> {
         let pool = DescriptorPool::decode(unskew_proto::FILE_DESCRIPTOR_SET).unwrap();
         let descriptor = pool.get_message_by_name("unskew.v1.AggregateRequest").unwrap();
-        from_json(descriptor, format!(r#"{{"series": "s", "filter": {filter}}}"#).into()).unwrap()
+        from_json(descriptor, format!(r#"{{"series": "s", "filter": {filter}}}"#).into())
+            .unwrap()
+            .message()
+            .into()
     }
 
     #[test]

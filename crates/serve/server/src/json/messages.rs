@@ -13,12 +13,17 @@ use serde::{Serialize, Serializer};
 use tonic::Status;
 use unskew_proto::{event, v1};
 
+use crate::call::Encoded;
+use crate::status::too_deep;
+
 /// The messages whose field 1 is `repeated Event events`.
 const PAGES: [&str; 2] = ["ReadResponse", "GetResponse"];
+/// No valid request nests this deep, and the parser gives up a little deeper.
+const MAX_NESTING: usize = 100;
 /// An error may quote the request, and is cut to this many bytes.
 const MAX_ERROR_BYTES: usize = 1_024;
 
-pub(super) fn from_json(descriptor: MessageDescriptor, json: Bytes) -> Result<Vec<u8>, Status> {
+pub(super) fn from_json(descriptor: MessageDescriptor, json: Bytes) -> Result<Encoded, Status> {
     let json = if json.trim_ascii().is_empty() { b"{}" } else { &json[..] };
     let mut parser = serde_json::Deserializer::from_slice(json);
     let mut track = serde_path_to_error::Track::new();
@@ -32,10 +37,13 @@ pub(super) fn from_json(descriptor: MessageDescriptor, json: Bytes) -> Result<Ve
         Ok(message)
     });
     match whole {
-        Ok(message) => Ok(message.encode_to_vec()),
-        Err(error) if error.to_string().starts_with("recursion limit") => Err(crate::api::too_deep()),
+        Ok(message) => Ok(Encoded::of(&message)),
         Err(error) => {
-            let path = Some(track.path().to_string()).filter(|path| path != "." && path != "?");
+            let path = track.path();
+            if path.iter().len() > MAX_NESTING {
+                return Err(too_deep());
+            }
+            let path = Some(path.to_string()).filter(|path| path != "." && path != "?");
             let problem = format!("{}: {error}", path.as_deref().unwrap_or("request"));
             Err(Status::invalid_argument(&problem[..problem.floor_char_boundary(MAX_ERROR_BYTES)]))
         }
@@ -43,7 +51,7 @@ pub(super) fn from_json(descriptor: MessageDescriptor, json: Bytes) -> Result<Ve
 }
 
 /// One line of JSON.
-pub(super) fn to_json(descriptor: MessageDescriptor, mut encoded: Bytes) -> Result<Vec<u8>, Status> {
+pub(super) fn to_json(descriptor: MessageDescriptor, mut encoded: Bytes) -> Result<Bytes, Status> {
     let internal =
         |error: &dyn std::error::Error| Status::internal(format!("the answer has no JSON form: {error}"));
     let mut json = Vec::with_capacity(2 * encoded.len() + 16);
@@ -56,7 +64,7 @@ pub(super) fn to_json(descriptor: MessageDescriptor, mut encoded: Bytes) -> Resu
     let rest = DynamicMessage::decode(descriptor, encoded).map_err(|error| internal(&error))?;
     serde_json::to_writer(&mut json, &Answer { events, rest }).map_err(|error| internal(&error))?;
     json.push(b'\n');
-    Ok(json)
+    Ok(json.into())
 }
 
 #[derive(Serialize)]
@@ -94,5 +102,22 @@ struct Items<'a>(&'a [(&'a str, &'a str)]);
 impl Serialize for Items<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().copied())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use prost_reflect::DescriptorPool;
+
+    use super::*;
+
+    #[test]
+    fn a_filter_too_deep_for_the_parser_is_refused_by_its_limit() {
+        let pool = DescriptorPool::decode(unskew_proto::FILE_DESCRIPTOR_SET).unwrap();
+        for (open, close) in [(r#"{"not": "#, "}"), (r#"{"and": {"filters": ["#, "]}}")] {
+            let json = format!(r#"{{"filter": {}{{}}{}}}"#, open.repeat(200), close.repeat(200));
+            let status = from_json(pool.get_message_by_name("unskew.v1.ReadRequest").unwrap(), json.into());
+            assert_eq!(status.unwrap_err().message(), too_deep().message());
+        }
     }
 }

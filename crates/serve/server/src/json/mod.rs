@@ -1,12 +1,11 @@
 //! JSON by `POST /unskew.v1.SERVICE/METHOD`, in protobuf's JSON mapping.
 //!
-//! The descriptors drive it: the body becomes a gRPC request to the service in this process, and the reply becomes
-//! JSON again. So a new method needs nothing here. A stream is answered as JSON Lines, and an error in the middle of
-//! it as a last line `{"error": {...}}`.
+//! The body is translated to the protobuf message that gRPC would have carried, so the two protocols share their
+//! queries and cannot behave differently. The method's descriptor drives that, and a new method needs nothing here.
+//! A stream is answered as JSON Lines, and an error in the middle of it as a last line `{"error": {...}}`.
 
 mod bounds;
 mod errors;
-mod frames;
 mod messages;
 
 use std::convert::Infallible;
@@ -14,18 +13,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
-use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use prost_reflect::{DescriptorPool, MethodDescriptor};
+use http::{HeaderValue, Request, Response, StatusCode};
+use http_body::Frame;
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody};
+use prost_reflect::MessageDescriptor;
 use tonic::Status;
 use tonic::body::Body;
-use unskew_base::{Env, Error, ErrorKind};
+use unskew_base::Env;
 
 pub use self::bounds::restore_bounds;
-pub(crate) use self::errors::{code_name, failure};
-use crate::routing::Router;
+pub(crate) use self::errors::failure;
+use crate::call::{Call, Caller, Encoded, Method, Reply, Service};
+use crate::status::too_large;
 use crate::{MAX_REQUEST_BYTES, gzip};
 
 const JSON: &str = "application/json";
@@ -34,29 +36,28 @@ const JSON_LINES: &str = "application/x-ndjson";
 const SMALL_BYTES: usize = 64 << 10;
 const DISCARD_TIME: Duration = Duration::from_secs(5);
 
-pub(crate) struct Gateway {
-    descriptors: DescriptorPool,
-    router: Router,
+pub(crate) struct Json {
+    service: Arc<dyn Service>,
     env: Env,
 }
 
-impl Gateway {
-    pub fn new(router: Router, env: Env) -> unskew_base::Result<Self> {
-        let descriptors = DescriptorPool::decode(unskew_proto::FILE_DESCRIPTOR_SET);
-        Ok(Self {
-            descriptors: descriptors.map_err(|error| Error::new(ErrorKind::Internal, error))?,
-            router,
-            env,
-        })
+impl Json {
+    pub fn new(service: Arc<dyn Service>, env: Env) -> Self {
+        Self { service, env }
     }
 
-    pub async fn call(self: Arc<Self>, request: Request<Body>) -> Response<Body> {
-        let (http_status, status) = match self.method(request.uri().path()) {
+    pub async fn serve(
+        &self,
+        method: Option<&Arc<Method>>,
+        caller: Caller,
+        request: Request<Body>,
+    ) -> Response<Body> {
+        let (http_status, status) = match method {
             None => (
                 StatusCode::NOT_FOUND,
                 Status::unimplemented("no such method; the paths are POST /unskew.v1.SERVICE/METHOD"),
             ),
-            _ if request.method() != Method::POST => {
+            _ if request.method() != http::Method::POST => {
                 (StatusCode::METHOD_NOT_ALLOWED, Status::invalid_argument("the HTTP method must be POST"))
             }
             _ if !is_json(&request) => (
@@ -64,65 +65,79 @@ impl Gateway {
                 Status::invalid_argument(format!("the content-type must be {JSON}")),
             ),
             Some(method) => {
-                return self.forward(method, request).await.unwrap_or_else(|status| failure(&status));
+                return self
+                    .call(method.clone(), caller, request)
+                    .await
+                    .unwrap_or_else(|status| failure(&status));
             }
         };
         discard(request.into_body()).await;
         errors::refusal(http_status, &status)
     }
 
-    fn method(&self, path: &str) -> Option<MethodDescriptor> {
-        let (service, method) = path.strip_prefix('/')?.split_once('/')?;
-        self.descriptors.get_service_by_name(service)?.methods().find(|known| known.name() == method)
-    }
-
-    async fn forward(
-        self: Arc<Self>,
-        method: MethodDescriptor,
+    async fn call(
+        &self,
+        method: Arc<Method>,
+        caller: Caller,
         request: Request<Body>,
     ) -> Result<Response<Body>, Status> {
-        let (head, body) = request.into_parts();
-        let input = method.input();
-        let mut json = read_body(body).await?;
-        if head
-            .headers
-            .get(CONTENT_ENCODING)
-            .is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"))
-        {
-            json = gzip::inflate(json, &self.env, MAX_REQUEST_BYTES).await?.into();
+        let input = method.descriptor.input();
+        let output = method.descriptor.output();
+        let json = self.read(request).await?;
+        let request = translate(&self.env, json, |json| messages::from_json(input, json)).await?;
+        match self.service.dispatch(Call { method, caller, request }).await? {
+            Reply::Unary(answer) => {
+                let line = to_json(self.env.clone(), output, answer).await?;
+                Ok(response(StatusCode::OK, JSON, Body::new(Full::new(line))))
+            }
+            Reply::Stream(answers) => {
+                let env = self.env.clone();
+                json_lines(
+                    answers.and_then(move |answer| to_json(env.clone(), output.clone(), answer)).boxed(),
+                )
+                .await
+            }
         }
-        let message = self.translate(json, move |json| messages::from_json(input, json)).await?;
-        let mut replies = frames::replies(self.router.clone().call(frames::request(head, &message)).await)?;
-
-        let output = method.output();
-        let is_stream = method.is_server_streaming();
-        let to_json = move |reply: Result<Bytes, Status>| {
-            let gateway = self.clone();
-            let output = output.clone();
-            async move { gateway.translate(reply?, move |reply| messages::to_json(output, reply)).await }
-        };
-        let first =
-            to_json(replies.next().await.unwrap_or_else(|| Err(Status::internal("no reply")))).await?;
-        if !is_stream {
-            return Ok(response(StatusCode::OK, JSON, Body::new(http_body_util::Full::new(first))));
-        }
-        let rest = replies.then(to_json).map(|line| line.unwrap_or_else(|status| errors::last_line(&status)));
-        let lines = stream::iter([first]).chain(rest).map(Ok::<_, Infallible>);
-        Ok(response(StatusCode::OK, JSON_LINES, Body::new(axum::body::Body::from_stream(lines))))
     }
 
-    async fn translate(
-        &self,
-        input: Bytes,
-        translate: impl FnOnce(Bytes) -> Result<Vec<u8>, Status> + Send + 'static,
-    ) -> Result<Bytes, Status> {
-        let output = if input.len() <= SMALL_BYTES {
-            translate(input)
-        } else {
-            self.env.compute(|| translate(input)).await
-        };
-        output.map(Bytes::from)
+    async fn read(&self, request: Request<Body>) -> Result<Bytes, Status> {
+        let encoding = request.headers().get(CONTENT_ENCODING);
+        let is_gzip = encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
+        let body = read_body(request.into_body()).await?;
+        if is_gzip { Ok(gzip::inflate(body, &self.env, MAX_REQUEST_BYTES).await?.into()) } else { Ok(body) }
     }
+}
+
+async fn to_json(env: Env, descriptor: MessageDescriptor, answer: Encoded) -> Result<Bytes, Status> {
+    translate(&env, answer.message(), |message| messages::to_json(descriptor, message)).await
+}
+
+async fn translate<T: Send + 'static>(
+    env: &Env,
+    input: Bytes,
+    work: impl FnOnce(Bytes) -> T + Send + 'static,
+) -> T {
+    if input.len() <= SMALL_BYTES { work(input) } else { env.compute(|| work(input)).await }
+}
+
+/// Waits for the first line, so that an error before it still gets its HTTP status.
+async fn json_lines(mut lines: BoxStream<'static, Result<Bytes, Status>>) -> Result<Response<Body>, Status> {
+    let first = lines.next().await.unwrap_or_else(|| Err(Status::internal("no reply")))?;
+    let rest = stream::unfold(Some(lines), |lines| async {
+        let mut lines = lines?;
+        Some(match lines.next().await? {
+            Ok(line) => (line, Some(lines)),
+            Err(status) => (errors::last_line(&status), None),
+        })
+    });
+    let frames = stream::iter([first]).chain(rest.fuse()).map(Frame::data).map(Ok::<_, Infallible>);
+    Ok(response(StatusCode::OK, JSON_LINES, Body::new(StreamBody::new(frames))))
+}
+
+/// Answers a request whose body is not wanted.
+pub(crate) async fn refuse(request: Request<Body>, status: &Status) -> Response<Body> {
+    discard(request.into_body()).await;
+    failure(status)
 }
 
 /// No form can send this type, so even a browser too old to name its origin cannot call the server unasked.
@@ -138,14 +153,14 @@ async fn read_body(mut body: Body) -> Result<Bytes, Status> {
         Ok(collected) => Ok(collected.to_bytes()),
         Err(error) if error.is::<LengthLimitError>() => {
             discard(body).await;
-            Err(crate::api::too_large())
+            Err(too_large())
         }
         Err(error) => Err(Status::invalid_argument(format!("request: cannot be read: {error}"))),
     }
 }
 
 /// Comes before a refusal. A client that is still sending would otherwise see a reset, and not the reason.
-pub(crate) async fn discard(body: Body) {
+async fn discard(body: Body) {
     let mut rest = Limited::new(body, 8 * MAX_REQUEST_BYTES);
     let _ = tokio::time::timeout(DISCARD_TIME, async { while let Some(Ok(_)) = rest.frame().await {} }).await;
 }

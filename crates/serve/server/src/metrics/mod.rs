@@ -20,11 +20,9 @@ use unskew_base::Env;
 
 use self::census::Census;
 pub(crate) use self::census::take_on_demand;
-pub(crate) use self::requests::Protocol;
-use self::requests::Requests;
+pub(crate) use self::requests::{Protocol, Requests};
 use self::store::Queries;
 use crate::node::LocalNode;
-use crate::routing::Traffic;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -71,9 +69,9 @@ fn counts<const N: usize>(registry: &mut Registry, name: &str, help: &str) -> Co
     family
 }
 
-pub(crate) async fn render(node: &LocalNode, traffic: &Traffic) -> String {
+pub(crate) async fn render(node: &LocalNode) -> String {
     let totals = node.metrics.census.totals(&node.backend.env).await;
-    let now = readings::take(node, traffic, totals);
+    let now = readings::take(node, totals);
     let mut text = String::new();
     // Writing to a string does not fail.
     let _ = encode_registry(&mut text, &node.metrics.registry)

@@ -12,15 +12,14 @@ use unskew_cluster::Member;
 use super::census::{STATES, Totals};
 use super::{Labels, counts};
 use crate::node::LocalNode;
-use crate::routing::Traffic;
 
 struct Readings(Registry);
 
-pub(super) fn take(node: &LocalNode, traffic: &Traffic, totals: Option<Totals>) -> Registry {
+pub(super) fn take(node: &LocalNode, totals: Option<Totals>) -> Registry {
     let mut readings = Readings(Registry::default());
-    readings.of_node(node, traffic);
+    readings.of_node(node);
     readings.of_members(node);
-    readings.of_reads(node, traffic);
+    readings.of_reads(node);
     readings.of_timelines(node);
     totals.into_iter().for_each(|totals| readings.of_cluster(totals));
     readings.gauge(
@@ -35,14 +34,14 @@ pub(super) fn take(node: &LocalNode, traffic: &Traffic, totals: Option<Totals>) 
 }
 
 impl Readings {
-    fn of_node(&mut self, node: &LocalNode, traffic: &Traffic) {
+    fn of_node(&mut self, node: &LocalNode) {
         self.gauge("unskew_ready", "1 if this node should get requests", f64::from(node.unready().is_none()));
         self.counter(
             "unskew_forwarded_requests",
             "Requests sent on to an owner",
-            traffic.forwarded.load(Relaxed),
+            node.router.forwarded.load(Relaxed),
         );
-        let served = traffic.served_for_owner.load(Relaxed);
+        let served = node.router.served_for_owner.load(Relaxed);
         self.counter(
             "unskew_served_for_owner",
             "Requests served here because no owner could be reached",
@@ -90,8 +89,8 @@ impl Readings {
         );
     }
 
-    fn of_reads(&mut self, node: &LocalNode, traffic: &Traffic) {
-        let coalesced = traffic.coalesce_counts(node);
+    fn of_reads(&mut self, node: &LocalNode) {
+        let coalesced = node.router.coalesce_counts();
         self.counter("unskew_coalescable_reads", "Reads that went through coalescing", coalesced.reads);
         self.counter("unskew_coalesced_reads", "Reads that another's query answered", coalesced.shared);
 

@@ -1,32 +1,18 @@
 //! The time and the outcome of each request, on all three protocols.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
 use prometheus_client::registry::Registry;
-use prost_reflect::DescriptorPool;
 use tonic::Code;
 use tonic::body::Body;
 use unskew_base::{Env, Instant};
 
 use super::{Counts, Durations, counts, durations};
-use crate::json::code_name;
-
-const PREFIX: &str = "/unskew.v1.";
-
-/// Each `SERVICE/METHOD`, and whether it answers with a stream.
-static METHODS: LazyLock<HashMap<String, bool>> = LazyLock::new(|| {
-    let pool = DescriptorPool::decode(unskew_proto::FILE_DESCRIPTOR_SET).unwrap_or_default();
-    let methods = pool.services().flat_map(|service| service.methods().collect::<Vec<_>>());
-    methods
-        .map(|method| {
-            (format!("{}/{}", method.parent_service().name(), method.name()), method.is_server_streaming())
-        })
-        .collect()
-});
+use crate::call::Method;
+use crate::status::code_name;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Protocol {
@@ -55,9 +41,9 @@ impl Requests {
     }
 
     /// Calls of anything but unskew's own methods are counted together.
-    pub fn start(self: &Arc<Self>, protocol: Protocol, path: &str) -> Timer {
-        let known = path.strip_prefix(PREFIX).and_then(|name| METHODS.get_key_value(name));
-        let (method, is_stream) = known.map_or(("other", false), |(name, is_stream)| (name, *is_stream));
+    pub fn start(self: &Arc<Self>, protocol: Protocol, method: Option<&Method>) -> Timer {
+        let is_stream = method.is_some_and(|method| method.routing.is_stream);
+        let method = method.map_or("other", |method| method.name);
         let protocol = ["grpc", "json"][protocol as usize];
         Timer {
             requests: self.clone(),

@@ -1,221 +1,167 @@
-//! Where a call is served: on an owner of its key, one hop away at most, and here if no owner can be reached.
+//! Where a call with a key is served: on an owner of that key, one hop away at most, and here if no owner can be reached.
 //!
-//! It works on encoded messages. Identical reads of events or of a feed share one query and one encoded answer, and
-//! so do identical reads of any kind on their way to an owner. A record is changed wherever its request arrives,
-//! since a hop would only add a way to fail.
+//! Identical reads of events or of a feed share one query and one encoded answer, and so do identical reads of any kind
+//! on their way to an owner. A record is changed wherever its request arrives, since a hop would only add a way to fail.
+//!
+//! `owners` chooses the owner and says when to give it up, `forward` sends it the call, and `peers` keeps the connections.
 
+mod forward;
 mod owners;
-pub(crate) mod peers;
+mod peers;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use http::{Request, Response, Uri};
-use http_body_util::BodyExt;
-use tonic::body::Body;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use tonic::{Code, Status};
 use unskew_base::coalesce::ResponseBudget;
-use unskew_base::{Error, ErrorKind};
-use unskew_client::link::{Answer, Call, refusal};
-use unskew_cluster::{CoalesceCounts, Coalescer, Key, KeyKind, Member};
-use unskew_proto::methods::{Effect, FORWARDED, Method, Subject, Target};
+use unskew_base::{Env, Error, ErrorKind};
+use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, Key, KeyKind, Member};
+use unskew_proto::methods::{Effect, Subject, Target};
+use unskew_records::Records;
 
-use crate::api::{Services, status};
-use crate::guard::{Admitted, Guard};
-use crate::node::LocalNode;
-use crate::routing::peers::{forwarded_headers, grpc_headers, stranger};
+use self::owners::Owners;
+pub(crate) use self::peers::Peers;
+use crate::call::{Call, Encoded, Reply};
+use crate::status::status;
 
 /// A read that is served here must never wait for one that is sent away: two nodes could then wait for each other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Leg {
+enum Destination {
     Here,
-    Away,
+    Owner,
 }
 
-/// What the router keeps between calls.
-pub(crate) struct Traffic {
+/// What makes two reads identical.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct ReadIdentity {
+    destination: Destination,
+    method: &'static str,
+    request: Bytes,
+}
+
+impl ReadIdentity {
+    fn of(call: &Call, destination: Destination) -> Self {
+        Self { destination, method: call.method.name, request: call.request.frame.clone() }
+    }
+}
+
+pub(crate) struct Router {
+    pub owners: Owners,
     pub forwarded: AtomicU64,
     pub served_for_owner: AtomicU64,
-    reads: Coalescer<(Leg, Uri, Bytes), Answer>,
-    unsent: ResponseBudget,
-}
-
-impl Traffic {
-    pub fn new(node: &LocalNode) -> Self {
-        let reads = Coalescer::new(node.backend.env.clone(), node.cluster.admission().clone());
-        Self { forwarded: 0.into(), served_for_owner: 0.into(), reads, unsent: ResponseBudget::default() }
-    }
-
-    /// With those of the records, which coalesce for themselves.
-    pub fn coalesce_counts(&self, node: &LocalNode) -> CoalesceCounts {
-        let own = self.reads.counts();
-        let records = node.records.coalesce_counts();
-        CoalesceCounts { reads: own.reads + records.reads, shared: own.shared + records.shared }
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Router {
-    pub node: Arc<LocalNode>,
-    pub traffic: Arc<Traffic>,
-    pub services: Services,
-    pub guard: Arc<Guard>,
+    cluster: Arc<Cluster>,
+    peers: Arc<Peers>,
+    records: Arc<Records>,
+    reads: Coalescer<ReadIdentity, Result<Encoded, Status>>,
+    budget: ResponseBudget,
 }
 
 impl Router {
-    pub async fn call(self, request: Request<Body>) -> Response<Body> {
-        let method = Method::of(request.uri().path());
-        let may_leave =
-            !request.headers().contains_key(FORWARDED) && self.node.cluster.view().members.len() > 1;
-        let admitted = async { self.guard.admit(request).await?.limit_profiles(&self.node.feeds).await };
-        let admitted = match admitted.await {
-            Ok(admitted) => admitted,
-            Err(status) => return status.into_http(),
-        };
-        let is_routed = match method.subject {
-            Subject::Nothing => false,
-            Subject::Series | Subject::Account => true,
-            Subject::Record | Subject::Group => may_leave && method.effect == Effect::Read,
-            Subject::Set => may_leave,
-        };
-        if !is_routed {
-            return self.services.call(admitted.into_request()).await;
+    pub fn new(env: Env, cluster: Arc<Cluster>, peers: Arc<Peers>, records: Arc<Records>) -> Self {
+        Self {
+            owners: Owners::new(env.clone(), cluster.clone(), peers.clone()),
+            forwarded: 0.into(),
+            served_for_owner: 0.into(),
+            reads: Coalescer::new(env, cluster.admission().clone()),
+            budget: ResponseBudget::default(),
+            cluster,
+            peers,
+            records,
         }
-        self.route(admitted, method, may_leave).await.unwrap_or_else(Status::into_http)
     }
 
-    async fn route(
-        self,
-        admitted: Admitted,
-        method: Method,
-        may_leave: bool,
-    ) -> Result<Response<Body>, Status> {
-        let call = admitted.into_call().await?;
-        let Some(target) = call.message().and_then(|message| method.target(message)) else {
-            return Ok(self.services.call(call.request()).await);
-        };
-        let effect = method.effect_of(call.uri.path(), Some(&target));
-        // The other kinds count their reads, and take their turns, themselves.
-        let series = match method.subject {
+    pub async fn serve(self: &Arc<Self>, call: Call, target: &Target<'_>) -> Result<Reply, Status> {
+        let routing = call.method.routing;
+        // The other data models count their reads, and admit them, themselves.
+        let series = match routing.subject {
             Subject::Series => Key::new(KeyKind::Series, target.namespace, "", target.key).ok(),
             _ => None,
         };
-        let owner = if may_leave { self.other_owner(method, &target).await } else { None };
-        let Some(owner) = owner else { return self.serve_here(&call, method, series).await };
-        if effect != Effect::Read || method.is_stream {
-            return Box::pin(self.forward(owner, call, method, effect, series)).await;
-        }
-        let traffic = self.traffic.clone();
-        let read = (Leg::Away, call.uri.clone(), call.frame.clone());
-        let query = move || async move {
-            let unsent = self.traffic.unsent.clone();
-            let response = self.forward(owner, call, method, effect, series).await;
-            collect(unsent, response.unwrap_or_else(Status::into_http)).await
+        let Some(owner) = self.other_owner(&call, target).await else {
+            return self.serve_here(call, series).await;
         };
-        traffic.reads.read(read, None, query).await.map(Answer::into_response).map_err(status)
+        let effect = routing.effect_of(call.method.uri.path(), Some(target));
+        let read = ReadIdentity::of(&call, Destination::Owner);
+        let router = self.clone();
+        let forward = move || router.forward(owner, call, effect, series).boxed();
+        if effect == Effect::Read && !routing.is_stream {
+            self.share(read, None, forward).await
+        } else {
+            forward().await
+        }
     }
 
-    async fn other_owner(&self, method: Method, target: &Target<'_>) -> Option<Member> {
-        let usual = match method.subject {
-            Subject::Record | Subject::Group => {
-                self.node.records.namespaces().get(target.namespace).await.ok()?.settings.owners
+    async fn other_owner(&self, call: &Call, target: &Target<'_>) -> Option<Member> {
+        if call.caller.is_forwarded || self.cluster.view().members.len() <= 1 {
+            return None;
+        }
+        let usual = match (call.method.routing.subject, call.method.routing.effect) {
+            (Subject::Record | Subject::Group, Effect::Read) => {
+                Some(self.records.namespaces().get(target.namespace).await.ok()?.settings.owners)
             }
-            _ => return self.node.owner_elsewhere(target.route(), None),
+            (Subject::Record | Subject::Group, _) => return None,
+            _ => None,
         };
-        self.node.owner_elsewhere(target.route(), Some(usual))
+        self.owners.elsewhere(target.route(), usual)
+    }
+
+    async fn serve_here(&self, call: Call, series: Option<Key>) -> Result<Reply, Status> {
+        series.iter().for_each(|key| self.cluster.count(key));
+        let routing = call.method.routing;
+        if routing.is_stream || !matches!(routing.subject, Subject::Series | Subject::Account) {
+            return call.run().await;
+        }
+        let read = ReadIdentity::of(&call, Destination::Here);
+        self.share(read, series.map(|key| key.route()), || call.run()).await
     }
 
     async fn forward(
-        self,
+        self: Arc<Self>,
         owner: Member,
         call: Call,
-        method: Method,
         effect: Effect,
         series: Option<Key>,
-    ) -> Result<Response<Body>, Status> {
-        self.traffic.forwarded.fetch_add(1, Ordering::Relaxed);
-        let call = Call { headers: forwarded_headers(), ..call };
-        let sent = async {
-            let link = self.node.peers.link(&owner.address)?;
-            let response = link.send(&call, method.is_stream).await?;
-            stranger(refusal(&response))?;
-            Ok(if method.is_stream { response.map(|body| relay(link.watch(body))) } else { response })
-        };
-        match self.node.unless_lost(&owner, effect, sent).await {
-            Ok(response) if refusal(&response) != Some(Code::Unavailable) => return Ok(response),
+    ) -> Result<Reply, Status> {
+        self.forwarded.fetch_add(1, Ordering::Relaxed);
+        let sent = forward::send(&self.peers, &owner.address, &call);
+        match self.owners.unless_lost(&owner, effect, sent).await {
+            Ok(Err(status)) if status.code() == Code::Unavailable => {}
+            Ok(outcome) => return outcome,
             Err(failure) if failure.may_have_arrived && effect != Effect::Read => {
                 let problem = format!("the call to the owner {} broke off: {}", owner.address, failure.cause);
                 return Err(status(Error::new(ErrorKind::Unavailable, problem).uncertain()));
             }
-            _ => self.traffic.served_for_owner.fetch_add(1, Ordering::Relaxed),
-        };
-        self.serve_here(&call, method, series).await
-    }
-
-    async fn serve_here(
-        &self,
-        call: &Call,
-        method: Method,
-        series: Option<Key>,
-    ) -> Result<Response<Body>, Status> {
-        series.iter().for_each(|key| self.node.cluster.count(key));
-        let is_shared = matches!(method.subject, Subject::Series | Subject::Account);
-        if !is_shared || method.is_stream {
-            return Ok(self.services.call(call.request()).await);
+            Err(_) => {}
         }
-        let services = self.services.clone();
-        let uri = call.uri.clone();
-        let frame = call.frame.clone();
-        let read = (Leg::Here, uri.clone(), frame.clone());
-        let unsent = self.traffic.unsent.clone();
-        let query = || async move {
-            collect(unsent, services.call(Call { uri, headers: grpc_headers(), frame }.request()).await).await
-        };
-        self.traffic
-            .reads
-            .read(read, series.map(|key| key.route()), query)
-            .await
-            .map(Answer::into_response)
-            .map_err(status)
+        self.served_for_owner.fetch_add(1, Ordering::Relaxed);
+        self.serve_here(call, series).await
     }
-}
 
-async fn collect(unsent: ResponseBudget, response: Response<Body>) -> unskew_base::Result<Answer> {
-    let answer =
-        Answer::collect(response).await.map_err(|status| Error::new(ErrorKind::Internal, status.message()));
-    answer?.map_data(|data| unsent.hold(data))
-}
-
-/// An owner's stream. If it breaks off, the caller is told `unavailable`, and can go on from its last page.
-fn relay(body: Body) -> Body {
-    let frames = futures::stream::unfold(Some(body), |body| async {
-        let mut body = body?;
-        Some(match body.frame().await? {
-            Ok(frame) => (Ok(frame), Some(body)),
-            Err(error) => {
-                let status =
-                    Status::unavailable(format!("the owner's stream broke off: {}", error.message()));
-                let mut trailers = http::HeaderMap::new();
-                (status.add_header(&mut trailers).map(|()| http_body::Frame::trailers(trailers)), None)
+    /// The answer of `query`, or of an identical read's. With a `route`, the query first waits to be admitted for that key.
+    async fn share(
+        &self,
+        read: ReadIdentity,
+        route: Option<u64>,
+        query: impl FnOnce() -> BoxFuture<'static, Result<Reply, Status>> + Send + 'static,
+    ) -> Result<Reply, Status> {
+        let budget = self.budget.clone();
+        let query = || async move {
+            match query().await {
+                Ok(Reply::Unary(answer)) => Ok(Ok(Encoded { frame: budget.hold(answer.frame)? })),
+                Ok(Reply::Stream(_)) => Err(Error::new(ErrorKind::Internal, "a stream cannot be shared")),
+                Err(status) => Ok(Err(status)),
             }
-        })
-    });
-    Body::new(http_body_util::StreamBody::new(frames))
-}
+        };
+        self.reads.read(read, route, query).await.map_err(status)?.map(Reply::Unary)
+    }
 
-#[cfg(test)]
-mod tests {
-    use http_body::Frame;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn a_stream_that_breaks_off_keeps_its_pages_and_ends_as_unavailable() {
-        let frames = [Ok(Frame::data(Bytes::from("page"))), Err(Status::internal("reset"))];
-        let body = Body::new(http_body_util::StreamBody::new(futures::stream::iter(frames)));
-        let relayed = relay(body).collect().await.unwrap();
-        assert_eq!(Status::from_header_map(relayed.trailers().unwrap()).unwrap().code(), Code::Unavailable);
-        assert_eq!(relayed.to_bytes(), "page");
+    /// With those of the records, which coalesce for themselves.
+    pub fn coalesce_counts(&self) -> CoalesceCounts {
+        let own = self.reads.counts();
+        let records = self.records.coalesce_counts();
+        CoalesceCounts { reads: own.reads + records.reads, shared: own.shared + records.shared }
     }
 }

@@ -1,18 +1,31 @@
 //! Which owner a request goes to, and how long this node waits for it.
 
+use std::sync::Arc;
+
+use unskew_base::Env;
 use unskew_catalog::KNOWN_STORE_VERSION;
 use unskew_client::link::Failure;
-use unskew_cluster::{Member, View};
+use unskew_cluster::{Cluster, Member, View};
 use unskew_proto::methods::Effect;
 
-use crate::node::LocalNode;
+use super::peers::Peers;
 
 const SILENT: &str = "it does not answer";
 
-impl LocalNode {
+pub(crate) struct Owners {
+    env: Env,
+    cluster: Arc<Cluster>,
+    peers: Arc<Peers>,
+}
+
+impl Owners {
+    pub fn new(env: Env, cluster: Arc<Cluster>, peers: Arc<Peers>) -> Self {
+        Self { env, cluster, peers }
+    }
+
     /// The owner to send a key's request to, unless this node is one or none can be reached. A record comes with the
     /// `usual` number of owners of its namespace.
-    pub fn owner_elsewhere(&self, route: u64, usual: Option<u32>) -> Option<Member> {
+    pub fn elsewhere(&self, route: u64, usual: Option<u32>) -> Option<Member> {
         let view = self.cluster.view();
         let mut owners = view.owners(route, usual.map_or(1, |usual| view.owner_count(route, usual as usize)));
         if owners.iter().any(|owner| owner.is_self) {
@@ -24,7 +37,7 @@ impl LocalNode {
         });
         // Keeping to one owner spares the others' caches, until the key is too hot for one.
         let own = view.members.iter().find(|member| member.is_self)?.incarnation;
-        let pick = if view.widened.contains(&route) { self.backend.env.random() } else { route ^ own };
+        let pick = if view.widened.contains(&route) { self.env.random() } else { route ^ own };
         Some(owners[pick.checked_rem(owners.len() as u64)? as usize].clone())
     }
 

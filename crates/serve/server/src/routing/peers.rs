@@ -34,17 +34,14 @@ pub(crate) struct Peers {
     pub bus: Option<Bus>,
 }
 
-/// The headers of a call to a peer, which then serves it itself.
-pub(crate) fn forwarded_headers() -> HeaderMap {
-    let mut headers = grpc_headers();
+/// The headers of a call to a peer, which then serves it itself. The call may stand for several callers, and so carries
+/// the deadline of none.
+pub(super) fn forwarded_headers() -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    headers.insert(header::TE, HeaderValue::from_static("trailers"));
     headers.insert(FORWARDED, HeaderValue::from_static("1"));
     headers
-}
-
-/// For a call that stands for several callers, and so carries the deadline of none.
-pub(crate) fn grpc_headers() -> HeaderMap {
-    let fixed = [(header::CONTENT_TYPE, "application/grpc"), (header::TE, "trailers")];
-    fixed.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect()
 }
 
 impl Peers {
@@ -91,7 +88,7 @@ impl Peers {
         request: &impl Message,
     ) -> Result<Result<A, Status>, Failure> {
         let outcome = match self.link(address)?.ask(path, forwarded_headers(), request).await {
-            Ok(Err(status)) => stranger(Some(status.code())).map(|()| Err(status)),
+            Ok(Err(status)) => check_peer_token(status.code()).map(|()| Err(status)),
             outcome => outcome,
         };
         outcome.inspect_err(|failure| self.shun(address, &failure.cause))
@@ -99,8 +96,8 @@ impl Peers {
 }
 
 /// A peer that does not know this node's token counts as one that cannot be reached: the caller is not at fault.
-pub(crate) fn stranger(code: Option<Code>) -> Result<(), Failure> {
-    if !matches!(code, Some(Code::Unauthenticated | Code::PermissionDenied)) {
+pub(super) fn check_peer_token(code: Code) -> Result<(), Failure> {
+    if !matches!(code, Code::Unauthenticated | Code::PermissionDenied) {
         return Ok(());
     }
     Err(Failure::unsent("it refuses this node's peer token"))

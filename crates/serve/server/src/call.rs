@@ -1,0 +1,134 @@
+//! A request and its reply, whichever protocol they travel by.
+//!
+//! Messages stay encoded between the socket and the handler. Only the handler decodes a request, so one that is refused,
+//! forwarded or answered by another's query is never decoded here. A reply is encoded once, however many callers get it.
+
+use std::sync::Arc;
+
+use bytes::{BufMut, Bytes};
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use http::Uri;
+use prost::Message;
+use prost_reflect::MethodDescriptor;
+use tonic::Status;
+use unskew_base::access::{Grant, Right, Scope};
+use unskew_proto::methods;
+
+use crate::status::undecodable;
+
+/// What stands behind a port.
+#[tonic::async_trait]
+pub(crate) trait Service: Send + Sync {
+    /// The caller has been identified, but its rights have not been checked.
+    async fn dispatch(&self, call: Call) -> Result<Reply, Status>;
+
+    /// Why it should get no requests, if so.
+    fn unready(&self) -> Option<&'static str>;
+
+    /// The text of `/metrics`.
+    async fn metrics(&self) -> String;
+}
+
+pub(crate) struct Call {
+    pub method: Arc<Method>,
+    pub caller: Caller,
+    pub request: Encoded,
+}
+
+impl Call {
+    /// Runs the method's handler in this process.
+    pub fn run(self) -> BoxFuture<'static, Result<Reply, Status>> {
+        (self.method.handler)(self.caller, self.request)
+    }
+}
+
+pub(crate) type Handler =
+    Box<dyn Fn(Caller, Encoded) -> BoxFuture<'static, Result<Reply, Status>> + Send + Sync>;
+
+pub(crate) struct Method {
+    /// Such as `Events/Read`.
+    pub name: &'static str,
+    /// Such as `/unskew.v1.Events/Read`.
+    pub uri: Uri,
+    pub descriptor: MethodDescriptor,
+    pub routing: methods::Method,
+    pub handler: Handler,
+}
+
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub grant: Arc<Grant>,
+    /// Another node has sent the call on, so it goes no further.
+    pub is_forwarded: bool,
+}
+
+impl Caller {
+    pub fn may_read(&self, namespace: &str) -> bool {
+        self.grant.allows(Right::Read, Scope::Namespace(namespace))
+    }
+}
+
+pub(crate) enum Reply {
+    Unary(Encoded),
+    /// It is not polled after an error.
+    Stream(BoxStream<'static, Result<Encoded, Status>>),
+}
+
+/// A protobuf message behind gRPC's prefix, so that it can be sent to a caller or a peer as it is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Encoded {
+    pub frame: Bytes,
+}
+
+impl Encoded {
+    /// A flag that says whether the message is compressed, and its length.
+    pub const PREFIX_BYTES: usize = 5;
+
+    pub fn of(message: &impl Message) -> Self {
+        let mut frame = Self::prefix(message.encoded_len());
+        message.encode_raw(&mut frame);
+        Self { frame: frame.into() }
+    }
+
+    pub fn copy_of(message: &[u8]) -> Self {
+        let mut frame = Self::prefix(message.len());
+        frame.extend_from_slice(message);
+        Self { frame: frame.into() }
+    }
+
+    /// With room for the message.
+    fn prefix(length: usize) -> Vec<u8> {
+        let mut frame = Vec::with_capacity(Self::PREFIX_BYTES + length);
+        frame.put_u8(0);
+        frame.put_u32(length as u32);
+        frame
+    }
+
+    pub fn message(&self) -> Bytes {
+        self.frame.slice(Self::PREFIX_BYTES..)
+    }
+
+    /// As a request. Its fields of bytes share this buffer.
+    pub fn decode<M: Message + Default>(&self) -> Result<M, Status> {
+        M::decode(self.message()).map_err(undecodable)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tonic::Code;
+    use unskew_proto::v1;
+
+    use super::*;
+
+    #[test]
+    fn a_request_that_cannot_be_decoded_is_the_callers_fault() {
+        let not = |inner| v1::Filter { condition: Some(v1::filter::Condition::Not(Box::new(inner))) };
+        let deep = (0..200).fold(v1::Filter::default(), |inner, _| not(inner));
+        for (request, named) in [(Encoded::of(&deep), "nesting"), (Encoded::copy_of(b"\x0a\x09"), "decode")] {
+            let status = request.decode::<v1::Filter>().unwrap_err();
+            assert!(status.code() == Code::InvalidArgument && status.message().contains(named), "{status}");
+        }
+    }
+}

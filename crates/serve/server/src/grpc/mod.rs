@@ -1,0 +1,142 @@
+//! gRPC: one message from the body becomes a call, and the reply's messages are sent as they are, with a status after them.
+//!
+//! A request may be compressed with gzip. Answers are not compressed. tonic's transport, in `listener`, enforces deadlines.
+
+mod reader;
+mod standard;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue, Request, Response};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use tonic::Status;
+use tonic::body::Body;
+use unskew_base::Env;
+
+pub(crate) use self::reader::MessageReader;
+pub(crate) use self::standard::Health;
+use self::standard::StandardServices;
+use crate::MAX_REQUEST_BYTES;
+use crate::call::{Call, Caller, Encoded, Method, Reply, Service};
+
+const ENCODING: &str = "grpc-encoding";
+
+pub(crate) struct Grpc {
+    service: Arc<dyn Service>,
+    standard: StandardServices,
+    env: Env,
+}
+
+impl Grpc {
+    pub fn new(service: Arc<dyn Service>, health: &Health, env: Env) -> unskew_base::Result<Self> {
+        Ok(Self { service, standard: StandardServices::new(health)?, env })
+    }
+
+    pub async fn serve(
+        &self,
+        method: Option<&Arc<Method>>,
+        caller: Caller,
+        mut request: Request<Body>,
+    ) -> Response<Body> {
+        let inflate_on = match take_encoding(request.headers_mut()) {
+            Ok(is_gzip) => is_gzip.then(|| self.env.clone()),
+            Err(status) => return refuse_encoding(status),
+        };
+        let Some(method) = method else { return self.standard.serve(request, inflate_on).await };
+        let messages = MessageReader::new(request.into_body(), MAX_REQUEST_BYTES, inflate_on);
+        match self.call(method.clone(), caller, messages).await {
+            Ok(Reply::Unary(answer)) => {
+                response(stream::iter([Frame::data(answer.frame), trailers(Status::ok(""))]))
+            }
+            Ok(Reply::Stream(answers)) => response(frames(answers)),
+            Err(status) => status.into_http(),
+        }
+    }
+
+    async fn call(
+        &self,
+        method: Arc<Method>,
+        caller: Caller,
+        mut messages: MessageReader,
+    ) -> Result<Reply, Status> {
+        let request = messages.only().await?;
+        self.service.dispatch(Call { method, caller, request }).await
+    }
+}
+
+/// Removes the header that names the request's encoding, and tells whether that is gzip.
+fn take_encoding(headers: &mut HeaderMap) -> Result<bool, Status> {
+    match headers.remove(ENCODING).filter(|name| name != "identity") {
+        None => Ok(false),
+        Some(name) if name == "gzip" => Ok(true),
+        Some(name) => Err(Status::unimplemented(format!("{ENCODING}: {name:?} is not served; gzip is"))),
+    }
+}
+
+fn refuse_encoding(status: Status) -> Response<Body> {
+    let mut response = status.into_http();
+    response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("gzip,identity"));
+    response
+}
+
+/// The answers up to the first error, and then the status.
+fn frames(answers: BoxStream<'static, Result<Encoded, Status>>) -> impl Stream<Item = Frame<Bytes>> {
+    let frames = stream::unfold(Some(answers), |answers| async {
+        let mut answers = answers?;
+        Some(match answers.next().await {
+            Some(Ok(answer)) => (Frame::data(answer.frame), Some(answers)),
+            Some(Err(status)) => (trailers(status), None),
+            None => (trailers(Status::ok("")), None),
+        })
+    });
+    frames.fuse()
+}
+
+fn trailers(status: Status) -> Frame<Bytes> {
+    let mut trailers = HeaderMap::new();
+    // The message is percent-encoded, so it always makes a header.
+    let _ = status.add_header(&mut trailers);
+    Frame::trailers(trailers)
+}
+
+fn response(frames: impl Stream<Item = Frame<Bytes>> + Send + 'static) -> Response<Body> {
+    let mut response = Response::new(Body::new(StreamBody::new(frames.map(Ok::<_, Infallible>))));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use http_body_util::BodyExt;
+    use tonic::Code;
+
+    use super::*;
+
+    #[test]
+    fn gzip_is_the_only_compression_that_is_served() {
+        let is_gzip = |name| {
+            let mut headers = HeaderMap::new();
+            headers.insert(ENCODING, HeaderValue::from_static(name));
+            take_encoding(&mut headers).map_err(|status| status.code())
+        };
+        assert_eq!(
+            ["gzip", "identity", "zstd"].map(is_gzip),
+            [Ok(true), Ok(false), Err(Code::Unimplemented)]
+        );
+    }
+
+    #[tokio::test]
+    async fn a_stream_ends_with_its_first_error() {
+        let page = Encoded::copy_of(b"page");
+        let answers = [Ok(page.clone()), Err(Status::data_loss("damaged")), Ok(page.clone())];
+        let body = response(frames(stream::iter(answers).boxed())).into_body().collect().await.unwrap();
+        assert_eq!(Status::from_header_map(body.trailers().unwrap()).unwrap().code(), Code::DataLoss);
+        assert_eq!(body.to_bytes(), page.frame);
+    }
+}

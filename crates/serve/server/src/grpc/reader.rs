@@ -1,0 +1,158 @@
+//! Cuts the body of a request, or of a peer's answer, into its messages.
+
+use bytes::{Buf, BytesMut};
+use http::HeaderMap;
+use http_body_util::BodyExt;
+use tonic::Status;
+use tonic::body::Body;
+use unskew_base::Env;
+
+use crate::call::Encoded;
+use crate::{gzip, status};
+
+/// The most that is set aside on the word of a prefix alone. It holds any page.
+const RESERVED_BYTES: usize = 4 << 20;
+
+pub(crate) struct MessageReader {
+    body: Body,
+    unread: BytesMut,
+    trailers: Option<HeaderMap>,
+    /// On each message, compressed or inflated.
+    limit: usize,
+    /// `None` unless the messages may be compressed.
+    inflate_on: Option<Env>,
+}
+
+impl MessageReader {
+    pub fn new(body: Body, limit: usize, inflate_on: Option<Env>) -> Self {
+        Self { body, unread: BytesMut::new(), trailers: None, limit, inflate_on }
+    }
+
+    /// The message of a body that must have exactly one.
+    pub async fn only(&mut self) -> Result<Encoded, Status> {
+        let message = self.next().await?;
+        let has_more = self.fill(1).await?;
+        message.filter(|_| !has_more).ok_or_else(status::not_one_message)
+    }
+
+    /// The next message, inflated.
+    pub async fn next(&mut self) -> Result<Option<Encoded>, Status> {
+        if !self.fill(1).await? {
+            return Ok(None);
+        }
+        self.expect(Encoded::PREFIX_BYTES).await?;
+        let mut prefix = &self.unread[..Encoded::PREFIX_BYTES];
+        let flag = prefix.get_u8();
+        let length = prefix.get_u32() as usize;
+        if length > self.limit {
+            return Err(if self.inflate_on.is_some() {
+                gzip::too_large(self.limit)
+            } else {
+                status::too_large()
+            });
+        }
+        let whole = Encoded::PREFIX_BYTES + length;
+        self.expect(whole).await?;
+        let message = Encoded { frame: self.unread.split_to(whole).freeze() };
+        match (flag, self.inflate_on.clone()) {
+            (0, _) => Ok(Some(message)),
+            (1, Some(env)) => {
+                Ok(Some(Encoded::copy_of(&gzip::inflate(message.message(), &env, self.limit).await?)))
+            }
+            (1, None) => Err(status::not_one_message()),
+            _ => Err(Status::invalid_argument("request: a message's flag is neither 0 nor 1")),
+        }
+    }
+
+    /// What an answer said after its last message.
+    pub fn status(&self) -> Option<Status> {
+        Status::from_header_map(self.trailers.as_ref()?)
+    }
+
+    async fn expect(&mut self, bytes: usize) -> Result<(), Status> {
+        match self.fill(bytes).await? {
+            true => Ok(()),
+            false => Err(Status::invalid_argument("request: ends in the middle of a message")),
+        }
+    }
+
+    /// Tells whether the body had that many more bytes.
+    async fn fill(&mut self, bytes: usize) -> Result<bool, Status> {
+        while self.unread.len() < bytes {
+            let Some(frame) = self.body.frame().await else {
+                // Not every body may be polled past its end.
+                self.body = Body::empty();
+                return Ok(false);
+            };
+            match frame?.into_data() {
+                Ok(data) => {
+                    let missing = bytes - self.unread.len();
+                    self.unread.reserve(missing.min(RESERVED_BYTES).max(data.len()));
+                    self.unread.extend_from_slice(&data);
+                }
+                Err(frame) => self.trailers = frame.into_trailers().ok(),
+            }
+        }
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use bytes::Bytes;
+    use flate2::Compression;
+    use flate2::bufread::GzEncoder;
+    use futures::stream;
+    use http_body::Frame;
+    use http_body_util::StreamBody;
+    use tonic::Code;
+
+    use super::*;
+
+    fn plain(message: &[u8]) -> Vec<u8> {
+        Encoded::copy_of(message).frame.into()
+    }
+
+    fn compressed(message: &[u8]) -> Vec<u8> {
+        let mut gzip = Vec::new();
+        GzEncoder::new(message, Compression::fast()).read_to_end(&mut gzip).unwrap();
+        [&[1], &plain(&gzip)[1..]].concat()
+    }
+
+    /// The body arrives a few bytes at a time.
+    fn reader(body: &[u8], is_gzip: bool) -> MessageReader {
+        let pieces: Vec<_> = body.chunks(3).map(Bytes::copy_from_slice).collect();
+        let body = StreamBody::new(stream::iter(pieces.into_iter().map(Frame::data).map(Ok::<_, Status>)));
+        MessageReader::new(Body::new(body), 1_000, is_gzip.then(Env::system))
+    }
+
+    #[tokio::test]
+    async fn messages_are_inflated_up_to_the_limit_and_bad_ones_are_refused() {
+        let mut mixed = reader(&[compressed(&[7; 1_000]), plain(b"plain"), compressed(b"")].concat(), true);
+        for expected in [Some(&[7; 1_000][..]), Some(b"plain"), Some(b""), None] {
+            assert_eq!(mixed.next().await.unwrap(), expected.map(Encoded::copy_of));
+        }
+        let whole = compressed(b"message");
+        for bad in [
+            compressed(&[7; 1_001]),
+            whole[..3].to_vec(),
+            whole[..whole.len() - 1].to_vec(),
+            b"\x01\0\0\0\x02no".to_vec(),
+            b"\x01\xff\xff\xff\xff".to_vec(),
+            b"\x02\0\0\0\0".to_vec(),
+        ] {
+            assert_eq!(reader(&bad, true).next().await.unwrap_err().code(), Code::InvalidArgument);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_call_is_one_whole_message_within_the_limit() {
+        assert_eq!(reader(&plain(b"one"), false).only().await.unwrap().message(), "one");
+        let two = [plain(b"one"), plain(b"")].concat();
+        for bad in [Vec::new(), two, compressed(b"one"), plain(b"one")[..6].to_vec(), plain(&[7; 1_001])] {
+            assert_eq!(reader(&bad, false).only().await.unwrap_err().code(), Code::InvalidArgument);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! gRPC's standard services, health and reflection, which tonic implements.
+
+use std::convert::Infallible;
+
+use futures::stream;
+use http::header::CONTENT_LENGTH;
+use http::{Request, Response};
+use http_body::Frame;
+use http_body_util::StreamBody;
+use tonic::Status;
+use tonic::body::Body;
+use tonic_health::ServingStatus;
+use tonic_health::pb::health_server::{self, HealthServer};
+use tonic_health::server::{HealthReporter, HealthService};
+use tonic_reflection::pb::{v1, v1alpha};
+use tower::ServiceExt;
+use tower::util::BoxCloneSyncService;
+use unskew_base::{Env, Error, ErrorKind, Result};
+
+use super::MessageReader;
+use crate::MAX_REQUEST_BYTES;
+
+/// What is inflated for a check of health, which needs no token.
+const HEALTH_BYTES: usize = 16 << 10;
+
+type TonicService = BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>;
+
+/// What gRPC's health service says, of the server and of each of its services.
+#[derive(Clone)]
+pub(crate) struct Health {
+    reporter: HealthReporter,
+    services: &'static [&'static str],
+}
+
+impl Health {
+    pub async fn unready(services: &'static [&'static str]) -> Self {
+        let health = Self { reporter: HealthReporter::new(), services };
+        health.report(false).await;
+        health
+    }
+
+    pub async fn report(&self, is_ready: bool) {
+        let status = if is_ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+        for service in [""].iter().chain(self.services) {
+            self.reporter.set_service_status(service, status).await;
+        }
+    }
+}
+
+pub(super) struct StandardServices {
+    health: TonicService,
+    reflection: TonicService,
+    alpha_reflection: TonicService,
+}
+
+impl StandardServices {
+    pub fn new(health: &Health) -> Result<Self> {
+        let health = HealthServer::new(HealthService::from_health_reporter(health.reporter.clone()));
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(unskew_proto::FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let internal = |error| Error::new(ErrorKind::Internal, error);
+        Ok(Self {
+            health: TonicService::new(health),
+            reflection: TonicService::new(reflection().build_v1().map_err(internal)?),
+            alpha_reflection: TonicService::new(reflection().build_v1alpha().map_err(internal)?),
+        })
+    }
+
+    /// Any other service is `unimplemented`.
+    pub async fn serve(&self, mut request: Request<Body>, inflate_on: Option<Env>) -> Response<Body> {
+        let (service, limit) = match request.uri().path().split('/').nth(1).unwrap_or_default() {
+            health_server::SERVICE_NAME => (&self.health, HEALTH_BYTES),
+            v1::server_reflection_server::SERVICE_NAME => (&self.reflection, MAX_REQUEST_BYTES),
+            v1alpha::server_reflection_server::SERVICE_NAME => (&self.alpha_reflection, MAX_REQUEST_BYTES),
+            _ => return Status::unimplemented("").into_http(),
+        };
+        if inflate_on.is_some() {
+            request.headers_mut().remove(CONTENT_LENGTH);
+            request = request.map(|body| inflated(MessageReader::new(body, limit, inflate_on)));
+        }
+        let Ok(response) = service.clone().oneshot(request).await;
+        response
+    }
+}
+
+fn inflated(messages: MessageReader) -> Body {
+    let frames = stream::try_unfold(messages, |mut messages| async move {
+        Ok::<_, Status>(messages.next().await?.map(|message| (Frame::data(message.frame), messages)))
+    });
+    Body::new(StreamBody::new(frames))
+}

@@ -1,0 +1,103 @@
+//! Sends a call to another node, and takes its reply. Neither is decoded.
+
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use tonic::body::Body;
+use tonic::{Code, Status};
+use unskew_client::link::{self, Failure};
+
+use super::peers::{Peers, check_peer_token, forwarded_headers};
+use crate::call::{Call, Encoded, Reply};
+use crate::grpc::MessageReader;
+
+/// What the node answered, which may be an error. It is a [`Failure`] if there is no answer.
+pub(super) async fn send(
+    peers: &Peers,
+    address: &str,
+    call: &Call,
+) -> Result<Result<Reply, Status>, Failure> {
+    let link = peers.link(address)?;
+    let is_stream = call.method.routing.is_stream;
+    let request = link::Call {
+        uri: call.method.uri.clone(),
+        headers: forwarded_headers(),
+        frame: call.request.frame.clone(),
+    };
+    let (head, body) = link.send(&request, is_stream).await?.into_parts();
+    if let Some(status) = Status::from_header_map(&head.headers) {
+        check_peer_token(status.code())?;
+        return Ok(Err(without_headers(status)));
+    }
+    if is_stream {
+        return Ok(Ok(Reply::Stream(relay(link.watch(body)))));
+    }
+    let mut messages = MessageReader::new(body, usize::MAX, None);
+    match (messages.only().await, messages.status()) {
+        (_, Some(status)) if status.code() != Code::Ok => Ok(Err(without_headers(status))),
+        (Ok(answer), Some(_)) => Ok(Ok(Reply::Unary(answer))),
+        _ => Err(Failure::abandoned("the answer is not one of unskew's")),
+    }
+}
+
+/// An owner's stream. If it breaks off, the caller is told `unavailable`, and can go on from its last page.
+fn relay(body: Body) -> BoxStream<'static, Result<Encoded, Status>> {
+    let broke_off = |cause: &str| Status::unavailable(format!("the owner's stream broke off: {cause}"));
+    let answers =
+        stream::try_unfold(MessageReader::new(body, usize::MAX, None), move |mut messages| async move {
+            if let Some(answer) = messages.next().await.map_err(|error| broke_off(error.message()))? {
+                return Ok(Some((answer, messages)));
+            }
+            match messages.status() {
+                Some(status) if status.code() == Code::Ok => Ok(None),
+                Some(status) => Err(without_headers(status)),
+                None => Err(broke_off("it has no status")),
+            }
+        });
+    answers.boxed()
+}
+
+/// The peer's other headers are not for this node's caller.
+fn without_headers(status: Status) -> Status {
+    Status::new(status.code(), status.message())
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use http::HeaderMap;
+    use http_body::Frame;
+    use http_body_util::StreamBody;
+
+    use super::*;
+
+    /// What the caller gets of a stream that has one page, and then `end`.
+    async fn relayed(end: Option<Result<Frame<Bytes>, Status>>) -> Vec<Result<Bytes, Code>> {
+        let frames = [Ok(Frame::data(Encoded::copy_of(b"page").frame))].into_iter().chain(end);
+        let answers = relay(Body::new(StreamBody::new(stream::iter(frames))));
+        answers
+            .map(|answer| answer.map(|page| page.message()).map_err(|status| status.code()))
+            .collect()
+            .await
+    }
+
+    #[tokio::test]
+    async fn a_stream_that_breaks_off_keeps_its_pages_and_ends_as_unavailable() {
+        for end in [Some(Err(Status::internal("reset"))), Some(Ok(Frame::data("\0\0".into()))), None] {
+            assert_eq!(relayed(end).await, [Ok("page".into()), Err(Code::Unavailable)]);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_stream_ends_as_its_owner_ended_it() {
+        let end = |status: Status| {
+            let mut trailers = HeaderMap::new();
+            status.add_header(&mut trailers).unwrap();
+            Some(Ok(Frame::trailers(trailers)))
+        };
+        assert_eq!(relayed(end(Status::ok(""))).await, [Ok("page".into())]);
+        assert_eq!(
+            relayed(end(Status::data_loss("damaged"))).await,
+            [Ok("page".into()), Err(Code::DataLoss)]
+        );
+    }
+}
