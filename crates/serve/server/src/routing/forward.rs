@@ -63,12 +63,70 @@ fn without_headers(status: Status) -> Status {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use bytes::Bytes;
+    use futures::TryStreamExt;
     use http::HeaderMap;
     use http_body::Frame;
     use http_body_util::StreamBody;
+    use prost_reflect::DescriptorPool;
+    use unskew_base::access::Grant;
+    use unskew_base::{Env, Secret};
+    use unskew_client::link::Credentials;
+    use unskew_proto::{methods, v1};
+    use unskew_store::Location;
 
     use super::*;
+    use crate::call::{Caller, Method};
+    use crate::{Config, Server};
+
+    fn call(name: &'static str, request: &impl prost::Message) -> Call {
+        let pool = DescriptorPool::decode(unskew_proto::FILE_DESCRIPTOR_SET).unwrap();
+        let path = format!("/unskew.v1.{name}");
+        let method = Method {
+            name,
+            uri: path.parse().unwrap(),
+            // A call that is forwarded uses neither of these.
+            descriptor: pool.services().next().unwrap().methods().next().unwrap(),
+            handler: Box::new(|_, _| unreachable!()),
+            routing: methods::Method::of(&path),
+        };
+        let caller = Caller { grant: Arc::new(Grant::new("test")), is_forwarded: false };
+        Call { method: method.into(), caller, request: Encoded::of(request) }
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_peer_gives_answers_errors_and_streams_and_one_that_refuses_the_token_is_unreachable() {
+        let folder = tempfile::tempdir().unwrap();
+        let token = Secret::new("peer-secret-0123456789");
+        let mut config = Config::new(Location::Embedded(folder.path().into()));
+        config.listen.set_port(0);
+        config.security.tokens.add(token.clone(), Grant::unlimited("peer")).unwrap();
+        let server = Server::start(config, Env::system()).await.unwrap();
+        let address = server.address().to_string();
+        let peers = |token| Peers::new(Env::system(), Credentials::new(token, None, false).unwrap(), None);
+        let trusted = peers(Some(&token));
+
+        let kind = Some(v1::create_namespace_request::Kind::Events(Default::default()));
+        let create = v1::CreateNamespaceRequest { name: "chat".into(), kind, ..Default::default() };
+        let create = call("Namespaces/Create", &create);
+        let Ok(Ok(Reply::Unary(created))) = send(&trusted, &address, &create).await else { panic!("no answer") };
+        assert_eq!(created.decode::<v1::Namespace>().unwrap().name, "chat");
+
+        let read = |namespace: &str| v1::ReadRequest { namespace: namespace.into(), series: "s".into(), ..Default::default() };
+        let scan = call("Events/Scan", &read("chat"));
+        let Ok(Ok(Reply::Stream(pages))) = send(&trusted, &address, &scan).await else { panic!("no stream") };
+        assert_eq!(pages.try_collect::<Vec<_>>().await.unwrap().len(), 1);
+
+        for name in ["Events/Read", "Events/Scan"] {
+            let status = send(&trusted, &address, &call(name, &read("absent"))).await.unwrap().err().unwrap();
+            assert!(status.code() == Code::NotFound && status.message().contains("\"absent\""), "{status}");
+        }
+        let failure = send(&peers(None), &address, &scan).await.err().unwrap();
+        assert!(!failure.may_have_arrived && failure.cause.contains("peer token"), "{failure:?}");
+        server.shutdown().await.unwrap();
+    }
 
     /// What the caller gets of a stream that has one page, and then `end`.
     async fn relayed(end: Option<Result<Frame<Bytes>, Status>>) -> Vec<Result<Bytes, Code>> {
