@@ -60,22 +60,22 @@ impl Packed {
 pub(crate) fn help_with(blocks: &Arc<[Packed]>) {
     if blocks.len() >= FEWEST_BLOCKS
         && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        && let Ok(turn) = HELPERS.try_acquire()
+        && let Ok(permit) = HELPERS.try_acquire()
     {
         let page = Arc::downgrade(blocks);
         let count = blocks.len();
         runtime.spawn_blocking(move || {
             decode_from_the_end(&page, count);
-            drop(turn);
+            drop(permit);
         });
     }
 }
 
 fn decode_from_the_end(page: &Weak<[Packed]>, count: usize) {
-    let mut held = 0;
+    let mut decoded_bytes = 0;
     for index in (0..count).rev() {
         match page.upgrade().and_then(|blocks| blocks[index].decode_ahead()) {
-            Some(bytes) if held + bytes < MAX_BYTES => held += bytes,
+            Some(bytes) if decoded_bytes + bytes < MAX_BYTES => decoded_bytes += bytes,
             _ => return,
         }
     }

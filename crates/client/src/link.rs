@@ -58,8 +58,10 @@ impl Call {
 
     pub fn request(&self) -> Request<Body> {
         let mut request = Request::new(Body::new(Full::new(self.frame.clone())));
-        (*request.method_mut(), *request.version_mut()) = (http::Method::POST, http::Version::HTTP_2);
-        (*request.uri_mut(), *request.headers_mut()) = (self.uri.clone(), self.headers.clone());
+        *request.method_mut() = http::Method::POST;
+        *request.version_mut() = http::Version::HTTP_2;
+        *request.uri_mut() = self.uri.clone();
+        *request.headers_mut() = self.headers.clone();
         request.headers_mut().remove(header::CONTENT_LENGTH);
         request
     }
@@ -178,7 +180,10 @@ impl Link {
 
     /// Sends the call once. Unless it is a stream, the whole answer has arrived when this returns.
     pub async fn send(&self, call: &Call, is_stream: bool) -> Result<Response<Body>, Failure> {
-        self.exchange(call, is_stream).await.inspect(|_| self.liveness.hear()).inspect_err(|_| self.shun())
+        self.exchange(call, is_stream)
+            .await
+            .inspect(|_| self.liveness.hear())
+            .inspect_err(|_| self.mark_down())
     }
 
     /// Asks what needs no token and no store. Any head of an answer will do.

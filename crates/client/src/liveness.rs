@@ -18,7 +18,7 @@ use crate::link::Link;
 /// Calls wait this long for a sign of life before a probe is sent.
 const QUIET: Duration = Duration::from_millis(500);
 /// And a probe this long before the link is silent.
-const PATIENCE: Duration = Duration::from_millis(1_500);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(1_500);
 /// What cannot be sent elsewhere waits this much longer.
 const GRACE: Duration = Duration::from_secs(3);
 const TICK: Duration = Duration::from_millis(100);
@@ -76,7 +76,7 @@ impl Link {
     }
 
     /// Takes the link for down, until the node answers a call or a probe.
-    pub fn shun(&self) {
+    pub fn mark_down(&self) {
         self.liveness.0.send_modify(|state| {
             if state.health == Health::Up {
                 state.health = Health::Failed;
@@ -147,11 +147,11 @@ impl Link {
 
     async fn run_probe(self) {
         let note_silence = async {
-            sleep(PATIENCE).await;
+            sleep(PROBE_TIMEOUT).await;
             loop {
                 self.liveness.0.send_if_modified(|state| {
                     let has_fallen_silent =
-                        state.health != Health::Silent && !is_within(state.heard, PATIENCE);
+                        state.health != Health::Silent && !is_within(state.heard, PROBE_TIMEOUT);
                     state.health = if has_fallen_silent { Health::Silent } else { state.health };
                     has_fallen_silent
                 });
@@ -193,7 +193,7 @@ mod tests {
         let (freeze, is_frozen) = watch::channel(false);
         tokio::spawn(serve(listener, is_frozen));
         assert!(link.answers().await);
-        assert!(timeout(2 * QUIET + PATIENCE, link.silence()).await.is_err());
+        assert!(timeout(2 * QUIET + PROBE_TIMEOUT, link.silence()).await.is_err());
 
         freeze.send_replace(true);
         link.silence().await;

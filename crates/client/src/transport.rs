@@ -14,7 +14,7 @@ use tonic::{Code, Status};
 use unskew_proto::methods::{Effect, Method, Target};
 
 use crate::link::{Call, Failure, refusal};
-use crate::members::{Members, Node};
+use crate::members::{Members, RemoteNode};
 
 const MAX_ATTEMPTS: usize = 4;
 /// A read that takes longer starts to watch for its node's loss.
@@ -83,7 +83,7 @@ impl Transport {
                 Ok(response) if refusal(&response) == Some(Code::Unavailable) => last = Some(Ok(response)),
                 Ok(response) => return Ok(response),
                 Err(failure) => {
-                    node.link.shun();
+                    node.link.mark_down();
                     is_in_doubt |= failure.may_have_arrived && effect != Effect::Read;
                     last = Some(Err(format!("the call to {} broke off: {}", node.address, failure.cause)));
                 }
@@ -106,7 +106,7 @@ impl Transport {
 
     async fn read(
         &self,
-        node: &Node,
+        node: &RemoteNode,
         call: &Call,
         method: Method,
         may_move: impl Fn() -> bool,
@@ -136,7 +136,7 @@ impl Transport {
 /// A change that is given up could still be applied by a node that wakes, after a later one. So it is sent only to a
 /// node that answers, and then waited for.
 async fn change(
-    node: &Node,
+    node: &RemoteNode,
     call: &Call,
     method: Method,
     may_move: impl Fn() -> bool,

@@ -15,7 +15,7 @@ use unskew_base::Env;
 use unskew_kafka::{Bus, Config, Counts, Detection, Invalidation, Message, RawConsumer, RawProducer};
 
 /// Only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn fresh_topics() -> Config {
     let brokers = std::env::var("UNSKEW_TEST_KAFKA").expect("UNSKEW_TEST_KAFKA names a broker as host:port");
@@ -25,17 +25,17 @@ fn fresh_topics() -> Config {
 fn until(condition: impl Fn() -> bool) {
     let began = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < PATIENCE, "the condition never held");
+        assert!(began.elapsed() < TIMEOUT, "the condition never held");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
-struct Node {
+struct TestBus {
     bus: Bus,
     inbox: Receiver<Message>,
 }
 
-impl Node {
+impl TestBus {
     fn start(config: &Config) -> Self {
         let (sender, inbox) = channel();
         Self { bus: Bus::start(config.clone(), Env::system(), move |m| _ = sender.send(m)).unwrap(), inbox }
@@ -48,7 +48,7 @@ impl Node {
     }
 
     fn next(&self) -> Message {
-        self.inbox.recv_timeout(PATIENCE).unwrap()
+        self.inbox.recv_timeout(TIMEOUT).unwrap()
     }
 }
 
@@ -63,7 +63,7 @@ fn stale_json(key: &str) -> Vec<u8> {
 #[tokio::test]
 async fn with_no_broker_answering_everything_returns_and_drops_are_counted() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let Node { bus, .. } = Node::start(&Config::new(silent.local_addr().unwrap().to_string()));
+    let TestBus { bus, .. } = TestBus::start(&Config::new(silent.local_addr().unwrap().to_string()));
     (0..10_050).for_each(|_| bus.publish(&stale("k")));
     assert!(bus.counts().dropped >= 50 && !bus.is_listening());
     bus.shutdown().await;
@@ -89,7 +89,7 @@ fn a_wrong_option_is_named_and_its_value_is_not() {
 #[ignore = "needs Kafka"]
 async fn every_node_gets_every_message_but_its_own() {
     let config = fresh_topics();
-    let [a, b, c] = [(); 3].map(|()| Node::start(&config));
+    let [a, b, c] = [(); 3].map(|()| TestBus::start(&config));
     let wide =
         Message::Detection(Detection { namespace: "n".into(), series: "s".into(), time: 7, reason: None });
     for message in [wide, stale("from a")] {
@@ -106,13 +106,13 @@ async fn every_node_gets_every_message_but_its_own() {
 #[ignore = "needs Kafka"]
 fn a_node_reads_from_its_start_on() {
     let config = fresh_topics();
-    let _creator = Node::listening(&config);
+    let _creator = TestBus::listening(&config);
     let topic = config.invalidations_topic();
     let foreign = RawProducer::new(&config).unwrap();
     foreign.publish(&topic, &stale_json("before")).unwrap();
     let stamped = Env::system().now();
     until(|| Env::system().now() > stamped + 1_000);
-    let node = Node::start(&config);
+    let node = TestBus::start(&config);
     foreign.publish(&topic, &stale_json("after")).unwrap();
     assert_eq!(node.next(), stale("after"));
 }
@@ -121,10 +121,10 @@ fn a_node_reads_from_its_start_on() {
 #[ignore = "needs Kafka"]
 fn another_system_reads_our_json() {
     let config = fresh_topics();
-    let node = Node::listening(&config);
+    let node = TestBus::listening(&config);
     node.bus.publish(&stale("k"));
     let foreign = RawConsumer::new(&config, &config.invalidations_topic()).unwrap();
-    let seen: Value = serde_json::from_slice(&foreign.receive(PATIENCE).unwrap().unwrap()).unwrap();
+    let seen: Value = serde_json::from_slice(&foreign.receive(TIMEOUT).unwrap().unwrap()).unwrap();
     assert_eq!(
         seen,
         json!({"version": 1, "origin": seen["origin"], "namespace": "n", "group": "", "key": "k"})
@@ -135,7 +135,7 @@ fn another_system_reads_our_json() {
 #[ignore = "needs Kafka"]
 fn bad_messages_are_skipped_and_reading_goes_on() {
     let config = fresh_topics();
-    let node = Node::listening(&config);
+    let node = TestBus::listening(&config);
     let foreign = RawProducer::new(&config).unwrap();
     let oversized = stale_json(&"k".repeat(100_000));
     let good = stale_json("good");
@@ -150,7 +150,7 @@ fn bad_messages_are_skipped_and_reading_goes_on() {
 #[ignore = "needs Kafka"]
 fn every_compression_is_read() {
     let config = fresh_topics();
-    let node = Node::listening(&config);
+    let node = TestBus::listening(&config);
     for codec in ["gzip", "snappy", "lz4", "zstd"] {
         // A batch that would not shrink is sent plain.
         let key = codec.repeat(500);
@@ -165,7 +165,7 @@ fn every_compression_is_read() {
 #[ignore = "needs Kafka"]
 async fn a_partition_added_later_is_read_from_its_beginning() {
     let config = fresh_topics();
-    let node = Node::listening(&config);
+    let node = TestBus::listening(&config);
     let topic = config.invalidations_topic();
     let mut settings = ClientConfig::new();
     settings.set("bootstrap.servers", &config.brokers);
@@ -174,7 +174,7 @@ async fn a_partition_added_later_is_read_from_its_beginning() {
     assert_eq!(grown.unwrap(), [Ok(topic.clone())]);
     let producer: BaseProducer = settings.create().unwrap();
     until(|| {
-        producer.client().fetch_metadata(Some(&topic), PATIENCE).unwrap().topics()[0].partitions().len() == 2
+        producer.client().fetch_metadata(Some(&topic), TIMEOUT).unwrap().topics()[0].partitions().len() == 2
     });
     producer.send(BaseRecord::<(), _>::to(&topic).partition(1).payload(&stale_json("new"))).unwrap();
     assert_eq!(node.next(), stale("new"));
@@ -184,7 +184,7 @@ async fn a_partition_added_later_is_read_from_its_beginning() {
 #[ignore = "needs Kafka"]
 async fn nodes_go_on_after_their_topics_are_wiped() {
     let config = fresh_topics();
-    let [a, b] = [(); 2].map(|()| Node::listening(&config));
+    let [a, b] = [(); 2].map(|()| TestBus::listening(&config));
     for _ in 0..3 {
         a.bus.publish(&stale("before"));
         assert_eq!(b.next(), stale("before"));

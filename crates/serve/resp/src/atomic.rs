@@ -45,7 +45,7 @@ pub async fn run_or<'a>(
     jobs: &[Job<'_>],
     watched: &Watched,
 ) -> Result<Option<Vec<Answer>>> {
-    if watched.is_spoilt() {
+    if watched.has_failed() {
         return Ok(None);
     }
     let purpose =
@@ -124,7 +124,7 @@ async fn answer(databases: &Databases<'_>, jobs: &[Job<'_>], purpose: Purpose) -
     let mut answers = Vec::with_capacity(jobs.len());
     let mut bytes = 0;
     while let Some(answer) = running.next().await {
-        if let Some(failure) = answer.failure().filter(|failure| failure.is_passing()) {
+        if let Some(failure) = answer.failure().filter(|failure| failure.is_transient()) {
             return Err(Error::new(ErrorKind::Unavailable, failure.message()));
         }
         bytes += answer.weight();

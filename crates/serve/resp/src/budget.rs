@@ -12,7 +12,7 @@ const STEP: usize = 128 << 10;
 pub struct Budget(Arc<AtomicUsize>);
 
 /// One connection's part, which is given back on drop.
-pub struct Share {
+pub struct Reservation {
     left: Arc<AtomicUsize>,
     taken: usize,
 }
@@ -22,12 +22,12 @@ impl Budget {
         Self(Arc::new(AtomicUsize::new(bytes)))
     }
 
-    pub fn share(&self) -> Share {
-        Share { left: self.0.clone(), taken: 0 }
+    pub fn reservation(&self) -> Reservation {
+        Reservation { left: self.0.clone(), taken: 0 }
     }
 }
 
-impl Share {
+impl Reservation {
     /// Tells whether there is room for `bytes`. If not, the share stays as it was.
     pub fn resize(&mut self, bytes: usize) -> bool {
         let wanted = bytes / STEP * STEP;
@@ -41,7 +41,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.resize(0);
     }

@@ -23,7 +23,7 @@ pub struct Config {
     /// What all connections may buffer together, beyond a small allowance for each.
     pub total_bytes: usize,
     /// How long replies may wait while no byte moves in either direction.
-    pub patience: Duration,
+    pub stall_timeout: Duration,
     pub tokens: Arc<Tokens>,
     pub tls: Acceptor,
     pub observer: Option<Arc<dyn Observer>>,
@@ -36,7 +36,7 @@ impl Default for Config {
             connections: 10_000,
             connection_bytes: 64 << 20,
             total_bytes: 512 << 20,
-            patience: Duration::from_secs(60),
+            stall_timeout: Duration::from_secs(60),
             tokens: Arc::default(),
             tls: Acceptor::default(),
             observer: None,

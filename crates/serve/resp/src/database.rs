@@ -79,7 +79,7 @@ impl<'a> Database<'a> {
         Ok(self.sets.exists(&key).await?)
     }
 
-    /// Changes a key atomically, unless `decide` fails. The change has its place in the key's line after the first poll.
+    /// Changes a key atomically, unless `decide` fails. The change has its place in the key's queue after the first poll.
     pub async fn edit(
         &self,
         name: &[u8],

@@ -49,7 +49,7 @@ impl Failure {
     }
 
     /// Whether it tells of the store or the server, and not of the command.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self.code(), "REFUSED" | "UNCERTAIN")
     }
 

@@ -1,6 +1,6 @@
 //! The Redis protocol, RESP2 and RESP3, as a translator over `unskew-sets`. It stores nothing itself.
 //!
-//! [`serve`] gives each client a `connection`, which takes bytes from its `wire`, has `parse` turn them into requests
+//! [`serve`] gives each client a `connection`, which takes bytes from its `socket`, has `parse` turn them into requests
 //! and finds each in the table of `commands`. They run against a `database`: `atomic` runs any number at one
 //! moment, and `pipeline` uses that to run neighbours together.
 //! `reply` encodes the answers, and `members` streams those that may be of any size. `budget` bounds what all

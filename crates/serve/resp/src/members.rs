@@ -100,7 +100,8 @@ impl Members {
             if wanted == *unseen || env.random() % *unseen < wanted {
                 ids.push(id);
             }
-            (*next, *unseen) = (id + 1, *unseen - 1);
+            *next = id + 1;
+            *unseen -= 1;
             if ids.len() as u64 == size {
                 break;
             }

@@ -37,7 +37,7 @@ impl Parser {
     }
 
     /// The weight of the unfinished request.
-    pub fn held(&self) -> usize {
+    pub fn buffered(&self) -> usize {
         self.weight
     }
 
@@ -83,7 +83,8 @@ impl Parser {
         // Like Redis, it skips the two bytes after the string without a look.
         let Some(framed) = input.get(start..start + length + 2) else { return Ok(None) };
         self.arguments.push(Bytes::copy_from_slice(&framed[..length]));
-        (self.missing, self.weight) = (self.missing - 1, weight);
+        self.missing -= 1;
+        self.weight = weight;
         Ok(Some(start + framed.len()))
     }
 
@@ -127,7 +128,7 @@ mod tests {
                     Err(failure) => return (requests, Some(failure)),
                 }
             }
-            assert!(parser.held() <= 1_000);
+            assert!(parser.buffered() <= 1_000);
             buffer = rest.to_vec();
         }
         (requests, None)

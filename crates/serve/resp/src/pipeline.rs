@@ -1,6 +1,6 @@
 //! Runs neighbouring commands of one connection together, so that they share their waits for the store.
 //!
-//! They must take effect in the order sent. Changes of one kind to one key keep it by joining the key's line in that
+//! They must take effect in the order sent. Changes of one kind to one key keep it by joining the key's queue in that
 //! order, where they share a write with those of other clients too. Any other group runs at one moment.
 //! That is only for speed, so it never takes locks: after a conflict its halves run in turn.
 

@@ -8,7 +8,7 @@ use crate::parse::weight;
 pub struct Transaction {
     commands: Vec<Command>,
     weight: usize,
-    is_spoilt: bool,
+    has_failed: bool,
 }
 
 impl Transaction {
@@ -16,14 +16,14 @@ impl Transaction {
         self.weight
     }
 
-    /// A transaction that passes `limit` is spoilt.
+    /// A transaction that passes `limit` fails.
     pub fn push(&mut self, command: Command, limit: usize) -> Result<()> {
-        if self.is_spoilt {
+        if self.has_failed {
             return Ok(());
         }
         self.weight += weight(&command.arguments);
         if self.weight > limit {
-            self.spoil();
+            self.mark_failed();
             return Err(Failure::new(format_args!("the transaction is past the limit of {limit} bytes")));
         }
         self.commands.push(command);
@@ -31,12 +31,12 @@ impl Transaction {
     }
 
     /// Makes `EXEC` fail.
-    pub fn spoil(&mut self) {
-        *self = Self { is_spoilt: true, ..Self::default() };
+    pub fn mark_failed(&mut self) {
+        *self = Self { has_failed: true, ..Self::default() };
     }
 
     pub fn finish(self) -> Result<Vec<Command>> {
-        match self.is_spoilt {
+        match self.has_failed {
             true => Err(Failure::fixed("EXECABORT Transaction discarded because of previous errors.")),
             false => Ok(self.commands),
         }

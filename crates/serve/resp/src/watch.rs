@@ -21,7 +21,7 @@ pub struct Watched {
     /// By database and name.
     keys: BTreeMap<(usize, Bytes), Arc<Watch>>,
     weight: usize,
-    is_spoilt: bool,
+    has_failed: bool,
 }
 
 impl Watched {
@@ -30,12 +30,12 @@ impl Watched {
     }
 
     /// After a `WATCH` that failed, `EXEC` must not run unguarded.
-    pub fn spoil(&mut self) {
-        *self = Self { is_spoilt: true, ..Self::default() };
+    pub fn mark_failed(&mut self) {
+        *self = Self { has_failed: true, ..Self::default() };
     }
 
-    pub fn is_spoilt(&self) -> bool {
-        self.is_spoilt
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Bytes, &Watch)> {

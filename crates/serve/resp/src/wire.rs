@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use unskew_base::tls::Stream;
 
-use crate::budget::Share;
+use crate::budget::Reservation;
 use crate::failure::Failure;
 use crate::reply::{Output, Reply};
 use crate::server::Server;
@@ -45,7 +45,7 @@ impl From<io::Error> for End {
     }
 }
 
-pub struct Wire<'a> {
+pub struct BufferedSocket<'a> {
     pub output: Output,
     server: &'a Server,
     stream: Stream,
@@ -53,10 +53,10 @@ pub struct Wire<'a> {
     /// How much of the input has been parsed.
     used: usize,
     is_ended: bool,
-    share: Share,
+    reservation: Reservation,
 }
 
-impl<'a> Wire<'a> {
+impl<'a> BufferedSocket<'a> {
     pub fn new(server: &'a Server, stream: Stream) -> Self {
         Self {
             output: Output::default(),
@@ -65,7 +65,7 @@ impl<'a> Wire<'a> {
             input: Vec::new(),
             used: 0,
             is_ended: false,
-            share: server.budget.share(),
+            reservation: server.budget.reservation(),
         }
     }
 
@@ -77,10 +77,10 @@ impl<'a> Wire<'a> {
         parsed
     }
 
-    /// Waits for more input. `held` is what the connection holds outside the buffers.
-    pub async fn fill(&mut self, held: usize) -> Result<(), End> {
+    /// Waits for more input. `buffered` is what the rest of the connection has in memory.
+    pub async fn fill(&mut self, buffered: usize) -> Result<(), End> {
         self.make_room();
-        if !self.fits(held) {
+        if !self.fits(buffered) {
             return Err(End::Refused(Failure::refused(self.over_budget())));
         }
         match self.stream.read_buf(&mut self.input).await? {
@@ -94,11 +94,11 @@ impl<'a> Wire<'a> {
     }
 
     /// Sends all the output.
-    pub async fn flush(&mut self, held: usize) -> Result<(), End> {
+    pub async fn flush(&mut self, buffered: usize) -> Result<(), End> {
         let mut sent = 0;
         let mut outcome = poll_fn(|context| Poll::Ready(self.poll_send(context, &mut sent))).await?;
         while outcome.is_pending() {
-            outcome = Box::pin(self.wait(held, &mut sent)).await?;
+            outcome = Box::pin(self.wait(buffered, &mut sent)).await?;
         }
         self.output.bytes.clear();
         self.output.bytes.shrink_to(2 * CHUNK);
@@ -117,9 +117,9 @@ impl<'a> Wire<'a> {
     }
 
     /// Waits until something was written or read, and tells whether all is sent.
-    async fn wait(&mut self, held: usize, sent: &mut usize) -> Result<Poll<()>, End> {
+    async fn wait(&mut self, buffered: usize, sent: &mut usize) -> Result<Poll<()>, End> {
         self.make_room();
-        if !self.fits(held) {
+        if !self.fits(buffered) {
             return Err(End::CutOff(self.over_budget()));
         }
         let Server { env, config, .. } = self.server;
@@ -139,7 +139,7 @@ impl<'a> Wire<'a> {
         tokio::select! {
             biased;
             outcome = moved => outcome,
-            () = env.sleep(config.patience) => Err(End::CutOff(format!("it read no reply for {:?}", config.patience))),
+            () = env.sleep(config.stall_timeout) => Err(End::CutOff(format!("it read no reply for {:?}", config.stall_timeout))),
         }
     }
 
@@ -151,8 +151,9 @@ impl<'a> Wire<'a> {
             End::CutOff(_) | End::Lost => return Err(end),
         }
         // It goes on reading, for a client that is still writing its pipeline.
-        (self.input, self.used) = (Vec::new(), 0);
-        self.share.resize(0);
+        self.input = Vec::new();
+        self.used = 0;
+        self.reservation.resize(0);
         self.flush(0).await?;
         self.stream.shutdown().await?;
         let env = &self.server.env;
@@ -178,8 +179,8 @@ impl<'a> Wire<'a> {
         self.input.reserve(if was_filled { LARGE_READ } else { SMALL_READ });
     }
 
-    fn fits(&mut self, held: usize) -> bool {
-        self.share.resize(held + self.input.len() + self.output.bytes.len())
+    fn fits(&mut self, buffered: usize) -> bool {
+        self.reservation.resize(buffered + self.input.len() + self.output.bytes.len())
     }
 
     fn over_budget(&self) -> String {

@@ -66,7 +66,8 @@ impl Config {
             return Err(Error::invalid("split duty", "must be above 0 and at most 1"));
         }
         let mut config = unskew_events::Config::default();
-        (config.block_cache_bytes, config.split_duty) = (self.block_cache_bytes, self.split_duty);
+        config.block_cache_bytes = self.block_cache_bytes;
+        config.split_duty = self.split_duty;
         Ok(config)
     }
 

@@ -53,7 +53,7 @@ impl Front {
         self.call(protocol, request).await
     }
 
-    /// A stranger is turned away before any work is done on the body.
+    /// A caller without a valid token is refused before any work is done on the body.
     async fn call(&self, protocol: Protocol, request: Request<Body>) -> Response<Body> {
         let method = self.methods.find(request.uri().path());
         let timer = self.requests.start(protocol, method.map(Arc::as_ref));

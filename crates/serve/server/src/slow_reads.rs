@@ -69,7 +69,8 @@ impl SlowReads {
     fn room(&self, now: Instant) -> Option<u64> {
         let mut window = self.window.lock();
         if now - window.began >= Duration::from_secs(1) {
-            (window.began, window.lines) = (now, 0);
+            window.began = now;
+            window.lines = 0;
         }
         if window.lines == LINES_A_SECOND {
             window.unlogged += 1;

@@ -75,7 +75,8 @@ impl Admission {
                 "the key is at its limit of {KEY_WAITING} different waiting reads"
             )));
         }
-        (*all, *count) = (*all + 1, *count + 1);
+        *all += 1;
+        *count += 1;
         Ok(share.clone())
     }
 }

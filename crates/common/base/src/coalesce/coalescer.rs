@@ -21,12 +21,12 @@ use crate::coalesce::{Admission, KeyQueue, KeyQueues};
 
 const CROWD: usize = 8;
 /// After a crowd, the next query may start this many times the last one's length after its start.
-const REST: u32 = 5;
+const DELAY_FACTOR: u32 = 5;
 /// Or this long after, for each caller that it served.
 const SPACING: Duration = Duration::from_micros(70);
 const LONGEST_SPACING: Duration = Duration::from_millis(25);
 /// With no new caller for this long, it starts at once. Tokio's timers count milliseconds.
-const LULL: Duration = Duration::from_millis(1);
+const IDLE_GAP: Duration = Duration::from_millis(1);
 
 struct Caller<V> {
     query: Box<dyn FnOnce() -> BoxFuture<'static, Result<V>> + Send>,
@@ -122,7 +122,7 @@ async fn run<K: Hash + Eq, V: Clone>(
             hold_back(
                 &shared.env,
                 &queue,
-                began + (SPACING * served as u32).max(REST * took).min(LONGEST_SPACING),
+                began + (SPACING * served as u32).max(DELAY_FACTOR * took).min(LONGEST_SPACING),
             )
             .await;
         }
@@ -132,7 +132,7 @@ async fn run<K: Hash + Eq, V: Clone>(
 async fn hold_back<K: Hash + Eq, T>(env: &Env, queue: &KeyQueue<K, T>, latest: Instant) {
     let mut seen = None;
     while env.instant() < latest && seen.replace(queue.waiting()) != Some(queue.waiting()) {
-        env.sleep(LULL).await;
+        env.sleep(IDLE_GAP).await;
     }
 }
 

@@ -123,7 +123,7 @@ mod tests {
     use super::*;
     use crate::tls::testing::Authority;
 
-    fn believes(trust: &Trust, pem: &str, name: &'static str, year: u64) -> bool {
+    fn accepts(trust: &Trust, pem: &str, name: &'static str, year: u64) -> bool {
         let now = UnixTime::since_unix_epoch(std::time::Duration::from_secs((year - 1970) * 31_557_600));
         let chain = certificates("", pem.as_bytes()).unwrap();
         trust.verify_server_cert(&chain[0], &[], &name.try_into().unwrap(), &[], now).is_ok()
@@ -136,9 +136,9 @@ mod tests {
         let trust = Trust::from_pem(ours.pem().as_bytes()).unwrap();
         let nameless = trust.clone().whatever_the_name();
         for (good, foreign) in [(ours.issue().0, theirs.issue().0), (ours.pem(), theirs.pem())] {
-            assert!(believes(&trust, &good, "127.0.0.1", 2030) && believes(&nameless, &good, "other", 2030));
-            assert!(!believes(&trust, &good, "other", 2030) && !believes(&nameless, &good, "other", 5000));
-            assert!(!believes(&nameless, &foreign, "127.0.0.1", 2030));
+            assert!(accepts(&trust, &good, "127.0.0.1", 2030) && accepts(&nameless, &good, "other", 2030));
+            assert!(!accepts(&trust, &good, "other", 2030) && !accepts(&nameless, &good, "other", 5000));
+            assert!(!accepts(&nameless, &foreign, "127.0.0.1", 2030));
         }
     }
 }

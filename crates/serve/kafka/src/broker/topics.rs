@@ -1,7 +1,7 @@
 //! Keeps the consumer assigned to every partition of both topics, and creates a topic that is absent.
 //!
 //! "The end" is a poor place to start: it is resolved at some later moment, and whatever comes before that moment is
-//! lost. So a partition found at the first look starts at a numbered offset, that of its first message stamped after
+//! lost. So a partition found at the first check starts at a numbered offset, that of its first message stamped after
 //! our start. A partition that appears later is read from its beginning.
 //!
 //! A consumer whose topic was wiped, or that has stopped reading, is replaced by one that starts in the same way.
@@ -20,16 +20,16 @@ use unskew_base::Backoff;
 
 use super::State;
 use super::client::{self, Context};
-use super::progress::{Fault, Look, Offsets, Progress};
+use super::progress::{Fault, OffsetSnapshot, Offsets, Progress};
 use super::reader::{self, Current};
 use super::threads::{Stop, Threads};
 use super::warning::Warning;
 
 /// A shutdown waits for the request in flight.
 const REQUEST_LIMIT: Duration = Duration::from_secs(1);
-const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// Until the topics have been found whole.
-const RETRY: Backoff = Backoff::starting_at(Duration::from_millis(50)).up_to(BETWEEN_LOOKS);
+const RETRY: Backoff = Backoff::starting_at(Duration::from_millis(50)).up_to(CHECK_INTERVAL);
 const BROKERS_DEFAULT: i32 = -1;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
@@ -37,11 +37,11 @@ type Outcome<T> = Result<T, Box<dyn Error>>;
 #[derive(Default)]
 struct Topic {
     name: String,
-    /// The partitions at the first look, which may hold messages older than our start.
+    /// The partitions at the first check, which may hold messages older than our start.
     old: Option<Vec<i32>>,
     /// Each with the offset that it was to start at.
     assigned: BTreeMap<i32, i64>,
-    /// Those that had a leader at the last look.
+    /// Those that had a leader at the last check.
     led: Vec<i32>,
 }
 
@@ -79,7 +79,7 @@ impl Watcher {
             tracing::warn!("{fault}; connecting to Kafka anew");
             while let Err(error) = self.restart() {
                 self.warning.raise(&self.state.env, format_args!("cannot connect to Kafka anew: {error}"));
-                stop.pause(BETWEEN_LOOKS);
+                stop.pause(CHECK_INTERVAL);
                 if stop.is_asked() {
                     return;
                 }
@@ -109,17 +109,17 @@ impl Watcher {
             let time = self.state.env.now() / 1_000;
             let mut is_whole = true;
             for topic in &mut topics {
-                is_whole &= !stop.is_asked() && self.look(topic, stop)?;
+                is_whole &= !stop.is_asked() && self.check(topic, stop)?;
             }
             if is_whole {
                 self.settle();
                 failures = None;
-                let look = self.offsets(&topics, stop);
-                self.progress.judge(time, look)?;
+                let snapshot = self.offsets(&topics, stop);
+                self.progress.observe(time, snapshot)?;
             }
             let env = &self.state.env;
             stop.pause(
-                failures.map_or_else(|| env.jitter(BETWEEN_LOOKS), |count| RETRY.pause_after(env, count)),
+                failures.map_or_else(|| env.jitter(CHECK_INTERVAL), |count| RETRY.pause_after(env, count)),
             );
             failures = failures.map(|count| count.saturating_add(1));
         }
@@ -134,7 +134,7 @@ impl Watcher {
     }
 
     /// Whether the topic exists, with all its partitions assigned.
-    fn look(&mut self, topic: &mut Topic, stop: &Stop) -> Result<bool, Fault> {
+    fn check(&mut self, topic: &mut Topic, stop: &Stop) -> Result<bool, Fault> {
         self.follow(topic, stop).or_else(|error| {
             if let Some(fault) = error.downcast_ref::<Fault>() {
                 return Err(*fault);
@@ -183,7 +183,7 @@ impl Watcher {
     }
 
     /// The consumer's positions are taken first, so that none is past its end unless the log has shrunk.
-    fn offsets(&self, topics: &[Topic], stop: &Stop) -> Look {
+    fn offsets(&self, topics: &[Topic], stop: &Stop) -> OffsetSnapshot {
         let positions = self.consumer.position().unwrap_or_default();
         let of = |topic: &Topic, partition: i32| {
             let (first, end) = self.consumer.fetch_watermarks(&topic.name, partition, REQUEST_LIMIT).ok()?;

@@ -169,7 +169,8 @@ impl<'a> Walk<'a> {
             return Ok(None);
         };
         let page = self.database.sets.keys(namespace, self.after.as_ref(), PAGE_KEYS).await?;
-        (self.is_done, self.after) = (page.next.is_none(), page.next.clone());
+        self.is_done = page.next.is_none();
+        self.after = page.next.clone();
         tokio::task::yield_now().await;
         Ok(Some(page))
     }

@@ -48,7 +48,7 @@ impl Session {
         *self = Self { library: std::mem::take(&mut self.library), ..Self::new(server, self.id, self.peer) };
     }
 
-    pub fn is_known(&self) -> bool {
+    pub fn is_authenticated(&self) -> bool {
         self.grant.is_some()
     }
 
@@ -102,7 +102,7 @@ pub fn hello(session: &mut Session, server: &Server, arguments: &[Bytes]) -> Res
         };
         introduce(session, server, options)?;
     }
-    if !session.is_known() {
+    if !session.is_authenticated() {
         return Err(Denial::NoToken.into());
     }
     session.protocol = protocol;

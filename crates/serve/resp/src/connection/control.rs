@@ -19,7 +19,7 @@ impl Connection<'_> {
         let is_queuing = self.transaction.is_some();
         let reply = match control {
             Control::Quit => {
-                self.wire.output.reply(&OK);
+                self.socket.output.reply(&OK);
                 return Err(End::Done);
             }
             Control::Reset => Ok(self.reset()),
@@ -54,7 +54,7 @@ impl Connection<'_> {
     fn reset(&mut self) -> Reply {
         self.transaction = None;
         self.session.reset(self.server);
-        self.wire.output.protocol = self.session.protocol;
+        self.socket.output.protocol = self.session.protocol;
         self.parser.set_limit(request_limit(self.server, &self.session));
         Reply::Status("RESET")
     }
@@ -66,7 +66,7 @@ impl Connection<'_> {
             Err(failure) => Err(failure),
         };
         if watched.is_err() {
-            self.session.watched.spoil();
+            self.session.watched.mark_failed();
         }
         let reply = Reply::of(watched.map(|()| OK));
         self.observe(command, self.server.env.instant() - began, &reply.clone().into());
@@ -89,17 +89,17 @@ impl Connection<'_> {
             return self.send(answer).await;
         };
         jobs.iter().zip(&answers).for_each(|(job, answer)| self.observe(job.command, took, answer));
-        self.in_hand = commands.iter().map(|command| weight(&command.arguments)).sum::<usize>()
+        self.running_weight = commands.iter().map(|command| weight(&command.arguments)).sum::<usize>()
             + answers.iter().map(Answer::weight).sum::<usize>();
-        self.wire.output.list(Shape::Array, commands.len() as u64);
+        self.socket.output.list(Shape::Array, commands.len() as u64);
         let mut answers = answers.into_iter();
         for (reply, protocol) in plan {
-            self.wire.output.protocol = protocol;
+            self.socket.output.protocol = protocol;
             if let Some(answer) = reply.map(Answer::from).or_else(|| answers.next()) {
                 self.send(answer).await?;
             }
         }
-        self.in_hand = 0;
+        self.running_weight = 0;
         Ok(())
     }
 

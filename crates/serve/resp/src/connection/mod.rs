@@ -23,36 +23,36 @@ use crate::parse::{Parser, weight};
 use crate::reply::Reply;
 use crate::server::Server;
 use crate::transaction::Transaction;
-use crate::wire::{End, Wire};
+use crate::wire::{BufferedSocket, End};
 
 /// A batch ends at this many requests, or with the one that reaches this weight.
 const BATCH_REQUESTS: usize = 2_048;
 const BATCH_WEIGHT: usize = 1 << 20;
 /// The limit on a request from a client that has yet to show its token.
-const STRANGER_WEIGHT: usize = 16 << 10;
+const UNAUTHENTICATED_WEIGHT: usize = 16 << 10;
 
 struct Connection<'a> {
     server: &'a Server,
-    wire: Wire<'a>,
+    socket: BufferedSocket<'a>,
     parser: Parser,
     session: Session,
     transaction: Option<Transaction>,
     gathered: Vec<Command>,
     /// The weight of the commands that are running, and of their answers.
-    in_hand: usize,
+    running_weight: usize,
 }
 
 pub async fn run(server: Arc<Server>, stream: TcpStream, id: u64, stop: CancellationToken) {
     let Ok(peer) = stream.peer_addr() else { return };
     let mut connection = Connection::new(&server, stream, id, peer);
-    let Err(end) = connection.converse(&stop).await;
-    if let Err(End::CutOff(reason)) = Box::pin(connection.into_wire().close(end)).await {
+    let Err(end) = connection.serve_requests(&stop).await;
+    if let Err(End::CutOff(reason)) = Box::pin(connection.into_socket().close(end)).await {
         tracing::warn!(%peer, ?reason, "cut off a Redis client");
     }
 }
 
 fn request_limit(server: &Server, session: &Session) -> usize {
-    if session.is_known() { server.config.connection_bytes } else { STRANGER_WEIGHT }
+    if session.is_authenticated() { server.config.connection_bytes } else { UNAUTHENTICATED_WEIGHT }
 }
 
 impl<'a> Connection<'a> {
@@ -60,38 +60,38 @@ impl<'a> Connection<'a> {
         let session = Session::new(server, id, peer);
         Self {
             server,
-            wire: Wire::new(server, server.config.tls.accept(stream)),
+            socket: BufferedSocket::new(server, server.config.tls.accept(stream)),
             parser: Parser::new(request_limit(server, &session)),
             session,
             transaction: None,
             gathered: Vec::new(),
-            in_hand: 0,
+            running_weight: 0,
         }
     }
 
-    async fn converse(&mut self, stop: &CancellationToken) -> Result<std::convert::Infallible, End> {
+    async fn serve_requests(&mut self, stop: &CancellationToken) -> Result<std::convert::Infallible, End> {
         let mut stopped = pin!(stop.cancelled());
         loop {
             let has_more = self.batch().await?;
-            self.wire.flush(self.held()).await?;
-            let held = self.held();
+            self.socket.flush(self.buffered()).await?;
+            let buffered = self.buffered();
             tokio::select! {
                 biased;
                 () = &mut stopped => return Err(End::Done),
                 () = tokio::task::yield_now(), if has_more => {}
-                filled = self.wire.fill(held), if !has_more => filled?,
+                filled = self.socket.fill(buffered), if !has_more => filled?,
             }
         }
     }
 
     /// Frees everything else.
-    fn into_wire(self) -> Wire<'a> {
-        self.wire
+    fn into_socket(self) -> BufferedSocket<'a> {
+        self.socket
     }
 
-    fn held(&self) -> usize {
+    fn buffered(&self) -> usize {
         let queued = self.transaction.as_ref().map_or(0, Transaction::weight);
-        self.in_hand + self.parser.held() + queued + self.session.watched.weight()
+        self.running_weight + self.parser.buffered() + queued + self.session.watched.weight()
     }
 
     /// Tells whether whole requests may be left in the input.
@@ -102,9 +102,10 @@ impl<'a> Connection<'a> {
             if requests == BATCH_REQUESTS || total >= BATCH_WEIGHT {
                 break Ok(true);
             }
-            match self.wire.take(|input| self.parser.next(input)) {
+            match self.socket.take(|input| self.parser.next(input)) {
                 Ok(Some(request)) => {
-                    (requests, total) = (requests + 1, total + weight(&request));
+                    requests += 1;
+                    total += weight(&request);
                     self.accept(request).await?;
                 }
                 Ok(None) => break Ok(false),
@@ -122,21 +123,23 @@ impl<'a> Connection<'a> {
         }
         match (Command::new(request), &mut self.transaction) {
             (Err(rejection), _) => Box::pin(self.reject(rejection)).await?,
-            (Ok(command), _) if !self.session.is_known() => Box::pin(self.meet(command)).await?,
+            (Ok(command), _) if !self.session.is_authenticated() => {
+                Box::pin(self.run_unauthenticated(command)).await?
+            }
             (Ok(command), _) if let Run::Control(control) = command.spec.run => {
                 Box::pin(self.control(control, &command)).await?
             }
             (Ok(command), None) => self.gathered.push(command),
             (Ok(command), Some(transaction)) => {
                 let queued = transaction.push(command, self.server.config.connection_bytes);
-                self.wire.output.reply(&Reply::of(queued.map(|()| Reply::Status("QUEUED"))));
+                self.socket.output.reply(&Reply::of(queued.map(|()| Reply::Status("QUEUED"))));
             }
         }
         Ok(())
     }
 
-    /// Runs what a stranger may, at once, so that the next command is judged by what came of it.
-    async fn meet(&mut self, command: Command) -> Result<(), End> {
+    /// Runs what a client may before it has logged in, at once, so that the next command is judged by what came of it.
+    async fn run_unauthenticated(&mut self, command: Command) -> Result<(), End> {
         match command.spec.name {
             "quit" => return self.control(Control::Quit, &command).await,
             "reset" => return self.control(Control::Reset, &command).await,
@@ -157,7 +160,7 @@ impl<'a> Connection<'a> {
         if rejection.ends_transaction {
             self.end_transaction();
         }
-        self.transaction.iter_mut().for_each(Transaction::spoil);
+        self.transaction.iter_mut().for_each(Transaction::mark_failed);
         self.send(Reply::Error(rejection.failure).into()).await
     }
 }

@@ -22,7 +22,7 @@ impl<'a> Connection<'a> {
         let mut rest = &commands[..];
         let mut sent = Ok(());
         while let [_, later @ ..] = rest {
-            self.in_hand = own_weight;
+            self.running_weight = own_weight;
             let is_allowed = |command: &Command| self.session.may_run(self.server, command).is_ok();
             let count = if later.is_empty() { 1 } else { pipeline::group(rest, is_allowed).max(1) };
             let (group, after) = rest.split_at(count);
@@ -34,7 +34,8 @@ impl<'a> Connection<'a> {
         }
         commands.clear();
         commands.shrink_to(128);
-        (self.gathered, self.in_hand) = (commands, 0);
+        self.gathered = commands;
+        self.running_weight = 0;
         sent
     }
 
@@ -72,7 +73,7 @@ impl<'a> Connection<'a> {
             Run::Control(_) => None,
             Run::Session(run) => {
                 let reply = Reply::of(run(&mut self.session, self.server, arguments));
-                self.wire.output.protocol = self.session.protocol;
+                self.socket.output.protocol = self.session.protocol;
                 Some(reply.into())
             }
             Run::Data(run) => {
@@ -108,7 +109,7 @@ impl<'a> Connection<'a> {
         if let GroupOutcome::Answers(answers) = &outcome {
             let took = self.server.env.instant() - began;
             group.iter().zip(answers).for_each(|(command, answer)| self.observe(command, took, answer));
-            self.in_hand += answers.iter().map(Answer::weight).sum::<usize>();
+            self.running_weight += answers.iter().map(Answer::weight).sum::<usize>();
         }
         outcome
     }
@@ -121,30 +122,30 @@ impl<'a> Connection<'a> {
 
     pub(super) async fn send(&mut self, answer: Answer) -> Result<(), End> {
         match answer {
-            Answer::Whole(reply) => self.wire.output.reply(&reply),
+            Answer::Whole(reply) => self.socket.output.reply(&reply),
             Answer::Streamed(members) => Box::pin(self.stream(*members)).await?,
         }
-        if self.wire.is_full() { self.wire.flush(self.held()).await } else { Ok(()) }
+        if self.socket.is_full() { self.socket.flush(self.buffered()).await } else { Ok(()) }
     }
 
     async fn stream(&mut self, mut members: Members) -> Result<(), End> {
         let Server { sets, env, .. } = self.server;
         let count = members.left;
-        let held = self.held() + members.weight();
+        let buffered = self.buffered() + members.weight();
         let mut page = members.page(sets, env).await;
         if let Err(error) = page {
-            self.wire.output.reply(&Reply::Error(error.into()));
+            self.socket.output.reply(&Reply::Error(error.into()));
             return Ok(());
         }
-        self.wire.output.list(members.shape, count);
+        self.socket.output.list(members.shape, count);
         loop {
             let strings = page.map_err(|error| End::CutOff(format!("a reply failed half-way: {error}")))?;
-            strings.into_iter().for_each(|member| self.wire.output.bulk(&member));
+            strings.into_iter().for_each(|member| self.socket.output.bulk(&member));
             if members.left == 0 {
                 return Ok(());
             }
-            if self.wire.is_full() {
-                self.wire.flush(held).await?;
+            if self.socket.is_full() {
+                self.socket.flush(buffered).await?;
             }
             tokio::task::yield_now().await;
             page = members.page(sets, env).await;

@@ -89,11 +89,12 @@ fn an_http_request_runs_no_command() {
 
 #[test]
 fn a_client_that_never_reads_is_cut_off() {
-    let by_patience =
-        Config { connection_bytes: MIB, patience: Duration::from_millis(200), ..Config::default() };
-    for config in
-        [by_patience, Config { total_bytes: MIB, patience: Duration::from_secs(3_600), ..Config::default() }]
-    {
+    let by_timeout =
+        Config { connection_bytes: MIB, stall_timeout: Duration::from_millis(200), ..Config::default() };
+    for config in [
+        by_timeout,
+        Config { total_bytes: MIB, stall_timeout: Duration::from_secs(3_600), ..Config::default() },
+    ] {
         let unskew = start(config);
         let mut client = unskew.client();
         let request = echo(100_000);

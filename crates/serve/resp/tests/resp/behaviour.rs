@@ -9,7 +9,7 @@ use tokio::sync::{Semaphore, watch};
 use unskew_resp::Config;
 use unskew_store::testing::{Call, Intercepted, Kind, Verdict};
 
-use crate::client::{Client, Frame, PATIENCE, encode, words};
+use crate::client::{Client, Frame, TIMEOUT, encode, words};
 use crate::servers::Unskew;
 
 fn distinct(frames: Vec<Frame>) -> (usize, usize) {
@@ -123,7 +123,7 @@ fn gated() -> (Unskew, Arc<Semaphore>, watch::Receiver<usize>) {
 
 fn wait_for_writes(unskew: &Unskew, counted: &mut watch::Receiver<usize>, least: usize) {
     let wait = async {
-        tokio::time::timeout(PATIENCE.unwrap(), counted.wait_for(|count| *count >= least)).await.map(drop)
+        tokio::time::timeout(TIMEOUT.unwrap(), counted.wait_for(|count| *count >= least)).await.map(drop)
     };
     unskew.runtime.block_on(wait).unwrap();
 }
@@ -142,7 +142,7 @@ fn the_writes_of_a_pipeline_share_one_write() {
 }
 
 #[test]
-fn a_stop_finishes_the_command_in_hand_and_closes_the_connections() {
+fn a_stop_finishes_the_command_running_weight_and_closes_the_connections() {
     let (mut unskew, gate, mut counted) = gated();
     let mut busy = unskew.client();
     let mut idle = unskew.client();

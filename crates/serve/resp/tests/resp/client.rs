@@ -48,7 +48,7 @@ pub trait Socket: Read + Write + Send {}
 impl<T: Read + Write + Send> Socket for T {}
 
 /// Only so that a test which hangs fails.
-pub const PATIENCE: Option<Duration> = Some(Duration::from_secs(120));
+pub const TIMEOUT: Option<Duration> = Some(Duration::from_secs(120));
 
 pub struct Client(BufReader<Box<dyn Socket>>);
 
@@ -59,8 +59,8 @@ impl Client {
 
     pub fn connect(port: u16) -> Self {
         let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
-        socket.set_read_timeout(PATIENCE).unwrap();
-        socket.set_write_timeout(PATIENCE).unwrap();
+        socket.set_read_timeout(TIMEOUT).unwrap();
+        socket.set_write_timeout(TIMEOUT).unwrap();
         Self::new(socket)
     }
 

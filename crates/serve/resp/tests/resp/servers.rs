@@ -19,7 +19,7 @@ use unskew_sets::Sets;
 use unskew_store::Store;
 use unskew_store::testing::{MemoryStore, TestStore, unique};
 
-use crate::client::{Client, PATIENCE};
+use crate::client::{Client, TIMEOUT};
 
 pub struct Unskew {
     pub port: u16,
@@ -125,7 +125,7 @@ impl Redis {
     pub fn client(&self) -> Client {
         for _ in 0..6_000 {
             if let Ok(socket) = UnixStream::connect(self.folder.path().join("socket")) {
-                socket.set_read_timeout(PATIENCE).unwrap();
+                socket.set_read_timeout(TIMEOUT).unwrap();
                 return Client::new(socket);
             }
             std::thread::sleep(Duration::from_millis(10));

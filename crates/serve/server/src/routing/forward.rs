@@ -111,10 +111,16 @@ mod tests {
         let kind = Some(v1::create_namespace_request::Kind::Events(Default::default()));
         let create = v1::CreateNamespaceRequest { name: "chat".into(), kind, ..Default::default() };
         let create = call("Namespaces/Create", &create);
-        let Ok(Ok(Reply::Unary(created))) = send(&trusted, &address, &create).await else { panic!("no answer") };
+        let Ok(Ok(Reply::Unary(created))) = send(&trusted, &address, &create).await else {
+            panic!("no answer")
+        };
         assert_eq!(created.decode::<v1::Namespace>().unwrap().name, "chat");
 
-        let read = |namespace: &str| v1::ReadRequest { namespace: namespace.into(), series: "s".into(), ..Default::default() };
+        let read = |namespace: &str| v1::ReadRequest {
+            namespace: namespace.into(),
+            series: "s".into(),
+            ..Default::default()
+        };
         let scan = call("Events/Scan", &read("chat"));
         let Ok(Ok(Reply::Stream(pages))) = send(&trusted, &address, &scan).await else { panic!("no stream") };
         assert_eq!(pages.try_collect::<Vec<_>>().await.unwrap().len(), 1);

@@ -33,7 +33,7 @@ impl Owners {
         }
         // An older owner would serve the call by its own rules, and ignore the fields that it does not know.
         owners.retain(|owner| {
-            owner.store_version >= KNOWN_STORE_VERSION && !self.peers.is_shunned(&owner.address)
+            owner.store_version >= KNOWN_STORE_VERSION && !self.peers.is_down(&owner.address)
         });
         // Keeping to one owner spares the others' caches, until the key is too hot for one.
         let own = view.members.iter().find(|member| member.is_self)?.incarnation;
@@ -64,6 +64,6 @@ impl Owners {
         } else {
             Err(Failure::unsent(SILENT))
         };
-        outcome.inspect_err(|failure| self.peers.shun(&owner.address, &failure.cause))
+        outcome.inspect_err(|failure| self.peers.mark_down(&owner.address, &failure.cause))
     }
 }

@@ -66,10 +66,10 @@ impl Peers {
     }
 
     /// Keeps requests from a peer until it answers again. A wrong token or certificate shows nowhere but in this log.
-    pub fn shun(&self, address: &str, cause: &str) {
+    pub fn mark_down(&self, address: &str, cause: &str) {
         let now = self.env.instant();
         if let Some(peer) = self.known.lock().get_mut(address) {
-            peer.link.iter().for_each(Link::shun);
+            peer.link.iter().for_each(Link::mark_down);
             if peer.reported.is_none_or(|reported| now - reported >= QUIET) {
                 peer.reported = Some(now);
                 tracing::warn!(peer = address, cause, "a call to another node failed");
@@ -77,7 +77,7 @@ impl Peers {
         }
     }
 
-    pub fn is_shunned(&self, address: &str) -> bool {
+    pub fn is_down(&self, address: &str) -> bool {
         self.known.lock().get(address).is_some_and(|peer| peer.link.as_ref().map_or(true, Link::is_down))
     }
 
@@ -91,7 +91,7 @@ impl Peers {
             Ok(Err(status)) => check_peer_token(status.code()).map(|()| Err(status)),
             outcome => outcome,
         };
-        outcome.inspect_err(|failure| self.shun(address, &failure.cause))
+        outcome.inspect_err(|failure| self.mark_down(address, &failure.cause))
     }
 }
 
