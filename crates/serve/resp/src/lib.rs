@@ -24,9 +24,9 @@ mod parse;
 mod pipeline;
 mod reply;
 mod server;
+mod socket;
 mod transaction;
 mod watch;
-mod wire;
 
 pub use config::{Config, Observer};
 pub use server::serve;

@@ -6,9 +6,9 @@ use crate::commands::{Answer, Command, Control, Run};
 use crate::failure::{Failure, Result};
 use crate::parse::weight;
 use crate::reply::{OK, Protocol, Reply, Shape};
+use crate::socket::End;
 use crate::transaction::Transaction;
 use crate::watch::Watched;
-use crate::wire::End;
 
 /// A queued command's reply, where that needs no data, and the protocol that is in force after it.
 type Planned = (Option<Reply>, Protocol);

@@ -22,8 +22,8 @@ use crate::commands::{Command, Control, Rejection, Run, Session};
 use crate::parse::{Parser, weight};
 use crate::reply::Reply;
 use crate::server::Server;
+use crate::socket::{BufferedSocket, End};
 use crate::transaction::Transaction;
-use crate::wire::{BufferedSocket, End};
 
 /// A batch ends at this many requests, or with the one that reaches this weight.
 const BATCH_REQUESTS: usize = 2_048;

@@ -11,7 +11,7 @@ use crate::parse::weight;
 use crate::pipeline::GroupOutcome;
 use crate::reply::Reply;
 use crate::server::Server;
-use crate::wire::End;
+use crate::socket::End;
 use crate::{atomic, pipeline};
 
 impl<'a> Connection<'a> {
