@@ -7,9 +7,11 @@ use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::Full;
+use tonic::Status;
 use tonic::body::Body;
 use unskew_base::{Env, Result};
 
+use crate::body::discard;
 use crate::call::Service;
 use crate::dashboard::{self, Asset};
 use crate::grpc::{Grpc, Health};
@@ -61,8 +63,9 @@ impl Front {
         timer.stop_with(match (protocol, caller) {
             (Protocol::Grpc, Ok(caller)) => self.grpc.serve(method, caller, request).await,
             (Protocol::Json, Ok(caller)) => self.json.serve(method, caller, request).await,
-            (Protocol::Grpc, Err(status)) => status.into_http(),
-            (Protocol::Json, Err(status)) => json::refuse(request, &status).await,
+            // A client of reflection does not end its body before it has an answer.
+            (Protocol::Grpc, Err(status)) if method.is_none() => status.into_http(),
+            (_, Err(status)) => refuse(protocol, request, status).await,
         })
     }
 
@@ -79,6 +82,14 @@ impl Front {
         }
         let text = self.service.metrics().await;
         json::response(StatusCode::OK, metrics::CONTENT_TYPE, Body::new(text))
+    }
+}
+
+async fn refuse(protocol: Protocol, request: Request<Body>, status: Status) -> Response<Body> {
+    discard(request.into_body()).await;
+    match protocol {
+        Protocol::Grpc => status.into_http(),
+        Protocol::Json => json::failure(&status),
     }
 }
 

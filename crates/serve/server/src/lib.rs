@@ -12,6 +12,7 @@
 //! Steps 1 and 2 know only a table of methods and a `call::Service`, and nothing of a store or a cluster.
 
 mod api;
+mod body;
 mod call;
 mod config;
 mod dashboard;

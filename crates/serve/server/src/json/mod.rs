@@ -10,7 +10,6 @@ mod messages;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
@@ -18,7 +17,7 @@ use futures::{StreamExt, TryStreamExt};
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Frame;
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody};
+use http_body_util::{Full, StreamBody};
 use prost_reflect::MessageDescriptor;
 use tonic::Status;
 use tonic::body::Body;
@@ -26,15 +25,14 @@ use unskew_base::Env;
 
 pub use self::bounds::restore_bounds;
 pub(crate) use self::errors::failure;
+use crate::body::{discard, read_body};
 use crate::call::{Call, Caller, Encoded, Method, Reply, Service};
-use crate::status::too_large;
 use crate::{MAX_REQUEST_BYTES, gzip};
 
 const JSON: &str = "application/json";
 const JSON_LINES: &str = "application/x-ndjson";
 /// Larger messages are translated off the threads that serve requests.
 const SMALL_BYTES: usize = 64 << 10;
-const DISCARD_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) struct Json {
     service: Arc<dyn Service>,
@@ -134,35 +132,12 @@ async fn json_lines(mut lines: BoxStream<'static, Result<Bytes, Status>>) -> Res
     Ok(response(StatusCode::OK, JSON_LINES, Body::new(StreamBody::new(frames))))
 }
 
-/// Answers a request whose body is not wanted.
-pub(crate) async fn refuse(request: Request<Body>, status: &Status) -> Response<Body> {
-    discard(request.into_body()).await;
-    failure(status)
-}
-
 /// No form can send this type, so even a browser too old to name its origin cannot call the server unasked.
 fn is_json(request: &Request<Body>) -> bool {
     let content_type = request.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     content_type
         .and_then(|value| value.split(';').next())
         .is_some_and(|value| value.trim().eq_ignore_ascii_case(JSON))
-}
-
-async fn read_body(mut body: Body) -> Result<Bytes, Status> {
-    match Limited::new(&mut body, MAX_REQUEST_BYTES).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => {
-            discard(body).await;
-            Err(too_large())
-        }
-        Err(error) => Err(Status::invalid_argument(format!("request: cannot be read: {error}"))),
-    }
-}
-
-/// Comes before a refusal. A client that is still sending would otherwise see a reset, and not the reason.
-async fn discard(body: Body) {
-    let mut rest = Limited::new(body, 8 * MAX_REQUEST_BYTES);
-    let _ = tokio::time::timeout(DISCARD_TIME, async { while let Some(Ok(_)) = rest.frame().await {} }).await;
 }
 
 pub(crate) fn response(status: StatusCode, content_type: &'static str, body: Body) -> Response<Body> {
