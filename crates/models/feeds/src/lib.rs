@@ -11,37 +11,29 @@
 //! renews and adopts journals, and `status` adds them up. `lifecycle` creates and deletes a feed's parts, and `stored`
 //! describes every stored key.
 
-mod cursor;
-mod draft;
 mod fan_out;
-mod graph;
+mod follows;
 mod jobs;
-mod journal;
-mod keeper;
-mod lifecycle;
+mod failover;
+mod registry;
 pub mod limits;
 mod lossy;
-mod merge;
 mod namespace;
-mod node;
+mod feed;
 mod posts;
 mod rebuild;
-mod refresh;
 pub mod relocation;
 mod service;
-mod sources;
-mod status;
 mod stored;
 #[cfg(test)]
 mod tests;
-mod timeline;
+mod read;
 mod trim;
-mod upkeep;
-mod window;
+mod timelines;
 
-pub use graph::{AccountPage, Counts, Follow, Side};
+pub use follows::{AccountPage, Counts, Follow, Side};
 pub use namespace::{Namespace, Settings, SettingsPatch};
-pub use node::Config;
+pub use feed::Config;
 pub use posts::{PageRequest, Post, PostKey, PostPage};
 pub use service::Feeds;
-pub use status::{Status, TimelineCounts};
+pub use jobs::status::{Status, TimelineCounts};

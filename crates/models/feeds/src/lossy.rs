@@ -16,7 +16,7 @@ use unskew_store::{MAX_PICKS, Position, Query, Row, Stamp};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Side;
-use crate::node::{Feed, gather};
+use crate::feed::{Feed, gather};
 use crate::stored::{self, FollowCount, Rebuild};
 
 const REFRESH_INTERVAL: Duration = Duration::from_secs(30);

@@ -9,7 +9,7 @@ use unskew_events::{Batch, Deletion, Event, PageSink, ReadRequest, Selection, Wr
 use unskew_store::Position;
 
 use crate::limits::{self, check_name};
-use crate::node::Feed;
+use crate::feed::Feed;
 use crate::stored::{FanOut, Shelf, Work};
 
 /// A post's identity. Its order is the order of timelines.

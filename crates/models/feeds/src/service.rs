@@ -10,9 +10,9 @@ use unskew_events::Events;
 use unskew_records::Records;
 use unskew_sets::Sets;
 
-use crate::node::Node;
+use crate::feed::Node;
 use crate::stored::Work;
-use crate::window::Window;
+use crate::fan_out::delivery::Window;
 use crate::{
     AccountPage, Config, Counts, Follow, Namespace, PageRequest, Post, PostKey, PostPage, Settings,
     SettingsPatch, Side, Status, TimelineCounts, limits,

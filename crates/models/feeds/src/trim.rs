@@ -21,8 +21,8 @@ use unskew_base::format::Record;
 use unskew_base::{Result, micros};
 use unskew_store::{Order, Partition, Position, Query, Row, Span, Stamp};
 
-use crate::node::Feed;
-use crate::refresh::OVERLAP;
+use crate::feed::Feed;
+use crate::read::refresh::OVERLAP;
 use crate::stored::{self, Floor, Rebuild, Reference, Shelf};
 use crate::{Side, limits};
 

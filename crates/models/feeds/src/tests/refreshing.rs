@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::limits::REFRESH_AGE;
-use crate::refresh::OVERLAP;
+use crate::read::refresh::OVERLAP;
 
 /// What has come of a refresh.
 pub(super) struct Refreshed {
@@ -105,7 +105,7 @@ async fn merged_posts_come_whatever_their_time_at_one_query_an_author() {
     let timeline =
         xxhash_rust::xxh3::xxh3_64_with_seed(b"0", node.feeds.0.feed("n").await.unwrap().namespace.id as u64);
     for since in [0, i64::MIN, i64::MAX, world.env.now() - unskew_base::micros(REFRESH_AGE)] {
-        let token = crate::refresh::RefreshToken { timeline, since, ..Default::default() };
+        let token = crate::read::refresh::RefreshToken { timeline, since, ..Default::default() };
         assert_eq!(
             node.news("0", &mut unskew_base::format::PageToken::to_text(&token)).await,
             None,

@@ -4,7 +4,7 @@ use unskew_base::Result;
 use unskew_base::format::Record;
 use unskew_store::{Position, Row, Span};
 
-use crate::node::Feed;
+use crate::feed::Feed;
 use crate::stored::{self, Floor, Generation, Rebuild};
 
 #[derive(Clone, Default)]

@@ -20,9 +20,9 @@ use unskew_catalog::STORE_VERSION_2;
 use unskew_store::{Order, Row, Span};
 
 use crate::limits::{REFRESH_AGE, REFRESH_REFERENCES};
-use crate::node::{Feed, gather};
+use crate::feed::{Feed, gather};
 use crate::stored::{self, Generation, Reference, Shelf};
-use crate::timeline::View;
+use crate::read::View;
 
 pub(crate) const DELIVERY_TIME: Duration = Duration::from_secs(4);
 /// With a second for the errors of two nodes' clocks.

@@ -3,14 +3,17 @@
 //! Jobs wait for a turn among those of their own size, so a small one never queues behind a large one. The running
 //! ones share the window, a write each in turn.
 
+pub(crate) mod journal;
+pub(crate) mod status;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 use unskew_base::{Error, ErrorKind, Result};
 
-use crate::journal::Journal;
-use crate::node::Feed;
+use crate::jobs::journal::Journal;
+use crate::feed::Feed;
 use crate::stored::{FanOut, Job, Work};
 
 /// The largest job of each class, in deliveries, and how many of the class run at once.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use unskew_base::{Result, micros};
 
-use crate::journal::{self, CLOCK_MARGIN, Journal, LEASE};
-use crate::node::{Feed, Node};
+use crate::jobs::journal::{self, CLOCK_MARGIN, Journal, LEASE};
+use crate::feed::{Feed, Node};
 use crate::stored::Beat;
 
 const RENEW_INTERVAL: Duration = Duration::from_secs(1);

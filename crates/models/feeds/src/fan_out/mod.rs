@@ -6,14 +6,16 @@
 //! To fan out or to merge is decided for each post, and an author that has had a post merged stays among those that
 //! readers merge. So crossing the line, or moving it, leaves every earlier post where readers look.
 
+pub(crate) mod delivery;
+
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use unskew_base::{Error, Result};
 
-use crate::graph::Edge;
+use crate::follows::Edge;
 use crate::jobs::Ticket;
-use crate::node::{Feed, gather};
+use crate::feed::{Feed, gather};
 use crate::stored::{self, FanOut, Shelf};
 use crate::{PostKey, Side};
 

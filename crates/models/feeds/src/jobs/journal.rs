@@ -21,7 +21,7 @@ use unskew_base::{Error, ErrorKind, Instant, Result, micros};
 use unskew_catalog::Backend;
 use unskew_store::{Position, Query, Reach, Span, Table};
 
-use crate::node::{Feed, Tally};
+use crate::feed::{Feed, Tally};
 use crate::stored::{self, Beat, Job};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(10);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use unskew_base::Result;
 
-use crate::node::Feed;
+use crate::feed::Feed;
 use crate::stored::Beat;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

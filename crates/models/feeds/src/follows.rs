@@ -14,7 +14,7 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_sets::{Contents, MemberPage, SetKey};
 
 use crate::limits::{self, check_name};
-use crate::node::{Feed, gather};
+use crate::feed::{Feed, gather};
 use crate::stored::{self, Link, Work};
 
 const SETS_AT_ONCE: usize = 64;

@@ -11,7 +11,7 @@ use unskew_store::Position;
 
 use crate::PostKey;
 use crate::limits::{PAGE_POSTS, REBUILD_READS_AT_ONCE};
-use crate::node::{Feed, gather};
+use crate::feed::{Feed, gather};
 
 /// Positions of posts, and their authors' accounts.
 #[derive(Default)]

@@ -7,11 +7,11 @@ use unskew_base::format::Record;
 use unskew_base::{ErrorKind, Result};
 use unskew_store::{Order, Position, Row};
 
-use crate::lifecycle::unless;
-use crate::merge::Merge;
-use crate::node::{Feed, gather};
+use crate::registry::unless;
+use crate::read::merge::Merge;
+use crate::feed::{Feed, gather};
 use crate::stored::{self, Reference, Shelf};
-use crate::timeline::View;
+use crate::read::View;
 use crate::{Post, PostPage, limits};
 
 /// The posts that are fetched at once.

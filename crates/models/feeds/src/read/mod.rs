@@ -4,6 +4,11 @@
 //! before it has had `timelineLength` of them, that shelf is rebuilt and the page made again. A read that meets none pays
 //! nothing for this.
 
+pub(crate) mod cursor;
+pub(crate) mod merge;
+pub(crate) mod page;
+pub(crate) mod refresh;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -15,13 +20,13 @@ use unskew_sets::Bitmap;
 use unskew_store::{Order, Span};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::cursor::Cursor;
-use crate::draft::{Draft, Shape, Stop};
-use crate::merge::Merge;
-use crate::node::Feed;
-use crate::refresh::RefreshToken;
+use crate::read::cursor::Cursor;
+use crate::read::page::{Draft, Shape, Stop};
+use crate::read::merge::Merge;
+use crate::feed::Feed;
+use crate::read::refresh::RefreshToken;
 use crate::stored::{self, Generation, Shelf};
-use crate::upkeep::Upkeep;
+use crate::timelines::Upkeep;
 use crate::{PageRequest, PostPage, Side, limits};
 
 /// A rebuild that began to write this long ago and has not ended is taken for dead.

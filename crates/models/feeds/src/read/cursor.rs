@@ -9,7 +9,7 @@ use unskew_base::format::{PageToken, Record};
 use unskew_base::{Error, Result};
 use unskew_store::{Order, Position, Span};
 
-use crate::refresh::RefreshToken;
+use crate::read::refresh::RefreshToken;
 use crate::{PageRequest, PostKey, limits};
 
 #[derive(Clone, PartialEq, Message)]

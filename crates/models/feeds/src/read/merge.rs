@@ -9,7 +9,7 @@ use unskew_base::Result;
 use unskew_base::format::Record;
 use unskew_store::{Order, Page, Partition, Position, Query, Row, Span};
 
-use crate::node::{Feed, gather};
+use crate::feed::{Feed, gather};
 use crate::stored::{self, Reference, Shelf};
 
 const READS_AT_ONCE: usize = 64;

@@ -9,7 +9,7 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Kind, Maintenance, not_found};
 
 use crate::Namespace;
-use crate::node::{Feed, Node, State};
+use crate::feed::{Feed, Node, State};
 
 /// `None` for an error of the kind that is expected.
 pub(crate) fn unless<T>(kind: ErrorKind, outcome: Result<T>) -> Result<Option<T>> {

@@ -20,8 +20,8 @@ use unskew_base::{Error, ErrorKind, Result, micros};
 use unskew_store::{Partition, Row, Stamp};
 
 use crate::lossy::Shares;
-use crate::node::Feed;
-use crate::refresh::DELIVERY_TIME;
+use crate::feed::Feed;
+use crate::read::refresh::DELIVERY_TIME;
 use crate::stored::{self, Reference, Shelf};
 
 /// On CQL the window holds this many writes.

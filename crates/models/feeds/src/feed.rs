@@ -15,13 +15,13 @@ use unskew_sets::Sets;
 use unskew_store::{Page, Partition, Position, Row, Stamp};
 
 use crate::jobs::Turns;
-use crate::journal::Journal;
+use crate::jobs::journal::Journal;
 use crate::lossy::Shares;
-use crate::merge::ShelfRead;
+use crate::read::merge::ShelfRead;
 use crate::rebuild::Rebuilds;
-use crate::status::Counters;
+use crate::jobs::status::Counters;
 use crate::trim::Trimmer;
-use crate::window::Window;
+use crate::fan_out::delivery::Window;
 use crate::{Namespace, Post};
 
 #[derive(Clone, Copy, Debug)]

@@ -10,6 +10,8 @@
 //! generation is unfinished: no refresh trusts it, and if it stays so the timeline is rebuilt again. Where another
 //! rebuild has finished meanwhile, what the dead one wrote counts as delivered.
 
+pub(crate) mod sources;
+
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -23,8 +25,8 @@ use unskew_sets::Bitmap;
 use unskew_store::{Position, Row, Span, Stamp};
 
 use crate::limits::REBUILDS_AT_ONCE;
-use crate::node::{Feed, gather};
-use crate::sources::Newest;
+use crate::feed::{Feed, gather};
+use crate::rebuild::sources::Newest;
 use crate::stored::{self, Generation, Rebuild, Reference, Shelf};
 use crate::{Side, lossy};
 
