@@ -1,39 +1,56 @@
 //! Home timelines that one celebrity, or one account that follows everyone, cannot slow.
 //!
-//! [`Feeds`] is the whole interface. The follow graph is a sets namespace (`graph`) and the posts are an events
-//! namespace (`posts`). A timeline holds only references to them, which `draft` checks as it reads. `timeline`
-//! serves a page from a `cursor`, `refresh` finds what has arrived since an earlier one, and `rebuild` makes a timeline
-//! that has run short again from its `sources`.
+//! [`Feeds`] is the whole interface. Follows and posts are the truth. A timeline is a cache of references to posts,
+//! which a fan-out fills, a trim shortens and a rebuild makes again.
 //!
-//! Every change is first recorded in this node's `journal`, so that another can finish it. `jobs` takes them in
-//! turn, `fan_out` decides who gets a post, `window` writes the references and `trim` removes the oldest. `lossy`
-//! thins the timelines of those who follow too many, and `merge` reads the authors that too many follow. `keeper`
-//! renews and adopts journals, and `status` adds them up. `lifecycle` creates and deletes a feed's parts, and `stored`
-//! describes every stored key.
+//! Each part owns its state, and is handed only the parts that it uses. A module uses only those in the rows below it:
+//!
+//! ```text
+//! service                             the interface
+//! failover                            renews this node's leases, and adopts the jobs of dead nodes
+//! registry                            the feeds that this node has open; creating and deleting them
+//! feed                                puts the parts together, and runs each change as a job
+//! resources                           the pools that all feeds of a node share
+//!
+//! read        fan_out                 a page or a refresh; who gets a post, and the writes that deliver it
+//! rebuild     trim        follows     making a timeline again; keeping it short; changing the follows
+//!             lossy                   thinning the timelines of accounts that follow too many
+//! timelines   graph   posts   jobs    a table of references; a sets namespace; an events namespace; journals
+//!
+//! stored                              every stored key and value
+//! types       namespace               what callers send and get; the settings and the tables
+//! limits      support
+//! ```
+//!
+//! A post goes from `feed` through `jobs` and `posts` to `fan_out`. A page comes from `read`, which takes references
+//! from `timelines`, checks them against `graph`, and fetches them from `posts`.
 
-mod fan_out;
-mod follows;
-mod jobs;
 mod failover;
-mod registry;
+mod fan_out;
+mod feed;
+mod follows;
+mod graph;
+mod jobs;
 pub mod limits;
 mod lossy;
 mod namespace;
-mod feed;
 mod posts;
+mod read;
 mod rebuild;
+mod registry;
 pub mod relocation;
+mod resources;
 mod service;
 mod stored;
+mod support;
 #[cfg(test)]
 mod tests;
-mod read;
-mod trim;
 mod timelines;
+mod trim;
+mod types;
 
-pub use follows::{AccountPage, Counts, Follow, Side};
+pub use jobs::Status;
 pub use namespace::{Namespace, Settings, SettingsPatch};
-pub use feed::Config;
-pub use posts::{PageRequest, Post, PostKey, PostPage};
-pub use service::Feeds;
-pub use jobs::status::{Status, TimelineCounts};
+pub use resources::Config;
+pub use service::{Feeds, TimelineCounts};
+pub use types::{AccountPage, Counts, Follow, PageRequest, Post, PostKey, PostPage, Side};

@@ -5,13 +5,13 @@ use unskew_base::Result;
 use unskew_base::format::Record;
 use unskew_store::Partition;
 
-use crate::stored::{self, Beat};
+use crate::stored::{self, JournalLease};
 
 /// A value of a feed's own tables as the copy holds it. A journal arrives without its lease, so that the target adopts
 /// its jobs at once, and so that a node which goes on renewing the lease on the source changes nothing that is copied.
-pub fn carry(partition: &Partition, value: Bytes) -> Result<Bytes> {
+pub fn value_to_copy(partition: &Partition, value: Bytes) -> Result<Bytes> {
     if *partition != stored::journals() {
         return Ok(value);
     }
-    Ok(Beat { first: Beat::from_bytes(&value)?.first, ..Beat::default() }.to_bytes())
+    Ok(JournalLease { first: JournalLease::from_bytes(&value)?.first, ..JournalLease::default() }.to_bytes())
 }

@@ -7,10 +7,10 @@
 //! | `timelines_…` | either of those | a [cut](cut): the position of a reference, and a zero byte | [`Reference`] |
 //! | `timelines_…` | "arrivals", account, 0 | the stamp of a merged post's delivery; its time in 8 bytes, and the rest of its position | [`Reference`] |
 //! | `timelines_…` | "floor", account, 0 | 0, empty | [`Floor`] |
-//! | `timelines_…` | "floor", account, 0 | 1, empty | [`Rebuild`] |
+//! | `timelines_…` | "floor", account, 0 | 1, empty | [`RebuildDue`] |
 //! | `timelines_…` | "floor", account, 0 | 2, empty | [`Generation`] |
 //! | `timelines_…` | "counts", 0, 0 | account, empty | [`FollowCount`] |
-//! | `jobs_…` | "journals", 0, 0 | the journal's random id, empty | [`Beat`] |
+//! | `jobs_…` | "journals", 0, 0 | the journal's random id, empty | [`JournalLease`] |
 //! | `jobs_…` | "journal", its id, 0 | the job's number, empty | [`Job`] |
 //!
 //! | namespace | key | holds |
@@ -30,11 +30,11 @@ use unskew_base::format::Record;
 use unskew_base::{Error, Result};
 use unskew_store::{Partition, Position, Row, Stamp};
 
-use crate::{PostKey, Side};
+use crate::types::{PostKey, Side};
 
 pub(crate) const MERGED_AUTHORS: &str = "merged";
 
-/// The rows of an [`upkeep`] partition.
+/// The rows of a [`metadata`] partition.
 pub(crate) const FLOOR: i64 = 0;
 pub(crate) const REBUILD: i64 = 1;
 pub(crate) const GENERATION: i64 = 2;
@@ -44,12 +44,14 @@ const NOBODY: u64 = u64::MAX;
 
 /// A partition of references, in the order of the posts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Shelf {
+pub(crate) enum Timeline {
+    /// What has been delivered to an account.
     Home(u64),
+    /// An author's posts that were not fanned out, which followers merge with their home timelines as they read.
     Merged(u64),
 }
 
-impl Shelf {
+impl Timeline {
     pub fn partition(self) -> Partition {
         static HOME: LazyLock<Arc<str>> = LazyLock::new(|| "home".into());
         match self {
@@ -59,7 +61,7 @@ impl Shelf {
     }
 }
 
-pub(crate) fn upkeep(account: u64) -> Partition {
+pub(crate) fn metadata(account: u64) -> Partition {
     Partition::new("floor", account as i64, 0)
 }
 
@@ -175,14 +177,14 @@ pub(crate) struct Floor {
 
 /// When a home timeline that may lack posts above its cut is to be rebuilt, unless it is lossy then.
 #[derive(Clone, Copy, PartialEq, Eq, Message)]
-pub(crate) struct Rebuild {
+pub(crate) struct RebuildDue {
     /// On the wall clock. 0 is never.
     #[prost(int64, tag = "1")]
     pub due: i64,
 }
 
-impl Rebuild {
-    pub const OWED: Self = Self { due: 1 };
+impl RebuildDue {
+    pub const AT_ONCE: Self = Self { due: 1 };
 
     pub fn is_due(self, now: i64) -> bool {
         (1..=now).contains(&self.due)
@@ -207,7 +209,7 @@ pub(crate) struct FollowCount {
 
 /// A journal's lease.
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Beat {
+pub(crate) struct JournalLease {
     /// On the wall clock.
     #[prost(int64, tag = "1")]
     pub until: i64,
@@ -232,16 +234,16 @@ pub(crate) struct Job {
 #[derive(Clone, PartialEq, Oneof)]
 pub(crate) enum Work {
     #[prost(message, tag = "2")]
-    FanOut(FanOut),
+    FanOut(FanOutJob),
     #[prost(message, tag = "3")]
-    Link(Link),
+    Follows(FollowChange),
     /// Looks for the accounts that are past a lowered `lossyAfterFollows`.
     #[prost(message, tag = "4")]
     Recount(()),
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct FanOut {
+pub(crate) struct FanOutJob {
     #[prost(uint64, tag = "1")]
     pub account: u64,
     #[prost(string, tag = "2")]
@@ -255,9 +257,15 @@ pub(crate) struct FanOut {
     pub checkpoint: u64,
 }
 
+impl FanOutJob {
+    pub fn reference(&self) -> Row {
+        PostKey { time: self.time, author: self.author.clone(), id: self.id.clone() }.reference(self.account)
+    }
+}
+
 /// Follows that may have changed, either way. The two lists are of one length.
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Link {
+pub(crate) struct FollowChange {
     #[prost(uint64, repeated, tag = "1")]
     pub followers: Vec<u64>,
     #[prost(uint64, repeated, tag = "2")]
@@ -272,7 +280,7 @@ impl Record for Floor {
     const NAME: &'static str = "timeline floor";
 }
 
-impl Record for Rebuild {
+impl Record for RebuildDue {
     const NAME: &'static str = "time of a timeline's rebuild";
 }
 
@@ -284,7 +292,7 @@ impl Record for FollowCount {
     const NAME: &'static str = "count of follows";
 }
 
-impl Record for Beat {
+impl Record for JournalLease {
     const NAME: &'static str = "journal lease";
 }
 

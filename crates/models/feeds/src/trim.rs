@@ -5,123 +5,141 @@
 //!
 //! A trim deletes everything older than the newest `timelineLength` references with one range, which covers all the
 //! earlier ranges. It first writes a *cut* at the end of that range, with a stamp that is no lower. So whatever races
-//! with it, a delete is in force only together with its cut, and nothing is missing above a shelf's highest cut. A home
-//! timeline's cut is also stored as its *floor*, where pages stop, so none steps over deleted rows.
+//! with it, a delete is in force only together with its cut, and nothing is missing above a timeline's highest cut. A
+//! home timeline's cut is also stored as its *floor*, where pages stop, so none steps over deleted rows.
 //!
-//! A home timeline's cut tells a refresh when the last of the deleted references arrived. So the trim also reads the old
-//! posts that have arrived below the floor, and its delete spares the deliveries that may still be in flight.
+//! A home timeline's cut tells a refresh when the last of the deleted references arrived. So the trim also reads the
+//! old posts that have arrived below the floor, and its delete spares the deliveries that may still be in flight.
 //!
 //! References that are dated ahead of the clock are not looked at, so they neither count nor go.
+
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use unskew_base::format::Record;
-use unskew_base::{Result, micros};
-use unskew_store::{Order, Partition, Position, Query, Row, Span, Stamp};
+use unskew_base::{Env, Result, micros};
+use unskew_store::{Position, Row, Span, Stamp};
 
-use crate::feed::Feed;
-use crate::read::refresh::OVERLAP;
-use crate::stored::{self, Floor, Rebuild, Reference, Shelf};
-use crate::{Side, limits};
+use crate::graph::Graph;
+use crate::limits;
+use crate::lossy::Lossy;
+use crate::stored::{self, Floor, RebuildDue, Reference, Timeline};
+use crate::timelines::{Metadata, OVERLAP, Timelines};
+use crate::types::Side;
 
 const COUNTDOWNS: usize = 400_000;
 const AT_ONCE: usize = 16;
 /// References to authors that are no longer followed do not count, until there are this many lengths in all.
 const MOST_LENGTHS: usize = 4;
 
-pub(crate) struct Trimmer {
+/// When each timeline is trimmed next, and how many are at once, for all feeds of a node.
+pub(crate) struct TrimSchedule {
     /// By the namespace's id too.
-    countdowns: Mutex<HashMap<(i64, Shelf), u32>>,
-    turns: Semaphore,
+    countdowns: Mutex<HashMap<(i64, Timeline), u32>>,
+    permits: Semaphore,
 }
 
-impl Default for Trimmer {
+impl Default for TrimSchedule {
     fn default() -> Self {
-        Self { countdowns: Mutex::default(), turns: Semaphore::new(AT_ONCE) }
+        Self { countdowns: Mutex::default(), permits: Semaphore::new(AT_ONCE) }
     }
 }
 
-impl Feed {
-    /// Counts what was written, and trims the shelves whose time has come. One that fails is trimmed the next time.
-    pub async fn trim_where_due(&self, written: &[(Shelf, Vec<Row>)]) {
-        let trim = |shelf| async move {
-            let _turn = self.node.trimmer.turns.acquire().await;
-            let outcome = match shelf {
-                Shelf::Home(account) => Box::pin(self.trim_home(account)).await,
-                Shelf::Merged(author) => Box::pin(self.trim_merged(author)).await,
+pub(crate) struct Trimmer {
+    pub env: Env,
+    pub graph: Arc<Graph>,
+    pub timelines: Arc<Timelines>,
+    pub lossy: Arc<Lossy>,
+    pub schedule: Arc<TrimSchedule>,
+}
+
+impl Trimmer {
+    /// Counts what was written, and trims the timelines whose time has come. One that fails is trimmed the next time.
+    pub async fn trim_where_due(&self, written: &[(Timeline, Vec<Row>)]) {
+        let trim = |timeline| async move {
+            let _permit = self.schedule.permits.acquire().await;
+            let outcome = match timeline {
+                Timeline::Home(account) => Box::pin(self.trim_home(account)).await,
+                Timeline::Merged(author) => Box::pin(self.trim_merged(author)).await,
             };
             if let Err(error) = outcome {
-                tracing::debug!(namespace = self.namespace.name, %error, "could not trim a timeline");
+                tracing::debug!(namespace = self.timelines.namespace().name, %error, "could not trim a timeline");
             }
         };
         join_all(self.count_down(written).into_iter().map(trim)).await;
     }
 
-    fn count_down(&self, written: &[(Shelf, Vec<Row>)]) -> Vec<Shelf> {
-        let period = self.namespace.settings.timeline_length.div_ceil(2);
-        let mut countdowns = self.node.trimmer.countdowns.lock();
+    fn count_down(&self, written: &[(Timeline, Vec<Row>)]) -> Vec<Timeline> {
+        let period = self.timelines.namespace().settings.timeline_length.div_ceil(2);
+        let mut countdowns = self.schedule.countdowns.lock();
         let mut due = Vec::new();
         if countdowns.len() >= COUNTDOWNS {
             countdowns.clear();
         }
-        for (shelf, rows) in written {
-            let at_random = || 1 + (self.node.backend.env.random() % u64::from(period)) as u32;
-            let left = countdowns.entry((self.namespace.id, *shelf)).or_insert_with(at_random);
+        for (timeline, rows) in written {
+            let at_random = || 1 + (self.env.random() % u64::from(period)) as u32;
+            let left = countdowns.entry((self.timelines.namespace().id, *timeline)).or_insert_with(at_random);
             *left = period.min(*left).saturating_sub(rows.len() as u32);
             if *left == 0 {
                 *left = period;
-                due.push(*shelf);
+                due.push(*timeline);
             }
         }
         due
     }
 
-    pub fn length(&self) -> usize {
-        self.namespace.settings.timeline_length as usize
-    }
-
     async fn trim_home(&self, account: u64) -> Result<()> {
         // Stamped before anything is read, so it loses to the deliveries and rebuilds that it did not see.
-        let stamp = self.stamp()?;
-        let shelf = Shelf::Home(account);
-        let upkeep = self.upkeep(account).await?;
-        let most = MOST_LENGTHS * self.length();
-        let rows = self.newest(shelf, Span::times(i64::MIN, self.node.backend.env.now()), most + 1).await?;
-        let start = upkeep.start();
+        let stamp = self.timelines.stamp()?;
+        let timeline = Timeline::Home(account);
+        let metadata = self.timelines.metadata(account).await?;
+        let most = MOST_LENGTHS * self.timelines.length();
+        let rows = self.timelines.newest(timeline, Span::times(i64::MIN, self.env.now()), most + 1).await?;
+        let start = metadata.start();
         let shown = &rows[..rows.partition_point(|row| row.position >= start)];
         let kept = self.kept_at_home(account, shown, stamp).await?;
         // Old posts may have arrived below a floor that stays.
-        let Some(last) = shown.get(kept).map(|row| &row.position).or(upkeep.floor.as_ref()) else {
+        let Some(last) = shown.get(kept).map(|row| &row.position).or(metadata.floor.as_ref()) else {
             return Ok(());
         };
         let position = stored::cut_above(last);
         let removed = &rows[rows.partition_point(|row| row.position > position)..];
-        let has_seen_all = rows.len() <= most && !upkeep.lacks_cut(&rows);
-        let delivered = if has_seen_all { last_arrival(removed, upkeep.generation.stamp)? } else { stamp.0 };
-        let floor = Floor { is_unverified: upkeep.is_unverified, ..self.floor_at(&position) };
-        let mut marks = vec![stored::numbered(stored::FLOOR, &floor)];
-        marks.extend(upkeep.is_floor_void.then(|| stored::numbered(stored::REBUILD, &Rebuild::OWED)));
-        let cut = stored::cut(position.clone(), delivered);
-        self.write(stamp, vec![(shelf.partition(), vec![cut]), (stored::upkeep(account), marks)]).await?;
+        let has_seen_all = rows.len() <= most && !metadata.lacks_cut(&rows);
+        let delivered =
+            if has_seen_all { last_arrival(removed, metadata.generation.stamp)? } else { stamp.0 };
+        let cut = vec![stored::cut(position.clone(), delivered)];
+        let marks = self.marks(&metadata, &position);
+        self.timelines
+            .write(stamp, vec![(timeline.partition(), cut), (stored::metadata(account), marks)])
+            .await?;
         let accounted_for = Stamp(delivered.clamp(stamp.0 - micros(OVERLAP), stamp.0));
-        self.delete_below(&shelf.partition(), position, accounted_for).await
+        self.timelines.delete_below(&timeline.partition(), position, accounted_for).await
+    }
+
+    /// The rows that move the floor to `position`, and keep what the old one said about damage.
+    fn marks(&self, metadata: &Metadata, position: &Position) -> Vec<Row> {
+        let floor = Floor { is_unverified: metadata.is_unverified, ..self.timelines.floor_at(position) };
+        let mut marks = vec![stored::numbered(stored::FLOOR, &floor)];
+        marks.extend(metadata.is_floor_void.then(|| stored::numbered(stored::REBUILD, &RebuildDue::AT_ONCE)));
+        marks
     }
 
     /// How many of `rows`, which are newest first, stay.
     async fn kept_at_home(&self, account: u64, rows: &[Row], stamp: Stamp) -> Result<usize> {
-        let whole = above_cut(rows).min(MOST_LENGTHS * self.length());
-        if whole <= self.length() {
+        let whole = above_cut(rows).min(MOST_LENGTHS * self.timelines.length());
+        if whole <= self.timelines.length() {
             return Ok(whole);
         }
-        let following = self.node.sets.bitmap(&self.side(Side::Following, account)?).await?;
-        self.correct_count(account, following.len(), stamp).await?;
+        let following = self.graph.neighbours(Side::Following, account).await?;
+        self.lossy.correct_count(account, following.len(), stamp).await?;
         let mut shown = 0;
         for (index, row) in rows[..whole].iter().enumerate() {
             let author = Reference::from_bytes(&row.value)?.author;
             shown += usize::from(author == account || following.contains(author));
-            if shown == self.length() {
+            if shown == self.timelines.length() {
                 return Ok(index + 1);
             }
         }
@@ -129,42 +147,19 @@ impl Feed {
     }
 
     async fn trim_merged(&self, author: u64) -> Result<()> {
-        let stamp = self.stamp()?;
-        let shelf = Shelf::Merged(author);
-        let past = Span::times(i64::MIN, self.node.backend.env.now());
-        let rows = self.newest(shelf, past, self.length() + 1).await?;
-        if let Some(first_removed) = rows.get(above_cut(&rows).min(self.length())) {
+        let stamp = self.timelines.stamp()?;
+        let timeline = Timeline::Merged(author);
+        let past = Span::times(i64::MIN, self.env.now());
+        let rows = self.timelines.newest(timeline, past, self.timelines.length() + 1).await?;
+        if let Some(first_removed) = rows.get(above_cut(&rows).min(self.timelines.length())) {
             let position = stored::cut_above(&first_removed.position);
-            self.write(stamp, vec![(shelf.partition(), vec![stored::cut(position.clone(), 0)])]).await?;
-            self.delete_below(&shelf.partition(), position, stamp).await?;
+            self.timelines
+                .write(stamp, vec![(timeline.partition(), vec![stored::cut(position.clone(), 0)])])
+                .await?;
+            self.timelines.delete_below(&timeline.partition(), position, stamp).await?;
         }
         let oldest = Position::at(stamp.0 - micros(limits::REFRESH_AGE));
-        self.delete_below(&stored::arrivals(author), oldest, stamp).await
-    }
-
-    pub fn floor_at(&self, position: &Position) -> Floor {
-        let length = self.namespace.settings.timeline_length;
-        Floor { time: position.time, id: position.id.clone(), length, is_unverified: false }
-    }
-
-    pub async fn delete_below(&self, partition: &Partition, end: Position, stamp: Stamp) -> Result<()> {
-        let older = Span { end, ..Span::ALL };
-        Ok(self.node.backend.store.delete_span(&self.namespace.timelines, stamp, partition, &older).await?)
-    }
-
-    /// Up to `most` rows, newest first.
-    pub async fn newest(&self, shelf: Shelf, span: Span, most: usize) -> Result<Vec<Row>> {
-        let query = Query::new(&self.namespace.timelines, shelf.partition());
-        let query = Query { span, order: Order::Descending, rows: most.min(5_000), ..query };
-        let mut scan = self.node.backend.scan(query);
-        let mut all = Vec::new();
-        while all.len() < most
-            && let Some(rows) = scan.next().await?
-        {
-            all.extend(rows);
-        }
-        all.truncate(most);
-        Ok(all)
+        self.timelines.delete_below(&stored::arrivals(author), oldest, stamp).await
     }
 }
 

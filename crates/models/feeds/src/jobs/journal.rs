@@ -5,12 +5,12 @@
 //! memory. Once a second it stores its checkpoints and renews its lease, which names the first unfinished job. Readers
 //! start there, and what lies before is deleted with one range that covers the earlier ranges.
 //!
-//! A lease that has lapsed is never renewed: the journal is an orphan, which `keeper` has adopted. Running a job twice
+//! A lease that has lapsed is never renewed: the journal is an orphan, which any node adopts. Running a job twice
 //! does no harm, so nothing has to be fenced.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -19,10 +19,10 @@ use tokio_util::sync::CancellationToken;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Instant, Result, micros};
 use unskew_catalog::Backend;
-use unskew_store::{Position, Query, Reach, Span, Table};
+use unskew_store::{Partition, Position, Query, Reach, Row, Span, Stamp, Table};
 
-use crate::feed::{Feed, Tally};
-use crate::stored::{self, Beat, Job};
+use crate::namespace::Namespace;
+use crate::stored::{self, Job, JournalLease};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(10);
 /// Twice what the clocks of two nodes that may write can differ by. An orphan's lease has been over for this long.
@@ -31,59 +31,51 @@ pub(crate) const CLOCK_MARGIN: Duration = Duration::from_secs(1);
 const OVERHEAD: usize = 1_024;
 const SWEEP_AFTER_JOBS: i64 = 1_024;
 
-pub(crate) struct Journal {
-    pub id: i64,
-    /// Its jobs stop when this is cancelled.
-    pub closed: CancellationToken,
-    backend: Backend,
-    table: Table,
-    tally: Arc<Tally>,
-    ledger: Mutex<Ledger>,
+/// A node's deliveries to followers in one feed, which its lease reports.
+#[derive(Default)]
+pub(crate) struct DeliveryCounters {
+    written: AtomicU64,
+    skipped: AtomicU64,
 }
 
-struct Ledger {
-    until: Instant,
-    next: i64,
-    /// The jobs before this one are deleted.
-    swept: i64,
-    /// When each was created, and its size.
-    unfinished: BTreeMap<i64, (i64, usize)>,
-    bytes: usize,
-    /// The jobs that have advanced since the last beat.
-    changed: BTreeMap<i64, Job>,
-}
-
-impl Feed {
-    /// This node's journal, with a lease that holds.
-    pub async fn journal(&self) -> Result<Arc<Journal>> {
-        let _turn = self.state.opening.lock().await;
-        if let Some(journal) = self.held_journal() {
-            return Ok(journal);
-        }
-        let journal = Arc::new(Journal::new(self));
-        journal.renew().await.map_err(Error::not_applied)?;
-        *self.state.journal.lock() = Some(journal.clone());
-        Ok(journal)
+impl DeliveryCounters {
+    pub fn add(&self, written: u64, skipped: u64) {
+        self.written.fetch_add(written, Ordering::Relaxed);
+        self.skipped.fetch_add(skipped, Ordering::Relaxed);
     }
 
-    pub fn held_journal(&self) -> Option<Arc<Journal>> {
-        self.state.journal.lock().clone().filter(|journal| journal.is_held())
+    pub fn written(&self) -> u64 {
+        self.written.load(Ordering::Relaxed)
+    }
+
+    pub fn skipped(&self) -> u64 {
+        self.skipped.load(Ordering::Relaxed)
+    }
+}
+
+/// The journals of all nodes on one feed.
+pub(super) struct JournalTable {
+    pub backend: Backend,
+    /// Its name.
+    pub feed: String,
+    table: Table,
+}
+
+impl JournalTable {
+    pub fn new(backend: Backend, namespace: &Namespace) -> Self {
+        Self { backend, feed: namespace.name.clone(), table: namespace.jobs.clone() }
     }
 
     /// Every journal's id and lease.
-    pub async fn journals(&self) -> Result<Vec<(i64, Beat)>> {
-        let query =
-            Query { reach: Reach::Everywhere, ..Query::new(&self.namespace.jobs, stored::journals()) };
-        let rows = self.node.backend.scan(query).collect().await?;
-        rows.iter().map(|row| Ok((row.position.time, Beat::from_bytes(&row.value)?))).collect()
+    pub async fn leases(&self) -> Result<Vec<(i64, JournalLease)>> {
+        let rows = self.backend.scan(self.query(stored::journals())).collect().await?;
+        rows.iter().map(|row| Ok((row.position.time, JournalLease::from_bytes(&row.value)?))).collect()
     }
 
     /// The jobs of a journal that are not known to be done.
-    pub async fn unfinished_in(&self, id: i64, beat: &Beat) -> Result<Vec<Job>> {
-        let span = Span::times(beat.first, i64::MAX);
-        let reach = Reach::Everywhere;
-        let query = Query { span, reach, rows: 256, ..Query::new(&self.namespace.jobs, stored::journal(id)) };
-        let mut scan = self.node.backend.scan(query);
+    pub async fn unfinished_in(&self, id: i64, lease: &JournalLease) -> Result<Vec<Job>> {
+        let span = Span::times(lease.first, i64::MAX);
+        let mut scan = self.backend.scan(Query { span, rows: 256, ..self.query(stored::journal(id)) });
         let mut jobs = Vec::new();
         while let Some(rows) = scan.next().await? {
             for row in rows {
@@ -92,35 +84,85 @@ impl Feed {
         }
         Ok(jobs)
     }
+
+    /// Removes a journal whose jobs are all done, or recorded elsewhere.
+    pub async fn discard(&self, id: i64) -> Result<()> {
+        let stamp = self.stamp()?;
+        // The lease goes first, so that whoever counts the backlog can tell that the jobs have moved.
+        self.backend
+            .store
+            .delete(&self.table, stamp, vec![(stored::journals(), vec![Position::at(id)])])
+            .await?;
+        self.delete_jobs(id, &Span::ALL, stamp).await
+    }
+
+    fn query(&self, partition: Partition) -> Query {
+        Query { reach: Reach::Everywhere, ..Query::new(&self.table, partition) }
+    }
+
+    fn stamp(&self) -> Result<Stamp> {
+        self.backend.stamper.stamp()
+    }
+
+    async fn write(&self, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
+        Ok(self.backend.store.write(&self.table, stamp, rows).await?)
+    }
+
+    async fn delete_jobs(&self, id: i64, numbers: &Span, stamp: Stamp) -> Result<()> {
+        Ok(self.backend.store.delete_span(&self.table, stamp, &stored::journal(id), numbers).await?)
+    }
 }
 
-/// Removes a journal whose jobs are all done, or recorded elsewhere.
-pub(crate) async fn discard(backend: &Backend, table: &Table, id: i64) -> Result<()> {
-    let stamp = backend.stamper.stamp()?;
-    // The lease goes first, so that whoever counts the backlog can tell that the jobs have moved.
-    backend.store.delete(table, stamp, vec![(stored::journals(), vec![Position::at(id)])]).await?;
-    Ok(backend.store.delete_span(table, stamp, &stored::journal(id), &Span::ALL).await?)
+pub(crate) struct Journal {
+    pub id: i64,
+    /// Its jobs stop when this is cancelled.
+    pub closed: CancellationToken,
+    pub(super) table: Arc<JournalTable>,
+    deliveries: Arc<DeliveryCounters>,
+    state: Mutex<JournalState>,
+}
+
+struct JournalState {
+    until: Instant,
+    next: i64,
+    /// The jobs before this one are deleted.
+    swept: i64,
+    /// When each was created, and its size.
+    unfinished: BTreeMap<i64, (i64, usize)>,
+    bytes: usize,
+    /// The jobs that have advanced since the last renewal.
+    changed: BTreeMap<i64, Job>,
+}
+
+impl JournalState {
+    /// The number of the first unfinished job, and the jobs that have advanced.
+    fn take_progress(&mut self) -> (i64, BTreeMap<i64, Job>) {
+        let first = self.unfinished.keys().next().copied().unwrap_or(self.next);
+        (first, std::mem::take(&mut self.changed))
+    }
 }
 
 impl Journal {
-    fn new(feed: &Feed) -> Self {
-        let backend = feed.node.backend.clone();
-        let until = backend.env.instant() + LEASE;
-        let unfinished = BTreeMap::new();
-        let changed = BTreeMap::new();
-        Self {
-            id: (backend.env.random() >> 2) as i64,
-            closed: CancellationToken::new(),
-            table: feed.namespace.jobs.clone(),
-            tally: feed.state.tally.clone(),
-            ledger: Mutex::new(Ledger { until, next: 0, swept: 0, unfinished, bytes: 0, changed }),
-            backend,
-        }
+    pub(super) fn new(table: Arc<JournalTable>, deliveries: Arc<DeliveryCounters>) -> Self {
+        let env = &table.backend.env;
+        let id = (env.random() >> 2) as i64;
+        let until = env.instant() + LEASE;
+        let state = JournalState {
+            until,
+            next: 0,
+            swept: 0,
+            unfinished: BTreeMap::new(),
+            bytes: 0,
+            changed: BTreeMap::new(),
+        };
+        Self { id, closed: CancellationToken::new(), table, deliveries, state: Mutex::new(state) }
     }
 
     /// Whether nobody can have begun to adopt it. Once false, it stays so.
     pub fn is_held(&self) -> bool {
-        if !self.backend.store.is_exclusive() && self.backend.env.instant() >= self.ledger.lock().until {
+        if !self.table.backend.store.is_exclusive()
+            && self.table.backend.env.instant() >= self.state.lock().until
+        {
             self.closed.cancel();
         }
         !self.closed.is_cancelled()
@@ -135,58 +177,58 @@ impl Journal {
 
     /// Stores jobs under consecutive numbers, and returns the first. It refuses if it already holds `room` bytes.
     pub async fn append(&self, jobs: &[Job], room: usize) -> Result<i64> {
-        let stamp = self.backend.stamper.stamp()?;
+        let stamp = self.table.stamp()?;
         let first = self.reserve(jobs, room)?;
         let rows = (first..).zip(jobs).map(|(number, job)| stored::numbered(number, job)).collect();
-        let written =
-            self.backend.store.write(&self.table, stamp, vec![(stored::journal(self.id), rows)]).await;
+        let written = self.table.write(stamp, vec![(stored::journal(self.id), rows)]).await;
         if written.is_err() {
             (first..).take(jobs.len()).for_each(|number| self.finish(number));
         }
-        written.map(|()| first).map_err(|error| Error::from(error).not_applied())
+        written.map(|()| first).map_err(Error::not_applied)
     }
 
     fn reserve(&self, jobs: &[Job], room: usize) -> Result<i64> {
-        let ledger = &mut *self.ledger.lock();
-        if ledger.bytes >= room {
+        let state = &mut *self.state.lock();
+        if state.bytes >= room {
             let problem = format!("the feed's backlog on this node is at its limit of {room} bytes");
             return Err(Error::new(ErrorKind::Overloaded, problem));
         }
-        let first = ledger.next;
+        let first = state.next;
         for job in jobs {
             // A varint in a record may be eight bytes in memory.
             let bytes = OVERHEAD + 4 * job.encoded_len();
-            ledger.unfinished.insert(ledger.next, (job.created, bytes));
-            (ledger.next, ledger.bytes) = (ledger.next + 1, ledger.bytes + bytes);
+            state.unfinished.insert(state.next, (job.created, bytes));
+            state.next += 1;
+            state.bytes += bytes;
         }
         Ok(first)
     }
 
-    /// Has the next beat store how far a job has come.
+    /// Has the next renewal store how far a job has come.
     pub fn checkpoint(&self, number: i64, job: Job) {
-        self.ledger.lock().changed.insert(number, job);
+        self.state.lock().changed.insert(number, job);
     }
 
     pub fn finish(&self, number: i64) {
-        let ledger = &mut *self.ledger.lock();
-        ledger.bytes -= ledger.unfinished.remove(&number).map_or(0, |(_, bytes)| bytes);
-        ledger.changed.insert(number, Job::default());
+        let state = &mut *self.state.lock();
+        state.bytes -= state.unfinished.remove(&number).map_or(0, |(_, bytes)| bytes);
+        state.changed.insert(number, Job::default());
     }
 
     pub fn bytes(&self) -> usize {
-        self.ledger.lock().bytes
+        self.state.lock().bytes
     }
 
     /// When each unfinished job was created.
     pub fn backlog(&self) -> Vec<i64> {
-        self.ledger.lock().unfinished.values().map(|(created, _)| *created).collect()
+        self.state.lock().unfinished.values().map(|(created, _)| *created).collect()
     }
 
     pub async fn renew(&self) -> Result<()> {
-        let sent = self.backend.env.instant();
-        let first = self.beat(self.backend.env.now() + micros(LEASE)).await?;
+        let sent = self.table.backend.env.instant();
+        let first = self.write_lease(self.table.backend.env.now() + micros(LEASE)).await?;
         self.check_held()?;
-        self.ledger.lock().until = sent + LEASE;
+        self.state.lock().until = sent + LEASE;
         self.sweep(first).await
     }
 
@@ -194,39 +236,33 @@ impl Journal {
     pub async fn release(&self) -> Result<()> {
         self.closed.cancel();
         if self.bytes() == 0 {
-            return discard(&self.backend, &self.table, self.id).await;
+            return self.table.discard(self.id).await;
         }
-        self.beat(self.backend.env.now() - micros(CLOCK_MARGIN)).await.map(drop)
+        self.write_lease(self.table.backend.env.now() - micros(CLOCK_MARGIN)).await.map(drop)
     }
 
     /// Returns the number of the first unfinished job. A checkpoint that fails to be stored only costs repeated work.
-    async fn beat(&self, until: i64) -> Result<i64> {
-        let (first, changed) = {
-            let ledger = &mut *self.ledger.lock();
-            (
-                ledger.unfinished.keys().next().copied().unwrap_or(ledger.next),
-                std::mem::take(&mut ledger.changed),
-            )
-        };
-        let [written, skipped] =
-            [&self.tally.written, &self.tally.skipped].map(|n| n.load(Ordering::Relaxed));
-        let beat = stored::numbered(self.id, &Beat { until, first, written, skipped });
+    async fn write_lease(&self, until: i64) -> Result<i64> {
+        let (first, changed) = self.state.lock().take_progress();
+        let written = self.deliveries.written();
+        let skipped = self.deliveries.skipped();
+        let lease = stored::numbered(self.id, &JournalLease { until, first, written, skipped });
         let jobs: Vec<_> =
             changed.range(first..).map(|(number, job)| stored::numbered(*number, job)).collect();
-        let mut rows = vec![(stored::journals(), vec![beat]), (stored::journal(self.id), jobs)];
+        let mut rows = vec![(stored::journals(), vec![lease]), (stored::journal(self.id), jobs)];
         rows.retain(|(_, rows)| !rows.is_empty());
-        self.backend.store.write(&self.table, self.backend.stamper.stamp()?, rows).await?;
+        self.table.write(self.table.stamp()?, rows).await?;
         Ok(first)
     }
 
     async fn sweep(&self, first: i64) -> Result<()> {
-        if first - self.ledger.lock().swept < SWEEP_AFTER_JOBS {
+        if first - self.state.lock().swept < SWEEP_AFTER_JOBS {
             return Ok(());
         }
-        let stamp = self.backend.stamper.stamp()?;
+        let stamp = self.table.stamp()?;
         let done = Span::times(i64::MIN, first);
-        self.backend.store.delete_span(&self.table, stamp, &stored::journal(self.id), &done).await?;
-        self.ledger.lock().swept = first;
+        self.table.delete_jobs(self.id, &done, stamp).await?;
+        self.state.lock().swept = first;
         Ok(())
     }
 }

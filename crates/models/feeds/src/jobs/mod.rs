@@ -1,139 +1,156 @@
-//! Running jobs: recorded before the change that calls for them, started after it, and retried until they are done.
+//! A feed's jobs: recorded before the change that calls for them, started after it, and retried until they are done.
 //!
-//! Jobs wait for a turn among those of their own size, so a small one never queues behind a large one. The running
-//! ones share the window, a write each in turn.
+//! Each node records its jobs in a `journal` of its own, and runs them as the `scheduler` allows. It adopts those of a
+//! journal whose lease has lapsed. What a job does is left to a [`Worker`].
 
-pub(crate) mod journal;
-pub(crate) mod status;
+mod journal;
+mod scheduler;
+mod status;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, SemaphorePermit};
-use unskew_base::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+use unskew_base::{Error, ErrorKind, Result, micros};
+use unskew_catalog::Backend;
 
-use crate::jobs::journal::Journal;
-use crate::feed::Feed;
-use crate::stored::{FanOut, Job, Work};
+use self::journal::{CLOCK_MARGIN, JournalTable};
+pub(crate) use self::journal::{DeliveryCounters, Journal, LEASE};
+pub(crate) use self::scheduler::{ActiveJob, JobPermit, Scheduler, Worker};
+pub use self::status::Status;
+use crate::namespace::Namespace;
+use crate::stored::{Job, JournalLease, Work};
 
-/// The largest job of each class, in deliveries, and how many of the class run at once.
-const CLASSES: [(u64, usize); 3] = [(1_000, 64), (30_000, 8), (u64::MAX, 4)];
 /// A write whose outcome is unknown has this long to land before its job looks at the result.
 const LATE_WRITES: Duration = Duration::from_secs(12);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// For the node that is first in line, which may be the very one that has gone.
+const HEAD_START: Duration = Duration::from_secs(3);
+const JOBS_IN_A_WRITE: usize = 128;
 
-pub(crate) struct Turns([Semaphore; 3]);
+pub(crate) struct Jobs {
+    backend: Backend,
+    table: Arc<JournalTable>,
+    scheduler: Arc<Scheduler>,
+    deliveries: Arc<DeliveryCounters>,
+    journal: Mutex<Option<Arc<Journal>>>,
+    /// Held while a journal is being opened.
+    opening: tokio::sync::Mutex<()>,
+}
 
-impl Default for Turns {
-    fn default() -> Self {
-        Self(CLASSES.map(|(_, at_once)| Semaphore::new(at_once)))
+impl Jobs {
+    pub fn new(
+        backend: Backend,
+        namespace: &Namespace,
+        scheduler: Arc<Scheduler>,
+        deliveries: Arc<DeliveryCounters>,
+    ) -> Self {
+        let table = Arc::new(JournalTable::new(backend.clone(), namespace));
+        Self { backend, table, scheduler, deliveries, journal: Mutex::default(), opening: Default::default() }
     }
-}
 
-impl Turns {
-    /// The semaphores are never closed, so there always is a permit.
-    pub async fn wait(&self, deliveries: u64) -> Option<SemaphorePermit<'_>> {
-        let class = CLASSES.iter().position(|(largest, _)| deliveries <= *largest)?;
-        self.0[class].acquire().await.ok()
-    }
-}
-
-/// A job in this node's journal.
-pub(crate) struct Ticket {
-    journal: Arc<Journal>,
-    number: i64,
-    job: Job,
-    /// Whether the request that recorded it may have stopped halfway.
-    pub needs_repair: bool,
-}
-
-impl Ticket {
-    pub fn checkpoint(&mut self, progress: FanOut) {
-        self.job.work = Some(Work::FanOut(progress));
-        self.journal.checkpoint(self.number, self.job.clone());
-    }
-}
-
-impl Feed {
-    /// Makes a change, and sees to it that `work` is done afterwards, whatever becomes of the change or of this node.
-    pub async fn with_job<T>(&self, work: Work, change: impl Future<Output = Result<T>>) -> Result<T> {
-        let job = Job { created: self.node.backend.env.now(), work: Some(work) };
-        let journal = self.journal().await?;
-        let number = journal.append(std::slice::from_ref(&job), self.node.config.backlog_bytes).await?;
-        let outcome = change.await;
-        if outcome.as_ref().is_err_and(|error| error.kind != ErrorKind::Uncertain) {
-            journal.finish(number);
-        } else if journal.is_held() {
-            let delay = if outcome.is_ok() { Duration::ZERO } else { LATE_WRITES };
-            self.launch(Ticket { journal, number, job, needs_repair: outcome.is_err() }, delay);
-        } else {
-            // Whoever adopted the journal may have missed the job, or have run it before the change.
-            self.resume(&[job]).await.map_err(Error::uncertain)?;
+    /// This node's journal, with a lease that holds.
+    pub async fn journal(&self) -> Result<Arc<Journal>> {
+        let _opening = self.opening.lock().await;
+        if let Some(journal) = self.held_journal() {
+            return Ok(journal);
         }
-        outcome
+        let journal = Arc::new(Journal::new(self.table.clone(), self.deliveries.clone()));
+        journal.renew().await.map_err(Error::not_applied)?;
+        *self.journal.lock() = Some(journal.clone());
+        Ok(journal)
     }
 
-    /// Records jobs from a journal that has lost its lease, and starts them.
-    pub async fn resume(&self, jobs: &[Job]) -> Result<()> {
+    pub fn held_journal(&self) -> Option<Arc<Journal>> {
+        self.journal.lock().clone().filter(|journal| journal.is_held())
+    }
+
+    /// Stops the jobs that run.
+    pub fn close(&self) {
+        if let Some(journal) = self.journal.lock().take() {
+            journal.closed.cancel();
+        }
+    }
+
+    /// Makes a job durable. The caller then makes its change, and hands the job to [`Self::start`].
+    pub async fn record(&self, work: Work) -> Result<ActiveJob> {
+        let job = Job { created: self.backend.env.now(), work: Some(work) };
         let journal = self.journal().await?;
-        let first = journal.append(jobs, usize::MAX).await?;
-        journal.check_held()?;
-        for (number, job) in (first..).zip(jobs) {
-            let ticket = Ticket { journal: journal.clone(), number, job: job.clone(), needs_repair: true };
-            self.launch(ticket, Duration::ZERO);
+        let number = journal.append(std::slice::from_ref(&job), self.scheduler.backlog_bytes).await?;
+        Ok(ActiveJob { journal, number, job, needs_repair: false })
+    }
+
+    /// Starts a job, unless the `failure` of its change says that nothing happened.
+    pub async fn start(
+        &self,
+        job: ActiveJob,
+        failure: Option<ErrorKind>,
+        worker: Arc<dyn Worker>,
+    ) -> Result<()> {
+        match failure {
+            Some(kind) if kind != ErrorKind::Uncertain => job.journal.finish(job.number),
+            // Whoever adopted the journal may have missed the job, or have run it before the change.
+            _ if !job.journal.is_held() => {
+                self.resume(&[job.job], &worker).await.map_err(Error::uncertain)?
+            }
+            Some(_) => self.scheduler.spawn(ActiveJob { needs_repair: true, ..job }, LATE_WRITES, worker),
+            None => self.scheduler.spawn(job, Duration::ZERO, worker),
         }
         Ok(())
     }
 
-    fn launch(&self, ticket: Ticket, delay: Duration) {
-        let closed = ticket.journal.closed.clone();
-        let work = self.clone().persist(ticket, delay);
-        self.node
-            .tasks
-            .spawn("feed job", async move { closed.run_until_cancelled_owned(work).await.unwrap_or(()) });
-    }
-
-    async fn persist(self, mut ticket: Ticket, mut pause: Duration) {
-        for failures in 0.. {
-            if !pause.is_zero() {
-                self.node.backend.env.sleep(pause).await;
-            }
-            // Even to learn a job's size takes a read, so all start as small ones.
-            let turn = self.node.turns.wait(0).await;
-            let Err(error) = Box::pin(self.attempt(&mut ticket, turn)).await else { break };
-            if failures == 3 {
-                tracing::warn!(namespace = self.namespace.name, %error, "a job keeps failing, and is tried again");
-            }
-            pause = self.node.backend.back_off(FIRST_PAUSE, failures, LONGEST_PAUSE);
+    /// Records jobs from a journal that has lost its lease, and starts them.
+    async fn resume(&self, jobs: &[Job], worker: &Arc<dyn Worker>) -> Result<()> {
+        let journal = self.journal().await?;
+        let first = journal.append(jobs, usize::MAX).await?;
+        journal.check_held()?;
+        for (number, job) in (first..).zip(jobs) {
+            let job = ActiveJob { journal: journal.clone(), number, job: job.clone(), needs_repair: true };
+            self.scheduler.spawn(job, Duration::ZERO, worker.clone());
         }
-        ticket.journal.finish(ticket.number);
+        Ok(())
     }
 
-    async fn attempt(&self, ticket: &mut Ticket, turn: Option<SemaphorePermit<'_>>) -> Result<()> {
-        let namespace = self.node.namespaces.get(&self.namespace.name).await?;
-        if namespace.id != self.namespace.id {
+    /// An orphan is first left to the node that `is_first_in_line` for its id, so that its jobs mostly run once.
+    pub async fn adopt_orphans(
+        &self,
+        is_first_in_line: impl Fn(i64) -> bool,
+        worker: Arc<dyn Worker>,
+    ) -> Result<()> {
+        // The time is taken before the read, so a lease that is renewed in time is seen as renewed.
+        let now = self.backend.stamper.stamp()?.0;
+        let leases = self.table.leases().await?;
+        // A journal of this node's that was just being opened is known by the end of this wait.
+        drop(self.opening.lock().await);
+        let own = self.held_journal().map(|journal| journal.id);
+        for (id, lease) in leases.into_iter().filter(|(id, _)| Some(*id) != own) {
+            let lapsed_for = now - lease.until - micros(CLOCK_MARGIN);
+            let is_overdue = self.backend.store.is_exclusive() || lapsed_for > micros(HEAD_START);
+            if is_overdue || (lapsed_for > 0 && is_first_in_line(id)) {
+                self.adopt(id, &lease, &worker).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn adopt(&self, id: i64, lease: &JournalLease, worker: &Arc<dyn Worker>) -> Result<()> {
+        if self.held_journal().is_some_and(|own| own.bytes() > self.scheduler.backlog_bytes / 2) {
             return Ok(());
         }
-        let feed = Self { namespace, ..self.clone() };
-        let Some(work) = ticket.job.work.clone() else { return Ok(()) };
-        let size = match &work {
-            Work::FanOut(post) => feed.plan_fan_out(post, ticket.needs_repair).await?,
-            Work::Link(link) => {
-                link.followers.len() as u64 * u64::from(feed.namespace.settings.backfill_posts)
+        for jobs in self.table.unfinished_in(id, lease).await?.chunks(JOBS_IN_A_WRITE) {
+            self.resume(jobs, worker).await?;
+        }
+        self.table.discard(id).await
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        loop {
+            let leases = self.table.leases().await?;
+            let status = Status::add_up(&self.table, &leases, self.held_journal(), &self.deliveries).await?;
+            // An adoption meanwhile may have moved jobs to a journal that had already been read.
+            let later = self.table.leases().await?;
+            if leases.iter().all(|(id, _)| later.iter().any(|(other, _)| other == id)) {
+                return Ok(status);
             }
-            Work::Recount(()) => u64::MAX,
-        };
-        let _turn = match turn.filter(|_| size <= CLASSES[0].0) {
-            None => self.node.turns.wait(size).await,
-            turn => turn,
-        };
-        match work {
-            _ if size == 0 => Ok(()),
-            Work::FanOut(post) => feed.fan_out(post, ticket).await,
-            Work::Link(link) if ticket.needs_repair => feed.backfill(feed.repair(&link).await?).await,
-            Work::Link(link) => feed.backfill(feed.followed_of(&link).await?).await,
-            Work::Recount(()) => feed.recount().await,
         }
     }
 }

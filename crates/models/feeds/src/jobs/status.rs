@@ -1,12 +1,12 @@
-//! A feed's backlog and deliveries over the whole cluster, added up from the journals, and one node's counts.
+//! A feed's backlog and deliveries over the whole cluster, added up from the journals.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
 use std::time::Duration;
 
 use unskew_base::Result;
 
-use crate::feed::Feed;
-use crate::stored::Beat;
+use super::journal::{DeliveryCounters, Journal, JournalTable};
+use crate::stored::JournalLease;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Status {
@@ -20,65 +20,30 @@ pub struct Status {
     pub deliveries_skipped: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct TimelineCounts {
-    pub rebuilds: u64,
-    pub failed_rebuilds: u64,
-    /// Pages of refreshes that could tell what had arrived.
-    pub refreshes: u64,
-    /// Those that could not.
-    pub gaps: u64,
-}
-
-#[derive(Default)]
-pub(crate) struct Counters {
-    pub rebuilds: AtomicU64,
-    pub failed_rebuilds: AtomicU64,
-    pub refreshes: AtomicU64,
-    pub gaps: AtomicU64,
-}
-
-impl Counters {
-    pub fn read(&self) -> TimelineCounts {
-        TimelineCounts {
-            rebuilds: self.rebuilds.load(Ordering::Relaxed),
-            failed_rebuilds: self.failed_rebuilds.load(Ordering::Relaxed),
-            refreshes: self.refreshes.load(Ordering::Relaxed),
-            gaps: self.gaps.load(Ordering::Relaxed),
-        }
-    }
-}
-
-impl Feed {
-    pub async fn status(&self) -> Result<Status> {
-        loop {
-            let journals = self.journals().await?;
-            let status = self.status_of(&journals).await?;
-            // An adoption meanwhile may have moved jobs to a journal that had already been read.
-            let later = self.journals().await?;
-            if journals.iter().all(|(id, _)| later.iter().any(|(other, _)| other == id)) {
-                return Ok(status);
-            }
-        }
-    }
-
-    async fn status_of(&self, journals: &[(i64, Beat)]) -> Result<Status> {
-        let own = self.held_journal();
-        let tally = &self.state.tally;
-        let now = self.node.backend.env.now();
+impl Status {
+    /// This node's `own` journal and `deliveries` are taken from memory, and the others from the store.
+    pub(super) async fn add_up(
+        table: &JournalTable,
+        leases: &[(i64, JournalLease)],
+        own: Option<Arc<Journal>>,
+        deliveries: &DeliveryCounters,
+    ) -> Result<Self> {
+        let now = table.backend.env.now();
         let mut created = own.as_ref().map(|own| own.backlog()).unwrap_or_default();
-        let [mut written, mut skipped] = [&tally.written, &tally.skipped].map(|n| n.load(Ordering::Relaxed));
-        for (id, beat) in journals {
+        let mut written = deliveries.written();
+        let mut skipped = deliveries.skipped();
+        for (id, lease) in leases {
             if own.as_ref().is_some_and(|own| own.id == *id) {
                 continue;
             }
-            created.extend(self.unfinished_in(*id, beat).await?.iter().map(|job| job.created));
-            if beat.until > now {
-                (written, skipped) = (written + beat.written, skipped + beat.skipped);
+            created.extend(table.unfinished_in(*id, lease).await?.iter().map(|job| job.created));
+            if lease.until > now {
+                written += lease.written;
+                skipped += lease.skipped;
             }
         }
         let age = created.iter().min().map_or(0, |oldest| (now - oldest).max(0));
-        Ok(Status {
+        Ok(Self {
             backlog: created.len() as u64,
             backlog_age: Duration::from_micros(age as u64),
             deliveries_written: written,

@@ -9,8 +9,9 @@ use unskew_base::format::{PageToken, Record};
 use unskew_base::{Error, Result};
 use unskew_store::{Order, Position, Span};
 
-use crate::read::refresh::RefreshToken;
-use crate::{PageRequest, PostKey, limits};
+use super::refresh::RefreshToken;
+use crate::limits;
+use crate::types::{PageRequest, PostKey};
 
 #[derive(Clone, PartialEq, Message)]
 struct Token {
@@ -35,7 +36,7 @@ impl Record for Token {
 
 impl PageToken for Token {}
 
-pub(crate) struct Cursor {
+pub(super) struct Cursor {
     pub timeline: u64,
     pub is_first: bool,
     pub order: Order,

@@ -1,18 +1,19 @@
 //! Filling a page: references in order, checked against the follows and the posts as they are now.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use unskew_base::format::Record;
-use unskew_base::{ErrorKind, Result};
-use unskew_store::{Order, Position, Row};
+use unskew_base::Result;
+use unskew_store::{Order, Position};
 
-use crate::registry::unless;
-use crate::read::merge::Merge;
-use crate::feed::{Feed, gather};
-use crate::stored::{self, Reference, Shelf};
-use crate::read::View;
-use crate::{Post, PostPage, limits};
+use super::cursor::Cursor;
+use super::hydrate::Hydrator;
+use super::merge::Merge;
+use super::snapshot::Snapshot;
+use crate::limits;
+use crate::stored::{self, Timeline};
+use crate::support::gather;
+use crate::types::{Post, PostPage};
 
 /// The posts that are fetched at once.
 const ROUND: usize = 128;
@@ -21,59 +22,69 @@ const LATER_ROUND: usize = 16;
 
 /// What a caller asks of each page.
 #[derive(Clone, Copy)]
-pub(crate) struct Shape {
+pub(super) struct PageOptions {
     pub size: usize,
     pub has_profiles: bool,
 }
 
 /// Why a page ends.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Stop {
+pub(super) enum Stop {
     Full,
-    /// It has looked at too many references, most of the dead ones on this shelf.
-    GaveUp(Shelf),
-    /// Going down, it has met a cut of this shelf.
-    Cut(Shelf),
+    /// It has looked at too many references, most of the dead ones on this timeline.
+    GaveUp(Timeline),
+    /// Going down, it has met a cut of this timeline.
+    Cut(Timeline),
     End,
 }
 
-pub(crate) struct Draft {
+pub(super) struct PageBuilder {
     pub page: PostPage,
     /// The last reference that was looked at.
-    pub last: Option<Position>,
+    last: Option<Position>,
     pub stop: Stop,
-    shape: Shape,
+    options: PageOptions,
     bytes: usize,
 }
 
-impl Draft {
-    pub async fn fill(feed: &Feed, view: &View, shape: Shape, merge: Merge<'_>) -> Result<Self> {
-        let mut draft = Self { page: PostPage::default(), last: None, stop: Stop::End, shape, bytes: 0 };
-        draft.stop = draft.take_from(feed, view, merge).await?;
-        Ok(draft)
+impl PageBuilder {
+    pub async fn fill(
+        hydrator: &Hydrator,
+        snapshot: &Snapshot,
+        options: PageOptions,
+        merge: Merge<'_>,
+    ) -> Result<Self> {
+        let mut builder = Self { page: PostPage::default(), last: None, stop: Stop::End, options, bytes: 0 };
+        builder.stop = builder.take_from(hydrator, snapshot, merge).await?;
+        Ok(builder)
     }
 
     fn is_full(&self) -> bool {
-        self.page.posts.len() >= self.shape.size || self.bytes >= limits::PAGE_BYTES
+        self.page.posts.len() >= self.options.size || self.bytes >= limits::PAGE_BYTES
     }
 
-    async fn take_from(&mut self, feed: &Feed, view: &View, mut merge: Merge<'_>) -> Result<Stop> {
+    async fn take_from(
+        &mut self,
+        hydrator: &Hydrator,
+        snapshot: &Snapshot,
+        mut merge: Merge<'_>,
+    ) -> Result<Stop> {
         let mut looked_at = 0;
-        let mut dead = BTreeMap::<Shelf, usize>::new();
+        let mut dead = BTreeMap::<Timeline, usize>::new();
         while !self.is_full() && !merge.is_finished() && looked_at < limits::PAGE_REFERENCES {
             let least = if looked_at == 0 { 1 } else { LATER_ROUND };
             let references =
-                merge.take((self.shape.size - self.page.posts.len()).clamp(least, ROUND)).await?;
-            let fetches = references.iter().map(|(_, row)| feed.post_at(view, row)).collect();
+                merge.take((self.options.size - self.page.posts.len()).clamp(least, ROUND)).await?;
+            let fetches = references.iter().map(|(_, row)| hydrator.post(snapshot, row)).collect();
             let posts = gather(fetches, ROUND).await?;
             let mut profiles =
-                if self.shape.has_profiles { feed.profiles(&posts).await? } else { BTreeMap::new() };
-            for ((shelf, reference), post) in references.into_iter().zip(posts) {
+                if self.options.has_profiles { hydrator.profiles(&posts).await? } else { BTreeMap::new() };
+            for ((timeline, reference), post) in references.into_iter().zip(posts) {
                 match post {
                     _ if self.is_full() => return Ok(Stop::Full),
                     Some(post) => self.push(post, &mut profiles),
-                    None if !stored::is_cut(&reference.position) => *dead.entry(shelf).or_default() += 1,
-                    None if merge.order == Order::Descending => return Ok(Stop::Cut(shelf)),
+                    None if !stored::is_cut(&reference.position) => *dead.entry(timeline).or_default() += 1,
+                    None if merge.order == Order::Descending => return Ok(Stop::Cut(timeline)),
                     None => self.page.gap |= reference.position > merge.span.start,
                 }
                 self.last = Some(reference.position);
@@ -82,7 +93,7 @@ impl Draft {
         }
         Ok(match dead.into_iter().max_by_key(|(_, count)| *count) {
             _ if merge.is_finished() => Stop::End,
-            Some((shelf, _)) if !self.is_full() => Stop::GaveUp(shelf),
+            Some((timeline, _)) if !self.is_full() => Stop::GaveUp(timeline),
             _ => Stop::Full,
         })
     }
@@ -98,29 +109,14 @@ impl Draft {
         self.bytes += post.size();
         self.page.posts.push(post);
     }
-}
 
-impl Feed {
-    async fn post_at(&self, view: &View, reference: &Row) -> Result<Option<Post>> {
-        let author = Reference::from_bytes(&reference.value)?.author;
-        if stored::is_cut(&reference.position) || (author != view.account && !view.following.contains(author))
-        {
-            return Ok(None);
+    /// The page, with the token of the next if there may be one. `shown` counts its posts and those before.
+    pub fn finish(self, cursor: &Cursor, shown: u32) -> PostPage {
+        match self.stop {
+            Stop::Full | Stop::GaveUp(_) => {
+                PostPage { next_page_token: cursor.next(self.last, shown), ..self.page }
+            }
+            Stop::Cut(_) | Stop::End => self.page,
         }
-        self.fetch_post(reference.position.clone()).await
-    }
-
-    /// There are none if the namespace of the profiles has been deleted.
-    async fn profiles(&self, posts: &[Option<Post>]) -> Result<BTreeMap<String, Bytes>> {
-        let namespace = &self.namespace.settings.profiles;
-        if namespace.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let authors: BTreeSet<_> = posts.iter().flatten().map(|post| &post.key.author).collect();
-        let keys =
-            authors.iter().map(|author| unskew_records::key(namespace, "", author)).collect::<Result<_>>()?;
-        let found = unless(ErrorKind::NotFound, self.node.records.get_many(keys, false).await)?;
-        let found = authors.into_iter().zip(found.unwrap_or_default());
-        Ok(found.filter_map(|(author, found)| Some((author.clone(), found?.value))).collect())
     }
 }

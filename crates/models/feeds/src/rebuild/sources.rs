@@ -1,7 +1,7 @@
 //! The newest posts of many authors, read from their series, which are the truth.
 //!
-//! Each author is first asked for a few posts. Only those whose oldest so far is still among the newest of all are asked
-//! again, for four times as many. So a round after the first reads at most four times what is wanted.
+//! Each author is first asked for a few posts. Only those whose oldest so far is still among the newest of all are
+//! asked again, for four times as many. So a round after the first reads at most four times what is wanted.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,15 @@ use unskew_base::{Error, Result};
 use unskew_events::Selection;
 use unskew_store::Position;
 
-use crate::PostKey;
+use crate::graph::Graph;
 use crate::limits::{PAGE_POSTS, REBUILD_READS_AT_ONCE};
-use crate::feed::{Feed, gather};
+use crate::posts::Posts;
+use crate::support::gather;
+use crate::types::PostKey;
 
 /// Positions of posts, and their authors' accounts.
 #[derive(Default)]
-pub(crate) struct Newest {
+pub(super) struct Newest {
     /// Up to the clock: what was wanted, and one more if there are more.
     pub past: BTreeMap<Position, u64>,
     /// At most what was wanted.
@@ -32,9 +34,9 @@ struct Author {
 }
 
 impl Author {
-    async fn read(&mut self, feed: &Feed, size: usize) -> Result<(u64, Vec<PostKey>)> {
+    async fn read(&mut self, posts: &Posts, size: usize) -> Result<(u64, Vec<PostKey>)> {
         let Some(selection) = self.rest.take() else { return Ok((self.account, Vec::new())) };
-        let (keys, page_token) = Box::pin(feed.post_keys(selection.clone(), size)).await?;
+        let (keys, page_token) = Box::pin(posts.keys(selection.clone(), size)).await?;
         self.rest = (!page_token.is_empty()).then_some(Selection { page_token, ..selection });
         self.oldest = keys.last().map(PostKey::position).or(self.oldest.take());
         Ok((self.account, keys))
@@ -64,21 +66,25 @@ impl Newest {
         let last = self.past.keys().next().filter(|_| self.past.len() > wanted);
         author.rest.is_some() && author.oldest.as_ref().zip(last).is_none_or(|(oldest, last)| oldest > last)
     }
-}
 
-impl Feed {
-    pub async fn newest_posts(&self, accounts: &[u64], wanted: usize, now: i64) -> Result<Newest> {
-        let names = self.node.sets.members_of(&self.state.graph, accounts).await?;
+    pub async fn read(
+        graph: &Graph,
+        posts: &Posts,
+        accounts: &[u64],
+        wanted: usize,
+        now: i64,
+    ) -> Result<Self> {
+        let names = graph.names(accounts).await?;
         let mut authors = Vec::new();
         for (&account, name) in accounts.iter().zip(names) {
-            let rest = Some(self.series(str::from_utf8(&name).map_err(Error::damaged)?));
+            let rest = Some(posts.series(str::from_utf8(&name).map_err(Error::damaged)?));
             authors.push(Author { account, rest, oldest: None });
         }
-        let mut newest = Newest::default();
+        let mut newest = Self::default();
         let mut size = 2 * wanted / accounts.len().max(1) + 4;
         while !authors.is_empty() {
             size = size.min(wanted + 1).min(PAGE_POSTS);
-            let reads = authors.iter_mut().map(|author| author.read(self, size)).collect();
+            let reads = authors.iter_mut().map(|author| author.read(posts, size)).collect();
             for (account, keys) in gather(reads, REBUILD_READS_AT_ONCE).await? {
                 keys.iter().for_each(|key| newest.add(account, key, wanted, now));
             }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-async fn in_mid_fan_out() -> (World, Node) {
+async fn in_mid_fan_out() -> (World, TestNode) {
     let world = World { config: Config { window: 4, ..Config::default() }, ..World::in_memory(5) };
     let node = world.first_node(SettingsPatch::default()).await;
     node.gather_crowd("star", 400).await;
@@ -12,7 +12,7 @@ async fn in_mid_fan_out() -> (World, Node) {
     (world, node)
 }
 
-async fn assert_all_served(node: &Node) {
+async fn assert_all_served(node: &TestNode) {
     for fan in 0..400 {
         assert_eq!(node.timeline(&fan.to_string()).await, [1], "follower {fan}");
     }
@@ -74,7 +74,7 @@ async fn a_crash_between_the_two_directions_is_repaired() {
     }
 }
 
-fn dawdle(node: &Node, seed: u64) {
+fn dawdle(node: &TestNode, seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
     node.set_rule(move |_| (MILLISECOND * rng.u32(..8).pow(2), Verdict::Pass));
 }

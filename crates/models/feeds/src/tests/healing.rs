@@ -10,7 +10,7 @@ use crate::stored::{self, Floor};
 /// In 2099.
 const AHEAD: i64 = 4_070_908_800_000_000;
 
-async fn beside_a_bot(settings: SettingsPatch, posts: i64) -> (World, Node) {
+async fn beside_a_bot(settings: SettingsPatch, posts: i64) -> (World, TestNode) {
     let (world, node) = World::with_feed(settings).await;
     node.feeds.follow("n", follows([("ann", "friend"), ("ann", "bot")])).await.unwrap();
     node.post("ann", -1).await;
@@ -19,7 +19,7 @@ async fn beside_a_bot(settings: SettingsPatch, posts: i64) -> (World, Node) {
     (world, node)
 }
 
-async fn first_page(node: &Node, user: &str) -> Vec<i64> {
+async fn first_page(node: &TestNode, user: &str) -> Vec<i64> {
     times(&node.page(user, PageRequest::default()).await.posts)
 }
 
@@ -131,22 +131,23 @@ async fn a_lossy_timeline_heals_from_a_sample_and_wholly_once_it_is_within_the_l
     assert_eq!(node.rebuilds(), rebuilds);
 }
 
-/// Leaves a shelf as the first release would have: with these references alone, no stamps and no cut.
-async fn as_first_release(node: &Node, shelf: Shelf, references: Vec<Row>, floor: Option<Floor>) {
-    let feed = node.feeds.0.feed("n").await.unwrap();
-    feed.delete_below(&shelf.partition(), Span::ALL.end, feed.stamp().unwrap()).await.unwrap();
-    let mut rows = vec![(shelf.partition(), references)];
-    if let (Shelf::Home(account), Some(floor)) = (shelf, floor) {
+/// Leaves a timeline as the first release would have: with these references alone, no stamps and no cut.
+async fn as_first_release(node: &TestNode, timeline: Timeline, references: Vec<Row>, floor: Option<Floor>) {
+    let feed = node.feeds.registry.feed("n").await.unwrap();
+    let timelines = &feed.reader.timelines;
+    timelines.delete_below(&timeline.partition(), Span::ALL.end, timelines.stamp().unwrap()).await.unwrap();
+    let mut rows = vec![(timeline.partition(), references)];
+    if let (Timeline::Home(account), Some(floor)) = (timeline, floor) {
         rows.push((
-            stored::upkeep(account),
+            stored::metadata(account),
             vec![Row { position: Position::at(0), value: floor.to_bytes() }],
         ));
     }
-    feed.write(feed.stamp().unwrap(), rows).await.unwrap();
+    timelines.write(timelines.stamp().unwrap(), rows).await.unwrap();
 }
 
-async fn account(node: &Node, name: &str) -> u64 {
-    node.feeds.0.feed("n").await.unwrap().account(name).await.unwrap().unwrap()
+async fn account(node: &TestNode, name: &str) -> u64 {
+    node.feeds.registry.feed("n").await.unwrap().graph().account(name).await.unwrap().unwrap()
 }
 
 #[tokio::test(start_paused = true)]
@@ -163,7 +164,7 @@ async fn timelines_that_the_first_release_blanked_heal() {
         } else {
             Floor { time, id, length: length_then, is_unverified: false }
         };
-        as_first_release(&node, Shelf::Home(account(&node, "ann").await), dead, Some(floor)).await;
+        as_first_release(&node, Timeline::Home(account(&node, "ann").await), dead, Some(floor)).await;
         // A trim that comes before the first read must not hide the damage.
         node.feeds.update_namespace("n", &length(20)).await.unwrap();
         node.post_all("friend", 30..30 + later_posts).await;
@@ -186,7 +187,7 @@ async fn so_does_a_hole_that_it_left_above_a_valid_floor() {
         let references = newest.chain((0..30).map(|time| key("friend", time).reference(friend))).collect();
         let Position { time, id } = key("friend", 0).position();
         let floor = Floor { time, id, length: 20, ..Floor::default() };
-        as_first_release(&node, Shelf::Home(account(&node, "ann").await), references, Some(floor)).await;
+        as_first_release(&node, Timeline::Home(account(&node, "ann").await), references, Some(floor)).await;
         node.post_all("bot", 140..140 + later_posts).await;
         for _ in 0..2 {
             let timeline = node.timeline("ann").await;
@@ -206,7 +207,7 @@ async fn so_does_a_merged_author_that_it_trimmed() {
     node.post_all("star", 0..9).await;
     let star = account(&node, "star").await;
     let dead = (100..110).map(|time| key("star", time).reference(star)).collect();
-    as_first_release(&node, Shelf::Merged(star), dead, None).await;
+    as_first_release(&node, Timeline::Merged(star), dead, None).await;
     assert_eq!(
         [node.timeline("0").await, node.timeline("1").await],
         [newest_first(0..9), newest_first(0..9)]
@@ -266,7 +267,7 @@ async fn an_ordinary_read_and_an_ordinary_delivery_ask_only_for_what_they_need()
 }
 
 /// `authors` have `posts` each, in turns, and an account that follows them has just unfollowed a bot that evicted them.
-async fn after_a_large_unfollow(node: &Node, authors: i64, posts: i64, bot_posts: i64) {
+async fn after_a_large_unfollow(node: &TestNode, authors: i64, posts: i64, bot_posts: i64) {
     let all = (0..authors * posts).map(|time| ((time % authors).to_string(), time));
     let all = all.chain((0..bot_posts).map(|number| ("bot".into(), authors * posts + number)));
     node.feeds.follow(&node.name, follows((0..authors).map(|author| ("ann", author)))).await.unwrap();

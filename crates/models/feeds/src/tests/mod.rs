@@ -23,7 +23,7 @@ use unskew_sets::Sets;
 use unskew_store::testing::{Call, Intercepted, Kind, MemoryStore, TestStore, Verdict, unique};
 use unskew_store::{Query, Scan, Store};
 
-use crate::stored::Shelf;
+use crate::stored::Timeline;
 use crate::{Config, Feeds, Follow, PageRequest, Post, PostKey, PostPage, SettingsPatch, Side, Status};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -52,7 +52,7 @@ struct World {
 }
 
 /// Dropping it is a crash.
-struct Node {
+struct TestNode {
     feeds: Feeds,
     records: Arc<Records>,
     backend: Backend,
@@ -73,19 +73,19 @@ impl World {
         Self { env: Env::system(), store: site.open().await, name: unique("feed"), config: Config::default() }
     }
 
-    async fn with_feed(settings: SettingsPatch) -> (Self, Node) {
+    async fn with_feed(settings: SettingsPatch) -> (Self, TestNode) {
         let world = Self::in_memory(1);
         let node = world.first_node(settings).await;
         (world, node)
     }
 
-    async fn first_node(&self, settings: SettingsPatch) -> Node {
+    async fn first_node(&self, settings: SettingsPatch) -> TestNode {
         let node = self.node().await;
         node.feeds.create_namespace(&self.name, &settings).await.unwrap();
         node
     }
 
-    async fn node(&self) -> Node {
+    async fn node(&self) -> TestNode {
         let tasks = Tasks::default();
         let rule = Arc::new(Mutex::new(Box::new(|_: &Call| pass()) as Rule));
         let judge = rule.clone();
@@ -108,7 +108,7 @@ impl World {
             Sets::start(backend.clone(), cluster.clone(), records.clone(), Default::default()).unwrap();
         let feeds =
             Feeds::start(backend.clone(), cluster, events, records.clone(), Arc::new(sets), self.config);
-        Node { feeds, records, backend, name: self.name.clone(), rule, _tasks: tasks }
+        TestNode { feeds, records, backend, name: self.name.clone(), rule, _tasks: tasks }
     }
 }
 
@@ -140,7 +140,7 @@ fn newest_first(times: std::ops::Range<i64>) -> Vec<i64> {
     times.rev().collect()
 }
 
-impl Node {
+impl TestNode {
     fn set_rule(&self, rule: impl FnMut(&Call) -> (Duration, Verdict) + Send + 'static) {
         *self.rule.lock() = Box::new(rule);
     }
@@ -244,8 +244,8 @@ impl Node {
 
     /// How many references a user's timeline has in the store.
     async fn stored(&self, user: &str) -> usize {
-        let feed = self.feeds.0.feed(&self.name).await.unwrap();
-        let home = Shelf::Home(feed.account(user).await.unwrap().unwrap());
+        let feed = self.feeds.registry.feed(&self.name).await.unwrap();
+        let home = Timeline::Home(feed.graph().account(user).await.unwrap().unwrap());
         let query = Query::new(&feed.namespace.timelines, home.partition());
         let rows = Scan::new(self.backend.store.clone(), query).collect().await.unwrap();
         rows.iter().filter(|row| !crate::stored::is_cut(&row.position)).count()

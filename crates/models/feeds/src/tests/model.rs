@@ -44,7 +44,7 @@ impl Change {
         }
     }
 
-    async fn send(&self, Node { feeds, name, .. }: &Node) -> Result<()> {
+    async fn send(&self, TestNode { feeds, name, .. }: &TestNode) -> Result<()> {
         match self {
             Self::Follow(edges) => feeds.follow(name, edges.clone()).await,
             Self::Unfollow(edges) => feeds.unfollow(name, edges.clone()).await,
@@ -65,7 +65,7 @@ impl Model {
         }
     }
 
-    async fn check(&self, node: &Node, seed: u64) {
+    async fn check(&self, node: &TestNode, seed: u64) {
         node.settle().await;
         for user in (0..ACCOUNTS).map(|number| format!("u{number}")) {
             let following: Vec<_> =
@@ -89,7 +89,7 @@ impl Model {
     }
 }
 
-fn misbehave(node: &Node, seed: u64) {
+fn misbehave(node: &TestNode, seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
     node.set_rule(move |call| {
         let verdict = match rng.u8(..60) {

@@ -4,7 +4,7 @@ use unskew_base::{Error, ErrorKind};
 
 use super::*;
 
-async fn names(node: &Node) -> Vec<String> {
+async fn names(node: &TestNode) -> Vec<String> {
     node.backend.catalog().list().await.unwrap().into_iter().map(|entry| entry.name).collect()
 }
 

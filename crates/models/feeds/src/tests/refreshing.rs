@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::limits::REFRESH_AGE;
-use crate::read::refresh::OVERLAP;
+use crate::timelines::OVERLAP;
 
 /// What has come of a refresh.
 pub(super) struct Refreshed {
@@ -10,7 +10,7 @@ pub(super) struct Refreshed {
     pub gap: bool,
 }
 
-impl Node {
+impl TestNode {
     pub(super) async fn token(&self, user: &str) -> String {
         self.page(user, PageRequest::default()).await.refresh_token
     }
@@ -102,10 +102,12 @@ async fn merged_posts_come_whatever_their_time_at_one_query_an_author() {
     assert_eq!(node.news("0", &mut token).await, Some(vec![200, 5]));
     assert_eq!(reads.lock().len(), 3);
 
-    let timeline =
-        xxhash_rust::xxh3::xxh3_64_with_seed(b"0", node.feeds.0.feed("n").await.unwrap().namespace.id as u64);
+    let timeline = xxhash_rust::xxh3::xxh3_64_with_seed(
+        b"0",
+        node.feeds.registry.feed("n").await.unwrap().namespace.id as u64,
+    );
     for since in [0, i64::MIN, i64::MAX, world.env.now() - unskew_base::micros(REFRESH_AGE)] {
-        let token = crate::read::refresh::RefreshToken { timeline, since, ..Default::default() };
+        let token = crate::read::RefreshToken { timeline, since, ..Default::default() };
         assert_eq!(
             node.news("0", &mut unskew_base::format::PageToken::to_text(&token)).await,
             None,
@@ -193,7 +195,7 @@ async fn posts_that_arrive_below_the_cut_of_a_timeline_that_has_run_short_come_o
 }
 
 /// Delays what the node writes to the timelines of followers, which comes after the author's own.
-fn delay_fan_out(node: &Node, delay: Duration) {
+fn delay_fan_out(node: &TestNode, delay: Duration) {
     let mut writes = 0;
     node.set_rule(move |call| {
         writes += u32::from(is_delivery(call));

@@ -52,8 +52,8 @@ async fn an_unread_timeline_stays_short_and_no_read_meets_a_tombstone() {
     assert_eq!(reads.lock()[0].span.as_ref().unwrap().start.time, timeline[timeline.len() - 1] - 1);
 
     world.env.sleep(2 * SECOND).await;
-    let feed = node.feeds.0.feed("n").await.unwrap();
-    let journal = crate::stored::journal(feed.journal().await.unwrap().id);
+    let feed = node.feeds.registry.feed("n").await.unwrap();
+    let journal = crate::stored::journal(feed.jobs().journal().await.unwrap().id);
     let rows = node.backend.scan(Query::new(&feed.namespace.jobs, journal)).collect().await.unwrap();
     assert!(rows.len() < 1_024, "{}", rows.len());
 }

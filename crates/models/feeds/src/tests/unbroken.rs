@@ -43,7 +43,7 @@ impl Model {
         }
     }
 
-    async fn step(&mut self, nodes: &[Node], rng: &mut fastrand::Rng) {
+    async fn step(&mut self, nodes: &[TestNode], rng: &mut fastrand::Rng) {
         let [user, author] = [(); 2].map(|()| rng.usize(..ACCOUNTS).to_string());
         let node = &nodes[rng.usize(..nodes.len())];
         match rng.u8(..10) {
@@ -95,14 +95,14 @@ impl Model {
     }
 }
 
-async fn keys(node: &Node, user: &str, page_size: usize) -> Vec<PostKey> {
+async fn keys(node: &TestNode, user: &str, page_size: usize) -> Vec<PostKey> {
     let posts = node.pages(user, PageRequest { page_size, ..PageRequest::default() }).await;
     posts.into_iter().map(|post| post.key).collect()
 }
 
 impl Reader {
     /// Returns whether there was no gap.
-    async fn refresh(&mut self, node: &Node, user: &str) -> bool {
+    async fn refresh(&mut self, node: &TestNode, user: &str) -> bool {
         let refreshed = node.refresh(user, &mut self.token).await;
         self.known.extend(refreshed.posts.into_iter().map(|post| post.key));
         !refreshed.gap
@@ -160,7 +160,7 @@ async fn a_timeline_is_an_unbroken_run_whatever_came_before() {
             }
             reader.known.extend(shown);
         }
-        rebuilds += nodes.iter().map(Node::rebuilds).sum::<u64>();
+        rebuilds += nodes.iter().map(TestNode::rebuilds).sum::<u64>();
     }
     assert!(rebuilds > 20 && whole_refreshes > 2, "{rebuilds}, {whole_refreshes}");
 }

@@ -98,7 +98,7 @@ impl Part {
             let (value, stamp) = match self.cargo {
                 Cargo::Unchanged | Cargo::Keys => (value, None),
                 Cargo::Events(role) => role.carry(self.salt, &piece.partition, value)?,
-                Cargo::Feed => (unskew_feeds::relocation::carry(&piece.partition, value)?, None),
+                Cargo::Feed => (unskew_feeds::relocation::value_to_copy(&piece.partition, value)?, None),
             };
             let usual = if backfills.contains(&position) { COPIED_BACKFILL } else { COPIED };
             by_stamp.entry(stamp.unwrap_or(usual)).or_default().push(Row { position, value });

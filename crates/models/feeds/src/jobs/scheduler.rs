@@ -1,0 +1,110 @@
+//! Running the jobs of all feeds of a node, each until it succeeds.
+//!
+//! Jobs wait for a permit among those of their own size, so a small one never queues behind a large one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use unskew_base::{Result, Tasks};
+
+use super::journal::Journal;
+use crate::stored::{FanOutJob, Job, Work};
+
+/// The largest job of each class, in deliveries, and how many of the class run at once.
+const CLASSES: [(u64, usize); 3] = [(1_000, 64), (30_000, 8), (u64::MAX, 4)];
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// What does the work of a feed's jobs.
+pub(crate) trait Worker: Send + Sync {
+    /// Even to learn a job's size takes a read, so `permit` is that of a small one.
+    fn attempt<'a>(
+        self: Arc<Self>,
+        job: &'a mut ActiveJob,
+        permit: JobPermit<'a>,
+    ) -> BoxFuture<'a, Result<()>>;
+}
+
+/// An unfinished job in this node's journal.
+pub(crate) struct ActiveJob {
+    pub(super) journal: Arc<Journal>,
+    pub(super) number: i64,
+    pub(super) job: Job,
+    /// Whether the request that recorded it may have stopped halfway.
+    pub needs_repair: bool,
+}
+
+impl ActiveJob {
+    /// What is left to do.
+    pub fn work(&self) -> Option<Work> {
+        self.job.work.clone()
+    }
+
+    pub fn checkpoint(&mut self, progress: FanOutJob) {
+        self.job.work = Some(Work::FanOut(progress));
+        self.journal.checkpoint(self.number, self.job.clone());
+    }
+}
+
+pub(crate) struct JobPermit<'a> {
+    scheduler: &'a Scheduler,
+    class: usize,
+    /// The semaphores are never closed, so there always is one.
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
+impl JobPermit<'_> {
+    /// Trades it for that of a job with so many deliveries.
+    pub async fn for_size(self, deliveries: u64) -> Self {
+        let class = CLASSES.partition_point(|(largest, _)| *largest < deliveries);
+        if class == self.class {
+            return self;
+        }
+        let scheduler = self.scheduler;
+        drop(self);
+        scheduler.permit(class).await
+    }
+}
+
+pub(crate) struct Scheduler {
+    classes: [Semaphore; 3],
+    tasks: Arc<Tasks>,
+    /// The memory that one feed's unfinished jobs may take.
+    pub(super) backlog_bytes: usize,
+}
+
+impl Scheduler {
+    pub fn new(tasks: Arc<Tasks>, backlog_bytes: usize) -> Self {
+        Self { classes: CLASSES.map(|(_, at_once)| Semaphore::new(at_once)), tasks, backlog_bytes }
+    }
+
+    async fn permit(&self, class: usize) -> JobPermit<'_> {
+        JobPermit { scheduler: self, class, _permit: self.classes[class].acquire().await.ok() }
+    }
+
+    /// Runs a job after `delay`, until it is done or its journal is closed.
+    pub(super) fn spawn(self: &Arc<Self>, job: ActiveJob, delay: Duration, worker: Arc<dyn Worker>) {
+        let closed = job.journal.closed.clone();
+        let work = self.clone().retry(job, delay, worker);
+        self.tasks
+            .spawn("feed job", async move { closed.run_until_cancelled_owned(work).await.unwrap_or(()) });
+    }
+
+    async fn retry(self: Arc<Self>, mut job: ActiveJob, mut pause: Duration, worker: Arc<dyn Worker>) {
+        let table = job.journal.table.clone();
+        for failures in 0.. {
+            if !pause.is_zero() {
+                table.backend.env.sleep(pause).await;
+            }
+            let permit = self.permit(0).await;
+            let Err(error) = worker.clone().attempt(&mut job, permit).await else { break };
+            if failures == 3 {
+                tracing::warn!(namespace = table.feed, %error, "a job keeps failing, and is tried again");
+            }
+            pause = table.backend.back_off(FIRST_PAUSE, failures, LONGEST_PAUSE);
+        }
+        job.journal.finish(job.number);
+    }
+}
