@@ -12,11 +12,11 @@ use unskew_base::Result;
 use unskew_store::{Partition, Row};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::copy::plan::{Load, Part, Place};
-use crate::copy::walk::{Piece, Walker};
+use crate::copy::plan::{Load, Part};
+use crate::copy::walk::{Piece, Place, Walker};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Digest {
+pub(super) struct Digest {
     pub rows: u64,
     pub bytes: u64,
     sum: u128,
@@ -42,7 +42,7 @@ impl Digest {
 }
 
 /// What the target should hold, and what it holds. `seen` is told how many rows of the target are read so far.
-pub(crate) async fn digests(
+pub(super) async fn digests(
     source: &Walker,
     target: &Walker,
     part: &Part,

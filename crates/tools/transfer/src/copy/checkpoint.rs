@@ -16,7 +16,7 @@ use crate::copy::plan;
 use crate::copy::walk::Cursor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub(crate) enum Stage {
+pub(super) enum Stage {
     Copying = 0,
     /// It may have been published, and deleted since, so its tables must not be written again.
     Publishing = 1,
@@ -25,7 +25,7 @@ pub(crate) enum Stage {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Checkpoint {
+pub(super) struct Checkpoint {
     /// The source's entries when the copy began.
     #[prost(message, repeated, tag = "1")]
     pub originals: Vec<NamespaceEntry>,

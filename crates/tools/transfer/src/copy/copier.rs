@@ -12,12 +12,43 @@ use unskew_events::relocation;
 
 use crate::copy::check::{self, Digest};
 use crate::copy::checkpoint::{Checkpoint, Stage};
-use crate::copy::plan::{self, Part};
-use crate::copy::walk::Walker;
+use crate::copy::plan::{self, Namespace, Part};
+use crate::copy::source::Source;
+use crate::copy::walk::{Options, Walker};
 use crate::copy::work::retry;
-use crate::copy::{Namespace, Options, Outcome, Progress, Source, discard, transfer};
+use crate::copy::{discard, transfer};
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// An earlier run had copied this many rows.
+    Resumed {
+        rows: u64,
+    },
+    /// What an earlier run left cannot be used.
+    Restarted,
+    /// A checkpoint was saved. No later run copies these rows again.
+    Copied {
+        rows: u64,
+    },
+    Checked {
+        rows: u64,
+        of: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Copied {
+        rows: u64,
+        bytes: u64,
+    },
+    /// An earlier run published it, at this time in microseconds.
+    Earlier {
+        time: i64,
+    },
+}
 
 pub struct Copier {
     source: Source,

@@ -25,7 +25,7 @@ pub async fn discard(target: &Backend, names: &[String]) -> Result<Vec<String>> 
     Ok(all.iter().map(|copy| copy.name().into()).collect())
 }
 
-pub(crate) async fn remove(target: &Backend, seen: &Checkpoint) -> Result<()> {
+pub(super) async fn remove(target: &Backend, seen: &Checkpoint) -> Result<()> {
     let mut checkpoint = seen.clone();
     checkpoint.set_stage(Stage::Discarding);
     checkpoint.claim(target, Some(seen)).await?;

@@ -20,47 +20,8 @@ mod transfer;
 mod walk;
 mod work;
 
-use std::num::{NonZeroU8, NonZeroU32};
-
-pub use copier::Copier;
+pub use copier::{Copier, Outcome, Progress};
 pub use discard::discard;
 pub use plan::Namespace;
 pub use source::{Source, open_existing};
-
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    /// How many reads are in flight, and how many writes. Each holds a megabyte or two.
-    pub parallel: NonZeroU8,
-    /// The most rows a second that are read from each store.
-    pub rate: Option<NonZeroU32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
-    /// An earlier run had copied this many rows.
-    Resumed {
-        rows: u64,
-    },
-    /// What an earlier run left cannot be used.
-    Restarted,
-    /// A checkpoint was saved. No later run copies these rows again.
-    Copied {
-        rows: u64,
-    },
-    Checked {
-        rows: u64,
-        of: u64,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Copied {
-        rows: u64,
-        bytes: u64,
-    },
-    /// An earlier run published it, at this time in microseconds.
-    Earlier {
-        time: i64,
-    },
-}
+pub use walk::Options;

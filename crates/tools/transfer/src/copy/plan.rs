@@ -10,22 +10,22 @@ use unskew_catalog::{Definition, Kind, NamespaceEntry, Registers};
 use unskew_events::relocation::{self, Role};
 use unskew_store::{Partition, Position, Row, Stamp, Table};
 
-use crate::copy::walk::Piece;
+use crate::copy::walk::{Piece, Place};
 
 /// It lies between the stamps of backfills and those of ordinary changes (see [`Stamp::backfill`]), so a copied row
 /// counts as an ordinary write that is older than any on the target.
-pub(crate) const COPIED: Stamp = Stamp(1_700_000_000_000_000);
+pub(super) const COPIED: Stamp = Stamp(1_700_000_000_000_000);
 /// A copied backfill stays one, and is older than any on the target.
 const COPIED_BACKFILL: Stamp = Stamp(1);
 
 /// A namespace as a user knows it: its own entry, and then those of its parts, if it is a feed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Namespace {
-    pub(crate) entries: Vec<NamespaceEntry>,
+    pub(super) entries: Vec<NamespaceEntry>,
 }
 
 impl Namespace {
-    pub(crate) fn gather(whole: &NamespaceEntry, catalogue: &[NamespaceEntry]) -> Self {
+    pub(super) fn gather(whole: &NamespaceEntry, catalogue: &[NamespaceEntry]) -> Self {
         let is_its =
             |entry: &&NamespaceEntry| entry.name.split_once('/').is_some_and(|(name, _)| name == whole.name);
         let parts = catalogue.iter().filter(is_its).filter(|_| whole.kind() == Kind::Feeds);
@@ -41,15 +41,6 @@ impl Namespace {
     }
 }
 
-/// A whole table, or one partition of a table that namespaces share.
-#[derive(Clone)]
-pub(crate) struct Place {
-    pub table: Table,
-    pub partition: Option<Partition>,
-    /// Whether a missing table is an error. Otherwise nothing has been stored in it yet.
-    pub exists: bool,
-}
-
 #[derive(Clone, Copy)]
 enum Cargo {
     Unchanged,
@@ -60,7 +51,7 @@ enum Cargo {
 }
 
 #[derive(Clone)]
-pub(crate) struct Part {
+pub(super) struct Part {
     pub from: Place,
     pub to: Place,
     namespace: String,
@@ -69,7 +60,7 @@ pub(crate) struct Part {
 }
 
 /// Rows as the target is to hold them.
-pub(crate) type Load = BTreeMap<Stamp, Vec<(Partition, Vec<Row>)>>;
+pub(super) type Load = BTreeMap<Stamp, Vec<(Partition, Vec<Row>)>>;
 
 impl Part {
     pub fn has_backfills(&self, partition: &Partition) -> bool {
@@ -112,7 +103,7 @@ impl Part {
 }
 
 /// The catalogue entry of the copy.
-pub(crate) fn relocate(entry: &NamespaceEntry, salt: i64) -> Result<NamespaceEntry> {
+pub(super) fn relocate(entry: &NamespaceEntry, salt: i64) -> Result<NamespaceEntry> {
     let body = match entry.kind() {
         Kind::Events => relocation::body(entry, salt)?,
         _ => entry.body.clone(),
@@ -121,7 +112,7 @@ pub(crate) fn relocate(entry: &NamespaceEntry, salt: i64) -> Result<NamespaceEnt
 }
 
 /// The parts of the namespaces in `source`, always in the same order.
-pub(crate) async fn parts(source: &Registers, originals: &[NamespaceEntry], salt: i64) -> Result<Vec<Part>> {
+pub(super) async fn parts(source: &Registers, originals: &[NamespaceEntry], salt: i64) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     for original in originals {
         let targets = places(source, &relocate(original, salt)?).await?;
@@ -139,7 +130,7 @@ pub(crate) async fn parts(source: &Registers, originals: &[NamespaceEntry], salt
 }
 
 /// Where a namespace of the store of `registers` may have rows.
-pub(crate) async fn footprint(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<Place>> {
+pub(super) async fn footprint(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<Place>> {
     Ok(places(registers, entry).await?.into_iter().map(|(place, _)| place).collect())
 }
 

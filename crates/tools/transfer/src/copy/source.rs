@@ -6,7 +6,7 @@ use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
 use unskew_catalog::{Backend, Kind, NamespaceEntry, Registers, check_name};
 use unskew_store::{Location, Store, StoreError};
 
-use crate::copy::Namespace;
+use crate::copy::plan::Namespace;
 
 /// Opens a store that unskew has used. Where there is none, it creates none.
 pub async fn open_existing(location: &Location, env: &Env) -> Result<Arc<dyn Store>> {
@@ -32,7 +32,7 @@ pub async fn open_existing(location: &Location, env: &Env) -> Result<Arc<dyn Sto
 }
 
 pub struct Source {
-    pub(crate) backend: Backend,
+    pub(super) backend: Backend,
     writes_stopped: bool,
 }
 
@@ -63,12 +63,12 @@ impl Source {
     }
 
     /// The namespace of that name as it is now.
-    pub(crate) async fn fetch(&self, name: &str) -> Result<Namespace> {
+    pub(super) async fn fetch(&self, name: &str) -> Result<Namespace> {
         let found = self.select(&[name.into()]).await?.pop();
         found.ok_or_else(|| unskew_catalog::not_found(name))
     }
 
-    pub(crate) async fn check_is_still(&self) -> Result<()> {
+    pub(super) async fn check_is_still(&self) -> Result<()> {
         // An embedded store is locked, so the beats in it are those of a server that has ended.
         if self.writes_stopped || self.backend.store.is_exclusive() {
             return Ok(());

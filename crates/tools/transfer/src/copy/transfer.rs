@@ -10,6 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use unskew_base::Result;
 use unskew_store::{Cas, Expect, MAX_PICKS, Partition, Position, Row, Shape, StoreError, Swap, Table};
 
+use crate::batch::fitting;
 use crate::copy::plan::{COPIED, Load, Part};
 use crate::copy::walk::{Cursor, Fill, Piece, Walker};
 use crate::copy::work::{StoreRetries, retry, spawn};
@@ -20,13 +21,13 @@ const SWAP_BYTES: usize = 256 << 10;
 const CONCURRENT_STAMP_READS: usize = 4;
 
 /// Everything up to `cursor` is in the target.
-pub(crate) struct Step {
+pub(super) struct Step {
     pub cursor: Cursor,
     /// Since the last step.
     pub rows: usize,
 }
 
-pub(crate) fn steps(
+pub(super) fn steps(
     source: &Walker,
     target: &Walker,
     part: &Part,
@@ -91,22 +92,12 @@ async fn store(target: &Walker, table: &Table, load: Load) -> Result<()> {
         }
         for (partition, mut rows) in groups {
             while !rows.is_empty() {
-                let later = rows.split_off(fitting(&rows));
+                let later = rows.split_off(fitting(rows.iter().take(MAX_PICKS).map(Row::size), SWAP_BYTES));
                 insert(target, table, &partition, std::mem::replace(&mut rows, later)).await?;
             }
         }
     }
     Ok(())
-}
-
-/// How many of the first rows go into one swap.
-fn fitting(rows: &[Row]) -> usize {
-    let mut bytes = 0;
-    let fits = |row: &&Row| {
-        bytes += row.size();
-        bytes <= SWAP_BYTES
-    };
-    rows.iter().take(MAX_PICKS).take_while(fits).count().max(1)
 }
 
 async fn insert(target: &Walker, table: &Table, partition: &Partition, mut rows: Vec<Row>) -> Result<()> {

@@ -3,7 +3,7 @@
 //! The first pieces of many partitions are read at once, which is all that most partitions have. The later pieces of
 //! a wide one follow each other. Reads go from the greatest position down, which is Cassandra's quicker way.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU8, NonZeroU32};
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
@@ -11,8 +11,6 @@ use futures::{StreamExt, TryStreamExt};
 use unskew_base::{Env, RateLimiter, Result};
 use unskew_store::{Order, Partition, Position, Query, Reach, Row, Scan, Span, Store, StoreError, Table};
 
-use crate::copy::Options;
-use crate::copy::plan::Place;
 use crate::copy::work::{StoreRetries, retry, spawn};
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -22,16 +20,33 @@ const FIRST_PAGE_ROWS: usize = 8;
 const PAGE_GROWTH: usize = 12;
 const PARTITIONS_IN_A_PAGE: usize = 1_000;
 
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// How many reads are in flight, and how many writes. Each holds a megabyte or two.
+    pub parallel: NonZeroU8,
+    /// The most rows a second that are read from each store.
+    pub rate: Option<NonZeroU32>,
+}
+
+/// A whole table, or one partition of a table that namespaces share.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub table: Table,
+    pub partition: Option<Partition>,
+    /// Whether a missing table is an error. Otherwise nothing has been stored in it yet.
+    pub exists: bool,
+}
+
 /// How far a walk has come: through every partition before this one, and through this one down to `unread_below`.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Cursor {
+pub(super) struct Cursor {
     pub partition: Partition,
     /// `None` once the partition is read to its end.
     pub unread_below: Option<Position>,
 }
 
 /// Adjacent rows of one partition.
-pub(crate) struct Piece {
+pub(super) struct Piece {
     pub partition: Partition,
     pub rows: Vec<Row>,
     unread_below: Option<Position>,
@@ -45,7 +60,7 @@ impl Piece {
 
 /// Counts rows up to the size of a piece.
 #[derive(Default)]
-pub(crate) struct Fill {
+pub(super) struct Fill {
     pub rows: usize,
     bytes: usize,
 }
@@ -62,7 +77,7 @@ impl Fill {
 }
 
 #[derive(Clone)]
-pub(crate) struct Walker {
+pub(super) struct Walker {
     pub store: Arc<dyn Store>,
     pub env: Env,
     pub parallel: usize,

@@ -11,7 +11,7 @@ const BACKOFF: Backoff = Backoff::starting_at(Duration::from_millis(200)).retrie
 
 /// Runs `work` in a task, which ends if the result is dropped. A call to a store that merely sat in a buffered stream
 /// would stand still, with its turn held and its timeout running, whenever the stream's reader is busy.
-pub(crate) fn spawn<T: Send + 'static>(
+pub(super) fn spawn<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> impl Future<Output = Result<T>> {
     let joined = AbortOnDropHandle::new(tokio::spawn(work));
@@ -34,7 +34,7 @@ impl<'a> StoreRetries<'a> {
     }
 }
 
-pub(crate) async fn retry<T, F>(env: &Env, mut call: impl FnMut() -> F) -> Result<T>
+pub(super) async fn retry<T, F>(env: &Env, mut call: impl FnMut() -> F) -> Result<T>
 where
     F: Future<Output = Result<T, StoreError>>,
 {

@@ -11,8 +11,7 @@ use std::io::{self, BufRead, Cursor, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, WINDOWS_1252};
 
-use crate::files::Notes;
-use crate::files::row::excerpt;
+use crate::files::row::{Notes, excerpt};
 
 /// The bytes that mean nothing in Windows-1252.
 const UNASSIGNED: [u8; 5] = [0x81, 0x8d, 0x8f, 0x90, 0x9d];
@@ -26,7 +25,7 @@ enum Known {
     Windows1252,
 }
 
-pub(crate) struct Charset {
+pub(super) struct Charset {
     known: Cell<Known>,
     notes: Notes,
 }
@@ -67,7 +66,7 @@ impl Charset {
 }
 
 /// For a look at the head, before anything is decided.
-pub(crate) fn roughly(bytes: &[u8]) -> Cow<'_, str> {
+pub(super) fn roughly(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| windows_1252(bytes), Cow::from)
 }
 
@@ -83,14 +82,14 @@ fn shows_utf8(bytes: &[u8]) -> bool {
     bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii())
 }
 
-pub(crate) fn parse_label(label: &str) -> Result<&'static Encoding, String> {
+pub(super) fn parse_label(label: &str) -> Result<&'static Encoding, String> {
     let label = if label.eq_ignore_ascii_case("latin-1") { "latin1" } else { label };
     Encoding::for_label_no_replacement(label.as_bytes())
         .ok_or_else(|| "expected an encoding such as utf-8, utf-16le, windows-1252 or shift_jis".into())
 }
 
 /// Reads as UTF-8. What cannot be decoded becomes a byte that UTF-8 never has, not U+FFFD, so that its row is refused.
-pub(crate) struct Transcoder<R> {
+pub(super) struct Transcoder<R> {
     bytes: R,
     /// `None` after the end.
     decoder: Option<Decoder>,

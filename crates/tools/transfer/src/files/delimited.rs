@@ -12,12 +12,11 @@ use csv::{ByteRecord, Reader};
 
 use crate::files::charset::Charset;
 use crate::files::formula;
-use crate::files::input::Bytes;
 use crate::files::layout::{Layout, parser};
-use crate::files::row::{BadRow, Field, ROW_BYTES, Row, Rows, excerpt, find};
+use crate::files::row::{BadRow, ByteStream, Field, ROW_BYTES, Row, Rows, excerpt, find};
 
-pub(crate) struct Delimited {
-    reader: Reader<Tap<Bytes>>,
+pub(super) struct Delimited {
+    reader: Reader<Tap<ByteStream>>,
     charset: Charset,
     layout: Layout,
     /// The line that the parser has reached.
@@ -38,7 +37,7 @@ struct Column {
 
 impl Delimited {
     /// `bytes` begin where the layout says that the table does.
-    pub fn new(bytes: Bytes, charset: Charset, layout: Layout, wanted: &[&str]) -> Result<Self> {
+    pub fn new(bytes: ByteStream, charset: Charset, layout: Layout, wanted: &[&str]) -> Result<Self> {
         let tap = Tap { bytes, held: Vec::new(), taken: 0 };
         let mut rows = Self {
             reader: parser(layout.delimiter, layout.quoting).buffer_capacity(64 << 10).from_reader(tap),

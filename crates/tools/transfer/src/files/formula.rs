@@ -8,19 +8,19 @@
 use std::borrow::Cow;
 
 /// The name of an empty last column, which says that the file has such apostrophes, by version 1 of these rules.
-pub(crate) const MARKER: &str = "unskewEscapedV1";
+pub(super) const MARKER: &str = "unskewEscapedV1";
 
 const ENDS_OF_CELLS: [char; 6] = [',', ';', '\t', '|', '\n', '\r'];
 const SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
 /// Also as somebody who tidies a header would spell it.
-pub(crate) fn is_marker(name: &[u8]) -> bool {
+pub(super) fn is_marker(name: &[u8]) -> bool {
     let letters = name.iter().filter(|byte| !b" _-".contains(byte)).map(u8::to_ascii_lowercase);
     letters.eq(MARKER.bytes().map(|byte| byte.to_ascii_lowercase()))
 }
 
 /// A signed number is left alone, unless it `is_first` in its row: there another delimiter would join it to the rest.
-pub(crate) fn escape(field: &str, is_first: bool) -> Cow<'_, str> {
+pub(super) fn escape(field: &str, is_first: bool) -> Cow<'_, str> {
     let places = places(field);
     if places.is_empty() || !is_first && field.parse::<f64>().is_ok_and(f64::is_finite) {
         return field.into();
@@ -28,7 +28,7 @@ pub(crate) fn escape(field: &str, is_first: bool) -> Cow<'_, str> {
     pieces(field, &places).collect::<Vec<_>>().join("'").into()
 }
 
-pub(crate) fn unescape(field: Cow<'_, str>) -> Cow<'_, str> {
+pub(super) fn unescape(field: Cow<'_, str>) -> Cow<'_, str> {
     if !field.contains('\'') {
         return field;
     }

@@ -7,70 +7,22 @@ use anyhow::{Result, bail, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use flate2::read::MultiGzDecoder;
 
-use crate::files::charset::{self, Charset, Transcoder};
+use crate::files::charset::{Charset, Transcoder};
 use crate::files::delimited::Delimited;
+use crate::files::export;
 use crate::files::json_lines::JsonLines;
 use crate::files::layout::{self, Layout};
-use crate::files::{Notes, Rows, export};
+use crate::files::options::{Format, Options};
+use crate::files::row::{ByteStream, Notes, Rows};
 
 const HEAD_BYTES: u64 = 64 << 10;
-
-pub(crate) type Bytes = Box<dyn Read + Send>;
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    /// Commas, semicolons, tabs or bars separate the fields
-    Csv,
-    Tsv,
-    /// One JSON object a line
-    #[value(alias = "ndjson")]
-    Jsonl,
-}
-
-impl Format {
-    /// By the extension, or the one before `.gz`.
-    pub fn of(path: &Path) -> Option<Self> {
-        let name = path.file_name()?.to_string_lossy().to_lowercase();
-        match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
-            "csv" => Some(Self::Csv),
-            "tsv" | "tab" => Some(Self::Tsv),
-            "jsonl" | "ndjson" | "json" => Some(Self::Jsonl),
-            _ => None,
-        }
-    }
-}
-
-/// What a file cannot always show by itself.
-#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
-#[command(next_help_heading = "Files")]
-#[group(id = "file-options")]
-pub struct Options {
-    /// The file's format [default: by its extension, or else by its first line]
-    #[arg(long)]
-    pub format: Option<Format>,
-    /// The encoding of a file with no byte-order mark [default: UTF-8, UTF-16 or Windows-1252, whichever it is]
-    #[arg(long, value_name = "NAME", value_parser = charset::parse_label)]
-    pub encoding: Option<&'static Encoding>,
-    /// What separates the fields: one character, tab or space [default: as the file shows]
-    #[arg(long, value_name = "CHARACTER", value_parser = layout::parse_delimiter)]
-    pub delimiter: Option<u8>,
-    /// Take double quotes in CSV or TSV as ordinary characters
-    #[arg(long)]
-    pub no_quoting: bool,
-    /// The first row is data, and the columns are called 1, 2 and so on
-    #[arg(long)]
-    pub no_header: bool,
-    /// The table begins after this many lines [default: at the first line that names the columns]
-    #[arg(long, value_name = "COUNT")]
-    pub skip_lines: Option<usize>,
-}
 
 pub struct Input {
     options: Options,
     format: Format,
     /// The first bytes, without a byte-order mark.
     head: Vec<u8>,
-    rest: Bytes,
+    rest: ByteStream,
     charset: Charset,
     notes: Notes,
 }
@@ -129,7 +81,7 @@ impl Input {
     }
 }
 
-fn split(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+fn split(mut bytes: ByteStream) -> io::Result<(Vec<u8>, ByteStream)> {
     let mut head = Vec::new();
     bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
     // A terminal that has said "end" would be asked again.
@@ -137,7 +89,7 @@ fn split(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
     Ok((head, if has_ended { Box::new(io::empty()) } else { bytes }))
 }
 
-fn join(head: Vec<u8>, rest: Bytes) -> Bytes {
+fn join(head: Vec<u8>, rest: ByteStream) -> ByteStream {
     Box::new(Cursor::new(head).chain(rest))
 }
 
@@ -166,7 +118,7 @@ fn refuse_binary(head: &[u8]) -> Result<()> {
 }
 
 /// The decoder's own errors do not say that they are about gzip.
-struct Gzip(MultiGzDecoder<Bytes>);
+struct Gzip(MultiGzDecoder<ByteStream>);
 
 impl Read for Gzip {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -10,11 +10,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::files::charset::Charset;
-use crate::files::input::Bytes;
-use crate::files::row::{BadRow, Field, ROW_BYTES, Row, Rows};
+use crate::files::row::{BadRow, ByteStream, Field, ROW_BYTES, Row, Rows};
 
-pub(crate) struct JsonLines {
-    bytes: BufReader<Bytes>,
+pub(super) struct JsonLines {
+    bytes: BufReader<ByteStream>,
     charset: Charset,
     raw: Vec<u8>,
     text: String,
@@ -24,7 +23,7 @@ pub(crate) struct JsonLines {
 
 impl JsonLines {
     /// `line` is that of the first byte.
-    pub fn new(bytes: Bytes, charset: Charset, line: u64, line_end: u8) -> Self {
+    pub fn new(bytes: ByteStream, charset: Charset, line: u64, line_end: u8) -> Self {
         let bytes = BufReader::with_capacity(64 << 10, bytes);
         Self { bytes, charset, raw: Vec::new(), text: String::new(), line: line - 1, line_end }
     }
@@ -63,7 +62,7 @@ impl Rows for JsonLines {
     }
 }
 
-pub(crate) fn fields(line: &str) -> Result<Vec<Field<'_>>, BadRow> {
+pub(super) fn fields(line: &str) -> Result<Vec<Field<'_>>, BadRow> {
     let mut json = serde_json::Deserializer::from_str(line);
     let members = json.deserialize_map(Members).and_then(|members| json.end().map(|()| members));
     let members = members.map_err(|error| {
@@ -88,8 +87,13 @@ pub(crate) fn fields(line: &str) -> Result<Vec<Field<'_>>, BadRow> {
     Ok(fields)
 }
 
+/// A line as one value of a known type.
+pub(super) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, BadRow> {
+    serde_json::from_str(text).map_err(|error| BadRow::in_column(error.column().max(1), cause(&error)))
+}
+
 /// The error without its place, which counts from the start of the row.
-pub(crate) fn cause(error: &serde_json::Error) -> String {
+fn cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |parts| parts.0);
     cause[..cause.floor_char_boundary(120)].to_owned()

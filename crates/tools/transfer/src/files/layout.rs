@@ -8,15 +8,15 @@ use anyhow::{Context, Result, bail, ensure};
 use csv::{ByteRecord, ReaderBuilder};
 
 use crate::files::charset::roughly;
-use crate::files::row::find;
-use crate::files::{Format, Notes, Options};
+use crate::files::options::{Format, Options};
+use crate::files::row::{Notes, find};
 
 /// How far down a header is looked for.
 const TITLE_LINES: usize = 100;
 const SAMPLE_ROWS: usize = 20;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
+pub(super) struct Layout {
     /// The offset and the line at which the table begins.
     pub start: usize,
     pub line: u64,
@@ -151,13 +151,13 @@ impl<'a> Search<'a> {
     }
 }
 
-pub(crate) fn parser(delimiter: u8, quoting: bool) -> ReaderBuilder {
+pub(super) fn parser(delimiter: u8, quoting: bool) -> ReaderBuilder {
     let mut builder = ReaderBuilder::new();
     builder.delimiter(delimiter).quoting(quoting).has_headers(false).flexible(true);
     builder
 }
 
-pub(crate) fn line_end(head: &[u8]) -> u8 {
+pub(super) fn line_end(head: &[u8]) -> u8 {
     if head.contains(&b'\r') && !head.contains(&b'\n') { b'\r' } else { b'\n' }
 }
 
@@ -172,7 +172,7 @@ fn lines(head: &[u8]) -> impl Iterator<Item = Line<'_>> {
 }
 
 /// The offset of what follows the first `count` lines.
-pub(crate) fn start_after(head: &[u8], count: usize) -> Result<usize> {
+pub(super) fn start_after(head: &[u8], count: usize) -> Result<usize> {
     let start = lines(head).nth(count).map(|line| head.len() - line.onward.len());
     start.or((count == 0).then_some(0)).context("--skip-lines reaches past its end, or past its first 64 KiB")
 }
@@ -190,13 +190,4 @@ fn declared_delimiter(line: &[u8]) -> Option<u8> {
 /// As published edge lists begin. `#rust,ada` is no comment.
 fn is_comment(line: &[u8]) -> bool {
     matches!(line, [b'#' | b'%', b' ' | b'\r' | b'\n', ..])
-}
-
-pub(crate) fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        b"space" => Ok(b' '),
-        [byte] if !b"\"\r\n".contains(byte) => Ok(*byte),
-        _ => Err("expected one ASCII character other than a quote, or tab, or space"),
-    }
 }

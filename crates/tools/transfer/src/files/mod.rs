@@ -15,18 +15,15 @@ mod formula;
 mod input;
 mod json_lines;
 mod layout;
+mod options;
 mod row;
 mod sheet;
 #[cfg(test)]
 mod tests;
 pub mod times;
 
-use std::sync::Arc;
-
 pub use destination::Destination;
-pub use input::{Format, Input, Options};
-pub use row::{BadRow, Field, Row, Rows, excerpt, find, key_part};
+pub use input::Input;
+pub use options::{Format, Options};
+pub use row::{BadRow, Field, Notes, Row, Rows, excerpt, find, key_part};
 pub use sheet::{Escape, Sheet};
-
-/// Takes what the user should know about how a file was understood.
-pub type Notes = Arc<dyn Fn(String) + Send + Sync>;

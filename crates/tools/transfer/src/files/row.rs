@@ -1,13 +1,20 @@
-//! What every format yields: rows of named text fields, or what is wrong with each.
+//! What the readers of all formats share: bytes go in, and rows of named text fields come out, or what is wrong with each.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};
+use std::io::Read;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 /// Far more than the largest event takes in any format. It bounds memory when a row never ends.
-pub(crate) const ROW_BYTES: usize = 8 << 20;
+pub(super) const ROW_BYTES: usize = 8 << 20;
 const LISTED_COLUMNS: usize = 50;
+
+pub(super) type ByteStream = Box<dyn Read + Send>;
+
+/// Takes what the user should know about how a file was understood.
+pub type Notes = Arc<dyn Fn(String) + Send + Sync>;
 
 /// A column's name, and its value in one row.
 pub type Field<'a> = (Cow<'a, str>, Cow<'a, str>);

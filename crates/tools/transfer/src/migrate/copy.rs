@@ -6,7 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use crate::batch::fitting;
 use crate::migrate::checkpoint::{self, Subject};
+use crate::migrate::mapping::Event;
 use crate::migrate::target::{Found, invalid_event};
 use crate::migrate::walk::{Mapped, State};
 use crate::migrate::{Migration, Tally};
@@ -60,7 +62,7 @@ impl Migration<'_> {
     async fn write(&self, mut page: Vec<Mapped>) -> Result<u64> {
         let mut refused = 0;
         while !page.is_empty() {
-            let count = fitting(&page);
+            let count = fitting(page.iter().map(|(_, event)| size(event)), WRITE_BYTES);
             let Err(error) = self.target.backfill(page[..count].iter().map(|(_, event)| event)).await else {
                 page.drain(..count);
                 continue;
@@ -75,13 +77,7 @@ impl Migration<'_> {
     }
 }
 
-/// How many events from the start of `page` go into one write.
-fn fitting(page: &[Mapped]) -> usize {
-    let mut bytes = 0;
-    let fits = |(_, event): &&Mapped| {
-        let items: usize = event.content.items.iter().map(|(name, value)| name.len() + value.len()).sum();
-        bytes += event.key.series.len() + event.key.id.len() + items + event.content.payload.len();
-        bytes <= WRITE_BYTES
-    };
-    page.iter().take_while(fits).count().max(1)
+fn size(event: &Event) -> usize {
+    let items: usize = event.content.items.iter().map(|(name, value)| name.len() + value.len()).sum();
+    event.key.series.len() + event.key.id.len() + items + event.content.payload.len()
 }

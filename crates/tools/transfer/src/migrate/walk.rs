@@ -42,7 +42,7 @@ pub type Mapped = (Row, Event);
 
 impl Migration<'_> {
     /// Gives every page that is left in `state` to `visit`, which says how many of its rows were bad.
-    pub(crate) async fn walk(
+    pub(super) async fn walk(
         &self,
         state: &RefCell<State>,
         namespace: Found,
@@ -73,12 +73,12 @@ impl Migration<'_> {
         try_join_all((0..self.settings.parallel.get()).map(work)).await.map(drop)
     }
 
-    pub(crate) fn pace(&self) -> RateLimiter {
+    pub(super) fn pace(&self) -> RateLimiter {
         RateLimiter::new(&self.env, NonZeroU32::new(self.settings.rate))
     }
 
     /// Small enough that every worker gets a turn each second.
-    pub(crate) fn page_rows(&self) -> usize {
+    pub(super) fn page_rows(&self) -> usize {
         let Settings { rate, parallel, .. } = self.settings;
         if rate == 0 { PAGE_ROWS } else { (rate as usize / parallel).clamp(1, PAGE_ROWS) }
     }
@@ -105,11 +105,11 @@ impl Migration<'_> {
         Ok((mapped, tally))
     }
 
-    pub(crate) fn oldest_kept(&self, namespace: Found) -> i64 {
+    pub(super) fn oldest_kept(&self, namespace: Found) -> i64 {
         namespace.retention.map_or(i64::MIN, |retention| self.env.now() - retention)
     }
 
-    pub(crate) fn bad_row(&self, row: &Row, problem: &str) -> Result<()> {
+    pub(super) fn bad_row(&self, row: &Row, problem: &str) -> Result<()> {
         let line = format!("the row ({}): {problem}", self.mapping.name_of(row));
         if !self.settings.skip_bad_rows {
             bail!("{line} (--skip-bad-rows goes on without such rows)");
@@ -119,7 +119,7 @@ impl Migration<'_> {
     }
 
     /// Calls `tick` every second until `work` ends.
-    pub(crate) async fn ticking<T>(
+    pub(super) async fn ticking<T>(
         &self,
         work: impl Future<Output = Result<T>>,
         tick: impl Fn() -> Result<()>,

@@ -7,11 +7,20 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Kind, parse};
-use crate::files::json_lines::fields;
+use crate::files::json_lines::{fields, parse};
 use crate::files::{BadRow, times};
 
 type Text<'a> = Cow<'a, str>;
+
+/// Of the exported namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Events,
+    Records,
+    Sets,
+    Feeds,
+}
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(untagged)]
@@ -65,13 +74,13 @@ pub struct Interned<'a> {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Key<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) key: Option<Text<'a>>,
+    pub(in crate::files) key: Option<Text<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) key_base64: Option<Binary<'a>>,
+    pub(in crate::files) key_base64: Option<Binary<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) member: Option<Text<'a>>,
+    pub(in crate::files) member: Option<Text<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) member_base64: Option<Binary<'a>>,
+    pub(in crate::files) member_base64: Option<Binary<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Binary<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -226,7 +235,7 @@ impl Binary<'_> {
         self.0.is_empty()
     }
 
-    pub(crate) fn base64(&self) -> String {
+    pub(in crate::files) fn base64(&self) -> String {
         BASE64_STANDARD.encode(&self.0)
     }
 }

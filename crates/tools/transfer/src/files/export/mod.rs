@@ -11,21 +11,12 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::entry::{Binary, Entry, Event, Follow, Interned, Key, Number, Post, Record, Time};
+pub use self::entry::{Binary, Entry, Event, Follow, Interned, Key, Kind, Number, Post, Record, Time};
 use crate::files::BadRow;
-use crate::files::json_lines::{JsonLines, cause};
+use crate::files::json_lines::{JsonLines, parse};
 
 /// Version 1 has no ids of strings, and no versions of records.
 const VERSION: u32 = 2;
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Events,
-    Records,
-    Sets,
-    Feeds,
-}
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,7 +50,7 @@ impl Header {
     }
 }
 
-pub(crate) fn begins(head: &[u8]) -> bool {
+pub(super) fn begins(head: &[u8]) -> bool {
     let first = head.trim_ascii_start().split(|byte| *byte == b'\n').next().unwrap_or_default();
     // A first line may be longer than the head.
     first.starts_with(br#"{"unskewExport":"#)
@@ -101,7 +92,7 @@ pub struct Reader {
 pub type Line = (u64, Result<Entry<'static>, BadRow>);
 
 impl Reader {
-    pub(crate) fn new(mut lines: JsonLines) -> Result<(Header, Self)> {
+    pub(super) fn new(mut lines: JsonLines) -> Result<(Header, Self)> {
         let (line, text) = lines.next_line()?.context("it is empty")?;
         let placed = |bad: BadRow| anyhow!(bad.at(line));
         let text = text.map_err(placed)?;
@@ -132,8 +123,4 @@ impl Reader {
         }
         Ok(None)
     }
-}
-
-fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, BadRow> {
-    serde_json::from_str(text).map_err(|error| BadRow::in_column(error.column().max(1), cause(&error)))
 }

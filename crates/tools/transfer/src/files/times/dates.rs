@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use jiff::civil::Date;
 
-use super::{FORMS, Problem};
+use super::problem::{FORMS, Problem};
 
 /// Their English names. jiff's own parser takes three letters or all, and people also write `Sept`.
 static MONTHS: LazyLock<Vec<String>> = LazyLock::new(|| {

@@ -4,6 +4,7 @@
 //! `20240102`, or an hour that a change of the clocks repeats.
 
 mod dates;
+mod problem;
 #[cfg(test)]
 mod tests;
 
@@ -15,14 +16,11 @@ use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 pub use self::dates::DateOrder;
+use self::problem::FORMS;
+pub use self::problem::Problem;
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 const YEARS_1_TO_9999: Range<i64> = -62_135_596_800_000_000..253_402_300_800_000_000;
-const FORMS: &str =
-    "is not a time; write it as 2024-01-31, 2024-01-31 12:00:00, 2024-01-31T12:00:00.5+01:00 or Unix time";
-
-/// Continues a sentence that begins with the text.
-pub type Problem = &'static str;
 
 /// What a number counts since 1970.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

@@ -1,10 +1,11 @@
 //! Reads ranges in pages of a size that works: it grows while pages are light, and shrinks when one fails.
 
-use anyhow::{Context, Error, Result};
-use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
-use unskew_base::Retries;
+use anyhow::{Error, Result};
+use scylla::errors::DbError;
 
-use super::{Range, Reply, Row, Source};
+use super::errors::{database_error, pause};
+use super::range::Range;
+use super::table::{Reply, Row, Source};
 use crate::migrate::Observer;
 use crate::migrate::retry::BACKOFF;
 
@@ -74,29 +75,4 @@ impl<'a> Reader<'a> {
         range.0.extend(parts.into_iter().rev());
         Ok(())
     }
-}
-
-/// Waits before another attempt, or gives the error back if there should be none.
-pub(super) async fn pause(retries: &mut Retries<'_>, error: Error) -> Result<()> {
-    if may_pass(&error) && retries.wait().await {
-        Ok(())
-    } else {
-        Err(error).context("cannot read the table")
-    }
-}
-
-fn database_error(error: &Error) -> Option<&DbError> {
-    match error.downcast_ref()? {
-        ExecutionError::LastAttemptError(RequestAttemptError::DbError(error, _)) => Some(error),
-        _ => None,
-    }
-}
-
-fn may_pass(error: &Error) -> bool {
-    use DbError::*;
-    error.is::<ExecutionError>()
-        && !matches!(
-            database_error(error),
-            Some(Invalid | SyntaxError | ConfigError | Unauthorized | AuthenticationError | ProtocolError)
-        )
 }

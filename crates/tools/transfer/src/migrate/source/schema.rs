@@ -7,7 +7,7 @@ use scylla::serialize::row::SerializeRow;
 use scylla::statement::{Consistency, Statement};
 use uuid::Uuid;
 
-use super::TableLocation;
+use super::location::TableLocation;
 
 /// In the order in which a [`Schema`] lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +33,7 @@ pub struct Schema {
     pub id: Uuid,
     pub default_ttl_seconds: i32,
     /// The primary key in its order, then the rest by name. Rows hold their values in this order.
-    pub(crate) columns: Vec<Column>,
+    pub(in crate::migrate) columns: Vec<Column>,
 }
 
 impl Schema {
@@ -55,7 +55,7 @@ impl Schema {
     }
 
     /// The places of the columns in a list such as `channel_id,"Odd, name"`, which `flag` gave.
-    pub(crate) fn resolve(&self, flag: &str, list: &str) -> Result<Vec<usize>> {
+    pub(in crate::migrate) fn resolve(&self, flag: &str, list: &str) -> Result<Vec<usize>> {
         let names: Vec<_> = self.columns.iter().map(|column| &*column.name).collect();
         let mut is_quoted = false;
         let is_separator = |c| {
@@ -70,12 +70,12 @@ impl Schema {
         list.split(is_separator).map(place).collect()
     }
 
-    pub(crate) fn count(&self, role: Role) -> usize {
+    pub(in crate::migrate) fn count(&self, role: Role) -> usize {
         self.columns.iter().filter(|column| column.role == role).count()
     }
 
     /// The primary key, which comes first in a row.
-    pub(crate) fn key(&self) -> &[Column] {
+    pub(in crate::migrate) fn key(&self) -> &[Column] {
         &self.columns[..self.columns.len() - self.count(Role::Other)]
     }
 }
