@@ -29,6 +29,7 @@ pub use contract::{
 pub use cql::connect::connect as connect_cql;
 pub use cql::security::Security;
 pub use cql::server::scylla_cuts_listings_short;
+pub use cql::single_node::statement_for_node;
 pub use error::{Result, StoreError};
 pub use key::{Order, Partition, Position, Span};
 pub use location::{CqlLocation, Location, Quorum, TableOptions};

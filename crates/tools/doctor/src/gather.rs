@@ -9,10 +9,9 @@ use futures::{StreamExt, stream};
 use scylla::client::session::Session;
 use scylla::cluster;
 use scylla::deserialize::row::DeserializeRow;
-use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
 use scylla::statement::{Consistency, Statement};
 use unskew_base::Env;
-use unskew_store::{CqlLocation, StoreError};
+use unskew_store::{CqlLocation, StoreError, statement_for_node};
 use uuid::Uuid;
 
 use crate::facts::{Answer, Facts, Node, Report, Table};
@@ -147,13 +146,10 @@ struct Asker<'a> {
 
 impl Asker<'_> {
     async fn rows<R: for<'a> DeserializeRow<'a, 'a>>(&self, text: &str) -> Answer<Vec<R>> {
-        let mut statement = Statement::new(text);
+        let mut statement =
+            self.node.map_or_else(|| Statement::new(text), |node| statement_for_node(node, text));
         statement.set_consistency(Consistency::One);
         statement.set_request_timeout(Some(TIMEOUT));
-        let alone = |node: &Arc<cluster::Node>| {
-            SingleTargetLoadBalancingPolicy::new(NodeIdentifier::Node(node.clone()), None)
-        };
-        statement.set_load_balancing_policy(self.node.map(alone));
         let ask = async {
             let reply = self.session.query_unpaged(statement, ()).await?.into_rows_result()?;
             Ok::<_, Box<dyn std::error::Error>>(reply.rows()?.collect::<Result<_, _>>()?)

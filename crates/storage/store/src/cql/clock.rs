@@ -5,12 +5,11 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use scylla::cluster::Node;
-use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
-use scylla::statement::{Consistency, Statement};
 use scylla::value::CqlTimestamp;
 
 use super::Cql;
 use super::link::unreadable;
+use super::single_node::statement_for_node;
 use crate::{Quorum, Result, StoreError};
 
 /// So many clocks outvote two wrong ones, and with three racks outlive the loss of one.
@@ -42,10 +41,7 @@ impl Cql {
         let session = self.link.session()?;
         let cluster = session.get_cluster_state();
         let node = cluster.get_nodes_info().iter().find(|node| node.address.to_string() == address);
-        let node = NodeIdentifier::Node(node.ok_or_else(|| unavailable("it has left".into()))?.clone());
-        let mut statement = Statement::new(SELECT);
-        statement.set_consistency(Consistency::One);
-        statement.set_load_balancing_policy(Some(SingleTargetLoadBalancingPolicy::new(node, None)));
+        let statement = statement_for_node(node.ok_or_else(|| unavailable("it has left".into()))?, SELECT);
         let reply =
             session.query_unpaged(statement, ()).await.map_err(|error| unavailable(error.to_string()))?;
         let (CqlTimestamp(millis),) =

@@ -10,14 +10,13 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use scylla::cluster::Node;
 use scylla::deserialize::row::DeserializeRow;
-use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
 use scylla::serialize::row::SerializeRow;
-use scylla::statement::{Consistency, Statement};
 use uuid::Uuid;
 
 use super::Cql;
 use super::link::unreadable;
 use super::server::Server;
+use super::single_node::statement_for_node;
 use crate::{Result, StoreError, Table};
 
 /// Together, as long as any other wait for agreement on the schema.
@@ -116,10 +115,7 @@ impl Cql {
         R: for<'a> DeserializeRow<'a, 'a>,
     {
         let session = self.link.session()?;
-        let mut statement = Statement::new(text);
-        statement.set_consistency(Consistency::One);
-        let alone = SingleTargetLoadBalancingPolicy::new(NodeIdentifier::Node(node.clone()), None);
-        statement.set_load_balancing_policy(Some(alone));
+        let statement = statement_for_node(node, text);
         let reply =
             self.link.ask_a_node("system", || session.query_unpaged(statement.clone(), &values)).await?;
         let rows = reply.into_rows_result().map_err(unreadable)?;

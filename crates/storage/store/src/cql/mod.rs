@@ -18,6 +18,7 @@ mod register;
 mod schema;
 pub(crate) mod security;
 pub(crate) mod server;
+pub mod single_node;
 mod stamps;
 mod statements;
 #[cfg(test)]
