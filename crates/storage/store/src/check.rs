@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::{Expect, Partition, Position, Result, Row, Shape, Span, Stamp, StoreError, Swap, Table};
+use crate::{Expect, Partition, Position, Result, Row, RowStamps, Shape, Span, StoreError, Swap, Table};
 
 /// ScyllaDB takes no more keys in one query.
 pub const MAX_PICKS: usize = 100;
@@ -22,18 +22,16 @@ pub fn name(table: &Table) -> Result<()> {
     )))
 }
 
-pub fn write(table: &Table, groups: &[(Partition, Vec<Row>)]) -> Result<()> {
+pub fn write(table: &Table, stamps: &RowStamps, groups: &[(Partition, Vec<Row>)]) -> Result<()> {
+    if let RowStamps::Each(stamps) = stamps
+        && stamps.len() != groups.iter().map(|(_, rows)| rows.len()).sum::<usize>()
+    {
+        return Err(StoreError::Refused("each row needs one stamp".into()));
+    }
     changes(table, groups, |row| {
         id(&row.position)?;
         length("value", row.value.len(), 1, MAX_VALUE_BYTES)
     })
-}
-
-pub fn write_each(table: &Table, stamps: &[Stamp], groups: &[(Partition, Vec<Row>)]) -> Result<()> {
-    if stamps.len() != groups.iter().map(|(_, rows)| rows.len()).sum::<usize>() {
-        return Err(StoreError::Refused("each row needs one stamp".into()));
-    }
-    write(table, groups)
 }
 
 pub fn delete(table: &Table, groups: &[(Partition, Vec<Position>)]) -> Result<()> {

@@ -54,6 +54,27 @@ impl Stamp {
     }
 }
 
+/// The stamps of the rows of one write.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RowStamps {
+    Same(Stamp),
+    /// One for each row, in the order of the rows.
+    Each(Vec<Stamp>),
+}
+
+impl RowStamps {
+    /// In the order of the rows. It need not end with them.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Stamp> {
+        match self {
+            Self::Same(stamp) => std::slice::from_ref(stamp),
+            Self::Each(stamps) => stamps,
+        }
+        .iter()
+        .copied()
+        .cycle()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
     pub position: Position,
@@ -222,15 +243,17 @@ pub trait Store: Send + Sync + 'static {
     async fn drop_table(&self, table: &Table) -> Result<()>;
 
     /// Writes rows, grouped by partition. No position may appear twice in one partition.
-    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()>;
-
-    /// As [`Self::write`], with a stamp for each row, in the order of the rows.
-    async fn write_each(
+    async fn write_stamped(
         &self,
         table: &Table,
-        stamps: Vec<Stamp>,
+        stamps: RowStamps,
         rows: Vec<(Partition, Vec<Row>)>,
     ) -> Result<()>;
+
+    /// As [`Self::write_stamped`], with one stamp for all the rows.
+    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
+        self.write_stamped(table, RowStamps::Same(stamp), rows).await
+    }
 
     /// Deletes single rows, grouped by partition.
     async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()>;

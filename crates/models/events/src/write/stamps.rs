@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use unskew_store::{Partition, Position, Row, Stamp, Store, Table};
+use unskew_store::{Partition, Position, Row, RowStamps, Stamp, Store, Table};
 
 use super::Batch;
 
@@ -36,7 +36,7 @@ impl Stamps {
                     .iter()
                     .flat_map(|(at, rows)| rows.iter().map(|row| (at.key.clone(), row.position.clone())));
                 let stamps = identities.filter_map(|identity| stamps.get(&identity)).map(lowered).collect();
-                store.write_each(table, stamps, rows).await
+                store.write_stamped(table, RowStamps::Each(stamps), rows).await
             }
         }
     }

@@ -8,8 +8,8 @@ use futures::future::BoxFuture;
 use prometheus_client::registry::Registry;
 use unskew_base::Env;
 use unskew_store::{
-    Across, Cas, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store,
-    StoreError, Swap, Table, Versioned,
+    Across, Cas, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Span,
+    Stamp, Store, StoreError, Swap, Table, Versioned,
 };
 
 use super::{Counts, Durations, counts, durations};
@@ -107,17 +107,13 @@ impl Store for Measured {
         self.queries.time("drop_table", self.store.drop_table(table)).await
     }
 
-    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
-        self.queries.time("write", self.store.write(table, stamp, rows)).await
-    }
-
-    async fn write_each(
+    async fn write_stamped(
         &self,
         table: &Table,
-        stamps: Vec<Stamp>,
+        stamps: RowStamps,
         rows: Vec<(Partition, Vec<Row>)>,
     ) -> Result<()> {
-        self.queries.time("write", self.store.write_each(table, stamps, rows)).await
+        self.queries.time("write", self.store.write_stamped(table, stamps, rows)).await
     }
 
     async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {

@@ -78,6 +78,9 @@ pub async fn the_rows_of_one_write_can_each_have_their_own_stamp(case: Case) {
     case.write(stamp(5), (0..2).map(|time| row(at(time, ""), "between"))).await;
     case.delete_span(stamp(5), Span::times(2, 4)).await;
     let rows = vec![(case.partition.clone(), (0..4).map(|time| row(at(time, ""), "each")).collect())];
-    case.store.write_each(&case.rows, [4, 6, 6, 4].map(stamp).into(), rows).await.unwrap();
+    case.store
+        .write_stamped(&case.rows, crate::RowStamps::Each([4, 6, 6, 4].map(stamp).into()), rows)
+        .await
+        .unwrap();
     assert_eq!(case.all().await, [row(at(0, ""), "between"), row(at(1, ""), "each"), row(at(2, ""), "each")]);
 }

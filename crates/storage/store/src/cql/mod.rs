@@ -44,8 +44,9 @@ use self::register::{Proposal, Register};
 use self::server::Server;
 use self::statements::Statements;
 use crate::{
-    Cas, CqlLocation, LastRows, Page, Partition, PartitionPage, Position, Query, Quorum, Result, Row, Span,
-    Stamp, Store, StoreError, Swap, Table, TableOptions, Version, Versioned, check, location,
+    Cas, CqlLocation, LastRows, Page, Partition, PartitionPage, Position, Query, Quorum, Result, Row,
+    RowStamps, Span, Stamp, Store, StoreError, Swap, Table, TableOptions, Version, Versioned, check,
+    location,
 };
 
 const DEFAULT_HEDGE_PERCENT: u8 = 5;
@@ -139,19 +140,17 @@ impl Store for Cql {
         self.remove(table).await
     }
 
-    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
-        check::write(table, &rows)?;
-        self.insert(table, stamp, &rows).await
-    }
-
-    async fn write_each(
+    async fn write_stamped(
         &self,
         table: &Table,
-        stamps: Vec<Stamp>,
+        stamps: RowStamps,
         rows: Vec<(Partition, Vec<Row>)>,
     ) -> Result<()> {
-        check::write_each(table, &stamps, &rows)?;
-        self.insert_each(table, &stamps, &rows).await
+        check::write(table, &stamps, &rows)?;
+        match stamps {
+            RowStamps::Same(stamp) => self.insert(table, stamp, &rows).await,
+            RowStamps::Each(stamps) => self.insert_each(table, &stamps, &rows).await,
+        }
     }
 
     async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {

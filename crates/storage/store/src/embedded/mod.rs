@@ -32,7 +32,7 @@ use self::layout::TableId;
 use self::read::Published;
 use self::writer::Writer;
 use crate::{
-    Across, Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store,
+    Across, Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Span, Stamp, Store,
     StoreError, Swap, Table, Version, Versioned, check,
 };
 
@@ -148,19 +148,15 @@ impl Store for Embedded {
         self.change(table, Change::DropTable).await
     }
 
-    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
-        check::write(table, &rows)?;
-        self.change(table, Change::write(self.tables.id(table)?, std::iter::repeat(stamp), rows)).await
-    }
-
-    async fn write_each(
+    async fn write_stamped(
         &self,
         table: &Table,
-        stamps: Vec<Stamp>,
+        stamps: RowStamps,
         rows: Vec<(Partition, Vec<Row>)>,
     ) -> Result<()> {
-        check::write_each(table, &stamps, &rows)?;
-        self.change(table, Change::write(self.tables.id(table)?, stamps.into_iter(), rows)).await
+        check::write(table, &stamps, &rows)?;
+        let change = Change::write(self.tables.id(table)?, stamps.iter(), rows);
+        self.change(table, change).await
     }
 
     async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {

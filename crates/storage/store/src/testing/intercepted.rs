@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 
 use crate::{
-    Across, Cas, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, Span, Stamp, Store,
-    StoreError, Swap, Table, Versioned,
+    Across, Cas, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Span,
+    Stamp, Store, StoreError, Swap, Table, Versioned,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -178,23 +178,16 @@ impl Store for Intercepted {
         self.run(Call::new(Kind::DropTable, table, None, None), self.inner.drop_table(table)).await
     }
 
-    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
-        let call = Call::new(Kind::Write, table, rows.first().map(|(partition, _)| partition), None);
-        let inner = self.inner.clone();
-        let table = table.clone();
-        self.change(call, async move { inner.write(&table, stamp, rows).await }).await
-    }
-
-    async fn write_each(
+    async fn write_stamped(
         &self,
         table: &Table,
-        stamps: Vec<Stamp>,
+        stamps: RowStamps,
         rows: Vec<(Partition, Vec<Row>)>,
     ) -> Result<()> {
         let call = Call::new(Kind::Write, table, rows.first().map(|(partition, _)| partition), None);
         let inner = self.inner.clone();
         let table = table.clone();
-        self.change(call, async move { inner.write_each(&table, stamps, rows).await }).await
+        self.change(call, async move { inner.write_stamped(&table, stamps, rows).await }).await
     }
 
     async fn delete(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Position>)>) -> Result<()> {

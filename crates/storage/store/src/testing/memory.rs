@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use unskew_base::Env;
 
 use crate::{
-    Cas, Order, Page, Partition, PartitionPage, Position, Query, Result, Row, Shape, Span, Stamp, Store,
-    StoreError, Swap, Table, Version, Versioned, check,
+    Cas, Order, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Shape, Span, Stamp,
+    Store, StoreError, Swap, Table, Version, Versioned, check,
 };
 
 /// Stands for a database that several nodes share, with the clock of its `Env`.
@@ -157,19 +157,14 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    async fn write(&self, table: &Table, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {
-        check::write(table, &rows)?;
-        self.change(table, rows, |cells, row| cells.write(stamp, row))
-    }
-
-    async fn write_each(
+    async fn write_stamped(
         &self,
         table: &Table,
-        stamps: Vec<Stamp>,
+        stamps: RowStamps,
         rows: Vec<(Partition, Vec<Row>)>,
     ) -> Result<()> {
-        check::write_each(table, &stamps, &rows)?;
-        let mut stamps = stamps.into_iter();
+        check::write(table, &stamps, &rows)?;
+        let mut stamps = stamps.iter();
         let stamped = rows.into_iter().map(|(at, rows)| (at, rows.into_iter().zip(&mut stamps).collect()));
         self.change(table, stamped.collect(), |cells, (row, stamp)| cells.write(stamp, row))
     }
