@@ -7,10 +7,9 @@ use anyhow::{Context, Result, ensure};
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
-use scylla::policies::load_balancing::{NodeIdentifier, SingleTargetLoadBalancingPolicy};
-use scylla::statement::{Consistency, Statement};
+use scylla::statement::Consistency;
 use unskew_base::Env;
-use unskew_store::{CqlLocation, Location, Quorum};
+use unskew_store::{CqlLocation, Location, Quorum, statement_for_node};
 
 use super::{CqlRecords, CqlRows, CqlTimelines, ForeignWriter};
 use crate::stragglers::Stragglers;
@@ -93,11 +92,7 @@ impl Keyspace {
             "SELECT table_name, count FROM system_views.coordinator_read_latency WHERE keyspace_name = ?";
         let mut total = 0;
         for node in self.session.get_cluster_state().get_nodes_info() {
-            let mut statement = Statement::new(select);
-            statement.set_load_balancing_policy(Some(SingleTargetLoadBalancingPolicy::new(
-                NodeIdentifier::Node(node.clone()),
-                None,
-            )));
+            let statement = statement_for_node(node, select);
             let reply = self.session.query_unpaged(statement, (&self.location.keyspace,)).await;
             for row in reply
                 .context("cannot read Cassandra's count of queries")?
