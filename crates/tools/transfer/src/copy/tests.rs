@@ -1,6 +1,7 @@
 //! Copies between stores in memory, on simulated time, under faults.
 
 mod events;
+mod intents;
 
 use std::num::NonZeroU8;
 use std::sync::Arc;
@@ -35,7 +36,7 @@ impl World {
         let target = Backend::open(MemoryStore::new(&env), env.clone(), &tasks).await.unwrap();
         for table in create(&source).await {
             for (key, time) in (0..250).map(|time| (0, time)).chain((1..=20).map(|key| (key, 0))) {
-                put(&source, &table, key, time, &format!("{} {key} {time}", table.name)).await;
+                put(&source, &table, key, time, format!("{} {key} {time}", table.name)).await;
             }
         }
         Self { env, tasks, source, target }
@@ -85,11 +86,11 @@ async fn tables(backend: &Backend) -> Vec<Table> {
     unskew_sets::Namespace::parse(&backend.catalog().get(NAME).await.unwrap()).unwrap().tables()
 }
 
-async fn put(backend: &Backend, table: &Table, key: i64, time: i64, value: &str) {
+async fn put(backend: &Backend, table: &Table, key: i64, time: i64, value: impl AsRef<[u8]>) {
     let partition = Partition::new("key", key, 0);
     let position = Position::new(time, "id");
     let store = &backend.store;
-    let value = Bytes::from(value.to_owned());
+    let value = Bytes::copy_from_slice(value.as_ref());
     if table.shape == Shape::Registers {
         let held = store.get(table, &partition, &position).await.unwrap().map(|held| held.version);
         store.compare_and_set(table, &partition, &position, held, Some(value)).await.unwrap();
