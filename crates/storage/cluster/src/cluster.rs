@@ -102,7 +102,7 @@ impl Cluster {
         });
         cluster.beat_or_warn(&mut true).await;
         tasks.spawn("heartbeat", cluster.clone().beat_forever());
-        tasks.spawn("hot keys", crate::memory::remember_forever(cluster.clone()));
+        tasks.spawn("hot keys", crate::prewarm::remember_forever(cluster.clone()));
         tasks.spawn("store version", crate::upgrade::follow_forever(cluster.clone()));
         Ok(cluster)
     }
@@ -220,7 +220,7 @@ impl Cluster {
     }
 
     pub async fn leave(&self) {
-        let _ = tokio::time::timeout(LEASE, crate::memory::save(self)).await;
+        let _ = tokio::time::timeout(LEASE, crate::prewarm::save(self)).await;
         if !self.leaves_in_doubt.load(Ordering::Relaxed) {
             self.enter(State::Left).await;
         }

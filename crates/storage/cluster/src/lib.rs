@@ -3,7 +3,7 @@
 //! - [`Cluster`] is this node's membership: `heartbeat` keeps it in the store, and a [`View`] tells who owns a key.
 //! - `lease` says when it may cache, and `marks` stops the cache of a node that cannot be reached.
 //! - `upgrade` moves the store's version on.
-//! - `hot` finds the hottest keys, and `memory` keeps them in the store for the nodes that start later.
+//! - `hot` finds the hottest keys, and `prewarm` keeps them in the store for the nodes that start later.
 
 mod cluster;
 mod heartbeat;
@@ -11,7 +11,7 @@ mod hot;
 mod key;
 mod lease;
 mod marks;
-mod memory;
+mod prewarm;
 #[cfg(test)]
 mod tests;
 mod upgrade;

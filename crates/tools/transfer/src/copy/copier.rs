@@ -10,12 +10,12 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Backend, Kind, NamespaceEntry};
 use unskew_events::relocation;
 
+use crate::copy::calls::retry;
 use crate::copy::check::{self, Digest};
 use crate::copy::checkpoint::{Checkpoint, Stage};
 use crate::copy::plan::{self, Namespace, Part};
 use crate::copy::source::Source;
 use crate::copy::walk::{Options, Walker};
-use crate::copy::work::retry;
 use crate::copy::{discard, transfer};
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);

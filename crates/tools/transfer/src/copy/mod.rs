@@ -8,6 +8,7 @@
 //! target: `walk` reads it, `transfer` writes it, `checkpoint` remembers how far, and `check` compares both sides
 //! before it is published. `discard` removes a copy that will not be finished.
 
+mod calls;
 mod check;
 mod checkpoint;
 mod copier;
@@ -18,7 +19,6 @@ mod source;
 mod tests;
 mod transfer;
 mod walk;
-mod work;
 
 pub use copier::{Copier, Outcome, Progress};
 pub use discard::discard;

@@ -11,9 +11,9 @@ use unskew_base::Result;
 use unskew_store::{Cas, Expect, MAX_PICKS, Partition, Position, Row, Shape, StoreError, Swap, Table};
 
 use crate::batch::fitting;
+use crate::copy::calls::{StoreRetries, retry, spawn};
 use crate::copy::plan::{COPIED, Load, Part};
 use crate::copy::walk::{Cursor, Fill, Piece, Walker};
-use crate::copy::work::{StoreRetries, retry, spawn};
 
 /// A conditional batch is one mutation, which passes through Paxos whole.
 const SWAP_BYTES: usize = 256 << 10;

@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt};
 use unskew_base::{Env, RateLimiter, Result};
 use unskew_store::{Order, Partition, Position, Query, Reach, Row, Scan, Span, Store, StoreError, Table};
 
-use crate::copy::work::{StoreRetries, retry, spawn};
+use crate::copy::calls::{StoreRetries, retry, spawn};
 
 const PIECE_BYTES: usize = 1 << 20;
 const PIECE_ROWS: usize = 1_000;

@@ -3,7 +3,7 @@
 //! `settings` makes the namespace. A thread gathers the entries into parcels, and `parcel` writes each. No two entries of
 //! an export are the same thing, so their order matters only in that ids come first, and follows before posts.
 
-mod parcel;
+mod batch;
 mod settings;
 
 use std::time::Duration;
@@ -16,7 +16,7 @@ use unskew_base::Env;
 use unskew_client::WriteOptions;
 use unskew_transfer::files::export::{Entry, Header, Kind, Reader, Record};
 
-use self::parcel::{Parcel, Terms};
+use self::batch::{Parcel, Terms};
 use self::settings::Settings;
 use super::target::Target;
 use super::{Outcome, Tally, source};
