@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::section::{Texture, put_section};
+use crate::section::{SectionContent, put_section};
 use crate::wire::{put_size, put_varint};
 use crate::{Block, Effort, MAX_EVENTS, TARGET_RAW_BYTES};
 
@@ -17,8 +17,8 @@ pub struct BlockBuilder {
     raw_bytes: usize,
     last_time: i64,
     times: Vec<u8>,
-    ids: Pieces,
-    payloads: Pieces,
+    ids: ByteStrings,
+    payloads: ByteStrings,
     columns: Vec<Column>,
     column_by_key: HashMap<Box<str>, usize>,
     column_by_position: Vec<usize>,
@@ -69,7 +69,7 @@ impl BlockBuilder {
     fn look_up(&mut self, position: usize, key: &str) -> usize {
         let column = self.column_by_key.get(key).copied().unwrap_or_else(|| {
             self.column_by_key.insert(key.into(), self.columns.len());
-            self.columns.push(Column::with_room(key, 0));
+            self.columns.push(Column::with_capacity(key, 0));
             self.columns.len() - 1
         });
         match self.column_by_position.get_mut(position) {
@@ -103,7 +103,7 @@ impl BlockBuilder {
         let mut body = Vec::new();
         let payloads = if self.payloads.bytes.is_empty() { Vec::new() } else { self.payloads.join() };
         for raw in [self.times, self.ids.join(), payloads] {
-            put_section(&mut directory, &mut body, &raw, Texture::Text, effort);
+            put_section(&mut directory, &mut body, &raw, SectionContent::Text, effort);
         }
         self.columns.sort_unstable_by(|a, b| a.key.cmp(&b.key));
         let mut raw = Vec::new();
@@ -111,7 +111,7 @@ impl BlockBuilder {
             column.describe(&mut directory);
             raw.clear();
             column.write(self.len, &mut raw);
-            put_section(&mut directory, &mut body, &raw, column.texture(), effort);
+            put_section(&mut directory, &mut body, &raw, column.content(), effort);
         }
         Block::seal(self.len, &directory, &body)
     }
@@ -119,12 +119,12 @@ impl BlockBuilder {
 
 /// Byte strings, written as all their lengths and then all their bytes.
 #[derive(Default)]
-struct Pieces {
+struct ByteStrings {
     lengths: Vec<u8>,
     bytes: Vec<u8>,
 }
 
-impl Pieces {
+impl ByteStrings {
     #[inline]
     fn push(&mut self, piece: &[u8]) {
         put_size(&mut self.lengths, piece.len());
@@ -141,10 +141,10 @@ impl Pieces {
 pub(crate) struct Column {
     key: Box<str>,
     cells: Vec<Cell>,
-    values: Pieces,
+    values: ByteStrings,
     value_count: usize,
     /// Keyed by hash, so that a value is not allocated twice. A collision spells a value out again.
-    known: HashMap<u64, Known>,
+    known: HashMap<u64, DictionaryEntry>,
 }
 
 struct Cell {
@@ -152,26 +152,26 @@ struct Cell {
     code: u16,
 }
 
-struct Known {
+struct DictionaryEntry {
     start: u32,
     end: u32,
     code: u16,
 }
 
 impl Column {
-    pub fn with_room(key: &str, cells: usize) -> Self {
-        let values = Pieces { lengths: Vec::with_capacity(cells), bytes: Vec::with_capacity(4 * cells) };
+    pub fn with_capacity(key: &str, cells: usize) -> Self {
+        let values = ByteStrings { lengths: Vec::with_capacity(cells), bytes: Vec::with_capacity(4 * cells) };
         Self { key: key.into(), cells: Vec::with_capacity(cells), values, ..Self::default() }
     }
 
     fn push(&mut self, event: usize, value: &[u8]) {
         let hash = xxh3_64(value);
         match self.known.get(&hash) {
-            Some(known) if self.spells(known, value) => self.push_known(event, known.code),
+            Some(known) if self.has_value(known, value) => self.push_known(event, known.code),
             _ => {
                 let start = self.values.bytes.len() as u32;
                 let code = self.push_new(event, value);
-                self.known.insert(hash, Known { start, end: self.values.bytes.len() as u32, code });
+                self.known.insert(hash, DictionaryEntry { start, end: self.values.bytes.len() as u32, code });
             }
         }
     }
@@ -188,11 +188,15 @@ impl Column {
         self.cells.push(Cell { event: event as u16, code });
     }
 
-    fn texture(&self) -> Texture {
-        if self.values.bytes.len() <= 8 * self.cells.len() { Texture::Codes } else { Texture::Text }
+    fn content(&self) -> SectionContent {
+        if self.values.bytes.len() <= 8 * self.cells.len() {
+            SectionContent::Codes
+        } else {
+            SectionContent::Text
+        }
     }
 
-    fn spells(&self, known: &Known, value: &[u8]) -> bool {
+    fn has_value(&self, known: &DictionaryEntry, value: &[u8]) -> bool {
         self.values.bytes.get(known.start as usize..known.end as usize) == Some(value)
     }
 

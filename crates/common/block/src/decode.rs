@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::MAX_RAW_BYTES;
 use crate::error::{BlockError, Result, at_most, require};
-use crate::events::{Entry, Events};
+use crate::events::{Events, ItemEntry};
 use crate::section::{Column, Directory, Section};
 use crate::wire::Reader;
 
@@ -171,7 +171,7 @@ impl Lists {
         let mut longest = 0;
         events.entries.extend(self.value_bounds.windows(2).map(|bounds| {
             longest = longest.max(bounds[1] - bounds[0]);
-            Entry { key, start: base + bounds[0], end: base + bounds[1] }
+            ItemEntry { key, start: base + bounds[0], end: base + bounds[1] }
         }));
         let most = (column.key.len() + longest as usize).saturating_mul(column.present);
         self.raw_bytes_bound = self.raw_bytes_bound.saturating_add(most);

@@ -21,19 +21,19 @@ pub struct Events {
     pub(crate) payloads: Vec<u8>,
     /// Empty when there are no payloads.
     pub(crate) payload_bounds: Vec<u32>,
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<ItemEntry>,
     pub(crate) cells: Vec<u32>,
     pub(crate) cell_bounds: Vec<u32>,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Entry {
+pub(crate) struct ItemEntry {
     pub key: u32,
     pub start: u32,
     pub end: u32,
 }
 
-impl Entry {
+impl ItemEntry {
     #[inline]
     fn value(self, text: &str) -> &str {
         &text[self.start as usize..self.end as usize]
@@ -169,7 +169,7 @@ impl fmt::Debug for Event<'_> {
 pub struct Items<'a> {
     text: &'a str,
     keys: &'a [Box<str>],
-    entries: &'a [Entry],
+    entries: &'a [ItemEntry],
     cells: std::slice::Iter<'a, u32>,
 }
 

@@ -39,7 +39,7 @@ impl Effort {
 
 /// What a section is mostly made of.
 #[derive(Clone, Copy)]
-pub(crate) enum Texture {
+pub(crate) enum SectionContent {
     Text,
     /// Codes and short values. A short match saves nothing among them, and each costs the reader time.
     Codes,
@@ -50,10 +50,10 @@ pub(crate) fn put_section(
     directory: &mut Vec<u8>,
     body: &mut Vec<u8>,
     raw: &[u8],
-    texture: Texture,
+    content: SectionContent,
     effort: Effort,
 ) {
-    let packed = effort.level(raw.len()).and_then(|level| compress(raw, texture, level));
+    let packed = effort.level(raw.len()).and_then(|level| compress(raw, content, level));
     let stored = packed.as_deref().unwrap_or(raw);
     put_size(directory, raw.len());
     put_size(directory, stored.len());
@@ -61,11 +61,11 @@ pub(crate) fn put_section(
 }
 
 /// `None` if the bytes do not shrink.
-fn compress(raw: &[u8], texture: Texture, level: i32) -> Option<Vec<u8>> {
+fn compress(raw: &[u8], content: SectionContent, level: i32) -> Option<Vec<u8>> {
     let mut packed = Vec::with_capacity(zstd::zstd_safe::compress_bound(raw.len()));
-    let shortest_match = match texture {
-        Texture::Text => 0, // The level's own.
-        Texture::Codes => 7,
+    let shortest_match = match content {
+        SectionContent::Text => 0, // The level's own.
+        SectionContent::Codes => 7,
     };
     let len = COMPRESSOR.with_borrow_mut(|context| {
         context.set_parameter(CParameter::CompressionLevel(level))?;

@@ -16,8 +16,8 @@ pub(crate) fn slice(directory: &Directory<'_>, len: usize, run: Range<usize>) ->
     let mut builder = BlockBuilder::new();
     let mut bounds = Vec::new();
     let times = decode::times(directory.times, len)?;
-    let ids = Pieces::of(directory.ids, len)?;
-    let payloads = Pieces::of(directory.payloads, len)?;
+    let ids = ByteStrings::of(directory.ids, len)?;
+    let payloads = ByteStrings::of(directory.payloads, len)?;
     for event in run.clone() {
         builder.push_bare(times[event], ids.get(event), payloads.get(event));
     }
@@ -45,7 +45,7 @@ fn cut(
     let codes = Codes::take(&mut reader, column)?;
     let text = reader.pieces(column.values, bounds)?;
 
-    let mut part = Column::with_room(column.key, cells.len());
+    let mut part = Column::with_capacity(column.key, cells.len());
     let mut new_codes = vec![0; column.values + 1];
     let mut seen = codes.new_values_before(cells.start);
     for cell in cells {
@@ -66,12 +66,12 @@ fn cut(
 }
 
 /// The ids, or the payloads, which are left out where all are empty.
-struct Pieces {
+struct ByteStrings {
     bytes: Vec<u8>,
     bounds: Vec<u32>,
 }
 
-impl Pieces {
+impl ByteStrings {
     fn of(section: Section<'_>, len: usize) -> Result<Self> {
         let mut pieces = Self { bytes: Vec::new(), bounds: vec![0; len + 1] };
         if section.raw_len() > 0 {

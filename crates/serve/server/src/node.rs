@@ -10,7 +10,7 @@ use unskew_events::Events;
 use unskew_feeds::Feeds;
 use unskew_records::Records;
 use unskew_sets::Sets;
-use unskew_store::Doubt;
+use unskew_store::ClockFault;
 
 use crate::metrics::Metrics;
 use crate::routing::{Peers, Router};
@@ -109,7 +109,7 @@ impl LocalNode {
                 Some("the disk failed, and no change is taken until unskew is restarted")
             }
             State::Serving if !self.events.is_ready() => Some("the store does not answer"),
-            State::Serving => self.backend.stamper.doubt().map(Doubt::text),
+            State::Serving => self.backend.stamper.clock_fault().map(ClockFault::text),
         }
     }
 

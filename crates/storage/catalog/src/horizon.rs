@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use unskew_base::format::Record;
 use unskew_base::{Env, Instant, Result, Tasks, micros};
-use unskew_store::{Doubt, Partition, Position, Stamp, Stamper, Store};
+use unskew_store::{ClockFault, Partition, Position, Stamp, Stamper, Store};
 
 use crate::{Key, Registers};
 
@@ -121,8 +121,8 @@ impl Horizon {
 
     /// What had expired by this time may be destroyed. It refuses while this node does not know the time.
     pub fn time(&self) -> Result<i64> {
-        match self.stamper.doubt() {
-            Some(doubt) => Err(doubt.into()),
+        match self.stamper.clock_fault() {
+            Some(fault) => Err(fault.into()),
             None => Ok(self.advanced(ClockRecord::horizon)),
         }
     }
@@ -173,7 +173,7 @@ impl Horizon {
             for _ in 0..SAVE_EVERY.as_secs() / CHECK_EVERY.as_secs() {
                 self.env.sleep(CHECK_EVERY).await;
                 self.advanced(|_| ());
-                if self.stamper.doubt() == Some(Doubt::WentBack) {
+                if self.stamper.clock_fault() == Some(ClockFault::WentBack) {
                     tolerate(self.save_beyond(self.stamper.greatest()).await);
                 }
             }
@@ -249,9 +249,9 @@ mod tests {
         let own = env.fork();
         own.shift_clock(-10 * MINUTE);
         let second = Backend::open(store, own, &tasks).await.unwrap();
-        assert_eq!(second.stamper.doubt(), Some(Doubt::WentBack));
+        assert_eq!(second.stamper.clock_fault(), Some(ClockFault::WentBack));
         env.sleep(Duration::from_secs(590)).await;
-        assert_eq!(second.stamper.doubt(), Some(Doubt::WentBack));
+        assert_eq!(second.stamper.clock_fault(), Some(ClockFault::WentBack));
         env.sleep(Duration::from_secs(90)).await;
         assert!(second.stamper.stamp().unwrap() > given);
     }

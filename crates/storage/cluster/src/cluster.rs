@@ -1,8 +1,8 @@
-//! This node as a member: once a second it writes its beat, reads everyone's, and so renews its lease.
+//! This node as a member: once a second it writes its heartbeat, reads everyone's, and so renews its lease.
 //!
 //! While the lease is unbroken, every writer knows of this node. A break ends its *tenure*, and with it the trust in
 //! everything that it cached, and so does a [mark](crate::marks). A process that owns an embedded store is alone, needs
-//! no beats, and has one tenure.
+//! no heartbeats, and has one tenure.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,7 +14,7 @@ use tokio::sync::{Notify, watch};
 use unskew_base::{Error, ErrorKind, Instant, Result, Tasks};
 use unskew_catalog::{Backend, KNOWN_STORE_VERSION};
 
-use crate::heartbeat::{self, Beat, INTERVAL, LEASE, Roll};
+use crate::heartbeat::{self, Heartbeat, INTERVAL, LEASE, MemberSnapshot};
 use crate::hot::Tracker;
 use crate::lease::Lease;
 use crate::marks::Marks;
@@ -51,7 +51,7 @@ pub struct Cluster {
     pub(crate) tracker: Tracker,
     admission: Arc<Admission>,
     /// The next beat, and since when the node has been ramping up.
-    own: Mutex<(Beat, Option<Instant>)>,
+    own: Mutex<(Heartbeat, Option<Instant>)>,
     /// Held during a round, so that views follow each other in order.
     round: tokio::sync::Mutex<()>,
     /// Asks for the next round at once.
@@ -71,20 +71,20 @@ fn check_weight(weight: f64) -> Result<()> {
 }
 
 impl Cluster {
-    /// Joins as a node that is starting. The beats go on in tasks of `tasks`.
+    /// Joins as a node that is starting. The heartbeats go on in tasks of `tasks`.
     pub async fn join(backend: Backend, config: Config, tasks: &Tasks) -> Result<Arc<Self>> {
         check_weight(config.weight)?;
         backend.store.create_table(&heartbeat::table()).await?;
         let env = &backend.env;
         let now = backend.env.instant();
-        let beat = Beat {
+        let beat = Heartbeat {
             address: config.address.clone(),
             incarnation: env.random(),
             started: env.now(),
             weight: config.weight,
             data_centre: backend.store.data_centre().into(),
             store_version: Some(KNOWN_STORE_VERSION),
-            ..Beat::default()
+            ..Heartbeat::default()
         };
         let cluster = Arc::new(Self {
             tracker: Tracker::default(),
@@ -279,7 +279,7 @@ impl Cluster {
         let began = self.backend.env.instant();
         let beat = self.next_beat();
         if self.is_alone_for_good() {
-            self.adopt(&Roll { time: 0, beats: Vec::new(), weight: None });
+            self.adopt(&MemberSnapshot { time: 0, heartbeats: Vec::new(), weight: None });
         } else {
             self.exchange(beat, began).await?;
         }
@@ -287,7 +287,7 @@ impl Cluster {
         Ok(())
     }
 
-    async fn exchange(&self, mut beat: Beat, began: Instant) -> Result<()> {
+    async fn exchange(&self, mut beat: Heartbeat, began: Instant) -> Result<()> {
         let has_left = beat.state() == State::Left;
         if has_left {
             self.lease.store(Arc::new(Lease::ended(began)));
@@ -297,18 +297,18 @@ impl Cluster {
         let decoys = self.marks.publish(&mut beat);
         heartbeat::write(&self.backend, decoys.into_iter().chain([beat.clone()])).await?;
         let stored = self.backend.env.instant();
-        let roll = heartbeat::read(&self.backend, &self.config.address).await?;
-        self.adopt(&roll);
+        let snapshot = heartbeat::read(&self.backend, &self.config.address).await?;
+        self.adopt(&snapshot);
         if !has_left {
-            let obeyed = roll.marks_on(beat.incarnation);
+            let obeyed = snapshot.marks_on(beat.incarnation);
             self.renew(began, beat.is_closing || !obeyed.is_empty());
             self.answer_marks(obeyed);
-            self.marks.review(&beat, stored, &roll);
+            self.marks.review(&beat, stored, &snapshot);
         }
         Ok(())
     }
 
-    fn next_beat(&self) -> Beat {
+    fn next_beat(&self) -> Heartbeat {
         let (beat, ramping_since) = &mut *self.own.lock();
         let passed = ramping_since.map(|since| self.backend.env.instant() - since);
         let ramping = passed.filter(|passed| *passed < self.config.ramp);
@@ -317,10 +317,10 @@ impl Cluster {
         beat.clone()
     }
 
-    fn adopt(&self, roll: &Roll) {
+    fn adopt(&self, snapshot: &MemberSnapshot) {
         let own = &mut self.own.lock().0;
         let before = self.view();
-        let view = before.next(own, roll, &self.backend);
+        let view = before.next(own, snapshot, &self.backend);
         if view.has_twin && !before.has_twin {
             tracing::warn!(
                 address = own.address,
@@ -328,7 +328,7 @@ impl Cluster {
             );
         }
         // The view shows the new weight once the others can have read it too.
-        own.weight = roll.weight.unwrap_or(self.config.weight);
+        own.weight = snapshot.weight.unwrap_or(self.config.weight);
         self.marks.retain(|holder| view.caches.contains(holder));
         self.view.store(Arc::new(view));
     }
@@ -341,7 +341,7 @@ impl Cluster {
             let view = self.view();
             let is_alone = view.members.len() == 1 && view.caches.is_empty();
             lease = lease.restarted(now, if is_alone { Duration::ZERO } else { SETTLING });
-            self.marks.place_anew(&self.backend.env);
+            self.marks.place_again(&self.backend.env);
         }
         self.lease.store(Arc::new(lease.renewed(began, is_suspended)));
     }

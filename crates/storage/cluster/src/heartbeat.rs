@@ -2,11 +2,11 @@
 //!
 //! | partition | position | value |
 //! |---|---|---|
-//! | "members", 0, 0 | start of the period, incarnation | a [`Beat`] |
+//! | "members", 0, 0 | start of the period, incarnation | a [`Heartbeat`] |
 //! | "members", 0, 0 | after every period, address | a weight that an operator set |
 //! | "hot-keys", 0, 0 | 0, address | that node's hottest keys |
 //!
-//! A node overwrites its beat once a second, and moves to a new row in each period. One query on the latest periods
+//! A node overwrites its heartbeat once a second, and moves to a new row in each period. One query on the latest periods
 //! then finds every live node and every weight, and never crosses the rows of nodes that are long gone.
 
 use std::collections::BTreeMap;
@@ -22,11 +22,11 @@ use unskew_store::{Order, Partition, Position, Query, Reach, Row, Shape, Span, S
 use crate::Holder;
 
 pub(crate) const INTERVAL: Duration = Duration::from_secs(1);
-/// A member whose beat is older gets no requests.
+/// A member whose heartbeat is older gets no requests.
 pub(crate) const LATE: Duration = Duration::from_millis(2_500);
 /// A node trusts its view, and its place in the views of others, for this long after it began a round.
 pub(crate) const LEASE: Duration = Duration::from_secs(3);
-/// A member whose beat is older is gone. Its lease has ended by then, whatever error the two clocks are allowed.
+/// A member whose heartbeat is older is gone. Its lease has ended by then, whatever error the two clocks are allowed.
 pub(crate) const DEAD: Duration = Duration::from_secs(4);
 /// After this long, every node that holds a lease has seen a change of members.
 pub const SETTLING: Duration = Duration::from_millis(3_500);
@@ -45,7 +45,7 @@ pub enum State {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Beat {
+pub(crate) struct Heartbeat {
     #[prost(string, tag = "1")]
     pub address: String,
     /// Random, for each start of a process.
@@ -92,13 +92,13 @@ pub(crate) struct Mark {
     pub id: u64,
 }
 
-impl Beat {
+impl Heartbeat {
     pub fn known_version(&self) -> u32 {
         self.store_version.unwrap_or(STORE_VERSION_1)
     }
 
     /// A mark for a node of the first release, which knows none. It does cache nothing while another process has its
-    /// address, so this is the beat of such a process. It started earlier, and so is in nobody's view.
+    /// address, so this is the heartbeat of such a process. It started earlier, and so is in nobody's view.
     pub fn decoy(holder: &Holder, writer: u64) -> Self {
         Self {
             address: holder.address.to_string(),
@@ -110,7 +110,7 @@ impl Beat {
     }
 }
 
-impl Record for Beat {
+impl Record for Heartbeat {
     const NAME: &'static str = "heartbeat";
 }
 
@@ -125,18 +125,20 @@ impl Record for Weight {
 }
 
 /// What one read of the members found.
-pub(crate) struct Roll {
-    /// The wall clock when the read was sent. A slow read must not make its beats look old.
+pub(crate) struct MemberSnapshot {
+    /// The wall clock when the read was sent. A slow read must not make its heartbeats look old.
     pub time: i64,
-    /// The latest beat of each incarnation.
-    pub beats: Vec<Beat>,
+    /// The latest heartbeat of each incarnation.
+    pub heartbeats: Vec<Heartbeat>,
     /// What an operator set for the node that read.
     pub weight: Option<f64>,
 }
 
-impl Roll {
-    pub fn live(&self) -> impl Iterator<Item = &Beat> {
-        self.beats.iter().filter(|beat| beat.state() != State::Left && self.time - beat.time <= micros(DEAD))
+impl MemberSnapshot {
+    pub fn live(&self) -> impl Iterator<Item = &Heartbeat> {
+        self.heartbeats
+            .iter()
+            .filter(|beat| beat.state() != State::Left && self.time - beat.time <= micros(DEAD))
     }
 
     /// The ids of the marks that live nodes have on an incarnation.
@@ -158,32 +160,32 @@ fn period(time: i64) -> i64 {
     time - time.rem_euclid(PERIOD)
 }
 
-pub(crate) async fn write(backend: &Backend, beats: impl IntoIterator<Item = Beat>) -> Result<()> {
+pub(crate) async fn write(backend: &Backend, heartbeats: impl IntoIterator<Item = Heartbeat>) -> Result<()> {
     let stamp = backend.stamper.stamp()?;
     let time = backend.env.now();
-    let row = |beat: Beat| Row {
+    let row = |beat: Heartbeat| Row {
         position: Position::new(period(time), beat.incarnation.to_be_bytes().to_vec()),
-        value: Beat { time, ..beat }.to_bytes(),
+        value: Heartbeat { time, ..beat }.to_bytes(),
     };
-    let rows = beats.into_iter().map(row).collect();
+    let rows = heartbeats.into_iter().map(row).collect();
     Ok(backend.store.write(&table(), stamp, vec![(partition(), rows)]).await?)
 }
 
-pub(crate) async fn read(backend: &Backend, address: &str) -> Result<Roll> {
-    let mut roll = Roll { time: backend.env.now(), beats: Vec::new(), weight: None };
-    let span = Span::times(period(roll.time - 4 * micros(DEAD)), i64::MAX);
+pub(crate) async fn read(backend: &Backend, address: &str) -> Result<MemberSnapshot> {
+    let mut snapshot = MemberSnapshot { time: backend.env.now(), heartbeats: Vec::new(), weight: None };
+    let span = Span::times(period(snapshot.time - 4 * micros(DEAD)), i64::MAX);
     let query = Query { span, order: Order::Descending, ..Query::new(&table(), partition()) };
     for Row { position, value } in backend.scan(query).collect().await? {
         if position.time != WEIGHTS {
-            roll.beats.push(Beat::from_bytes(&value)?);
+            snapshot.heartbeats.push(Heartbeat::from_bytes(&value)?);
         } else if position.id == address {
-            roll.weight = Weight::from_bytes(&value)?.weight;
+            snapshot.weight = Weight::from_bytes(&value)?.weight;
         }
     }
-    roll.beats.retain(|beat| !beat.is_decoy);
-    roll.beats.sort_by_key(|beat| (beat.incarnation, -beat.time));
-    roll.beats.dedup_by_key(|beat| beat.incarnation);
-    Ok(roll)
+    snapshot.heartbeats.retain(|beat| !beat.is_decoy);
+    snapshot.heartbeats.sort_by_key(|beat| (beat.incarnation, -beat.time));
+    snapshot.heartbeats.dedup_by_key(|beat| beat.incarnation);
+    Ok(snapshot)
 }
 
 /// The addresses of the servers that run on a store, in any data centre, for a process that is not one of them.
@@ -196,9 +198,10 @@ pub async fn live_members(backend: &Backend) -> Result<Vec<String>> {
         rows => rows?,
     };
     let latest: BTreeMap<_, _> = rows.into_iter().map(|row| (row.position.id, row.value)).collect();
-    let mut beats = latest.values().map(|value| Beat::from_bytes(value)).collect::<Result<Vec<_>>>()?;
-    beats.retain(|beat| !beat.is_decoy && beat.state() != State::Left && beat.time > since);
-    Ok(beats.into_iter().map(|beat| beat.address).collect())
+    let mut heartbeats =
+        latest.values().map(|value| Heartbeat::from_bytes(value)).collect::<Result<Vec<_>>>()?;
+    heartbeats.retain(|beat| !beat.is_decoy && beat.state() != State::Left && beat.time > since);
+    Ok(heartbeats.into_iter().map(|beat| beat.address).collect())
 }
 
 pub(crate) async fn set_weight(backend: &Backend, address: &str, weight: Option<f64>) -> Result<()> {
@@ -207,7 +210,7 @@ pub(crate) async fn set_weight(backend: &Backend, address: &str, weight: Option<
     Ok(backend.store.write(&table(), backend.stamper.stamp()?, vec![(partition(), vec![row])]).await?)
 }
 
-/// Deletes the beats of periods that nobody reads any more.
+/// Deletes the heartbeats of periods that nobody reads any more.
 pub(crate) async fn trim(backend: &Backend) -> Result<()> {
     let stamp = backend.stamper.stamp()?;
     let old = Span::times(i64::MIN, period(stamp.0) - 2 * PERIOD);

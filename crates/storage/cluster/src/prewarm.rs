@@ -30,7 +30,7 @@ const STAGGER: Duration = Duration::from_millis(250);
 const LONGEST_PREWARM: Duration = Duration::from_secs(20);
 
 #[derive(Clone, PartialEq, Message)]
-struct List {
+struct HotKeyList {
     #[prost(int64, tag = "1")]
     time: i64,
     #[prost(bytes = "bytes", repeated, tag = "2")]
@@ -39,11 +39,11 @@ struct List {
     rates: Vec<f64>,
 }
 
-impl Record for List {
+impl Record for HotKeyList {
     const NAME: &'static str = "list of hot keys";
 }
 
-impl List {
+impl HotKeyList {
     fn hot_keys(&self) -> impl Iterator<Item = HotKey> {
         self.keys
             .iter()
@@ -80,17 +80,17 @@ pub(crate) async fn save(cluster: &Cluster) -> Result<()> {
     let stamp = cluster.backend.stamper.stamp()?;
     let (keys, rates) = hottest.into_iter().map(|hot| (hot.key.bytes().clone(), hot.rate)).unzip();
     let position = Position::new(0, cluster.config.address.clone());
-    let row = Row { position, value: List { time: stamp.0, keys, rates }.to_bytes() };
+    let row = Row { position, value: HotKeyList { time: stamp.0, keys, rates }.to_bytes() };
     Ok(cluster.backend.store.write(&heartbeat::table(), stamp, vec![(partition(), vec![row])]).await?)
 }
 
-async fn lists(cluster: &Cluster) -> Result<Vec<(Position, List)>> {
+async fn lists(cluster: &Cluster) -> Result<Vec<(Position, HotKeyList)>> {
     let rows = cluster
         .backend
         .scan(Query { rows: 16, ..Query::new(&heartbeat::table(), partition()) })
         .collect()
         .await?;
-    rows.into_iter().map(|row| Ok((row.position, List::from_bytes(&row.value)?))).collect()
+    rows.into_iter().map(|row| Ok((row.position, HotKeyList::from_bytes(&row.value)?))).collect()
 }
 
 async fn trim(cluster: &Cluster) -> Result<()> {
@@ -104,7 +104,7 @@ async fn trim(cluster: &Cluster) -> Result<()> {
     heartbeat::trim(backend).await
 }
 
-fn added_up(keys: impl Iterator<Item = HotKey>) -> Vec<HotKey> {
+fn summed(keys: impl Iterator<Item = HotKey>) -> Vec<HotKey> {
     let mut rates = HashMap::<Key, f64>::default();
     keys.for_each(|hot| *rates.entry(hot.key).or_default() += hot.rate);
     keep_hottest(rates.into_iter().map(|(key, rate)| HotKey { key, rate }).collect())
@@ -119,8 +119,7 @@ impl Cluster {
         let is_peer =
             |at: &Position| view.members.iter().any(|member| !member.is_self && at.id == *member.address);
         let current = lists.iter().filter(|(at, list)| is_peer(at) && now - list.time < micros(CURRENT));
-        let mut hottest =
-            added_up(current.flat_map(|(_, list)| list.hot_keys()).chain(self.tracker.hottest()));
+        let mut hottest = summed(current.flat_map(|(_, list)| list.hot_keys()).chain(self.tracker.hottest()));
         hottest.retain(|hot| hot.rate >= IDLE_RATE);
         Ok(hottest)
     }
@@ -145,7 +144,7 @@ impl Cluster {
         // Lists of nodes that were replaced long ago would crowd out those of their successors.
         let newest = lists.iter().map(|(_, list)| list.time).max().unwrap_or_default();
         let recent = lists.iter().filter(|(_, list)| newest - list.time < micros(40 * CURRENT));
-        let mut remembered = added_up(recent.flat_map(|(_, list)| list.hot_keys()));
+        let mut remembered = summed(recent.flat_map(|(_, list)| list.hot_keys()));
         remembered.retain(|hot| hot.key.kind() != crate::KeyKind::Series);
         if remembered.is_empty() {
             return Ok(());

@@ -11,11 +11,11 @@ use unskew_catalog::{Backend, Registers};
 use unskew_store::testing::{Intercepted, MemoryStore, Verdict};
 use unskew_store::{Partition, Query};
 
-use crate::heartbeat::{self, Beat};
+use crate::heartbeat::{self, Heartbeat};
 use crate::upgrade::QUIET;
 use crate::{Cluster, Config, Key, KeyKind, State};
 
-struct Node {
+struct TestNode {
     cluster: Arc<Cluster>,
     is_cut_off: Arc<AtomicBool>,
     _tasks: Tasks,
@@ -35,19 +35,19 @@ impl World {
         world
     }
 
-    /// The beats of a node of the first release, until the tasks are dropped.
+    /// The heartbeats of a node of the first release, until the tasks are dropped.
     async fn first_release(&self, address: &str) -> Tasks {
         let tasks = Tasks::default();
         let backend = Backend::existing(self.1.clone(), self.0.fork(), &tasks).await.unwrap();
         backend.store.create_table(&heartbeat::table()).await.unwrap();
-        let beat = Beat {
+        let beat = Heartbeat {
             address: address.into(),
             incarnation: self.0.random(),
             started: self.0.now(),
             state: State::Serving.into(),
             weight: 1.0,
             ramp: 1.0,
-            ..Beat::default()
+            ..Heartbeat::default()
         };
         tasks.spawn("heartbeat", async move {
             loop {
@@ -58,7 +58,7 @@ impl World {
         tasks
     }
 
-    async fn starting(&self, address: &str) -> Node {
+    async fn starting(&self, address: &str) -> TestNode {
         let tasks = Tasks::default();
         let is_cut_off = Arc::new(AtomicBool::new(false));
         let switch = is_cut_off.clone();
@@ -72,10 +72,10 @@ impl World {
         let backend = Backend::open(store, self.0.fork(), &tasks).await.unwrap();
         let cluster =
             Cluster::join(backend, Config { hot_rate: 100.0, ..Config::new(address) }, &tasks).await.unwrap();
-        Node { cluster, is_cut_off, _tasks: tasks }
+        TestNode { cluster, is_cut_off, _tasks: tasks }
     }
 
-    async fn serving(&self, address: &str) -> Node {
+    async fn serving(&self, address: &str) -> TestNode {
         let node = self.starting(address).await;
         node.cluster.serve().await;
         node
@@ -86,7 +86,7 @@ impl World {
     }
 }
 
-impl Node {
+impl TestNode {
     fn weights(&self) -> Vec<f64> {
         self.cluster.view().members.iter().map(|member| member.routing_weight).collect()
     }
@@ -142,7 +142,7 @@ async fn a_silent_node_stops_trusting_its_cache_before_the_others_forget_it() {
     let a = world.serving("a:1").await;
     let b = world.serving("b:1").await;
     assert!(a.tenure().is_some() && b.tenure().is_none());
-    // Past the end of a period of beats.
+    // Past the end of a period of heartbeats.
     world.pass(700.0).await;
     let own = a.tenure();
     let first = b.tenure().unwrap();
@@ -161,7 +161,7 @@ async fn a_silent_node_stops_trusting_its_cache_before_the_others_forget_it() {
 #[tokio::test(start_paused = true)]
 async fn whoever_may_cache_a_key_is_invalidated_by_every_writer_through_any_change() {
     let world = World::new();
-    let mut nodes = Vec::<Node>::new();
+    let mut nodes = Vec::<TestNode>::new();
     let mut checked = 0;
     for step in 0..400 {
         let pick = (world.0.random() % 12) as usize;
@@ -253,7 +253,7 @@ async fn the_store_moves_once_no_older_node_has_been_seen_for_a_while() {
     let quiet = QUIET.as_secs_f64();
     let old = world.first_release("old:1").await;
     let nodes = [world.serving("a:1").await, world.serving("b:1").await];
-    let versions = || nodes.each_ref().map(Node::store_version);
+    let versions = || nodes.each_ref().map(TestNode::store_version);
     world.pass(3.0 * quiet).await;
     let known: Vec<_> = nodes[0].cluster.view().members.iter().map(|member| member.store_version).collect();
     assert_eq!((versions(), known), ([1, 1], vec![2, 2, 1]));
@@ -300,8 +300,8 @@ async fn a_node_of_the_first_release_is_marked_by_a_twin_and_waited_out() {
     assert!((heartbeat::LEASE..heartbeat::DEAD).contains(&began.elapsed()));
     let query = Query::new(&heartbeat::table(), Partition::new("members", 0, 0));
     let rows = node.cluster.backend.scan(query).collect().await.unwrap();
-    let beats = rows.iter().map(|row| Beat::from_bytes(&row.value).unwrap());
-    let fresh = beats.filter(|beat| beat.address == "old:1" && world.0.now() - beat.time <= 1_000_000);
+    let heartbeats = rows.iter().map(|row| Heartbeat::from_bytes(&row.value).unwrap());
+    let fresh = heartbeats.filter(|beat| beat.address == "old:1" && world.0.now() - beat.time <= 1_000_000);
     assert_eq!(fresh.count(), 2);
     assert_eq!(node.weights().len(), 2);
     assert_eq!(node.cluster.holders(1, 5).await, Ok(Vec::new()));

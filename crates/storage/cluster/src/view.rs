@@ -13,7 +13,7 @@ use foldhash::HashSet;
 use unskew_base::{Instant, micros};
 use unskew_catalog::{Backend, KNOWN_STORE_VERSION, STORE_VERSION_1};
 
-use crate::heartbeat::{Beat, LATE, Roll};
+use crate::heartbeat::{Heartbeat, LATE, MemberSnapshot};
 use crate::{SETTLING, State};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +41,7 @@ pub struct Member {
 }
 
 impl Member {
-    fn new(beat: &Beat, is_self: bool, now: i64, store_version: u32) -> Self {
+    fn new(beat: &Heartbeat, is_self: bool, now: i64, store_version: u32) -> Self {
         let is_outdated = beat.known_version() < store_version;
         let is_late = !is_self && now - beat.time > micros(LATE);
         let serves = beat.state() == State::Serving && !is_late && !is_outdated;
@@ -72,7 +72,7 @@ pub struct Holder {
 }
 
 impl Holder {
-    fn new(beat: &Beat) -> Self {
+    fn new(beat: &Heartbeat) -> Self {
         Self {
             address: beat.address.as_str().into(),
             incarnation: beat.incarnation,
@@ -93,12 +93,12 @@ impl Holder {
 /// The places beyond the holders that a writer tells while members change.
 const SLACK: usize = 4;
 
-type Roster = Arc<[Member]>;
+type MemberList = Arc<[Member]>;
 
 #[derive(Clone, Debug)]
 pub struct View {
     /// In the order of their addresses. This node is always one of them.
-    pub members: Roster,
+    pub members: MemberList,
     /// The routes that have twice their owners.
     pub widened: HashSet<u64>,
     /// When this node last saw a member go without saying so.
@@ -111,11 +111,11 @@ pub struct View {
     pub(crate) caches: Vec<Holder>,
     data_centre: Arc<str>,
     /// Earlier rosters with other holders, each with the time until which some node may still go by it.
-    earlier: Vec<(Instant, Roster)>,
+    earlier: Vec<(Instant, MemberList)>,
 }
 
 impl View {
-    pub(crate) fn alone(own: &Beat) -> Self {
+    pub(crate) fn alone(own: &Heartbeat) -> Self {
         Self {
             members: [Member::new(own, true, 0, STORE_VERSION_1)].into(),
             widened: HashSet::default(),
@@ -128,29 +128,31 @@ impl View {
         }
     }
 
-    pub(crate) fn next(&self, own: &Beat, roll: &Roll, backend: &Backend) -> Self {
+    pub(crate) fn next(&self, own: &Heartbeat, snapshot: &MemberSnapshot, backend: &Backend) -> Self {
         let now = backend.env.instant();
-        let (twins, mut beats): (Vec<_>, Vec<_>) = roll.live().partition(|beat| beat.address == own.address);
-        beats.push(own);
-        // A restart leaves the beat of the process before it.
-        beats.sort_by_key(|beat| (&beat.address, -beat.started));
-        beats.dedup_by_key(|beat| &beat.address);
-        let marked: HashSet<_> = roll.live().flat_map(|beat| &beat.marks).map(|mark| mark.target).collect();
-        let member = |beat: &&Beat| Member {
+        let (twins, mut heartbeats): (Vec<_>, Vec<_>) =
+            snapshot.live().partition(|beat| beat.address == own.address);
+        heartbeats.push(own);
+        // A restart leaves the heartbeat of the process before it.
+        heartbeats.sort_by_key(|beat| (&beat.address, -beat.started));
+        heartbeats.dedup_by_key(|beat| &beat.address);
+        let marked: HashSet<_> =
+            snapshot.live().flat_map(|beat| &beat.marks).map(|mark| mark.target).collect();
+        let member = |beat: &&Heartbeat| Member {
             is_unreachable: marked.contains(&beat.incarnation),
             ..Member::new(
                 beat,
                 beat.incarnation == own.incarnation,
-                roll.time,
+                snapshot.time,
                 backend.announced_store_version(),
             )
         };
-        let members: Roster = beats.iter().map(member).collect();
+        let members: MemberList = heartbeats.iter().map(member).collect();
 
         let is_accounted_for = |old: &Member| {
             members.iter().any(|new| new.incarnation == old.incarnation)
-                || roll
-                    .beats
+                || snapshot
+                    .heartbeats
                     .iter()
                     .any(|beat| beat.incarnation == old.incarnation && beat.state() == State::Left)
         };
@@ -160,11 +162,11 @@ impl View {
             earlier.push((now + SETTLING, self.members.clone()));
         }
         Self {
-            widened: beats.iter().flat_map(|beat| &beat.widened).copied().collect(),
+            widened: heartbeats.iter().flat_map(|beat| &beat.widened).copied().collect(),
             death: if self.members.iter().all(is_accounted_for) { self.death } else { Some(now) },
             has_twin: twins.iter().any(|twin| twin.incarnation != own.incarnation && twin.time > own.started),
-            has_older_process: roll.live().any(|beat| beat.known_version() < KNOWN_STORE_VERSION),
-            caches: caches(own, roll, backend.store_version()),
+            has_older_process: snapshot.live().any(|beat| beat.known_version() < KNOWN_STORE_VERSION),
+            caches: caches(own, snapshot, backend.store_version()),
             data_centre: self.data_centre.clone(),
             members,
             earlier,
@@ -202,7 +204,7 @@ impl View {
     pub fn holds(&self, route: u64, usual: usize) -> bool {
         let holds =
             |roster| top(roster, &self.data_centre, route, 2 * usual).iter().any(|holder| holder.is_self);
-        !self.has_twin && self.rosters().all(holds)
+        !self.has_twin && self.member_lists().all(holds)
     }
 
     /// The other processes, of any data centre, that may have the route cached.
@@ -212,7 +214,7 @@ impl View {
         centres.sort_unstable();
         centres.dedup();
         let all = self
-            .rosters()
+            .member_lists()
             .flat_map(|roster| centres.iter().flat_map(move |dc| top(roster, dc, route, count)));
         let addresses: HashSet<_> = all.map(|member| &member.address).collect();
         self.caches.iter().filter(|holder| addresses.contains(&holder.address)).cloned().collect()
@@ -230,18 +232,18 @@ impl View {
                 .is_some_and(|last| before.earlier.last().is_none_or(|seen| seen.0 != last.0))
     }
 
-    fn rosters(&self) -> impl Iterator<Item = &Roster> {
+    fn member_lists(&self) -> impl Iterator<Item = &MemberList> {
         self.earlier.iter().map(|(_, roster)| roster).chain([&self.members])
     }
 }
 
 /// A node that the store has moved past is fenced, and reads no cache.
-fn caches(own: &Beat, roll: &Roll, store_version: u32) -> Vec<Holder> {
-    let others = roll.live().filter(|beat| beat.incarnation != own.incarnation);
+fn caches(own: &Heartbeat, snapshot: &MemberSnapshot, store_version: u32) -> Vec<Holder> {
+    let others = snapshot.live().filter(|beat| beat.incarnation != own.incarnation);
     others.filter(|beat| !beat.is_closing && beat.known_version() >= store_version).map(Holder::new).collect()
 }
 
-fn top<'a>(roster: &'a Roster, data_centre: &str, route: u64, count: usize) -> Vec<&'a Member> {
+fn top<'a>(roster: &'a MemberList, data_centre: &str, route: u64, count: usize) -> Vec<&'a Member> {
     let members = roster.iter().filter(|member| *member.data_centre == *data_centre);
     unskew_rendezvous::owners(route, count, members, |member| (member.hash, member.weight))
 }

@@ -34,7 +34,7 @@ pub use error::{Result, StoreError};
 pub use key::{Order, Partition, Position, Span};
 pub use location::{CqlLocation, Location, Quorum, TableOptions};
 pub use scan::Scan;
-pub use stamper::{Doubt, MAX_CLOCK_ERROR, Stamper};
+pub use stamper::{ClockFault, MAX_CLOCK_ERROR, Stamper};
 use unskew_base::Env;
 
 /// Opens a store, and creates its folder or keyspace if there is none.

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use unskew_client::Code;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
@@ -45,7 +45,7 @@ impl Outcome {
     }
 }
 
-pub struct Ended<L> {
+pub struct Completed<L> {
     pub label: L,
     pub outcome: Outcome,
     /// From when it was due.
@@ -60,7 +60,7 @@ impl Schedule {
     pub async fn run<L: Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
         self,
         mut next: impl FnMut(usize) -> (L, F),
-        mut note: impl FnMut(Ended<L>),
+        mut note: impl FnMut(Completed<L>),
     ) -> Result<()> {
         let began = Instant::now();
         let mut running = JoinSet::new();
@@ -74,7 +74,7 @@ impl Schedule {
                 note(ended?);
             }
             let (label, request) = next(number);
-            let end = move |started, outcome| Ended {
+            let end = move |started, outcome| Completed {
                 label,
                 outcome,
                 seconds: due.elapsed().as_secs_f64(),
@@ -87,10 +87,10 @@ impl Schedule {
             }
             running.spawn(async move {
                 let silence =
-                    |_| Outcome::Failed(Code::DeadlineExceeded, format!("no answer in {PATIENCE:?}"));
+                    |_| Outcome::Failed(Code::DeadlineExceeded, format!("no answer in {TIMEOUT:?}"));
                 end(
                     began.elapsed(),
-                    timeout_at(due + PATIENCE, request).await.map_or_else(silence, Outcome::of),
+                    timeout_at(due + TIMEOUT, request).await.map_or_else(silence, Outcome::of),
                 )
             });
         }
@@ -103,9 +103,9 @@ impl Schedule {
 
 /// The requests that were not served, counted by the sort of cause, with the first message of each sort.
 #[derive(Default)]
-pub struct Troubles(BTreeMap<String, (usize, String)>);
+pub struct Failures(BTreeMap<String, (usize, String)>);
 
-impl Troubles {
+impl Failures {
     const WRONG: &str = "wrong";
 
     pub fn add(&mut self, outcome: Outcome) {
@@ -140,7 +140,7 @@ impl Troubles {
 mod tests {
     use super::*;
 
-    async fn ten_that_take(time: Duration, most_in_flight: usize) -> Vec<Ended<usize>> {
+    async fn ten_that_take(time: Duration, most_in_flight: usize) -> Vec<Completed<usize>> {
         let request = |number| {
             (number, async move {
                 tokio::time::sleep(time).await;
@@ -160,12 +160,12 @@ mod tests {
         let all = ten_that_take(Duration::from_secs(5), 8).await;
         assert_eq!((all.len(), all[7].at.as_millis(), all[7].seconds.round()), (10, 5_700, 5.0));
         assert_eq!([&all[7].outcome, &all[8].outcome], [&Outcome::Served, &Outcome::Unsent]);
-        let mut troubles = Troubles::default();
-        all.into_iter().for_each(|ended| troubles.add(ended.outcome));
-        assert_eq!(troubles.count(), 3);
-        assert_eq!(troubles.check_answers().unwrap_err().to_string(), "1 answers were wrong, first: one");
+        let mut failures = Failures::default();
+        all.into_iter().for_each(|ended| failures.add(ended.outcome));
+        assert_eq!(failures.count(), 3);
+        assert_eq!(failures.check_answers().unwrap_err().to_string(), "1 answers were wrong, first: one");
 
-        let all = ten_that_take(2 * PATIENCE, 10).await;
+        let all = ten_that_take(2 * TIMEOUT, 10).await;
         assert!(all.iter().all(|ended| matches!(ended.outcome, Outcome::Failed(Code::DeadlineExceeded, _))));
     }
 }

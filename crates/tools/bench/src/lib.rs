@@ -1,7 +1,7 @@
 //! Benchmarks of unskew against direct use of its stores.
 //!
 //! - `scenarios` has one file for each scenario, which loads data, times both sides and reports.
-//! - `site` gives a scenario a folder and a keyspace of its own, and `server` a child `unskew serve`.
+//! - `testbed` gives a scenario a folder and a keyspace of its own, and `server` a child `unskew serve`.
 //! - `target` is what gets timed: a namespace through the Rust client, or a direct client. `redis` is the
 //!   baseline of sets.
 //! - `data` makes seeded events, and knows what any read of them must return.
@@ -15,9 +15,9 @@ mod redis;
 mod report;
 mod scenarios;
 mod server;
-mod site;
 mod stragglers;
 mod target;
+mod testbed;
 mod timing;
 
 use std::io::{Write, stdin, stdout};
@@ -28,7 +28,7 @@ use unskew_store::Location;
 
 use crate::report::Report;
 use crate::scenarios::Scenario;
-use crate::site::Site;
+use crate::testbed::Testbed;
 
 /// Measures unskew against a direct client of the same store.
 #[derive(Debug, Default, clap::Args)]
@@ -105,17 +105,17 @@ pub async fn run(args: Args) -> Result<()> {
             report.progress("left out, since it needs --store cql://...");
             continue;
         }
-        let site = Site::choose(&args).await?;
+        let testbed = Testbed::choose(&args).await?;
         let outcome = async {
-            site.create().await?;
+            testbed.create().await?;
             tokio::select! {
                 biased;
                 () = stop.next() => Err(anyhow!("interrupted")),
-                outcome = scenario.run(&site, &report) => outcome.map_err(|error| site.explain(error)),
+                outcome = scenario.run(&testbed, &report) => outcome.map_err(|error| testbed.explain(error)),
             }
         };
         let outcome = outcome.await.with_context(|| format!("{} did not finish", scenario.name()));
-        match (outcome, site.remove().await) {
+        match (outcome, testbed.remove().await) {
             (Err(error), Err(left_behind)) => return Err(anyhow!("{error:#}; and {left_behind:#}")),
             (outcome, removal) => outcome.and(removal)?,
         }

@@ -64,7 +64,7 @@ async fn relay(client: TcpStream, node: String, mut rng: Rng) -> Result<()> {
                 rows_of(frame).store(count, Ordering::Relaxed);
                 true
             };
-            to_server.write_all(&sift(&mut unread, note)).await?;
+            to_server.write_all(&filter_frames(&mut unread, note)).await?;
         }
         Ok(())
     };
@@ -80,7 +80,7 @@ async fn relay(client: TcpStream, node: String, mut rng: Rng) -> Result<()> {
                         let is_held = frame[4..] == ANSWER_TO_A_WRITE && rng.u16(..ONE_IN) < rows_of(frame).load(Ordering::Relaxed);
                         is_held.then(|| held.spawn(later(frame.to_vec()))).is_none()
                     };
-                    to_client.write_all(&sift(&mut unread, passes)).await?;
+                    to_client.write_all(&filter_frames(&mut unread, passes)).await?;
                 }
             }
         }
@@ -97,7 +97,7 @@ async fn later(frame: Vec<u8>) -> Vec<u8> {
 }
 
 /// Takes the whole frames out of `unread`, and returns those that pass.
-fn sift(unread: &mut Vec<u8>, mut passes: impl FnMut(&[u8]) -> bool) -> Vec<u8> {
+fn filter_frames(unread: &mut Vec<u8>, mut passes: impl FnMut(&[u8]) -> bool) -> Vec<u8> {
     let mut rest = &unread[..];
     let mut passed = Vec::with_capacity(unread.len());
     while let Some(&[.., a, b, c, d]) = rest.first_chunk::<HEADER>()

@@ -13,7 +13,7 @@ pub struct Facts {
     pub keyspace: String,
     pub local_dc: String,
     pub quorum: Quorum,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<DatabaseNode>,
     /// The keyspace's `replication` option. `None`: the keyspace does not exist.
     pub replication: Answer<Option<BTreeMap<String, String>>>,
     pub durable_writes: bool,
@@ -34,7 +34,7 @@ pub struct Table {
 }
 
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct DatabaseNode {
     pub address: String,
     pub dc: String,
     /// One that owns none holds no data.

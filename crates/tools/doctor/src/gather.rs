@@ -14,7 +14,7 @@ use unskew_base::Env;
 use unskew_store::{CqlLocation, StoreError, statement_for_node};
 use uuid::Uuid;
 
-use crate::facts::{Answer, Facts, Node, Report, Table};
+use crate::facts::{Answer, DatabaseNode, Facts, Report, Table};
 
 const NODES_AT_ONCE: usize = 16;
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -31,7 +31,7 @@ pub async fn gather(location: &CqlLocation, env: &Env) -> Result<Facts, StoreErr
     let mut nodes: Vec<_> = asked.buffer_unordered(NODES_AT_ONCE).collect().await;
     nodes.sort_by(|a, b| a.address.cmp(&b.address));
 
-    let anyone = Asker { session: &session, node: None };
+    let anyone = Querier { session: &session, node: None };
     let keyspace = location.keyspace.clone();
     let select = "SELECT keyspace_name, replication, durable_writes FROM system_schema.keyspaces";
     let keyspaces = anyone.rows::<(String, BTreeMap<String, String>, bool)>(select).await;
@@ -55,11 +55,11 @@ pub async fn gather(location: &CqlLocation, env: &Env) -> Result<Facts, StoreErr
     })
 }
 
-async fn examine(session: &Session, node: &Arc<cluster::Node>, env: &Env) -> Node {
-    let report = report(&Asker { session, node: Some(node) }, env).await;
+async fn examine(session: &Session, node: &Arc<cluster::Node>, env: &Env) -> DatabaseNode {
+    let report = report(&Querier { session, node: Some(node) }, env).await;
     let cluster = session.get_cluster_state();
     let owners = cluster.replica_locator().unique_nodes_in_global_ring();
-    Node {
+    DatabaseNode {
         address: node.address.to_string(),
         dc: node.datacenter.clone().unwrap_or_default(),
         owns_tokens: owners.iter().any(|owner| owner.host_id == node.host_id),
@@ -67,7 +67,7 @@ async fn examine(session: &Session, node: &Arc<cluster::Node>, env: &Env) -> Nod
     }
 }
 
-async fn report(node: &Asker<'_>, env: &Env) -> Answer<Report> {
+async fn report(node: &Querier<'_>, env: &Env) -> Answer<Report> {
     let select = "SELECT release_version, schema_version FROM system.local WHERE key = 'local'";
     let (release, schema): (String, Uuid) = node.row(select).await?;
     let scylla = scylla_version(node).await?;
@@ -87,7 +87,7 @@ async fn report(node: &Asker<'_>, env: &Env) -> Answer<Report> {
 }
 
 /// The node read its clock between the request and the reply, so the quickest exchange bounds it best.
-async fn clock(node: &Asker<'_>, env: &Env) -> Answer<RangeInclusive<i64>> {
+async fn clock(node: &Querier<'_>, env: &Env) -> Answer<RangeInclusive<i64>> {
     let mut samples = Vec::new();
     for _ in 0..CLOCK_SAMPLES {
         let sent = env.now();
@@ -101,7 +101,7 @@ async fn clock(node: &Asker<'_>, env: &Env) -> Answer<RangeInclusive<i64>> {
 }
 
 /// ScyllaDB claims to be Cassandra 3.0.8. Any role can see that it has tables of its own, one of which has its version.
-async fn scylla_version(node: &Asker<'_>) -> Answer<Option<String>> {
+async fn scylla_version(node: &Querier<'_>) -> Answer<Option<String>> {
     let select = "SELECT table_name FROM system_schema.tables \
                   WHERE keyspace_name = 'system_schema' AND table_name = 'scylla_tables'";
     if node.rows::<(String,)>(select).await?.is_empty() {
@@ -110,7 +110,7 @@ async fn scylla_version(node: &Asker<'_>) -> Answer<Option<String>> {
     Ok(Some(node.row::<(String,)>("SELECT version FROM system.versions").await.unwrap_or_default().0))
 }
 
-async fn tables(anyone: &Asker<'_>) -> Answer<Vec<Table>> {
+async fn tables(anyone: &Querier<'_>) -> Answer<Vec<Table>> {
     type Columns = (String, String, i32, i32, BTreeMap<String, String>);
     let select = "SELECT keyspace_name, table_name, gc_grace_seconds, default_time_to_live, compaction \
                   FROM system_schema.tables";
@@ -139,12 +139,12 @@ async fn conditional_write(session: &Session, keyspace: &str) -> Answer<()> {
     session.query_unpaged(delete, ()).await.map(drop).map_err(|error| error.to_string())
 }
 
-struct Asker<'a> {
+struct Querier<'a> {
     session: &'a Session,
     node: Option<&'a Arc<cluster::Node>>,
 }
 
-impl Asker<'_> {
+impl Querier<'_> {
     async fn rows<R: for<'a> DeserializeRow<'a, 'a>>(&self, text: &str) -> Answer<Vec<R>> {
         let mut statement =
             self.node.map_or_else(|| Statement::new(text), |node| statement_for_node(node, text));

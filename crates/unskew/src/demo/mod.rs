@@ -34,7 +34,7 @@ const DEFAULT_EVENTS: u64 = if cfg!(debug_assertions) { 50_000 } else { 500_000 
 const THRESHOLD_BYTES: u64 = 1 << 20;
 const REQUESTS: &str = "requests";
 const POLL: Duration = Duration::from_millis(50);
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -115,12 +115,12 @@ impl Demo {
         ))?;
         self.turn_splitting_on().await?;
         let during = Reading::once(&self.client, &self.namespace).await?;
-        let split = tokio::time::timeout(PATIENCE, self.watch())
+        let split = tokio::time::timeout(TIMEOUT, self.watch())
             .await
             .context("the split did not finish in time")??;
 
         say(format_args!("\n4. Reading all of {WIDE_SERIES} again\n"))?;
-        let after = tokio::time::timeout(PATIENCE, self.read_blocks())
+        let after = tokio::time::timeout(TIMEOUT, self.read_blocks())
             .await
             .context("reads do not use the split")??;
         for other in [during.answer, after.answer] {

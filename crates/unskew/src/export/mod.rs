@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use unskew_base::StopSignals;
 use unskew_client::time::Timestamp;
 use unskew_client::v1::{self, GetNamespaceRequest, ReadRequest};
-use unskew_transfer::files::export::{Entry, Header, Kind, Writer};
+use unskew_transfer::files::export::{ExportEntry, Header, Kind, Writer};
 use unskew_transfer::files::{Destination, Escape, Sheet};
 
 use self::walk::Walk;
@@ -110,11 +110,11 @@ async fn counted(
     kind: Kind,
     format: Format,
     shows_progress: bool,
-    mut write: impl FnMut(&Entry<'_>) -> Result<()>,
+    mut write: impl FnMut(&ExportEntry<'_>) -> Result<()>,
 ) -> Result<u64> {
     let bar = shows_progress.then(|| output::progress_bar(None, "{human_pos} rows")).transpose()?;
     let mut rows = 0;
-    let mut take = |entry: Entry<'_>| {
+    let mut take = |entry: ExportEntry<'_>| {
         rows += 1;
         bar.iter().for_each(|bar| bar.inc(1));
         write(&entry)

@@ -8,7 +8,7 @@ use tonic::Code;
 use unskew_client::v1::{self, ReadRequest};
 use unskew_client::{Client, time};
 use unskew_transfer::files::export::{
-    Binary, Entry, Event, Follow, Interned, Key, Kind, Number, Post, Record, Time,
+    Binary, Event, ExportEntry, Follow, Interned, Key, Kind, Number, Post, Record, Time,
 };
 
 use super::dictionary_of;
@@ -27,13 +27,13 @@ pub struct Walk {
     pub range: ReadRequest,
 }
 
-type Take<'a> = &'a mut dyn FnMut(Entry<'_>) -> Result<()>;
-type TakeEvent<'a> = &'a mut dyn FnMut(Event<'_>) -> Result<()>;
+type EntrySink<'a> = &'a mut dyn FnMut(ExportEntry<'_>) -> Result<()>;
+type EventSink<'a> = &'a mut dyn FnMut(Event<'_>) -> Result<()>;
 
 impl Walk {
-    pub async fn run(&self, kind: Kind, take: Take<'_>) -> Result<()> {
+    pub async fn run(&self, kind: Kind, take: EntrySink<'_>) -> Result<()> {
         match kind {
-            Kind::Events => self.events(&self.namespace, &mut |event| take(Entry::Event(event))).await,
+            Kind::Events => self.events(&self.namespace, &mut |event| take(ExportEntry::Event(event))).await,
             Kind::Records => self.records(|_| true, take).await,
             Kind::Sets => {
                 self.keys(take).await?;
@@ -44,7 +44,7 @@ impl Walk {
                 // Follows come first, so that a restore delivers every post.
                 self.follows(take).await?;
                 let mut post = |Event { series: author, time, id, items, .. }: Event<'_>| {
-                    take(Entry::Post(Post { author, time, id, items }))
+                    take(ExportEntry::Post(Post { author, time, id, items }))
                 };
                 self.events(&format!("{}/posts", self.namespace), &mut post).await
             }
@@ -52,7 +52,7 @@ impl Walk {
     }
 
     /// The interned strings, which an export begins with: a restore must place their ids before it gives any.
-    pub async fn ids(&self, kind: Kind, take: Take<'_>) -> Result<()> {
+    pub async fn ids(&self, kind: Kind, take: EntrySink<'_>) -> Result<()> {
         let Some(namespace) = dictionary_of(&self.namespace, kind) else { return Ok(()) };
         paged(async |page_token| {
             let request = v1::ExportIdsRequest { namespace: namespace.clone(), page_token };
@@ -63,14 +63,14 @@ impl Walk {
                 page => page?,
             };
             for v1::InternedString { string, id } in &page.strings {
-                take(Entry::Interned(Interned::new(string, *id)))?;
+                take(ExportEntry::Interned(Interned::new(string, *id)))?;
             }
             Ok(page.next_page_token)
         })
         .await
     }
 
-    async fn events(&self, namespace: &str, take: TakeEvent<'_>) -> Result<()> {
+    async fn events(&self, namespace: &str, take: EventSink<'_>) -> Result<()> {
         if !self.series.is_empty() {
             let distinct = Vec::from_iter(BTreeSet::from_iter(self.series.iter().cloned()));
             return self.events_of(namespace, &distinct, take).await;
@@ -83,7 +83,7 @@ impl Walk {
         .await
     }
 
-    async fn events_of(&self, namespace: &str, series: &[String], take: TakeEvent<'_>) -> Result<()> {
+    async fn events_of(&self, namespace: &str, series: &[String], take: EventSink<'_>) -> Result<()> {
         let request = |series: &str, page_token: &str| ReadRequest {
             namespace: namespace.into(),
             series: series.into(),
@@ -107,7 +107,7 @@ impl Walk {
         Ok(())
     }
 
-    async fn records(&self, wanted: fn(&v1::Record) -> bool, take: Take<'_>) -> Result<()> {
+    async fn records(&self, wanted: fn(&v1::Record) -> bool, take: EntrySink<'_>) -> Result<()> {
         paged(async |page_token| {
             let namespace = self.namespace.clone();
             let request = v1::ListRecordsRequest { namespace, page_token, ..Default::default() };
@@ -115,14 +115,14 @@ impl Walk {
             for v1::Record { group, key, value, version } in page.records.into_iter().filter(wanted) {
                 let value = Binary(value[..].into());
                 let version = Number::unless_zero(version);
-                take(Entry::Record(Record { group: group.into(), key: key.into(), value, version }))?;
+                take(ExportEntry::Record(Record { group: group.into(), key: key.into(), value, version }))?;
             }
             Ok(page.next_page_token)
         })
         .await
     }
 
-    async fn keys(&self, take: Take<'_>) -> Result<()> {
+    async fn keys(&self, take: EntrySink<'_>) -> Result<()> {
         paged(async |page_token| {
             let request = v1::ExportSetsRequest { namespace: self.namespace.clone(), page_token };
             let page = answer(self.client.sets().export(request).await)?;
@@ -130,19 +130,19 @@ impl Walk {
                 let expires = expire_time.as_ref().map(time::micros).transpose()?.map(Time);
                 let values = value.iter().map(|value| Key::with_value(key, value, expires, *version));
                 let members = members.iter().map(|member| Key::with_member(key, member, expires));
-                values.chain(members).try_for_each(|key| take(Entry::Key(key)))?;
+                values.chain(members).try_for_each(|key| take(ExportEntry::Key(key)))?;
             }
             Ok(page.next_page_token)
         })
         .await
     }
 
-    async fn follows(&self, take: Take<'_>) -> Result<()> {
+    async fn follows(&self, take: EntrySink<'_>) -> Result<()> {
         paged(async |page_token| {
             let request = v1::ExportFollowsRequest { namespace: self.namespace.clone(), page_token };
             let page = answer(self.client.feeds().export_follows(request).await)?;
             for v1::FeedFollow { follower, followee } in page.follows {
-                take(Entry::Follow(Follow { follower: follower.into(), followee: followee.into() }))?;
+                take(ExportEntry::Follow(Follow { follower: follower.into(), followee: followee.into() }))?;
             }
             Ok(page.next_page_token)
         })

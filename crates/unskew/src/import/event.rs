@@ -45,7 +45,7 @@ pub struct Columns {
 }
 
 /// Where the chosen columns are in a row.
-pub struct Places {
+pub struct ColumnIndexes {
     series: usize,
     time: usize,
     id: Option<usize>,
@@ -78,16 +78,16 @@ impl Columns {
     }
 
     /// Flags in lower case, for columns that are not, show how the user thinks of the other columns too.
-    fn wants_lower_case(&self, fields: &[Field<'_>], places: &Places) -> bool {
+    fn wants_lower_case(&self, fields: &[Field<'_>], places: &ColumnIndexes) -> bool {
         let id = self.id.iter().zip(places.id);
         let mut chosen = [(&self.series, places.series), (&self.time, places.time)].into_iter().chain(id);
         chosen.clone().any(|(flag, place)| flag.trim() != fields[place].0)
             && chosen.all(|(flag, _)| !flag.contains(char::is_uppercase))
     }
 
-    fn locate<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<Places, BadRow> {
+    fn locate<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Result<ColumnIndexes, BadRow> {
         let find = |wanted: &str| find(wanted, names.clone());
-        Ok(Places {
+        Ok(ColumnIndexes {
             series: find(&self.series)?,
             time: find(&self.time)?,
             id: self.id.as_deref().map(find).transpose()?,
@@ -133,7 +133,7 @@ impl Columns {
     }
 }
 
-fn items<'a>(fields: &'a [Field<'_>], places: &Places) -> Result<Vec<Item<'a>>, BadRow> {
+fn items<'a>(fields: &'a [Field<'_>], places: &ColumnIndexes) -> Result<Vec<Item<'a>>, BadRow> {
     let mut all: Vec<_> = fields.iter().map(|(name, value)| (&**name, &**value)).enumerate().collect();
     all.sort_unstable_by_key(|(_, (name, _))| *name);
     if let Some([(_, (name, _)), _]) = all.array_windows().find(|[(_, a), (_, b)]| a.0 == b.0) {

@@ -104,7 +104,7 @@ pub async fn run(common: Common<'_>, options: &Options) -> Result<()> {
         skip_bad_rows: common.skip_bad_rows,
     };
     let target = (common.remote.connect().await?, common.namespace);
-    let meter = Meter::new()?;
+    let meter = ProgressMeter::new()?;
     let migration = Migration::open(&table, &columns, target, settings, &meter).await?;
     if options.compare {
         let comparison = Box::pin(migration.compare()).await?;
@@ -128,7 +128,7 @@ pub async fn run(common: Common<'_>, options: &Options) -> Result<()> {
     left_out(tally)
 }
 
-fn advise(migration: &Migration, settings: Settings, meter: &Meter) {
+fn advise(migration: &Migration, settings: Settings, meter: &ProgressMeter) {
     let ttl = match migration.schema().default_ttl_seconds {
         0 => String::new(),
         seconds => format!(", and the table's default is {seconds} s"),
@@ -182,7 +182,7 @@ fn report(Comparison { tally, events, missing, different, extra }: &Comparison) 
 }
 
 /// Shows how far the import is, and how long the rest should take.
-struct Meter {
+struct ProgressMeter {
     line: ProgressLine,
     start: Cell<Option<Start>>,
     /// The last share of the ring that was reported, and since when.
@@ -197,7 +197,7 @@ struct Start {
     share: f64,
 }
 
-impl Meter {
+impl ProgressMeter {
     fn new() -> Result<Self> {
         Ok(Self {
             line: ProgressLine::new("{wide_msg}", Duration::ZERO)?,
@@ -207,7 +207,7 @@ impl Meter {
     }
 
     /// The share stands still inside a partition, whose size nobody knows. An estimate below this is worthless.
-    fn standstill(&self, share: f64) -> Duration {
+    fn stalled_for(&self, share: f64) -> Duration {
         if self.last_share.get().0 != share {
             self.last_share.set((share, Instant::now()));
         }
@@ -222,7 +222,7 @@ impl Meter {
         };
         let seconds = start.at.elapsed().as_secs_f64();
         let left = Duration::try_from_secs_f64(seconds * (1.0 - share) / (share - start.share)).ok();
-        let left = match left.filter(|left| *left > self.standstill(share)) {
+        let left = match left.filter(|left| *left > self.stalled_for(share)) {
             Some(left) => format!("about {} left", HumanDuration(left)),
             None => "no estimate while in large partitions".into(),
         };
@@ -235,7 +235,7 @@ impl Meter {
     }
 }
 
-impl Observer for Meter {
+impl Observer for ProgressMeter {
     fn note(&self, line: &str) {
         self.line.bar.suspend(|| output::note(output::escape(line)));
     }

@@ -23,11 +23,11 @@ pub struct Uploader {
     options: WriteOptions,
     namespace_exists: bool,
     /// Oldest first.
-    in_flight: VecDeque<Flight>,
+    in_flight: VecDeque<PendingWrite>,
     stored: u64,
 }
 
-struct Flight {
+struct PendingWrite {
     identities: HashSet<u64>,
     /// Gives the number of rows that it stored.
     write: AbortOnDropHandle<Result<u64>>,
@@ -47,15 +47,15 @@ impl Uploader {
         while let Some(mut chunk) = chunks.recv().await {
             self.ensure_namespace().await?;
             let identities = std::mem::take(&mut chunk.identities);
-            let clashes = |flight: &Flight| !flight.identities.is_disjoint(&identities);
+            let clashes = |pending: &PendingWrite| !pending.identities.is_disjoint(&identities);
             while self.in_flight.len() >= IN_FLIGHT || self.in_flight.iter().any(clashes) {
-                self.land_oldest().await?;
+                self.await_oldest().await?;
             }
             let write = AbortOnDropHandle::new(tokio::spawn(write(self.target.clone(), self.options, chunk)));
-            self.in_flight.push_back(Flight { identities, write });
+            self.in_flight.push_back(PendingWrite { identities, write });
         }
         while !self.in_flight.is_empty() {
-            self.land_oldest().await?;
+            self.await_oldest().await?;
         }
         Ok(())
     }
@@ -68,9 +68,9 @@ impl Uploader {
         Ok(())
     }
 
-    async fn land_oldest(&mut self) -> Result<()> {
-        if let Some(flight) = self.in_flight.pop_front() {
-            self.stored += flight.write.await??;
+    async fn await_oldest(&mut self) -> Result<()> {
+        if let Some(pending) = self.in_flight.pop_front() {
+            self.stored += pending.write.await??;
             self.target.bar.set_message(count(self.stored, "row"));
         }
         Ok(())

@@ -15,7 +15,7 @@ use crate::units::count;
 use crate::{output, times};
 
 /// The count stops after this long, and is then a lower bound.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const SERIES_AT_ONCE: usize = 8;
 
 /// Asks, or says, what is due before the events of `request.name` take the retention in `request`.
@@ -66,7 +66,7 @@ impl Expiring {
     /// What cannot be counted, such as a blocked series, leaves a lower bound.
     async fn count(client: &Client, namespace: &str, end: Timestamp) -> Self {
         let mut found = Self { is_exact: true, ..Self::default() };
-        let outcome = tokio::time::timeout(PATIENCE, found.add_all(client, namespace, end)).await;
+        let outcome = tokio::time::timeout(TIMEOUT, found.add_all(client, namespace, end)).await;
         found.is_exact &= matches!(outcome, Ok(Ok(())));
         found
     }

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use unskew_client::Page;
-use unskew_transfer::files::export::{self, Binary, Entry, Event, Time};
+use unskew_transfer::files::export::{self, Binary, Event, ExportEntry, Time};
 use unskew_transfer::files::{Escape, Sheet};
 
 use super::Printer;
@@ -27,7 +27,7 @@ impl Printer for JsonLines {
 
 impl Printer for Csv {
     fn page(&mut self, page: &Page, _out: &mut impl Write) -> Result<()> {
-        each_event(&self.series, page, |event| self.sheet.push(&Entry::Event(event)))
+        each_event(&self.series, page, |event| self.sheet.push(&ExportEntry::Event(event)))
     }
 
     fn finish(self, out: &mut impl Write) -> Result<()> {

@@ -56,7 +56,7 @@ impl Parts {
                 put_size(&mut directory, key.len());
                 directory.extend(key.iter().copied().chain(counts.iter().flat_map(|count| varint(*count))));
             }
-            put_section(&mut directory, &mut body, raw, crate::section::Texture::Text, effort);
+            put_section(&mut directory, &mut body, raw, crate::section::SectionContent::Text, effort);
         }
         Block::seal(self.events, &directory, &body).bytes().to_vec()
     }

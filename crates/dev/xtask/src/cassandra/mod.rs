@@ -14,7 +14,7 @@ use std::{panic, thread};
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use self::node::{MAX_NODES, Node};
+use self::node::{CassandraNode, MAX_NODES};
 use crate::daemon::{await_ports, remove_folder};
 use crate::keystore::Keystore;
 use crate::maven::{Artifact, Jars};
@@ -163,7 +163,7 @@ impl Cluster {
     }
 
     pub fn contact_point(&self) -> SocketAddr {
-        Node::new(self, 1).cql()
+        CassandraNode::new(self, 1).cql()
     }
 
     pub fn is_running(&self) -> bool {
@@ -177,7 +177,7 @@ impl Cluster {
             "this cluster was made with --nodes {known}; run `cargo xtask cassandra wipe` to change that"
         );
         self.check_java()?;
-        let nodes: Vec<_> = (1..=count).map(|number| Node::new(self, number)).collect();
+        let nodes: Vec<_> = (1..=count).map(|number| CassandraNode::new(self, number)).collect();
         let stopped: Vec<_> = nodes.iter().filter(|node| node.daemon.pid().is_none()).collect();
         stopped.iter().try_for_each(|node| node.require_ports()).context("choose another --address")?;
         let jars = self.jars()?;
@@ -186,7 +186,7 @@ impl Cluster {
             self.keystore().create(&self.settings.java, self.settings.address.into())?;
         }
         if self.mortal {
-            let start = |node: &Node| node.start(&jars);
+            let start = |node: &CassandraNode| node.start(&jars);
             thread::scope(|scope| {
                 let starts: Vec<_> = stopped.iter().map(|node| scope.spawn(|| start(node))).collect();
                 starts
@@ -240,7 +240,7 @@ impl Cluster {
     }
 
     fn nodetool(&self, number: u8, args: &[OsString]) -> Result<ExitCode> {
-        let node = Node::new(self, number);
+        let node = CassandraNode::new(self, number);
         ensure!(node.daemon.pid().is_some(), "no node started by `cargo xtask` runs on {}", node.cql());
         let status = node.nodetool(&self.jars()?).args(args).status().context("cannot run nodetool")?;
         Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -251,8 +251,10 @@ impl Cluster {
     }
 
     /// The nodes that have a folder, running or not.
-    fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
-        (1..=MAX_NODES).map(|number| Node::new(self, number)).filter(|node| node.daemon.folder().exists())
+    fn nodes(&self) -> impl Iterator<Item = CassandraNode<'_>> {
+        (1..=MAX_NODES)
+            .map(|number| CassandraNode::new(self, number))
+            .filter(|node| node.daemon.folder().exists())
     }
 
     fn jars(&self) -> Result<Jars> {

@@ -71,14 +71,14 @@ const LOGBACK: &str = r#"<configuration>
 </configuration>
 "#;
 
-pub struct Node<'a> {
+pub struct CassandraNode<'a> {
     cluster: &'a Cluster,
     /// From 1.
     number: u8,
     pub daemon: Daemon,
 }
 
-impl<'a> Node<'a> {
+impl<'a> CassandraNode<'a> {
     pub fn new(cluster: &'a Cluster, number: u8) -> Self {
         Self { cluster, number, daemon: Daemon::new(cluster.folder().join(format!("node{number}"))) }
     }
@@ -144,7 +144,7 @@ impl<'a> Node<'a> {
 
     /// A node takes requests before it has heard that the others are up. Their tokens may come later still, so whoever
     /// makes a keyspace must also wait until the driver sees every node.
-    pub fn await_peers(&self, nodes: &[Node]) -> Result<()> {
+    pub fn await_peers(&self, nodes: &[CassandraNode]) -> Result<()> {
         let mut peers = nodes.iter().filter(|node| node.number != self.number);
         peers.try_for_each(|peer| {
             self.daemon.await_log(&format!("/{}:{GOSSIP_PORT} is now UP", peer.address()))

@@ -24,7 +24,7 @@ const LOOKS: u32 = 40;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 const READS_OF_A_NEW_TABLE: u32 = 8;
 
-fn doubt(table: &Table, cause: &str) -> StoreError {
+fn schema_lags(table: &Table, cause: &str) -> StoreError {
     StoreError::Unavailable(format!("a node of the database has no table {}, {cause}", table.name))
 }
 
@@ -42,12 +42,12 @@ impl Cql {
             }
             self.link.env.sleep(BETWEEN_LOOKS).await;
         }
-        Err(doubt(table, "though it exists: the nodes do not yet agree on the schema"))
+        Err(schema_lags(table, "though it exists: the nodes do not yet agree on the schema"))
     }
 
     async fn is_known_somewhere(&self, table: &Table) -> Result<bool> {
         if !self.link.reaches_most_nodes() {
-            return Err(doubt(table, "and too few others can be asked"));
+            return Err(schema_lags(table, "and too few others can be asked"));
         }
         let select = "SELECT table_name FROM system_schema.tables WHERE keyspace_name = ? AND table_name = ?";
         let nodes = self.connected_nodes()?;

@@ -26,7 +26,7 @@ use crate::{Result, StoreError};
 /// Well below the 1,024 unanswered requests at which the driver gives up a connection.
 const MAX_IN_FLIGHT: usize = 512;
 /// How long a request waits for a place among those in flight.
-pub const PATIENCE: Duration = Duration::from_secs(2);
+pub const QUEUE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Above the servers' own timeouts, so that they answer before a request is abandoned.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
 /// No attempt starts later than this after the first.
@@ -147,7 +147,7 @@ impl Link {
         &self,
         request: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Fault> {
-        let Ok(Ok(_place)) = tokio::time::timeout(PATIENCE, self.in_flight.acquire()).await else {
+        let Ok(Ok(_place)) = tokio::time::timeout(QUEUE_TIMEOUT, self.in_flight.acquire()).await else {
             return Err(Fault::new(Cause::Full, format!("{MAX_IN_FLIGHT} requests are in flight")));
         };
         tokio::select! {

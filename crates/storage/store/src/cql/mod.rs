@@ -67,7 +67,7 @@ pub struct Cql {
     widths: Widths,
     schema_changes: Mutex<()>,
     /// One for each stripe of partitions, held during a conditional write.
-    turns: Vec<Mutex<()>>,
+    partition_locks: Vec<Mutex<()>>,
 }
 
 impl Cql {
@@ -88,7 +88,7 @@ impl Cql {
             refuses_each_quorum: AtomicBool::new(false),
             statements: Statements::default(),
             schema_changes: Mutex::new(()),
-            turns: (0..register::STRIPES).map(|_| Mutex::new(())).collect(),
+            partition_locks: (0..register::STRIPES).map(|_| Mutex::new(())).collect(),
         };
         store.server = store.identify().await?;
         store.check_fresh_start().await?;
@@ -223,13 +223,13 @@ impl Store for Cql {
         position: &Position,
     ) -> Result<Option<Versioned>> {
         check::register(table, partition, position)?;
-        self.settle_in_turn(Register { table, partition, position }).await
+        self.settle_under_lock(Register { table, partition, position }).await
     }
 
     async fn swap(&self, table: &Table, partition: &Partition, swaps: Vec<Swap>) -> Result<Cas> {
         check::swaps(table, partition, &swaps)?;
         let version = Version(self.link.env.random().cast_signed());
-        self.swap_in_turn(&Proposal { table, partition, swaps: &swaps, version }).await
+        self.swap_under_lock(&Proposal { table, partition, swaps: &swaps, version }).await
     }
 
     async fn partitions(

@@ -82,8 +82,8 @@ impl Cql {
     }
 
     /// A `SERIAL` read is a round of Paxos, which completes or supersedes any round that was left open.
-    pub(super) async fn settle_in_turn(&self, at: Register<'_>) -> Result<Option<Versioned>> {
-        let _turn = self.take_turn(at.partition).await?;
+    pub(super) async fn settle_under_lock(&self, at: Register<'_>) -> Result<Option<Versioned>> {
+        let _lock = self.lock_partition(at.partition).await?;
         let settled = self.read_register(at, Consistency::Serial).await?;
         if self.spans_data_centres(&*self.link.session()?) {
             // It is settled even while a data centre is lost, which then has no reader to mislead.
@@ -95,14 +95,19 @@ impl Cql {
     }
 
     /// Paxos runs by partition, and rivals only undo each other's rounds. Those of this process take turns.
-    async fn take_turn(&self, Partition { key, bucket, lane }: &Partition) -> Result<MutexGuard<'_, ()>> {
+    async fn lock_partition(
+        &self,
+        Partition { key, bucket, lane }: &Partition,
+    ) -> Result<MutexGuard<'_, ()>> {
         let stripe = xxh3_64_with_seed(key.as_bytes(), (bucket ^ i64::from(*lane) << 40).cast_unsigned());
-        let turn = tokio::time::timeout(RETRY_DEADLINE, self.turns[stripe as usize % STRIPES].lock()).await;
-        turn.map_err(|_| StoreError::Overloaded("too many conditional writes wait for one partition".into()))
+        let lock =
+            tokio::time::timeout(RETRY_DEADLINE, self.partition_locks[stripe as usize % STRIPES].lock())
+                .await;
+        lock.map_err(|_| StoreError::Overloaded("too many conditional writes wait for one partition".into()))
     }
 
-    pub(super) async fn swap_in_turn(&self, proposal: &Proposal<'_>) -> Result<Cas> {
-        let _turn = self.take_turn(proposal.partition).await?;
+    pub(super) async fn swap_under_lock(&self, proposal: &Proposal<'_>) -> Result<Cas> {
+        let _lock = self.lock_partition(proposal.partition).await?;
         let mut in_doubt = false;
         match self.swap_until_settled(proposal, &mut in_doubt).await {
             Err(error) if in_doubt && !matches!(error, StoreError::Uncertain(_)) => {

@@ -32,7 +32,7 @@ const CONCURRENCY: usize = 32;
 const REGISTER_MARGIN: i64 = 3_600_000_000;
 
 /// A batch that may take more partitions.
-struct Shared {
+struct OpenBatch {
     batch: usize,
     partitions: usize,
     room: usize,
@@ -85,7 +85,7 @@ impl Cql {
                 let is_small = groups.len() > 1 && bytes <= SHARED_BYTES / 2;
                 let replicas = is_small.then(|| self.replicas(table, statement, &values[0])).flatten();
                 match replicas.and_then(|replicas| open.get_mut(&replicas)) {
-                    Some(Shared { batch, partitions, room })
+                    Some(OpenBatch { batch, partitions, room })
                         if *partitions < SHARED_PARTITIONS && bytes <= *room =>
                     {
                         (*partitions, *room) = (*partitions + 1, *room - bytes);
@@ -95,7 +95,7 @@ impl Cql {
                         let shared = |replicas| {
                             (
                                 replicas,
-                                Shared { batch: batches.len(), partitions: 1, room: SHARED_BYTES - bytes },
+                                OpenBatch { batch: batches.len(), partitions: 1, room: SHARED_BYTES - bytes },
                             )
                         };
                         open.extend(replicas.map(shared));

@@ -13,7 +13,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use super::change::{Change, Group, Swapped};
 use super::disk::{Disk, Space};
 use super::journal::Synced;
-use super::layout::{self, Erasure, MARK_KEY, NEXT_TABLE_KEY, TABLE_PREFIX, TableId};
+use super::layout::{self, MARK_KEY, NEXT_TABLE_KEY, RangeTombstone, TABLE_PREFIX, TableId};
 use super::sweep::Sweep;
 use crate::{Expect, Position, Shape, Span, Stamp, Table, Version};
 
@@ -109,7 +109,7 @@ impl Applier {
         if let Some(id) = self.disk.tables.remove(&table.name) {
             batch.remove(&self.disk.meta, [TABLE_PREFIX, table.name.as_bytes()].concat());
             for space in Space::ALL {
-                self.start_sweep(batch, space, Erasure::of_table(id))?;
+                self.start_sweep(batch, space, RangeTombstone::of_table(id))?;
             }
         }
         Ok(Outcome::Done)
@@ -178,30 +178,30 @@ impl Applier {
         span: &Span,
     ) -> fjall::Result<Outcome> {
         if table.shape == Shape::Registers {
-            return self.start_sweep(batch, Space::Rows, Erasure::of_span(prefix, span, i64::MAX));
+            return self.start_sweep(batch, Space::Rows, RangeTombstone::of_span(prefix, span, i64::MAX));
         }
-        let erasure = Erasure::of_span(prefix, span, stamp.0);
+        let tombstone = RangeTombstone::of_span(prefix, span, stamp.0);
         let traces = self.disk.space(Space::DeletedSpans);
         let known = self.deleted_spans(prefix, span.start.time)?;
-        if !known.iter().any(|(_, other)| other.covers(&erasure)) {
-            for (key, _) in known.into_iter().filter(|(_, other)| erasure.covers(other)) {
+        if !known.iter().any(|(_, other)| other.covers(&tombstone)) {
+            for (key, _) in known.into_iter().filter(|(_, other)| tombstone.covers(other)) {
                 batch.remove(traces, key);
             }
-            let trace = erasure.encode();
+            let trace = tombstone.encode();
             let name = Position::new(span.end.time, xxh3_128(&trace).to_be_bytes().to_vec());
             batch.insert(traces, layout::row_key(prefix, &name), trace);
         }
         self.raise(batch, [stripe(prefix)], stamp);
-        self.start_sweep(batch, Space::DeletedRows, erasure.clone())?;
-        self.start_sweep(batch, Space::of(table), erasure)
+        self.start_sweep(batch, Space::DeletedRows, tombstone.clone())?;
+        self.start_sweep(batch, Space::of(table), tombstone)
     }
 
     /// The traces of a partition's deleted spans that end at `time` or later, with their keys.
-    fn deleted_spans(&self, prefix: &[u8], time: i64) -> fjall::Result<Vec<(Slice, Erasure)>> {
+    fn deleted_spans(&self, prefix: &[u8], time: i64) -> fjall::Result<Vec<(Slice, RangeTombstone)>> {
         let range = layout::row_key(prefix, &Position::at(time))..layout::prefix_end(prefix);
         let decode = |entry: fjall::Guard| {
             let (key, value) = entry.into_inner()?;
-            Ok((key, Erasure::decode(&value)?))
+            Ok((key, RangeTombstone::decode(&value)?))
         };
         self.disk.space(Space::DeletedSpans).range(range).map(decode).collect()
     }
@@ -210,11 +210,11 @@ impl Applier {
         &mut self,
         batch: &mut OwnedWriteBatch,
         space: Space,
-        erasure: Erasure,
+        tombstone: RangeTombstone,
     ) -> fjall::Result<Outcome> {
         let number = self.next_sweep;
         self.next_sweep += 1;
-        let mut sweep = Sweep::new(number, space, erasure);
+        let mut sweep = Sweep::new(number, space, tombstone);
         if !sweep.step(&self.disk, batch)? {
             return Ok(Outcome::Done);
         }

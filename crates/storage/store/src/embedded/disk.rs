@@ -11,7 +11,7 @@ use fjall::{
 };
 use parking_lot::RwLock;
 
-use super::journal::Point;
+use super::journal::SyncPoint;
 use super::layout::{self, FORMAT, FORMAT_KEY, TABLE_PREFIX, TableId};
 use super::read::Published;
 use crate::{Result, Shape, StoreError, Table};
@@ -69,7 +69,7 @@ impl Tables {
 
 impl Disk {
     /// With where its journal ended.
-    pub fn open(folder: &Path) -> fjall::Result<(Self, Point)> {
+    pub fn open(folder: &Path) -> fjall::Result<(Self, SyncPoint)> {
         let end = super::folder::prepare(folder)?;
         // The cache, and two of each memtable (one filling, one being flushed), come to 142 MiB.
         let database = Database::builder(folder)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::fs::Mode;
 use rustix::process::umask;
 
-use super::journal::{self, Point};
+use super::journal::{self, SyncPoint};
 
 const VERSION_BYTES: u64 = 4;
 const GROUP_AND_OTHERS: u32 = 0o077;
@@ -19,13 +19,13 @@ const STICKY: u32 = 0o1000;
 const LOCK_PAUSES: [Duration; 2] = [Duration::from_millis(100); 2];
 
 /// Returns where the journal ends.
-pub fn prepare(folder: &Path) -> fjall::Result<Point> {
+pub fn prepare(folder: &Path) -> fjall::Result<SyncPoint> {
     // fjall makes files for as long as it runs, and takes no mode for them.
     umask(umask(Mode::RWXG | Mode::RWXO) | Mode::RWXG | Mode::RWXO);
     fs::create_dir_all(folder)?;
     make_private(folder)?;
     let lock = match File::open(folder.join("lock")) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Point::default()),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(SyncPoint::default()),
         lock => lock?,
     };
     take(&lock)?;

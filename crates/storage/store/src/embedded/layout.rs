@@ -4,12 +4,12 @@
 //! |---|---|---|
 //! | `rows`, `blobs` | partition, time, id | stamp (a register's version), value |
 //! | `deleted_rows` | the row's key | stamp |
-//! | `deleted_spans` | partition, the span's end time, hash | an [`Erasure`] |
+//! | `deleted_spans` | partition, the span's end time, hash | an [`RangeTombstone`] |
 //! | `meta` | `format` | [`FORMAT`] |
 //! | | `mark` | the greatest stamp |
 //! | | `next` | the next table id |
 //! | | `table/` name | table id |
-//! | | `sweep/` number | keyspace, the [`Erasure`] still to carry out |
+//! | | `sweep/` number | keyspace, the [`RangeTombstone`] still to carry out |
 //!
 //! A partition is a table id, the key's length, the key, bucket and lane, so none is a prefix of another.
 
@@ -101,13 +101,13 @@ pub fn split_value(mut value: &[u8]) -> fjall::Result<(i64, &[u8])> {
 
 /// The deletion of the keys from `start` up to `end` whose stamp is at most `stamp`.
 #[derive(Clone, Debug)]
-pub struct Erasure {
+pub struct RangeTombstone {
     pub stamp: i64,
     pub start: Vec<u8>,
     pub end: Vec<u8>,
 }
 
-impl Erasure {
+impl RangeTombstone {
     pub fn of_span(prefix: &[u8], span: &Span, stamp: i64) -> Self {
         Self { stamp, start: row_key(prefix, &span.start), end: row_key(prefix, &span.end) }
     }

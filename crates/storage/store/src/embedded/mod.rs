@@ -39,7 +39,7 @@ use crate::{
 const FEW_ROWS: usize = 4;
 const MAX_READS: u32 = 32;
 /// How long a call waits for its turn before it is refused.
-const PATIENCE: Duration = Duration::from_secs(5);
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Embedded {
     env: Env,
@@ -99,7 +99,7 @@ impl Embedded {
     ) -> Result<T> {
         let id = self.tables.id(table)?;
         let space = Space::of(table);
-        let disk = tokio::time::timeout(PATIENCE, Arc::clone(&self.disk).read_owned())
+        let disk = tokio::time::timeout(QUEUE_TIMEOUT, Arc::clone(&self.disk).read_owned())
             .await
             .map_err(|_| StoreError::Overloaded(format!("{MAX_READS} reads wait for the disk")))?;
         let found = spawn_blocking(move || read_from(&disk, space, id, work));

@@ -3,7 +3,7 @@
 use fjall::OwnedWriteBatch;
 
 use super::disk::{Disk, Space};
-use super::layout::{self, Erasure, SWEEP_PREFIX};
+use super::layout::{self, RangeTombstone, SWEEP_PREFIX};
 
 const CHUNK_KEYS: usize = 1_000;
 const CHUNK_BYTES: usize = 4 << 20;
@@ -11,14 +11,14 @@ const CHUNK_BYTES: usize = 4 << 20;
 pub struct Sweep {
     pub number: u64,
     space: Space,
-    erasure: Erasure,
+    tombstone: RangeTombstone,
     /// Whether `meta` has a record of it.
     stored: bool,
 }
 
 impl Sweep {
-    pub fn new(number: u64, space: Space, erasure: Erasure) -> Self {
-        Self { number, space, erasure, stored: false }
+    pub fn new(number: u64, space: Space, tombstone: RangeTombstone) -> Self {
+        Self { number, space, tombstone, stored: false }
     }
 
     /// The sweeps that the last process left unfinished.
@@ -26,9 +26,9 @@ impl Sweep {
         let decode = |entry: fjall::Guard| {
             let (key, value) = entry.into_inner()?;
             let number = u64::from_be_bytes(layout::take(&mut &key[SWEEP_PREFIX.len()..])?);
-            let (space, erasure) = value.split_first().ok_or_else(layout::damaged)?;
+            let (space, tombstone) = value.split_first().ok_or_else(layout::damaged)?;
             let space = *Space::ALL.get(usize::from(*space)).ok_or_else(layout::damaged)?;
-            Ok(Self { number, space, erasure: Erasure::decode(erasure)?, stored: true })
+            Ok(Self { number, space, tombstone: RangeTombstone::decode(tombstone)?, stored: true })
         };
         disk.meta.prefix(SWEEP_PREFIX).map(decode).collect()
     }
@@ -42,13 +42,13 @@ impl Sweep {
             }
             return Ok(false);
         };
-        (self.erasure.start, self.stored) = (next, true);
-        batch.insert(&disk.meta, record, [&[self.space as u8], &*self.erasure.encode()].concat());
+        (self.tombstone.start, self.stored) = (next, true);
+        batch.insert(&disk.meta, record, [&[self.space as u8], &*self.tombstone.encode()].concat());
         Ok(true)
     }
 
     fn remove_chunk(&self, disk: &Disk, batch: &mut OwnedWriteBatch) -> fjall::Result<Option<Vec<u8>>> {
-        let Erasure { stamp, start, end } = &self.erasure;
+        let RangeTombstone { stamp, start, end } = &self.tombstone;
         let keyspace = disk.space(self.space);
         let mut bytes = 0;
         for (index, entry) in keyspace.range(start.clone()..end.clone()).enumerate() {

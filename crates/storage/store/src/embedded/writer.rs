@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use super::apply::{Applier, Outcome};
 use super::change::Change;
 use super::disk::{self, Disk};
-use super::{PATIENCE, closed};
+use super::{QUEUE_TIMEOUT, closed};
 use crate::{Result, StoreError, Table};
 
 const QUEUE_BYTES: usize = 64 << 20;
@@ -65,7 +65,7 @@ impl Writer {
     pub async fn submit(&self, table: &Table, change: Change) -> Result<bool> {
         let bytes = change.bytes().clamp(LEAST_BYTES, QUEUE_BYTES) as u32;
         let Ok(Ok(room)) =
-            tokio::time::timeout(PATIENCE, Arc::clone(&self.room).acquire_many_owned(bytes)).await
+            tokio::time::timeout(QUEUE_TIMEOUT, Arc::clone(&self.room).acquire_many_owned(bytes)).await
         else {
             return Err(StoreError::Overloaded(format!(
                 "{} MiB of changes wait for the disk",

@@ -15,7 +15,7 @@ pub(super) struct Bounds {
 
 impl Bounds {
     /// The bounds at a later instant. They widen as the clocks may drift.
-    pub fn carried_to(self, at: Instant) -> Self {
+    pub fn extrapolated_to(self, at: Instant) -> Self {
         let passed = micros(at.saturating_duration_since(self.at));
         let drift = passed / DRIFT;
         Self { earliest: self.earliest + passed - drift, latest: self.latest + passed + drift, at }
@@ -31,13 +31,13 @@ impl Bounds {
 
     /// How far these lie ahead of `other` at least: negative if behind, and 0 if the two overlap.
     pub fn lead_over(self, other: Self) -> i64 {
-        let other = other.carried_to(self.at);
+        let other = other.extrapolated_to(self.at);
         (self.earliest - other.latest).max(0) + (self.latest - other.earliest).min(0)
     }
 
     /// These, narrowed by what `older` bounds still tell. If the two disagree, the clock was set, and these alone hold.
     pub fn narrowed_by(self, older: Self) -> Self {
-        let older = older.carried_to(self.at);
+        let older = older.extrapolated_to(self.at);
         let earliest = self.earliest.max(older.earliest);
         let latest = self.latest.min(older.latest);
         if earliest <= latest { Self { earliest, latest, ..self } } else { self }
@@ -45,7 +45,7 @@ impl Bounds {
 
     /// The narrowest bounds that hold both.
     pub fn joined_with(self, other: Self) -> Self {
-        let other = other.carried_to(self.at);
+        let other = other.extrapolated_to(self.at);
         Self { earliest: self.earliest.min(other.earliest), latest: self.latest.max(other.latest), ..self }
     }
 }

@@ -6,7 +6,7 @@
 //! the next. A machine's own clock then matters only as a witness. The embedded engine has nothing but that clock.
 
 mod bounds;
-mod doubt;
+mod fault;
 mod reference;
 #[cfg(test)]
 mod tests;
@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use unskew_base::{Env, Error, Instant, Result, Tasks, micros};
 
 use self::bounds::Bounds;
-pub use self::doubt::Doubt;
+pub use self::fault::ClockFault;
 use self::reference::Reference;
 use crate::{Stamp, Store, StoreError};
 
@@ -89,11 +89,11 @@ impl Stamper {
     }
 
     /// Why [`Self::stamp`] refuses, if it does.
-    pub fn doubt(&self) -> Option<Doubt> {
+    pub fn clock_fault(&self) -> Option<ClockFault> {
         self.next(&mut self.state.lock()).err()
     }
 
-    fn next(&self, state: &mut State) -> Result<i64, Doubt> {
+    fn next(&self, state: &mut State) -> Result<i64, ClockFault> {
         let above_last = state.last.saturating_add(1);
         match &mut state.source {
             Source::OwnClock(greatest, shown) => {
@@ -111,7 +111,7 @@ impl Stamper {
                 let before_step = shared.reference.greatest_before_step(bounds.at).unwrap_or(i64::MIN);
                 let next = bounds.latest.max(before_step).max(above_last);
                 if next - bounds.latest > 2 * micros(MAX_CLOCK_ERROR) {
-                    return Err(Doubt::WentBack);
+                    return Err(ClockFault::WentBack);
                 }
                 in_range(next)
             }
@@ -140,7 +140,7 @@ impl Stamper {
         if self.may_have_slept() {
             self.read_round(READ_TIMEOUT).await.map_err(|error| Error::from(error).uncertain())?;
         }
-        while let Some(left) = self.left_of(stamp).map_err(|doubt| Error::from(doubt).uncertain())? {
+        while let Some(left) = self.left_of(stamp).map_err(|fault| Error::from(fault).uncertain())? {
             self.env.sleep(left).await;
         }
         Ok(())
@@ -152,12 +152,12 @@ impl Stamper {
         own_clock(&self.env).lead_over(shared.own) > micros(MAX_CLOCK_ERROR)
     }
 
-    fn left_of(&self, stamp: Stamp) -> Result<Option<Duration>, Doubt> {
+    fn left_of(&self, stamp: Stamp) -> Result<Option<Duration>, ClockFault> {
         let Source::Database(shared) = &self.state.lock().source else { return Ok(None) };
         let left = stamp.0 + 1 - shared.reference.bounds(self.env.instant())?.earliest;
         match left {
-            _ if stamp.0 <= shared.outdated => Err(Doubt::Stepped),
-            _ if left > 5 * micros(MAX_CLOCK_ERROR) => Err(Doubt::WentBack),
+            _ if stamp.0 <= shared.outdated => Err(ClockFault::Stepped),
+            _ if left > 5 * micros(MAX_CLOCK_ERROR) => Err(ClockFault::WentBack),
             ..=0 => Ok(None),
             _ => Ok(Some(Duration::from_micros(left.unsigned_abs()))),
         }
@@ -191,7 +191,7 @@ impl Stamper {
     async fn read_forever(self: Arc<Self>) {
         let mut reported = Reported::default();
         loop {
-            reported.update(self.doubt(), self.clock_errors());
+            reported.update(self.clock_fault(), self.clock_errors());
             self.store.avoid(&Vec::from_iter(reported.wrong.iter().cloned()));
             self.env.sleep(self.env.jitter(READ_EVERY)).await;
             if let Err(error) = self.read_round(READ_TIMEOUT).await {
@@ -209,7 +209,7 @@ impl Stamper {
             return outcome;
         };
         for (clock, reading) in panel.iter().zip(readings) {
-            let heard = reading.map(|reading| shared.reference.hear(clock.clone(), reading));
+            let heard = reading.map(|reading| shared.reference.record(clock.clone(), reading));
             outcome = outcome.or(heard);
         }
         outcome?;
@@ -230,7 +230,7 @@ impl Stamper {
         let (earliest, latest) =
             tokio::time::timeout(timeout, self.store.time(clock)).await.map_err(late)??.into_inner();
         let at = self.env.instant();
-        Ok(Bounds { earliest, ..Bounds { earliest, latest, at: sent }.carried_to(at) })
+        Ok(Bounds { earliest, ..Bounds { earliest, latest, at: sent }.extrapolated_to(at) })
     }
 }
 
@@ -240,19 +240,19 @@ fn own_clock(env: &Env) -> Bounds {
     Bounds { earliest: time, latest: time, at: env.instant() }
 }
 
-fn in_range(stamp: i64) -> Result<i64, Doubt> {
-    if Stamp::ORDINARY.contains(&stamp) { Ok(stamp) } else { Err(Doubt::OutOfRange) }
+fn in_range(stamp: i64) -> Result<i64, ClockFault> {
+    if Stamp::ORDINARY.contains(&stamp) { Ok(stamp) } else { Err(ClockFault::OutOfRange) }
 }
 
 /// What the log has said, so that it says each thing once.
 #[derive(Default)]
 struct Reported {
-    doubt: Option<Doubt>,
+    fault: Option<ClockFault>,
     wrong: BTreeSet<Arc<str>>,
 }
 
 impl Reported {
-    fn update(&mut self, doubt: Option<Doubt>, errors: Vec<(Arc<str>, i64)>) {
+    fn update(&mut self, fault: Option<ClockFault>, errors: Vec<(Arc<str>, i64)>) {
         self.wrong.retain(|wrong| errors.iter().any(|(clock, _)| clock == wrong));
         for (clock, lead) in errors {
             let is_wrong = lead.abs() > micros(MAX_CLOCK_ERROR);
@@ -264,11 +264,11 @@ impl Reported {
                 tracing::info!("the clock of {clock} agrees with the database's time again");
             }
         }
-        match doubt {
-            _ if doubt == self.doubt => {}
-            Some(doubt) => tracing::error!("{}", Error::from(doubt)),
+        match fault {
+            _ if fault == self.fault => {}
+            Some(fault) => tracing::error!("{}", Error::from(fault)),
             None => tracing::info!("the time is known again, and changes are taken"),
         }
-        self.doubt = doubt;
+        self.fault = fault;
     }
 }

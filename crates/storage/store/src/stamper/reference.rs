@@ -10,7 +10,7 @@ use std::time::Duration;
 use unskew_base::{Instant, micros};
 
 use super::bounds::Bounds;
-use super::{Doubt, MAX_CLOCK_ERROR};
+use super::{ClockFault, MAX_CLOCK_ERROR};
 
 /// A clock that has been silent for so long may have been set meanwhile.
 const FORGET_AFTER: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ pub(super) struct Reference {
 }
 
 impl Reference {
-    pub fn hear(&mut self, clock: Arc<str>, reading: Bounds) {
+    pub fn record(&mut self, clock: Arc<str>, reading: Bounds) {
         self.clocks.entry(clock).and_modify(|known| *known = reading.narrowed_by(*known)).or_insert(reading);
     }
 
@@ -62,7 +62,7 @@ impl Reference {
     /// Bounds on the median of `panel` clocks, whatever the silent ones show. Where most are silent, as behind a port
     /// forward, the others decide.
     fn median(&self, panel: usize, at: Instant) -> Option<Bounds> {
-        let heard = self.clocks.values().map(|clock| clock.carried_to(at));
+        let heard = self.clocks.values().map(|clock| clock.extrapolated_to(at));
         let (mut earliest, mut latest): (Vec<_>, Vec<_>) =
             heard.map(|now| (now.earliest, now.latest)).unzip();
         earliest.sort_unstable_by(|a, b| b.cmp(a));
@@ -74,27 +74,27 @@ impl Reference {
     /// Where the clocks are split with no majority, those that have stayed with the reference decide.
     fn settled(&self, median: Bounds) -> Bounds {
         let Some(believed) = self.believed.filter(|_| is_too_wide(median)) else { return median };
-        let clocks = self.clocks.values().map(|clock| clock.carried_to(median.at));
+        let clocks = self.clocks.values().map(|clock| clock.extrapolated_to(median.at));
         let steady = clocks.filter(|clock| clock.lead_over(believed).abs() <= micros(MAX_CLOCK_ERROR));
         steady.reduce(Bounds::joined_with).map_or(median, |steady| steady.narrowed_by(believed))
     }
 
     /// The best guess at the time, also while changes are refused.
     pub fn guess(&self, at: Instant) -> Option<Bounds> {
-        Some(self.believed.or(self.doubted)?.carried_to(at))
+        Some(self.believed.or(self.doubted)?.extrapolated_to(at))
     }
 
     /// Bounds that hold what every other node takes for the reference, or why there are none to use.
-    pub fn bounds(&self, at: Instant) -> Result<Bounds, Doubt> {
+    pub fn bounds(&self, at: Instant) -> Result<Bounds, ClockFault> {
         let believed = match (self.doubted, self.believed) {
-            (Some(median), _) if is_too_wide(median) => return Err(Doubt::NoMajority),
-            (Some(_), Some(_)) => return Err(Doubt::Jumped),
-            (_, None) => return Err(Doubt::NoWitness),
-            (None, Some(believed)) => believed.carried_to(at),
+            (Some(median), _) if is_too_wide(median) => return Err(ClockFault::NoMajority),
+            (Some(_), Some(_)) => return Err(ClockFault::Jumped),
+            (_, None) => return Err(ClockFault::NoWitness),
+            (None, Some(believed)) => believed.extrapolated_to(at),
         };
         match self.before_step.filter(|(_, until)| at < *until) {
-            _ if is_too_wide(believed) => Err(Doubt::Silent),
-            Some((before, _)) if is_too_wide(believed.joined_with(before)) => Err(Doubt::Stepped),
+            _ if is_too_wide(believed) => Err(ClockFault::Silent),
+            Some((before, _)) if is_too_wide(believed.joined_with(before)) => Err(ClockFault::Stepped),
             Some((before, _)) => Ok(believed.joined_with(before)),
             None => Ok(believed),
         }
@@ -102,12 +102,14 @@ impl Reference {
 
     /// No node has given a stamp above this under the reference as it was before its last step.
     pub fn greatest_before_step(&self, at: Instant) -> Option<i64> {
-        self.before_step.map(|(before, until)| before.carried_to(at.min(until)).latest)
+        self.before_step.map(|(before, until)| before.extrapolated_to(at.min(until)).latest)
     }
 
     /// How far each of the database's clocks is ahead of `time`, at least.
     pub fn leads_over(&self, time: Bounds) -> impl Iterator<Item = (Arc<str>, i64)> {
-        self.clocks.iter().map(move |(name, clock)| (name.clone(), clock.carried_to(time.at).lead_over(time)))
+        self.clocks
+            .iter()
+            .map(move |(name, clock)| (name.clone(), clock.extrapolated_to(time.at).lead_over(time)))
     }
 }
 

@@ -122,7 +122,7 @@ async fn the_majority_gives_the_time_and_the_clocks_that_are_off_are_named() {
     world.silence(0);
     world.sleep(3_600).await;
     world.assert_right(&node);
-    assert_eq!(world.node(0, Duration::ZERO).await.doubt(), Some(Doubt::NoMajority));
+    assert_eq!(world.node(0, Duration::ZERO).await.clock_fault(), Some(ClockFault::NoMajority));
 }
 
 #[tokio::test(start_paused = true)]
@@ -132,7 +132,10 @@ async fn a_lone_clock_that_is_far_off_is_not_believed() {
     world.clocks[0].shift_clock(YEAR);
     world.sleep(2).await;
     let started = world.node(0, Duration::ZERO).await;
-    assert_eq!((running.doubt(), started.doubt()), (Some(Doubt::Jumped), Some(Doubt::NoWitness)));
+    assert_eq!(
+        (running.clock_fault(), started.clock_fault()),
+        (Some(ClockFault::Jumped), Some(ClockFault::NoWitness))
+    );
     assert_eq!(running.stamp().unwrap_err().kind, ErrorKind::Unavailable);
     assert!((running.env.now() - world.truth.now()).abs() < 5_000);
 
@@ -165,9 +168,9 @@ async fn without_a_database_clock_stamps_only_grow_and_the_time_is_put_right() {
 
     // Such a stamp would let every later backfill win.
     node.env.shift_clock(60 * YEAR);
-    assert_eq!(node.doubt(), Some(Doubt::OutOfRange));
+    assert_eq!(node.clock_fault(), Some(ClockFault::OutOfRange));
     node.env.shift_clock(-110 * YEAR);
-    assert_eq!(node.doubt(), Some(Doubt::OutOfRange));
+    assert_eq!(node.clock_fault(), Some(ClockFault::OutOfRange));
     node.env.shift_clock(50 * YEAR);
     assert_eq!(node.stamp(), Ok(Stamp(ahead.0 + 10 * SECOND + 1)));
 }

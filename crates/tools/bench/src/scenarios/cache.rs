@@ -18,8 +18,8 @@ use unskew_client::{Client, Condition, RecordKey};
 
 use crate::report::Report;
 use crate::server::Server;
-use crate::site::Site;
 use crate::target::CqlRecords;
+use crate::testbed::Testbed;
 use crate::timing::{in_parallel, keep_calling, seconds};
 
 const RECORDS: usize = 100_000;
@@ -65,35 +65,35 @@ async fn read(client: &Client, population: Population, record: usize) -> Result<
     check(record, client.get_record(key).await?.as_ref().map(|found| &found.value[..]))
 }
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let population = Population { hot: site.scaled(HOT), all: site.scaled(RECORDS) };
-    let options = site.kafka_options(&["--ramp", "0"]);
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let population = Population { hot: testbed.scaled(HOT), all: testbed.scaled(RECORDS) };
+    let options = testbed.kafka_options(&["--ramp", "0"]);
     let options: Vec<_> = options.iter().map(String::as_str).collect();
     let mut servers = Vec::new();
     for _ in 0..3 {
-        servers.push(site.server(&options).await?);
+        servers.push(testbed.server(&options).await?);
     }
-    let direct = Arc::new(site.keyspace()?.records().await?);
+    let direct = Arc::new(testbed.keyspace()?.records().await?);
     report.progress("loading");
     load(&servers[0], &direct, population).await?;
-    site.flush().await?;
+    testbed.flush().await?;
     let mut clients = Vec::new();
     for server in servers.iter().take(CLIENTS) {
         clients.push(server.connect_to_cluster(3).await?);
     }
 
     report.progress("reading");
-    read_all(site, report, &servers, (clients.clone().into(), direct), population).await?;
-    if let Some(kafka) = site.kafka() {
+    read_all(testbed, report, &servers, (clients.clone().into(), direct), population).await?;
+    if let Some(kafka) = testbed.kafka() {
         report.progress("invalidating through Kafka");
         report.cost(
             "invalidation-p99",
             "ms",
-            [1e3 * invalidation_p99(site, kafka, &servers, population).await?, 200.0],
+            [1e3 * invalidation_p99(testbed, kafka, &servers, population).await?, 200.0],
         )?;
     }
     report.progress("restarting a node");
-    let restarted = site.restart(servers.pop().context("there is no server")?, &options).await?;
+    let restarted = testbed.restart(servers.pop().context("there is no server")?, &options).await?;
     // Straight to the node, which serves the keys that it owns by now and sends the rest on.
     let client = restarted.client.clone();
     let reads = std::sync::atomic::AtomicUsize::new(0);
@@ -128,14 +128,14 @@ async fn load(server: &Server, direct: &Arc<CqlRecords>, population: Population)
 }
 
 async fn read_all(
-    site: &Site,
+    testbed: &Testbed,
     report: &Report,
     servers: &[Server],
     (clients, direct): (Arc<[Client]>, Arc<CqlRecords>),
     population: Population,
 ) -> Result<()> {
-    let keyspace = site.keyspace()?;
-    let part = site.scaled(READS / PARTS);
+    let keyspace = testbed.keyspace()?;
+    let part = testbed.scaled(READS / PARTS);
     let directly = async |first: usize, reads: usize| {
         let direct = direct.clone();
         let get = move |read| {
@@ -191,15 +191,15 @@ fn hit_rate(before: [u64; 2], after: [u64; 2]) -> f64 {
 
 /// Changes records behind the nodes' backs, as another system would, and then says so through Kafka.
 async fn invalidation_p99(
-    site: &Site,
+    testbed: &Testbed,
     kafka: unskew_kafka::Config,
     servers: &[Server],
     population: Population,
 ) -> Result<f64> {
     let bus = unskew_kafka::Bus::start(kafka, unskew_base::Env::system(), |_| {})?;
-    let table = site.keyspace()?.foreign_writer("records_cold_").await?;
+    let table = testbed.keyspace()?.foreign_writer("records_cold_").await?;
     let mut times = Vec::new();
-    for record in (population.hot..population.all).take(site.scaled(500)) {
+    for record in (population.hot..population.all).take(testbed.scaled(500)) {
         let key = RecordKey { namespace: "cold", group: "", key: &record.to_string() };
         let is_anywhere = async || {
             let answers =

@@ -8,19 +8,19 @@ use anyhow::Result;
 use crate::data::Series;
 use crate::report::Report;
 use crate::server::UNTHROTTLED;
-use crate::site::Site;
 use crate::target::Namespace;
+use crate::testbed::Testbed;
 use crate::timing::{alternate, median_seconds};
 
 const DELETED: usize = 50_000;
 const KEPT: usize = 5000;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(UNTHROTTLED).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(UNTHROTTLED).await?;
     let namespace = Namespace::create(&server, "deleted").await?;
-    let direct = site.direct().await?;
+    let direct = testbed.direct().await?;
     report.progress("loading and deleting");
-    let series = Series::new("queue", 1, KEPT + site.scaled(DELETED));
+    let series = Series::new("queue", 1, KEPT + testbed.scaled(DELETED));
     let sides = [&namespace.target(), &direct];
     for target in sides {
         target.load(&series).await?;
@@ -29,11 +29,11 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
         }
     }
     namespace.split(&series.name).await?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     report.progress("reading");
-    let times = alternate(site.rounds(5), sides, async |target| {
-        median_seconds(site.scaled(20), async || target.newest_100(&series, KEPT).await).await
+    let times = alternate(testbed.rounds(5), sides, async |target| {
+        median_seconds(testbed.scaled(20), async || target.newest_100(&series, KEPT).await).await
     });
     report.time("newest-100", times.await?)
 }

@@ -15,8 +15,8 @@ use unskew_client::v1::FeedsSettings;
 
 use crate::report::Report;
 use crate::server::{DEFAULTS, Server};
-use crate::site::Site;
 use crate::target::{CqlTimelines, Feed};
+use crate::testbed::Testbed;
 use crate::timing::{Rounds, alternate, in_parallel, median, seconds};
 
 const FOLLOWERS: usize = 200_000;
@@ -31,14 +31,14 @@ struct Audience {
 }
 
 impl Audience {
-    async fn gather(site: &Site, server: &Server) -> Result<Self> {
+    async fn gather(testbed: &Testbed, server: &Server) -> Result<Self> {
         let feed = Feed::create(
             server,
             "home",
             FeedsSettings { merge_after_followers: Some(0), ..Default::default() },
         )
         .await?;
-        let followers = site.scaled(FOLLOWERS);
+        let followers = testbed.scaled(FOLLOWERS);
         let fans = (0..followers).map(|number| (format!("fan-{number}"), "star".into()));
         feed.follow(fans.chain((0..FEW).map(|number| (format!("friend-{number}"), "small".into())))).await?;
         Ok(Self { feed, followers, posts: 0.into() })
@@ -67,7 +67,13 @@ impl Audience {
     }
 
     /// Deliveries a second, by unskew and by `direct` in pages of `page`, each of which waits for its slowest write.
-    async fn race(&self, site: &Site, direct: CqlTimelines, page: usize, callers: usize) -> Result<[f64; 2]> {
+    async fn race(
+        &self,
+        testbed: &Testbed,
+        direct: CqlTimelines,
+        page: usize,
+        callers: usize,
+    ) -> Result<[f64; 2]> {
         let direct = Arc::new(direct);
         let directly = async || {
             let number = self.next_post();
@@ -81,7 +87,8 @@ impl Audience {
             }
             Ok(())
         };
-        let rounds = if page == PAGE { Rounds { warm_up: Duration::ZERO, timed: 1 } } else { site.rounds(3) };
+        let rounds =
+            if page == PAGE { Rounds { warm_up: Duration::ZERO, timed: 1 } } else { testbed.rounds(3) };
         let times = alternate(rounds, [true, false], async |is_unskew| {
             if is_unskew { self.deliver(1).await } else { seconds(directly()).await }
         });
@@ -111,21 +118,21 @@ impl Audience {
     }
 }
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    if let Ok(keyspace) = site.keyspace() {
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    if let Ok(keyspace) = testbed.keyspace() {
         report.progress("following on CQL");
-        let mut server = site.server(DEFAULTS).await?;
-        let mut audience = Audience::gather(site, &server).await?;
-        site.flush().await?;
+        let mut server = testbed.server(DEFAULTS).await?;
+        let mut audience = Audience::gather(testbed, &server).await?;
+        testbed.flush().await?;
         report.progress("posting");
         report.rate(
             "deliveries",
             "deliveries/s",
-            audience.race(site, keyspace.timelines().await?, usize::MAX, 256).await?,
+            audience.race(testbed, keyspace.timelines().await?, usize::MAX, 256).await?,
         )?;
         let mut times = Vec::new();
-        for _ in 0..site.scaled(3) {
-            times.push(audience.overtake(site.scaled_time(Duration::from_millis(200))).await?);
+        for _ in 0..testbed.scaled(3) {
+            times.push(audience.overtake(testbed.scaled_time(Duration::from_millis(200))).await?);
         }
         report
             .time("small-post", [0, 1].map(|side| median(times.iter().map(|pair| pair[side]).collect())))?;
@@ -133,18 +140,19 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
         report.progress("posting with slow writes");
         let (_proxy, slow) = keyspace.with_stragglers().await?;
         server.store = slow.location();
-        server = site.restart(server, DEFAULTS).await?;
+        server = testbed.restart(server, DEFAULTS).await?;
         audience.feed.client = server.client.clone();
         report.rate(
             "stragglers",
             "deliveries/s",
-            audience.race(site, slow.timelines().await?, PAGE, PAGE).await?,
+            audience.race(testbed, slow.timelines().await?, PAGE, PAGE).await?,
         )?;
     }
     report.progress("following on the embedded engine");
-    let server = site.embedded_server(DEFAULTS).await?;
-    let audience = Audience::gather(site, &server).await?;
-    let [time] = alternate(site.rounds(3), [()], async |()| audience.deliver(EMBEDDED_POSTS).await).await?;
-    report.time("embedded", [time, site.scaled_time(Duration::from_secs(10)).as_secs_f64()])?;
+    let server = testbed.embedded_server(DEFAULTS).await?;
+    let audience = Audience::gather(testbed, &server).await?;
+    let [time] =
+        alternate(testbed.rounds(3), [()], async |()| audience.deliver(EMBEDDED_POSTS).await).await?;
+    report.time("embedded", [time, testbed.scaled_time(Duration::from_secs(10)).as_secs_f64()])?;
     report.memory(&server)
 }

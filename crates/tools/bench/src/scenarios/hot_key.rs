@@ -18,8 +18,8 @@ use unskew_store::CqlLocation;
 use crate::data::Series;
 use crate::report::Report;
 use crate::server::DEFAULTS;
-use crate::site::Site;
 use crate::target::{Keyspace, Namespace, Newest, Target};
+use crate::testbed::Testbed;
 use crate::timing::{Rounds, alternate, keep_calling, p99, seconds};
 
 const NAMESPACE: &str = "chat";
@@ -33,27 +33,27 @@ const WARM_UP: Duration = Duration::from_secs(20);
 /// Between the neighbour's reads.
 const PAUSE: Duration = Duration::from_millis(2);
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let keyspace = site.keyspace()?;
-    let server = site.server(DEFAULTS).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let keyspace = testbed.keyspace()?;
+    let server = testbed.server(DEFAULTS).await?;
     let namespace = Namespace::create(&server, NAMESPACE).await?;
     let unskew = namespace.target();
-    let direct = site.direct().await?;
+    let direct = testbed.direct().await?;
     let unshared = Namespace { client: namespace.client.unshared(), ..namespace }.target();
     report.progress("loading");
     let hot = Series::new("hot", 1, EVENTS);
-    let others = Series::many(site.scaled(NEIGHBOURS), EVENTS);
+    let others = Series::many(testbed.scaled(NEIGHBOURS), EVENTS);
     for target in [&unskew, &direct] {
         target.load(&hot).await?;
         target.load_many(&others).await?;
     }
-    site.flush().await?;
+    testbed.flush().await?;
 
     report.progress("reading one series");
-    let round = site.scaled_time(ROUND);
+    let round = testbed.scaled_time(ROUND);
     let sides = [&unskew, &direct, &unshared];
     let mut counts = [[0.0; 2]; 3];
-    let rounds = Rounds { warm_up: site.scaled_time(WARM_UP), ..site.rounds(3) };
+    let rounds = Rounds { warm_up: testbed.scaled_time(WARM_UP), ..testbed.rounds(3) };
     let rates = alternate(rounds, [0, 1, 2], async |side: usize| {
         let before = keyspace.queries(|_| true).await?;
         let began = Instant::now();
@@ -72,7 +72,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     report.rate("unshared", "reads/s", [rates[2], rates[1]])?;
 
     report.progress("reading its neighbours");
-    let latencies = alternate(site.rounds(3), [true, false], async |is_unskew| {
+    let latencies = alternate(testbed.rounds(3), [true, false], async |is_unskew| {
         let address = is_unskew.then(|| server.address.clone());
         let location = keyspace.location.clone();
         let others = others.clone();

@@ -9,8 +9,8 @@ use unskew_client::Encoding;
 use crate::data::Series;
 use crate::report::Report;
 use crate::server::UNCACHED;
-use crate::site::Site;
 use crate::target::Namespace;
+use crate::testbed::Testbed;
 use crate::timing::{alternate, median_seconds, seconds};
 
 const EVENTS: usize = 500_000_000 / 215;
@@ -22,23 +22,23 @@ enum Side {
     Scan,
 }
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(UNCACHED).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(UNCACHED).await?;
     let namespace = Namespace::create(&server, "huge").await?;
-    let direct = site.direct().await?;
+    let direct = testbed.direct().await?;
     report.progress("loading");
-    let series = Series::new("huge", 1, site.scaled(EVENTS));
+    let series = Series::new("huge", 1, testbed.scaled(EVENTS));
     namespace.target().load(&series).await?;
     direct.load(&series).await?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     report.progress("splitting and reading");
     let sides = [Side::Split, Side::Direct, Side::Scan];
-    let [split, direct, scan] = alternate(site.rounds(2), sides, async |side| match side {
+    let [split, direct, scan] = alternate(testbed.rounds(2), sides, async |side| match side {
         Side::Split => {
             namespace.drop_split(&series.name).await?;
             let time = seconds(namespace.split(&series.name)).await?;
-            site.flush().await?;
+            testbed.flush().await?;
             Ok(time)
         }
         Side::Direct => seconds(direct.scan(&series)).await,

@@ -12,29 +12,29 @@ use unskew_client::v1::{self, create_namespace_request::Kind};
 use crate::data::uri;
 use crate::report::Report;
 use crate::server::{DEFAULTS, Server};
-use crate::site::Site;
+use crate::testbed::Testbed;
 use crate::timing::{alternate, in_parallel, seconds};
 
 const BATCH: usize = 100_000;
 const DIRECT: usize = 10_000;
 const AIM: f64 = 150_000.0;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
     let mut next = 0;
     let mut new = |count: usize| {
         next += count;
         (next - count..next).map(uri).collect::<Vec<_>>()
     };
-    if let Ok(keyspace) = site.keyspace() {
-        let server = with_namespace(site.server(DEFAULTS).await?).await?;
+    if let Ok(keyspace) = testbed.keyspace() {
+        let server = with_namespace(testbed.server(DEFAULTS).await?).await?;
         let direct = Arc::new(keyspace.records().await?);
         report.progress("interning on CQL");
-        let rates = alternate(site.rounds(5), [true, false], async |is_unskew| {
+        let rates = alternate(testbed.rounds(5), [true, false], async |is_unskew| {
             if is_unskew {
-                return intern(&server, new(site.scaled(BATCH))).await;
+                return intern(&server, new(testbed.scaled(BATCH))).await;
             }
             let direct = direct.clone();
-            let strings = Arc::<[String]>::from(new(site.scaled(DIRECT)));
+            let strings = Arc::<[String]>::from(new(testbed.scaled(DIRECT)));
             let count = strings.len();
             let put = move |number: usize| {
                 let direct = direct.clone();
@@ -46,9 +46,10 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
         report.rate("bulk", "strings/s", rates.await?)?;
     }
     report.progress("interning on the embedded engine");
-    let server = with_namespace(site.embedded_server(DEFAULTS).await?).await?;
+    let server = with_namespace(testbed.embedded_server(DEFAULTS).await?).await?;
     let [rate] =
-        alternate(site.rounds(10), [()], async |()| intern(&server, new(site.scaled(BATCH))).await).await?;
+        alternate(testbed.rounds(10), [()], async |()| intern(&server, new(testbed.scaled(BATCH))).await)
+            .await?;
     report.rate("embedded", "strings/s", [rate, AIM])?;
     report.memory(&server)
 }

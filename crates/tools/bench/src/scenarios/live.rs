@@ -17,8 +17,8 @@ use super::write::Load;
 use crate::data::{BUCKET, Flight, Series, Tally};
 use crate::report::Report;
 use crate::server::{Server, UNTHROTTLED};
-use crate::site::Site;
 use crate::target::Namespace;
+use crate::testbed::Testbed;
 use crate::timing::{alternate, seconds};
 
 const HOUR: i64 = 3600 * 1_000_000;
@@ -26,16 +26,16 @@ const LOAD: Load = Load { batch: 100, callers: 16, series: 1 };
 const HISTORY: usize = 100_000;
 const EVENTS_A_RUN: usize = 50_000;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(UNTHROTTLED).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(UNTHROTTLED).await?;
     report.progress("writing");
-    report.rate("writes", "events/s", writes(site, &server).await?)?;
+    report.rate("writes", "events/s", writes(testbed, &server).await?)?;
     report.progress("loading, splitting and reading");
-    report.time("amended-scan", amended_scans(site, &server).await?)?;
+    report.time("amended-scan", amended_scans(testbed, &server).await?)?;
     report.memory(&server)
 }
 
-async fn writes(site: &Site, server: &Server) -> Result<[f64; 2]> {
+async fn writes(testbed: &Testbed, server: &Server) -> Result<[f64; 2]> {
     let env = Env::system();
     let settings = bucket_around(env.now())?;
     let split = Namespace::create_with(server, "live", settings).await?;
@@ -44,15 +44,15 @@ async fn writes(site: &Site, server: &Server) -> Result<[f64; 2]> {
     let sides = [&split.target(), &unsplit.target()];
     let past = env.now() - HOUR / 2;
     for target in sides {
-        LOAD.rate(target, past, site.scaled(HISTORY)).await?;
+        LOAD.rate(target, past, testbed.scaled(HISTORY)).await?;
     }
     let published = split.split(&LOAD.series_name(0)).await?;
     let upto = time::micros(&published.upto.unwrap_or_default())?;
     ensure!(published.events > 0 && upto <= env.now(), "the live bucket was not packed up to a past time");
 
-    let events = site.scaled(EVENTS_A_RUN);
+    let events = testbed.scaled(EVENTS_A_RUN);
     let mut free_from = 0;
-    alternate(site.rounds(9), sides, async |target| {
+    alternate(testbed.rounds(9), sides, async |target| {
         let start = env.now().max(free_from);
         free_from = start + (events + LOAD.batch) as i64;
         LOAD.rate(target, start, events).await
@@ -69,18 +69,18 @@ fn bucket_around(now: i64) -> Result<EventsSettings> {
     Ok(EventsSettings { slice: width, bucket: width, ..Default::default() })
 }
 
-async fn amended_scans(site: &Site, server: &Server) -> Result<[f64; 2]> {
+async fn amended_scans(testbed: &Testbed, server: &Server) -> Result<[f64; 2]> {
     let namespace = Namespace::create(server, "amended").await?;
-    let clean = Series::new("clean", 1, site.scaled(WIDE));
+    let clean = Series::new("clean", 1, testbed.scaled(WIDE));
     let mut edited = clean.clone();
     edited.name = "edited".into();
     namespace.target().load(&clean).await?;
     namespace.target().load(&edited).await?;
     let (_, split) = tokio::try_join!(namespace.split(&clean.name), namespace.split(&edited.name))?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     let (edits, expected) = spread_edits(&edited, split.blocks.div_ceil(100) as usize);
-    alternate(site.rounds(9), [true, false], async |amended| {
+    alternate(testbed.rounds(9), [true, false], async |amended| {
         if !amended {
             return seconds(namespace.scan_split(&clean, Encoding::Packed)).await;
         }

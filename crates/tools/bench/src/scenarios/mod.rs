@@ -25,7 +25,7 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 
 use crate::report::Report;
-use crate::site::Site;
+use crate::testbed::Testbed;
 
 /// The events in a wide bucket.
 const WIDE: usize = 1_000_000;
@@ -91,27 +91,27 @@ impl Scenario {
         self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
     }
 
-    pub async fn run(self, site: &Site, report: &Report) -> Result<()> {
+    pub async fn run(self, testbed: &Testbed, report: &Report) -> Result<()> {
         match self {
-            Self::WideRead => wide_read::run(site, report).await,
-            Self::Write => write::run(site, report).await,
-            Self::RecentRead => recent_read::run(site, report).await,
-            Self::Huge => huge::run(site, report).await,
-            Self::SplitImpact => split_impact::run(site, report).await,
-            Self::Live => live::run(site, report).await,
-            Self::Deleted => deleted::run(site, report).await,
-            Self::Search => search::run(site, report).await,
-            Self::Tuner => tuner::run(site, report).await,
-            Self::HotKey => hot_key::run(site, report).await,
-            Self::Cache => cache::run(site, report).await,
-            Self::Sets => sets::run(site, report).await,
-            Self::Intern => intern::run(site, report).await,
-            Self::Resp => resp::run(site, report).await,
-            Self::FanOut => fan_out::run(site, report).await,
-            Self::Timeline => timeline::run(site, report).await,
-            Self::Overload => overload::run(site, report).await,
-            Self::Scale => scale::run(site, report).await,
-            Self::Soak => soak::run(site, report).await,
+            Self::WideRead => wide_read::run(testbed, report).await,
+            Self::Write => write::run(testbed, report).await,
+            Self::RecentRead => recent_read::run(testbed, report).await,
+            Self::Huge => huge::run(testbed, report).await,
+            Self::SplitImpact => split_impact::run(testbed, report).await,
+            Self::Live => live::run(testbed, report).await,
+            Self::Deleted => deleted::run(testbed, report).await,
+            Self::Search => search::run(testbed, report).await,
+            Self::Tuner => tuner::run(testbed, report).await,
+            Self::HotKey => hot_key::run(testbed, report).await,
+            Self::Cache => cache::run(testbed, report).await,
+            Self::Sets => sets::run(testbed, report).await,
+            Self::Intern => intern::run(testbed, report).await,
+            Self::Resp => resp::run(testbed, report).await,
+            Self::FanOut => fan_out::run(testbed, report).await,
+            Self::Timeline => timeline::run(testbed, report).await,
+            Self::Overload => overload::run(testbed, report).await,
+            Self::Scale => scale::run(testbed, report).await,
+            Self::Soak => soak::run(testbed, report).await,
             Self::All => bail!("each scenario needs a site of its own"),
         }
     }

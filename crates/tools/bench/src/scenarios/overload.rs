@@ -21,12 +21,12 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use unskew_client::{Batch, Client, v1};
 
-use crate::arrivals::{Ended, Outcome, Schedule, Troubles};
+use crate::arrivals::{Completed, Failures, Outcome, Schedule};
 use crate::data::Series;
 use crate::report::Report;
 use crate::server::{DEFAULTS, Server, own_cpu_seconds};
-use crate::site::Site;
 use crate::target::{Namespace, Newest};
+use crate::testbed::Testbed;
 use crate::timing::{alternate, keep_calling, p99};
 
 const NAMESPACE: &str = "crowded";
@@ -54,20 +54,20 @@ struct Load {
     calls: AtomicUsize,
 }
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let mut server = site.server(DEFAULTS).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let mut server = testbed.server(DEFAULTS).await?;
     report.progress("loading");
-    let all = Series::many(site.scaled(SERIES), PAGE);
+    let all = Series::many(testbed.scaled(SERIES), PAGE);
     Namespace::create(&server, NAMESPACE).await?.target().load_many(&all).await?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     let mut checked = Ok(());
     for work in [Work::Read(all.clone()), Work::Write(batches(&all))] {
-        server = site.restart(server, DEFAULTS).await?;
+        server = testbed.restart(server, DEFAULTS).await?;
         let clients = try_join_all((0..CONNECTIONS).map(|_| Client::connect_only(&server.address))).await?;
         let clients = clients.iter().map(Client::unshared).collect();
         let load = Arc::new(Load { clients, work, calls: 0.into() });
-        checked = checked.and(overload(site, report, &server, &load).await?.check_answers());
+        checked = checked.and(overload(testbed, report, &server, &load).await?.check_answers());
     }
     checked
 }
@@ -101,11 +101,12 @@ impl Load {
         }
     }
 
-    async fn capacity(self: &Arc<Self>, site: &Site) -> Result<f64> {
-        let [rate] = alternate(site.rounds(3), [()], async |()| {
+    async fn capacity(self: &Arc<Self>, testbed: &Testbed) -> Result<f64> {
+        let [rate] = alternate(testbed.rounds(3), [()], async |()| {
             let load = self.clone();
             let began = Instant::now();
-            let calls = keep_calling(CALLERS, site.scaled_time(ROUND), move || load.clone().call()).await?;
+            let calls =
+                keep_calling(CALLERS, testbed.scaled_time(ROUND), move || load.clone().call()).await?;
             Ok(calls as f64 / began.elapsed().as_secs_f64())
         })
         .await?;
@@ -113,15 +114,15 @@ impl Load {
     }
 }
 
-async fn overload(site: &Site, report: &Report, server: &Server, load: &Arc<Load>) -> Result<Troubles> {
+async fn overload(testbed: &Testbed, report: &Report, server: &Server, load: &Arc<Load>) -> Result<Failures> {
     // Twice what a server lets in, or more. A write in flight holds 30 KB.
     let (name, most_in_flight) = match load.work {
         Work::Read(_) => ("read", 36_000),
         Work::Write(_) => ("write", 12_000),
     };
-    let capacity = load.capacity(site).await?;
+    let capacity = load.capacity(testbed).await?;
     report.progress(&format!("the capacity is {capacity:.0} {name}s a second; offering ten times that"));
-    let schedule = Schedule { rate: FACTOR * capacity, length: site.scaled_time(LENGTH), most_in_flight };
+    let schedule = Schedule { rate: FACTOR * capacity, length: testbed.scaled_time(LENGTH), most_in_flight };
     let mut counts = Counts::default();
     let cpu_before = own_cpu_seconds();
     schedule.run(|_| ((), load.clone().call()), |ended| counts.add(ended, schedule.length)).await?;
@@ -131,10 +132,10 @@ async fn overload(site: &Site, report: &Report, server: &Server, load: &Arc<Load
         let sent = counts.sent;
         report.progress(&format!("the generator used {used:.1} s of CPU for {sent} requests"));
     }
-    counts.troubles.lines().for_each(|line| report.progress(&line));
+    counts.failures.lines().for_each(|line| report.progress(&line));
     counts.report(report, name, schedule)?;
     report.peak_memory(&format!("{name}-memory"), server)?;
-    Ok(counts.troubles)
+    Ok(counts.failures)
 }
 
 #[derive(Default)]
@@ -144,11 +145,11 @@ struct Counts {
     served_in_time: usize,
     served: Vec<f64>,
     refused: Vec<f64>,
-    troubles: Troubles,
+    failures: Failures,
 }
 
 impl Counts {
-    fn add(&mut self, ended: Ended<()>, length: Duration) {
+    fn add(&mut self, ended: Completed<()>, length: Duration) {
         self.sent += usize::from(ended.outcome != Outcome::Unsent);
         self.sent_in_time += usize::from(ended.outcome != Outcome::Unsent && ended.started <= length);
         self.served_in_time += usize::from(ended.outcome == Outcome::Served && ended.at <= length);
@@ -157,7 +158,7 @@ impl Counts {
             Outcome::Refused(_) => self.refused.push(ended.seconds),
             _ => {}
         }
-        self.troubles.add(ended.outcome);
+        self.failures.add(ended.outcome);
     }
 
     fn report(&self, report: &Report, name: &str, schedule: Schedule) -> Result<()> {

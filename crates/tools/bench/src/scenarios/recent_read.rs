@@ -8,28 +8,28 @@ use fastrand::Rng;
 use crate::data::Series;
 use crate::report::Report;
 use crate::server::DEFAULTS;
-use crate::site::Site;
 use crate::target::Namespace;
+use crate::testbed::Testbed;
 use crate::timing::{alternate, in_parallel, seconds};
 
 const SERIES: usize = 5000;
 const EVENTS_A_SERIES: usize = 150;
 const CALLERS: usize = 32;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(DEFAULTS).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(DEFAULTS).await?;
     let unskew = Namespace::create(&server, "recent").await?.target();
-    let direct = site.direct().await?;
+    let direct = testbed.direct().await?;
     report.progress("loading");
-    let all = Series::many(site.scaled(SERIES), EVENTS_A_SERIES);
+    let all = Series::many(testbed.scaled(SERIES), EVENTS_A_SERIES);
     unskew.load_many(&all).await?;
     direct.load_many(&all).await?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     report.progress("reading");
     let mut order = all.to_vec();
     let mut rng = Rng::with_seed(1);
-    let rates = alternate(site.rounds(7), [&unskew, &direct], async |target| {
+    let rates = alternate(testbed.rounds(7), [&unskew, &direct], async |target| {
         rng.shuffle(&mut order);
         let target = target.clone();
         let order = order.clone();

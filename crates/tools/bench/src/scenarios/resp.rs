@@ -14,7 +14,7 @@ use futures::future::try_join_all;
 
 use crate::redis::{Connection, Redis, benchmark, free_port};
 use crate::report::Report;
-use crate::site::Site;
+use crate::testbed::Testbed;
 use crate::timing::alternate;
 
 const KEYS: usize = 1_000_000;
@@ -26,11 +26,11 @@ const CLIENTS: usize = 50;
 const TRANSACTIONS: usize = 400;
 const CQL_TRANSACTIONS: usize = 20;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let redis = Redis::start(&site.folder()?, true).await?;
-    let server = site.resp_server(&["--record-cache", "512MiB", "--string-cache", "256MiB"]).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let redis = Redis::start(&testbed.folder()?, true).await?;
+    let server = testbed.resp_server(&["--record-cache", "512MiB", "--string-cache", "256MiB"]).await?;
     let ports = [server.port, redis.port];
-    let keys = site.scaled(KEYS);
+    let keys = testbed.scaled(KEYS);
     report.progress("loading");
     for port in ports {
         let mut connection = Connection::open(port).await?;
@@ -53,8 +53,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
         ("sismember", &["SISMEMBER", "set", "member:__rand_int__"]),
     ];
     for (measure, command) in reads {
-        let rates = alternate(site.rounds(5), ports, async |port| {
-            benchmark(port, site.scaled(READS), keys, command).await
+        let rates = alternate(testbed.rounds(5), ports, async |port| {
+            benchmark(port, testbed.scaled(READS), keys, command).await
         });
         report.rate(measure, "requests/s", rates.await?)?;
     }
@@ -62,10 +62,10 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     report.progress("writing");
     let mut round = 0;
     for (measure, is_new) in [("sadd", false), ("sadd-new", true)] {
-        let rates = alternate(site.rounds(5), ports, async |port| {
+        let rates = alternate(testbed.rounds(5), ports, async |port| {
             round += 1;
             let key = format!("set-{round}");
-            let requests = site.scaled(WRITES);
+            let requests = testbed.scaled(WRITES);
             let member =
                 if is_new { format!("new-{round}:__rand_int__") } else { "member:__rand_int__".into() };
             let rate = benchmark(port, requests, keys, &["SADD", &key, &member]).await?;
@@ -77,21 +77,21 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     }
 
     let mut rng = fastrand::Rng::with_seed(1);
-    let rates = alternate(site.rounds(5), ports, async |port| {
-        set_five(port, site.scaled(TRANSACTIONS), keys, true, &mut rng).await
+    let rates = alternate(testbed.rounds(5), ports, async |port| {
+        set_five(port, testbed.scaled(TRANSACTIONS), keys, true, &mut rng).await
     });
     report.rate("multi", "transactions/s", rates.await?)?;
     drop((redis, server));
-    if site.keyspace().is_ok() { on_cql(site, report, keys).await } else { Ok(()) }
+    if testbed.keyspace().is_ok() { on_cql(testbed, report, keys).await } else { Ok(()) }
 }
 
-async fn on_cql(site: &Site, report: &Report, keys: usize) -> Result<()> {
+async fn on_cql(testbed: &Testbed, report: &Report, keys: usize) -> Result<()> {
     let port = free_port()?;
-    let _server = site.server(&["--resp-listen", &format!("127.0.0.1:{port}")]).await?;
+    let _server = testbed.server(&["--resp-listen", &format!("127.0.0.1:{port}")]).await?;
     Connection::open(port).await?.expect(["SET", "first", "value"], "OK").await?;
     let mut rng = fastrand::Rng::with_seed(2);
-    let rates = alternate(site.rounds(5), [true, false], async |is_atomic| {
-        set_five(port, site.scaled(CQL_TRANSACTIONS), keys, is_atomic, &mut rng).await
+    let rates = alternate(testbed.rounds(5), [true, false], async |is_atomic| {
+        set_five(port, testbed.scaled(CQL_TRANSACTIONS), keys, is_atomic, &mut rng).await
     });
     report.rate("multi-cql", "transactions/s", rates.await?)
 }

@@ -21,25 +21,25 @@ use super::WIDE;
 use crate::data::Series;
 use crate::report::Report;
 use crate::server::{Server, UNCACHED};
-use crate::site::Site;
 use crate::target::{Namespace, Newest};
+use crate::testbed::Testbed;
 use crate::timing::{median, median_seconds, seconds};
 
 const NAMESPACE: &str = "scale";
 const FACTOR: usize = 10;
 
 /// What one server took to read one series. Times are in seconds.
-struct Turn {
+struct Measurement {
     small_page: f64,
     large_page: f64,
     scan: f64,
     memory: Option<f64>,
 }
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let mut server = site.server(UNCACHED).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let mut server = testbed.server(UNCACHED).await?;
     Namespace::create(&server, NAMESPACE).await?;
-    let usual = site.scaled(WIDE);
+    let usual = testbed.scaled(WIDE);
     let sides = [Series::new("large", 2, FACTOR * usual), Series::new("usual", 1, usual)];
 
     let mut times = [0.0; 2];
@@ -47,22 +47,22 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     for (side, series) in sides.iter().enumerate().rev() {
         report.progress(&format!("loading {} events", series.len()));
         namespace(&server).target().load(series).await?;
-        site.flush().await?;
+        testbed.flush().await?;
         report.progress("splitting them");
-        server = site.restart(server, UNCACHED).await?;
+        server = testbed.restart(server, UNCACHED).await?;
         times[side] = split(&namespace(&server), series, report).await?;
         peaks[side] = server.peak_memory_mib();
     }
     report.time("split-time", [times[0], FACTOR as f64 * times[1]])?;
     report.memories("split-memory", peaks)?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     let mut turns = [Vec::new(), Vec::new()];
     let mut rng = Rng::with_seed(1);
-    for _ in 0..site.scaled(3) {
+    for _ in 0..testbed.scaled(3) {
         for (series, turns) in sides.iter().zip(&mut turns) {
-            server = site.restart(server, UNCACHED).await?;
-            let turn = read(site, &server, series, FACTOR * usual / series.len(), &mut rng).await?;
+            server = testbed.restart(server, UNCACHED).await?;
+            let turn = read(testbed, &server, series, FACTOR * usual / series.len(), &mut rng).await?;
             let [small, large, scan] = [turn.small_page, turn.large_page, turn.scan].map(|time| time * 1e3);
             let len = series.len();
             let memory = turn.memory.map_or("?".into(), |mib| format!("{mib:.0}"));
@@ -72,12 +72,14 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
             turns.push(turn);
         }
     }
-    let medians = |of: fn(&Turn) -> f64| turns.each_ref().map(|turns| median(turns.iter().map(of).collect()));
+    let medians =
+        |of: fn(&Measurement) -> f64| turns.each_ref().map(|turns| median(turns.iter().map(of).collect()));
     report.time("page-100", medians(|turn| turn.small_page))?;
     report.time("page-10000", medians(|turn| turn.large_page))?;
     let [large, usual] = medians(|turn| turn.scan);
     report.time("scan", [large, FACTOR as f64 * usual])?;
-    let peak = |turns: Vec<Turn>| turns.iter().map(|turn| turn.memory).collect::<Option<_>>().map(median);
+    let peak =
+        |turns: Vec<Measurement>| turns.iter().map(|turn| turn.memory).collect::<Option<_>>().map(median);
     report.memories("read-memory", turns.map(peak))
 }
 
@@ -100,18 +102,24 @@ async fn split(namespace: &Namespace, series: &Series, report: &Report) -> Resul
     .await
 }
 
-async fn read(site: &Site, server: &Server, series: &Series, scans: usize, rng: &mut Rng) -> Result<Turn> {
+async fn read(
+    testbed: &Testbed,
+    server: &Server,
+    series: &Series,
+    scans: usize,
+    rng: &mut Rng,
+) -> Result<Measurement> {
     let (namespace, target) = (namespace(server), namespace(server).target());
     wait_for_blocks(&namespace, series).await?;
     let mut pages = async |len: usize, count| {
         let len = len.min(series.len());
-        median_seconds(site.scaled(count), async || {
+        median_seconds(testbed.scaled(count), async || {
             let first = rng.usize(..=series.len() - len);
             target.page(series, first..first + len).await
         })
         .await
     };
-    Ok(Turn {
+    Ok(Measurement {
         small_page: pages(100, 1_500).await?,
         large_page: pages(10_000, 100).await?,
         scan: median_seconds(scans, async || namespace.scan_split(series, Encoding::Packed).await).await?,

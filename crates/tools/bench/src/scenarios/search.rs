@@ -16,8 +16,8 @@ use super::WIDE;
 use crate::data::{RARE_ITEM, Series, Tally};
 use crate::report::Report;
 use crate::server::UNTHROTTLED;
-use crate::site::Site;
-use crate::target::{Namespace, Seen};
+use crate::target::{Namespace, ReadStats};
+use crate::testbed::Testbed;
 use crate::timing::{alternate, median_seconds, p99};
 
 const BUDGET: Duration = Duration::from_millis(20);
@@ -26,14 +26,14 @@ const PROMISED_OVERRUN: Duration = Duration::from_millis(20);
 const LEAST_OVERRUN: Duration = Duration::from_micros(100);
 const PARTIAL_PAGES: usize = 300;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(UNTHROTTLED).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(UNTHROTTLED).await?;
     let namespace = Namespace::create(&server, "search").await?;
     report.progress("loading and splitting");
-    let series = Series::new("wide", 1, site.scaled(WIDE));
+    let series = Series::new("wide", 1, testbed.scaled(WIDE));
     namespace.target().load(&series).await?;
     namespace.split(&series.name).await?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     report.progress("searching");
     let matches = (0..series.len()).step_by(100).map(|number| series.tally(number..number + 1)).sum();
@@ -41,7 +41,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let sides =
         [(SplitMode::On, false), (SplitMode::On, true), (SplitMode::Off, false), (SplitMode::Off, true)];
     let [count, filter, count_off, filter_off] =
-        alternate(site.rounds(3), sides, async |(mode, filtered)| {
+        alternate(testbed.rounds(3), sides, async |(mode, filtered)| {
             search.namespace.set_mode(mode).await?;
             let repeats = if mode == SplitMode::On { 9 } else { 1 };
             median_seconds(repeats, async || search.count(filtered).await).await
@@ -52,8 +52,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
 
     search.namespace.set_mode(SplitMode::Off).await?;
     let mut overruns = Vec::new();
-    while overruns.len() < site.scaled(PARTIAL_PAGES) {
-        overruns.extend(search.overruns(site.scaled_time(BUDGET)).await?);
+    while overruns.len() < testbed.scaled(PARTIAL_PAGES) {
+        overruns.extend(search.overruns(testbed.scaled_time(BUDGET)).await?);
     }
     report.time("partial-p99", [p99(overruns), PROMISED_OVERRUN.as_secs_f64()])?;
     report.memory(&server)
@@ -88,7 +88,7 @@ impl Search {
             time_budget: Some(time::duration(budget)),
             ..self.namespace.request(&self.series.name)
         };
-        let mut seen = Seen::default();
+        let mut seen = ReadStats::default();
         let mut overruns = Vec::new();
         loop {
             let began = Instant::now();

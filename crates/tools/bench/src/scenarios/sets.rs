@@ -13,18 +13,18 @@ use unskew_client::v1;
 use crate::data::uri;
 use crate::redis::{Connection, Redis};
 use crate::report::Report;
-use crate::site::Site;
+use crate::testbed::Testbed;
 use crate::timing::{alternate, median_seconds, seconds};
 
 const ALL: usize = 10_000_000;
 const SMALL: usize = 1_000;
 const BATCH: usize = 50_000;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let all = site.scaled(ALL);
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let all = testbed.scaled(ALL);
     let mut rng = Rng::with_seed(1);
-    let redis = Redis::start(&site.folder()?, false).await?;
-    let mut server = site.resp_server(&[]).await?;
+    let redis = Redis::start(&testbed.folder()?, false).await?;
+    let mut server = testbed.resp_server(&[]).await?;
     let mut sides = [Connection::open(server.port).await?, Connection::open(redis.port).await?];
     report.progress("loading");
     let [a, b] = [(); 2].map(|()| (0..all).map(|_| rng.u8(..10) == 0).collect::<Vec<_>>());
@@ -40,7 +40,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let intersect = async |side: &mut Connection| side.expect(["SINTERCARD", "2", "a", "b"], shared).await;
 
     report.progress("intersecting");
-    let times = alternate(site.rounds(5), [0, 1], async |side| {
+    let times = alternate(testbed.rounds(5), [0, 1], async |side| {
         median_seconds([50, 1][side], async || intersect(&mut sides[side]).await).await
     })
     .await?;
@@ -49,8 +49,8 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     report.progress("adding");
     add(&mut sides[0], "small", (0..all).step_by(all.div_ceil(SMALL))).await?;
     let mut next = all;
-    let count = site.scaled(100);
-    let adds = alternate(site.rounds(7), ["all", "small"], async |key| {
+    let count = testbed.scaled(100);
+    let adds = alternate(testbed.rounds(7), ["all", "small"], async |key| {
         let time = median_seconds(count, async || {
             next += 1;
             sides[0].expect(["SADD", key, &uri(next)], 1).await
@@ -74,7 +74,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     report.memory(&server.server)?;
     let in_redis = sides[1].call(["MEMORY", "USAGE", "a", "SAMPLES", "0"]).await?.parse::<f64>()?
         / described.count as f64;
-    server = site.restart_resp(server).await?;
+    server = testbed.restart_resp(server).await?;
     let mut fresh = Connection::open(server.port).await?;
     report.time("intersect-cold", [seconds(intersect(&mut fresh)).await?, times[1]])?;
     report.cost("dictionary-size", "bytes/string", [server.bytes_on_disk()? as f64 / next as f64, in_redis])

@@ -19,37 +19,37 @@ use super::WIDE;
 use crate::data::Series;
 use crate::report::Report;
 use crate::server::DEFAULTS;
-use crate::site::Site;
 use crate::target::{Namespace, Target};
+use crate::testbed::Testbed;
 use crate::timing::{Rounds, alternate, median, p99, seconds};
 
 const NEIGHBOURS: usize = 1000;
 const READ_EVERY: Duration = Duration::from_millis(4);
 const QUIET_TIME: Duration = Duration::from_secs(8);
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(DEFAULTS).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(DEFAULTS).await?;
     let namespace = Namespace::create(&server, "impact").await?;
-    let direct = site.direct().await?;
+    let direct = testbed.direct().await?;
     report.progress("loading");
-    let wide = Series::new("wide", 1, site.scaled(WIDE));
-    let neighbours = Series::many(site.scaled(NEIGHBOURS), 100);
+    let wide = Series::new("wide", 1, testbed.scaled(WIDE));
+    let neighbours = Series::many(testbed.scaled(NEIGHBOURS), 100);
     let unskew = namespace.target();
     unskew.load(&wide).await?;
     unskew.load_many(&neighbours).await?;
     direct.load(&wide).await?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     report.progress("reading and splitting");
     let [scan] =
-        alternate(site.rounds(2), [&direct], async |direct| seconds(direct.scan(&wide)).await).await?;
+        alternate(testbed.rounds(2), [&direct], async |direct| seconds(direct.scan(&wide)).await).await?;
     let quiet = async || {
-        sleep(site.scaled_time(QUIET_TIME)).await;
+        sleep(testbed.scaled_time(QUIET_TIME)).await;
         Ok(())
     };
     // The scans warmed the store for the split, and this warms it for the neighbours.
     p99_during(&unskew, &neighbours, quiet()).await?;
-    let rounds = Rounds { warm_up: Duration::ZERO, ..site.rounds(2) };
+    let rounds = Rounds { warm_up: Duration::ZERO, ..testbed.rounds(2) };
     let mut split_times = Vec::new();
     let [without, with] = alternate(rounds, [false, true], async |splitting| {
         if !splitting {

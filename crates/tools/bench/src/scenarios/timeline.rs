@@ -8,8 +8,8 @@ use unskew_client::v1::FeedsSettings;
 
 use crate::report::Report;
 use crate::server::DEFAULTS;
-use crate::site::Site;
 use crate::target::Feed;
+use crate::testbed::Testbed;
 use crate::timing::{alternate, in_parallel, median_seconds};
 
 const AUTHORS: usize = 50;
@@ -17,9 +17,9 @@ const POSTS: usize = 60 * AUTHORS;
 const PAGE: usize = 50;
 const LENGTH: usize = 1_000;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(DEFAULTS).await?;
-    let length = site.scaled(LENGTH).max(PAGE);
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(DEFAULTS).await?;
+    let length = testbed.scaled(LENGTH).max(PAGE);
     let settings = FeedsSettings {
         merge_after_followers: Some(2),
         timeline_length: Some(length as u32),
@@ -49,7 +49,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
         in_parallel(32, count, post).await?;
     }
     feed.settle().await?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     report.progress("reading");
     let page = async |(user, posts): (&str, usize)| {
@@ -60,14 +60,14 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
             );
             Ok(())
         };
-        median_seconds(site.scaled(50), read).await
+        median_seconds(testbed.scaled(50), read).await
     };
     report.time(
         "merged-page",
-        alternate(site.rounds(7), [("merging", POSTS), ("plain", POSTS)], &page).await?,
+        alternate(testbed.rounds(7), [("merging", POSTS), ("plain", POSTS)], &page).await?,
     )?;
     report.time(
         "trimmed-page",
-        alternate(site.rounds(7), [("worn", 100 * length), ("fresh", length)], &page).await?,
+        alternate(testbed.rounds(7), [("worn", 100 * length), ("fresh", length)], &page).await?,
     )
 }

@@ -12,8 +12,8 @@ use unskew_client::v1::{EventsSettings, GetSizingRequest, ReadRequest};
 use crate::data::{Flight, START, Tally};
 use crate::report::Report;
 use crate::server::DEFAULTS;
-use crate::site::Site;
-use crate::target::{Namespace, Seen};
+use crate::target::{Namespace, ReadStats};
+use crate::testbed::Testbed;
 use crate::timing::{alternate, median_seconds};
 
 const SERIES: usize = 20;
@@ -22,30 +22,30 @@ const SLICES: usize = 3;
 const MINUTES_A_DAY: usize = 1_440;
 const MINUTE: i64 = 60_000_000;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(DEFAULTS).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(DEFAULTS).await?;
     let slice = Some(duration(Duration::from_secs(SLICE_DAYS as u64 * 86_400)));
     let bucket = Some(duration(Duration::from_secs(60)));
     let settings = EventsSettings { slice, bucket, ..Default::default() };
     let namespace = Namespace::create_with(&server, "tuner", settings).await?;
     report.progress("loading");
-    let series = site.scaled(SERIES);
+    let series = testbed.scaled(SERIES);
     for day in 0..SLICES * SLICE_DAYS {
         for number in 0..series {
             namespace.write(&name(number), &flights(number, day)).await?;
         }
     }
     report.progress(&format!("the last slice has buckets of {} days", tuned_days(&namespace).await?));
-    site.flush().await?;
+    testbed.flush().await?;
 
     report.progress("reading");
     let mut turn = 0;
-    let times = alternate(site.rounds(7), [SLICES - 1, 0], async |slice| {
+    let times = alternate(testbed.rounds(7), [SLICES - 1, 0], async |slice| {
         turn += 1;
         let number = turn / 2 % series;
         let day = slice * SLICE_DAYS + turn / 2 % SLICE_DAYS;
         let expected = flights(number, day).iter().map(Flight::tally).sum::<Tally>();
-        median_seconds(site.scaled(10), async || read_day(&namespace, number, day).await?.check(expected))
+        median_seconds(testbed.scaled(10), async || read_day(&namespace, number, day).await?.check(expected))
             .await
     });
     report.time("range-read", times.await?)
@@ -76,7 +76,7 @@ async fn tuned_days(namespace: &Namespace) -> Result<i64> {
 async fn read_day(namespace: &Namespace, number: usize, day: usize) -> Result<Tally> {
     let [start, end] = [day, day + 1].map(|day| Some(timestamp(time(day * MINUTES_A_DAY))));
     let mut request = ReadRequest { start, end, page_size: 2_000, ..namespace.request(&name(number)) };
-    let mut seen = Seen::default();
+    let mut seen = ReadStats::default();
     loop {
         let page = namespace.client.read(request.clone()).await?;
         seen.visit(&page)?;

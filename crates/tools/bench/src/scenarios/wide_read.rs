@@ -21,8 +21,8 @@ use super::{WIDE, bloom};
 use crate::data::{Series, Tally};
 use crate::report::Report;
 use crate::server::UNCACHED;
-use crate::site::Site;
 use crate::target::{Namespace, Newest, Target};
+use crate::testbed::Testbed;
 use crate::timing::{alternate, in_parallel, median_seconds, median_seconds_for};
 
 const LANES: usize = 32;
@@ -30,12 +30,12 @@ const LANES: usize = 32;
 /// that the side before it left to the database.
 const TURN: Duration = Duration::from_secs(2);
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(UNCACHED).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(UNCACHED).await?;
     let namespace = Namespace::create(&server, "wide").await?;
-    let direct = site.direct().await?;
+    let direct = testbed.direct().await?;
     report.progress("loading");
-    let series = Series::new("wide", 1, site.scaled(WIDE));
+    let series = Series::new("wide", 1, testbed.scaled(WIDE));
     namespace.target().load(&series).await?;
     direct.load(&series).await?;
     load_lanes(&direct, &series).await?;
@@ -44,10 +44,10 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     let split = namespace.split(&series.name).await?;
     let sizes = [split.bytes_after, split.bytes_before].map(|bytes| bytes as f64 / series.len() as f64);
     report.cost("packed-size", "bytes/event", sizes)?;
-    site.flush().await?;
+    testbed.flush().await?;
 
     report.progress("reading");
-    let wide = Wide { site, namespace, direct, series };
+    let wide = Wide { testbed, namespace, direct, series };
     wide.scans(report).await?;
     report.time("page-10000", wide.large_pages().await?)?;
     report.time("page-100", wide.small_pages().await?)?;
@@ -56,7 +56,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
 }
 
 struct Wide<'a> {
-    site: &'a Site,
+    testbed: &'a Testbed,
     namespace: Namespace,
     direct: Target,
     series: Series,
@@ -79,8 +79,8 @@ impl Wide<'_> {
             Scan::Lanes => scan_lanes(&self.direct, &self.series).await,
         };
         let turn =
-            async |side| median_seconds_for(self.site.scaled_time(TURN), async || scan(side).await).await;
-        let [packed, direct, plain, lanes] = alternate(self.site.rounds(5), sides, turn).await?;
+            async |side| median_seconds_for(self.testbed.scaled_time(TURN), async || scan(side).await).await;
+        let [packed, direct, plain, lanes] = alternate(self.testbed.rounds(5), sides, turn).await?;
         report.time("scan", [packed, direct])?;
         report.time("scan-vs-lanes", [packed, lanes])?;
         report.time("scan-plain", [plain, direct])
@@ -88,18 +88,18 @@ impl Wide<'_> {
 
     async fn large_pages(&self) -> Result<[f64; 2]> {
         let mut rng = Rng::with_seed(1);
-        alternate(self.site.rounds(5), [&self.namespace.target(), &self.direct], async |target| {
+        alternate(self.testbed.rounds(5), [&self.namespace.target(), &self.direct], async |target| {
             let page = async || target.page(&self.series, self.random_page(&mut rng, 10_000)).await;
-            median_seconds(self.site.scaled(30), page).await
+            median_seconds(self.testbed.scaled(30), page).await
         })
         .await
     }
 
     async fn small_pages(&self) -> Result<[f64; 2]> {
         let mut rng = Rng::with_seed(2);
-        alternate(self.site.rounds(3), [SplitMode::On, SplitMode::Off], async |mode| {
+        alternate(self.testbed.rounds(3), [SplitMode::On, SplitMode::Off], async |mode| {
             self.namespace.set_mode(mode).await?;
-            median_seconds(self.site.scaled(1500), async || {
+            median_seconds(self.testbed.scaled(1500), async || {
                 let numbers = self.random_page(&mut rng, 100);
                 let newest = Newest { end: Some(self.series.time(numbers.end)), limit: Some(numbers.len()) };
                 let seen = self.namespace.read(&self.series.name, newest).await?;

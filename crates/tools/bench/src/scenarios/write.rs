@@ -12,8 +12,8 @@ use anyhow::Result;
 use crate::data::{Flight, START, Tally};
 use crate::report::Report;
 use crate::server::{DEFAULTS, Server};
-use crate::site::Site;
 use crate::target::{Namespace, Newest, Target};
+use crate::testbed::Testbed;
 use crate::timing::{alternate, in_parallel, seconds};
 
 /// Enough that every run, of either side, meets its share of the database's flushes.
@@ -21,24 +21,24 @@ const EVENTS_A_RUN: usize = 300_000;
 /// Few enough that the read does not get a bucket split while writes are timed.
 const READ_BACK: usize = 1000;
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
     report.progress("writing");
-    let server = site.server(DEFAULTS).await?;
+    let server = testbed.server(DEFAULTS).await?;
     let load = Load { batch: 100, callers: 16, series: 200 };
-    report.rate("batches", "events/s", compare(site, &server, site.direct().await?, load).await?)?;
+    report.rate("batches", "events/s", compare(testbed, &server, testbed.direct().await?, load).await?)?;
     report.memory(&server)?;
     drop(server);
 
-    let server = site.embedded_server(DEFAULTS).await?;
+    let server = testbed.embedded_server(DEFAULTS).await?;
     let load = Load { batch: 1000, callers: 4, series: 20 };
-    report.rate("embedded", "events/s", compare(site, &server, site.embedded_direct()?, load).await?)
+    report.rate("embedded", "events/s", compare(testbed, &server, testbed.embedded_direct()?, load).await?)
 }
 
-async fn compare(site: &Site, server: &Server, direct: Target, load: Load) -> Result<[f64; 2]> {
+async fn compare(testbed: &Testbed, server: &Server, direct: Target, load: Load) -> Result<[f64; 2]> {
     let unskew = Namespace::create(server, "write").await?.target();
-    let events = site.scaled(EVENTS_A_RUN);
+    let events = testbed.scaled(EVENTS_A_RUN);
     let mut start = START;
-    alternate(site.rounds(5), [&unskew, &direct], async |target| {
+    alternate(testbed.rounds(5), [&unskew, &direct], async |target| {
         start += 1_000_000;
         load.rate(target, start, events).await
     })

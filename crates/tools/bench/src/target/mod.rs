@@ -18,7 +18,7 @@ pub use self::cql::CqlRows;
 pub use self::feed::{CqlTimelines, Feed};
 pub use self::fjall::FjallRows;
 pub use self::keyspace::Keyspace;
-pub use self::namespace::{Namespace, Seen};
+pub use self::namespace::{Namespace, ReadStats};
 pub use self::records::{CqlRecords, ForeignWriter};
 use crate::data::{Flight, Series, Tally};
 use crate::timing::in_parallel;
@@ -100,7 +100,7 @@ impl Target {
             let first = job % batches * LOAD_BATCH;
             async move {
                 target
-                    .write_patiently(&series.name, &series.flights(first..len.min(first + LOAD_BATCH)))
+                    .write_with_retries(&series.name, &series.flights(first..len.min(first + LOAD_BATCH)))
                     .await
             }
         })
@@ -109,7 +109,7 @@ impl Target {
     }
 
     /// A load is not timed, and a long one should outlast a pause of the database.
-    async fn write_patiently(&self, series: &str, flights: &[Flight]) -> Result<()> {
+    async fn write_with_retries(&self, series: &str, flights: &[Flight]) -> Result<()> {
         for _ in 0..3 {
             let Err(error) = self.write(series, flights).await else { return Ok(()) };
             eprintln!("a batch of the load is sent again, after: {error:#}");
@@ -140,10 +140,10 @@ mod tests {
     async fn the_direct_client_reads_what_it_wrote() {
         let store = std::env::var("UNSKEW_TEST_STORE").ok().map(|store| store.parse().unwrap());
         let args = crate::Args { store, scale: 1.0, ..Default::default() };
-        let site = crate::Site::choose(&args).await.unwrap();
-        site.create().await.unwrap();
-        let outcome = async { reads_what_was_written(&site.direct().await?).await }.await;
-        site.remove().await.unwrap();
+        let testbed = crate::Testbed::choose(&args).await.unwrap();
+        testbed.create().await.unwrap();
+        let outcome = async { reads_what_was_written(&testbed.direct().await?).await }.await;
+        testbed.remove().await.unwrap();
         outcome.unwrap();
     }
 }

@@ -16,14 +16,14 @@ pub struct Namespace {
 
 /// What a read returned, and how the server says it was served.
 #[derive(Default)]
-pub struct Seen {
+pub struct ReadStats {
     pub tally: Tally,
     pub rows: u64,
     pub blocks: u64,
     last_time: Option<i64>,
 }
 
-impl Seen {
+impl ReadStats {
     /// Checks that the read took the path that is being measured.
     pub fn check_path(&self, mode: SplitMode) -> Result<()> {
         let blocks = self.blocks;
@@ -114,11 +114,11 @@ impl Namespace {
     }
 
     /// A limited read is one page, or more if the server cuts it short. Any other is a packed scan.
-    pub async fn read(&self, series: &str, newest: Newest) -> Result<Seen> {
+    pub async fn read(&self, series: &str, newest: Newest) -> Result<ReadStats> {
         let mut request = ReadRequest { end: newest.end.map(time::timestamp), ..self.request(series) };
         let Some(limit) = newest.limit else { return self.scan(request, Encoding::Packed).await };
         (request.page_size, request.limit) = (limit.try_into()?, limit.try_into()?);
-        let mut seen = Seen::default();
+        let mut seen = ReadStats::default();
         loop {
             let page = self.client.read(request.clone()).await?;
             seen.visit(&page)?;
@@ -129,9 +129,9 @@ impl Namespace {
         }
     }
 
-    pub async fn scan(&self, request: ReadRequest, encoding: Encoding) -> Result<Seen> {
+    pub async fn scan(&self, request: ReadRequest, encoding: Encoding) -> Result<ReadStats> {
         let mut scan = self.client.scan_as(request, encoding).await?;
-        let mut seen = Seen::default();
+        let mut seen = ReadStats::default();
         while let Some(page) = scan.next().await? {
             seen.visit(&page)?;
         }

@@ -10,7 +10,7 @@ use super::Namespace;
 use crate::data::Series;
 
 const POLL: Duration = Duration::from_millis(50);
-const PATIENCE: Duration = Duration::from_secs(900);
+const TIMEOUT: Duration = Duration::from_secs(900);
 
 /// A split that has been asked for.
 pub struct Started<'a> {
@@ -80,8 +80,6 @@ impl Started<'_> {
                 tokio::time::sleep(POLL).await;
             }
         };
-        tokio::time::timeout(PATIENCE, poll)
-            .await
-            .with_context(|| format!("a split took over {PATIENCE:?}"))?
+        tokio::time::timeout(TIMEOUT, poll).await.with_context(|| format!("a split took over {TIMEOUT:?}"))?
     }
 }

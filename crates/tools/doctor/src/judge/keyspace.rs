@@ -6,7 +6,7 @@ use unskew_store::Quorum;
 
 use super::{or_ok, some_of};
 use crate::Finding;
-use crate::facts::{Facts, Node, Table};
+use crate::facts::{DatabaseNode, Facts, Table};
 
 const SAFE_REPLICAS: usize = 3;
 /// Where Cassandra 4.1 begins to warn.
@@ -115,7 +115,7 @@ fn nodes_in(facts: &Facts, dc: &str) -> usize {
     owners(facts).filter(|node| node.dc == dc).count()
 }
 
-fn owners(facts: &Facts) -> impl Iterator<Item = &Node> {
+fn owners(facts: &Facts) -> impl Iterator<Item = &DatabaseNode> {
     facts.nodes.iter().filter(|node| node.owns_tokens)
 }
 

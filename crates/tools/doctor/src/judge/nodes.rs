@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{or_ok, some_of};
 use crate::Finding;
-use crate::facts::{Facts, Node, Report};
+use crate::facts::{DatabaseNode, Facts, Report};
 
 pub fn reachability(facts: &Facts) -> Vec<Finding> {
-    let problem = |node: &Node| {
+    let problem = |node: &DatabaseNode| {
         let message =
             format!("{} in {} does not answer: {}", node.address, node.dc, node.report.as_ref().err()?);
         let advice = "Start it, or open the way to its CQL port. Its clock and settings were not checked.";

@@ -4,7 +4,7 @@ use unskew_store::Quorum;
 
 use super::judge;
 use crate::Status::{self, Fault, Warning};
-use crate::facts::{Facts, Node, Report, Table};
+use crate::facts::{DatabaseNode, Facts, Report, Table};
 use crate::gather::is_internal;
 
 fn map(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
@@ -34,7 +34,7 @@ fn healthy() -> Facts {
         clock: Ok(-1_000..=1_000),
         settings: Ok(map(&settings)),
     };
-    let node = |address: &str| Node {
+    let node = |address: &str| DatabaseNode {
         address: address.into(),
         dc: "east".into(),
         owns_tokens: true,

@@ -12,8 +12,8 @@ use unskew_base::Result;
 use unskew_store::{Partition, Row};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::copy::plan::{Load, Part};
-use crate::copy::walk::{Piece, Place, Walker};
+use crate::copy::plan::{Part, StampedRows};
+use crate::copy::walk::{Chunk, Extent, Walker};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Digest {
@@ -48,14 +48,14 @@ pub(super) async fn digests(
     part: &Part,
     seen: impl Fn(u64),
 ) -> Result<(Digest, Digest)> {
-    let expected = digest(source, &part.from, |digest, piece| {
-        let mut load = Load::new();
-        part.carry(piece, &BTreeSet::new(), &mut load)?;
-        load.values().flatten().for_each(|(partition, rows)| digest.add(partition, rows));
+    let expected = digest(source, &part.from, |digest, chunk| {
+        let mut stamped = StampedRows::new();
+        part.convert(chunk, &BTreeSet::new(), &mut stamped)?;
+        stamped.values().flatten().for_each(|(partition, rows)| digest.add(partition, rows));
         Ok(())
     });
-    let found = digest(target, &part.to, |digest, piece| {
-        digest.add(&piece.partition, &piece.rows);
+    let found = digest(target, &part.to, |digest, chunk| {
+        digest.add(&chunk.partition, &chunk.rows);
         seen(digest.rows);
         Ok(())
     });
@@ -64,14 +64,14 @@ pub(super) async fn digests(
 
 async fn digest(
     walker: &Walker,
-    place: &Place,
-    add: impl Fn(&mut Digest, Piece) -> Result<()>,
+    extent: &Extent,
+    add: impl Fn(&mut Digest, Chunk) -> Result<()>,
 ) -> Result<Digest> {
     let mut digest = Digest::default();
-    if walker.finds(place).await? {
-        let mut pieces = walker.pieces(place, None);
-        while let Some(piece) = pieces.try_next().await? {
-            add(&mut digest, piece)?;
+    if walker.has_table(extent).await? {
+        let mut chunks = walker.chunks(extent, None);
+        while let Some(chunk) = chunks.try_next().await? {
+            add(&mut digest, chunk)?;
         }
     }
     Ok(digest)

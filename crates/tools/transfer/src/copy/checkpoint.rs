@@ -40,7 +40,7 @@ pub(super) struct Checkpoint {
     pub parts: u32,
     /// How far the next part is.
     #[prost(message, optional, tag = "6")]
-    mark: Option<Mark>,
+    stored_cursor: Option<StoredCursor>,
     #[prost(uint64, tag = "7")]
     pub rows: u64,
     /// When it was last saved.
@@ -54,7 +54,7 @@ impl Record for Checkpoint {
 
 /// A [`Cursor`].
 #[derive(Clone, PartialEq, Message)]
-struct Mark {
+struct StoredCursor {
     #[prost(string, tag = "1")]
     key: String,
     #[prost(sint64, tag = "2")]
@@ -101,17 +101,17 @@ impl Checkpoint {
     }
 
     pub fn cursor(&self) -> Option<Cursor> {
-        self.mark.as_ref().map(|mark| Cursor {
-            partition: Partition::new(&*mark.key, mark.bucket, mark.lane),
-            unread_below: mark.time.map(|time| Position::new(time, mark.id.clone())),
+        self.stored_cursor.as_ref().map(|stored| Cursor {
+            partition: Partition::new(&*stored.key, stored.bucket, stored.lane),
+            unread_below: stored.time.map(|time| Position::new(time, stored.id.clone())),
         })
     }
 
     pub fn set_cursor(&mut self, cursor: Option<Cursor>) {
-        self.mark = cursor.map(|Cursor { partition, unread_below }| {
+        self.stored_cursor = cursor.map(|Cursor { partition, unread_below }| {
             let (time, id) = unread_below.map(|position| (position.time, position.id)).unzip();
             let Partition { key, bucket, lane } = partition;
-            Mark { key: key.to_string(), bucket, lane, time, id: id.unwrap_or_default() }
+            StoredCursor { key: key.to_string(), bucket, lane, time, id: id.unwrap_or_default() }
         });
     }
 

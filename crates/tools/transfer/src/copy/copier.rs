@@ -58,12 +58,12 @@ pub struct Copier {
 }
 
 /// What the target has of a namespace.
-enum Standing {
+enum TargetState {
     /// Nothing, or the record of a copy that has been deleted since.
     Absent(Option<Checkpoint>),
     Resumable(Checkpoint),
     /// An unfinished copy that cannot be gone on with.
-    Spoilt(Checkpoint),
+    Unusable(Checkpoint),
     Published(Checkpoint),
 }
 
@@ -76,7 +76,7 @@ impl Copier {
 
     /// Refuses a namespace whose name is taken in the target, and changes nothing.
     pub async fn admit(&self, namespace: &Namespace) -> Result<()> {
-        self.standing(namespace).await.map(drop)
+        self.target_state(namespace).await.map(drop)
     }
 
     /// Copies a namespace, or goes on with an earlier copy of it.
@@ -84,19 +84,19 @@ impl Copier {
         let namespace = self.source.fetch(name).await?;
         let mut checkpoint =
             Checkpoint::new(namespace.entries.clone(), (self.target.env.random() >> 1) as i64);
-        match self.standing(&namespace).await? {
-            Standing::Absent(old) => checkpoint.claim(&self.target, old.as_ref()).await?,
-            Standing::Resumable(begun) => {
+        match self.target_state(&namespace).await? {
+            TargetState::Absent(old) => checkpoint.claim(&self.target, old.as_ref()).await?,
+            TargetState::Resumable(begun) => {
                 checkpoint = begun.clone();
                 checkpoint.claim(&self.target, Some(&begun)).await?;
                 report(Progress::Resumed { rows: begun.rows });
             }
-            Standing::Spoilt(begun) => {
+            TargetState::Unusable(begun) => {
                 report(Progress::Restarted);
                 discard::remove(&self.target, &begun).await?;
                 checkpoint.claim(&self.target, None).await?;
             }
-            Standing::Published(copy) => return self.finish_earlier(copy).await,
+            TargetState::Published(copy) => return self.finish_earlier(copy).await,
         }
         let parts =
             plan::parts(&self.source.backend.registers, &checkpoint.originals, checkpoint.salt).await?;
@@ -121,7 +121,7 @@ impl Copier {
         Err(Error::new(ErrorKind::FailedPrecondition, problem))
     }
 
-    async fn standing(&self, namespace: &Namespace) -> Result<Standing> {
+    async fn target_state(&self, namespace: &Namespace) -> Result<TargetState> {
         self.check_versions()?;
         let name = namespace.name();
         let whole = &namespace.entries[0];
@@ -130,19 +130,19 @@ impl Copier {
         if let Some(held) = catalogue.iter().find(|held| held.name.split('/').next() == Some(name)) {
             let is_ours =
                 |copy: &Checkpoint| !held.deleting && copy.is_of(whole) && copy.is_published_in(&catalogue);
-            return checkpoint.filter(is_ours).map(Standing::Published).ok_or_else(|| taken(name));
+            return checkpoint.filter(is_ours).map(TargetState::Published).ok_or_else(|| taken(name));
         }
-        let Some(begun) = checkpoint else { return Ok(Standing::Absent(None)) };
+        let Some(begun) = checkpoint else { return Ok(TargetState::Absent(None)) };
         match begun.stage() {
-            Stage::Done => Ok(Standing::Absent(Some(begun))),
+            Stage::Done => Ok(TargetState::Absent(Some(begun))),
             _ if !begun.is_of(whole) => Err(Error::new(
                 ErrorKind::FailedPrecondition,
                 format!(
                     "the target has an unfinished copy of another {name:?}; finish it, or remove it with --discard"
                 ),
             )),
-            Stage::Copying if begun.originals == namespace.entries => Ok(Standing::Resumable(begun)),
-            _ => Ok(Standing::Spoilt(begun)),
+            Stage::Copying if begun.originals == namespace.entries => Ok(TargetState::Resumable(begun)),
+            _ => Ok(TargetState::Unusable(begun)),
         }
     }
 
@@ -155,7 +155,7 @@ impl Copier {
         let env = &self.target.env;
         let mut saved = env.instant();
         for part in parts.iter().skip(checkpoint.parts as usize) {
-            if self.from.finds(&part.from).await? {
+            if self.from.has_table(&part.from).await? {
                 if part.to.partition.is_none() {
                     retry(env, || self.target.store.create_table(&part.to.table)).await?;
                 }
@@ -218,7 +218,7 @@ impl Copier {
         for copy in copies.iter().filter(|copy| is_events(copy)) {
             relocation::announce(&self.target, copy).await?;
         }
-        self.source.check_is_still().await?;
+        self.source.check_is_quiescent().await?;
         // Settling needs a right clock, and a refusal is better met before the namespace is out.
         self.target.stamper.stamp()?;
         checkpoint.set_stage(Stage::Publishing);

@@ -36,10 +36,10 @@ pub(super) async fn remove(target: &Backend, seen: &Checkpoint) -> Result<()> {
         return Err(Error::new(ErrorKind::FailedPrecondition, problem));
     }
     for copy in checkpoint.copies()? {
-        for place in plan::footprint(&target.registers, &copy).await? {
-            match &place.partition {
+        for extent in plan::footprint(&target.registers, &copy).await? {
+            match &extent.partition {
                 Some(partition) => target.registers.discard(&target.stamper, partition, &Span::ALL).await?,
-                None => target.store.drop_table(&place.table).await?,
+                None => target.store.drop_table(&extent.table).await?,
             }
         }
     }

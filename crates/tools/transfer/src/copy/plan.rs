@@ -10,7 +10,7 @@ use unskew_catalog::{Definition, Kind, NamespaceEntry, Registers};
 use unskew_events::relocation::{self, Role};
 use unskew_store::{Partition, Position, Row, Stamp, Table};
 
-use crate::copy::walk::{Piece, Place};
+use crate::copy::walk::{Chunk, Extent};
 
 /// It lies between the stamps of backfills and those of ordinary changes (see [`Stamp::backfill`]), so a copied row
 /// counts as an ordinary write that is older than any on the target.
@@ -42,7 +42,7 @@ impl Namespace {
 }
 
 #[derive(Clone, Copy)]
-enum Cargo {
+enum Contents {
     Unchanged,
     /// The keys of a sets namespace.
     Keys,
@@ -52,24 +52,26 @@ enum Cargo {
 
 #[derive(Clone)]
 pub(super) struct Part {
-    pub from: Place,
-    pub to: Place,
+    pub from: Extent,
+    pub to: Extent,
     namespace: String,
-    cargo: Cargo,
+    contents: Contents,
     salt: i64,
 }
 
 /// Rows as the target is to hold them.
-pub(super) type Load = BTreeMap<Stamp, Vec<(Partition, Vec<Row>)>>;
+pub(super) type StampedRows = BTreeMap<Stamp, Vec<(Partition, Vec<Row>)>>;
 
 impl Part {
     pub fn has_backfills(&self, partition: &Partition) -> bool {
-        matches!(self.cargo, Cargo::Events(role) if role.has_backfills(partition))
+        matches!(self.contents, Contents::Events(role) if role.has_backfills(partition))
     }
 
     /// An intent is copied as it is, which is right only if its primary comes along.
     fn check_is_decided(&self, row: &Row) -> Result<()> {
-        if matches!(self.cargo, Cargo::Keys) && unskew_records::is_decided_elsewhere(&self.namespace, row) {
+        if matches!(self.contents, Contents::Keys)
+            && unskew_records::is_decided_elsewhere(&self.namespace, row)
+        {
             let problem = format!(
                 "a server stopped in a transaction on {:?} and another Redis database; \
                  run one on the source until its sweep has passed the keys, and copy again",
@@ -80,23 +82,28 @@ impl Part {
         Ok(())
     }
 
-    /// Adds a piece of the source to `load`. Its rows at `backfills` were written as such.
-    pub fn carry(&self, piece: Piece, backfills: &BTreeSet<Position>, load: &mut Load) -> Result<()> {
+    /// Adds a chunk of the source to `stamped`. Its rows at `backfills` were written as such.
+    pub fn convert(
+        &self,
+        chunk: Chunk,
+        backfills: &BTreeSet<Position>,
+        stamped: &mut StampedRows,
+    ) -> Result<()> {
         let mut by_stamp = BTreeMap::<_, Vec<_>>::new();
-        for row in piece.rows {
+        for row in chunk.rows {
             self.check_is_decided(&row)?;
             let Row { position, value } = row;
-            let (value, stamp) = match self.cargo {
-                Cargo::Unchanged | Cargo::Keys => (value, None),
-                Cargo::Events(role) => role.carry(self.salt, &piece.partition, value)?,
-                Cargo::Feed => (unskew_feeds::relocation::value_to_copy(&piece.partition, value)?, None),
+            let (value, stamp) = match self.contents {
+                Contents::Unchanged | Contents::Keys => (value, None),
+                Contents::Events(role) => role.carry(self.salt, &chunk.partition, value)?,
+                Contents::Feed => (unskew_feeds::relocation::value_to_copy(&chunk.partition, value)?, None),
             };
             let usual = if backfills.contains(&position) { COPIED_BACKFILL } else { COPIED };
             by_stamp.entry(stamp.unwrap_or(usual)).or_default().push(Row { position, value });
         }
-        let partition = self.to.partition.as_ref().unwrap_or(&piece.partition);
+        let partition = self.to.partition.as_ref().unwrap_or(&chunk.partition);
         for (stamp, rows) in by_stamp {
-            load.entry(stamp).or_default().push((partition.clone(), rows));
+            stamped.entry(stamp).or_default().push((partition.clone(), rows));
         }
         Ok(())
     }
@@ -115,13 +122,13 @@ pub(super) fn relocate(entry: &NamespaceEntry, salt: i64) -> Result<NamespaceEnt
 pub(super) async fn parts(source: &Registers, originals: &[NamespaceEntry], salt: i64) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     for original in originals {
-        let targets = places(source, &relocate(original, salt)?).await?;
-        for ((from, cargo), (to, _)) in places(source, original).await?.into_iter().zip(targets) {
+        let targets = extents(source, &relocate(original, salt)?).await?;
+        for ((from, contents), (to, _)) in extents(source, original).await?.into_iter().zip(targets) {
             parts.push(Part {
-                to: Place { exists: from.exists, ..to },
+                to: Extent { exists: from.exists, ..to },
                 from,
                 namespace: original.name.clone(),
-                cargo,
+                contents,
                 salt,
             });
         }
@@ -130,33 +137,33 @@ pub(super) async fn parts(source: &Registers, originals: &[NamespaceEntry], salt
 }
 
 /// Where a namespace of the store of `registers` may have rows.
-pub(super) async fn footprint(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<Place>> {
-    Ok(places(registers, entry).await?.into_iter().map(|(place, _)| place).collect())
+pub(super) async fn footprint(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<Extent>> {
+    Ok(extents(registers, entry).await?.into_iter().map(|(extent, _)| extent).collect())
 }
 
-async fn places(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<(Place, Cargo)>> {
-    let (tables, cargo) = match entry.kind() {
+async fn extents(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<(Extent, Contents)>> {
+    let (tables, contents) = match entry.kind() {
         Kind::Events => {
-            let place = |relocation::Holding { role, table, partition, exists }| {
-                (Place { table, partition, exists }, Cargo::Events(role))
+            let extent = |relocation::Holding { role, table, partition, exists }| {
+                (Extent { table, partition, exists }, Contents::Events(role))
             };
-            return Ok(relocation::holdings(registers, entry).await?.into_iter().map(place).collect());
+            return Ok(relocation::holdings(registers, entry).await?.into_iter().map(extent).collect());
         }
-        Kind::Records => (unskew_records::Namespace::parse(entry)?.tables(), Cargo::Unchanged),
+        Kind::Records => (unskew_records::Namespace::parse(entry)?.tables(), Contents::Unchanged),
         Kind::Sets => {
             let keys = unskew_records::Namespace::parse(entry)?.table;
-            let place = |table: Table| {
-                let cargo = if table == keys { Cargo::Keys } else { Cargo::Unchanged };
-                (Place { table, partition: None, exists: entry.has_tables }, cargo)
+            let extent = |table: Table| {
+                let contents = if table == keys { Contents::Keys } else { Contents::Unchanged };
+                (Extent { table, partition: None, exists: entry.has_tables }, contents)
             };
-            return Ok(unskew_sets::Namespace::parse(entry)?.tables().into_iter().map(place).collect());
+            return Ok(unskew_sets::Namespace::parse(entry)?.tables().into_iter().map(extent).collect());
         }
-        Kind::Feeds => (unskew_feeds::Namespace::parse(entry)?.tables(), Cargo::Feed),
+        Kind::Feeds => (unskew_feeds::Namespace::parse(entry)?.tables(), Contents::Feed),
         Kind::Unknown => {
             let problem = format!("namespace {:?} holds {}", entry.name, entry.kind().name());
             return Err(Error::new(ErrorKind::FailedPrecondition, problem));
         }
     };
-    let place = |table| (Place { table, partition: None, exists: entry.has_tables }, cargo);
-    Ok(tables.into_iter().map(place).collect())
+    let extent = |table| (Extent { table, partition: None, exists: entry.has_tables }, contents);
+    Ok(tables.into_iter().map(extent).collect())
 }

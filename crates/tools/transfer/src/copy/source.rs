@@ -40,7 +40,7 @@ impl Source {
     /// Refuses a store that has live servers, unless the caller vouches that nothing writes to them.
     pub async fn new(store: Arc<dyn Store>, env: Env, tasks: &Tasks, writes_stopped: bool) -> Result<Self> {
         let source = Self { backend: Backend::existing(store, env, tasks).await?, writes_stopped };
-        source.check_is_still().await?;
+        source.check_is_quiescent().await?;
         Ok(source)
     }
 
@@ -68,8 +68,8 @@ impl Source {
         found.ok_or_else(|| unskew_catalog::not_found(name))
     }
 
-    pub(super) async fn check_is_still(&self) -> Result<()> {
-        // An embedded store is locked, so the beats in it are those of a server that has ended.
+    pub(super) async fn check_is_quiescent(&self) -> Result<()> {
+        // An embedded store is locked, so the heartbeats in it are those of a server that has ended.
         if self.writes_stopped || self.backend.store.is_exclusive() {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! Writes the pieces of a part to the target, many at once, and reports them in the order in which they were read.
+//! Writes the chunks of a part to the target, many at once, and reports them in the order in which they were read.
 //!
 //! What follows the last report may be written again by the next run. Rows then tie with themselves, and registers
 //! are set only where they are absent.
@@ -12,12 +12,12 @@ use unskew_store::{Cas, Expect, MAX_PICKS, Partition, Position, Row, Shape, Stor
 
 use crate::batch::fitting;
 use crate::copy::calls::{StoreRetries, retry, spawn};
-use crate::copy::plan::{COPIED, Load, Part};
-use crate::copy::walk::{Cursor, Fill, Piece, Walker};
+use crate::copy::plan::{COPIED, Part, StampedRows};
+use crate::copy::walk::{Chunk, Cursor, RowCount, Walker};
 
 /// A conditional batch is one mutation, which passes through Paxos whole.
 const SWAP_BYTES: usize = 256 << 10;
-/// For each batch of pieces.
+/// For each batch of chunks.
 const CONCURRENT_STAMP_READS: usize = 4;
 
 /// Everything up to `cursor` is in the target.
@@ -34,58 +34,58 @@ pub(super) fn steps(
     from: Option<Cursor>,
 ) -> BoxStream<'static, Result<Step>> {
     // Each partition of registers takes a call of its own, so gathering them would only put them in a line.
-    let most_rows = if part.to.table.shape == Shape::Registers { 1 } else { source.piece_rows() };
-    let batches = stream::try_unfold(source.pieces(&part.from, from).fuse(), move |mut pieces| async move {
+    let most_rows = if part.to.table.shape == Shape::Registers { 1 } else { source.chunk_rows() };
+    let batches = stream::try_unfold(source.chunks(&part.from, from).fuse(), move |mut chunks| async move {
         let mut batch = Vec::new();
-        let mut fill = Fill::default();
-        while !fill.reaches(most_rows)
+        let mut count = RowCount::default();
+        while !count.reaches(most_rows)
             && batch.len() < most_rows
-            && let Some(piece) = pieces.try_next().await?
+            && let Some(chunk) = chunks.try_next().await?
         {
-            fill.add(&piece.rows);
-            batch.push(piece);
+            count.add(&chunk.rows);
+            batch.push(chunk);
         }
-        let step = batch.last().map(|last| Step { cursor: last.cursor(), rows: fill.rows });
-        Ok(step.map(|step| ((batch, step), pieces)))
+        let step = batch.last().map(|last| Step { cursor: last.cursor(), rows: count.rows });
+        Ok(step.map(|step| ((batch, step), chunks)))
     });
     let route = (source.clone(), target.clone(), part.clone());
     let store = move |(batch, step)| {
         let (source, target, part) = route.clone();
         spawn(async move {
-            let load = load(&source, &part, batch).await?;
-            store(&target, &part.to.table, load).await.map(|()| step)
+            let stamped = convert(&source, &part, batch).await?;
+            store(&target, &part.to.table, stamped).await.map(|()| step)
         })
     };
     batches.map_ok(store).try_buffered(source.parallel).boxed()
 }
 
-async fn load(source: &Walker, part: &Part, batch: Vec<Piece>) -> Result<Load> {
-    let reads: Vec<_> = batch.iter().map(|piece| backfills(source, part, piece)).collect();
+async fn convert(source: &Walker, part: &Part, batch: Vec<Chunk>) -> Result<StampedRows> {
+    let reads: Vec<_> = batch.iter().map(|chunk| backfills(source, part, chunk)).collect();
     let backfills: Vec<_> = stream::iter(reads).buffered(CONCURRENT_STAMP_READS).try_collect().await?;
-    let mut load = Load::new();
-    for (piece, backfills) in batch.into_iter().zip(backfills) {
-        part.carry(piece, &backfills, &mut load)?;
+    let mut stamped = StampedRows::new();
+    for (chunk, backfills) in batch.into_iter().zip(backfills) {
+        part.convert(chunk, &backfills, &mut stamped)?;
     }
-    Ok(load)
+    Ok(stamped)
 }
 
-/// The rows of `piece` that a backfill wrote.
-async fn backfills(source: &Walker, part: &Part, piece: &Piece) -> Result<BTreeSet<Position>> {
+/// The rows of `chunk` that a backfill wrote.
+async fn backfills(source: &Walker, part: &Part, chunk: &Chunk) -> Result<BTreeSet<Position>> {
     let mut backfills = BTreeSet::new();
-    if !part.has_backfills(&piece.partition) {
+    if !part.has_backfills(&chunk.partition) {
         return Ok(backfills);
     }
-    for rows in piece.rows.chunks(MAX_PICKS) {
+    for rows in chunk.rows.chunks(MAX_PICKS) {
         let positions: Vec<_> = rows.iter().map(|row| row.position.clone()).collect();
-        let read = || source.store.stamps(&part.from.table, &piece.partition, &positions);
+        let read = || source.store.stamps(&part.from.table, &chunk.partition, &positions);
         let stamps = retry(&source.env, read).await?;
         backfills.extend(stamps.into_iter().filter(|(_, stamp)| *stamp < COPIED).map(|(at, _)| at));
     }
     Ok(backfills)
 }
 
-async fn store(target: &Walker, table: &Table, load: Load) -> Result<()> {
-    for (stamp, groups) in load {
+async fn store(target: &Walker, table: &Table, stamped: StampedRows) -> Result<()> {
+    for (stamp, groups) in stamped {
         if table.shape != Shape::Registers {
             retry(&target.env, || target.store.write(table, stamp, groups.clone())).await?;
             continue;

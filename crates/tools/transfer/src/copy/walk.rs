@@ -1,6 +1,6 @@
-//! Reads a table as a stream of bounded pieces, in an order that one [`Cursor`] can resume.
+//! Reads a table as a stream of bounded chunks, in an order that one [`Cursor`] can resume.
 //!
-//! The first pieces of many partitions are read at once, which is all that most partitions have. The later pieces of
+//! The first chunks of many partitions are read at once, which is all that most partitions have. The later chunks of
 //! a wide one follow each other. Reads go from the greatest position down, which is Cassandra's quicker way.
 
 use std::num::{NonZeroU8, NonZeroU32};
@@ -13,8 +13,8 @@ use unskew_store::{Order, Partition, Position, Query, Reach, Row, Scan, Span, St
 
 use crate::copy::calls::{StoreRetries, retry, spawn};
 
-const PIECE_BYTES: usize = 1 << 20;
-const PIECE_ROWS: usize = 1_000;
+const CHUNK_BYTES: usize = 1 << 20;
+const CHUNK_ROWS: usize = 1_000;
 /// CQL pages by rows alone, and a row may have megabytes. So pages start small, and grow while the rows are small.
 const FIRST_PAGE_ROWS: usize = 8;
 const PAGE_GROWTH: usize = 12;
@@ -30,7 +30,7 @@ pub struct Options {
 
 /// A whole table, or one partition of a table that namespaces share.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct Extent {
     pub table: Table,
     pub partition: Option<Partition>,
     /// Whether a missing table is an error. Otherwise nothing has been stored in it yet.
@@ -46,33 +46,33 @@ pub(super) struct Cursor {
 }
 
 /// Adjacent rows of one partition.
-pub(super) struct Piece {
+pub(super) struct Chunk {
     pub partition: Partition,
     pub rows: Vec<Row>,
     unread_below: Option<Position>,
 }
 
-impl Piece {
+impl Chunk {
     pub fn cursor(&self) -> Cursor {
         Cursor { partition: self.partition.clone(), unread_below: self.unread_below.clone() }
     }
 }
 
-/// Counts rows up to the size of a piece.
+/// Counts rows up to the size of a chunk.
 #[derive(Default)]
-pub(super) struct Fill {
+pub(super) struct RowCount {
     pub rows: usize,
     bytes: usize,
 }
 
-impl Fill {
+impl RowCount {
     pub fn add(&mut self, rows: &[Row]) {
         self.rows += rows.len();
         self.bytes += rows.iter().map(Row::size).sum::<usize>();
     }
 
     pub fn reaches(&self, most_rows: usize) -> bool {
-        self.rows >= most_rows || self.bytes >= PIECE_BYTES
+        self.rows >= most_rows || self.bytes >= CHUNK_BYTES
     }
 }
 
@@ -89,52 +89,52 @@ impl Walker {
         Self { store, env, parallel: options.parallel.get().into(), rate: options.rate }
     }
 
-    /// Under a throttle a piece is a tenth of a second's rows, so that the load is even.
-    pub fn piece_rows(&self) -> usize {
-        self.rate.map_or(PIECE_ROWS, |rate| (rate.get() as usize / 10).clamp(1, PIECE_ROWS))
+    /// Under a throttle a chunk is a tenth of a second's rows, so that the load is even.
+    pub fn chunk_rows(&self) -> usize {
+        self.rate.map_or(CHUNK_ROWS, |rate| (rate.get() as usize / 10).clamp(1, CHUNK_ROWS))
     }
 
     /// False for a table that need not exist, and does not.
-    pub async fn finds(&self, place: &Place) -> Result<bool> {
+    pub async fn has_table(&self, extent: &Extent) -> Result<bool> {
         let probe = || async {
-            match self.store.partitions(&place.table, None, 1).await {
+            match self.store.partitions(&extent.table, None, 1).await {
                 Err(StoreError::MissingTable(_)) => Ok(false),
                 outcome => outcome.map(|_| true),
             }
         };
-        Ok(place.exists || retry(&self.env, probe).await?)
+        Ok(extent.exists || retry(&self.env, probe).await?)
     }
 
-    pub fn pieces(&self, place: &Place, from: Option<Cursor>) -> BoxStream<'static, Result<Piece>> {
+    pub fn chunks(&self, extent: &Extent, from: Option<Cursor>) -> BoxStream<'static, Result<Chunk>> {
         let walker = self.clone();
-        let table = place.table.clone();
+        let table = extent.table.clone();
         let begin = move |(partition, span)| spawn(Reader::new(&walker, &table, partition, span).read());
         let go_on = |reader: Option<Reader>| async {
             let Some(reader) = reader else { return Ok(None) };
             spawn(reader.read()).await.map(Some)
         };
-        let firsts = self.spans(place, from).map_ok(begin).try_buffered(self.parallel);
+        let firsts = self.spans(extent, from).map_ok(begin).try_buffered(self.parallel);
         let all = firsts
             .map_ok(move |(first, reader)| stream::iter([Ok(first)]).chain(stream::try_unfold(reader, go_on)))
             .try_flatten();
         let pace = Arc::new(RateLimiter::new(&self.env, self.rate));
-        let paced = move |piece: Piece| {
+        let paced = move |chunk: Chunk| {
             let pace = pace.clone();
-            let rows = piece.rows.len();
+            let rows = chunk.rows.len();
             async move {
                 pace.wait(rows).await;
-                Ok(piece)
+                Ok(chunk)
             }
         };
         all.and_then(paced).boxed()
     }
 
     /// What is left to read after `from`.
-    fn spans(&self, place: &Place, from: Option<Cursor>) -> BoxStream<'static, Result<(Partition, Span)>> {
-        let later = match (&place.partition, &from) {
+    fn spans(&self, extent: &Extent, from: Option<Cursor>) -> BoxStream<'static, Result<(Partition, Span)>> {
+        let later = match (&extent.partition, &from) {
             (Some(_), Some(_)) => stream::empty().boxed(),
             (Some(only), None) => stream::iter([Ok(only.clone())]).boxed(),
-            (None, _) => self.partitions(&place.table, from.as_ref().map(|from| from.partition.clone())),
+            (None, _) => self.partitions(&extent.table, from.as_ref().map(|from| from.partition.clone())),
         };
         let begun =
             from.and_then(|from| Some((from.partition, Span { end: from.unread_below?, ..Span::ALL })));
@@ -163,7 +163,7 @@ struct Reader {
     scan: Scan,
     partition: Partition,
     page_rows: usize,
-    piece_rows: usize,
+    chunk_rows: usize,
     widest: usize,
 }
 
@@ -171,27 +171,27 @@ impl Reader {
     fn new(walker: &Walker, table: &Table, partition: Partition, span: Span) -> Self {
         let order = Order::Descending;
         let reach = Reach::Everywhere;
-        let piece_rows = walker.piece_rows();
+        let chunk_rows = walker.chunk_rows();
         let query = Query { span, order, reach, ..Query::new(table, partition.clone()) };
         let env = walker.env.clone();
         let scan = Scan::new(walker.store.clone(), query);
-        Self { env, scan, partition, page_rows: FIRST_PAGE_ROWS.min(piece_rows), piece_rows, widest: 1 }
+        Self { env, scan, partition, page_rows: FIRST_PAGE_ROWS.min(chunk_rows), chunk_rows, widest: 1 }
     }
 
-    /// The next piece, and the reader if there is more.
-    async fn read(mut self) -> Result<(Piece, Option<Self>)> {
+    /// The next chunk, and the reader if there is more.
+    async fn read(mut self) -> Result<(Chunk, Option<Self>)> {
         let mut rows = Vec::new();
-        let mut fill = Fill::default();
-        while !fill.reaches(self.piece_rows)
+        let mut count = RowCount::default();
+        while !count.reaches(self.chunk_rows)
             && let Some(page) = self.page().await?
         {
-            fill.add(&page);
+            count.add(&page);
             rows.extend(page);
         }
         let unread_below = self.scan.rest().map(|rest| rest.end);
-        let piece = Piece { partition: self.partition.clone(), rows, unread_below };
-        let reader = piece.unread_below.is_some().then_some(self);
-        Ok((piece, reader))
+        let chunk = Chunk { partition: self.partition.clone(), rows, unread_below };
+        let reader = chunk.unread_below.is_some().then_some(self);
+        Ok((chunk, reader))
     }
 
     async fn page(&mut self) -> Result<Option<Vec<Row>>> {
@@ -205,7 +205,7 @@ impl Reader {
         };
         self.widest = page.iter().flatten().map(Row::size).fold(self.widest, usize::max);
         self.page_rows =
-            (self.page_rows * PAGE_GROWTH).min(PIECE_BYTES / self.widest).clamp(1, self.piece_rows);
+            (self.page_rows * PAGE_GROWTH).min(CHUNK_BYTES / self.widest).clamp(1, self.chunk_rows);
         Ok(page)
     }
 }

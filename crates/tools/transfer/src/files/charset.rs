@@ -17,7 +17,7 @@ use crate::files::row::{Notes, excerpt};
 const UNASSIGNED: [u8; 5] = [0x81, 0x8d, 0x8f, 0x90, 0x9d];
 
 #[derive(Clone, Copy)]
-enum Known {
+enum Detected {
     Nothing,
     /// The bytes are UTF-8 by now, and were in this encoding.
     Named(&'static Encoding),
@@ -26,33 +26,33 @@ enum Known {
 }
 
 pub(super) struct Charset {
-    known: Cell<Known>,
+    known: Cell<Detected>,
     notes: Notes,
 }
 
 impl Charset {
     pub fn new(named: Option<&'static Encoding>, head: &[u8], notes: Notes) -> Self {
-        let seen = if shows_utf8(head) { Known::Utf8 } else { Known::Nothing };
-        Self { known: Cell::new(named.map_or(seen, Known::Named)), notes }
+        let seen = if shows_utf8(head) { Detected::Utf8 } else { Detected::Nothing };
+        Self { known: Cell::new(named.map_or(seen, Detected::Named)), notes }
     }
 
     pub fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
         let shown = || excerpt(&String::from_utf8_lossy(bytes));
         match (str::from_utf8(bytes), self.known.get()) {
             (Ok(text), _) if text.is_ascii() => Ok(text.into()),
-            (Ok(_), Known::Windows1252) => Err(format!(
+            (Ok(_), Detected::Windows1252) => Err(format!(
                 "{} is UTF-8, and earlier text is not; pass --encoding if the file has one",
                 shown()
             )),
-            (Ok(text), Known::Nothing) => {
-                self.known.set(Known::Utf8);
+            (Ok(text), Detected::Nothing) => {
+                self.known.set(Detected::Utf8);
                 Ok(text.into())
             }
             (Ok(text), _) => Ok(text.into()),
-            (Err(_), Known::Named(encoding)) => Err(format!("{} is not {}", shown(), encoding.name())),
-            (Err(_), Known::Windows1252) if could_be_windows_1252(bytes) => Ok(windows_1252(bytes)),
-            (Err(_), Known::Nothing) if could_be_windows_1252(bytes) && !shows_utf8(bytes) => {
-                self.known.set(Known::Windows1252);
+            (Err(_), Detected::Named(encoding)) => Err(format!("{} is not {}", shown(), encoding.name())),
+            (Err(_), Detected::Windows1252) if could_be_windows_1252(bytes) => Ok(windows_1252(bytes)),
+            (Err(_), Detected::Nothing) if could_be_windows_1252(bytes) && !shows_utf8(bytes) => {
+                self.known.set(Detected::Windows1252);
                 let text = windows_1252(bytes);
                 (self.notes)(format!(
                     "the file is not UTF-8, so it is read as Windows-1252; if {} is wrong, pass --encoding",
@@ -66,7 +66,7 @@ impl Charset {
 }
 
 /// For a look at the head, before anything is decided.
-pub(super) fn roughly(bytes: &[u8]) -> Cow<'_, str> {
+pub(super) fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| windows_1252(bytes), Cow::from)
 }
 

@@ -16,7 +16,7 @@ use crate::files::layout::{Layout, parser};
 use crate::files::row::{BadRow, ByteStream, Field, ROW_BYTES, Row, Rows, excerpt, find};
 
 pub(super) struct Delimited {
-    reader: Reader<Tap<ByteStream>>,
+    reader: Reader<Tee<ByteStream>>,
     charset: Charset,
     layout: Layout,
     /// The line that the parser has reached.
@@ -38,9 +38,9 @@ struct Column {
 impl Delimited {
     /// `bytes` begin where the layout says that the table does.
     pub fn new(bytes: ByteStream, charset: Charset, layout: Layout, wanted: &[&str]) -> Result<Self> {
-        let tap = Tap { bytes, held: Vec::new(), taken: 0 };
+        let tee = Tee { bytes, held: Vec::new(), taken: 0 };
         let mut rows = Self {
-            reader: parser(layout.delimiter, layout.quoting).buffer_capacity(64 << 10).from_reader(tap),
+            reader: parser(layout.delimiter, layout.quoting).buffer_capacity(64 << 10).from_reader(tee),
             charset,
             layout,
             line: layout.line,
@@ -185,20 +185,20 @@ fn check_quotes(mut raw: &[u8], record: &ByteRecord, line: u64) -> Result<()> {
 }
 
 /// Keeps the bytes that pass through it until they are consumed.
-struct Tap<R> {
+struct Tee<R> {
     bytes: R,
     held: Vec<u8>,
     taken: usize,
 }
 
-impl<R> Tap<R> {
+impl<R> Tee<R> {
     fn consume(&mut self, length: usize) -> &[u8] {
         self.taken += length;
         &self.held[self.taken - length..self.taken]
     }
 }
 
-impl<R: Read> Read for Tap<R> {
+impl<R: Read> Read for Tee<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.held.drain(..std::mem::take(&mut self.taken));
         if self.held.len() > ROW_BYTES {

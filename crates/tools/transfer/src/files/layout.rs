@@ -7,7 +7,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ByteRecord, ReaderBuilder};
 
-use crate::files::charset::roughly;
+use crate::files::charset::decode_lossy;
 use crate::files::options::{Format, Options};
 use crate::files::row::{Notes, find};
 
@@ -98,7 +98,7 @@ impl<'a> Search<'a> {
         for line in self.lines.iter().take(if is_placed { 1 } else { TITLE_LINES }) {
             for delimiter in &self.delimiters {
                 let record = self.records(*line, *delimiter).next().unwrap_or_default();
-                let names: Vec<_> = record.iter().map(roughly).collect();
+                let names: Vec<_> = record.iter().map(decode_lossy).collect();
                 let names = names.iter().map(|name| name.trim());
                 if wanted.iter().all(|name| find(name, names.clone()).is_ok()) {
                     return Ok((*line, *delimiter));

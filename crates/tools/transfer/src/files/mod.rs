@@ -5,7 +5,7 @@
 //! [`export`] is the exact format, both ways, and [`Sheet`] the CSV for spreadsheets, which `formula` makes safe. Both go to a
 //! [`Destination`].
 //!
-//! It must not know a server or the API.
+//! Nothing here may know a server or the API.
 
 mod charset;
 mod delimited;

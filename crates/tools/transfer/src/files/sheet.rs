@@ -12,7 +12,7 @@ use std::io::{self, Seek, Write};
 use anyhow::{Context, Result, ensure};
 use csv::{QuoteStyle, ReaderBuilder, Writer, WriterBuilder};
 
-use crate::files::export::{Binary, Entry, Kind};
+use crate::files::export::{Binary, ExportEntry, Kind};
 use crate::files::{formula, times};
 
 /// With the fixed columns, what a spreadsheet holds.
@@ -68,7 +68,7 @@ impl Sheet {
     }
 
     /// The ids of strings have no rows.
-    pub fn push(&mut self, entry: &Entry<'_>) -> Result<()> {
+    pub fn push(&mut self, entry: &ExportEntry<'_>) -> Result<()> {
         let Some((cells, items)) = cells(entry) else { return Ok(()) };
         let cell = |name: &&str| cells.iter().find(|cell| cell.0 == *name).map_or("", |cell| &*cell.1);
         let mut row: Vec<_> = self.fixed.iter().map(cell).collect();
@@ -139,7 +139,7 @@ impl Sheet {
 
 pub type Escape = fn(&str) -> Cow<'_, str>;
 
-fn cells<'a>(entry: &'a Entry<'a>) -> Option<(Vec<Cell<'a>>, Option<&'a Items<'a>>)> {
+fn cells<'a>(entry: &'a ExportEntry<'a>) -> Option<(Vec<Cell<'a>>, Option<&'a Items<'a>>)> {
     let text = |name, text: &'a str| (name, Cow::from(text));
     let time = |name, micros| (name, Cow::from(times::format(micros)));
     let base64 = |name, bytes: &Binary| (name, Cow::from(bytes.base64()));
@@ -148,23 +148,23 @@ fn cells<'a>(entry: &'a Entry<'a>) -> Option<(Vec<Cell<'a>>, Option<&'a Items<'a
         Err(_) => base64("valueBase64", bytes),
     };
     Some(match entry {
-        Entry::Interned(_) => return None,
-        Entry::Event(event) => {
+        ExportEntry::Interned(_) => return None,
+        ExportEntry::Event(event) => {
             let series = text("series", &event.series);
             let payload = base64("payload", &event.payload);
             (vec![series, time("time", event.time.0), text("id", &event.id), payload], Some(&event.items))
         }
-        Entry::Post(post) => (
+        ExportEntry::Post(post) => (
             vec![text("author", &post.author), time("time", post.time.0), text("id", &post.id)],
             Some(&post.items),
         ),
-        Entry::Follow(follow) => {
+        ExportEntry::Follow(follow) => {
             (vec![text("follower", &follow.follower), text("followee", &follow.followee)], None)
         }
-        Entry::Record(record) => {
+        ExportEntry::Record(record) => {
             (vec![text("group", &record.group), text("key", &record.key), value(&record.value)], None)
         }
-        Entry::Key(key) => {
+        ExportEntry::Key(key) => {
             let cells = [
                 key.key.as_ref().map(|key| text("key", key)),
                 key.key_base64.as_ref().map(|key| base64("keyBase64", key)),

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::files::export::{Binary, Entry, Event, Follow, Header, Kind, Time, Writer};
+use crate::files::export::{Binary, Event, ExportEntry, Follow, Header, Kind, Time, Writer};
 use crate::files::{Field, Input, Options, Row, Sheet};
 
 const CLEAN: &str = "s,t,note\ncafé,1,\"5 €\nor so\"\nb,2,\n";
@@ -212,7 +212,7 @@ fn json_values_keep_their_spelling_and_a_bad_line_is_placed() {
 
 #[test]
 fn only_a_whole_export_of_a_known_version_is_read() {
-    let follow = || Entry::Follow(Follow { follower: "a".into(), followee: "b".into() });
+    let follow = || ExportEntry::Follow(Follow { follower: "a".into(), followee: "b".into() });
     let mut file = Vec::new();
     let mut writer = Writer::new(&mut file, &Header::new(Kind::Feeds, "{}".into()).unwrap()).unwrap();
     writer.write(&follow()).unwrap();
@@ -257,7 +257,7 @@ fn no_delimiter_finds_a_formula_in_a_sheet_and_import_gives_the_values_back() {
         let items = [("=a;=b".into(), text.into())].into();
         let event =
             Event { series: text.into(), time: Time(0), id: "".into(), items, payload: Binary::default() };
-        sheet.push(&Entry::Event(event)).unwrap();
+        sheet.push(&ExportEntry::Event(event)).unwrap();
     }
     let mut file = Vec::new();
     sheet.finish(&mut file, None).unwrap();

@@ -104,6 +104,10 @@ mod tests {
         assert!(refusal(&Subject { table: "u".into(), ..subject.clone() }).contains("another table"));
         assert!(refusal(&Subject { namespace: "u".into(), ..subject.clone() }).contains("another namespace"));
         let text = fs::read_to_string(&path).unwrap();
+        assert!(
+            text.contains(r#""subject":{"table":"t","mapping":"m","namespace":"n"},"state":{"#),
+            "{text}"
+        );
         fs::write(&path, text.replace("\"version\":1", "\"version\":2")).unwrap();
         assert!(refusal(&subject).contains("version 2"));
         fs::write(&path, &text[..text.len() / 2]).unwrap();

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::batch::fitting;
 use crate::migrate::checkpoint::{self, Subject};
 use crate::migrate::mapping::Event;
-use crate::migrate::target::{Found, invalid_event};
+use crate::migrate::target::{NamespaceInfo, invalid_event};
 use crate::migrate::walk::{Mapped, State};
 use crate::migrate::{Migration, Tally};
 
@@ -34,7 +34,7 @@ impl Migration<'_> {
         };
         tick()?;
         let outcome =
-            self.ticking(self.walk(&state, namespace, async |page| self.write(page).await), tick).await;
+            self.with_ticks(self.walk(&state, namespace, async |page| self.write(page).await), tick).await;
         let state = state.borrow();
         // A copy that got nowhere leaves nothing in the way of a corrected command.
         if let Err(error) = &outcome
@@ -49,7 +49,7 @@ impl Migration<'_> {
         outcome.map(|()| state.tally)
     }
 
-    fn subject(&self, namespace: Option<Found>) -> Subject {
+    fn subject(&self, namespace: Option<NamespaceInfo>) -> Subject {
         let schema = self.schema();
         Subject {
             table: json!({"keyspace": schema.keyspace, "name": schema.table, "id": schema.id.to_string()}),

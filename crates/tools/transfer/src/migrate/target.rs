@@ -25,7 +25,7 @@ pub struct Target<'a> {
 
 /// What matters of a namespace that exists.
 #[derive(Clone, Copy)]
-pub struct Found {
+pub struct NamespaceInfo {
     /// Tells it from an earlier one of the same name.
     pub created: i64,
     /// In microseconds.
@@ -37,7 +37,7 @@ impl<'a> Target<'a> {
         Self { client: client.unshared(), namespace: namespace.into(), observer, env: env.clone() }
     }
 
-    pub async fn find(&self) -> Result<Option<Found>> {
+    pub async fn find(&self) -> Result<Option<NamespaceInfo>> {
         let request = v1::GetNamespaceRequest { name: self.namespace.clone() };
         let get = async || Ok(self.client.namespaces().get(request.clone()).await?.into_inner());
         let found = match self.retrying(get).await {
@@ -50,10 +50,10 @@ impl<'a> Target<'a> {
         let retention =
             settings.retention.map(|span| span.seconds * 1_000_000 + i64::from(span.nanos / 1_000));
         let created = unskew_client::time::micros(&found.create_time.unwrap_or_default())?;
-        Ok(Some(Found { created, retention: retention.filter(|retention| *retention > 0) }))
+        Ok(Some(NamespaceInfo { created, retention: retention.filter(|retention| *retention > 0) }))
     }
 
-    pub async fn find_or_create(&self) -> Result<Found> {
+    pub async fn find_or_create(&self) -> Result<NamespaceInfo> {
         let kind = Some(create_namespace_request::Kind::Events(Default::default()));
         let request = v1::CreateNamespaceRequest { name: self.namespace.clone(), kind, ..Default::default() };
         loop {

@@ -14,7 +14,7 @@ use unskew_base::RateLimiter;
 
 use crate::migrate::mapping::Event;
 use crate::migrate::source::{Range, Reader, Row};
-use crate::migrate::target::Found;
+use crate::migrate::target::NamespaceInfo;
 use crate::migrate::{Migration, Progress, Settings, Tally};
 
 const PAGE_ROWS: usize = 2_000;
@@ -45,7 +45,7 @@ impl Migration<'_> {
     pub(super) async fn walk(
         &self,
         state: &RefCell<State>,
-        namespace: Found,
+        namespace: NamespaceInfo,
         visit: impl AsyncFn(Vec<Mapped>) -> Result<u64>,
     ) -> Result<()> {
         let taken = Cell::new(0);
@@ -84,7 +84,7 @@ impl Migration<'_> {
     }
 
     /// The events of a page, and a count of the rows that make none.
-    fn map(&self, rows: Vec<Row>, namespace: Found) -> Result<(Vec<Mapped>, Tally)> {
+    fn map(&self, rows: Vec<Row>, namespace: NamespaceInfo) -> Result<(Vec<Mapped>, Tally)> {
         let mut mapped = Vec::with_capacity(rows.len());
         let mut tally = Tally::default();
         let oldest = self.oldest_kept(namespace);
@@ -105,7 +105,7 @@ impl Migration<'_> {
         Ok((mapped, tally))
     }
 
-    pub(super) fn oldest_kept(&self, namespace: Found) -> i64 {
+    pub(super) fn oldest_kept(&self, namespace: NamespaceInfo) -> i64 {
         namespace.retention.map_or(i64::MIN, |retention| self.env.now() - retention)
     }
 
@@ -119,7 +119,7 @@ impl Migration<'_> {
     }
 
     /// Calls `tick` every second until `work` ends.
-    pub(super) async fn ticking<T>(
+    pub(super) async fn with_ticks<T>(
         &self,
         work: impl Future<Output = Result<T>>,
         tick: impl Fn() -> Result<()>,

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tonic::Code;
 use unskew_client::time::timestamp;
 use unskew_client::{Batch, Error, WriteOptions, v1};
-use unskew_transfer::files::export::{Entry, Event, Follow, Key, Kind, Post, Record};
+use unskew_transfer::files::export::{Event, ExportEntry, Follow, Key, Kind, Post, Record};
 
 use crate::export::dictionary_of;
 use crate::import::target::Target;
@@ -18,16 +18,16 @@ const BYTES: usize = 1 << 20;
 /// Posts, and records without a version, take a call each.
 const CALLS_AT_ONCE: usize = 32;
 
-/// What holds for every parcel of a restore.
-pub struct Terms {
+/// What holds for every batch of a restore.
+pub struct RestoreOptions {
     pub kind: Kind,
-    pub options: WriteOptions,
+    pub write: WriteOptions,
     /// Names the exported namespace.
     pub origin: String,
 }
 
 #[derive(Default)]
-pub struct Parcel {
+pub struct RestoreBatch {
     lines: Vec<u64>,
     /// Of all but the events.
     bytes: usize,
@@ -47,32 +47,32 @@ enum Call {
     Post(v1::PostRequest),
 }
 
-impl Parcel {
+impl RestoreBatch {
     pub fn is_full(&self) -> bool {
         self.lines.len() >= ROWS || self.bytes + self.events.bytes() >= BYTES
     }
 
-    pub fn add(&mut self, line: u64, entry: Entry<'_>) {
+    pub fn add(&mut self, line: u64, entry: ExportEntry<'_>) {
         self.lines.push(line);
         match entry {
-            Entry::Event(Event { series, time, id, items, payload }) => {
+            ExportEntry::Event(Event { series, time, id, items, payload }) => {
                 let items = items.iter().map(|(key, value)| (&**key, &**value));
                 self.events.push(&series, time.0, &id, items, &payload.0);
             }
-            Entry::Interned(interned) => {
+            ExportEntry::Interned(interned) => {
                 self.bytes += interned.string().len();
                 self.ids.push(v1::InternedString {
                     string: interned.string().to_vec().into(),
                     id: interned.id.0,
                 });
             }
-            Entry::Key(key) => self.add_key(&key),
-            Entry::Follow(Follow { follower, followee }) => {
+            ExportEntry::Key(key) => self.add_key(&key),
+            ExportEntry::Follow(Follow { follower, followee }) => {
                 self.bytes += follower.len() + followee.len();
                 self.follows.push(v1::FeedFollow { follower: follower.into(), followee: followee.into() });
             }
-            Entry::Record(record) => self.add_record(line, record),
-            Entry::Post(Post { author, time, id, items }) => {
+            ExportEntry::Record(record) => self.add_record(line, record),
+            ExportEntry::Post(Post { author, time, id, items }) => {
                 let items: BTreeMap<_, _> =
                     items.into_iter().map(|(key, value)| (key.into_owned(), value.into_owned())).collect();
                 let author = author.into();
@@ -119,13 +119,13 @@ impl Parcel {
     }
 
     /// Returns how many rows it stored.
-    pub async fn write(self, target: &Target, terms: &Terms) -> Result<u64> {
+    pub async fn write(self, target: &Target, options: &RestoreOptions) -> Result<u64> {
         let (Some(first), Some(last)) = (self.lines.first(), self.lines.last()) else { return Ok(0) };
         if !self.events.is_empty() {
-            let write = || target.client.write_with(&target.namespace, self.events.clone(), terms.options);
+            let write = || target.client.write_with(&target.namespace, self.events.clone(), options.write);
             target.retrying(write).await.map_err(|error| anyhow!(with_line(&error, &self.lines)))?;
         }
-        let written = target.retrying(|| self.write_batches(target, terms)).await;
+        let written = target.retrying(|| self.write_calls(target, options)).await;
         written.map_err(|error| self.advise(error)).with_context(|| format!("lines {first} to {last}"))?;
         let calls = stream::iter(&self.calls).map(async |(line, call)| {
             target.retrying(|| call.clone().send(target)).await.with_context(|| format!("line {line}"))
@@ -143,20 +143,20 @@ impl Parcel {
         error.into()
     }
 
-    async fn write_ids(&self, target: &Target, terms: &Terms) -> Result<(), Error> {
-        let namespace = dictionary_of(&target.namespace, terms.kind).unwrap_or_default();
+    async fn write_ids(&self, target: &Target, options: &RestoreOptions) -> Result<(), Error> {
+        let namespace = dictionary_of(&target.namespace, options.kind).unwrap_or_default();
         let request =
-            v1::ImportIdsRequest { namespace, strings: self.ids.clone(), origin: terms.origin.clone() };
+            v1::ImportIdsRequest { namespace, strings: self.ids.clone(), origin: options.origin.clone() };
         match target.client.sets().import_ids(request).await {
             // A feed hands out no ids, so one that is in use loses nothing by keeping its own.
-            Err(status) if status.code() == Code::FailedPrecondition && terms.kind == Kind::Feeds => Ok(()),
+            Err(status) if status.code() == Code::FailedPrecondition && options.kind == Kind::Feeds => Ok(()),
             imported => Ok(imported.map(drop)?),
         }
     }
 
-    async fn write_batches(&self, target: &Target, terms: &Terms) -> Result<(), Error> {
+    async fn write_calls(&self, target: &Target, options: &RestoreOptions) -> Result<(), Error> {
         if !self.ids.is_empty() {
-            self.write_ids(target, terms).await?;
+            self.write_ids(target, options).await?;
         }
         if !self.keys.is_empty() {
             let namespace = target.namespace.clone();

@@ -1,6 +1,6 @@
 //! Restores what `unskew export` wrote, into a namespace of the same kind.
 //!
-//! `settings` makes the namespace. A thread gathers the entries into parcels, and `parcel` writes each. No two entries of
+//! `settings` makes the namespace. A thread gathers the entries into batches, and `batch` writes each. No two entries of
 //! an export are the same thing, so their order matters only in that ids come first, and follows before posts.
 
 mod batch;
@@ -14,17 +14,17 @@ use indicatif::ProgressBar;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use unskew_base::Env;
 use unskew_client::WriteOptions;
-use unskew_transfer::files::export::{Entry, Header, Kind, Reader, Record};
+use unskew_transfer::files::export::{ExportEntry, Header, Kind, Reader, Record};
 
-use self::batch::{Parcel, Terms};
+use self::batch::{RestoreBatch, RestoreOptions};
 use self::settings::Settings;
 use super::target::Target;
 use super::{Outcome, Tally, source};
 use crate::units::count;
 
-/// Of events. Other parcels go one at a time, since they would contend for the same sets.
+/// Of events. Other batches go one at a time, since they would contend for the same sets.
 const IN_FLIGHT: usize = 4;
-/// An event this close to its end could expire on its way, and have its whole parcel refused.
+/// An event this close to its end could expire on its way, and have its whole batch refused.
 const ABOUT_TO_EXPIRE: Duration = Duration::from_secs(60);
 
 pub struct Restore {
@@ -36,13 +36,13 @@ pub struct Restore {
     pub target: Target,
 }
 
-struct Gatherer {
+struct Batcher {
     skip_bad_rows: bool,
     renumber: bool,
     retention: Option<Duration>,
     bar: ProgressBar,
-    parcels: Sender<Parcel>,
-    parcel: Parcel,
+    batches: Sender<RestoreBatch>,
+    batch: RestoreBatch,
     tally: Tally,
 }
 
@@ -53,21 +53,21 @@ impl Restore {
             ensure!(!self.backfill || header.kind == Kind::Events, "--backfill is for events");
             let settings = Settings::of(&header).context(self.name.clone())?;
             let prepared = settings.prepare(&self.target).await?;
-            let (sender, parcels) = mpsc::channel(1);
+            let (sender, batches) = mpsc::channel(1);
             let bar = self.target.bar.clone();
-            let gatherer = Gatherer {
+            let batcher = Batcher {
                 skip_bad_rows: self.skip_bad_rows,
                 renumber: self.renumber,
                 retention: prepared.retention,
                 bar,
-                parcels: sender,
-                parcel: Parcel::default(),
+                batches: sender,
+                batch: RestoreBatch::default(),
                 tally: Tally::default(),
             };
-            let reader = std::thread::spawn(move || gatherer.run(reader));
+            let reader = std::thread::spawn(move || batcher.run(reader));
             let options = WriteOptions { queued: false, backfill: self.backfill };
-            let terms = Terms { kind: header.kind, options, origin: settings.origin() };
-            self.upload(parcels, &terms, &mut stored).await?;
+            let options = RestoreOptions { kind: header.kind, write: options, origin: settings.origin() };
+            self.upload(batches, &options, &mut stored).await?;
             let tally = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             let tally = tally.context(self.name.clone())?;
             settings.finish(&self.target, &prepared).await.map(|()| tally)
@@ -77,10 +77,15 @@ impl Restore {
         Outcome { stored, tally }
     }
 
-    async fn upload(&self, mut parcels: Receiver<Parcel>, terms: &Terms, stored: &mut u64) -> Result<()> {
-        let mut writes = stream::poll_fn(|context| parcels.poll_recv(context))
-            .map(|parcel| parcel.write(&self.target, terms))
-            .buffered(if terms.kind == Kind::Events { IN_FLIGHT } else { 1 });
+    async fn upload(
+        &self,
+        mut batches: Receiver<RestoreBatch>,
+        options: &RestoreOptions,
+        stored: &mut u64,
+    ) -> Result<()> {
+        let mut writes = stream::poll_fn(|context| batches.poll_recv(context))
+            .map(|batch| batch.write(&self.target, options))
+            .buffered(if options.kind == Kind::Events { IN_FLIGHT } else { 1 });
         while let Some(rows) = writes.try_next().await? {
             *stored += rows;
             self.target.bar.set_message(count(*stored, "row"));
@@ -89,7 +94,7 @@ impl Restore {
     }
 }
 
-impl Gatherer {
+impl Batcher {
     /// Reads to the end, or to the first fault. The rows before a fault are still sent.
     fn run(mut self, reader: Reader) -> Result<Tally> {
         let read = self.read(reader);
@@ -100,22 +105,24 @@ impl Gatherer {
         let env = Env::system();
         while let Some((line, entry)) = reader.read()? {
             match entry {
-                Ok(Entry::Event(event)) if self.has_expired(event.time.0, &env) => self.tally.expired += 1,
-                Ok(Entry::Interned(_)) if self.renumber => {}
-                Ok(Entry::Record(record)) if self.renumber => {
-                    self.parcel.add(line, Entry::Record(Record { version: None, ..record }));
+                Ok(ExportEntry::Event(event)) if self.has_expired(event.time.0, &env) => {
+                    self.tally.expired += 1
                 }
-                Ok(Entry::Key(mut key)) if self.renumber => {
+                Ok(ExportEntry::Interned(_)) if self.renumber => {}
+                Ok(ExportEntry::Record(record)) if self.renumber => {
+                    self.batch.add(line, ExportEntry::Record(Record { version: None, ..record }));
+                }
+                Ok(ExportEntry::Key(mut key)) if self.renumber => {
                     key.version = None;
-                    self.parcel.add(line, Entry::Key(key));
+                    self.batch.add(line, ExportEntry::Key(key));
                 }
-                Ok(entry) => self.parcel.add(line, entry),
+                Ok(entry) => self.batch.add(line, entry),
                 Err(bad) => {
                     source::skip(&bad, line, self.skip_bad_rows, &self.bar)?;
                     self.tally.skipped += 1;
                 }
             }
-            if self.parcel.is_full() {
+            if self.batch.is_full() {
                 self.send()?;
             }
         }
@@ -128,8 +135,8 @@ impl Gatherer {
     }
 
     fn send(&mut self) -> Result<()> {
-        self.parcels
-            .blocking_send(std::mem::take(&mut self.parcel))
+        self.batches
+            .blocking_send(std::mem::take(&mut self.batch))
             .map_err(|_| anyhow!("the upload has ended"))
     }
 }

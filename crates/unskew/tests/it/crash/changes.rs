@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Server, unskew};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 const TIME: &str = "2024-01-01T00:00:00Z";
 /// What an event, a record, a post or a plain value holds, and the same in base64.
 const FILLER: (&str, &str, usize) = ("aaa", "YWFh", 500);
@@ -61,17 +61,17 @@ pub fn serve(folder: &Path, wrapper: &[&str]) -> Command {
     command
 }
 
-pub struct Node {
+pub struct ServerUnderTest {
     pub server: Server,
     pub caller: Caller,
 }
 
-impl Node {
+impl ServerUnderTest {
     pub async fn start(folder: &Path, wrapper: &[&str]) -> Self {
         let mut server = Server::launch(serve(folder, wrapper), |client| client).await;
         let redis = server.stdout.next().unwrap().unwrap().strip_prefix("and on redis://").unwrap().into();
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-        let agent = config.timeout_global(Some(PATIENCE)).build().new_agent();
+        let agent = config.timeout_global(Some(TIMEOUT)).build().new_agent();
         Self { caller: Caller { url: server.url.clone(), redis, agent }, server }
     }
 
@@ -172,7 +172,7 @@ impl Caller {
     fn redis(&self, command: &str) -> Answer {
         let mut line = String::new();
         let asked = TcpStream::connect(&self.redis).and_then(|mut socket| {
-            socket.set_read_timeout(Some(PATIENCE))?;
+            socket.set_read_timeout(Some(TIMEOUT))?;
             socket.write_all(format!("{command}\r\n").as_bytes())?;
             BufReader::new(socket).read_line(&mut line)
         });

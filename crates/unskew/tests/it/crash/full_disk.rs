@@ -5,7 +5,7 @@ use std::path::Path;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::changes::{Answer, Change, Node};
+use super::changes::{Answer, Change, ServerUnderTest};
 use super::ledger::{Ledger, check_and_go_on};
 use crate::support::{SmallDisk, eventually};
 
@@ -13,7 +13,7 @@ use crate::support::{SmallDisk, eventually};
 const LIMITED: [&str; 4] = ["sh", "-c", r#"trap '' XFSZ; ulimit -f 256; exec "$@""#, "sh"];
 
 /// The status and body of the answer to a queued write of one event.
-fn queue(node: &Node, bytes: usize) -> (u16, String) {
+fn queue(node: &ServerUnderTest, bytes: usize) -> (u16, String) {
     let event =
         json!({"series": "queued", "time": "2024-01-01T00:00:00Z", "items": {"text": "a".repeat(bytes)}});
     let request = json!({"namespace": "events", "events": [event], "queued": true});
@@ -21,7 +21,7 @@ fn queue(node: &Node, bytes: usize) -> (u16, String) {
 }
 
 /// Adds names until the disk is full, checks what the server then does, and stops it.
-async fn run_out_of_room(node: Node, ledgers: &mut [Ledger], cause: &str) {
+async fn run_out_of_room(node: ServerUnderTest, ledgers: &mut [Ledger], cause: &str) {
     let caller = &node.caller;
     assert_eq!(caller.get("/readyz").0, 200);
     let mut answers = (0..5_000).map(|turn| ledgers[turn % ledgers.len()].change(caller, Change::Add));
@@ -45,15 +45,16 @@ async fn run_out_of_room(node: Node, ledgers: &mut [Ledger], cause: &str) {
 }
 
 async fn restart_with_room(folder: &Path, ledgers: &mut [Ledger]) {
-    let node = Node::start(folder, &[]).await;
+    let node = ServerUnderTest::start(folder, &[]).await;
     assert_eq!(node.caller.get("/readyz").0, 200);
     check_and_go_on(ledgers, &node.caller);
 }
 
 async fn reach_the_limit_on_file_size() {
     let folder = tempfile::tempdir().unwrap();
-    let mut ledgers = Ledger::begin(&Node::create(folder.path(), &[]).await.caller);
-    run_out_of_room(Node::start(folder.path(), &LIMITED).await, &mut ledgers, "File too large").await;
+    let mut ledgers = Ledger::begin(&ServerUnderTest::create(folder.path(), &[]).await.caller);
+    run_out_of_room(ServerUnderTest::start(folder.path(), &LIMITED).await, &mut ledgers, "File too large")
+        .await;
     restart_with_room(folder.path(), &mut ledgers).await;
 }
 
@@ -69,12 +70,12 @@ async fn a_full_disk_fails_changes_and_loses_nothing() {
         return reach_the_limit_on_file_size().await;
     };
     let folder = disk.path.join("store");
-    let node = Node::create(&folder, &[]).await;
+    let node = ServerUnderTest::create(&folder, &[]).await;
     let mut ledgers = Ledger::begin(&node.caller);
     disk.fill(64 << 10);
     run_out_of_room(node, &mut ledgers, "No space left on device").await;
 
-    let still_full = Node::start(&folder, &[]).await;
+    let still_full = ServerUnderTest::start(&folder, &[]).await;
     ledgers.iter().for_each(|ledger| ledger.check(&still_full.caller));
     drop(still_full);
     disk.make_room();
@@ -84,8 +85,8 @@ async fn a_full_disk_fails_changes_and_loses_nothing() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_shutdown_that_loses_a_queued_write_fails() {
     let folder = tempfile::tempdir().unwrap();
-    drop(Node::create(folder.path(), &[]).await);
-    let node = Node::start(folder.path(), &LIMITED).await;
+    drop(ServerUnderTest::create(folder.path(), &[]).await);
+    let node = ServerUnderTest::start(folder.path(), &LIMITED).await;
     eventually("the disk to fill", async || (queue(&node, 50_000).0 != 200).then_some(())).await;
     assert_eq!(node.server.end_with(Signal::TERM).await.code(), Some(1));
 }

@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use unskew_fuzz::{Rng, pick, seeds};
 
-use super::changes::{Answer, Change, Kind, Node, serve};
+use super::changes::{Answer, Change, Kind, ServerUnderTest, serve};
 use super::ledger::{Ledger, check_and_go_on};
 
-fn kill_among_changes(node: Node, ledgers: &mut [Ledger], rng: &mut Rng) {
+fn kill_among_changes(node: ServerUnderTest, ledgers: &mut [Ledger], rng: &mut Rng) {
     thread::scope(|scope| {
         for ledger in ledgers {
             let caller = &node.caller;
@@ -37,7 +37,7 @@ fn kill_while_starting(folder: &Path, after: Duration) {
 #[tokio::test(flavor = "multi_thread")]
 async fn what_was_acknowledged_stays_and_what_was_refused_never_comes() {
     let folder = tempfile::tempdir().unwrap();
-    let mut node = Node::create(folder.path(), &[]).await;
+    let mut node = ServerUnderTest::create(folder.path(), &[]).await;
     let mut ledgers = Ledger::begin(&node.caller);
     let mut start_takes = Duration::from_millis(50);
     for seed in seeds(6) {
@@ -47,7 +47,7 @@ async fn what_was_acknowledged_stays_and_what_was_refused_never_comes() {
             kill_while_starting(folder.path(), start_takes.mul_f64(rng.f64()));
         }
         let began = Instant::now();
-        node = Node::start(folder.path(), &[]).await;
+        node = ServerUnderTest::start(folder.path(), &[]).await;
         start_takes = began.elapsed();
         check_and_go_on(&mut ledgers, &node.caller);
     }
@@ -64,7 +64,7 @@ async fn cut_first_start(syscall: &str, count: u32) {
     process.kill().unwrap();
     assert_eq!(process.wait().unwrap().signal(), Some(Signal::KILL.as_raw()), "it ended by itself");
 
-    let node = Node::start(folder.path(), &[]).await;
+    let node = ServerUnderTest::start(folder.path(), &[]).await;
     assert_eq!(node.caller.change(Kind::RedisValue, Change::Add, "a"), Answer::Acknowledged);
 }
 

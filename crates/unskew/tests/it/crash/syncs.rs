@@ -5,7 +5,7 @@
 
 use rustix::process::Signal;
 
-use super::changes::{Answer, Change, KINDS, Kind, Node};
+use super::changes::{Answer, Change, KINDS, Kind, ServerUnderTest};
 use crate::support::eventually;
 
 const ROUNDS: usize = 3;
@@ -44,7 +44,7 @@ async fn every_kind_of_change_is_synced_before_its_reply() {
     // A sync is made slow, so that a reply which did not wait for it would overtake it.
     let options = "strace -Dfy -s 9000 -e trace=recvfrom,write,writev,sendto,fdatasync -e inject=fdatasync:delay_enter=5000 -o";
     let strace: Vec<_> = options.split(' ').chain(file.path().to_str()).collect();
-    let node = Node::create(folder.path(), &strace).await;
+    let node = ServerUnderTest::create(folder.path(), &strace).await;
     let changes = || KINDS.into_iter().flat_map(|kind| [(kind, Change::Add), (kind, Change::Remove)]);
     let names = |kind: Kind| (0..ROUNDS).map(move |round| format!("the-{kind:?}-{round}"));
     for (kind, change) in changes() {

@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 /// From just before a request left until just after its answer came, since the start of the run.
-pub type When = Range<Duration>;
+pub type Interval = Range<Duration>;
 
 #[derive(Clone, Debug)]
-pub struct Entry {
-    pub when: When,
+pub struct HistoryEntry {
+    pub when: Interval,
     pub kind: Kind,
     pub outcome: Outcome,
     pub op: Op,
@@ -37,7 +37,7 @@ pub enum Outcome {
     Ok,
     DidNotHappen(String),
     MayHaveHappened(String),
-    /// An error that no fault excuses.
+    /// An error that no fault explains.
     Wrong(String),
 }
 
@@ -69,7 +69,7 @@ pub enum Op {
 }
 
 /// A value and its version.
-pub type Held = (u64, u64);
+pub type VersionedValue = (u64, u64);
 
 #[derive(Clone, Copy, Debug)]
 pub enum RecordCall {
@@ -86,8 +86,8 @@ pub enum RecordCall {
     },
     /// A change that was refused for its condition.
     Unmet(Condition),
-    Get(Option<Held>),
-    GetCached(Option<Held>),
+    Get(Option<VersionedValue>),
+    GetCached(Option<VersionedValue>),
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -94,7 +94,7 @@ impl<'a> Nemesis<'a> {
     }
 
     /// `lasting` causes the fault, and ends it.
-    pub async fn strike(&self, fault: Fault, target: impl Display, lasting: impl Future<Output = ()>) {
+    pub async fn inject(&self, fault: Fault, target: impl Display, lasting: impl Future<Output = ()>) {
         self.count(fault, 1);
         self.striking.update(|count| count + 1);
         self.journal.note(format!("{fault:?}: {target}"));

@@ -23,7 +23,7 @@ use unskew_store::testing::{Call, Intercepted, MemoryStore, Verdict};
 /// The store keeps a call waiting while it is held, if its key begins so, or its row has this id.
 const HELD: &str = "held";
 
-struct Node {
+struct InProcessNode {
     events: Events,
     records: Arc<Records>,
     sets: Arc<Sets>,
@@ -47,7 +47,7 @@ impl PageSink for Sink {
     }
 }
 
-impl Node {
+impl InProcessNode {
     async fn start(env: Env) -> Arc<Self> {
         let tasks = Tasks::default();
         let (is_held, state) = watch::channel(false);
@@ -127,13 +127,15 @@ fn long_members(count: usize) -> Vec<Bytes> {
 
 #[tokio::test(start_paused = true)]
 async fn reads_and_writes_of_events() {
-    let node = Node::start(Env::simulated(0)).await;
-    let write = |node: Arc<Node>, time| async move { node.write(HELD, time as i64, &vec![0; 999_000]).await };
+    let node = InProcessNode::start(Env::simulated(0)).await;
+    let write = |node: Arc<InProcessNode>, time| async move {
+        node.write(HELD, time as i64, &vec![0; 999_000]).await
+    };
     node.release(node.flood(100, "100663296 bytes of writes", write).await).await;
     let stored = node.page(HELD, false, 0).await.unwrap();
     assert!((1..=100).contains(&stored), "{stored}");
 
-    let read = |node: Arc<Node>, number| async move {
+    let read = |node: Arc<InProcessNode>, number| async move {
         node.page(&format!("{HELD}{number}"), false, 0).await.map(drop)
     };
     node.release(node.flood(limits::READS_IN_FLIGHT, "4096 reads", read).await).await;
@@ -141,13 +143,14 @@ async fn reads_and_writes_of_events() {
 
 #[tokio::test(start_paused = true)]
 async fn scans_of_many_series_and_of_one() {
-    let node = Node::start(Env::simulated(0)).await;
-    let each = |node: Arc<Node>, number| async move {
+    let node = InProcessNode::start(Env::simulated(0)).await;
+    let each = |node: Arc<InProcessNode>, number| async move {
         node.page(&format!("{HELD}{number}"), true, 0).await.map(drop)
     };
     node.release(node.flood(limits::SCANS_IN_FLIGHT, "64 scans", each).await).await;
 
-    let of = |series| move |node: Arc<Node>, _| async move { node.page(series, true, 0).await.map(drop) };
+    let of =
+        |series| move |node: Arc<InProcessNode>, _| async move { node.page(series, true, 0).await.map(drop) };
     let first = node.flood(32, "series is at its limit of 32 scans", of("held one")).await;
     let second = node.flood(16, "series is at its limit of 16 scans", of("held too")).await;
     assert_eq!(node.page("neighbour", true, 0).await, Ok(0));
@@ -157,9 +160,9 @@ async fn scans_of_many_series_and_of_one() {
 
 #[tokio::test(start_paused = true)]
 async fn pages_are_cut_short_while_others_hold_the_memory() {
-    let node = Node::start(Env::simulated(0)).await;
+    let node = InProcessNode::start(Env::simulated(0)).await;
     join_all((0..3).map(|time| node.write("a", time, b""))).await.into_iter().for_each(Result::unwrap);
-    let get = |node: Arc<Node>, _| async move {
+    let get = |node: Arc<InProcessNode>, _| async move {
         let keys = vec![Position::new(0, ""), Position::new(0, HELD)];
         node.events.get("events", "a", keys, &mut Sink { weight: limits::GET_BYTES, events: 0 }).await
     };
@@ -171,23 +174,24 @@ async fn pages_are_cut_short_while_others_hold_the_memory() {
 
 #[tokio::test(start_paused = true)]
 async fn records_and_sets() {
-    let node = Node::start(Env::simulated(0)).await;
+    let node = InProcessNode::start(Env::simulated(0)).await;
     let value = Bytes::from(vec![0; 1_000_000]);
     let key =
         |group: &str, number: usize| unskew_records::key("records", group, &number.to_string()).unwrap();
-    let put = |node: Arc<Node>, number| {
+    let put = |node: Arc<InProcessNode>, number| {
         let value = value.clone();
         async move { node.records.put(key(HELD, number % 4), value, Condition::None).await.map(drop) }
     };
     node.release(node.flood(67, "67108864 bytes of record writes", put).await).await;
 
-    let get =
-        |node: Arc<Node>, number| async move { node.records.get(&key(HELD, number), true).await.map(drop) };
+    let get = |node: Arc<InProcessNode>, number| async move {
+        node.records.get(&key(HELD, number), true).await.map(drop)
+    };
     let admitted = node.flood(2_048, "key is at its limit of 2048", get).await;
     assert!(node.records.get(&key("neighbour", 0), true).await.unwrap().is_none());
     node.release(admitted).await;
 
-    let add = |node: Arc<Node>, _| async move { node.add(long_members(256)).await };
+    let add = |node: Arc<InProcessNode>, _| async move { node.add(long_members(256)).await };
     node.release(node.flood(247, "268435456 bytes of changes to sets", add).await).await;
 }
 
@@ -202,7 +206,7 @@ async fn redis(port: u16, command: String) -> String {
 
 #[tokio::test]
 async fn redis_connections_and_commands() {
-    let node = Node::start(Env::system()).await;
+    let node = InProcessNode::start(Env::system()).await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
     let mut server = JoinSet::new();

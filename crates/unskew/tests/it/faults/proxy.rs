@@ -82,7 +82,7 @@ impl Proxy {
     }
 
     /// Ends all cuts, and returns how often they stopped a connection.
-    pub fn mend(&self) -> usize {
+    pub fn heal(&self) -> usize {
         self.faults.cuts.send_replace(BTreeMap::new());
         self.faults.stops.swap(0, Ordering::Relaxed)
     }
@@ -112,7 +112,7 @@ impl Connection {
         let requests = async {
             let mut buffer = vec![0; 64 << 10];
             while let length @ 1.. = self.past(Cut::Requests, from_client.read(&mut buffer).await).await? {
-                is_doomed.store(self.takes_bait(&buffer[..length]), Ordering::Relaxed);
+                is_doomed.store(self.matches_trigger(&buffer[..length]), Ordering::Relaxed);
                 to_server.write_all(&buffer[..length]).await?;
                 if is_doomed.load(Ordering::Relaxed) {
                     self.faults.lost_replies.fetch_add(1, Ordering::Relaxed);
@@ -142,7 +142,7 @@ impl Connection {
         }
     }
 
-    fn takes_bait(&self, request: &[u8]) -> bool {
+    fn matches_trigger(&self, request: &[u8]) -> bool {
         let is_in = |bait: &mut &str| request.windows(bait.len()).any(|bytes| bytes == bait.as_bytes());
         self.faults.bait.lock().unwrap().take_if(is_in).is_some()
     }
@@ -218,7 +218,7 @@ async fn a_cut_holds_back_one_direction_of_one_process_until_it_is_mended() {
     server.write_u8(2).await.unwrap();
     assert_eq!(client.read_u8().await.unwrap(), 2);
     assert!(tokio::time::timeout(Duration::from_millis(100), server.read_u8()).await.is_err());
-    assert_eq!(proxy.mend(), 1);
+    assert_eq!(proxy.heal(), 1);
     assert_eq!(server.read_u8().await.unwrap(), 1);
     proxy.cut(std::process::id(), Cut::Reset);
     assert!(client.read_u8().await.is_err());

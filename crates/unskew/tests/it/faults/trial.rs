@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::future::join_all;
 
-use super::history::{Entry, Kind, Outcome};
+use super::history::{HistoryEntry, Kind, Outcome};
 use super::nemesis::Nemesis;
 use super::scenario::Plan;
 use super::servers::Servers;
@@ -127,7 +127,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Notes the outcomes of a kind, and returns the fewer of its successful changes and reads.
-    fn tally(&self, history: &[Entry], kind: Kind) -> usize {
+    fn tally(&self, history: &[HistoryEntry], kind: Kind) -> usize {
         let count = |is_change: bool, is: fn(&Outcome) -> bool| {
             history
                 .iter()

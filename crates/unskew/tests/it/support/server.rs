@@ -11,7 +11,7 @@ use unskew_client::{Builder, Client};
 use unskew_store::Location;
 use unskew_store::testing::unique;
 
-use super::{Output, PATIENCE, eventually, unskew};
+use super::{Output, TIMEOUT, eventually, unskew};
 
 pub struct Server {
     process: Process,
@@ -71,7 +71,7 @@ impl Server {
         });
         let mut stdout = BufReader::new(stdout).lines();
         let first = tokio::task::spawn_blocking(|| (stdout.next(), stdout));
-        let (line, stdout) = tokio::time::timeout(PATIENCE, first).await.unwrap().unwrap();
+        let (line, stdout) = tokio::time::timeout(TIMEOUT, first).await.unwrap().unwrap();
         let Some(Ok(line)) = line else {
             logger.join().unwrap();
             return Err(log.lock().unwrap().clone());
@@ -168,5 +168,5 @@ impl Server {
 
 fn agent() -> ureq::Agent {
     let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
-    config.timeout_global(Some(PATIENCE)).build().new_agent()
+    config.timeout_global(Some(TIMEOUT)).build().new_agent()
 }

@@ -43,13 +43,13 @@ struct State {
     savings: u32,
     delays: Delays,
     /// The coordinators that have not answered in time since they lost a race.
-    losers: BTreeMap<Uuid, Loser>,
+    slow_nodes: BTreeMap<Uuid, SlowNode>,
     reads: u64,
     hedged: u64,
 }
 
 #[derive(Debug)]
-struct Loser {
+struct SlowNode {
     losses: u32,
     next_probe: Instant,
 }
@@ -93,7 +93,7 @@ impl Hedger {
         let delay = self.begin(class);
         let first_choice = choice(None);
         let first = pin!(send(first_choice.clone()));
-        let (outcome, first_lost) = match select(first, pin!(self.earn_second_attempt(delay))).await {
+        let (outcome, first_lost) = match select(first, pin!(self.wait_for_budget(delay))).await {
             Either::Left((outcome, _)) => (outcome, false),
             Either::Right(((), first)) => {
                 match select(first, Box::pin(send(choice(first_choice.chosen.get().copied())))).await {
@@ -119,7 +119,7 @@ impl Hedger {
     }
 
     /// A read that finds the budget spent asks again, less and less often, since other reads go on earning.
-    async fn earn_second_attempt(&self, mut delay: Duration) {
+    async fn wait_for_budget(&self, mut delay: Duration) {
         loop {
             self.env.sleep(delay).await;
             delay = delay::LONGEST.min(2 * delay);
@@ -137,13 +137,13 @@ impl Hedger {
         state.delays.record(class, elapsed);
         let Some(node) = first else { return };
         if !first_lost {
-            state.losers.remove(node);
+            state.slow_nodes.remove(node);
             return;
         }
         let next_probe = self.env.instant() + PROBE_EVERY;
-        let loser = state.losers.entry(*node).or_insert(Loser { losses: 0, next_probe });
-        *loser = Loser { losses: loser.losses.saturating_add(1), next_probe };
-        if loser.losses == LOSSES_TO_SHUN {
+        let slow = state.slow_nodes.entry(*node).or_insert(SlowNode { losses: 0, next_probe });
+        *slow = SlowNode { losses: slow.losses.saturating_add(1), next_probe };
+        if slow.losses == LOSSES_TO_SHUN {
             let reads = state.reads;
             let hedged = state.hedged;
             tracing::debug!(%node, reads, hedged, "reads avoid a slow coordinator");
@@ -152,8 +152,8 @@ impl Hedger {
 
     /// A shunned node is probed only while there is a token to hedge the probe with.
     fn admits(&self, node: Uuid, may_probe: bool) -> bool {
-        let State { savings, losers, .. } = &mut *self.state.lock();
-        let Some(shunned) = losers.get_mut(&node).filter(|loser| loser.losses >= LOSSES_TO_SHUN) else {
+        let State { savings, slow_nodes, .. } = &mut *self.state.lock();
+        let Some(shunned) = slow_nodes.get_mut(&node).filter(|slow| slow.losses >= LOSSES_TO_SHUN) else {
             return true;
         };
         let now = self.env.instant();

@@ -15,7 +15,7 @@ use std::io::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 
 use self::scan::{Extent, Rest};
-pub use self::synced::{FILE as SYNCED_FILE, Point, Synced};
+pub use self::synced::{FILE as SYNCED_FILE, SyncPoint, Synced};
 
 fn path(folder: &Path, journal: u64) -> PathBuf {
     folder.join(format!("{journal}.jnl"))
@@ -27,7 +27,7 @@ pub fn number(name: &str) -> Option<u64> {
 }
 
 /// Cuts off a torn end, and returns where the newest journal then ends. The caller holds the folder's lock.
-pub fn recover(folder: &Path) -> Result<Point> {
+pub fn recover(folder: &Path) -> Result<SyncPoint> {
     let mut journals = Vec::new();
     for entry in fs::read_dir(folder)? {
         journals.extend(entry?.file_name().to_str().and_then(number));
@@ -38,7 +38,7 @@ pub fn recover(folder: &Path) -> Result<Point> {
         let file = path(folder, synced.journal);
         return Err(refusal(folder, &format!("the journal {} is missing", file.display()), ""));
     }
-    let Some(newest) = journals.pop() else { return Ok(Point::default()) };
+    let Some(newest) = journals.pop() else { return Ok(SyncPoint::default()) };
     for older in journals {
         // It was synced whole before the next was begun.
         let extent = scan::extent(&path(folder, older))?;
@@ -59,7 +59,7 @@ pub fn recover(folder: &Path) -> Result<Point> {
     if extent.rest != Rest::Blank {
         cut(&path(folder, newest), extent.bytes)?;
     }
-    Ok(Point { journal: newest, next_seqno: extent.next_seqno })
+    Ok(SyncPoint { journal: newest, next_seqno: extent.next_seqno })
 }
 
 fn cut(path: &Path, bytes: u64) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The file `synced`, which says how far the journal is known to have reached the disk.
 //!
-//! It holds a version (1 byte), a [`Point`] (twice 8) and the XXH3 of those (8), big-endian. Each write to the journal
+//! It holds a version (1 byte), a [`SyncPoint`] (twice 8) and the XXH3 of those (8), big-endian. Each write to the journal
 //! first moves it to the end of the write before, and a clean stop moves it to the end. It is a lower bound, which a
 //! loss of power only makes lower, so it costs no sync of its own.
 
@@ -16,12 +16,12 @@ const VERSION: u8 = 1;
 
 /// While `journal` is the newest, it holds a batch whose sequence number is at least `next_seqno - 1`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Point {
+pub struct SyncPoint {
     pub journal: u64,
     pub next_seqno: u64,
 }
 
-impl Point {
+impl SyncPoint {
     fn encode(self) -> Vec<u8> {
         let mut bytes = vec![VERSION];
         bytes.extend(self.journal.to_be_bytes());
@@ -32,7 +32,7 @@ impl Point {
 }
 
 /// `None` where the file is missing or damaged.
-pub fn load(folder: &Path) -> Result<Option<Point>> {
+pub fn load(folder: &Path) -> Result<Option<SyncPoint>> {
     let bytes = match fs::read(folder.join(FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         bytes => bytes?,
@@ -40,7 +40,7 @@ pub fn load(folder: &Path) -> Result<Option<Point>> {
     let checked = bytes.split_last_chunk().filter(|(body, sum)| xxh3_64(body).to_be_bytes() == **sum);
     let Some((&version, numbers)) = checked.and_then(|(body, _)| body.split_first()) else { return Ok(None) };
     match numbers.as_chunks() {
-        (&[journal, next_seqno], []) if version == VERSION => Ok(Some(Point {
+        (&[journal, next_seqno], []) if version == VERSION => Ok(Some(SyncPoint {
             journal: u64::from_be_bytes(journal),
             next_seqno: u64::from_be_bytes(next_seqno),
         })),
@@ -57,14 +57,14 @@ pub struct Synced {
     file: Option<File>,
     /// The newest journal, or for a moment the one before.
     journal: u64,
-    written: Point,
+    written: SyncPoint,
     /// A point that is synced, and not yet in the file.
-    unsaved: Option<Point>,
+    unsaved: Option<SyncPoint>,
 }
 
 impl Synced {
     /// `end` is where the journal ends, all of it synced.
-    pub fn new(folder: &Path, end: Point) -> Self {
+    pub fn new(folder: &Path, end: SyncPoint) -> Self {
         let file = File::options().write(true).create(true).truncate(false).open(folder.join(FILE));
         let file =
             file.inspect_err(|error| tracing::warn!(%error, "the file `{FILE}` cannot be written")).ok();
@@ -77,7 +77,7 @@ impl Synced {
     /// A batch is about to be written, and gets this sequence number or a higher one.
     pub fn note_write(&mut self, seqno: u64) {
         self.save();
-        self.written = Point { journal: self.journal, next_seqno: seqno + 1 };
+        self.written = SyncPoint { journal: self.journal, next_seqno: seqno + 1 };
     }
 
     pub fn note_sync(&mut self) {

@@ -13,8 +13,8 @@ use unskew_client::v1::{EventsSettings, ListSplitsRequest, ReadRequest, SplitSet
 use super::keys::{Ledger, zipf};
 use crate::data::{Flight, Tally};
 use crate::server::Server;
-use crate::site::Site;
 use crate::target::Namespace;
+use crate::testbed::Testbed;
 use crate::timing::in_parallel;
 
 const SERIES: usize = 1_000;
@@ -45,17 +45,17 @@ impl Written {
 }
 
 impl Events {
-    pub async fn create(site: &Site, server: &Server) -> Result<Arc<Self>> {
+    pub async fn create(testbed: &Testbed, server: &Server) -> Result<Arc<Self>> {
         let split = Some(SplitSettings {
-            threshold_bytes: Some(site.scaled(SPLIT_BYTES) as u64),
-            live_lag: Some(time::duration(Duration::from_secs(site.scaled_time(LIVE_LAG).as_secs()))),
+            threshold_bytes: Some(testbed.scaled(SPLIT_BYTES) as u64),
+            live_lag: Some(time::duration(Duration::from_secs(testbed.scaled_time(LIVE_LAG).as_secs()))),
             ..Default::default()
         });
         let settings = EventsSettings { split, ..Default::default() };
         let events = Arc::new(Self {
             namespace: Namespace::create_with(server, "activity", settings).await?,
             env: Env::system(),
-            series: (0..site.scaled(SERIES)).map(|_| Mutex::default()).collect(),
+            series: (0..testbed.scaled(SERIES)).map(|_| Mutex::default()).collect(),
         });
         let shared = events.clone();
         in_parallel(16, events.series.len(), move |series| {

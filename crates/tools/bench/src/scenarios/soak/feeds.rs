@@ -14,14 +14,14 @@ use unskew_client::v1::FeedsSettings;
 use super::keys::{Ledger, zipf};
 use crate::report::Report;
 use crate::server::Server;
-use crate::site::Site;
 use crate::target::Feed;
+use crate::testbed::Testbed;
 
 const USERS: usize = 500;
 const AUTHORS: usize = 200;
 const FOLLOWS: usize = 10;
 const PAGE: usize = 20;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Feeds {
     feed: Feed,
@@ -35,8 +35,8 @@ fn author_of(post: usize) -> usize {
 }
 
 impl Feeds {
-    pub async fn create(site: &Site, server: &Server) -> Result<Self> {
-        let users = site.scaled(USERS);
+    pub async fn create(testbed: &Testbed, server: &Server) -> Result<Self> {
+        let users = testbed.scaled(USERS);
         let mut rng = Rng::with_seed(1);
         let settings = FeedsSettings {
             merge_after_followers: Some(users.div_ceil(3) as u32),
@@ -77,7 +77,7 @@ impl Feeds {
             report.progress("the timelines are not checked for missing posts, since a post failed");
             return Ok(());
         }
-        tokio::time::timeout(PATIENCE, self.feed.settle()).await.context("the fan-out did not end")??;
+        tokio::time::timeout(TIMEOUT, self.feed.settle()).await.context("the fan-out did not end")??;
         for user in 0..self.follows.len() {
             let expected = (0..settled).rev().filter(|post| self.is_for(user, *post)).take(PAGE);
             ensure!(expected.eq(self.page(user).await?), "the timeline of user-{user} lacks a post");

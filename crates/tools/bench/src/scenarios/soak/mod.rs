@@ -26,10 +26,10 @@ use self::events::Events;
 use self::feeds::Feeds;
 use self::records::Records;
 use self::sets::Sets;
-use crate::arrivals::{Ended, Outcome, Schedule, Troubles};
+use crate::arrivals::{Completed, Failures, Outcome, Schedule};
 use crate::report::Report;
 use crate::server::Server;
-use crate::site::Site;
+use crate::testbed::Testbed;
 use crate::timing::{median, p99, quantile};
 
 const LENGTH: Duration = Duration::from_secs(600);
@@ -94,17 +94,17 @@ impl Application {
     }
 }
 
-pub async fn run(site: &Site, report: &Report) -> Result<()> {
-    let server = site.server(SMALL_CACHES).await?;
+pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
+    let server = testbed.server(SMALL_CACHES).await?;
     report.progress("loading");
     let application = Arc::new(Application {
-        events: Events::create(site, &server).await?,
-        records: Records::create(site, &server).await?,
-        sets: Sets::create(site, &server).await?,
-        feeds: Feeds::create(site, &server).await?,
+        events: Events::create(testbed, &server).await?,
+        records: Records::create(testbed, &server).await?,
+        sets: Sets::create(testbed, &server).await?,
+        feeds: Feeds::create(testbed, &server).await?,
     });
     let schedule =
-        Schedule { rate: site.rate.into(), length: site.scaled_time(LENGTH), most_in_flight: 4_000 };
+        Schedule { rate: testbed.rate.into(), length: testbed.scaled_time(LENGTH), most_in_flight: 4_000 };
     report.progress(&format!("{} requests a second for {:.0?}", schedule.rate, schedule.length));
     let mut log = Log::default();
     let mut rng = Rng::with_seed(1);
@@ -112,7 +112,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
         let (call, kind) = Call::draw(&mut rng);
         (kind, application.clone().call(call, rng.fork()))
     };
-    let note = |ended: Ended<usize>| {
+    let note = |ended: Completed<usize>| {
         log.sample_up_to(ended.at.div_duration_f64(schedule.length), &server, report);
         log.add(ended);
     };
@@ -122,7 +122,7 @@ pub async fn run(site: &Site, report: &Report) -> Result<()> {
     log.report(report)?;
     report.memory(&server)?;
     report.rate("splits", "series", [application.events.splits().await? as f64, 1.0])?;
-    log.troubles.check_answers()?;
+    log.failures.check_answers()?;
     application.feeds.check_deliveries(report).await
 }
 
@@ -133,17 +133,17 @@ struct Log {
     /// Since the last line of progress.
     recent: Vec<f64>,
     memory: Vec<Option<f64>>,
-    troubles: Troubles,
+    failures: Failures,
 }
 
 impl Log {
-    fn add(&mut self, ended: Ended<usize>) {
+    fn add(&mut self, ended: Completed<usize>) {
         self.requests += 1;
         if ended.outcome == Outcome::Served {
             self.times[ended.label].push(ended.seconds);
             self.recent.push(ended.seconds);
         }
-        self.troubles.add(ended.outcome);
+        self.failures.add(ended.outcome);
     }
 
     /// Takes the samples that are due once this share of the run has passed, and tells of each tenth.
@@ -161,7 +161,7 @@ impl Log {
         let recent = std::mem::take(&mut self.recent);
         let tenth = self.memory.len() * 10 / SAMPLES;
         let mut line =
-            format!("{tenth}/10: {} served, {} errors so far", recent.len(), self.troubles.count());
+            format!("{tenth}/10: {} served, {} errors so far", recent.len(), self.failures.count());
         if !recent.is_empty() {
             line += &format!(", p50 {:.1} ms, p99 {:.1} ms", median(recent.clone()) * 1e3, p99(recent) * 1e3);
         }
@@ -172,13 +172,13 @@ impl Log {
     }
 
     fn report(&self, report: &Report) -> Result<()> {
-        self.troubles.lines().for_each(|line| report.progress(&line));
+        self.failures.lines().for_each(|line| report.progress(&line));
         for (kind, times) in KINDS.iter().zip(&self.times).filter(|(_, times)| !times.is_empty()) {
             for (name, share, goal) in GOALS {
                 report.time(&format!("{kind}-{name}"), [quantile(times.clone(), share), goal])?;
             }
         }
-        report.errors("errors", self.troubles.count(), self.requests)?;
+        report.errors("errors", self.failures.count(), self.requests)?;
         let fifth =
             |index| self.memory.chunks(SAMPLES / 5).nth(index)?.iter().copied().collect::<Option<_>>();
         report.memories("memory-growth", [4, 1].map(|index| fifth(index).map(median)))

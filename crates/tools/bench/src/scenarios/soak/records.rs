@@ -10,7 +10,7 @@ use unskew_client::{Client, Condition, RecordKey};
 
 use super::keys::zipf;
 use crate::server::Server;
-use crate::site::Site;
+use crate::testbed::Testbed;
 use crate::timing::in_parallel;
 
 const NAMESPACE: &str = "profiles";
@@ -35,9 +35,9 @@ fn named(key: &str) -> RecordKey<'_> {
 }
 
 impl Records {
-    pub async fn create(site: &Site, server: &Server) -> Result<Arc<Self>> {
+    pub async fn create(testbed: &Testbed, server: &Server) -> Result<Arc<Self>> {
         server.create(NAMESPACE, Kind::Records(Default::default())).await?;
-        let versions = (0..site.scaled(RECORDS)).map(|_| 0.into()).collect();
+        let versions = (0..testbed.scaled(RECORDS)).map(|_| 0.into()).collect();
         let records = Arc::new(Self { client: server.client.clone(), versions });
         let shared = records.clone();
         in_parallel(32, records.versions.len(), move |key| {

@@ -11,7 +11,7 @@ use unskew_client::{Client, Error, v1};
 use super::keys::{Ledger, zipf};
 use crate::data::uri;
 use crate::server::Server;
-use crate::site::Site;
+use crate::testbed::Testbed;
 use crate::timing::in_parallel;
 
 const NAMESPACE: &str = "likes";
@@ -24,9 +24,9 @@ pub struct Sets {
 }
 
 impl Sets {
-    pub async fn create(site: &Site, server: &Server) -> Result<Arc<Self>> {
+    pub async fn create(testbed: &Testbed, server: &Server) -> Result<Arc<Self>> {
         server.create(NAMESPACE, Kind::Sets(Default::default())).await?;
-        let sets = (0..site.scaled(SETS).max(2)).map(|_| Mutex::default()).collect();
+        let sets = (0..testbed.scaled(SETS).max(2)).map(|_| Mutex::default()).collect();
         let sets = Arc::new(Self { client: server.client.clone(), sets });
         let shared = sets.clone();
         in_parallel(16, sets.sets.len(), move |set| {

@@ -24,7 +24,7 @@ pub enum Kind {
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(untagged)]
-pub enum Entry<'a> {
+pub enum ExportEntry<'a> {
     Event(Event<'a>),
     Record(Record<'a>),
     Key(Key<'a>),
@@ -107,7 +107,7 @@ pub struct Post<'a> {
     pub items: BTreeMap<Text<'a>, Text<'a>>,
 }
 
-impl Entry<'_> {
+impl ExportEntry<'_> {
     pub(super) fn parse(kind: Kind, text: &str) -> Result<Self, BadRow> {
         let fields = if matches!(kind, Kind::Sets | Kind::Feeds) { fields(text)? } else { Vec::new() };
         let has = |wanted: &str| fields.iter().any(|(name, _)| name == wanted);

@@ -1,6 +1,6 @@
 //! The JSON Lines that `unskew export` writes and `unskew import` restores.
 //!
-//! The first line is a [`Header`], which has the format's version. Each line after it is an [`Entry`]. The last counts
+//! The first line is a [`Header`], which has the format's version. Each line after it is an [`ExportEntry`]. The last counts
 //! them, so that a file which was cut short at the end of a line is not taken for a whole one.
 
 mod entry;
@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub use self::entry::{Binary, Entry, Event, Follow, Interned, Key, Kind, Number, Post, Record, Time};
+pub use self::entry::{Binary, Event, ExportEntry, Follow, Interned, Key, Kind, Number, Post, Record, Time};
 use crate::files::BadRow;
 use crate::files::json_lines::{JsonLines, parse};
 
@@ -67,7 +67,7 @@ impl<W: Write> Writer<W> {
         write_line(&mut out, header).map(|()| Self { out, rows: 0 })
     }
 
-    pub fn write(&mut self, entry: &Entry<'_>) -> io::Result<()> {
+    pub fn write(&mut self, entry: &ExportEntry<'_>) -> io::Result<()> {
         self.rows += 1;
         write_line(&mut self.out, entry)
     }
@@ -89,7 +89,7 @@ pub struct Reader {
 }
 
 /// An entry, or what is wrong with it, and its line.
-pub type Line = (u64, Result<Entry<'static>, BadRow>);
+pub type Line = (u64, Result<ExportEntry<'static>, BadRow>);
 
 impl Reader {
     pub(super) fn new(mut lines: JsonLines) -> Result<(Header, Self)> {
@@ -113,7 +113,7 @@ impl Reader {
         };
         let Some(end) = text.as_ref().ok().and_then(|text| serde_json::from_str::<End>(text).ok()) else {
             self.rows += 1;
-            return Ok(Some((line, text.and_then(|text| Entry::parse(self.kind, text)))));
+            return Ok(Some((line, text.and_then(|text| ExportEntry::parse(self.kind, text)))));
         };
         let written = end.unskew_export_rows;
         let found = self.rows;

@@ -23,7 +23,7 @@ use self::fetch::{CONCURRENT_CALLS, Fetched};
 use self::ledger::Ledger;
 pub use self::report::{Comparison, Differences, Example};
 use crate::migrate::mapping::Key;
-use crate::migrate::target::Found;
+use crate::migrate::target::NamespaceInfo;
 use crate::migrate::walk::{Mapped, State};
 use crate::migrate::{Migration, Progress};
 
@@ -45,7 +45,7 @@ impl Migration<'_> {
             self.observer.progress(progress);
             Ok(())
         };
-        self.ticking(self.list(&ledger, &events), || show(Progress::Namespace { events: events.get() }))
+        self.with_ticks(self.list(&ledger, &events), || show(Progress::Namespace { events: events.get() }))
             .await?;
         self.env.sleep(SETTLE).await;
 
@@ -58,7 +58,7 @@ impl Migration<'_> {
             self.check(page, namespace, &report).await.map(|()| 0)
         };
         show(state.borrow().progress())?;
-        self.ticking(self.walk(&state, namespace, check), || show(state.borrow().progress())).await?;
+        self.with_ticks(self.walk(&state, namespace, check), || show(state.borrow().progress())).await?;
 
         let mut report =
             Comparison { tally: state.into_inner().tally, events: events.get(), ..report.into_inner() };
@@ -112,7 +112,7 @@ impl Migration<'_> {
     async fn check(
         &self,
         mut suspects: Vec<Mapped>,
-        namespace: Found,
+        namespace: NamespaceInfo,
         report: &RefCell<Comparison>,
     ) -> Result<()> {
         let agrees =

@@ -1,7 +1,7 @@
 //! Turns a row into an event, checked against the server's limits so that a fault can name its row and column.
 
+mod collisions;
 mod key;
-mod merges;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -16,7 +16,7 @@ use serde_json::json;
 use unskew_events::limits;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use self::merges::Merges;
+use self::collisions::CollisionDetector;
 use self::text::text;
 pub use self::time::Numbers;
 use self::time::{Clock, ParseTime};
@@ -47,7 +47,7 @@ pub struct Mapping {
     payload: Option<usize>,
     /// Columns of the primary key that have no part in the identity.
     unused: Vec<usize>,
-    merges: RefCell<Merges>,
+    collisions: RefCell<CollisionDetector>,
 }
 
 /// An event's identity.
@@ -112,8 +112,8 @@ impl Mapping {
             );
         }
         let schema = schema.clone();
-        let merges = RefCell::default();
-        Ok(Self { schema, series, time, clock, id, items, payload, unused, merges })
+        let collisions = RefCell::default();
+        Ok(Self { schema, series, time, clock, id, items, payload, unused, collisions })
     }
 
     pub fn unused_key_columns(&self) -> Vec<&str> {
@@ -171,7 +171,7 @@ impl Mapping {
             return Ok(());
         }
         let rest = key::join(self.unused.iter().filter_map(|at| row[*at].as_ref().map(text)).collect());
-        if self.merges.borrow_mut().clashes(identity.hash(), xxh3_64(rest.as_bytes())) {
+        if self.collisions.borrow_mut().clashes(identity.hash(), xxh3_64(rest.as_bytes())) {
             let unused = self.unused_key_columns().join(",");
             return Err(format!(
                 "another row has the same series, time and id; add {unused} to --id or --series"

@@ -9,14 +9,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::faults::history::{Entry, Kind, Op, Outcome, RecordCall, When};
+use crate::faults::history::{HistoryEntry, Interval, Kind, Op, Outcome, RecordCall};
 
 pub struct Cells<'a>(HashMap<u32, Vec<Change<'a>>>);
 
-type Change<'a> = (&'a Entry, Option<u64>);
+type Change<'a> = (&'a HistoryEntry, Option<u64>);
 
 impl<'a> Cells<'a> {
-    pub fn of(history: &'a [Entry], kind: Kind) -> Self {
+    pub fn of(history: &'a [HistoryEntry], kind: Kind) -> Self {
         let mut cells = HashMap::<_, Vec<_>>::new();
         for entry in history.iter().filter(|entry| entry.kind == kind) {
             let values = match entry.op {
@@ -35,12 +35,12 @@ impl<'a> Cells<'a> {
     }
 
     /// The last to begin of the changes that were acknowledged before the read.
-    fn newest(&self, cell: u32, read: &When) -> Option<&Change<'a>> {
+    fn newest(&self, cell: u32, read: &Interval) -> Option<&Change<'a>> {
         let is_known = |(entry, _): &&Change| entry.outcome == Outcome::Ok && entry.when.end < read.start;
         self.changes(cell).iter().filter(is_known).max_by_key(|(entry, _)| entry.when.start)
     }
 
-    fn allowed(&self, cell: u32, read: &When) -> impl Iterator<Item = Option<u64>> {
+    fn allowed(&self, cell: u32, read: &Interval) -> impl Iterator<Item = Option<u64>> {
         let floor = self.newest(cell, read).map(|(entry, _)| entry.when.start);
         let may_show = move |(entry, _): &&Change| match entry.outcome {
             Outcome::DidNotHappen(_) => false,
@@ -54,15 +54,15 @@ impl<'a> Cells<'a> {
             .chain(floor.is_none().then_some(None))
     }
 
-    pub fn may_be_full(&self, cell: u32, read: &When) -> bool {
+    pub fn may_be_full(&self, cell: u32, read: &Interval) -> bool {
         self.allowed(cell, read).any(|value| value.is_some())
     }
 
-    pub fn must_be_full(&self, cell: u32, read: &When) -> bool {
+    pub fn must_be_full(&self, cell: u32, read: &Interval) -> bool {
         self.allowed(cell, read).all(|value| value.is_some())
     }
 
-    pub fn check(&self, cell: u32, seen: Option<u64>, read: &When) -> Result<(), String> {
+    pub fn check(&self, cell: u32, seen: Option<u64>, read: &Interval) -> Result<(), String> {
         if self.allowed(cell, read).any(|value| value == seen) {
             return Ok(());
         }
@@ -81,7 +81,12 @@ impl<'a> Cells<'a> {
         Err(format!("{fault}: cell {cell} reads {seen:?}, and its last acknowledged change is {newest:.3?}"))
     }
 
-    pub fn check_read(&self, asked: &Range<u32>, found: &[(u32, u64)], read: &When) -> Result<(), String> {
+    pub fn check_read(
+        &self,
+        asked: &Range<u32>,
+        found: &[(u32, u64)],
+        read: &Interval,
+    ) -> Result<(), String> {
         check_order(found.iter().map(|(cell, _)| *cell))?;
         if let Some((cell, _)) = found.iter().find(|(cell, _)| !asked.contains(cell)) {
             return Err(format!("cell {cell} is outside {asked:?}"));
@@ -91,7 +96,7 @@ impl<'a> Cells<'a> {
         asked.clone().try_for_each(|cell| self.check(cell, seen(cell), read))
     }
 
-    pub fn check_count(&self, asked: &Range<u32>, count: u64, read: &When) -> Result<(), String> {
+    pub fn check_count(&self, asked: &Range<u32>, count: u64, read: &Interval) -> Result<(), String> {
         let least = asked.clone().filter(|cell| self.must_be_full(*cell, read)).count() as u64;
         let most = asked.clone().filter(|cell| self.may_be_full(*cell, read)).count() as u64;
         let problem = || format!("a wrong count: {asked:?} holds {least} to {most}, not {count}");

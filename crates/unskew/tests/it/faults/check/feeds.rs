@@ -2,13 +2,13 @@
 //! has drained it lacks none either.
 
 use super::cells::{Cells, check_order};
-use crate::faults::history::{ACCOUNTS, POSTS, When, follow_cell};
+use crate::faults::history::{ACCOUNTS, Interval, POSTS, follow_cell};
 
 /// The feed during one read of one user's timeline.
 pub struct Feed<'a> {
     pub follows: &'a Cells<'a>,
     pub posts: &'a Cells<'a>,
-    pub when: &'a When,
+    pub when: &'a Interval,
     pub user: u32,
 }
 

@@ -9,14 +9,14 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use self::cells::Cells;
-use super::history::{Entry, Kind, Op, Outcome};
+use super::history::{HistoryEntry, Kind, Op, Outcome};
 
 /// One line for each broken promise.
-pub fn violations(history: &[Entry]) -> Vec<String> {
+pub fn violations(history: &[HistoryEntry]) -> Vec<String> {
     let cells = Kind::ALL.map(|kind| Cells::of(history, kind));
     let of = |kind: Kind| &cells[kind as usize];
-    let check = |entry: &Entry| match (&entry.outcome, &entry.op) {
-        (Outcome::Wrong(error), _) => Err(format!("an error that no fault excuses: {error}")),
+    let check = |entry: &HistoryEntry| match (&entry.outcome, &entry.op) {
+        (Outcome::Wrong(error), _) => Err(format!("an error that no fault explains: {error}")),
         (_, Op::Read { asked, found }) => of(entry.kind).check_read(asked, found, &entry.when),
         (_, Op::Count { asked, count }) => of(entry.kind).check_count(asked, *count, &entry.when),
         (_, Op::Timeline { user, posts, drained }) => {
@@ -32,7 +32,7 @@ pub fn violations(history: &[Entry]) -> Vec<String> {
     each.chain(records::check(history)).chain([check_ids(history)]).filter_map(Result::err).collect()
 }
 
-fn check_ids(history: &[Entry]) -> Result<(), String> {
+fn check_ids(history: &[HistoryEntry]) -> Result<(), String> {
     let pairs =
         history.iter().filter_map(|entry| if let Op::Ids(pairs) = &entry.op { Some(pairs) } else { None });
     one_to_one(pairs.flatten().map(|(string, id)| (string, id)))

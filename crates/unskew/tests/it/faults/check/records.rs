@@ -10,14 +10,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use super::cells::Cells;
 use super::one_to_one;
-use crate::faults::history::{Condition, Entry, Held, Op, Outcome, RecordCall, When};
+use crate::faults::history::{Condition, HistoryEntry, Interval, Op, Outcome, RecordCall, VersionedValue};
 
-pub fn check_cached(cells: &Cells, key: u32, call: &RecordCall, when: &When) -> Result<(), String> {
+pub fn check_cached(cells: &Cells, key: u32, call: &RecordCall, when: &Interval) -> Result<(), String> {
     let RecordCall::GetCached(held) = call else { return Ok(()) };
     cells.check(key, held.map(|(value, _)| value), when)
 }
 
-pub fn check(history: &[Entry]) -> Vec<Result<(), String>> {
+pub fn check(history: &[HistoryEntry]) -> Vec<Result<(), String>> {
     let mut keys = BTreeMap::<u32, Vec<Call>>::new();
     for entry in history.iter().filter(|entry| !matches!(entry.outcome, Outcome::DidNotHappen(_))) {
         if let Op::Record { key, call } = entry.op {
@@ -50,13 +50,13 @@ fn check_key(mut calls: Vec<Call>) -> Result<(), String> {
 }
 
 struct Call {
-    when: When,
+    when: Interval,
     is_sure: bool,
     call: RecordCall,
 }
 
 impl Call {
-    fn held(&self) -> Option<Held> {
+    fn held(&self) -> Option<VersionedValue> {
         match self.call {
             RecordCall::Put { value, version, .. } => Some((value, version?)),
             RecordCall::Get(held) | RecordCall::GetCached(held) => held,

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use super::violations;
 use crate::faults::history::RecordCall::{Delete, Get, GetCached, Put, Unmet};
-use crate::faults::history::{Condition, Entry, Kind, Op, Outcome, RecordCall, follow_cell, post_cell};
+use crate::faults::history::{
+    Condition, HistoryEntry, Kind, Op, Outcome, RecordCall, follow_cell, post_cell,
+};
 
-fn entry(when: Range<u64>, kind: Kind, op: Op) -> Entry {
-    Entry {
+fn entry(when: Range<u64>, kind: Kind, op: Op) -> HistoryEntry {
+    HistoryEntry {
         when: Duration::from_secs(when.start)..Duration::from_secs(when.end),
         kind,
         outcome: Outcome::Ok,
@@ -16,37 +18,37 @@ fn entry(when: Range<u64>, kind: Kind, op: Op) -> Entry {
     }
 }
 
-fn unknown(entry: Entry) -> Entry {
-    Entry { outcome: Outcome::MayHaveHappened(String::new()), ..entry }
+fn unknown(entry: HistoryEntry) -> HistoryEntry {
+    HistoryEntry { outcome: Outcome::MayHaveHappened(String::new()), ..entry }
 }
 
-fn refused(entry: Entry) -> Entry {
-    Entry { outcome: Outcome::DidNotHappen(String::new()), ..entry }
+fn refused(entry: HistoryEntry) -> HistoryEntry {
+    HistoryEntry { outcome: Outcome::DidNotHappen(String::new()), ..entry }
 }
 
-fn write(when: Range<u64>, cell: u32, value: Option<u64>) -> Entry {
+fn write(when: Range<u64>, cell: u32, value: Option<u64>) -> HistoryEntry {
     entry(when, Kind::Events, Op::Change(vec![(cell, value)]))
 }
 
-fn read(when: Range<u64>, found: &[(u32, u64)]) -> Entry {
+fn read(when: Range<u64>, found: &[(u32, u64)]) -> HistoryEntry {
     entry(when, Kind::Events, Op::Read { asked: 0..5, found: found.into() })
 }
 
-fn record(when: Range<u64>, call: RecordCall) -> Entry {
+fn record(when: Range<u64>, call: RecordCall) -> HistoryEntry {
     entry(when, Kind::Records, Op::Record { key: 0, call })
 }
 
-fn put(when: Range<u64>, value: u64, version: u64) -> Entry {
+fn put(when: Range<u64>, value: u64, version: u64) -> HistoryEntry {
     record(when, Put { value, condition: Condition::None, version: Some(version) })
 }
 
 #[track_caller]
-fn passes(history: &[Entry]) {
+fn passes(history: &[HistoryEntry]) {
     assert_eq!(violations(history), [""; 0]);
 }
 
 #[track_caller]
-fn shows(fault: &str, history: &[Entry]) {
+fn shows(fault: &str, history: &[HistoryEntry]) {
     let found = violations(history);
     assert!(found.len() == 1 && found[0].contains(fault), "{found:?}");
 }
@@ -65,7 +67,7 @@ fn wrong_reads_of_cells_are_named() {
     shows("a lost write", &[first(), refused(delete()), read(4..5, &[])]);
     shows("nobody wrote", &[read(0..1, &[(0, 2)]), second()]);
     shows("outside", &[write(0..1, 5, Some(1)), read(2..3, &[(5, 1)])]);
-    shows("no fault excuses", &[Entry { outcome: Outcome::Wrong("damaged".into()), ..first() }]);
+    shows("no fault explains", &[HistoryEntry { outcome: Outcome::Wrong("damaged".into()), ..first() }]);
 }
 
 #[test]

@@ -38,10 +38,10 @@ pub async fn run(nemesis: &Nemesis<'_>, database: &Database, mut rng: Rng) {
         shift_servers(nemesis, Fault::ServerClocksJumped, jumps, &mut rng).await;
         let server = rng.usize(nemesis.servers.all());
         let start = start_a_year_ahead(nemesis, &nemesis.servers[server], &mut rng);
-        nemesis.strike(Fault::StartWithWrongClock, server, start).await;
+        nemesis.inject(Fault::StartWithWrongClock, server, start).await;
         for &error in errors {
             let jump = shift_cassandra(nemesis, address, &clock, error, &mut rng);
-            nemesis.strike(Fault::CassandraClockJumped, format!("{error:+} s"), jump).await;
+            nemesis.inject(Fault::CassandraClockJumped, format!("{error:+} s"), jump).await;
         }
         if nemesis.is_enough() {
             return;
@@ -58,7 +58,7 @@ async fn shift_servers(nemesis: &Nemesis<'_>, fault: Fault, mut errors: [f64; NO
         tokio::join!(all_is_served(nemesis), pause(rng, 2_000..4_000));
         servers.all().for_each(|server| servers[server].clock.set(0.0));
     };
-    nemesis.strike(fault, format!("{errors:?} s"), lasting).await;
+    nemesis.inject(fault, format!("{errors:?} s"), lasting).await;
 }
 
 async fn start_a_year_ahead(nemesis: &Nemesis<'_>, slot: &Slot, rng: &mut Rng) {

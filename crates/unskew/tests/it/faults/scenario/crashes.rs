@@ -53,14 +53,14 @@ async fn on_cassandra(nemesis: &Nemesis<'_>, database: &Database, mut rng: Rng) 
             pause(&mut rng, 3_000..9_000).await;
             database.signal(frozen, Signal::CONT);
         };
-        nemesis.strike(Fault::CassandraFrozen, frozen, freeze).await;
+        nemesis.inject(Fault::CassandraFrozen, frozen, freeze).await;
         pause(&mut rng, 2_000..3_000).await;
         let kill = async {
             database.kill(killed).await;
             pause(&mut rng, 500..2_000).await;
             database.revive().await;
         };
-        nemesis.strike(Fault::CassandraKilled, killed, kill).await;
+        nemesis.inject(Fault::CassandraKilled, killed, kill).await;
         pause(&mut rng, 2_000..4_000).await;
     }
 }
@@ -75,7 +75,7 @@ async fn on_servers(nemesis: &Nemesis<'_>, mut rng: Rng) {
             pause(&mut rng, 500..3_000).await;
             servers[killed].start(Release::Present).await;
         };
-        nemesis.strike(Fault::ServerKilled, killed, kill).await;
+        nemesis.inject(Fault::ServerKilled, killed, kill).await;
         pause(&mut rng, 1_000..4_000).await;
         // Some freezes outlast the node's membership, and some do not.
         let freeze = async {
@@ -83,7 +83,7 @@ async fn on_servers(nemesis: &Nemesis<'_>, mut rng: Rng) {
             pause(&mut rng, 2_000..9_000).await;
             servers[frozen].server().signal(Signal::CONT);
         };
-        nemesis.strike(Fault::ServerFrozen, frozen, freeze).await;
+        nemesis.inject(Fault::ServerFrozen, frozen, freeze).await;
     }
 }
 

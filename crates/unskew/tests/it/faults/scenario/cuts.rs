@@ -52,7 +52,7 @@ pub async fn run(nemesis: &Nemesis<'_>, database: &Database, mut rng: Rng) {
             let has_database = matches!(fault, Fault::PeersCutOneWay | Fault::PeersCutBothWays);
             let serving = servers.all().filter(|server| has_database || *server != victim);
             let lasting = hold(nemesis, cut, &paths, serving, &mut rng);
-            nemesis.strike(fault, format!("{victim}, {cut:?}"), lasting).await;
+            nemesis.inject(fault, format!("{victim}, {cut:?}"), lasting).await;
             let took = probe::await_service(servers, servers.all(), &REQUESTS).await;
             nemesis.journal.note(format!("every request succeeds after {took:.1?}"));
         }
@@ -83,7 +83,7 @@ async fn hold(
     }
     let (reads, ()) =
         tokio::join!(probe::round(nemesis.servers, serving, &READS, KEYS), pause(rng, 3_000..8_000));
-    let stops: usize = paths.iter().map(|(_, proxy)| proxy.mend()).sum();
+    let stops: usize = paths.iter().map(|(_, proxy)| proxy.heal()).sum();
     assert!(stops > 0, "the cut stopped nothing");
     for read in &reads {
         assert!(

@@ -39,7 +39,7 @@ pub async fn run(nemesis: &Nemesis<'_>, database: &Database, quorum: Quorum, mut
             database.signal(SECOND, Signal::CONT);
             server.server().signal(Signal::CONT);
         };
-        nemesis.strike(Fault::DataCentreFrozen, "the second", freeze).await;
+        nemesis.inject(Fault::DataCentreFrozen, "the second", freeze).await;
         recover(nemesis, &mut rng).await;
         let kill = async {
             tokio::join!(database.kill(SECOND), server.end_with(Signal::KILL));
@@ -49,7 +49,7 @@ pub async fn run(nemesis: &Nemesis<'_>, database: &Database, quorum: Quorum, mut
             nemesis.want_load(true);
             server.start(Release::Present).await;
         };
-        nemesis.strike(Fault::DataCentreKilled, "the second", kill).await;
+        nemesis.inject(Fault::DataCentreKilled, "the second", kill).await;
         recover(nemesis, &mut rng).await;
         if nemesis.is_enough() {
             return;

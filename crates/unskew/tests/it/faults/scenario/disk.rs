@@ -17,7 +17,7 @@ pub async fn run(nemesis: &Nemesis<'_>, disk: &SmallDisk, mut rng: Rng) {
         pause(&mut rng, 1_500..3_000).await;
         let room = rng.u64(..32 << 10);
         let lasting = run_out_of_room(&nemesis.servers[0], disk, room, &mut rng);
-        nemesis.strike(Fault::DiskFull, format!("but for {room} bytes"), lasting).await;
+        nemesis.inject(Fault::DiskFull, format!("but for {room} bytes"), lasting).await;
     }
 }
 

@@ -29,11 +29,11 @@ pub async fn run(nemesis: &Nemesis<'_>, mut rng: Rng) {
         (Fault::Upgrade, second, Release::Present),
     ];
     for (fault, server, release) in steps {
-        nemesis.strike(fault, server, replace(nemesis, server, release, &mut rng)).await;
+        nemesis.inject(fault, server, replace(nemesis, server, release, &mut rng)).await;
     }
     assert_eq!(store_version(nemesis, first).await, Some(1));
-    nemesis.strike(Fault::EarlierReleaseWakes, last, sleep_through_the_move(nemesis, last, &mut rng)).await;
-    nemesis.strike(Fault::EarlierReleaseStarts, last, start_again(nemesis, last, &mut rng)).await;
+    nemesis.inject(Fault::EarlierReleaseWakes, last, sleep_through_the_move(nemesis, last, &mut rng)).await;
+    nemesis.inject(Fault::EarlierReleaseStarts, last, start_again(nemesis, last, &mut rng)).await;
     probe::await_service(nemesis.servers, nemesis.servers.all(), &REQUESTS).await;
     pause(&mut rng, 4_000..6_000).await;
 }

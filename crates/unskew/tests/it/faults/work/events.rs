@@ -15,8 +15,8 @@ use unskew_client::time::{self, timestamp};
 use unskew_client::v1::{self, SplitState, split_fault};
 use unskew_client::{Batch, Encoding, Error};
 
-use super::{Caller, insist, number};
-use crate::faults::history::{Entry, Kind, Op, Outcome};
+use super::{Caller, number, retry_until_done};
+use crate::faults::history::{HistoryEntry, Kind, Op, Outcome};
 use crate::support::{Content, Key, Seen, content, eventually};
 
 pub const FLAGS: &str =
@@ -194,8 +194,8 @@ async fn read(caller: &mut Caller, asked: Range<u32>) -> bool {
         if is_scan {
             seen = Seen::scan(caller.client(), request, encoding).await?;
         } else {
-            for door in caller.work.doors.iter().cycle().skip(caller.server) {
-                let page = door.client.read_as(request.clone(), encoding).await?;
+            for endpoints in caller.work.endpoints.iter().cycle().skip(caller.server) {
+                let page = endpoints.client.read_as(request.clone(), encoding).await?;
                 seen.add(&page);
                 request.page_token = page.next_page_token().into();
                 if request.page_token.is_empty() {
@@ -217,8 +217,10 @@ async fn read(caller: &mut Caller, asked: Range<u32>) -> bool {
 /// Leaves one cell in five for late writes.
 pub async fn load(caller: &Caller) {
     for series in 0..SERIES {
-        insist("the events to load", async || write(caller, whole(series).filter(|cell| cell % 5 > 0)).await)
-            .await;
+        retry_until_done("the events to load", async || {
+            write(caller, whole(series).filter(|cell| cell % 5 > 0)).await
+        })
+        .await;
     }
 }
 
@@ -234,7 +236,7 @@ pub async fn split_once(caller: &Caller) {
 
 pub async fn read_all(caller: &mut Caller) {
     for series in 0..SERIES {
-        insist("a whole series", async || read(caller, whole(series)).await).await;
+        retry_until_done("a whole series", async || read(caller, whole(series)).await).await;
     }
 }
 
@@ -284,7 +286,7 @@ async fn verify(caller: &Caller, repair: bool) -> Result<(u64, Vec<v1::SplitFaul
 pub async fn verify_splits(caller: &Caller) {
     let series = &caller.work.series;
     let history = caller.work.journal.history();
-    let unsure = |entry: &Entry| match (&entry.outcome, &entry.op) {
+    let unsure = |entry: &HistoryEntry| match (&entry.outcome, &entry.op) {
         (Outcome::MayHaveHappened(_), Op::Change(cells)) if entry.kind == Kind::Events => cells.clone(),
         _ => Vec::new(),
     };
@@ -295,8 +297,8 @@ pub async fn verify_splits(caller: &Caller) {
         let bound =
             |side: &Option<_>, open| side.as_ref().and_then(|at| time::micros(at).ok()).unwrap_or(open);
         let times = bound(&fault.start, i64::MIN)..=bound(&fault.end, i64::MAX);
-        let is_excused = unsure.iter().any(|(series, time)| *series == fault.series && times.contains(time));
-        assert!(is_excused && fault.kind() == split_fault::Kind::Different, "verify found {fault:?}");
+        let is_expected = unsure.iter().any(|(series, time)| *series == fault.series && times.contains(time));
+        assert!(is_expected && fault.kind() == split_fault::Kind::Different, "verify found {fault:?}");
     }
     assert!(checked > 0 && verify(caller, false).await.unwrap().1.is_empty(), "verify is not clean");
     caller.work.journal.note(format!("verify checked {checked} ranges, and repaired {}", faults.len()));

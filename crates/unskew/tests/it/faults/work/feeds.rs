@@ -3,7 +3,7 @@
 use unskew_client::time::timestamp;
 use unskew_client::v1;
 
-use super::{Caller, insist, number};
+use super::{Caller, number, retry_until_done};
 use crate::faults::history::{ACCOUNTS, Kind, Op, POSTS, follow_cell, post_cell};
 use crate::support::eventually;
 
@@ -121,9 +121,9 @@ pub async fn load(caller: &Caller) {
         (1..4).map(move |step| (user + step) % ACCOUNTS).chain([0]).map(move |other| (user, other))
     };
     let pairs: Vec<_> = (0..ACCOUNTS).flat_map(follows_of).filter(|(user, other)| user != other).collect();
-    insist("the follows to load", async || follow(caller, pairs.clone(), true).await).await;
+    retry_until_done("the follows to load", async || follow(caller, pairs.clone(), true).await).await;
     // It makes the table of posts. A Cassandra node that is down at that moment takes a minute to learn of one.
-    insist("the first post", async || post(caller, 0, 0).await).await;
+    retry_until_done("the first post", async || post(caller, 0, 0).await).await;
 }
 
 pub async fn drain(caller: &Caller) {
@@ -142,6 +142,6 @@ pub async fn read_all(caller: &Caller) {
         let all = async || {
             following(caller, user).await && posts(caller, user).await && timeline(caller, user, true).await
         };
-        insist("an account", all).await;
+        retry_until_done("an account", all).await;
     }
 }

@@ -21,7 +21,7 @@ use tokio::time::{MissedTickBehavior, timeout};
 use unskew_client::link::Link;
 use unskew_client::{Client, Code, Error};
 
-use super::history::{Entry, Kind, Op, Outcome};
+use super::history::{HistoryEntry, Kind, Op, Outcome};
 use super::proxy::Proxy;
 use super::servers::{Servers, Slot};
 
@@ -35,11 +35,11 @@ const PACE: Duration = Duration::from_millis(30);
 /// With this many unanswered, the next operation waits.
 const IN_FLIGHT: usize = 48;
 /// Longer than a freeze.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Journal {
     began: Instant,
-    entries: Mutex<Vec<Entry>>,
+    entries: Mutex<Vec<HistoryEntry>>,
     notes: Mutex<Vec<(Duration, String)>>,
 }
 
@@ -53,7 +53,7 @@ impl Journal {
         self.notes.lock().unwrap().push((self.now(), text));
     }
 
-    pub fn history(&self) -> Vec<Entry> {
+    pub fn history(&self) -> Vec<HistoryEntry> {
         self.entries.lock().unwrap().clone()
     }
 
@@ -71,7 +71,7 @@ impl Journal {
 }
 
 /// The ways to one server.
-struct Door {
+struct Endpoints {
     client: Client,
     direct: Link,
     proxied: Link,
@@ -80,7 +80,7 @@ struct Door {
 
 pub struct Workload {
     pub journal: Journal,
-    doors: Vec<Door>,
+    endpoints: Vec<Endpoints>,
     values: AtomicU64,
     pub series: events::Series,
     pub records: records::Versions,
@@ -99,7 +99,7 @@ impl Workload {
     /// For the first `callees` of the servers. Some events lie up to `duration` ahead of the clock.
     pub fn new(servers: &Servers, callees: usize, duration: Duration) -> Arc<Self> {
         let link = |address: SocketAddr| Link::new(&address.to_string(), &Default::default()).unwrap();
-        let door = |slot: &Slot| Door {
+        let endpoints = |slot: &Slot| Endpoints {
             client: slot.client(),
             direct: link(slot.address),
             proxied: link(slot.proxy.address),
@@ -107,7 +107,7 @@ impl Workload {
         };
         Arc::new(Self {
             journal: Journal { began: Instant::now(), entries: Mutex::default(), notes: Mutex::default() },
-            doors: (0..callees).map(|server| door(&servers[server])).collect(),
+            endpoints: (0..callees).map(|server| endpoints(&servers[server])).collect(),
             values: 2.into(),
             series: events::Series::new(duration),
             records: Default::default(),
@@ -117,7 +117,7 @@ impl Workload {
     }
 
     pub fn callees(&self) -> usize {
-        self.doors.len()
+        self.endpoints.len()
     }
 
     pub fn caller(self: &Arc<Self>, server: usize, rng: &mut Rng) -> Caller {
@@ -143,7 +143,7 @@ impl Workload {
                 }
                 Some(ended) = running.join_next() => ended.unwrap(),
                 _ = pace.tick(), if running.len() < IN_FLIGHT && is_wanted() => {
-                    running.spawn(self.caller(rng.usize(..self.doors.len()), &mut rng).step());
+                    running.spawn(self.caller(rng.usize(..self.endpoints.len()), &mut rng).step());
                 }
             }
         }
@@ -165,7 +165,7 @@ impl Caller {
     }
 
     pub fn client(&self) -> &Client {
-        &self.work.doors[self.server].client
+        &self.work.endpoints[self.server].client
     }
 
     /// Goes on through the next server.
@@ -184,9 +184,9 @@ impl Caller {
         path: &'static str,
         request: &impl prost::Message,
     ) -> Result<A, Outcome> {
-        let door = &self.work.doors[self.server];
-        let link = if door.proxy.is_armed() { &door.proxied } else { &door.direct };
-        match timeout(PATIENCE, link.ask(path, Default::default(), request)).await {
+        let endpoints = &self.work.endpoints[self.server];
+        let link = if endpoints.proxy.is_armed() { &endpoints.proxied } else { &endpoints.direct };
+        match timeout(TIMEOUT, link.ask(path, Default::default(), request)).await {
             Ok(Ok(Ok(answer))) => Ok(answer),
             Ok(Ok(Err(status))) => Err(match status.code() {
                 Code::Unavailable | Code::ResourceExhausted | Code::FailedPrecondition => {
@@ -209,7 +209,7 @@ impl Caller {
         let (outcome, op) = operation.await;
         let when = start..journal.now();
         let is_ok = outcome == Outcome::Ok;
-        journal.entries.lock().unwrap().push(Entry { when, kind, outcome, op });
+        journal.entries.lock().unwrap().push(HistoryEntry { when, kind, outcome, op });
         is_ok
     }
 
@@ -227,9 +227,9 @@ impl Caller {
 
     async fn read(&self, kind: Kind, read: impl Future<Output = Result<Op, Error>>) -> bool {
         let read = async {
-            match timeout(PATIENCE, read).await {
+            match timeout(TIMEOUT, read).await {
                 Ok(Ok(op)) => (Outcome::Ok, op),
-                Ok(Err(error)) if is_excused(&error) => {
+                Ok(Err(error)) if is_expected(&error) => {
                     (Outcome::DidNotHappen(error.to_string()), Op::FailedRead)
                 }
                 Ok(Err(error)) => (Outcome::Wrong(format!("{error:?}")), Op::FailedRead),
@@ -241,7 +241,7 @@ impl Caller {
 }
 
 /// A stream that is cut ends with whatever code HTTP/2 gives it, and interning is a read that writes.
-fn is_excused(error: &Error) -> bool {
+fn is_expected(error: &Error) -> bool {
     matches!(error.code(), Code::Unavailable | Code::ResourceExhausted | Code::Unknown | Code::Cancelled)
         || ["broke off", "h2 protocol", "the disk failed", FENCED]
             .iter()
@@ -254,6 +254,6 @@ fn number<T: std::str::FromStr + From<u32>>(text: &str) -> T {
 }
 
 /// Repeats an operation until it succeeds. Every attempt is recorded.
-pub async fn insist(what: &str, mut operation: impl AsyncFnMut() -> bool) {
+pub async fn retry_until_done(what: &str, mut operation: impl AsyncFnMut() -> bool) {
     crate::support::eventually(what, async || operation().await.then_some(())).await;
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use unskew_client::{RecordKey, v1};
 
-use super::{Caller, insist, number};
+use super::{Caller, number, retry_until_done};
 use crate::faults::history::{Condition, Kind, Op, Outcome, RecordCall};
 
 /// No stale record would leave the cache by its age.
@@ -114,6 +114,6 @@ async fn get(caller: &Caller, key: u32, consistent: bool) -> bool {
 
 pub async fn read_all(caller: &Caller) {
     for (key, consistent) in (0..KEYS).flat_map(|key| [(key, true), (key, false)]) {
-        insist("a record", async || get(caller, key, consistent).await).await;
+        retry_until_done("a record", async || get(caller, key, consistent).await).await;
     }
 }

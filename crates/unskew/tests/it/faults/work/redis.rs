@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use unskew_fuzz::keyspace::{Command, Reply, Transaction, is_atomic};
 
-use super::{Caller, PATIENCE, insist};
+use super::{Caller, TIMEOUT, retry_until_done};
 use crate::faults::history::Outcome;
 
 pub const FLAGS: &str = "redis --kind sets";
@@ -68,7 +68,7 @@ pub async fn read_all(caller: &Caller) {
     let rounds: Vec<_> = redis.histories.lock().unwrap().keys().copied().collect();
     for round in rounds {
         let all = || vec![Command::GetBoth, Command::Members(0), Command::Members(1)];
-        insist("a read of Redis keys", async || {
+        retry_until_done("a read of Redis keys", async || {
             record(caller, redis.addresses[caller.server], round, all()).await
         })
         .await;
@@ -79,14 +79,14 @@ pub async fn read_all(caller: &Caller) {
 async fn record(caller: &Caller, address: SocketAddr, round: u64, commands: Vec<Command>) -> bool {
     let redis = &caller.work.redis;
     let now = || caller.work.journal.now().as_micros() as u64;
-    let Ok(Ok(stream)) = timeout(PATIENCE, TcpStream::connect(address)).await else { return false };
+    let Ok(Ok(stream)) = timeout(TIMEOUT, TcpStream::connect(address)).await else { return false };
     let index = {
         let mut histories = redis.histories.lock().unwrap();
         let history = histories.entry(round).or_default();
         history.push(Transaction { start: now(), end: None, op: (commands.clone(), None) });
         history.len() - 1
     };
-    let outcome = timeout(PATIENCE, transact(stream, &format!("r{round}:"), &commands)).await;
+    let outcome = timeout(TIMEOUT, transact(stream, &format!("r{round}:"), &commands)).await;
     let mut histories = redis.histories.lock().unwrap();
     let transaction = &mut histories.entry(round).or_default()[index];
     match outcome {

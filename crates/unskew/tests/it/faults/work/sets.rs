@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use unskew_client::v1;
 
-use super::{Caller, insist, number};
+use super::{Caller, number, retry_until_done};
 use crate::faults::history::{Kind, Op};
 
 pub const FLAGS: &str = "sets --kind sets --dictionary-partitions 8";
@@ -124,12 +124,12 @@ async fn translate(caller: &Caller) -> bool {
 }
 
 pub async fn load(caller: &Caller) {
-    insist("the large set to load", async || change(caller, 0, 0..800, true).await).await;
+    retry_until_done("the large set to load", async || change(caller, 0, 0..800, true).await).await;
 }
 
 pub async fn read_all(caller: &Caller) {
     for set in 0..SETS.len() {
-        insist("a whole set", async || list(caller, set).await && count(caller, set).await).await;
+        retry_until_done("a whole set", async || list(caller, set).await && count(caller, set).await).await;
     }
-    insist("the strings", async || translate(caller).await).await;
+    retry_until_done("the strings", async || translate(caller).await).await;
 }

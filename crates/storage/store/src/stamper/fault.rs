@@ -3,7 +3,7 @@
 use unskew_base::{Error, ErrorKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum ClockFault {
     NoMajority,
     NoWitness,
     Jumped,
@@ -13,7 +13,7 @@ pub enum Doubt {
     OutOfRange,
 }
 
-impl Doubt {
+impl ClockFault {
     pub fn text(self) -> &'static str {
         match self {
             Self::NoMajority => {
@@ -33,8 +33,8 @@ impl Doubt {
     }
 }
 
-impl From<Doubt> for Error {
-    fn from(doubt: Doubt) -> Self {
-        Self::new(ErrorKind::Unavailable, format!("{}; changes are refused meanwhile", doubt.text()))
+impl From<ClockFault> for Error {
+    fn from(fault: ClockFault) -> Self {
+        Self::new(ErrorKind::Unavailable, format!("{}; changes are refused meanwhile", fault.text()))
     }
 }

@@ -8,12 +8,12 @@ use std::collections::HashMap;
 const CAPACITY: usize = 900_000;
 
 #[derive(Default)]
-pub struct Merges {
+pub struct CollisionDetector {
     keys: HashMap<u64, u64>,
     zero_bits: u32,
 }
 
-impl Merges {
+impl CollisionDetector {
     /// Whether a row with another key was seen to have this identity.
     pub fn clashes(&mut self, identity: u64, key: u64) -> bool {
         if self.keys.len() >= CAPACITY {
@@ -30,11 +30,11 @@ mod tests {
 
     #[test]
     fn a_full_table_goes_on_with_a_sample() {
-        let mut merges = Merges::default();
-        assert!((0..CAPACITY as u64 + 10).all(|identity| !merges.clashes(identity, 0)));
-        assert!(merges.keys.len() < CAPACITY);
+        let mut collisions = CollisionDetector::default();
+        assert!((0..CAPACITY as u64 + 10).all(|identity| !collisions.clashes(identity, 0)));
+        assert!(collisions.keys.len() < CAPACITY);
         assert_eq!(
-            [(2, 0), (2, 1), (3, 1)].map(|(identity, key)| merges.clashes(identity, key)),
+            [(2, 0), (2, 1), (3, 1)].map(|(identity, key)| collisions.clashes(identity, key)),
             [false, true, false]
         );
     }

@@ -18,7 +18,7 @@ use crate::timing::Rounds;
 const WARM_UP: Duration = Duration::from_secs(5);
 const SERVER_LOG: &str = "server.log";
 
-pub struct Site {
+pub struct Testbed {
     folder: TempDir,
     keyspace: Option<Keyspace>,
     scale: f64,
@@ -28,9 +28,9 @@ pub struct Site {
     pub rate: u32,
 }
 
-impl Site {
-    /// Picks the names. Once [`Site::create`] has been tried, [`Site::remove`] must follow.
-    pub async fn choose(args: &Args) -> Result<Site> {
+impl Testbed {
+    /// Picks the names. Once [`Testbed::create`] has been tried, [`Testbed::remove`] must follow.
+    pub async fn choose(args: &Args) -> Result<Testbed> {
         let (parent, keyspace) = match &args.store {
             None => (std::env::temp_dir(), None),
             Some(Location::Embedded(folder)) => (folder.clone(), None),
@@ -39,7 +39,7 @@ impl Site {
         let folder = fs::create_dir_all(&parent)
             .and_then(|()| TempDir::with_prefix_in("unskew-bench-", &parent))
             .with_context(|| format!("cannot make a folder in {}", parent.display()))?;
-        Ok(Site {
+        Ok(Testbed {
             folder,
             keyspace,
             scale: args.scale,
