@@ -29,7 +29,7 @@ const GRACE: i64 = 2_000_000;
 /// What must still be so for an entry to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct CacheEpoch {
-    pub tenure: u64,
+    pub lease: u64,
     pub revision: i64,
 }
 

@@ -137,7 +137,7 @@ impl RecordsNode {
     }
 
     pub fn epoch(&self, namespace: &Namespace, now: Instant) -> Option<CacheEpoch> {
-        Some(CacheEpoch { tenure: self.cluster.tenure(now)?, revision: namespace.revision })
+        Some(CacheEpoch { lease: self.cluster.lease_epoch(now)?, revision: namespace.revision })
     }
 
     /// How this node may cache the key, if at all.
@@ -174,18 +174,19 @@ impl RecordsNode {
     pub async fn follow_members(self: Arc<Self>) {
         let mut changes = self.cluster.changes();
         let mut before = self.cluster.view();
-        let mut last_tenure = None;
+        let mut last_lease_epoch = None;
         while changes.changed().await.is_ok() {
             let view = self.cluster.view();
-            let tenure = self.cluster.tenure(self.backend.env.instant());
+            let lease_epoch = self.cluster.lease_epoch(self.backend.env.instant());
             if let Some(death) = view.death {
                 self.cache.doubt(death);
             }
-            if !self.backend.store.is_exclusive() && (view.takes_keys_from(&before) || tenure != last_tenure)
+            if !self.backend.store.is_exclusive()
+                && (view.takes_keys_from(&before) || lease_epoch != last_lease_epoch)
             {
                 let node = self.clone();
                 let is_own = move |node: &Self, key: &Key, policy: &CachePolicy| {
-                    tenure.is_some_and(|tenure| policy.epoch.tenure >= tenure)
+                    lease_epoch.is_some_and(|lease_epoch| policy.epoch.lease >= lease_epoch)
                         && node.may_keep(key, policy.owners)
                 };
                 self.backend
@@ -193,7 +194,7 @@ impl RecordsNode {
                     .compute(move || node.cache.retain(|key, policy| is_own(&node, key, policy)))
                     .await;
             }
-            (before, last_tenure) = (view, tenure);
+            (before, last_lease_epoch) = (view, lease_epoch);
         }
     }
 }

@@ -1,8 +1,8 @@
 //! This node as a member: once a second it writes its heartbeat, reads everyone's, and so renews its lease.
 //!
-//! While the lease is unbroken, every writer knows of this node. A break ends its *tenure*, and with it the trust in
+//! While the lease is unbroken, every writer knows of this node. A break ends its *lease epoch*, and the trust in
 //! everything that it cached, and so does a [mark](crate::marks). A process that owns an embedded store is alone, needs
-//! no heartbeats, and has one tenure.
+//! no heartbeats, and has one lease epoch.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -121,7 +121,7 @@ impl Cluster {
             }
         }
         let mut holders =
-            self.view().holders(route, usual, self.tenure(self.backend.env.instant()).is_some());
+            self.view().holders(route, usual, self.lease_epoch(self.backend.env.instant()).is_some());
         holders.retain(|holder| !self.has_mark_in_force(holder));
         Ok(holders)
     }
@@ -175,9 +175,9 @@ impl Cluster {
         self.own.lock().0.state()
     }
 
-    /// The number of this tenure, or `None` while a writer might not tell this node of a change.
-    pub fn tenure(&self, now: Instant) -> Option<u64> {
-        if self.is_alone_for_good() { Some(0) } else { self.lease.load().tenure(now) }
+    /// The number of this lease epoch, or `None` while a writer might not tell this node of a change.
+    pub fn lease_epoch(&self, now: Instant) -> Option<u64> {
+        if self.is_alone_for_good() { Some(0) } else { self.lease.load().epoch(now) }
     }
 
     pub(crate) fn is_suspended(&self) -> bool {

@@ -149,7 +149,7 @@ impl Cluster {
         if remembered.is_empty() {
             return Ok(());
         }
-        while self.tenure(env.instant()).is_none() && !self.is_suspended() {
+        while self.lease_epoch(env.instant()).is_none() && !self.is_suspended() {
             env.sleep(STAGGER / 5).await;
         }
         let starting =

@@ -95,8 +95,8 @@ impl TestNode {
         self.cluster.backend.store_version()
     }
 
-    fn tenure(&self) -> Option<u64> {
-        self.cluster.tenure(self.cluster.backend.env.instant())
+    fn lease_epoch(&self) -> Option<u64> {
+        self.cluster.lease_epoch(self.cluster.backend.env.instant())
     }
 }
 
@@ -141,21 +141,21 @@ async fn a_silent_node_stops_trusting_its_cache_before_the_others_forget_it() {
     let world = World::new();
     let a = world.serving("a:1").await;
     let b = world.serving("b:1").await;
-    assert!(a.tenure().is_some() && b.tenure().is_none());
+    assert!(a.lease_epoch().is_some() && b.lease_epoch().is_none());
     // Past the end of a period of heartbeats.
     world.pass(700.0).await;
-    let own = a.tenure();
-    let first = b.tenure().unwrap();
+    let own = a.lease_epoch();
+    let first = b.lease_epoch().unwrap();
     b.is_cut_off.store(true, Ordering::SeqCst);
     let began = world.0.instant();
     a.cluster.wait_for(|view| view.members.len() == 1).await;
-    assert!(b.tenure().is_none() && a.cluster.view().death.is_some());
+    assert!(b.lease_epoch().is_none() && a.cluster.view().death.is_some());
     assert!(began.elapsed() <= Duration::from_secs(6));
 
     b.is_cut_off.store(false, Ordering::SeqCst);
     world.pass(5.0).await;
-    assert!(b.tenure().is_some_and(|second| second != first));
-    assert_eq!((a.tenure(), a.weights()), (own, vec![1.0, 1.0]));
+    assert!(b.lease_epoch().is_some_and(|second| second != first));
+    assert_eq!((a.lease_epoch(), a.weights()), (own, vec![1.0, 1.0]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -182,7 +182,7 @@ async fn whoever_may_cache_a_key_is_invalidated_by_every_writer_through_any_chan
                 let Ok(told) = writer.cluster.holders(route, 1).await else { continue };
                 let caching = nodes
                     .iter()
-                    .filter(|node| node.tenure().is_some() && node.cluster.view().holds(route, 1));
+                    .filter(|node| node.lease_epoch().is_some() && node.cluster.view().holds(route, 1));
                 for node in caching.filter(|node| !std::ptr::eq(*node, writer)) {
                     assert!(
                         told.iter().any(|holder| holder.incarnation == node.cluster.incarnation()),
@@ -313,23 +313,23 @@ async fn a_mark_stops_a_cache_and_counts_only_while_its_writer_has_an_unbroken_l
     let a = world.serving("a:1").await;
     let b = world.serving("b:1").await;
     world.pass(5.0).await;
-    let first = b.tenure().unwrap();
+    let first = b.lease_epoch().unwrap();
     let holder = a.cluster.holders(1, 1).await.unwrap().remove(0);
     a.cluster.mark(&holder);
     a.cluster.wait_out(&holder).await;
-    assert!(b.tenure().is_none() && b.cluster.view().members[1].is_unreachable);
+    assert!(b.lease_epoch().is_none() && b.cluster.view().members[1].is_unreachable);
 
     a.is_cut_off.store(true, Ordering::SeqCst);
     world.pass(6.0).await;
-    assert!(b.tenure().is_some_and(|second| second != first));
+    assert!(b.lease_epoch().is_some_and(|second| second != first));
     a.is_cut_off.store(false, Ordering::SeqCst);
     for _ in 0..50 {
-        assert!(!a.cluster.holders(1, 1).await.unwrap().is_empty() || b.tenure().is_none());
+        assert!(!a.cluster.holders(1, 1).await.unwrap().is_empty() || b.lease_epoch().is_none());
         world.pass(0.1).await;
     }
-    assert_eq!((a.cluster.marked(), b.tenure()), (vec![holder.clone()], None));
+    assert_eq!((a.cluster.marked(), b.lease_epoch()), (vec![holder.clone()], None));
 
     a.cluster.unmark(&holder);
     world.pass(2.1).await;
-    assert!(b.tenure().is_some());
+    assert!(b.lease_epoch().is_some());
 }

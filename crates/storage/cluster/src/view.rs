@@ -208,8 +208,8 @@ impl View {
     }
 
     /// The other processes, of any data centre, that may have the route cached.
-    pub(crate) fn holders(&self, route: u64, usual: usize, has_tenure: bool) -> Vec<Holder> {
-        let count = 2 * usual + if has_tenure && self.earlier.is_empty() { 0 } else { SLACK };
+    pub(crate) fn holders(&self, route: u64, usual: usize, may_cache: bool) -> Vec<Holder> {
+        let count = 2 * usual + if may_cache && self.earlier.is_empty() { 0 } else { SLACK };
         let mut centres: Vec<_> = self.members.iter().map(|member| &member.data_centre).collect();
         centres.sort_unstable();
         centres.dedup();
