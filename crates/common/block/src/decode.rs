@@ -258,7 +258,8 @@ impl List<'_> {
             && usize::from(*owner) < tile.end
         {
             put(*cell, &mut next[usize::from(*owner)]);
-            (self.cells, *owners) = (more_cells, more_owners);
+            self.cells = more_cells;
+            *owners = more_owners;
         }
     }
 }

@@ -60,7 +60,8 @@ pub async fn run(args: Args) -> Result<()> {
     say(format_args!("Starting unskew on {store}"))?;
     let mut config = Config::new(store);
     config.listen.set_port(0);
-    (config.block_cache_bytes, config.split_duty) = (0, 1.0);
+    config.block_cache_bytes = 0;
+    config.split_duty = 1.0;
     let server = Server::start(config, env.clone()).await?;
     let outcome = async {
         let client = Client::connect(&server.address().to_string()).await?;

@@ -88,7 +88,8 @@ impl Cql {
                     Some(OpenBatch { batch, partitions, room })
                         if *partitions < SHARED_PARTITIONS && bytes <= *room =>
                     {
-                        (*partitions, *room) = (*partitions + 1, *room - bytes);
+                        *partitions += 1;
+                        *room -= bytes;
                         batches[*batch].extend(values);
                     }
                     _ => {

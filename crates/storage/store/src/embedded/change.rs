@@ -60,7 +60,8 @@ impl Change {
         let encode = |(partition, rows): (Partition, Vec<Row>)| {
             let mut group = Group::new(table, &partition, rows.len());
             for (row, stamp) in rows.iter().zip(&mut stamps) {
-                (least, greatest) = (least.min(stamp), greatest.max(stamp));
+                least = least.min(stamp);
+                greatest = greatest.max(stamp);
                 value.clear();
                 value.extend_from_slice(&stamp.0.to_be_bytes());
                 value.extend_from_slice(&row.value);

@@ -42,7 +42,8 @@ impl Sweep {
             }
             return Ok(false);
         };
-        (self.tombstone.start, self.stored) = (next, true);
+        self.tombstone.start = next;
+        self.stored = true;
         batch.insert(&disk.meta, record, [&[self.space as u8], &*self.tombstone.encode()].concat());
         Ok(true)
     }

@@ -102,7 +102,8 @@ impl Stamper {
                 let carried = *greatest + micros(own.at - *shown);
                 let next = in_range(own.latest.max(carried).max(above_last))?;
                 if own.latest > carried {
-                    (*greatest, *shown) = (own.latest, own.at);
+                    *greatest = own.latest;
+                    *shown = own.at;
                 }
                 Ok(next)
             }

@@ -109,7 +109,8 @@ async fn read(
     scans: usize,
     rng: &mut Rng,
 ) -> Result<Measurement> {
-    let (namespace, target) = (namespace(server), namespace(server).target());
+    let target = namespace(server).target();
+    let namespace = namespace(server);
     wait_for_blocks(&namespace, series).await?;
     let mut pages = async |len: usize, count| {
         let len = len.min(series.len());

@@ -117,7 +117,8 @@ impl Namespace {
     pub async fn read(&self, series: &str, newest: Newest) -> Result<ReadStats> {
         let mut request = ReadRequest { end: newest.end.map(time::timestamp), ..self.request(series) };
         let Some(limit) = newest.limit else { return self.scan(request, Encoding::Packed).await };
-        (request.page_size, request.limit) = (limit.try_into()?, limit.try_into()?);
+        request.page_size = limit.try_into()?;
+        request.limit = limit.try_into()?;
         let mut seen = ReadStats::default();
         loop {
             let page = self.client.read(request.clone()).await?;

@@ -36,7 +36,8 @@ impl Digest {
             bytes.extend_from_slice(&row.position.id);
             bytes.extend_from_slice(&row.value);
             self.sum = self.sum.wrapping_add(xxh3_128(&bytes));
-            (self.rows, self.bytes) = (self.rows + 1, self.bytes + row.size() as u64);
+            self.rows += 1;
+            self.bytes += row.size() as u64;
         }
     }
 }

@@ -118,7 +118,8 @@ impl Checkpoint {
     /// Stores it as this run's own, in place of `seen`. The run that wrote that may have saved again since.
     pub async fn claim(&mut self, target: &Backend, seen: Option<&Self>) -> Result<()> {
         let identity = |checkpoint: &Self| (checkpoint.owner, checkpoint.stage);
-        (self.owner, self.saved) = (target.env.random(), target.env.now());
+        self.owner = target.env.random();
+        self.saved = target.env.now();
         self.replace(target, Some(self.clone()), |held| held.map(identity) == seen.map(identity)).await
     }
 

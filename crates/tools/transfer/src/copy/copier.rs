@@ -192,7 +192,8 @@ impl Copier {
             if expected != found {
                 return Err(self.give_up(checkpoint, difference(part, expected, found)).await?);
             }
-            (rows, bytes) = (rows + found.rows, bytes + found.bytes);
+            rows += found.rows;
+            bytes += found.bytes;
         }
         if self.source.fetch(checkpoint.name()).await?.entries != checkpoint.originals {
             return Err(self.give_up(checkpoint, "its settings or its tables are others now".into()).await?);

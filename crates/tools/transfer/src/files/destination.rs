@@ -42,7 +42,8 @@ impl Destination {
             Some((file, _)) => file.as_file().try_clone()?,
             None => File::create(path)?,
         };
-        let (is_terminal, file): (_, Box<dyn Write>) = (file.is_terminal(), Box::new(file));
+        let is_terminal = file.is_terminal();
+        let file: Box<dyn Write> = Box::new(file);
         let encoder = match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
             true => Encoder::Gzip(Box::new(GzEncoder::new(file, Compression::default()))),
             false => Encoder::Plain(file),

@@ -98,7 +98,8 @@ async fn load(server: &Server) {
 
 fn listings() -> Vec<(&'static str, Value, Forger)> {
     let paged = |namespace: &str, mut request: Value| {
-        (request["namespace"], request["pageSize"]) = (namespace.into(), 1.into());
+        request["namespace"] = namespace.into();
+        request["pageSize"] = 1.into();
         request
     };
     let hurried = json!({"namespace": "e", "series": "wide", "interval": "60s", "timeBudget": "0.000001s"});
@@ -148,7 +149,8 @@ async fn a_forged_token_gives_a_page_or_is_refused_by_name() {
             let (status, answer) = server.post(method, &request.to_string());
             let is_refused = answer.contains("invalid_argument") && answer.contains("pageToken: ");
             assert!(status == 200 || is_refused, "{method} {request}: {answer}");
-            (sent, pages) = (sent + 1, pages + u32::from(status == 200));
+            sent += 1;
+            pages += u32::from(status == 200);
         }
         assert!(pages >= sent / 10, "{method}: only {pages} of {sent} tokens got past its checks");
         last_token = token;

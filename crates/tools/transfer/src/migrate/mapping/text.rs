@@ -121,7 +121,8 @@ fn magnitude(bytes: &[u8], is_negative: bool) -> String {
     let mut multiply_and_add = |factor: u64, mut carry: u64| {
         for limb in &mut limbs {
             let sum = *limb * factor + carry;
-            (*limb, carry) = (sum % BASE, sum / BASE);
+            *limb = sum % BASE;
+            carry = sum / BASE;
         }
         limbs.extend((carry > 0).then_some(carry));
     };

@@ -148,7 +148,8 @@ impl Search<'_> {
             }
         };
         let mut next = is_possible.then(|| state.clone())?;
-        (next.core.value, next.core.highest_version) = (value, version.unwrap_or(highest_version));
+        next.core.value = value;
+        next.core.highest_version = version.unwrap_or(highest_version);
         if self.calls[index].is_sure { &mut next.core.early } else { &mut next.spent }.insert(index);
         Some(next)
     }
