@@ -6,8 +6,8 @@
 //! | "members", 0, 0 | after every period, address | a weight that an operator set |
 //! | "hot-keys", 0, 0 | 0, address | that node's hottest keys |
 //!
-//! A node overwrites its heartbeat once a second, and moves to a new row in each period. One query on the latest periods
-//! then finds every live node and every weight, and never crosses the rows of nodes that are long gone.
+//! A node overwrites its heartbeat once a second, and moves to a new row in each period. One query on the latest
+//! periods then finds every live node and every weight, and never crosses the rows of nodes that are long gone.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

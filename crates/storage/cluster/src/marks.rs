@@ -1,8 +1,8 @@
 //! Telling a node that cannot be reached to stop caching.
 //!
 //! Such a node still reads the heartbeats, and uses its cache only for a lease after each such read. So a writer
-//! *marks* it in its own heartbeats. The mark is *in force* once the node has answered it in a heartbeat, or once every lease
-//! from before the mark has run out. From then on the node caches nothing, and the writer need not tell it.
+//! *marks* it in its own heartbeats. The mark is *in force* once the node has answered it in a heartbeat, or once every
+//! lease from before the mark has run out. From then on the node caches nothing, and the writer need not tell it.
 //!
 //! The node obeys for as long as the writer's heartbeats are fresh, which the writer knows only while its own lease is
 //! unbroken. After a break it places its marks anew.
@@ -90,8 +90,8 @@ impl Marks {
             else {
                 continue;
             };
-            // A heartbeat may be stored at a local quorum, which a read in another data centre can miss. There only an answer
-            // counts, where the node can give one.
+            // A heartbeat may be stored at a local quorum, which a read in another data centre can miss. There only an
+            // answer counts, where the node can give one.
             let may_lapse = beat.data_centre == written.data_centre || holder.is_of_first_release();
             let has_lapsed = stored >= *progress.stored.get_or_insert(stored) + LAPSE;
             progress.is_in_force = beat.obeyed.contains(&progress.id) || (may_lapse && has_lapsed);

@@ -38,7 +38,8 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A folder, or cql://HOST:PORT/KEYSPACE. The demo removes the namespaces that it makes [default: a temporary folder]
+    /// A folder, or cql://HOST:PORT/KEYSPACE. The demo removes the namespaces that it makes [default: a temporary
+    /// folder]
     #[arg(long)]
     store: Option<Location>,
     /// Events in the wide series

@@ -1,8 +1,8 @@
 //! Keeps a node whose schema lags from doing harm.
 //!
 //! Such a node denies a new table in the very words that it has for a dropped one, and callers may take a missing table
-//! for an empty one. And a node that missed the drop of a keyspace still has its rows. Tables of the same names have the
-//! same ids, so if they were created before it has caught up, it would take its old rows for theirs.
+//! for an empty one. And a node that missed the drop of a keyspace still has its rows. Tables of the same names have
+//! the same ids, so if they were created before it has caught up, it would take its old rows for theirs.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,6 +1,7 @@
 //! Hands out the stamps that order changes.
 //!
-//! A stamp only grows. It is not the time: [`Env::now`] decides what has expired, and follows a clock that is put right.
+//! A stamp only grows. It is not the time: [`Env::now`] decides what has expired, and follows a clock that is put
+//! right.
 //!
 //! The nodes of a shared store take both from the [`reference`], which the monotonic clock carries from one reading to
 //! the next. A machine's own clock then matters only as a witness. The embedded engine has nothing but that clock.

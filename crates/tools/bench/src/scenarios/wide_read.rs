@@ -26,8 +26,8 @@ use crate::testbed::Testbed;
 use crate::timing::{alternate, in_parallel, median_seconds, median_seconds_for};
 
 const LANES: usize = 32;
-/// Each side scans again and again for this long. A turn of one short scan would run wholly beside the garbage collection
-/// that the side before it left to the database.
+/// Each side scans again and again for this long. A turn of one short scan would run wholly beside the garbage
+/// collection that the side before it left to the database.
 const TURN: Duration = Duration::from_secs(2);
 
 pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {

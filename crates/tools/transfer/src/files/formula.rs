@@ -1,9 +1,9 @@
 //! Keeps a spreadsheet from running the text of a CSV file as a formula, in a way that can be undone.
 //!
-//! A spreadsheet may split the file at semicolons, tabs or bars, and then does not honour the quotes of a comma-separated
-//! field. So a cell can begin after any of those or a line's end, also in the middle of a value. Each such place that a
-//! formula follows gets an apostrophe. Apostrophes that are there already are looked past, so that one more is added
-//! and one is always taken off again.
+//! A spreadsheet may split the file at semicolons, tabs or bars, and then does not honour the quotes of a
+//! comma-separated field. So a cell can begin after any of those or a line's end, also in the middle of a value. Each
+//! such place that a formula follows gets an apostrophe. Apostrophes that are there already are looked past, so that
+//! one more is added and one is always taken off again.
 
 use std::borrow::Cow;
 

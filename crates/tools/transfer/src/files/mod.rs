@@ -2,8 +2,8 @@
 //!
 //! [`Input`] undoes gzip and finds the format, `charset` makes text of the bytes, and `layout` finds the header and the
 //! delimiter. `delimited` or `json_lines` then yields [`Rows`], in bounded memory. [`times`] reads their times.
-//! [`export`] is the exact format, both ways, and [`Sheet`] the CSV for spreadsheets, which `formula` makes safe. Both go to a
-//! [`Destination`].
+//! [`export`] is the exact format, both ways, and [`Sheet`] the CSV for spreadsheets, which `formula` makes safe. Both
+//! go to a [`Destination`].
 //!
 //! Nothing here may know a server or the API.
 

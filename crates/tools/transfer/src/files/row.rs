@@ -1,4 +1,5 @@
-//! What the readers of all formats share: bytes go in, and rows of named text fields come out, or what is wrong with each.
+//! What the readers of all formats share: bytes go in, and rows of named text fields come out, or what is wrong with
+//! each.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display};

@@ -1,7 +1,7 @@
 //! Restores what `unskew export` wrote, into a namespace of the same kind.
 //!
-//! `settings` makes the namespace. A thread gathers the entries into batches, and `batch` writes each. No two entries of
-//! an export are the same thing, so their order matters only in that ids come first, and follows before posts.
+//! `settings` makes the namespace. A thread gathers the entries into batches, and `batch` writes each. No two entries
+//! of an export are the same thing, so their order matters only in that ids come first, and follows before posts.
 
 mod batch;
 mod settings;

@@ -1,8 +1,8 @@
 //! A loopback proxy that fails as a network does.
 //!
-//! It can lose one reply: it passes a request on, withholds what comes back, and cuts the connection. And it can cut off
-//! one process, whose connections it finds in `/proc`. TCP sends lost packets again, so what a cut holds back arrives
-//! late, when the cut is mended.
+//! It can lose one reply: it passes a request on, withholds what comes back, and cuts the connection. And it can cut
+//! off one process, whose connections it finds in `/proc`. TCP sends lost packets again, so what a cut holds back
+//! arrives late, when the cut is mended.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;

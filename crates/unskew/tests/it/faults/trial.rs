@@ -43,7 +43,8 @@ impl<'a> Trial<'a> {
 
     /// Works while `faults` strike, for `duration` and then to the end of their round.
     ///
-    /// It fails unless that was a fair trial: every fault struck, splits were at work, and so was every kind of request.
+    /// It fails unless that was a fair trial: every fault struck, splits were at work, and so was every kind of
+    /// request.
     pub async fn under(&mut self, plan: &Plan, duration: Duration, faults: impl AsyncFnOnce(&Nemesis, Rng)) {
         let work = self.work.clone();
         let journal = &work.journal;

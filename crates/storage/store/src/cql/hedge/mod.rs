@@ -1,4 +1,5 @@
-//! Hedged reads: one that is slower than its like is sent again through another coordinator, and the first answer counts.
+//! Hedged reads: one that is slower than its like is sent again through another coordinator, and the first answer
+//! counts.
 //!
 //! Cassandra itself works around a slow replica, but not around a slow coordinator. The driver's speculative execution
 //! cannot be used, because it settles the delay and the number of attempts before the first is sent, and so keeps no

@@ -1,9 +1,10 @@
 //! Checks fjall's journals before fjall replays them.
 //!
 //! A crash can leave any sector of the last, unsynced batches unwritten, and a disk can damage any sector at all. fjall
-//! does not tell the two apart: by the field that was hit, it either fails or silently cuts off all that follows. So the
-//! journals are read here first ([`scan`]), and compared with how far they are known to have been synced ([`synced`]).
-//! What is broken past that point is cut off. What is broken before it stops the start, and nothing is changed.
+//! does not tell the two apart: by the field that was hit, it either fails or silently cuts off all that follows. So
+//! the journals are read here first ([`scan`]), and compared with how far they are known to have been synced
+//! ([`synced`]). What is broken past that point is cut off. What is broken before it stops the start, and nothing is
+//! changed.
 
 mod scan;
 mod synced;

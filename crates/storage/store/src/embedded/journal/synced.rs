@@ -1,8 +1,8 @@
 //! The file `synced`, which says how far the journal is known to have reached the disk.
 //!
-//! It holds a version (1 byte), a [`SyncPoint`] (twice 8) and the XXH3 of those (8), big-endian. Each write to the journal
-//! first moves it to the end of the write before, and a clean stop moves it to the end. It is a lower bound, which a
-//! loss of power only makes lower, so it costs no sync of its own.
+//! It holds a version (1 byte), a [`SyncPoint`] (twice 8) and the XXH3 of those (8), big-endian. Each write to the
+//! journal first moves it to the end of the write before, and a clean stop moves it to the end. It is a lower bound,
+//! which a loss of power only makes lower, so it costs no sync of its own.
 
 use std::fs::{self, File};
 use std::io::{Error, ErrorKind, Result};

@@ -1,7 +1,7 @@
 //! A feed whose users follow up to ten authors. The most followed are merged in, and the others are fanned out.
 //!
-//! Timelines are eventual, so during the run a page is checked for order and for strangers' posts. That nothing is missing
-//! is checked at the end.
+//! Timelines are eventual, so during the run a page is checked for order and for strangers' posts. That nothing is
+//! missing is checked at the end.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! `soak`: ten minutes of reads and writes on all four kinds, on Zipf-skewed keys, at a fixed rate of arrivals.
 //!
-//! Every answer is checked. The most written series are found wide and split while it runs. The caches are so small that
-//! they fill early, and whatever grows after that is not a cache.
+//! Every answer is checked. The most written series are found wide and split while it runs. The caches are so small
+//! that they fill early, and whatever grows after that is not a cache.
 //!
 //! | measure | what | baseline |
 //! |---|---|---|

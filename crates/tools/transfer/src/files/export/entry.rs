@@ -1,4 +1,5 @@
-//! The lines of an export. As in the JSON API, times are RFC 3339, bytes are base64, and most empty fields are left out.
+//! The lines of an export. As in the JSON API, times are RFC 3339, bytes are base64, and most empty fields are left
+//! out.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! The JSON Lines that `unskew export` writes and `unskew import` restores.
 //!
-//! The first line is a [`Header`], which has the format's version. Each line after it is an [`ExportEntry`]. The last counts
-//! them, so that a file which was cut short at the end of a line is not taken for a whole one.
+//! The first line is a [`Header`], which has the format's version. Each line after it is an [`ExportEntry`]. The last
+//! counts them, so that a file which was cut short at the end of a line is not taken for a whole one.
 
 mod entry;
 

@@ -1,4 +1,5 @@
-//! Wrong and jumping wall clocks: on all the servers at once, and on one Cassandra node. Every server must go on serving.
+//! Wrong and jumping wall clocks: on all the servers at once, and on one Cassandra node. Every server must go on
+//! serving.
 
 use std::net::SocketAddr;
 

@@ -1,6 +1,7 @@
 //! Two data centres, of which the second is lost with its Cassandra node and its server: killed, and then frozen.
 //!
-//! The first must go on reading events, and writing them unless that takes each data centre, and everything must come back with the second.
+//! The first must go on reading events, and writing them unless that takes each data centre, and everything must come
+//! back with the second.
 
 use std::ops::Range;
 

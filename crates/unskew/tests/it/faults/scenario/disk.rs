@@ -1,4 +1,5 @@
-//! The embedded engine's disk fills up under load. The server is stopped, started while it is full, and again with room.
+//! The embedded engine's disk fills up under load. The server is stopped, started while it is full, and again with
+//! room.
 
 use fastrand::Rng;
 use rustix::process::Signal;

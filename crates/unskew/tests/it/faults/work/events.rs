@@ -120,7 +120,8 @@ pub async fn step(caller: &mut Caller) {
     };
 }
 
-/// A write, and through the next server an edit or a delete the moment it is acknowledged. Only their stamps order them.
+/// A write, and through the next server an edit or a delete the moment it is acknowledged. Only their stamps order
+/// them.
 async fn change_through_each(caller: &mut Caller, cells: Range<u32>) -> bool {
     write(caller, cells.clone()).await;
     caller.move_on();

@@ -1,6 +1,7 @@
 //! The workload: seeded operations at a steady rate, each through a server chosen at random, all of them recorded.
 //!
-//! A change is sent exactly once, past the client and its repeats, so that its entry is one attempt. Reads use the client.
+//! A change is sent exactly once, past the client and its repeats, so that its entry is one attempt. Reads use the
+//! client.
 
 pub mod events;
 pub mod feeds;
