@@ -95,12 +95,10 @@ impl Mapping {
 
         let identifies =
             |at: &usize| series.contains(at) || id.contains(at) || (*at == time && clock.is_exact);
-        let (unused, mut items): (Vec<_>, Vec<_>) = (
-            (0..schema.key().len()).filter(|at| !identifies(at)).collect(),
-            (0..schema.columns.len())
-                .filter(|at| !identifies(at) && !omitted.contains(at) && Some(*at) != payload)
-                .collect(),
-        );
+        let unused: Vec<_> = (0..schema.key().len()).filter(|at| !identifies(at)).collect();
+        let mut items: Vec<_> = (0..schema.columns.len())
+            .filter(|at| !identifies(at) && !omitted.contains(at) && Some(*at) != payload)
+            .collect();
         items.sort_by_key(|at| &schema.columns[*at].name);
         // A partition key often holds a bucket that follows from the time. A clustering column seldom does.
         let tells_rows_apart =
