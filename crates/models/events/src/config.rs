@@ -1,15 +1,4 @@
-//! What the parts of one process share.
-
-use unskew_base::{ConcurrencyLimiter, Env, Result};
-pub(crate) use unskew_catalog::Backend;
-
-use crate::admission::Admission;
-use crate::layout::{Directory, Slices};
-use crate::namespace::Namespaces;
-use crate::recovered::Recovered;
-use crate::sizing::Sizing;
-use crate::split::Splits;
-use crate::write::Buffer;
+//! What a process may set, apart from the settings of its namespaces.
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -50,50 +39,29 @@ pub(crate) enum Safeguard {
 }
 
 impl Config {
+    pub(crate) fn safeguards(&self) -> Safeguards {
+        Safeguards {
+            #[cfg(test)]
+            omit: self.omit,
+        }
+    }
+}
+
+/// The steps that are in force: outside tests, all.
+#[derive(Clone, Copy)]
+pub(crate) struct Safeguards {
     #[cfg(test)]
-    pub(crate) fn keeps(&self, safeguard: Safeguard) -> bool {
+    omit: Option<Safeguard>,
+}
+
+impl Safeguards {
+    #[cfg(test)]
+    pub fn keeps(self, safeguard: Safeguard) -> bool {
         self.omit != Some(safeguard)
     }
 
     #[cfg(not(test))]
-    pub(crate) fn keeps(&self, _: Safeguard) -> bool {
+    pub fn keeps(self, _: Safeguard) -> bool {
         true
-    }
-}
-
-pub(crate) struct Node {
-    pub config: Config,
-    pub backend: Backend,
-    pub namespaces: Namespaces,
-    pub slices: Slices,
-    pub directory: Directory,
-    pub splits: Splits,
-    pub admission: Admission,
-    /// Of the writes and deletes that go straight to the store.
-    pub changes: ConcurrencyLimiter,
-    pub buffer: Buffer,
-    pub sizing: Sizing,
-    pub recovered: Recovered,
-}
-
-impl Node {
-    pub async fn open(backend: Backend, config: Config) -> Result<Self> {
-        Ok(Self {
-            namespaces: Namespaces::new(backend.clone()),
-            slices: Slices::new(backend.clone()),
-            directory: Directory::new(backend.clone()),
-            splits: Splits::open(backend.clone(), &config).await?,
-            admission: Admission::default(),
-            changes: ConcurrencyLimiter::new("changes of events"),
-            sizing: Sizing::default(),
-            recovered: Recovered::new(backend.env.clone()),
-            buffer: Buffer::new(backend.clone(), config.queue_bytes),
-            backend,
-            config,
-        })
-    }
-
-    pub fn env(&self) -> &Env {
-        &self.backend.env
     }
 }

@@ -1,25 +1,42 @@
 //! Time-ordered events per series, with automatic splitting of wide buckets.
 //!
-//! [`Events`] is the whole interface. Behind it:
+//! [`Events`] is the whole interface. Behind it are parts that keep their state to themselves. `service` builds them,
+//! and hands each the ones that it uses. A part uses only parts that are drawn below it.
 //!
-//! - `namespace` holds settings, and `layout` turns an event's identity into a table and a partition;
-//! - `write` stores and deletes rows, which are always the truth;
-//! - `split` keeps a packed copy of each wide bucket, and knows which parts of it are out of date;
-//! - `read` puts pages together from the rows and the copies;
-//! - `sizing` measures partitions, and corrects the layout of later slices.
+//! ```text
+//! service                    the interface, the wiring, and the background tasks
+//!   ├───────────┬────────┐
+//! write      reaper      │   stores and deletes rows, which are the truth; drops expired tables
+//!   ├───────────┘        │
+//! sizing               admin measures partitions and tunes later slices; an operator's calls on splits
+//!   ├────────────────────┘
+//! read      splitter         puts pages together from rows and copies; makes the copies
+//!   ├───────────┘
+//! split                      the copies of wide buckets, and which parts of them are out of date
+//!   │
+//! layout                     from an event's identity to a table and a partition
+//!   │
+//! namespace                  settings, retention and tables, in the catalogue
+//! ```
 //!
-//! `keys` describes every stored key, and `admission` bounds the reads and writes in flight.
+//! To follow a read, begin in `read/path.rs`, and for a write in `write/path.rs`.
+//!
+//! Below them all are `keys`, which describes every stored key; `event`, `number`, `limits` and `config`; `admission`,
+//! which bounds the work in flight; `recovered`, which counts the errors that fail no call; and the pure planner,
+//! `plan`. Beside `service` stands [`relocation`], for tools that copy a namespace between stores.
 
+mod admin;
 mod admission;
+mod config;
 mod event;
 mod keys;
 mod layout;
 pub mod limits;
 mod namespace;
-mod node;
 mod number;
 pub mod plan;
 mod read;
+mod reaper;
 mod recovered;
 pub mod relocation;
 mod service;
@@ -27,12 +44,14 @@ mod service;
 mod simulation;
 mod sizing;
 mod split;
+mod splitter;
 mod write;
 
+pub use admin::{Action, CopyPlace, SplitPage, SplitState, SplitStatus, Verification};
+pub use config::Config;
 pub use event::Event;
 pub use keys::bucket_hash;
 pub use namespace::{Namespace, Settings, SettingsPatch, SplitMode, Strategy, TunerMode};
-pub use node::Config;
 pub use number::Number;
 pub use read::{
     Aggregate, AggregateRequest, Filter, Interval, PackedSink, PageEnd, PageSink, ReadRequest, Reader,
@@ -40,8 +59,5 @@ pub use read::{
 };
 pub use service::Events;
 pub use sizing::{Decision, Grid, Histogram, SizingReport, SliceSizing, WideSeries, plan};
-pub use split::{
-    Action, CacheCounts, CopyPlace, Detection, Fault, FaultKind, Manifest, ShadowCounts, SplitFilter,
-    SplitPage, SplitState, SplitStatus, Verification,
-};
+pub use split::{CacheCounts, Detection, Fault, FaultKind, Manifest, ShadowCounts, SplitFilter};
 pub use write::{Batch, Deletion, WriteOptions};

@@ -9,10 +9,10 @@ use unskew_base::format::Record;
 use unskew_catalog::{Backend, Definition, Key, NamespaceEntry, Registers};
 use unskew_store::{Partition, Span, Stamp, Table};
 
-use crate::layout::{self, Slice};
-use crate::namespace::Body;
-use crate::split::{self, Split};
-use crate::{Namespace, keys, sizing};
+use crate::layout::Slice;
+use crate::namespace::{Body, Namespace};
+use crate::split::Split;
+use crate::{keys, layout, sizing, split};
 
 /// What a [`Holding`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use unskew_base::{Error, Result};
+use unskew_catalog::Backend;
 use unskew_store::{Position, Span};
 
-use super::queue::Request;
-use super::registry::Phase;
-use super::{Manifest, Split};
-use crate::node::Node;
-use crate::read::{Fingerprint, Token, erased_among};
-use crate::{Namespace, keys, limits};
+use crate::namespace::{Namespace, Namespaces};
+use crate::read::{ErasureCheck, Fingerprint, Token};
+use crate::split::{Manifest, Phase, Queue, Request, Split};
+use crate::{keys, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SplitState {
@@ -76,146 +75,168 @@ pub(crate) enum Erased {
     Shown,
 }
 
-pub(crate) async fn list(
-    node: &Arc<Node>,
-    erased: Erased,
-    name: &str,
-    series: &str,
-    page_size: usize,
-    token: &str,
-) -> Result<SplitPage> {
-    let page_size = limits::list_page_size(page_size)?;
-    Error::at_most("series", series.len(), limits::SERIES_BYTES, "bytes")?;
-    let query = Fingerprint::default().text("splits").text(name).text(series).finish();
-    let resumed = Token::parse(token, query)?;
-    let mut namespaces = if name.is_empty() {
-        node.namespaces.list().await?
-    } else {
-        vec![node.namespaces.fetch(name).await?]
-    };
-    // A token holds the namespace's id, so that is the order of the pages.
-    namespaces.sort_by_key(|namespace| namespace.id as u64);
-    let mut page = SplitPage::default();
-    for namespace in namespaces {
-        let span = match &resumed {
-            Some(token) if token.number > namespace.id as u64 => continue,
-            Some(token) if token.number == namespace.id as u64 => {
-                Span { start: token.position.clone(), ..Span::ALL }
-            }
-            _ => Span::ALL,
-        };
-        let room = page_size - page.splits.len();
-        let mut found = match erased {
-            Erased::Hidden => not_erased(node, &namespace, series, span, room + 1).await?,
-            Erased::Shown => registered(node, &namespace, series, &span, room + 1).await?,
-        };
-        let next = found.drain(found.len().min(room)..).next();
-        page.splits.extend(describe(node, &namespace, found).await?);
-        if let Some((series, start, _)) = next {
-            let position = Position::new(start, series.to_string());
-            page.next_page_token = Token { position, number: namespace.id as u64 }.encode(query);
-            break;
-        }
-    }
-    Ok(page)
-}
-
 /// A series, the start of a bucket, and its register.
 pub(super) type Registered = (Arc<str>, i64, Split);
 
-/// The first `limit` registers in `span`, by bucket and series. An empty `series` stands for all.
-pub(super) async fn registered(
-    node: &Node,
-    namespace: &Namespace,
-    series: &str,
-    span: &Span,
-    limit: usize,
-) -> Result<Vec<Registered>> {
-    let (lanes, per_lane) = match series {
-        "" => (0..keys::REGISTRY_LANES, limit),
-        _ => (keys::registry_lane(series)..keys::registry_lane(series) + 1, usize::MAX),
-    };
-    let span = span.intersect(&Span::times(namespace.first_slice(), i64::MAX));
-    let lists = lanes.map(|lane| {
-        node.backend.registers.list::<Split>(keys::registry(namespace.id, lane), span.clone(), per_lane)
-    });
-    let mut all: Vec<_> = try_join_all(lists).await?.into_iter().flatten().collect();
-    all.retain(|(position, _)| series.is_empty() || position.id == series);
-    all.sort_by(|a, b| a.0.cmp(&b.0));
-    let named = all
-        .into_iter()
-        .take(limit)
-        .map(|(at, split)| (String::from_utf8_lossy(&at.id).into(), at.time, split));
-    Ok(named.collect())
+pub(crate) struct SplitLister {
+    backend: Backend,
+    namespaces: Arc<Namespaces>,
+    queue: Arc<Queue>,
+    erasure: Arc<ErasureCheck>,
 }
 
-/// As [`registered`], without those of deleted series.
-pub(super) async fn not_erased(
-    node: &Arc<Node>,
-    namespace: &Arc<Namespace>,
-    series: &str,
-    mut span: Span,
-    limit: usize,
-) -> Result<Vec<Registered>> {
-    let mut kept = Vec::new();
-    loop {
-        let page = registered(node, namespace, series, &span, limit).await?;
-        let last = page.get(limit - 1).map(|(series, start, _)| Position::new(*start, series.to_string()));
-        kept.extend(without_erased(node, namespace, page).await?);
-        match last {
-            Some(last) if kept.len() < limit => span.start = last.successor(),
-            _ => break,
-        }
+impl SplitLister {
+    pub fn new(
+        backend: Backend,
+        namespaces: Arc<Namespaces>,
+        queue: Arc<Queue>,
+        erasure: Arc<ErasureCheck>,
+    ) -> Self {
+        Self { backend, namespaces, queue, erasure }
     }
-    kept.truncate(limit);
-    Ok(kept)
-}
 
-pub(super) async fn without_erased(
-    node: &Arc<Node>,
-    namespace: &Arc<Namespace>,
-    mut splits: Vec<Registered>,
-) -> Result<Vec<Registered>> {
-    let erased = erased_among(node, namespace, splits.iter().map(|split| split.0.clone()).collect()).await?;
-    splits.retain(|split| !erased.contains(&split.0));
-    Ok(splits)
-}
-
-pub(super) async fn describe(
-    node: &Node,
-    namespace: &Namespace,
-    splits: Vec<Registered>,
-) -> Result<Vec<SplitStatus>> {
-    let requests = node.splits.queue.list(Some(namespace.id)).await?;
-    let requests: foldhash::HashMap<_, _> =
-        requests.iter().map(|request| ((&*request.series, request.bucket_start), request)).collect();
-    let now = node.env().now();
-    let status = |(series, bucket_start, split): Registered| {
-        let state = state(&split, requests.get(&(&*series, bucket_start)).copied(), now);
-        let progress =
-            split.run.as_ref().map_or(f64::from(state == SplitState::Published), |run| run.progress);
-        let table = keys::splits_table(&namespace.name, split.group).name;
-        let written = split.attempts.iter().filter(|attempt| attempt.lanes > 0);
-        SplitStatus {
-            namespace: namespace.name.clone(),
-            series,
-            bucket_start,
-            bucket_end: split.bucket_end,
-            state,
-            reason: split.reason().text(),
-            generation: split.generation,
-            progress,
-            places: written
-                .map(|attempt| CopyPlace { table: table.clone(), bucket: attempt.id, lanes: attempt.lanes })
-                .collect(),
-            failures: split.failures(),
-            retry_at: split.failure.as_ref().map(|failure| failure.retry_at),
-            error: split.failure.map(|failure| failure.error).unwrap_or_default(),
-            steps: STEPS.into_iter().zip(split.phase_times).collect(),
-            published: split.published,
+    pub async fn list(
+        &self,
+        erased: Erased,
+        name: &str,
+        series: &str,
+        page_size: usize,
+        token: &str,
+    ) -> Result<SplitPage> {
+        let page_size = limits::list_page_size(page_size)?;
+        Error::at_most("series", series.len(), limits::SERIES_BYTES, "bytes")?;
+        let query = Fingerprint::default().text("splits").text(name).text(series).finish();
+        let resumed = Token::parse(token, query)?;
+        let mut namespaces = if name.is_empty() {
+            self.namespaces.list().await?
+        } else {
+            vec![self.namespaces.fetch(name).await?]
+        };
+        // A token holds the namespace's id, so that is the order of the pages.
+        namespaces.sort_by_key(|namespace| namespace.id as u64);
+        let mut page = SplitPage::default();
+        for namespace in namespaces {
+            let span = match &resumed {
+                Some(token) if token.number > namespace.id as u64 => continue,
+                Some(token) if token.number == namespace.id as u64 => {
+                    Span { start: token.position.clone(), ..Span::ALL }
+                }
+                _ => Span::ALL,
+            };
+            let room = page_size - page.splits.len();
+            let mut found = match erased {
+                Erased::Hidden => self.not_erased(&namespace, series, span, room + 1).await?,
+                Erased::Shown => self.registered(&namespace, series, &span, room + 1).await?,
+            };
+            let next = found.drain(found.len().min(room)..).next();
+            page.splits.extend(self.describe(&namespace, found).await?);
+            if let Some((series, start, _)) = next {
+                let position = Position::new(start, series.to_string());
+                page.next_page_token = Token { position, number: namespace.id as u64 }.encode(query);
+                break;
+            }
         }
-    };
-    Ok(splits.into_iter().map(status).collect())
+        Ok(page)
+    }
+
+    /// The first `limit` registers in `span`, by bucket and series. An empty `series` stands for all.
+    pub async fn registered(
+        &self,
+        namespace: &Namespace,
+        series: &str,
+        span: &Span,
+        limit: usize,
+    ) -> Result<Vec<Registered>> {
+        let (lanes, per_lane) = match series {
+            "" => (0..keys::REGISTRY_LANES, limit),
+            _ => (keys::registry_lane(series)..keys::registry_lane(series) + 1, usize::MAX),
+        };
+        let span = span.intersect(&Span::times(namespace.first_slice(), i64::MAX));
+        let lists = lanes.map(|lane| {
+            self.backend.registers.list::<Split>(keys::registry(namespace.id, lane), span.clone(), per_lane)
+        });
+        let mut all: Vec<_> = try_join_all(lists).await?.into_iter().flatten().collect();
+        all.retain(|(position, _)| series.is_empty() || position.id == series);
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        let named = all
+            .into_iter()
+            .take(limit)
+            .map(|(at, split)| (String::from_utf8_lossy(&at.id).into(), at.time, split));
+        Ok(named.collect())
+    }
+
+    /// As [`registered`], without those of deleted series.
+    pub async fn not_erased(
+        &self,
+        namespace: &Arc<Namespace>,
+        series: &str,
+        mut span: Span,
+        limit: usize,
+    ) -> Result<Vec<Registered>> {
+        let mut kept = Vec::new();
+        loop {
+            let page = self.registered(namespace, series, &span, limit).await?;
+            let last =
+                page.get(limit - 1).map(|(series, start, _)| Position::new(*start, series.to_string()));
+            kept.extend(self.without_erased(namespace, page).await?);
+            match last {
+                Some(last) if kept.len() < limit => span.start = last.successor(),
+                _ => break,
+            }
+        }
+        kept.truncate(limit);
+        Ok(kept)
+    }
+
+    pub async fn without_erased(
+        &self,
+        namespace: &Arc<Namespace>,
+        mut splits: Vec<Registered>,
+    ) -> Result<Vec<Registered>> {
+        let erased = self
+            .erasure
+            .erased_among(namespace, splits.iter().map(|split| split.0.clone()).collect())
+            .await?;
+        splits.retain(|split| !erased.contains(&split.0));
+        Ok(splits)
+    }
+
+    pub async fn describe(&self, namespace: &Namespace, splits: Vec<Registered>) -> Result<Vec<SplitStatus>> {
+        let requests = self.queue.list(Some(namespace.id)).await?;
+        let requests: foldhash::HashMap<_, _> =
+            requests.iter().map(|request| ((&*request.series, request.bucket_start), request)).collect();
+        let now = self.backend.env.now();
+        let status = |(series, bucket_start, split): Registered| {
+            let state = state(&split, requests.get(&(&*series, bucket_start)).copied(), now);
+            let progress =
+                split.run.as_ref().map_or(f64::from(state == SplitState::Published), |run| run.progress);
+            let table = keys::splits_table(&namespace.name, split.group).name;
+            let written = split.attempts.iter().filter(|attempt| attempt.lanes > 0);
+            SplitStatus {
+                namespace: namespace.name.clone(),
+                series,
+                bucket_start,
+                bucket_end: split.bucket_end,
+                state,
+                reason: split.reason().text(),
+                generation: split.generation,
+                progress,
+                places: written
+                    .map(|attempt| CopyPlace {
+                        table: table.clone(),
+                        bucket: attempt.id,
+                        lanes: attempt.lanes,
+                    })
+                    .collect(),
+                failures: split.failures(),
+                retry_at: split.failure.as_ref().map(|failure| failure.retry_at),
+                error: split.failure.map(|failure| failure.error).unwrap_or_default(),
+                steps: STEPS.into_iter().zip(split.phase_times).collect(),
+                published: split.published,
+            }
+        };
+        Ok(splits.into_iter().map(status).collect())
+    }
 }
 
 fn state(split: &Split, request: Option<&Request>, now: i64) -> SplitState {

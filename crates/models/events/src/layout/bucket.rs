@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use unskew_store::{Partition, Position, Row, Span, Table};
 
-use crate::{Namespace, keys};
+use crate::keys;
+use crate::namespace::Namespace;
 
 /// A bound on the size of a bucket's rows: 1 KiB, 4 KiB, and so on to 1 MiB.
 ///

@@ -11,11 +11,12 @@ use prost::Message;
 use quick_cache::sync::Cache;
 use unskew_base::format::Record;
 use unskew_base::{Instant, Result};
+use unskew_catalog::Backend;
 use unskew_store::{Order, Position, Query, Reach, Row, Span, Stamp};
 
-use super::{Bucket, SizeClass};
-use crate::node::Backend;
-use crate::{Namespace, keys, limits};
+use super::bucket::{Bucket, SizeClass};
+use crate::namespace::Namespace;
+use crate::{keys, limits};
 
 /// How long a reader goes on with an entry, whose size class may have grown.
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);

@@ -8,15 +8,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::{Error, Result};
+use unskew_catalog::Backend;
 use unskew_store::{Order, Position, Query, Row, Span, Stamp};
 
-use crate::layout::Bucket;
-use crate::node::Backend;
-use crate::{Namespace, keys};
+use super::bucket::Bucket;
+use crate::keys;
+use crate::namespace::Namespace;
 
 const VERSION: Bytes = Bytes::from_static(&[1]);
 
-pub(super) async fn record(
+pub(crate) async fn record(
     backend: &Backend,
     namespace: &Namespace,
     series: &Arc<str>,
@@ -42,7 +43,7 @@ pub(crate) async fn has_marker(backend: &Backend, namespace: &Namespace, series:
 }
 
 /// Takes the rows that a marker covers out of `buckets`, in which a series' buckets are adjacent.
-pub(super) async fn drop_deleted(backend: &Backend, buckets: &mut Vec<(Bucket, Vec<Row>)>) -> Result<()> {
+pub(crate) async fn drop_deleted(backend: &Backend, buckets: &mut Vec<(Bucket, Vec<Row>)>) -> Result<()> {
     let series = buckets.chunk_by_mut(|a, b| a.0.series == b.0.series);
     let checks: Vec<_> = series.map(|buckets| drop_deleted_of_series(backend, buckets)).collect();
     stream::iter(checks).buffer_unordered(32).try_collect::<()>().await?;

@@ -2,6 +2,7 @@
 
 mod bucket;
 mod directory;
+pub(crate) mod markers;
 mod rows;
 mod slices;
 mod tables;

@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 
 use futures::future::try_join_all;
 use unskew_base::Result;
+use unskew_catalog::Backend;
 use unskew_store::{Order, Position, Query, Reach, Row, Scan, Span};
 
-use super::Bucket;
-use crate::node::Backend;
+use super::bucket::Bucket;
 
 /// What one round should fetch, and the most that it may fetch if every row is as large as its class allows.
 const USUAL_BYTES: usize = 1 << 20;

@@ -8,12 +8,13 @@ use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result, micros};
-use unskew_catalog::{STORE_VERSION_2, VALIDITY};
+use unskew_catalog::{Backend, STORE_VERSION_2, VALIDITY};
+use unskew_store::Span;
 
-use super::{Bucket, SizeClass, tables};
-use crate::namespace::{Body, Namespaces};
-use crate::node::Backend;
-use crate::{Namespace, Settings, keys};
+use super::bucket::{Bucket, SizeClass};
+use super::tables;
+use crate::keys;
+use crate::namespace::{Body, Namespace, Namespaces, Settings, retention_changed};
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct Slice {
@@ -60,13 +61,14 @@ impl Slice {
 
 pub(crate) struct Slices {
     backend: Backend,
+    namespaces: Arc<Namespaces>,
     known: Cache<(i64, i64, i64), Slice>,
     creating: Mutex<()>,
 }
 
 impl Slices {
-    pub fn new(backend: Backend) -> Self {
-        Self { backend, known: Cache::new(65_536), creating: Mutex::new(()) }
+    pub fn new(backend: Backend, namespaces: Arc<Namespaces>) -> Self {
+        Self { backend, namespaces, known: Cache::new(65_536), creating: Mutex::new(()) }
     }
 
     /// The slice that holds `time`, if anything was ever written to it.
@@ -79,8 +81,21 @@ impl Slices {
         Ok(found.filter(|slice| slice.epoch == key.2).inspect(|slice| self.known.insert(key, *slice)))
     }
 
+    /// The newest `limit` slices that start before `before` and have not expired, newest first.
+    pub async fn newest(
+        &self,
+        namespace: &Namespace,
+        before: Option<i64>,
+        limit: usize,
+    ) -> Result<Vec<Slice>> {
+        let first = namespace.slice_start(namespace.oldest_kept(self.backend.env.now()));
+        let span = Span::times(first, before.unwrap_or(i64::MAX));
+        let slices = self.backend.registers.last::<Slice>(keys::slices(namespace.id), span, limit).await?;
+        Ok(slices.into_iter().map(|(_, slice)| slice).collect())
+    }
+
     /// The slice that holds `time`. Its tables exist.
-    pub async fn ensure(&self, namespaces: &Namespaces, namespace: &Namespace, time: i64) -> Result<Slice> {
+    pub async fn ensure(&self, namespace: &Namespace, time: i64) -> Result<Slice> {
         if let Some(slice) = self.find(namespace, time).await? {
             return Ok(slice);
         }
@@ -89,12 +104,12 @@ impl Slices {
         if let Some(slice) = self.known.get(&cache_key(namespace, start)) {
             return Ok(slice);
         }
-        let slice = Box::pin(self.create(namespaces, namespace, start)).await?;
+        let slice = Box::pin(self.create(namespace, start)).await?;
         self.known.insert(cache_key(namespace, start), slice);
         Ok(slice)
     }
 
-    async fn create(&self, namespaces: &Namespaces, namespace: &Namespace, start: i64) -> Result<Slice> {
+    async fn create(&self, namespace: &Namespace, start: i64) -> Result<Slice> {
         let end = start + namespace.settings.slice;
         let now = self.backend.env.now();
         let new_id = (self.backend.env.random() >> 1) as i64;
@@ -103,12 +118,14 @@ impl Slices {
             Some(floor) if start < floor => {
                 Err(Error::invalid("time", "has expired under the namespace's retention"))
             }
-            _ if body.epoch_at(start) != epoch => Err(changed()),
+            _ if body.epoch_at(start) != epoch => Err(retention_changed()),
             _ => Ok(tables::assign(body, start, now, new_id)),
         };
-        let (namespace, group) = namespaces.change(&namespace.name, Some(namespace.id), assign).await?;
-        namespaces.ensure_table(&namespace, &namespace.directory, None).await?;
-        namespaces.ensure_table(&namespace, &keys::events_table(&namespace.name, group), Some(group)).await?;
+        let (namespace, group) = self.namespaces.change(&namespace.name, Some(namespace.id), assign).await?;
+        self.namespaces.ensure_table(&namespace, &namespace.directory, None).await?;
+        self.namespaces
+            .ensure_table(&namespace, &keys::events_table(&namespace.name, group), Some(group))
+            .await?;
         let Settings { bucket, lanes, layout_revision: revision, .. } = namespace.settings;
         let traced = self.backend.store_version() >= STORE_VERSION_2;
         let mine = Slice { start, end, bucket, lanes, group, revision, traced, epoch };
@@ -123,7 +140,9 @@ impl Slices {
         let key = keys::slice(namespace.id, mine.start);
         let keep_first = |slice: &mut Option<Slice>| {
             slice.take_if(|slice| slice.epoch < mine.epoch);
-            Some(*slice.get_or_insert(mine)).filter(|slice| slice.epoch == mine.epoch).ok_or_else(changed)
+            Some(*slice.get_or_insert(mine))
+                .filter(|slice| slice.epoch == mine.epoch)
+                .ok_or_else(retention_changed)
         };
         let (_, slice) = self.backend.registers.update(&key, keep_first).await?;
         // The first release deleted registers by range, with a tombstone that hides the writes of the next hour.
@@ -139,8 +158,4 @@ impl Slices {
 /// The namespace's id, and the start and the epoch of the slice that holds `time`.
 fn cache_key(namespace: &Namespace, time: i64) -> (i64, i64, i64) {
     (namespace.id, namespace.slice_start(time), namespace.epoch_at(time))
-}
-
-fn changed() -> Error {
-    Error::new(ErrorKind::Unavailable, "the namespace's retention has just changed")
 }

@@ -1,4 +1,7 @@
-//! What retention does to a namespace's record. It touches nothing.
+//! What the catalogue stores for an events namespace, and what retention does to that. It touches no store.
+//!
+//! Settings, tables and the retention floor share one register, so a table is never closed under a retention that
+//! has just been made longer.
 //!
 //! **A reprieve.** A shorter retention hides events at once, but tables go by the old one for an hour.
 //!
@@ -10,12 +13,12 @@
 //! the span can be written while its old tables are still being removed.
 
 use prost::Message;
-use unskew_base::micros;
-use unskew_catalog::REPRIEVE;
+use unskew_base::format::Record;
+use unskew_base::{Result, micros};
+use unskew_catalog::{Kind, NamespaceEntry, REPRIEVE};
 use unskew_store::Stamp;
 
-use super::settings::SECOND;
-use super::{Body, TableGroup};
+use super::settings::{SECOND, Settings};
 
 const LONGEST_GRACE: i64 = 600 * SECOND;
 const SHORTEST_GRACE: i64 = 10 * SECOND;
@@ -23,6 +26,55 @@ const SHORTEST_GRACE: i64 = 10 * SECOND;
 const CLAIM: i64 = 600 * SECOND;
 /// An epoch is also the base of its directory entries' stamps, which take this much room.
 const STAMP_ROOM: i64 = 16;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Body {
+    #[prost(message, required, tag = "1")]
+    pub settings: Settings,
+    #[prost(message, repeated, tag = "2")]
+    pub groups: Vec<TableGroup>,
+    /// Events before this time are gone for good.
+    #[prost(sint64, optional, tag = "3")]
+    pub floor: Option<i64>,
+    /// Sorted.
+    #[prost(string, repeated, tag = "4")]
+    pub blocked: Vec<String>,
+    #[prost(message, optional, tag = "5")]
+    pub reprieve: Option<Reprieve>,
+    /// Oldest first.
+    #[prost(message, repeated, tag = "6")]
+    pub epochs: Vec<Epoch>,
+    /// That of the latest closure or epoch.
+    #[prost(sint64, tag = "7")]
+    pub last_stamp: i64,
+}
+
+impl Record for Body {
+    const NAME: &'static str = "events namespace";
+}
+
+/// A table of rows with its table of copies, shared by adjacent slices.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct TableGroup {
+    #[prost(int64, tag = "1")]
+    pub id: i64,
+    /// New slices that start in `[from, until)` go here.
+    #[prost(sint64, tag = "2")]
+    pub from: i64,
+    #[prost(sint64, tag = "3")]
+    pub until: i64,
+    /// The end of its latest slice.
+    #[prost(sint64, tag = "4")]
+    pub last_end: i64,
+    /// Set when it is closed: from when a node may drop it.
+    #[prost(sint64, optional, tag = "5")]
+    pub drop_after: Option<i64>,
+    #[prost(message, optional, tag = "6")]
+    pub closure: Option<Closure>,
+    /// The latest epoch when it was opened.
+    #[prost(sint64, tag = "7")]
+    pub epoch: i64,
+}
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct Reprieve {
@@ -65,6 +117,11 @@ pub(super) fn is_shorter(retention: i64, other: i64) -> bool {
 }
 
 impl Body {
+    pub fn of(entry: &NamespaceEntry) -> Result<Self> {
+        entry.check_kind(Kind::Events)?;
+        Self::from_bytes(&entry.body)
+    }
+
     pub fn epoch_at(&self, time: i64) -> i64 {
         epoch_at(&self.epochs, time)
     }
@@ -99,7 +156,7 @@ impl Body {
     }
 
     /// Closes the groups that had expired by `horizon`, and returns those whose grace is over.
-    pub(super) fn close_and_claim(&mut self, horizon: i64, now: i64, stamp: Stamp) -> Vec<TableGroup> {
+    pub fn close_and_claim(&mut self, horizon: i64, now: i64, stamp: Stamp) -> Vec<TableGroup> {
         self.reprieve.take_if(|reprieve| reprieve.until <= horizon);
         // What lies further ahead than it was set comes from a clock that has since been put right.
         if let Some(reprieve) = self.reprieve.as_mut().filter(|held| held.until > now + 2 * micros(REPRIEVE))

@@ -1,14 +1,13 @@
-//! An events namespace: its settings, its tables, and how it ends.
+//! An events namespace: its settings, its tables, and its place in the catalogue.
 
+mod body;
 mod namespaces;
-mod record;
-mod removal;
-mod retention;
 mod settings;
+mod snapshot;
 
+pub(crate) use body::{Body, Closure, TableGroup};
 pub(crate) use namespaces::Namespaces;
-pub use record::Namespace;
-pub(crate) use record::{Body, TableGroup};
-pub(crate) use removal::{delete, tend_forever};
-pub(crate) use settings::{DAY, seconds};
+pub(crate) use settings::DAY;
 pub use settings::{Settings, SettingsPatch, SplitMode, Strategy, TunerMode};
+pub use snapshot::Namespace;
+pub(crate) use snapshot::retention_changed;

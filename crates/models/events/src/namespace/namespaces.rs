@@ -5,17 +5,17 @@ use std::sync::Arc;
 use quick_cache::sync::Cache;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{NamespaceEntry, STORE_VERSION_2, not_found};
+use unskew_catalog::{Backend, Maintenance, NamespaceEntry, STORE_VERSION_2, not_found};
 use unskew_store::Table;
 
-use super::retention::is_shorter;
-use super::{Body, Namespace, Settings, SettingsPatch, seconds};
+use super::body::{Body, is_shorter};
+use super::settings::{Settings, SettingsPatch, seconds};
+use super::snapshot::Namespace;
 use crate::limits;
-use crate::node::Backend;
 
 pub(crate) struct Namespaces {
     backend: Backend,
-    pub(super) catalog: unskew_catalog::Namespaces<Namespace>,
+    catalog: unskew_catalog::Namespaces<Namespace>,
     created_tables: Cache<Arc<str>, ()>,
 }
 
@@ -91,6 +91,16 @@ impl Namespaces {
             );
         }
         Ok(namespace)
+    }
+
+    /// Deletes the namespace. `maintenance` removes its data.
+    pub async fn delete(&self, name: &str, maintenance: &impl Maintenance<Namespace>) -> Result<()> {
+        self.catalog.delete_with(name, maintenance).await
+    }
+
+    /// Runs `maintenance` on every namespace at its interval, and finishes the deletions that others began.
+    pub async fn maintain_forever(&self, maintenance: &impl Maintenance<Namespace>) {
+        self.catalog.maintain_forever(maintenance).await;
     }
 
     /// Removes the floor, for a write that the retention allows below it.

@@ -1,66 +1,13 @@
-//! What the catalogue stores for an events namespace.
-//!
-//! Settings, tables and the retention floor share one register, so a table is never closed under a retention that
-//! has just been made longer.
+//! A namespace as it was at one moment, in the form that reads and writes ask it.
 
-use prost::Message;
-use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Definition, Kind, NamespaceEntry};
 use unskew_store::Table;
 
-use super::retention::{self, Closure, Epoch, Reprieve};
-use super::{Settings, seconds};
+use super::body;
+use super::body::{Body, Epoch, TableGroup};
+use super::settings::{Settings, seconds};
 use crate::{keys, limits};
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Body {
-    #[prost(message, required, tag = "1")]
-    pub settings: Settings,
-    #[prost(message, repeated, tag = "2")]
-    pub groups: Vec<TableGroup>,
-    /// Events before this time are gone for good.
-    #[prost(sint64, optional, tag = "3")]
-    pub floor: Option<i64>,
-    /// Sorted.
-    #[prost(string, repeated, tag = "4")]
-    pub blocked: Vec<String>,
-    #[prost(message, optional, tag = "5")]
-    pub reprieve: Option<Reprieve>,
-    /// Oldest first.
-    #[prost(message, repeated, tag = "6")]
-    pub epochs: Vec<Epoch>,
-    /// That of the latest closure or epoch.
-    #[prost(sint64, tag = "7")]
-    pub last_stamp: i64,
-}
-
-impl Record for Body {
-    const NAME: &'static str = "events namespace";
-}
-
-/// A table of rows with its table of copies, shared by adjacent slices.
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct TableGroup {
-    #[prost(int64, tag = "1")]
-    pub id: i64,
-    /// New slices that start in `[from, until)` go here.
-    #[prost(sint64, tag = "2")]
-    pub from: i64,
-    #[prost(sint64, tag = "3")]
-    pub until: i64,
-    /// The end of its latest slice.
-    #[prost(sint64, tag = "4")]
-    pub last_end: i64,
-    /// Set when it is closed: from when a node may drop it.
-    #[prost(sint64, optional, tag = "5")]
-    pub drop_after: Option<i64>,
-    #[prost(message, optional, tag = "6")]
-    pub closure: Option<Closure>,
-    /// The latest epoch when it was opened.
-    #[prost(sint64, tag = "7")]
-    pub epoch: i64,
-}
 
 #[derive(Debug)]
 pub struct Namespace {
@@ -122,7 +69,7 @@ impl Namespace {
     }
 
     pub(crate) fn epoch_at(&self, time: i64) -> i64 {
-        retention::epoch_at(&self.epochs, time)
+        body::epoch_at(&self.epochs, time)
     }
 
     pub(crate) fn slice_start(&self, time: i64) -> i64 {
@@ -147,9 +94,7 @@ impl Namespace {
     }
 }
 
-impl Body {
-    pub fn of(entry: &NamespaceEntry) -> Result<Self> {
-        entry.check_kind(Kind::Events)?;
-        Self::from_bytes(&entry.body)
-    }
+/// The error of a change that was made for another epoch than the namespace now has.
+pub(crate) fn retention_changed() -> Error {
+    Error::new(ErrorKind::Unavailable, "the namespace's retention has just changed")
 }

@@ -4,9 +4,10 @@
 //! would always win. The penalties stand for what no query shows: compaction, repair and a hot replica. They are
 //! judgements.
 
-use crate::plan::population::{Population, occupied};
-use crate::plan::workload::DAY_SECONDS;
-use crate::plan::{Given, LEAST_SHARE_OF_TARGET};
+use super::LEAST_SHARE_OF_TARGET;
+use super::layout::Given;
+use super::population::{Population, occupied};
+use super::workload::DAY_SECONDS;
 
 pub(crate) const QUERY_SECONDS: f64 = 410e-6;
 pub(crate) const READ_ROW_SECONDS: f64 = 3.5e-6;

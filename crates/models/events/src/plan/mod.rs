@@ -8,6 +8,7 @@
 //! It is pure: one seed gives one plan, and the work is the same however large the figures are.
 
 mod cost;
+mod layout;
 mod outlook;
 mod population;
 mod search;
@@ -15,11 +16,12 @@ mod sizes;
 mod widths;
 mod workload;
 
+pub use layout::{Given, Layout};
 pub use outlook::Outlook;
-pub use search::{Given, Layout, Plan, TRIALS, plan};
+pub use search::{Plan, plan};
 pub use sizes::Sizes;
 pub use widths::bucket_widths;
-pub use workload::{Figure, Workload};
+pub use workload::{Figure, TRIALS, Workload};
 
 /// A partition below this share of the target size is too small.
 pub const LEAST_SHARE_OF_TARGET: f64 = 0.2;

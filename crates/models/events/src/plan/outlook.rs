@@ -2,13 +2,12 @@
 
 use fastrand::Rng;
 
-use crate::plan::cost::{
-    LANE_WRITES_PER_SECOND, QUERY_SECONDS, READ_ROW_SECONDS, Traffic, WRITE_ROW_SECONDS,
-};
-use crate::plan::population::Population;
-use crate::plan::search::seconds;
-use crate::plan::workload::DAY_SECONDS;
-use crate::plan::{Figure, Given, Layout, Sizes, TRIALS};
+use super::cost::{LANE_WRITES_PER_SECOND, QUERY_SECONDS, READ_ROW_SECONDS, Traffic, WRITE_ROW_SECONDS};
+use super::layout::{Given, Layout};
+use super::population::Population;
+use super::sizes::Sizes;
+use super::widths::seconds;
+use super::workload::{DAY_SECONDS, Figure, TRIALS};
 
 const REPLICAS: f64 = 3.0;
 /// The replicas that answer a read.

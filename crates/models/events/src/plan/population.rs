@@ -7,8 +7,8 @@ use std::f64::consts::TAU;
 
 use fastrand::Rng;
 
-use crate::plan::Sizes;
-use crate::plan::workload::Draw;
+use super::sizes::Sizes;
+use super::workload::Draw;
 
 /// Each class begins at a rank this much greater than the last.
 const RANK_STEP: f64 = 1.25;

@@ -3,37 +3,17 @@
 use fastrand::Rng;
 use unskew_base::Result;
 
-use crate::plan::cost::{self, Traffic};
-use crate::plan::population::Population;
-use crate::plan::widths::{DAY, HOUR, SECOND};
-use crate::plan::{Outlook, Workload, bucket_widths, outlook};
-
-/// The workloads that a plan draws.
-pub const TRIALS: usize = 200;
+use super::cost::Traffic;
+use super::layout::{Given, Layout};
+use super::outlook::Outlook;
+use super::population::Population;
+use super::widths::{DAY, HOUR, bucket_widths, seconds};
+use super::workload::{TRIALS, Workload};
+use super::{cost, outlook};
 
 /// None is longer than a quarter of a year, because a wrong guess lasts as long as its slice.
 const SLICES: [i64; 7] = [HOUR, 6 * HOUR, DAY, 5 * DAY, 10 * DAY, 30 * DAY, 90 * DAY];
 const LANES: [u32; 7] = [1, 2, 4, 8, 16, 32, 64];
-
-/// Durations are in microseconds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Layout {
-    pub slice: i64,
-    pub bucket: i64,
-    pub lanes: u32,
-}
-
-/// What is settled already, and is valid as a namespace's settings. The plan chooses the rest.
-#[derive(Clone, Copy, Debug)]
-pub struct Given {
-    pub slice: Option<i64>,
-    pub bucket: Option<i64>,
-    pub lanes: Option<u32>,
-    /// The largest size that a partition should have.
-    pub target_bytes: u64,
-    /// The size from which a bucket is split.
-    pub split_bytes: u64,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
@@ -95,8 +75,4 @@ fn costs(draw: &Population, layouts: &[Layout], given: &Given) -> Vec<f64> {
         }
     }
     costs
-}
-
-pub(crate) fn seconds(micros: i64) -> f64 {
-    micros as f64 / SECOND as f64
 }

@@ -25,3 +25,7 @@ pub fn bucket_widths(slice: i64) -> Vec<i64> {
     widths.reverse();
     widths
 }
+
+pub(crate) fn seconds(micros: i64) -> f64 {
+    micros as f64 / SECOND as f64
+}

@@ -5,6 +5,9 @@ use std::ops::RangeInclusive;
 use fastrand::Rng;
 use unskew_base::{Error, Result};
 
+/// The workloads that a plan draws.
+pub const TRIALS: usize = 200;
+
 pub(crate) const DAY_SECONDS: f64 = 86_400.0;
 const CENTURY_SECONDS: f64 = 36_500.0 * DAY_SECONDS;
 /// What a row adds to its event's id, items and payload.

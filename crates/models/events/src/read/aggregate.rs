@@ -2,18 +2,18 @@
 //! only the columns that are needed are decoded.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use unskew_base::{Error, Result};
-use unskew_store::Order;
+use unskew_base::{Error, Instant, Result};
 
 use super::chunk::{Content, Stats, decoded, inside};
-use super::cursor::{Cursor, EVERYTHING};
-use super::steps::Context;
-use super::{Filter, Fingerprint, PageEnd, Selection, Token};
-use crate::event::RowEvent;
-use crate::node::Node;
-use crate::{Event, limits};
+use super::cursor::Cursor;
+use super::filter::Filter;
+use super::page::PageEnd;
+use super::request::{Resolved, Selection};
+use super::steps::EVERYTHING;
+use super::token::Token;
+use crate::event::{Event, RowEvent};
+use crate::limits;
 
 #[derive(Clone, Debug, Default)]
 pub struct AggregateRequest {
@@ -33,27 +33,18 @@ pub struct Aggregate {
     pub end: PageEnd,
 }
 
-pub(crate) async fn aggregate(node: &Arc<Node>, request: AggregateRequest) -> Result<Aggregate> {
-    let AggregateRequest { selection, interval, distinct } = request;
-    if interval.is_some_and(|interval| interval <= 0) {
-        return Err(Error::invalid("interval", "must be at least one microsecond"));
-    }
-    let _permit = node.admission.admit_read()?;
-    let began = node.env().instant();
-    let budget = selection.time_budget.filter(|budget| !budget.is_zero());
-    let query = Fingerprint::default().text("aggregate").number(interval.unwrap_or(0));
-    let read =
-        selection.resolve(node, Order::Ascending, distinct.iter().fold(query, Fingerprint::text)).await?;
-    let _turn = node.admission.large_page_turn().await;
-    let count_per = (read.filter.is_none() && distinct.is_none()).then_some(interval.unwrap_or(i64::MAX));
-    let mut cursor = Cursor::new(Context::new(node, &read, Order::Ascending, count_per), read.span.clone());
-
+/// Counts what `cursor` gives for `read`. The `deadline` takes effect only once the count has advanced.
+pub(super) async fn count(
+    mut cursor: Cursor,
+    read: &Resolved,
+    interval: Option<i64>,
+    distinct: Option<&str>,
+    deadline: Option<Instant>,
+) -> Result<Aggregate> {
     let filter = read.filter.as_deref();
-    let distinct = distinct.as_deref();
     let mut counter = Counter { filter, interval, distinct, value_bytes: 0, total: Aggregate::default() };
     let mut stats = Stats::default();
     let mut reached = read.span.start.clone();
-    let deadline = budget.map(|budget| began + budget);
     while let Some(next) = cursor.next_by(deadline.filter(|_| reached != read.span.start), EVERYTHING).await
         && let Some(chunk) = next?
     {

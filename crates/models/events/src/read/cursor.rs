@@ -7,7 +7,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::task::{Context as TaskContext, Poll};
 
 use futures::future::BoxFuture;
@@ -15,11 +14,8 @@ use unskew_base::{Error, Instant, Result};
 use unskew_store::Span;
 
 use super::chunk::Chunk;
-use super::steps::{Context, Found, Step};
+use super::steps::{Context, EVERYTHING, Found, Step};
 use crate::admission::Permit;
-
-/// The demand of a caller that will take everything.
-pub(super) const EVERYTHING: u64 = u64::MAX;
 
 const MAX_RUNNING: usize = 16;
 const MAX_SLOTS_AHEAD: usize = 512;
@@ -62,13 +58,17 @@ impl Cursor {
         Self { context: Arc::new(context), slots: first.into_iter().collect() }
     }
 
+    pub fn now(&self) -> Instant {
+        self.context.now()
+    }
+
     pub fn is_done(&self) -> bool {
         self.slots.is_empty()
     }
 
     /// The queries made since the last call.
     pub fn take_queries(&self) -> u32 {
-        self.context.queries.swap(0, Ordering::Relaxed)
+        self.context.take_queries()
     }
 
     /// The next chunk, for a caller that expects to use `demand` more events.
@@ -92,7 +92,7 @@ impl Cursor {
     pub async fn next_by(&mut self, deadline: Option<Instant>, demand: u64) -> Option<Result<Option<Chunk>>> {
         match deadline {
             None => Some(self.next(demand).await),
-            Some(deadline) if self.context.node.env().instant() >= deadline => None,
+            Some(deadline) if self.now() >= deadline => None,
             Some(deadline) => tokio::time::timeout_at(deadline, self.next(demand)).await.ok(),
         }
     }
@@ -134,7 +134,7 @@ impl Cursor {
         if ahead.events >= demand || ahead.bytes >= MAX_BYTES_AHEAD || ahead.running >= MAX_RUNNING {
             return;
         }
-        let permit = (index > 0).then(|| self.context.node.admission.fetch_ahead());
+        let permit = (index > 0).then(|| self.context.fetch_ahead());
         if matches!(permit, Some(None)) {
             return;
         }

@@ -8,32 +8,67 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
+use unskew_catalog::Backend;
+use unskew_store::{Order, Span};
 
-use super::series::has_live_event;
-use crate::node::Node;
-use crate::{Namespace, write};
+use super::chunk::{Content, decoded, inside};
+use super::cursor::Cursor;
+use super::request::Resolved;
+use super::steps::{Context, Sources};
+use crate::layout::markers;
+use crate::limits;
+use crate::namespace::Namespace;
 
 const CONCURRENT_CHECKS: usize = 16;
 
-/// Whether the series, or a range of it, was deleted, and it has no event left. For most series that is one query.
-pub(crate) async fn is_erased(
-    node: &Arc<Node>,
-    namespace: &Arc<Namespace>,
-    series: &Arc<str>,
-) -> Result<bool> {
-    Ok(write::has_marker(&node.backend, namespace, series).await?
-        && !Box::pin(has_live_event(node, namespace, series)).await?)
+pub(crate) struct ErasureCheck {
+    backend: Backend,
+    sources: Arc<Sources>,
 }
 
-/// Those of `names` that are erased.
-pub(crate) async fn erased_among(
-    node: &Arc<Node>,
-    namespace: &Arc<Namespace>,
-    names: BTreeSet<Arc<str>>,
-) -> Result<BTreeSet<Arc<str>>> {
-    let check =
-        |series| async move { Result::<_>::Ok(is_erased(node, namespace, &series).await?.then_some(series)) };
-    let checks: Vec<_> = names.into_iter().map(check).collect();
-    let erased: Vec<_> = stream::iter(checks).buffered(CONCURRENT_CHECKS).try_collect().await?;
-    Ok(erased.into_iter().flatten().collect())
+impl ErasureCheck {
+    pub fn new(backend: Backend, sources: Arc<Sources>) -> Self {
+        Self { backend, sources }
+    }
+
+    /// Whether the series, or a range of it, was deleted, and it has no event left. For most series that is one query.
+    pub async fn is_erased(&self, namespace: &Arc<Namespace>, series: &Arc<str>) -> Result<bool> {
+        Ok(markers::has_marker(&self.backend, namespace, series).await?
+            && !Box::pin(self.has_live_event(namespace, series)).await?)
+    }
+
+    /// Those of `names` that are erased.
+    pub async fn erased_among(
+        &self,
+        namespace: &Arc<Namespace>,
+        names: BTreeSet<Arc<str>>,
+    ) -> Result<BTreeSet<Arc<str>>> {
+        let check = |series| async move {
+            Result::<_>::Ok(self.is_erased(namespace, &series).await?.then_some(series))
+        };
+        let checks: Vec<_> = names.into_iter().map(check).collect();
+        let erased: Vec<_> = stream::iter(checks).buffered(CONCURRENT_CHECKS).try_collect().await?;
+        Ok(erased.into_iter().flatten().collect())
+    }
+
+    pub(super) async fn has_live_event(&self, namespace: &Arc<Namespace>, series: &Arc<str>) -> Result<bool> {
+        let namespace = namespace.clone();
+        let series = series.clone();
+        let span = Span::times(namespace.oldest_kept(self.backend.env.now()), limits::END_TIME);
+        let read = Resolved { namespace, series, span, filter: None, fingerprint: 0, token: None };
+        let mut cursor =
+            Cursor::new(Context::new(&self.sources, &read, Order::Descending, None), read.span.clone());
+        while let Some(chunk) = cursor.next(1).await? {
+            let is_live = match &chunk.content {
+                Content::Block { block, clip: Some(clip) } => {
+                    !inside(&decoded(block.decode_only(&[]))?, Some(clip)).is_empty()
+                }
+                content => content.events() > 0,
+            };
+            if is_live {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }

@@ -4,9 +4,11 @@ use std::ops::{Bound, RangeBounds};
 
 use unskew_base::{Error, Result};
 
-use super::Fingerprint;
+use super::token::Fingerprint;
+use crate::event::Event;
+use crate::limits;
+use crate::number::Number;
 use crate::split::Summary;
-use crate::{Event, Number, limits};
 
 pub type Interval<T> = (Bound<T>, Bound<T>);
 

@@ -4,33 +4,32 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use unskew_base::{Error, Result};
+use unskew_catalog::Backend;
 use unskew_store::{Position, Query, Row, Span};
 
-use super::PageSink;
+use super::page::PageSink;
+use crate::admission::PageRoom;
 use crate::event::RowEvent;
-use crate::node::Node;
-use crate::{Namespace, limits};
+use crate::layout::Slices;
+use crate::limits;
+use crate::namespace::Namespace;
 
 const CONCURRENT_QUERIES: usize = 16;
 
-pub(crate) async fn get(
-    node: &Node,
-    namespace: &str,
-    series: &str,
+/// Puts the events that exist into `sink`, in the order of `keys`.
+pub(super) async fn get(
+    backend: &Backend,
+    slices: &Slices,
+    namespace: &Arc<Namespace>,
+    series: &Arc<str>,
     keys: Vec<Position>,
     sink: &mut impl PageSink,
+    mut memory: PageRoom,
 ) -> Result<()> {
-    limits::check_series("series", series)?;
-    limits::check_keys(&keys, limits::GET_EVENTS)?;
-    let _permit = node.admission.admit_read()?;
-    let namespace = node.namespaces.get(namespace).await?;
-    namespace.check_not_blocked(series)?;
-    let series = series.into();
-    let oldest_kept = namespace.oldest_kept(node.env().now());
+    let oldest_kept = namespace.oldest_kept(backend.env.now());
     let kept = keys.into_iter().filter(|key| key.time >= oldest_kept);
-    let fetches: Vec<_> = kept.map(|key| Box::pin(fetch(node, &namespace, &series, key))).collect();
+    let fetches: Vec<_> = kept.map(|key| Box::pin(fetch(backend, slices, namespace, series, key))).collect();
     let mut rows = stream::iter(fetches).buffered(CONCURRENT_QUERIES);
-    let mut memory = node.admission.page_room();
     while let Some(row) = rows.next().await {
         if let Some(row) = row? {
             sink.push(&RowEvent::parse(&row)?);
@@ -42,13 +41,14 @@ pub(crate) async fn get(
 }
 
 async fn fetch(
-    node: &Node,
+    backend: &Backend,
+    slices: &Slices,
     namespace: &Arc<Namespace>,
     series: &Arc<str>,
     key: Position,
 ) -> Result<Option<Row>> {
-    let Some(slice) = node.slices.find(namespace, key.time).await? else { return Ok(None) };
+    let Some(slice) = slices.find(namespace, key.time).await? else { return Ok(None) };
     let bucket = slice.bucket_at(namespace, series, key.time);
     let query = Query::new(&bucket.rows_table(), bucket.partition_of(&key));
-    Ok(node.backend.scan(Query { span: Span::only(key), rows: 2, ..query }).collect().await?.pop())
+    Ok(backend.scan(Query { span: Span::only(key), rows: 2, ..query }).collect().await?.pop())
 }

@@ -4,9 +4,8 @@ use bytes::{Bytes, BytesMut};
 use unskew_block::{Block, BlockBuilder, Effort, MAX_EVENTS};
 use unskew_store::Row;
 
-use super::PageSink;
-use crate::Event;
-use crate::event::{RowEvent, to_row};
+use super::page::PageSink;
+use crate::event::{Event, RowEvent, to_row};
 
 const BLOCK_BYTES: usize = 512 << 10;
 /// What protobuf adds to a block.

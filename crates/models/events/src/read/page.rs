@@ -2,9 +2,9 @@
 
 use unskew_block::{Block, Events};
 
-use super::Stats;
-use crate::Event;
+use super::chunk::Stats;
 use crate::admission::PageRoom;
+use crate::event::Event;
 
 /// Receives the events of a page, in the order of the read.
 pub trait PageSink: Send {

@@ -7,8 +7,8 @@ use unskew_base::Result;
 use unskew_block::{Block, Events};
 use unskew_store::{Order, Position, Row, Span};
 
-use super::Filter;
 use super::chunk::{decoded, inside};
+use super::filter::Filter;
 use super::page::{Page, PageSink};
 use crate::event::RowEvent;
 

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unskew_base::{Error, Instant, Result};
+use unskew_base::{Instant, Result};
 use unskew_store::{Order, Position};
 
 use super::chunk::{Chunk, Content, Stats};
-use super::cursor::{Cursor, EVERYTHING};
-use super::held::Held;
+use super::cursor::Cursor;
+use super::filter::Filter;
 use super::page::{Page, PageEnd, PageSink};
-use super::steps::Context;
-use super::{Filter, Fingerprint, ReadRequest, Selection, Token};
-use crate::admission::{Permit, ScanPermit};
+use super::pending::Held;
+use super::request::Resolved;
+use super::steps::EVERYTHING;
+use super::token::Token;
+use crate::admission::{Admission, Permit, ScanPermit};
 use crate::limits;
-use crate::node::Node;
 
 const READ_PAGE: usize = 1_000;
 const SCAN_PAGE: usize = 10_000;
@@ -30,8 +31,28 @@ pub(crate) enum Paging {
     Stream,
 }
 
+/// What a reader holds for as long as it lives. Only its drop matters.
+pub(super) enum ReadPermit {
+    Single { _permit: Permit },
+    Stream { _permit: ScanPermit },
+}
+
+/// How a read is to be cut into pages.
+pub(super) struct PageOptions {
+    pub paging: Paging,
+    pub order: Order,
+    /// 0 is the default.
+    pub page_size: usize,
+    /// 0 is none.
+    pub limit: u64,
+    /// `None` is the namespace's.
+    pub time_budget: Option<Duration>,
+    /// When the time of the first page began.
+    pub opened: Instant,
+}
+
 pub struct Reader {
-    node: Arc<Node>,
+    admission: Arc<Admission>,
     cursor: Cursor,
     order: Order,
     filter: Option<Arc<Filter>>,
@@ -47,61 +68,55 @@ pub struct Reader {
     reached: Position,
     /// What is left of the last chunk, and the bound at its end.
     held: Option<(Held, Position)>,
-    _read_permit: Option<Permit>,
-    _scan_permit: Option<ScanPermit>,
+    _permit: ReadPermit,
     _large_page_turn: Option<Permit>,
 }
 
 impl Reader {
-    pub(crate) async fn open(node: &Arc<Node>, request: ReadRequest, paging: Paging) -> Result<Self> {
-        let opened = node.env().instant();
-        let asked_budget = request.selection.time_budget;
-        Error::at_most("pageSize", request.page_size, limits::PAGE_EVENTS, "events")?;
-        let Selection { namespace, series, .. } = &request.selection;
-        let (read_permit, scan_permit, default_page) = match paging {
-            Paging::Single => (Some(node.admission.admit_read()?), None, READ_PAGE),
-            Paging::Stream => (None, Some(node.admission.admit_scan(namespace, series)?), SCAN_PAGE),
-        };
-        let order = if request.oldest_first { Order::Ascending } else { Order::Descending };
-        let read = request.selection.resolve(node, order, Fingerprint::default().text("read")).await?;
-        let left = read.token.as_ref().map(|token| token.number).unwrap_or(if request.limit == 0 {
-            EVERYTHING
-        } else {
-            request.limit
-        });
-        let page_size = if request.page_size == 0 { default_page } else { request.page_size } as u64;
+    /// A single page that is large waits here for its permit.
+    pub(super) async fn open(
+        admission: &Arc<Admission>,
+        permit: ReadPermit,
+        cursor: Cursor,
+        read: Resolved,
+        options: PageOptions,
+    ) -> Self {
+        let PageOptions { paging, order, page_size, limit, time_budget, opened } = options;
+        let limit = if limit == 0 { EVERYTHING } else { limit };
+        let left = read.token.as_ref().map_or(limit, |token| token.number);
+        let default_page = if paging == Paging::Single { READ_PAGE } else { SCAN_PAGE };
+        let page_size = if page_size == 0 { default_page } else { page_size } as u64;
         let is_large = paging == Paging::Single && page_size.min(left) > READ_PAGE as u64;
-        let turn = if is_large { node.admission.large_page_turn().await } else { None };
+        let large_page_permit = if is_large { admission.large_page_turn().await } else { None };
         let default_budget = Duration::from_micros(read.namespace.settings.time_budget as u64);
-        Ok(Self {
-            node: node.clone(),
-            cursor: Cursor::new(Context::new(node, &read, order, None), read.span.clone()),
+        Self {
+            admission: admission.clone(),
+            cursor,
             order,
             filter: read.filter,
             paging,
             page_size,
             left,
-            budget: Some(asked_budget.unwrap_or(default_budget)).filter(|budget| !budget.is_zero()),
+            budget: Some(time_budget.unwrap_or(default_budget)).filter(|budget| !budget.is_zero()),
             opened: Some(opened),
             fingerprint: read.fingerprint,
             reached: read.span.near(order).clone(),
             held: None,
-            _read_permit: read_permit,
-            _scan_permit: scan_permit,
-            _large_page_turn: turn,
-        })
+            _permit: permit,
+            _large_page_turn: large_page_permit,
+        }
     }
 
     /// Puts the next page into `sink`. After an error, or a page without a token, the reader is of no more use.
     pub async fn next_page(&mut self, sink: &mut impl PageSink) -> Result<PageEnd> {
-        let began = self.opened.take().unwrap_or_else(|| self.node.env().instant());
+        let began = self.opened.take().unwrap_or_else(|| self.cursor.now());
         let max_bytes = match self.paging {
             Paging::Single if sink.takes_blocks() => limits::PACKED_PAGE_BYTES,
             Paging::Single => limits::PAGE_BYTES,
             Paging::Stream => limits::SCAN_PAGE_BYTES,
         };
         let room = self.page_size.min(self.left);
-        let memory = self.node.admission.page_room();
+        let memory = self.admission.page_room();
         let mut page = Page { sink, room, max_bytes, memory, scanned: 0, stats: Stats::default() };
         let out_of_time = self.fill(&mut page, self.budget.map(|budget| began + budget)).await?;
         if self.left != EVERYTHING {
@@ -154,7 +169,7 @@ impl Reader {
     /// How many rows the store should return well before `deadline`. A page must wait for its first answer however
     /// late that is, and any later one that comes too late is wasted.
     fn affordable(&self, deadline: Instant) -> u64 {
-        let left = deadline.saturating_duration_since(self.node.env().instant());
+        let left = deadline.saturating_duration_since(self.cursor.now());
         ((left.as_nanos() / CAUTIOUS_ROW_TIME.as_nanos()) as u64).max(FEWEST_ROWS)
     }
 

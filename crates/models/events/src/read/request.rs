@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unskew_base::{Error, Result};
+use unskew_base::{Env, Error, Result};
 use unskew_store::{Order, Position, Span};
 
-use super::{Filter, Fingerprint, Token};
-use crate::node::Node;
-use crate::{Namespace, limits};
+use super::filter::Filter;
+use super::token::{Fingerprint, Token};
+use crate::limits;
+use crate::namespace::{Namespace, Namespaces};
 
 const LONGEST_BUDGET: Duration = Duration::from_secs(86_400);
 
@@ -51,9 +52,15 @@ pub(super) struct Resolved {
 
 impl Selection {
     /// `query` stands for the parts of the request that are not in the selection.
-    pub(super) async fn resolve(self, node: &Node, order: Order, query: Fingerprint) -> Result<Resolved> {
+    pub(super) async fn resolve(
+        self,
+        namespaces: &Namespaces,
+        env: &Env,
+        order: Order,
+        query: Fingerprint,
+    ) -> Result<Resolved> {
         self.check()?;
-        let namespace = node.namespaces.get(&self.namespace).await?;
+        let namespace = namespaces.get(&self.namespace).await?;
         namespace.check_not_blocked(&self.series)?;
         let mut span = self.span();
         let mut query =
@@ -64,7 +71,7 @@ impl Selection {
         if let Some(token) = &token {
             span = span.intersect(&span.beyond(token.position.clone(), order));
         }
-        let span = span.intersect(&Span::times(namespace.oldest_kept(node.env().now()), limits::END_TIME));
+        let span = span.intersect(&Span::times(namespace.oldest_kept(env.now()), limits::END_TIME));
         Ok(Resolved {
             namespace,
             series: self.series.into(),

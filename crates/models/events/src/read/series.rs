@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
-use unskew_store::{Order, Partition, Position, Span};
+use unskew_catalog::Backend;
+use unskew_store::{Partition, Position};
 
-use super::chunk::{Content, decoded, inside};
-use super::cursor::Cursor;
-use super::request::Resolved;
-use super::steps::Context;
-use super::{Fingerprint, Token, is_erased, token};
-use crate::node::Node;
-use crate::{Namespace, keys, limits};
+use super::erased::ErasureCheck;
+use super::token;
+use super::token::{Fingerprint, Token};
+use crate::keys;
+use crate::namespace::Namespace;
 
 const CONCURRENT_CHECKS: usize = 32;
 /// How many series one page may find empty before it returns short.
@@ -25,28 +24,25 @@ pub struct SeriesPage {
     pub next_page_token: String,
 }
 
-pub(crate) async fn list_series(
-    node: &Arc<Node>,
-    namespace: &str,
+pub(super) async fn list(
+    backend: &Backend,
+    erasure: &ErasureCheck,
+    namespace: &Arc<Namespace>,
     page_size: usize,
     page_token: &str,
 ) -> Result<SeriesPage> {
-    let page_size = limits::list_page_size(page_size)?;
-    let _permit = node.admission.admit_read()?;
-    let namespace = node.namespaces.get(namespace).await?;
     let query = Fingerprint::default().text("series").number(namespace.id).finish();
     let mut after = Token::parse(page_token, query)?.map(partition_of).transpose()?;
     let mut series = Vec::<Arc<str>>::new();
     let mut skipped = 0;
     loop {
         let count = (page_size - series.len()).min(1_000);
-        let page = node.backend.store.partitions(&namespace.directory, after.as_ref(), count).await?;
+        let page = backend.store.partitions(&namespace.directory, after.as_ref(), count).await?;
         // The store has spent a page's time on deleted series.
         let is_barren = page.partitions.is_empty();
         let listed =
             page.partitions.into_iter().filter(|partition| *partition == keys::directory(&partition.key));
-        let checks: Vec<_> =
-            listed.map(|partition| if_live(node.clone(), namespace.clone(), partition.key)).collect();
+        let checks: Vec<_> = listed.map(|partition| if_live(erasure, namespace, partition.key)).collect();
         for checked in stream::iter(checks).buffered(CONCURRENT_CHECKS).try_collect::<Vec<_>>().await? {
             skipped += usize::from(checked.is_none());
             series.extend(checked);
@@ -75,34 +71,14 @@ fn partition_of(token: Token) -> Result<Partition> {
 }
 
 /// A blocked series is listed unread, unless it was deleted from.
-async fn if_live(node: Arc<Node>, namespace: Arc<Namespace>, series: Arc<str>) -> Result<Option<Arc<str>>> {
+async fn if_live(
+    erasure: &ErasureCheck,
+    namespace: &Arc<Namespace>,
+    series: Arc<str>,
+) -> Result<Option<Arc<str>>> {
     let is_listed = match namespace.is_blocked(&series) {
-        true => !is_erased(&node, &namespace, &series).await?,
-        false => has_live_event(&node, &namespace, &series).await?,
+        true => !erasure.is_erased(namespace, &series).await?,
+        false => erasure.has_live_event(namespace, &series).await?,
     };
     Ok(is_listed.then_some(series))
-}
-
-pub(super) async fn has_live_event(
-    node: &Arc<Node>,
-    namespace: &Arc<Namespace>,
-    series: &Arc<str>,
-) -> Result<bool> {
-    let namespace = namespace.clone();
-    let series = series.clone();
-    let span = Span::times(namespace.oldest_kept(node.env().now()), limits::END_TIME);
-    let read = Resolved { namespace, series, span, filter: None, fingerprint: 0, token: None };
-    let mut cursor = Cursor::new(Context::new(node, &read, Order::Descending, None), read.span.clone());
-    while let Some(chunk) = cursor.next(1).await? {
-        let is_live = match &chunk.content {
-            Content::Block { block, clip: Some(clip) } => {
-                !inside(&decoded(block.decode_only(&[]))?, Some(clip)).is_empty()
-            }
-            content => content.events() > 0,
-        };
-        if is_live {
-            return Ok(true);
-        }
-    }
-    Ok(false)
 }

@@ -1,26 +1,29 @@
 //! The interface of the crate, and the owner of its background tasks.
 
+mod wiring;
+
 use std::sync::Arc;
 
 use futures::Stream;
 use tokio::sync::broadcast;
 use unskew_base::{Env, Result, Tasks};
-use unskew_catalog::{STORE_VERSION_2, VALIDITY};
-use unskew_store::{Position, Store, StoreError};
+use unskew_catalog::{Backend, STORE_VERSION_2, VALIDITY};
+use unskew_store::{Position, Store};
 
-use crate::node::{Backend, Config, Node};
-use crate::read::Paging;
-use crate::split::Erased;
-use crate::{
-    Action, Aggregate, AggregateRequest, Batch, CacheCounts, Deletion, Detection, Namespace, PageSink,
-    ReadRequest, Reader, SeriesPage, SettingsPatch, ShadowCounts, SplitPage, SplitStatus, Verification,
-    WriteOptions, limits, namespace, read, sizing, split, write,
-};
+use self::wiring::Parts;
+use crate::admin::{Action, Erased, SplitPage, SplitStatus, Verification};
+use crate::config::Config;
+use crate::namespace::{Namespace, SettingsPatch};
+use crate::plan::{Plan, Workload};
+use crate::read::{Aggregate, AggregateRequest, PageSink, Paging, ReadRequest, Reader, SeriesPage};
+use crate::sizing::SizingReport;
+use crate::split::{CacheCounts, Detection, ShadowCounts};
+use crate::write::{Batch, Deletion, WriteOptions};
 
 /// The events namespaces of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
 pub struct Events {
-    pub(crate) node: Arc<Node>,
-    pub(crate) tasks: Tasks,
+    parts: Parts,
+    tasks: Tasks,
 }
 
 impl Events {
@@ -35,110 +38,101 @@ impl Events {
     }
 
     async fn launch(backend: Backend, config: Config, tasks: Tasks) -> Result<Self> {
-        let node = Arc::new(Node::open(backend, config).await?);
-        split::spawn(&node, &tasks);
-        tasks.spawn("queued writes", write::flush_forever(node.clone()));
-        tasks.spawn("retention", namespace::tend_forever(node.clone()));
-        tasks.spawn("sizing", sizing::review_forever(node.clone()));
-        Ok(Self { node, tasks })
+        let parts = Parts::open(backend, &config).await?;
+        parts.spawn(&tasks);
+        Ok(Self { parts, tasks })
     }
 
     /// Stores the queued writes, lets the changes in flight end, and hands unfinished splits to other nodes.
     pub async fn shutdown(&self) {
-        self.node.buffer.drain().await;
+        self.parts.buffer.drain().await;
         self.tasks.shutdown().await;
-        split::release_leases(&self.node).await;
+        self.parts.splitter.release_leases().await;
     }
 
     /// Takes no more queued writes. Fails if any are not stored yet, and names them: to end now is to lose them.
     pub fn close_queue(&self) -> Result<()> {
-        self.node.buffer.close()
+        self.parts.buffer.close()
     }
 
     /// Whether the store answered a moment ago.
     pub fn is_ready(&self) -> bool {
-        self.node.splits.view.filter_is_valid()
+        self.parts.view.filter_is_valid()
     }
 
     /// Ends once the store is at version 2, and a node of the first release can neither start on it nor stay ready.
     /// Such a node does both only if it can read the whole log of splits.
     pub async fn bar_first_release(&self) {
-        let Node { backend, splits, .. } = &*self.node;
-        while backend.store_version() < STORE_VERSION_2 || splits.view.bar_first_release().await.is_err() {
+        let Parts { backend, view, .. } = &self.parts;
+        while backend.store_version() < STORE_VERSION_2 || view.bar_first_release().await.is_err() {
             backend.env.sleep(VALIDITY / 2).await;
         }
     }
 
     pub async fn create_namespace(&self, name: &str, settings: SettingsPatch) -> Result<Arc<Namespace>> {
-        let node = self.node.clone();
+        let namespaces = self.parts.namespaces.clone();
         let name = name.to_owned();
-        self.tasks.finish(async move { node.namespaces.create(&name, &settings).await }).await
+        self.tasks.finish(async move { namespaces.create(&name, &settings).await }).await
+    }
+
+    /// Creates a namespace with the planned layout. The workload's retention is only an input: it deletes nothing.
+    pub async fn create_planned_namespace(
+        &self,
+        name: &str,
+        settings: SettingsPatch,
+        workload: Workload,
+    ) -> Result<Arc<Namespace>> {
+        let layout = self.plan(workload, settings.clone(), 0).await?.layout;
+        let slice = Some(layout.slice);
+        let bucket = Some(layout.bucket);
+        let lanes = Some(layout.lanes);
+        self.create_namespace(name, SettingsPatch { slice, bucket, lanes, ..settings }).await
     }
 
     pub async fn namespace(&self, name: &str) -> Result<Arc<Namespace>> {
-        self.node.namespaces.fetch(name).await
+        self.parts.namespaces.fetch(name).await
     }
 
     pub async fn namespaces(&self) -> Result<Vec<Arc<Namespace>>> {
-        self.node.namespaces.list().await
+        self.parts.namespaces.list().await
     }
 
     pub async fn update_namespace(&self, name: &str, settings: SettingsPatch) -> Result<Arc<Namespace>> {
-        self.node.namespaces.update(name, &settings).await
+        self.parts.namespaces.update(name, &settings).await
     }
 
     pub async fn set_blocked(&self, namespace: &str, series: &str, blocked: bool) -> Result<Arc<Namespace>> {
-        self.node.namespaces.set_blocked(namespace, series, blocked).await
+        self.parts.namespaces.set_blocked(namespace, series, blocked).await
     }
 
     pub async fn delete_namespace(&self, name: &str) -> Result<()> {
-        let node = self.node.clone();
+        let namespaces = self.parts.namespaces.clone();
+        let reaper = self.parts.reaper.clone();
         let name = name.to_owned();
-        self.tasks.finish(async move { namespace::delete(&node, &name).await }).await
+        self.tasks.finish(async move { namespaces.delete(&name, &*reaper).await }).await
     }
 
     /// Refuses while a write that is not queued would be, so that a caller need not decode one to find that out.
     pub fn check_room_to_write(&self) -> Result<()> {
-        self.node.changes.check()
+        self.parts.writes.check_room()
     }
 
     pub async fn write(&self, namespace: &str, batch: Batch, options: WriteOptions) -> Result<()> {
-        let mut namespace = self.node.namespaces.get(namespace).await?;
-        batch.check(&namespace, self.node.env().now())?;
-        if batch.has_event_before(namespace.floor) {
-            namespace = Box::pin(self.node.namespaces.reopen(&namespace)).await?;
-            batch.check(&namespace, self.node.env().now())?;
-        }
-        if options.backfill {
-            Box::pin(write::check_backfill(&self.node, &namespace, &batch)).await?;
-        }
-        if options.queued {
-            if !self.is_ready() {
-                let problem = "it does not answer, so no write is queued";
-                return Err(StoreError::Unavailable(problem.into()).into());
-            }
-            return write::queue(&self.node, namespace, batch, options.backfill).await;
-        }
-        // A change that stopped halfway, because its caller hung up, could leave rows and blocks apart.
-        let node = self.node.clone();
-        self.tasks.finish(async move { write::write(&node, &namespace, batch, options.backfill).await }).await
+        self.parts.writes.write(&self.tasks, namespace, batch, options).await
     }
 
     pub async fn delete(&self, namespace: &str, series: &str, deletion: Deletion) -> Result<()> {
-        let namespace = self.node.namespaces.get(namespace).await?;
-        let node = self.node.clone();
-        let series = series.into();
-        self.tasks.finish(async move { write::delete(&node, &namespace, series, deletion).await }).await
+        self.parts.writes.delete(&self.tasks, namespace, series, deletion).await
     }
 
     /// Opens a read for a caller that takes one page.
     pub async fn read(&self, request: ReadRequest) -> Result<Reader> {
-        Reader::open(&self.node, request, Paging::Single).await
+        self.parts.reads.open(request, Paging::Single).await
     }
 
     /// Opens a read that fetches ahead, for a caller that takes every page.
     pub async fn scan(&self, request: ReadRequest) -> Result<Reader> {
-        Reader::open(&self.node, request, Paging::Stream).await
+        self.parts.reads.open(request, Paging::Stream).await
     }
 
     /// Puts the events that exist into `sink`, in the order of `keys`.
@@ -149,11 +143,11 @@ impl Events {
         keys: Vec<Position>,
         sink: &mut impl PageSink,
     ) -> Result<()> {
-        read::get(&self.node, namespace, series, keys, sink).await
+        self.parts.reads.get(namespace, series, keys, sink).await
     }
 
     pub async fn aggregate(&self, request: AggregateRequest) -> Result<Aggregate> {
-        read::aggregate(&self.node, request).await
+        self.parts.reads.aggregate(request).await
     }
 
     pub async fn list_series(
@@ -162,7 +156,7 @@ impl Events {
         page_size: usize,
         page_token: &str,
     ) -> Result<SeriesPage> {
-        read::list_series(&self.node, namespace, page_size, page_token).await
+        self.parts.reads.list_series(namespace, page_size, page_token).await
     }
 
     /// Lists splits by namespace, bucket and series. An empty `namespace` or `series` stands for all.
@@ -173,18 +167,17 @@ impl Events {
         page_size: usize,
         token: &str,
     ) -> Result<SplitPage> {
-        split::list(&self.node, Erased::Hidden, namespace, series, page_size, token).await
+        self.parts.lister.list(Erased::Hidden, namespace, series, page_size, token).await
     }
 
     /// A page of all the splits that are stored, those of deleted series too. It is for totals, and not to be shown.
     pub async fn stored_splits(&self, token: &str) -> Result<SplitPage> {
-        split::list(&self.node, Erased::Shown, "", "", 0, token).await
+        self.parts.lister.list(Erased::Shown, "", "", 0, token).await
     }
 
     /// Whether the series was deleted and has no event left, so that no answer may name it.
     pub async fn is_erased(&self, namespace: &str, series: &str) -> Result<bool> {
-        limits::check_series("series", series)?;
-        read::is_erased(&self.node, &self.node.namespaces.get(namespace).await?, &series.into()).await
+        self.parts.reads.is_erased(namespace, series).await
     }
 
     /// Acts on the splits of `series` (empty: of all), or only on those whose bucket holds `time`.
@@ -195,7 +188,7 @@ impl Events {
         series: &str,
         time: Option<i64>,
     ) -> Result<Vec<SplitStatus>> {
-        split::steer(&self.node, action, namespace, series, time).await
+        self.parts.control.steer(action, namespace, series, time).await
     }
 
     pub async fn verify(
@@ -203,34 +196,54 @@ impl Events {
         namespace: &str,
         repair: bool,
     ) -> Result<impl Stream<Item = Result<Verification>> + Send + use<>> {
-        split::verify(self.node.clone(), namespace, repair).await
+        self.parts.verifier.clone().verify(namespace, repair).await
     }
 
     /// The buckets that this node's reads find in need of a split. A receiver that lags misses some.
     pub fn detections(&self) -> broadcast::Receiver<Detection> {
-        self.node.splits.detector.subscribe()
+        self.parts.detector.subscribe()
     }
 
     /// Takes another system's word that the bucket which holds `time` is wide.
     pub async fn report_wide(&self, namespace: &str, series: &str, time: i64) -> Result<()> {
-        split::report_wide(&self.node, namespace, series, time).await
+        self.parts.control.report_wide(namespace, series, time).await
+    }
+
+    /// [`crate::plan()`], off the threads that serve requests.
+    pub async fn plan(&self, workload: Workload, settings: SettingsPatch, seed: u64) -> Result<Plan> {
+        self.parts.sizing.plan(workload, settings, seed).await
+    }
+
+    /// The newest `limit` slices (0: a default) that start before `before`, and the tuner's decisions.
+    pub async fn sizing(&self, namespace: &str, before: Option<i64>, limit: usize) -> Result<SizingReport> {
+        self.parts.sizing.report(namespace, before, limit).await
+    }
+
+    /// Samples the slice that holds `time`, or else the newest few, and lets the tuner act on them.
+    pub async fn sample(&self, namespace: &str, time: Option<i64>) -> Result<SizingReport> {
+        self.parts.sizing.sample(&self.tasks, namespace, time).await
     }
 
     pub fn block_cache_counts(&self) -> CacheCounts {
-        self.node.splits.copies.cache_counts()
+        self.parts.copies.cache_counts()
     }
 
     /// The size of the Bloom filter of split buckets.
     pub fn filter_bytes(&self) -> usize {
-        self.node.splits.view.filter_bytes()
+        self.parts.view.filter_bytes()
     }
 
     /// How many errors failed no call, by the work that met them.
     pub fn recovered_errors(&self) -> Vec<(&'static str, u64)> {
-        self.node.recovered.counts()
+        self.parts.recovered.counts()
     }
 
     pub fn shadow_counts(&self) -> ShadowCounts {
-        self.node.splits.auditor.shadow_counts()
+        self.parts.auditor.shadow_counts()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn backend(&self) -> &Backend {
+        &self.parts.backend
     }
 }

@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 
 use self::run::{Options, Outcome, simulate};
 use self::world::{Totals, Violation};
-use crate::node::Safeguard;
+use crate::config::Safeguard;
 
 const SEEDS: u64 = 1_000;
 /// A missing safeguard must show within this many.

@@ -12,8 +12,8 @@ use unskew_catalog::{Registers, STORE_VERSION_2};
 use super::changes::{self, SECOND, SERIES, Terrain};
 use super::world::{Dice, NAMESPACE, Process, Totals, Violation, World};
 use super::{reads, settle};
-use crate::node::Safeguard;
-use crate::split::Log;
+use crate::config::Safeguard;
+use crate::split;
 use crate::{Action, Config, SettingsPatch, SplitMode, Strategy, WriteOptions};
 
 const STORM: Duration = Duration::from_secs(40);
@@ -176,7 +176,7 @@ fn take(step: Step, world: Arc<World>, process: Arc<Process>, terrain: Terrain) 
         Step::Configure => owner.spawn(configure(world, process)),
         Step::Crash => world.restart(process, false),
         Step::Shutdown => world.restart(process, true),
-        Step::SkewClock => world.skew_clock(process.events.node.env()),
+        Step::SkewClock => world.skew_clock(&process.events.backend().env),
         Step::Pause => world.pause(&process),
         Step::MoveStoreOn => owner.spawn(move_store_on(world, process)),
         Step::TrimLog => owner.spawn(trim_log(world, process)),
@@ -199,7 +199,7 @@ async fn steer(world: Arc<World>, process: Arc<Process>, action: Action, terrain
 }
 
 async fn move_store_on(world: Arc<World>, process: Arc<Process>) {
-    let backend = &process.events.node.backend;
+    let backend = process.events.backend();
     let was_behind = backend.store_version() < STORE_VERSION_2;
     world.note(format_args!("node {} moves the store on", process.id));
     match process.serve(backend.move_store_on()).await {
@@ -209,10 +209,10 @@ async fn move_store_on(world: Arc<World>, process: Arc<Process>) {
 }
 
 async fn trim_log(world: Arc<World>, process: Arc<Process>) {
-    let backend = &process.events.node.backend;
+    let backend = process.events.backend();
     if backend.store_version() >= STORE_VERSION_2 {
         world.note(format_args!("node {} trims the log", process.id));
-        process.serve(Log::trim(backend)).await.unwrap_or_else(|error| world.judge_error(&error));
+        process.serve(split::trim_log(backend)).await.unwrap_or_else(|error| world.judge_error(&error));
     }
 }
 

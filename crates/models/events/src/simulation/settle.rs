@@ -10,15 +10,15 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use unskew_base::format::Record;
+use unskew_catalog::Backend;
 use unskew_store::{Partition, Position, Query, Reach, Row, Scan, Shape, Span, Store, Table};
 
 use super::changes::{self, SERIES, identify};
 use super::reads::Read;
 use super::world::{NAMESPACE, Process, Violation, World};
 use crate::event::RowEvent;
-use crate::layout::Bucket;
-use crate::node::Node;
-use crate::split::{Range, Split};
+use crate::layout::{Bucket, Directory};
+use crate::split::{Copies, Range, Split, copier_for};
 use crate::{Action, Events, FaultKind, Manifest, SettingsPatch, SplitMode, Strategy, WriteOptions, keys};
 
 /// The total of the operator's actions that a later one must follow: pauses, and those left uncertain.
@@ -37,7 +37,7 @@ pub async fn settle(world: &Arc<World>) -> Result<(), Violation> {
     let process = world.any_process().unwrap();
     let events = &process.events;
     for process in world.processes() {
-        process.events.node.backend.follow_store_version().await.unwrap();
+        process.events.backend().follow_store_version().await.unwrap();
     }
     read_everywhere(world).await;
     let on = SettingsPatch { split_mode: Some(SplitMode::On), ..SettingsPatch::default() };
@@ -46,7 +46,7 @@ pub async fn settle(world: &Arc<World>) -> Result<(), Violation> {
         events.steer(Action::Resume, NAMESPACE, "", None).await.unwrap();
     }
     drain_queue(world).await?;
-    check_copies(world, &events.node).await?;
+    check_copies(world, events).await?;
     check_verification(world, events).await?;
     read_everywhere(world).await;
     backfill_everything(world, &process).await;
@@ -113,16 +113,19 @@ pub async fn registered(world: &World) -> Vec<(&'static str, i64, Split)> {
     splits
 }
 
-async fn check_copies(world: &World, node: &Node) -> Result<(), Violation> {
-    let namespace = node.namespaces.fetch(NAMESPACE).await.unwrap();
+async fn check_copies(world: &World, events: &Events) -> Result<(), Violation> {
+    let backend = events.backend();
+    let directory = Directory::new(backend.clone());
+    let copies = &Copies::new(backend.clone(), 0);
+    let namespace = events.namespace(NAMESPACE).await.unwrap();
     let mut named = Stored::new();
     for (series, start, split) in registered(world).await {
         let is_done = split.run.is_none() && split.failure.is_none() && split.tidy_after.is_none();
         require(is_done, || format!("a split of {series} was left unfinished: {split:?}"))?;
         world.count("generations", split.generation.into());
         if let Some(manifest) = &split.published {
-            let bucket = node.directory.find(&namespace, &series.into(), start).await.unwrap().unwrap();
-            Published { world, node, series, bucket, manifest }.check(&mut named).await?;
+            let bucket = directory.find(&namespace, &series.into(), start).await.unwrap().unwrap();
+            Published { world, backend, copies, series, bucket, manifest }.check(&mut named).await?;
         }
     }
     let stored = stored_copies(world).await;
@@ -150,7 +153,8 @@ async fn stored_copies(world: &World) -> Stored {
 
 struct Published<'a> {
     world: &'a World,
-    node: &'a Node,
+    backend: &'a Backend,
+    copies: &'a Copies,
     series: &'static str,
     bucket: Bucket,
     manifest: &'a Manifest,
@@ -165,8 +169,7 @@ impl Published<'_> {
                 Partition::new(self.series, name.attempt, keys::SECTIONS_LANE),
                 Position::at(name.number),
             ));
-            let section =
-                self.node.splits.copies.fetch_section(&self.bucket, name, Reach::Local).await.unwrap();
+            let section = self.copies.fetch_section(&self.bucket, name, Reach::Local).await.unwrap();
             for range in section.map_err(|fault| Violation::Other(format!("a section is {fault:?}")))?.ranges
             {
                 require(range.span().start == reached, || format!("the ranges do not meet at {reached:?}"))?;
@@ -181,8 +184,7 @@ impl Published<'_> {
         let Some(piece) = range.piece else { return Ok(()) };
         let strategy = self.manifest.strategy();
         let partition = Partition::new(self.series, piece.attempt, piece.lane);
-        let (mut copies, _) =
-            strategy.copier().read(&self.node.backend, &self.bucket, &[range]).await.unwrap();
+        let (mut copies, _) = copier_for(strategy).read(self.backend, &self.bucket, &[range]).await.unwrap();
         let rows = copies.remove(0).and_then(|copy| copy.into_rows());
         let rows = rows.map_err(|fault| Violation::Other(format!("a copy is {fault:?}")))?;
         for (key, write) in rows.iter().map(|row| identify(&RowEvent::parse(row).unwrap())) {

@@ -10,19 +10,25 @@ use std::time::Duration;
 
 use foldhash::fast::FixedState;
 use parking_lot::Mutex;
-use unskew_base::Instant;
+use tokio::sync::Notify;
+use unskew_base::{Env, Instant, micros};
 use unskew_store::Row;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::survey::{Hints, SUSPECTS, Suspect};
-use crate::Namespace;
 use crate::layout::Bucket;
+use crate::namespace::{Namespace, TunerMode};
 
 const SLICES: usize = 512;
 const HEAVY_BUCKETS: usize = 128;
 const NAMES: usize = 256;
 /// A writer never waits for the review of fewer events.
 const EVENTS_WORTH_WAITING_FOR: u64 = 200;
+/// The longest that a write of history waits for the tuner.
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(5);
+/// An event nearer than this to the clock is live traffic, which never waits.
+const PRESENT: Duration = Duration::from_secs(600);
 
 /// A namespace's id, and the start of a slice.
 pub(super) type SliceId = (i64, i64);
@@ -46,8 +52,12 @@ impl Written {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Activity(Mutex<BTreeMap<SliceId, Notes>>);
+pub(crate) struct Activity {
+    env: Env,
+    slices: Mutex<BTreeMap<SliceId, Notes>>,
+    /// Tells the reviewer that a writer is waiting for it.
+    waiting: Notify,
+}
 
 struct Notes {
     namespace: String,
@@ -73,8 +83,13 @@ enum Hurry {
 }
 
 impl Activity {
-    pub fn note(&self, namespace: &Namespace, written: Vec<Written>, now: Instant) {
-        let mut slices = self.0.lock();
+    pub fn new(env: Env) -> Self {
+        Self { env, slices: Mutex::default(), waiting: Notify::new() }
+    }
+
+    pub fn note(&self, namespace: &Namespace, written: Vec<Written>) {
+        let now = self.env.instant();
+        let mut slices = self.slices.lock();
         for one in written {
             let id = (namespace.id, namespace.slice_start(one.start));
             if slices.len() >= SLICES && !slices.contains_key(&id) {
@@ -84,9 +99,28 @@ impl Activity {
         }
     }
 
+    /// Lets the tuner see the last slice of an import before the next, which holds `time`, takes its layout for good.
+    pub async fn before_new_slice(&self, namespace: &Namespace, time: i64) {
+        let env = &self.env;
+        if namespace.settings.tuner_mode() != TunerMode::Apply || (time - env.now()).abs() < micros(PRESENT) {
+            return;
+        }
+        self.hurry(namespace);
+        let deadline = env.instant() + LONGEST_WAIT;
+        while self.is_awaited(namespace) && env.instant() < deadline {
+            self.waiting.notify_one();
+            env.sleep(POLL).await;
+        }
+    }
+
+    /// Ends once a writer waits for a review.
+    pub(super) async fn writer_waits(&self) {
+        self.waiting.notified().await;
+    }
+
     /// The slice to review next, with its namespace's name: one that a writer waits for, or else the newest that is due.
     pub(super) fn next(&self, now: Instant, resting: bool) -> Option<(SliceId, String)> {
-        let slices = self.0.lock();
+        let slices = self.slices.lock();
         let due = slices.iter().filter(|(_, notes)| notes.is_awaited() || !resting && notes.is_due(now));
         let (id, notes) = due.max_by_key(|(id, notes)| (notes.is_awaited(), id.1))?;
         Some((*id, notes.namespace.clone()))
@@ -94,7 +128,7 @@ impl Activity {
 
     /// What a sample that begins now should know. Later writes make the slice due again.
     pub(super) fn begin_sample(&self, id: SliceId) -> Hints {
-        let mut slices = self.0.lock();
+        let mut slices = self.slices.lock();
         let Some(notes) = slices.get_mut(&id) else { return Hints::default() };
         (notes.unseen_since, notes.unseen_events) = (None, 0);
         let mut heavy: Vec<_> = notes.heavy.iter().collect();
@@ -108,21 +142,21 @@ impl Activity {
 
     /// Lets waiting writers go on. A slice whose review failed is due again after its pace.
     pub(super) fn end_review(&self, id: SliceId, failed_at: Option<Instant>) {
-        if let Some(notes) = self.0.lock().get_mut(&id) {
+        if let Some(notes) = self.slices.lock().get_mut(&id) {
             notes.hurried = notes.hurried.map(|_| Hurry::Over);
             notes.unseen_since = failed_at.or(notes.unseen_since);
         }
     }
 
     pub(super) fn forget(&self, id: SliceId) {
-        self.0.lock().remove(&id);
+        self.slices.lock().remove(&id);
     }
 
     /// Asks for the review of the slice that was written last, if its layout may well be wrong.
     ///
     /// A long import would spend its time waiting, so only the 1st, 2nd, 4th, 8th ... slice is reviewed like this.
-    pub(super) fn hurry(&self, namespace: &Namespace) {
-        let mut slices = self.0.lock();
+    fn hurry(&self, namespace: &Namespace) {
+        let mut slices = self.slices.lock();
         let mut own: Vec<_> = slices.range_mut(of(namespace.id)).map(|(_, notes)| notes).collect();
         let hurried = own.iter().filter(|notes| notes.hurried.is_some()).count();
         if own.len() < 1 << hurried.min(20) || own.iter().any(|notes| notes.is_awaited()) {
@@ -136,8 +170,8 @@ impl Activity {
         }
     }
 
-    pub(super) fn is_awaited(&self, namespace: &Namespace) -> bool {
-        self.0.lock().range(of(namespace.id)).any(|(_, notes)| notes.is_awaited())
+    fn is_awaited(&self, namespace: &Namespace) -> bool {
+        self.slices.lock().range(of(namespace.id)).any(|(_, notes)| notes.is_awaited())
     }
 }
 

@@ -4,38 +4,17 @@
 //! they lie in. So evidence from before a change never causes the same change twice. The target spans a factor of
 //! five, and a choice aims well inside it, so noise does not undo it.
 
-use crate::plan::{LEAST_SHARE_OF_TARGET, bucket_widths};
-use prost::Message;
-
 use super::forecast::{Forecast, LONGEST_STRETCH};
+use super::grid::Grid;
 use super::survey::Survey;
-use crate::{Settings, limits};
+use crate::limits;
+use crate::namespace::Settings;
+use crate::plan::{LEAST_SHARE_OF_TARGET, bucket_widths};
 
 /// The share of the target that a choice may fill.
 const AIM: f64 = 0.7;
 /// Fewer events say nothing about a workload.
 const LEAST_EVENTS: f64 = 50.0;
-
-/// How a slice is cut into partitions.
-#[derive(Clone, Copy, PartialEq, Eq, Message)]
-pub struct Grid {
-    /// In microseconds.
-    #[prost(int64, tag = "1")]
-    pub bucket: i64,
-    #[prost(uint32, tag = "2")]
-    pub lanes: u32,
-}
-
-impl Grid {
-    pub(super) fn of(settings: &Settings) -> Self {
-        Self { bucket: settings.bucket, lanes: settings.lanes }
-    }
-
-    /// Whether a partition takes more of a series' events than one of `other`.
-    pub(super) fn is_wider_than(self, other: Self) -> bool {
-        self.bucket * i64::from(other.lanes) > other.bucket * i64::from(self.lanes)
-    }
-}
 
 pub(super) struct Finding {
     /// The p99 size under the present settings.

@@ -7,11 +7,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::plan::Sizes;
-
-use super::Grid;
-use super::gauge::Mass;
+use super::grid::Grid;
+use super::measure::Mass;
 use super::survey::{Profile, Survey};
+use crate::plan::Sizes;
 
 /// Outliers are at most this many series, and at most one in five.
 const OUTLIERS: usize = 3;
@@ -90,29 +89,5 @@ impl<'a> Forecast<'a> {
         }
         alike.extend(single.into_values().map(|mass| (mass, weight)));
         alike
-    }
-}
-
-impl Survey {
-    /// Whether the slice holds the present.
-    pub fn is_live(&self) -> bool {
-        (self.slice.start..self.slice.end).contains(&self.time)
-    }
-
-    /// From the first event to the last. In the live slice, silence since the namespace began counts too.
-    pub fn observed(&self) -> Range<i64> {
-        let all = self.profiles.iter().flat_map(|profile| &profile.buckets).copied().reduce(Mass::and);
-        let (from, until) = all.map_or((self.slice.start, self.slice.start + 1), |all| (all.from, all.until));
-        match self.is_live() {
-            true => from.min(self.created.max(self.slice.start))..until.max(self.time + 1),
-            false => from..until,
-        }
-    }
-}
-
-impl Profile {
-    /// For how much of `observed` its buckets were listed.
-    pub fn known(&self, observed: &Range<i64>) -> i64 {
-        (observed.end - self.listed_from.map_or(observed.start, |from| from.max(observed.start))).max(1)
     }
 }

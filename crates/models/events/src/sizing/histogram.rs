@@ -3,16 +3,17 @@
 //! A row's value is JSON, so that `cqlsh` can show it with `blobAsText`. Its `version` works as that of any other
 //! record: a new optional field keeps it.
 
-use crate::plan::Sizes;
 use serde::{Deserialize, Serialize};
 use unskew_base::{Error, Result};
+use unskew_catalog::Backend;
 use unskew_store::{Position, Query, Row, Span, StoreError};
 
 use super::forecast::LONGEST_STRETCH;
-use super::gauge::Mass;
+use super::measure::Mass;
 use super::survey::Survey;
-use crate::node::Backend;
-use crate::{Namespace, keys};
+use crate::keys;
+use crate::namespace::Namespace;
+use crate::plan::Sizes;
 
 const VERSION: u32 = 1;
 const WIDEST: usize = 5;

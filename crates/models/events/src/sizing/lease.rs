@@ -7,9 +7,9 @@ use std::time::Duration;
 use prost::Message;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result, micros};
+use unskew_catalog::Backend;
 
 use crate::keys;
-use crate::node::Backend;
 
 pub(super) const TERM: Duration = Duration::from_secs(60);
 /// Work is given up this long before the lease ends.

@@ -6,10 +6,10 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
+use unskew_catalog::Backend;
 use unskew_store::{Order, Partition, Position, Query, Row, Span};
 
 use crate::layout::Bucket;
-use crate::node::Backend;
 
 /// The budget of a sample. A row counts as the most that its bucket's size class allows, which is at least 1 KiB.
 pub(super) const BUDGET_BYTES: usize = 64 << 20;

@@ -1,7 +1,7 @@
 //! Sizing: how large the partitions of each slice are, and the tuner that corrects the layout of later slices.
 //!
 //! Writers leave a note of the slices that they change (`activity`). When one is due, its node takes the cluster's
-//! one `lease` and runs a `review`: a `survey` of some of the slice's series, for which `gauge` reads a bounded part
+//! one `lease` and runs a `review`: a `survey` of some of the slice's series, for which `measure` reads a bounded part
 //! of each partition. The survey is stored as a `histogram`. It also gives a `forecast` of how the same events would
 //! fill any other layout, from which the `tuner` makes its `choice`.
 //!
@@ -10,9 +10,10 @@
 mod activity;
 mod choice;
 mod forecast;
-mod gauge;
+mod grid;
 mod histogram;
 mod lease;
+mod measure;
 mod planning;
 mod report;
 mod review;
@@ -21,40 +22,27 @@ mod survey;
 mod tests;
 mod tuner;
 
-use std::sync::Arc;
+use unskew_base::Result;
+use unskew_catalog::Backend;
+use unskew_store::Span;
 
-pub(crate) use activity::Written;
-pub use choice::Grid;
+use crate::keys;
+use crate::namespace::Namespace;
+
+pub(crate) use activity::{Activity, Written};
+pub use grid::Grid;
 pub(crate) use histogram::carry_histograms;
 pub use histogram::{Histogram, WideSeries};
 pub use planning::plan;
+pub(crate) use report::Sizing;
 pub use report::{SizingReport, SliceSizing};
-pub(crate) use review::{before_new_slice, review_forever};
-use tokio::sync::{Notify, Semaphore};
+pub(crate) use review::Reviewer;
+pub(crate) use survey::Surveyor;
 pub use tuner::Decision;
-use unskew_base::Result;
-use unskew_store::Span;
-
-use crate::node::Node;
-use crate::{Namespace, keys};
-
-pub(crate) struct Sizing {
-    pub activity: activity::Activity,
-    /// Tells the reviewer that a writer is waiting for it.
-    hurry: Notify,
-    /// Room for the plans and samples that callers ask for.
-    requests: Arc<Semaphore>,
-}
-
-impl Default for Sizing {
-    fn default() -> Self {
-        let requests = Arc::new(Semaphore::new(planning::REQUESTS_IN_FLIGHT));
-        Self { activity: activity::Activity::default(), hurry: Notify::new(), requests }
-    }
-}
+pub(crate) use tuner::Tuner;
 
 /// Removes what is kept about the slices that start in `gone`. [`Span::ALL`] takes the tuner's record too.
-pub(crate) async fn forget(node: &Node, namespace: &Namespace, gone: &Span) -> Result<()> {
-    histogram::remove(&node.backend, namespace, gone).await?;
-    node.backend.registers.discard(&node.backend.stamper, &keys::tuner(namespace.id).partition, gone).await
+pub(crate) async fn forget(backend: &Backend, namespace: &Namespace, gone: &Span) -> Result<()> {
+    histogram::remove(backend, namespace, gone).await?;
+    backend.registers.discard(&backend.stamper, &keys::tuner(namespace.id).partition, gone).await
 }

@@ -1,18 +1,26 @@
-//! What callers see of sizing, and sampling at their request.
+//! What callers see of sizing, and planning and sampling at their request.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use unskew_base::{Error, ErrorKind, Result};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use unskew_base::{Error, ErrorKind, Result, Tasks};
+use unskew_catalog::Backend;
 use unskew_store::Span;
 
-use super::{Decision, Grid, Histogram, histogram, lease, review, tuner};
-use crate::layout::Slice;
-use crate::node::Node;
-use crate::read::erased_among;
-use crate::{Events, Namespace, keys, limits};
+use super::grid::Grid;
+use super::histogram::Histogram;
+use super::review::Reviewer;
+use super::tuner::{Decision, Tuner};
+use super::{histogram, lease, planning};
+use crate::layout::{Slice, Slices};
+use crate::limits;
+use crate::namespace::{Namespace, Namespaces, SettingsPatch};
+use crate::plan::{Plan, Workload};
+use crate::read::ErasureCheck;
 
+const REQUESTS_IN_FLIGHT: usize = 16;
 const DEFAULT_SLICES: usize = 100;
 const MAX_SLICES: usize = 500;
 /// How many of the newest slices a sample takes when it names none.
@@ -36,81 +44,120 @@ pub struct SliceSizing {
     pub histogram: Option<Histogram>,
 }
 
-impl Events {
-    /// The newest `limit` slices (0: a default) that start before `before`, and the tuner's decisions.
-    pub async fn sizing(&self, namespace: &str, before: Option<i64>, limit: usize) -> Result<SizingReport> {
-        Error::at_most("limit", limit, MAX_SLICES, "slices")?;
-        let namespace = self.node.namespaces.fetch(namespace).await?;
-        let limit = if limit == 0 { DEFAULT_SLICES } else { limit };
-        report(&self.node, &namespace, &newest(&self.node, &namespace, before, limit).await?).await
+pub(crate) struct Sizing {
+    backend: Backend,
+    namespaces: Arc<Namespaces>,
+    slices: Arc<Slices>,
+    reviewer: Arc<Reviewer>,
+    tuner: Arc<Tuner>,
+    erasure: Arc<ErasureCheck>,
+    /// Permits for the plans and samples that callers ask for.
+    requests: Arc<Semaphore>,
+}
+
+impl Sizing {
+    pub fn new(
+        backend: Backend,
+        namespaces: Arc<Namespaces>,
+        slices: Arc<Slices>,
+        reviewer: Arc<Reviewer>,
+        tuner: Arc<Tuner>,
+        erasure: Arc<ErasureCheck>,
+    ) -> Self {
+        Self {
+            backend,
+            namespaces,
+            slices,
+            reviewer,
+            tuner,
+            erasure,
+            requests: Arc::new(Semaphore::new(REQUESTS_IN_FLIGHT)),
+        }
     }
 
-    /// Samples the slice that holds `time`, or else the newest few, and lets the tuner act on them.
-    pub async fn sample(&self, namespace: &str, time: Option<i64>) -> Result<SizingReport> {
-        let _room = self.node.sizing.admit()?;
-        let namespace = self.node.namespaces.fetch(namespace).await?;
+    /// [`planning::plan`], off the threads that serve requests.
+    pub async fn plan(&self, workload: Workload, settings: SettingsPatch, seed: u64) -> Result<Plan> {
+        let permit = self.admit()?;
+        let work = move || {
+            let _permit = permit;
+            planning::plan(workload, &settings, seed)
+        };
+        self.backend.env.compute(work).await
+    }
+
+    pub async fn report(&self, namespace: &str, before: Option<i64>, limit: usize) -> Result<SizingReport> {
+        Error::at_most("limit", limit, MAX_SLICES, "slices")?;
+        let namespace = self.namespaces.fetch(namespace).await?;
+        let limit = if limit == 0 { DEFAULT_SLICES } else { limit };
+        self.describe(&namespace, &self.slices.newest(&namespace, before, limit).await?).await
+    }
+
+    pub async fn sample(&self, tasks: &Tasks, namespace: &str, time: Option<i64>) -> Result<SizingReport> {
+        let _room = self.admit()?;
+        let namespace = self.namespaces.fetch(namespace).await?;
         let slices = match time {
-            Some(time) => vec![holding(&self.node, &namespace, time).await?],
-            None => newest(&self.node, &namespace, None, SAMPLED_SLICES).await?,
+            Some(time) => vec![self.holding(&namespace, time).await?],
+            None => self.slices.newest(&namespace, None, SAMPLED_SLICES).await?,
         };
         for &slice in &slices {
-            review_in_turn(self, &namespace, slice).await?;
+            self.review_in_turn(tasks, &namespace, slice).await?;
         }
-        report(&self.node, &namespace, &slices).await
+        self.describe(&namespace, &slices).await
     }
-}
 
-async fn review_in_turn(events: &Events, namespace: &Arc<Namespace>, slice: Slice) -> Result<()> {
-    let env = events.node.env();
-    let deadline = env.instant() + lease::TERM + 2 * RETRY;
-    while env.instant() < deadline {
-        // A caller that hangs up must not leave the lease taken.
-        let node = events.node.clone();
-        let namespace = namespace.clone();
-        if events.tasks.finish(async move { review::try_review(&node, &namespace, slice).await }).await? {
-            return Ok(());
+    fn admit(&self) -> Result<OwnedSemaphorePermit> {
+        self.requests.clone().try_acquire_owned().map_err(|_| {
+            let problem = format!("the limit of {REQUESTS_IN_FLIGHT} plans and samples in flight is reached");
+            Error::new(ErrorKind::Overloaded, problem)
+        })
+    }
+
+    async fn review_in_turn(&self, tasks: &Tasks, namespace: &Arc<Namespace>, slice: Slice) -> Result<()> {
+        let env = &self.backend.env;
+        let deadline = env.instant() + lease::TERM + 2 * RETRY;
+        while env.instant() < deadline {
+            // A caller that hangs up must not leave the lease taken.
+            let reviewer = self.reviewer.clone();
+            let namespace = namespace.clone();
+            if tasks.finish(async move { reviewer.try_review(&namespace, slice).await }).await? {
+                return Ok(());
+            }
+            env.sleep(env.jitter(RETRY)).await;
         }
-        env.sleep(env.jitter(RETRY)).await;
+        let problem =
+            format!("other samples kept this one waiting past the limit of {} s", lease::TERM.as_secs());
+        Err(Error::new(ErrorKind::Overloaded, problem))
     }
-    let problem =
-        format!("other samples kept this one waiting past the limit of {} s", lease::TERM.as_secs());
-    Err(Error::new(ErrorKind::Overloaded, problem))
-}
 
-async fn newest(node: &Node, namespace: &Namespace, before: Option<i64>, limit: usize) -> Result<Vec<Slice>> {
-    let first = namespace.slice_start(namespace.oldest_kept(node.env().now()));
-    let span = Span::times(first, before.unwrap_or(i64::MAX));
-    let slices = node.backend.registers.last::<Slice>(keys::slices(namespace.id), span, limit).await?;
-    Ok(slices.into_iter().map(|(_, slice)| slice).collect())
-}
-
-async fn holding(node: &Node, namespace: &Namespace, time: i64) -> Result<Slice> {
-    limits::check_time("time", time)?;
-    let slice = newest(node, namespace, Some(time + 1), 1).await?.pop().filter(|slice| time < slice.end);
-    let problem = || format!("namespace {:?} has no slice at that time", namespace.name);
-    slice.ok_or_else(|| Error::new(ErrorKind::NotFound, problem()))
-}
-
-async fn report(node: &Arc<Node>, namespace: &Arc<Namespace>, slices: &[Slice]) -> Result<SizingReport> {
-    let mut histograms = BTreeMap::<_, Histogram>::new();
-    if let Some((newest, oldest)) = slices.first().zip(slices.last()) {
-        histograms
-            .extend(histogram::load(&node.backend, namespace, Span::times(oldest.start, newest.end)).await?);
+    async fn holding(&self, namespace: &Namespace, time: i64) -> Result<Slice> {
+        limits::check_time("time", time)?;
+        let slice =
+            self.slices.newest(namespace, Some(time + 1), 1).await?.pop().filter(|slice| time < slice.end);
+        let problem = || format!("namespace {:?} has no slice at that time", namespace.name);
+        slice.ok_or_else(|| Error::new(ErrorKind::NotFound, problem()))
     }
-    let named = histograms.values().flat_map(|histogram| &histogram.widest);
-    let erased =
-        erased_among(node, namespace, named.map(|wide| wide.series.as_str().into()).collect()).await?;
-    for histogram in histograms.values_mut() {
-        histogram.widest.retain(|wide| !erased.contains(wide.series.as_str()));
+
+    async fn describe(&self, namespace: &Arc<Namespace>, slices: &[Slice]) -> Result<SizingReport> {
+        let mut histograms = BTreeMap::<_, Histogram>::new();
+        if let Some((newest, oldest)) = slices.first().zip(slices.last()) {
+            histograms.extend(
+                histogram::load(&self.backend, namespace, Span::times(oldest.start, newest.end)).await?,
+            );
+        }
+        let named = histograms.values().flat_map(|histogram| &histogram.widest);
+        let erased = self
+            .erasure
+            .erased_among(namespace, named.map(|wide| wide.series.as_str().into()).collect())
+            .await?;
+        for histogram in histograms.values_mut() {
+            histogram.widest.retain(|wide| !erased.contains(wide.series.as_str()));
+        }
+        let slices = slices.iter().map(|&Slice { start, end, bucket, lanes, .. }| SliceSizing {
+            start,
+            end,
+            grid: Grid { bucket, lanes },
+            histogram: histograms.remove(&start),
+        });
+        Ok(SizingReport { slices: slices.collect(), decisions: self.tuner.decisions(namespace).await? })
     }
-    let slices = slices.iter().map(|&Slice { start, end, bucket, lanes, .. }| SliceSizing {
-        start,
-        end,
-        grid: Grid { bucket, lanes },
-        histogram: histograms.remove(&start),
-    });
-    Ok(SizingReport {
-        slices: slices.collect(),
-        decisions: tuner::decisions(&node.backend, namespace).await?,
-    })
 }

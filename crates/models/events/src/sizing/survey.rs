@@ -6,17 +6,20 @@
 //! A fair sample would miss the one huge series. So the suspects are measured too: the heaviest buckets that writers
 //! saw, the largest in the split registry, and the widest of the last sample. They count for the maximum alone.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use unskew_base::Result;
+use unskew_catalog::Backend;
 use unskew_store::Span;
 
-use super::gauge::{self, BUDGET_BYTES, Gauge, LEAST_ROWS, Mass};
-use crate::layout::{Bucket, Slice};
-use crate::node::Node;
+use super::measure;
+use super::measure::{BUDGET_BYTES, Gauge, LEAST_ROWS, Mass};
+use crate::keys;
+use crate::layout::{Bucket, Directory, Slice};
+use crate::namespace::Namespace;
 use crate::split::Split;
-use crate::{Namespace, keys};
 
 const LISTED_SERIES: usize = 10_000;
 const SERIES: usize = 512;
@@ -56,6 +59,13 @@ pub(super) struct Profile {
     pub listed_from: Option<i64>,
 }
 
+impl Profile {
+    /// For how much of `observed` its buckets were listed.
+    pub fn known(&self, observed: &Range<i64>) -> i64 {
+        (observed.end - self.listed_from.map_or(observed.start, |from| from.max(observed.start))).max(1)
+    }
+}
+
 pub(super) struct Survey {
     pub slice: Slice,
     pub time: i64,
@@ -66,6 +76,23 @@ pub(super) struct Survey {
     pub gauges: Vec<Gauge>,
 }
 
+impl Survey {
+    /// Whether the slice holds the present.
+    pub fn is_live(&self) -> bool {
+        (self.slice.start..self.slice.end).contains(&self.time)
+    }
+
+    /// From the first event to the last. In the live slice, silence since the namespace began counts too.
+    pub fn observed(&self) -> Range<i64> {
+        let all = self.profiles.iter().flat_map(|profile| &profile.buckets).copied().reduce(Mass::and);
+        let (from, until) = all.map_or((self.slice.start, self.slice.start + 1), |all| (all.from, all.until));
+        match self.is_live() {
+            true => from.min(self.created.max(self.slice.start))..until.max(self.time + 1),
+            false => from..until,
+        }
+    }
+}
+
 /// The newest buckets of a series, oldest first, and those of them to measure.
 struct Listed {
     buckets: Vec<Bucket>,
@@ -73,79 +100,127 @@ struct Listed {
     chosen: Vec<usize>,
 }
 
-pub(super) async fn take(
-    node: &Node,
-    namespace: &Arc<Namespace>,
-    slice: Slice,
-    hints: Hints,
-) -> Result<Survey> {
-    let time = node.env().now();
-    let mut rng = Rng::with_seed(node.env().random());
-    let names = choose_series(node, namespace, hints.series, &mut rng).await?;
-    let entries = (DIRECTORY_ENTRIES / names.len().max(1)).min(5_000);
-    let span = Span::times(slice.start, slice.end);
-    let lists = names.iter().map(|series| list(node, namespace, series, &span, entries));
-    let mut listed = gauge::all(lists.collect()).await?;
-    choose_buckets(&mut listed, &slice, time, &mut rng);
-
-    let mut buckets: Vec<_> =
-        listed.iter().flat_map(|one| one.chosen.iter().map(|&index| one.buckets[index].clone())).collect();
-    let mut suspects = hints.suspects;
-    suspects.extend(largest_splits(node, namespace, &span).await?);
-    add_suspects(node, namespace, &suspects, &mut buckets).await?;
-    let mut gauges = gauge::measure(&node.backend, buckets).await?;
-    gauges.iter_mut().for_each(|gauge| raise_to_known(gauge, &suspects));
-
-    let mut rest = gauges.as_slice();
-    let profiles = listed.iter().map(|one| {
-        let own = rest.split_off(..one.chosen.len()).unwrap_or_default();
-        profile(one, own, time)
-    });
-    let profiles = profiles.filter(|profile| !profile.buckets.is_empty()).collect();
-    gauges.retain(|gauge| gauge.mass.events > 0.0);
-    Ok(Survey { slice, time, created: namespace.created, profiles, gauges })
+pub(crate) struct Surveyor {
+    backend: Backend,
+    directory: Arc<Directory>,
 }
 
-async fn choose_series(
-    node: &Node,
-    namespace: &Namespace,
-    written: Vec<Arc<str>>,
-    rng: &mut Rng,
-) -> Result<Vec<Arc<str>>> {
-    let mut names = Vec::new();
-    let mut after = None;
-    let mut listed = 0;
-    while listed < LISTED_SERIES {
-        let page = node.backend.store.partitions(&namespace.directory, after.as_ref(), 1_000).await?;
-        listed += page.partitions.len();
-        let series =
-            page.partitions.into_iter().filter(|partition| *partition == keys::directory(&partition.key));
-        names.extend(series.map(|partition| partition.key));
-        after = page.next;
-        if after.is_none() {
-            break;
+impl Surveyor {
+    pub fn new(backend: Backend, directory: Arc<Directory>) -> Self {
+        Self { backend, directory }
+    }
+
+    pub(super) async fn take(
+        &self,
+        namespace: &Arc<Namespace>,
+        slice: Slice,
+        hints: Hints,
+    ) -> Result<Survey> {
+        let time = self.backend.env.now();
+        let mut rng = Rng::with_seed(self.backend.env.random());
+        let names = self.choose_series(namespace, hints.series, &mut rng).await?;
+        let entries = (DIRECTORY_ENTRIES / names.len().max(1)).min(5_000);
+        let span = Span::times(slice.start, slice.end);
+        let lists = names.iter().map(|series| self.list(namespace, series, &span, entries));
+        let mut listed = measure::all(lists.collect()).await?;
+        choose_buckets(&mut listed, &slice, time, &mut rng);
+
+        let mut buckets: Vec<_> = listed
+            .iter()
+            .flat_map(|one| one.chosen.iter().map(|&index| one.buckets[index].clone()))
+            .collect();
+        let mut suspects = hints.suspects;
+        suspects.extend(self.largest_splits(namespace, &span).await?);
+        self.add_suspects(namespace, &suspects, &mut buckets).await?;
+        let mut gauges = measure::measure(&self.backend, buckets).await?;
+        gauges.iter_mut().for_each(|gauge| raise_to_known(gauge, &suspects));
+
+        let mut rest = gauges.as_slice();
+        let profiles = listed.iter().map(|one| {
+            let own = rest.split_off(..one.chosen.len()).unwrap_or_default();
+            profile(one, own, time)
+        });
+        let profiles = profiles.filter(|profile| !profile.buckets.is_empty()).collect();
+        gauges.retain(|gauge| gauge.mass.events > 0.0);
+        Ok(Survey { slice, time, created: namespace.created, profiles, gauges })
+    }
+
+    async fn choose_series(
+        &self,
+        namespace: &Namespace,
+        written: Vec<Arc<str>>,
+        rng: &mut Rng,
+    ) -> Result<Vec<Arc<str>>> {
+        let mut names = Vec::new();
+        let mut after = None;
+        let mut listed = 0;
+        while listed < LISTED_SERIES {
+            let page = self.backend.store.partitions(&namespace.directory, after.as_ref(), 1_000).await?;
+            listed += page.partitions.len();
+            let series =
+                page.partitions.into_iter().filter(|partition| *partition == keys::directory(&partition.key));
+            names.extend(series.map(|partition| partition.key));
+            after = page.next;
+            if after.is_none() {
+                break;
+            }
         }
+        // The first names of a long directory may all be alike, or long silent.
+        if after.is_some() && !written.is_empty() {
+            names = written;
+        }
+        names.retain(|series| !namespace.is_blocked(series));
+        rng.shuffle(&mut names);
+        names.truncate(SERIES);
+        Ok(names)
     }
-    // The first names of a long directory may all be alike, or long silent.
-    if after.is_some() && !written.is_empty() {
-        names = written;
-    }
-    names.retain(|series| !namespace.is_blocked(series));
-    rng.shuffle(&mut names);
-    names.truncate(SERIES);
-    Ok(names)
-}
 
-async fn list(
-    node: &Node,
-    namespace: &Arc<Namespace>,
-    series: &Arc<str>,
-    span: &Span,
-    entries: usize,
-) -> Result<Listed> {
-    let listing = node.directory.newest(namespace, series, span, entries).await?;
-    let buckets = listing.buckets.into_iter().rev().collect();
-    Ok(Listed { buckets, is_cut: listing.rest.is_some(), chosen: Vec::new() })
+    async fn list(
+        &self,
+        namespace: &Arc<Namespace>,
+        series: &Arc<str>,
+        span: &Span,
+        entries: usize,
+    ) -> Result<Listed> {
+        let listing = self.directory.newest(namespace, series, span, entries).await?;
+        let buckets = listing.buckets.into_iter().rev().collect();
+        Ok(Listed { buckets, is_cut: listing.rest.is_some(), chosen: Vec::new() })
+    }
+
+    async fn largest_splits(&self, namespace: &Namespace, span: &Span) -> Result<Vec<Suspect>> {
+        let mut suspects = Vec::new();
+        for lane in 0..keys::REGISTRY_LANES {
+            let registry = keys::registry(namespace.id, lane);
+            for (key, split) in
+                self.backend.registers.list::<Split>(registry, span.clone(), SPLITS_PER_LANE).await?
+            {
+                let split_bytes = split.published.map_or(0, |manifest| manifest.bytes_before());
+                suspects.push(Suspect {
+                    split_bytes,
+                    ..Suspect::new(String::from_utf8_lossy(&key.id).into(), key.time)
+                });
+            }
+        }
+        suspects.sort_by_key(|suspect| std::cmp::Reverse(suspect.split_bytes));
+        suspects.truncate(SUSPECTS);
+        Ok(suspects)
+    }
+
+    async fn add_suspects(
+        &self,
+        namespace: &Arc<Namespace>,
+        suspects: &[Suspect],
+        buckets: &mut Vec<Bucket>,
+    ) -> Result<()> {
+        for Suspect { series, start, .. } in suspects {
+            let is_chosen = buckets.iter().any(|bucket| bucket.start == *start && bucket.series == *series);
+            if !is_chosen && !namespace.is_blocked(series) {
+                buckets
+                    .extend(self.list(namespace, series, &Span::times(*start, start + 1), 1).await?.buckets);
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Shares the partitions that the budget affords among the series, and leaves out the series that get none.
@@ -168,40 +243,6 @@ fn choose_buckets(listed: &mut Vec<Listed>, slice: &Slice, now: i64, rng: &mut R
 /// How much of the bucket can have events: all of it, unless it holds the present.
 fn elapsed(bucket: &Bucket, now: i64) -> i64 {
     if (bucket.start..bucket.end).contains(&now) { now + 1 - bucket.start } else { bucket.end - bucket.start }
-}
-
-async fn largest_splits(node: &Node, namespace: &Namespace, span: &Span) -> Result<Vec<Suspect>> {
-    let mut suspects = Vec::new();
-    for lane in 0..keys::REGISTRY_LANES {
-        let registry = keys::registry(namespace.id, lane);
-        for (key, split) in
-            node.backend.registers.list::<Split>(registry, span.clone(), SPLITS_PER_LANE).await?
-        {
-            let split_bytes = split.published.map_or(0, |manifest| manifest.bytes_before());
-            suspects.push(Suspect {
-                split_bytes,
-                ..Suspect::new(String::from_utf8_lossy(&key.id).into(), key.time)
-            });
-        }
-    }
-    suspects.sort_by_key(|suspect| std::cmp::Reverse(suspect.split_bytes));
-    suspects.truncate(SUSPECTS);
-    Ok(suspects)
-}
-
-async fn add_suspects(
-    node: &Node,
-    namespace: &Arc<Namespace>,
-    suspects: &[Suspect],
-    buckets: &mut Vec<Bucket>,
-) -> Result<()> {
-    for Suspect { series, start, .. } in suspects {
-        let is_chosen = buckets.iter().any(|bucket| bucket.start == *start && bucket.series == *series);
-        if !is_chosen && !namespace.is_blocked(series) {
-            buckets.extend(list(node, namespace, series, &Span::times(*start, start + 1), 1).await?.buckets);
-        }
-    }
-    Ok(())
 }
 
 /// An estimate is at least what a split has counted. Events of one instant allow none, so there writers are believed.

@@ -7,16 +7,18 @@
 //! - It narrows at once, and widens only after two slices in a row were too small: eight, once it has had to take a
 //!   widening back. So a load that swings settles on the layout for its peaks.
 
+use std::sync::Arc;
+
 use prost::Message;
 use unskew_base::Result;
 use unskew_base::format::Record;
+use unskew_catalog::Backend;
 
-use super::Grid;
 use super::choice::Finding;
+use super::grid::Grid;
+use crate::keys;
 use crate::layout::Slice;
-use crate::namespace::Body;
-use crate::node::{Backend, Node};
-use crate::{Namespace, TunerMode, keys};
+use crate::namespace::{Body, Namespace, Namespaces, TunerMode};
 
 const DECISIONS: usize = 32;
 const PATIENCE: i64 = 2;
@@ -97,67 +99,88 @@ impl Memory {
     }
 }
 
-pub(super) async fn decisions(backend: &Backend, namespace: &Namespace) -> Result<Vec<Decision>> {
-    Ok(backend.registers.get::<Memory>(&keys::tuner(namespace.id)).await?.unwrap_or_default().decisions)
+pub(crate) struct Tuner {
+    backend: Backend,
+    namespaces: Arc<Namespaces>,
+}
+
+impl Tuner {
+    pub fn new(backend: Backend, namespaces: Arc<Namespaces>) -> Self {
+        Self { backend, namespaces }
+    }
+
+    pub(super) async fn decisions(&self, namespace: &Namespace) -> Result<Vec<Decision>> {
+        Ok(self
+            .backend
+            .registers
+            .get::<Memory>(&keys::tuner(namespace.id))
+            .await?
+            .unwrap_or_default()
+            .decisions)
+    }
+
+    /// `finding` is about `slice` and the settings in `namespace`. The caller holds the lease.
+    pub(super) async fn act(&self, namespace: &Namespace, slice: &Slice, finding: Finding) -> Result<()> {
+        let key = keys::tuner(namespace.id);
+        let now = self.backend.env.now();
+        let settings = &namespace.settings;
+        let mut memory = self.backend.registers.get::<Memory>(&key).await?.unwrap_or_default();
+        if memory.revision != slice.revision {
+            memory = Memory { decisions: memory.decisions, revision: slice.revision, ..Memory::default() };
+        }
+        // What lies in the future was noted by a clock that has since been put right.
+        memory.judged.take_if(|judged| *judged > now);
+        memory.filled.take_if(|filled| *filled > now);
+        if Some(slice.start) < memory.judged {
+            return Ok(());
+        }
+        // Events in the far future must not silence the present.
+        let start = Some(slice.start.min(namespace.slice_start(now)));
+        memory.judged = start;
+        if !finding.is_too_small {
+            memory.filled = start;
+        }
+        if let Some((after, expected)) =
+            finding.better.filter(|_| !finding.is_too_small || memory.may_widen(slice))
+        {
+            let applied = settings.tuner_mode() == TunerMode::Apply;
+            if applied && !self.apply(namespace, after).await? {
+                return Ok(());
+            }
+            let decision = Decision {
+                time: now,
+                slice_start: slice.start,
+                before: Grid::of(settings),
+                after,
+                p99_bytes: finding.p99_bytes.round() as u64,
+                expected_p99_bytes: expected.round() as u64,
+                target_bytes: settings.target_partition_bytes,
+                outliers: finding.outliers as u32,
+                applied,
+            };
+            tracing::info!(
+                namespace = namespace.name,
+                ?decision,
+                "the tuner chose a layout for later slices"
+            );
+            memory.add(decision);
+        }
+        self.backend.registers.update(&key, |stored| Ok(stored.replace(memory.clone()))).await.map(drop)
+    }
+
+    /// Changes the settings, unless anyone else has since they were judged.
+    async fn apply(&self, judged: &Namespace, grid: Grid) -> Result<bool> {
+        let change = |body: &mut Body| {
+            let is_unchanged = body.settings == judged.settings;
+            if is_unchanged {
+                (body.settings.bucket, body.settings.lanes) = (grid.bucket, grid.lanes);
+            }
+            Ok(is_unchanged)
+        };
+        Ok(self.namespaces.change(&judged.name, Some(judged.id), change).await?.1)
+    }
 }
 
 pub(super) fn heeds(namespace: &Namespace, slice: &Slice) -> bool {
     namespace.settings.tuner_mode() != TunerMode::Off && slice.revision == namespace.settings.layout_revision
-}
-
-/// `finding` is about `slice` and the settings in `namespace`. The caller holds the lease.
-pub(super) async fn act(node: &Node, namespace: &Namespace, slice: &Slice, finding: Finding) -> Result<()> {
-    let key = keys::tuner(namespace.id);
-    let now = node.env().now();
-    let settings = &namespace.settings;
-    let mut memory = node.backend.registers.get::<Memory>(&key).await?.unwrap_or_default();
-    if memory.revision != slice.revision {
-        memory = Memory { decisions: memory.decisions, revision: slice.revision, ..Memory::default() };
-    }
-    // What lies in the future was noted by a clock that has since been put right.
-    memory.judged.take_if(|judged| *judged > now);
-    memory.filled.take_if(|filled| *filled > now);
-    if Some(slice.start) < memory.judged {
-        return Ok(());
-    }
-    // Events in the far future must not silence the present.
-    let start = Some(slice.start.min(namespace.slice_start(now)));
-    memory.judged = start;
-    if !finding.is_too_small {
-        memory.filled = start;
-    }
-    if let Some((after, expected)) =
-        finding.better.filter(|_| !finding.is_too_small || memory.may_widen(slice))
-    {
-        let applied = settings.tuner_mode() == TunerMode::Apply;
-        if applied && !apply(node, namespace, after).await? {
-            return Ok(());
-        }
-        let decision = Decision {
-            time: now,
-            slice_start: slice.start,
-            before: Grid::of(settings),
-            after,
-            p99_bytes: finding.p99_bytes.round() as u64,
-            expected_p99_bytes: expected.round() as u64,
-            target_bytes: settings.target_partition_bytes,
-            outliers: finding.outliers as u32,
-            applied,
-        };
-        tracing::info!(namespace = namespace.name, ?decision, "the tuner chose a layout for later slices");
-        memory.add(decision);
-    }
-    node.backend.registers.update(&key, |stored| Ok(stored.replace(memory.clone()))).await.map(drop)
-}
-
-/// Changes the settings, unless anyone else has since they were judged.
-async fn apply(node: &Node, judged: &Namespace, grid: Grid) -> Result<bool> {
-    let change = |body: &mut Body| {
-        let is_unchanged = body.settings == judged.settings;
-        if is_unchanged {
-            (body.settings.bucket, body.settings.lanes) = (grid.bucket, grid.lanes);
-        }
-        Ok(is_unchanged)
-    };
-    Ok(node.namespaces.change(&judged.name, Some(judged.id), change).await?.1)
 }

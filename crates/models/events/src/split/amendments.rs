@@ -4,17 +4,19 @@
 //! whole anyway, or where there are none to a fixed grid over the bucket.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use quick_cache::sync::Cache;
 use unskew_base::{Error, Result};
+use unskew_catalog::Backend;
 use unskew_store::{Order, Position, Query, Reach, Row, Span, Stamp};
 
-use super::Split;
+use super::copies::Copies;
+use super::registry::Split;
 use crate::keys;
 use crate::layout::{Bucket, BucketId};
-use crate::node::{Backend, Node};
-use crate::recovered::Work;
+use crate::recovered::{Recovered, Work};
 
 const GRID_CELLS: i64 = 4_096;
 const VERSION: Bytes = Bytes::from_static(&[1]);
@@ -59,21 +61,23 @@ impl Amended {
 
 pub(crate) struct Amendments {
     backend: Backend,
+    copies: Arc<Copies>,
+    recovered: Arc<Recovered>,
     written: Cache<(BucketId, u32, Times), ()>,
 }
 
 impl Amendments {
-    pub fn new(backend: Backend) -> Self {
-        Self { backend, written: Cache::new(65_536) }
+    pub fn new(backend: Backend, copies: Arc<Copies>, recovered: Arc<Recovered>) -> Self {
+        Self { backend, copies, recovered, written: Cache::new(65_536) }
     }
 
     /// Amends `spans`, which are in order, under the newest generation of `split`.
-    pub async fn add(&self, node: &Node, bucket: &Bucket, split: &Split, spans: &[Span]) -> Result<()> {
+    pub async fn add(&self, bucket: &Bucket, split: &Split, spans: &[Span]) -> Result<()> {
         let mut new = BTreeSet::new();
         let mut last = Span::times(0, 0);
         for span in spans {
             if !last.covers(span) {
-                let times = round(node, bucket, split, span).await;
+                let times = self.round(bucket, split, span).await;
                 last = Span::times(times.0, times.1);
                 new.insert(times);
             }
@@ -107,31 +111,31 @@ impl Amendments {
         };
         Ok(Amended::new(self.backend.scan(query).collect().await?.iter().map(times).collect::<Result<_>>()?))
     }
-}
 
-async fn round(node: &Node, bucket: &Bucket, split: &Split, span: &Span) -> Times {
-    let whole_times = |end: &Position| end.time + i64::from(!end.id.is_empty());
-    let first = cell(node, bucket, split, &Span::only(span.start.clone())).await;
-    if span.end <= first.end {
-        return (first.start.time, whole_times(&first.end));
+    async fn round(&self, bucket: &Bucket, split: &Split, span: &Span) -> Times {
+        let whole_times = |end: &Position| end.time + i64::from(!end.id.is_empty());
+        let first = self.cell(bucket, split, &Span::only(span.start.clone())).await;
+        if span.end <= first.end {
+            return (first.start.time, whole_times(&first.end));
+        }
+        let last_instant = whole_times(&span.end) - 1;
+        let last = self.cell(bucket, split, &Span::times(last_instant, last_instant + 1)).await;
+        (first.start.time, whole_times(&last.end).max(last_instant + 1))
     }
-    let last_instant = whole_times(&span.end) - 1;
-    let last = cell(node, bucket, split, &Span::times(last_instant, last_instant + 1)).await;
-    (first.start.time, whole_times(&last.end).max(last_instant + 1))
-}
 
-/// The published range, or else the cell of the grid, that holds the start of `point`.
-async fn cell(node: &Node, bucket: &Bucket, split: &Split, point: &Span) -> Span {
-    let note = |error: &_| node.recovered.note(Work::ReadSplit, Some(&bucket.namespace.name), error);
-    if let Some(name) = split.published.as_ref().and_then(|manifest| manifest.sections_in(point).first())
-        && let Ok(Some(section)) = node.splits.copies.section(bucket, name).await.inspect_err(note)
-        && let Some(range) = section.ranges.get(section.indexes_in(point).start)
-    {
-        return range.span();
+    /// The published range, or else the cell of the grid, that holds the start of `point`.
+    async fn cell(&self, bucket: &Bucket, split: &Split, point: &Span) -> Span {
+        let note = |error: &_| self.recovered.note(Work::ReadSplit, Some(&bucket.namespace.name), error);
+        if let Some(name) = split.published.as_ref().and_then(|manifest| manifest.sections_in(point).first())
+            && let Ok(Some(section)) = self.copies.section(bucket, name).await.inspect_err(note)
+            && let Some(range) = section.ranges.get(section.indexes_in(point).start)
+        {
+            return range.span();
+        }
+        let width = (bucket.end - bucket.start + GRID_CELLS - 1) / GRID_CELLS;
+        let start = point.start.time - (point.start.time - bucket.start).rem_euclid(width);
+        let packed_until =
+            split.published.as_ref().map(|manifest| manifest.upto).filter(|upto| *upto <= point.start.time);
+        Span::times(start.max(packed_until.unwrap_or(start)), start + width)
     }
-    let width = (bucket.end - bucket.start + GRID_CELLS - 1) / GRID_CELLS;
-    let start = point.start.time - (point.start.time - bucket.start).rem_euclid(width);
-    let packed_until =
-        split.published.as_ref().map(|manifest| manifest.upto).filter(|upto| *upto <= point.start.time);
-    Span::times(start.max(packed_until.unwrap_or(start)), start + width)
 }

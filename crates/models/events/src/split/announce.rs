@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use unskew_base::{Error, Result};
+use unskew_catalog::Backend;
 use unskew_store::Span;
 
-use super::Split;
+use super::registry::Split;
 use super::view::View;
+use crate::keys;
 use crate::layout::{Bucket, SizeClass};
-use crate::node::Backend;
-use crate::{Namespace, keys};
+use crate::namespace::Namespace;
 
 const PAGE: usize = 100;
 

@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc};
 use unskew_base::Result;
+use unskew_catalog::Backend;
 use unskew_store::{Order, Reach, Span};
 
-use super::{Reason, verify};
+use super::check::CopyChecker;
+use super::detect::Detector;
+use super::queue::Reason;
+use super::view::View;
 use crate::layout::{Bucket, RowScan};
-use crate::node::Node;
-use crate::recovered::Work;
+use crate::recovered::{Recovered, Work};
 
 /// The most ranges that one suspicion has compared.
 const MAX_RANGES: usize = 8;
@@ -41,20 +44,39 @@ pub struct ShadowCounts {
 type Case = (Bucket, Span, Suspicion);
 
 pub(crate) struct Auditor {
+    backend: Backend,
+    view: Arc<View>,
+    checker: Arc<CopyChecker>,
+    detector: Arc<Detector>,
+    recovered: Arc<Recovered>,
     cases: mpsc::Sender<Case>,
     unread: Mutex<mpsc::Receiver<Case>>,
     compared: AtomicU64,
     differences: AtomicU64,
 }
 
-impl Default for Auditor {
-    fn default() -> Self {
-        let (cases, unread) = mpsc::channel(32);
-        Self { cases, unread: unread.into(), compared: AtomicU64::new(0), differences: AtomicU64::new(0) }
-    }
-}
-
 impl Auditor {
+    pub fn new(
+        backend: Backend,
+        view: Arc<View>,
+        checker: Arc<CopyChecker>,
+        detector: Arc<Detector>,
+        recovered: Arc<Recovered>,
+    ) -> Self {
+        let (cases, unread) = mpsc::channel(32);
+        Self {
+            backend,
+            view,
+            checker,
+            detector,
+            recovered,
+            cases,
+            unread: unread.into(),
+            compared: AtomicU64::new(0),
+            differences: AtomicU64::new(0),
+        }
+    }
+
     pub fn suspect(&self, bucket: &Bucket, span: Span, suspicion: Suspicion) {
         let _ = self.cases.try_send((bucket.clone(), span, suspicion));
     }
@@ -65,67 +87,67 @@ impl Auditor {
             differences: self.differences.load(Ordering::Relaxed),
         }
     }
-}
 
-pub(super) async fn audit_forever(node: Arc<Node>) {
-    let mut unread = node.splits.auditor.unread.lock().await;
-    while let Some((bucket, span, suspicion)) = unread.recv().await {
-        let outcome = match suspicion {
-            Suspicion::Unusable => compare(&node, &bucket, &span, false).await,
-            Suspicion::Shadow => compare(&node, &bucket, &span, true).await,
-            Suspicion::Slow { order, rows, published } => {
-                probe(&node, &bucket, &span, order, rows, published).await
+    pub async fn audit_forever(&self) {
+        let mut unread = self.unread.lock().await;
+        while let Some((bucket, span, suspicion)) = unread.recv().await {
+            let outcome = match suspicion {
+                Suspicion::Unusable => self.compare(&bucket, &span, false).await,
+                Suspicion::Shadow => self.compare(&bucket, &span, true).await,
+                Suspicion::Slow { order, rows, published } => {
+                    self.probe(&bucket, &span, order, rows, published).await
+                }
+            };
+            if let Err(error) = outcome {
+                self.recovered.note(Work::Audit, Some(&bucket.namespace.name), &error);
             }
+        }
+    }
+
+    /// Compares the published ranges in `span` with the rows. Shadow mode counts the faults; otherwise they are repaired.
+    async fn compare(&self, bucket: &Bucket, span: &Span, shadow: bool) -> Result<()> {
+        let Some(split) = self.view.published(bucket).await? else { return Ok(()) };
+        let Some(manifest) = &split.published else { return Ok(()) };
+        let Some(name) = manifest.sections_in(span).first() else { return Ok(()) };
+        let checked = self.checker.check(bucket, manifest, name, span, MAX_RANGES, !shadow).await?;
+        for fault in &checked.faults {
+            let namespace = &bucket.namespace.name;
+            let series = &bucket.series;
+            tracing::error!(namespace, ?series, fault.start, fault.end, ?fault.kind, shadow, "a copy does not match its rows");
+        }
+        if shadow {
+            self.compared.fetch_add(checked.ranges - checked.amended, Ordering::Relaxed);
+            self.differences.fetch_add(checked.faults.len() as u64, Ordering::Relaxed);
+            if checked.amended > 0 {
+                self.detector.report(bucket, manifest.generation, Reason::Changed, i64::MIN);
+            }
+        }
+        Ok(())
+    }
+
+    /// Repeats a slow read twice, each time beside a trivial one. If it stays slow, it is most likely behind deleted rows.
+    async fn probe(
+        &self,
+        bucket: &Bucket,
+        span: &Span,
+        order: Order,
+        rows: usize,
+        published: u32,
+    ) -> Result<()> {
+        let timed = async |span: Span| {
+            let began = self.backend.env.instant();
+            let found = RowScan::new(&self.backend, bucket, span, order, Reach::Local).next(rows).await?;
+            Result::<_>::Ok((self.backend.env.instant() - began, found))
         };
-        if let Err(error) = outcome {
-            node.recovered.note(Work::Audit, Some(&bucket.namespace.name), &error);
+        for _ in 0..2 {
+            let (trivial, _) = timed(Span::only(bucket.span().start)).await?;
+            let (elapsed, found) = timed(span.clone()).await?;
+            let bytes = found.iter().map(|row| row.size()).sum();
+            if elapsed < SLOWER * trivial || !Suspicion::is_slow(elapsed, found.len(), bytes) {
+                return Ok(());
+            }
         }
+        self.detector.report(bucket, published, Reason::Slow, i64::MIN);
+        Ok(())
     }
-}
-
-/// Compares the published ranges in `span` with the rows. Shadow mode counts the faults; otherwise they are repaired.
-async fn compare(node: &Node, bucket: &Bucket, span: &Span, shadow: bool) -> Result<()> {
-    let Some(split) = node.splits.view.published(bucket).await? else { return Ok(()) };
-    let Some(manifest) = &split.published else { return Ok(()) };
-    let Some(name) = manifest.sections_in(span).first() else { return Ok(()) };
-    let checked = verify::check(node, bucket, manifest, name, span, MAX_RANGES, !shadow).await?;
-    for fault in &checked.faults {
-        let namespace = &bucket.namespace.name;
-        let series = &bucket.series;
-        tracing::error!(namespace, ?series, fault.start, fault.end, ?fault.kind, shadow, "a copy does not match its rows");
-    }
-    if shadow {
-        node.splits.auditor.compared.fetch_add(checked.ranges - checked.amended, Ordering::Relaxed);
-        node.splits.auditor.differences.fetch_add(checked.faults.len() as u64, Ordering::Relaxed);
-        if checked.amended > 0 {
-            node.splits.detector.report(bucket, manifest.generation, Reason::Changed, i64::MIN);
-        }
-    }
-    Ok(())
-}
-
-/// Repeats a slow read twice, each time beside a trivial one. If it stays slow, it is most likely behind deleted rows.
-async fn probe(
-    node: &Node,
-    bucket: &Bucket,
-    span: &Span,
-    order: Order,
-    rows: usize,
-    published: u32,
-) -> Result<()> {
-    let timed = async |span: Span| {
-        let began = node.env().instant();
-        let found = RowScan::new(&node.backend, bucket, span, order, Reach::Local).next(rows).await?;
-        Result::<_>::Ok((node.env().instant() - began, found))
-    };
-    for _ in 0..2 {
-        let (trivial, _) = timed(Span::only(bucket.span().start)).await?;
-        let (elapsed, found) = timed(span.clone()).await?;
-        let bytes = found.iter().map(|row| row.size()).sum();
-        if elapsed < SLOWER * trivial || !Suspicion::is_slow(elapsed, found.len(), bytes) {
-            return Ok(());
-        }
-    }
-    node.splits.detector.report(bucket, published, Reason::Slow, i64::MIN);
-    Ok(())
 }

@@ -10,13 +10,16 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tokio::sync::{broadcast, mpsc};
-use unskew_base::{Env, Instant, Result};
+use unskew_base::{Instant, Result};
+use unskew_catalog::Backend;
 use unskew_store::{Row, Span};
 
-use super::{Manifest, Reason, Want, registry};
+use super::manifest::Manifest;
+use super::queue::{Queue, Reason, Want};
+use super::registry;
 use crate::layout::Bucket;
-use crate::node::Node;
-use crate::{SplitMode, limits};
+use crate::limits;
+use crate::namespace::SplitMode;
 
 const MAX_SPANS: usize = 256;
 const REPORT_AGAIN_AFTER: Duration = Duration::from_secs(5);
@@ -25,7 +28,8 @@ const REPORT_AGAIN_AFTER: Duration = Duration::from_secs(5);
 type Key = (u64, u32);
 
 pub(crate) struct Detector {
-    env: Env,
+    backend: Backend,
+    queue: Arc<Queue>,
     tallies: Cache<Key, Arc<Mutex<Tally>>>,
     /// By split mode too, so that the first read after a change of mode is heard.
     reported: Cache<(Key, i32), Instant>,
@@ -53,10 +57,11 @@ struct Note {
 }
 
 impl Detector {
-    pub fn new(env: Env) -> Self {
+    pub fn new(backend: Backend, queue: Arc<Queue>) -> Self {
         let (notes, unread) = mpsc::channel(1_024);
         Self {
-            env,
+            backend,
+            queue,
             tallies: Cache::new(8_192),
             reported: Cache::new(8_192),
             notes,
@@ -95,54 +100,46 @@ impl Detector {
     /// leaves another.
     pub fn report(&self, bucket: &Bucket, published: u32, reason: Reason, from: i64) {
         let key = ((bucket.hash(), published), bucket.namespace.settings.split_mode);
-        let now = self.env.instant();
+        let now = self.backend.env.instant();
         if self.reported.get(&key).is_none_or(|last| now >= last + REPORT_AGAIN_AFTER)
             && self.notes.try_send(Note { bucket: bucket.clone(), published, reason, from }).is_ok()
         {
             self.reported.insert(key, now);
         }
     }
-}
 
-pub(super) async fn report_forever(node: Arc<Node>) {
-    let mut unread = node.splits.detector.unread.lock().await;
-    while let Some(note) = unread.recv().await {
-        if note.published == 0 {
-            let Note { bucket, reason, .. } = &note;
-            let namespace = bucket.namespace.name.clone();
-            let series = bucket.series.to_string();
-            let time = bucket.start.max(limits::MIN_TIME);
-            // Nobody need be listening.
-            let _ =
-                node.splits.detector.found.send(Detection { namespace, series, time, reason: reason.text() });
+    pub async fn report_forever(&self) {
+        let mut unread = self.unread.lock().await;
+        while let Some(note) = unread.recv().await {
+            if note.published == 0 {
+                let Note { bucket, reason, .. } = &note;
+                let namespace = bucket.namespace.name.clone();
+                let series = bucket.series.to_string();
+                let time = bucket.start.max(limits::MIN_TIME);
+                // Nobody need be listening.
+                let _ = self.found.send(Detection { namespace, series, time, reason: reason.text() });
+            }
+            if let Err(error) = self.record(&note).await {
+                tracing::warn!(namespace = note.bucket.namespace.name, %error, "could not queue a wide bucket");
+            }
         }
-        if let Err(error) = record(&node, &note).await {
-            tracing::warn!(namespace = note.bucket.namespace.name, %error, "could not queue a wide bucket");
+    }
+
+    async fn record(&self, note: &Note) -> Result<()> {
+        let Note { bucket, published, reason, from } = note;
+        let (split, ()) = registry::update(&self.backend, bucket, *reason, |_| Ok(())).await?;
+        let in_hand = split.dropped || split.run.is_some() || split.published_generation() > *published;
+        if in_hand || bucket.namespace.settings.split_mode() == SplitMode::Detect {
+            return Ok(());
         }
+        self.queue.ask(bucket, *published, Want::From(*from), *reason).await
     }
-}
 
-pub(crate) async fn report_wide(node: &Node, namespace: &str, series: &str, time: i64) -> Result<()> {
-    limits::check_series("series", series)?;
-    let namespace = node.namespaces.get(namespace).await?;
-    if namespace.settings.split_mode() == SplitMode::Off {
-        return Ok(());
+    /// Takes another system's word that `bucket` is wide.
+    pub async fn record_reported(&self, bucket: Bucket) -> Result<()> {
+        self.record(&Note { bucket, published: 0, reason: Reason::Reported, from: self.backend.env.now() })
+            .await
     }
-    for bucket in super::admin::stored_buckets(node, &namespace, series, Some(time)).await? {
-        record(node, &Note { bucket, published: 0, reason: Reason::Reported, from: node.env().now() })
-            .await?;
-    }
-    Ok(())
-}
-
-async fn record(node: &Node, note: &Note) -> Result<()> {
-    let Note { bucket, published, reason, from } = note;
-    let (split, ()) = registry::update(&node.backend, bucket, *reason, |_| Ok(())).await?;
-    let in_hand = split.dropped || split.run.is_some() || split.published_generation() > *published;
-    if in_hand || bucket.namespace.settings.split_mode() == SplitMode::Detect {
-        return Ok(());
-    }
-    node.splits.queue.ask(bucket, *published, Want::From(*from), *reason).await
 }
 
 /// The parts of a bucket that have been counted, in order, and their size.

@@ -9,7 +9,7 @@ use unskew_base::format::Record;
 use unskew_store::{Position, Row, Span};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::Strategy;
+use crate::namespace::Strategy;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Manifest {

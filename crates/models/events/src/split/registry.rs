@@ -3,14 +3,15 @@
 //! Every change is a compare-and-set, so nothing rests on the clocks in it. They only say when to act.
 
 use prost::{Enumeration, Message};
+use unskew_base::Result;
 use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::Key;
+use unskew_catalog::{Backend, Key};
 
-use super::{Manifest, Reason};
+use super::manifest::Manifest;
+use super::queue::Reason;
 use crate::keys;
 use crate::layout::Bucket;
-use crate::node::Backend;
+use crate::namespace::retention_changed;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Split {
@@ -152,16 +153,16 @@ impl Split {
     }
 }
 
-pub(super) fn key(bucket: &Bucket) -> Key {
+pub(crate) fn key(bucket: &Bucket) -> Key {
     keys::split(bucket.namespace.id, &bucket.series, bucket.start)
 }
 
-pub(super) async fn get(backend: &Backend, bucket: &Bucket) -> Result<Option<Split>> {
+pub(crate) async fn get(backend: &Backend, bucket: &Bucket) -> Result<Option<Split>> {
     Ok(backend.registers.get::<Split>(&key(bucket)).await?.filter(|split| split.is_of(bucket)))
 }
 
 /// Changes the bucket's register atomically, creating it for `reason` if it is absent.
-pub(super) async fn update<T>(
+pub(crate) async fn update<T>(
     backend: &Backend,
     bucket: &Bucket,
     reason: Reason,
@@ -169,7 +170,7 @@ pub(super) async fn update<T>(
 ) -> Result<(Split, T)> {
     let change = |split: &mut Option<Split>| {
         if split.take_if(|split| !split.is_of(bucket)).is_some_and(|other| other.epoch > bucket.epoch()) {
-            return Err(Error::new(ErrorKind::Unavailable, "the namespace's retention has just changed"));
+            return Err(retention_changed());
         }
         change(split.get_or_insert_with(|| Split::new(bucket, reason)))
     };

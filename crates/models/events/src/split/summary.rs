@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use prost::Message;
 
-use crate::{Event, Number};
+use crate::event::Event;
+use crate::number::Number;
 
 const MAX_KEYS: usize = 32;
 const MAX_KEY_BYTES: usize = 64;

@@ -8,11 +8,13 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use unskew_base::{Instant, Result, TtlCache};
-use unskew_catalog::VALIDITY;
+use unskew_catalog::{Backend, VALIDITY};
 
-use super::{Log, Split, SplitFilter, registry};
+use super::filter::SplitFilter;
+use super::log::Log;
+use super::registry;
+use super::registry::Split;
 use crate::layout::{Bucket, BucketId};
-use crate::node::Backend;
 
 pub(crate) struct View {
     backend: Backend,

@@ -8,11 +8,9 @@ use std::collections::BTreeMap;
 use unskew_base::Result;
 use unskew_store::{Reach, Span};
 
-use super::Job;
+use super::job::Job;
 use crate::keys::SECTIONS_LANE;
-use crate::split::copies::numbered;
-use crate::split::registry::Attempt;
-use crate::split::{Manifest, Split};
+use crate::split::{Attempt, Manifest, Split, copier_for, numbered};
 
 /// By attempt, then by lane.
 type Named = BTreeMap<i64, BTreeMap<i32, Vec<Span>>>;
@@ -32,7 +30,7 @@ pub(super) async fn tidy(job: &Job<'_>, split: Split) -> Result<()> {
         left.extend((kept > 0).then_some(Attempt { kept: Some(kept), ..*attempt }));
     }
     if split.published.as_ref().is_none_or(|manifest| manifest.events() == 0) {
-        job.node.splits.copies.forget(&job.bucket.namespace, Some(&job.bucket.series));
+        job.copies.forget(&job.bucket.namespace, Some(&job.bucket.series));
     }
     job.update(|split| (split.attempts, split.tidy_after, split.lease) = (left.clone(), None, None))
         .await
@@ -46,10 +44,10 @@ async fn named_by(job: &Job<'_>, manifest: &Manifest) -> Result<Named> {
     for section in &manifest.sections {
         name(section.attempt, SECTIONS_LANE, numbered(section.number, section.number));
         // Nobody can reach the pieces of a section that is lost.
-        let fetched = job.node.splits.copies.fetch_section(&job.bucket, section, Reach::Everywhere).await?;
+        let fetched = job.copies.fetch_section(&job.bucket, section, Reach::Everywhere).await?;
         for range in fetched.unwrap_or_default().ranges {
             if let Some(piece) = &range.piece {
-                name(piece.attempt, piece.lane, manifest.strategy().copier().footprint(&range, piece));
+                name(piece.attempt, piece.lane, copier_for(manifest.strategy()).footprint(&range, piece));
             }
         }
     }
@@ -59,7 +57,7 @@ async fn named_by(job: &Job<'_>, manifest: &Manifest) -> Result<Named> {
 async fn remove_rest(job: &Job<'_>, attempt: &Attempt, mut lanes: BTreeMap<i32, Vec<Span>>) -> Result<()> {
     for lane in SECTIONS_LANE..attempt.lanes as i32 {
         for gap in gaps(lanes.remove(&lane).unwrap_or_default()) {
-            job.throttle().step(job.node.splits.copies.remove(&job.bucket, attempt.id, lane, &gap)).await?;
+            job.throttle.step(job.copies.remove(&job.bucket, attempt.id, lane, &gap)).await?;
         }
     }
     Ok(())

@@ -8,18 +8,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
 use unskew_store::{Order, Reach, Row};
 
-use super::Job;
+use super::job::Job;
 use crate::event::RowEvent;
 use crate::layout::RowScan;
-use crate::split::copies::{Copier, Place};
-use crate::split::manifest::Digest;
-use crate::split::registry::Run;
-use crate::split::{Range, Section, Summary};
+use crate::split::{Copier, Digest, Place, Range, Run, Section, Summary, copier_for};
 
 const CONCURRENT_RANGES: usize = 3;
 
 pub(super) async fn copy(job: &Job<'_>, run: &Run) -> Result<()> {
-    let copier = run.draft.strategy().copier();
+    let copier = copier_for(run.draft.strategy());
     let lanes = copier.lanes(&job.bucket.namespace.settings, run.draft.bytes_before());
     // Tidying finds an attempt's partitions by this number, so it is stored before any of them is.
     job.update(|split| {
@@ -57,8 +54,8 @@ impl Writer<'_> {
         if rows.is_empty() {
             return Ok(range);
         }
-        let backend = &self.job.node.backend;
-        let throttle = self.job.throttle();
+        let backend = self.job.backend;
+        let throttle = self.job.throttle;
         let summarise = move || {
             let events = rows.iter().map(RowEvent::parse).collect::<Result<Vec<_>>>();
             (events.map(|events| Summary::encode_of(&events)), rows)
@@ -75,14 +72,13 @@ impl Writer<'_> {
 
 /// The rows of the range, oldest first, if they are those that the plan saw.
 async fn planned_rows(job: &Job<'_>, range: &Range) -> Result<Option<Vec<Row>>> {
-    let mut scan =
-        RowScan::new(&job.node.backend, &job.bucket, range.span(), Order::Descending, Reach::Everywhere);
+    let mut scan = RowScan::new(job.backend, &job.bucket, range.span(), Order::Descending, Reach::Everywhere);
     let mut rows = Vec::new();
     let mut digest = Digest::default();
     while !scan.is_done() && digest.bytes <= range.digest.bytes {
         let wanted =
-            (range.digest.events.saturating_sub(digest.events) as usize + 1).min(job.throttle().rows());
-        let page = job.throttle().step(scan.next(wanted)).await?;
+            (range.digest.events.saturating_sub(digest.events) as usize + 1).min(job.throttle.rows());
+        let page = job.throttle.step(scan.next(wanted)).await?;
         digest.add(Digest::of(&page));
         rows.extend(page);
     }

@@ -9,24 +9,36 @@ use unskew_base::{Instant, Result};
 use unskew_block::MAX_EVENTS;
 use unskew_store::{Order, Position, Reach, Row, Span};
 
-use super::Job;
+use super::job::Job;
 use super::windows::Windows;
-use crate::split::registry::Run;
-use crate::split::{Manifest, Range, Section};
+use crate::split::{Manifest, Range, Run, Section, copier_for};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
 /// A full range can still grow by a quarter to end on an instant, and by a quarter to take in a small remainder.
 const RANGE_EVENTS: u64 = MAX_EVENTS as u64 * 5 / 8;
 
-pub(super) async fn plan(job: &Job<'_>, run: &Run, published: Option<&Manifest>) -> Result<()> {
+#[derive(Clone, Copy)]
+pub(super) struct TargetSizes {
+    /// A range ends with the row that reaches this size.
+    pub block_bytes: usize,
+    /// The most ranges in a section.
+    pub section_ranges: usize,
+}
+
+pub(super) async fn plan(
+    job: &Job<'_>,
+    run: &Run,
+    published: Option<&Manifest>,
+    sizes: TargetSizes,
+) -> Result<()> {
     let draft = &run.draft;
     let reached =
         draft.sections.last().map_or(Position::at(job.bucket.start), |section| section.bounds.span().end);
-    let checkpointed = job.node.env().instant();
+    let checkpointed = job.backend.env.instant();
     let mut planner =
-        Planner { job, upto: draft.upto, reached, ranges: Vec::new(), checkpointed, first_time: None };
+        Planner { job, sizes, upto: draft.upto, reached, ranges: Vec::new(), checkpointed, first_time: None };
     if let Some(published) =
-        published.filter(|old| old.strategy == draft.strategy && old.strategy().copier().reuses())
+        published.filter(|old| old.strategy == draft.strategy && copier_for(old.strategy()).reuses())
     {
         planner.reuse(published).await?;
     }
@@ -36,6 +48,7 @@ pub(super) async fn plan(job: &Job<'_>, run: &Run, published: Option<&Manifest>)
 
 struct Planner<'a> {
     job: &'a Job<'a>,
+    sizes: TargetSizes,
     upto: i64,
     /// Where the last range ends.
     reached: Position,
@@ -47,11 +60,10 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     async fn reuse(&mut self, published: &Manifest) -> Result<()> {
-        let splits = &self.job.node.splits;
         let bucket = &self.job.bucket;
-        let amended = splits.amendments.since(bucket, published.generation, Reach::Everywhere).await?;
+        let amended = self.job.amendments.since(bucket, published.generation, Reach::Everywhere).await?;
         for name in published.sections_in(&Span { start: self.reached.clone(), ..Span::ALL }) {
-            let Ok(section) = splits.copies.fetch_section(bucket, name, Reach::Everywhere).await? else {
+            let Ok(section) = self.job.copies.fetch_section(bucket, name, Reach::Everywhere).await? else {
                 continue;
             };
             for range in section.ranges {
@@ -104,7 +116,7 @@ impl Planner<'_> {
 
     /// Whether `range` has reached this many quarters of the size of a block.
     fn fills(&self, range: &Range, quarters: u64) -> bool {
-        4 * range.digest.bytes >= quarters * self.job.node.config.block_bytes as u64
+        4 * range.digest.bytes >= quarters * self.sizes.block_bytes as u64
             || 4 * range.digest.events >= quarters * RANGE_EVENTS
     }
 
@@ -121,8 +133,8 @@ impl Planner<'_> {
         self.reached = range.span().end;
         self.first_time = self.first_time.or((range.digest.events > 0).then_some(range.first_time));
         self.ranges.push(range);
-        let overdue = self.job.node.env().instant() >= self.checkpointed + CHECKPOINT_EVERY;
-        if overdue || self.ranges.len() >= self.job.node.config.section_ranges {
+        let overdue = self.job.backend.env.instant() >= self.checkpointed + CHECKPOINT_EVERY;
+        if overdue || self.ranges.len() >= self.sizes.section_ranges {
             self.checkpoint().await?;
         }
         Ok(())
@@ -135,7 +147,7 @@ impl Planner<'_> {
         let name = self.job.write_section(&Section { ranges: std::mem::take(&mut self.ranges) }).await?;
         let first = self.first_time.unwrap_or(self.job.bucket.start);
         let progress = (self.reached.time - first) as f64 / (self.upto - first).max(1) as f64;
-        self.checkpointed = self.job.node.env().instant();
+        self.checkpointed = self.job.backend.env.instant();
         self.job
             .checkpoint(|run| {
                 run.draft.sections.push(name.clone());

@@ -1,83 +1,111 @@
-//! One turn at a bucket, under a lease: announce, plan, copy, validate, publish.
+//! Takes a job through its phases, under a lease: announce, plan, copy, validate, publish.
 //!
 //! Each phase checkpoints in the registry, section by section, and every such write checks the lease. Whoever takes
 //! the lease next announces the generation again, and goes on from the checkpoint.
 
-mod copy;
-mod plan;
-mod throttle;
-mod tidy;
-mod validate;
-mod windows;
-
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use throttle::Throttle;
 use unskew_base::{Error, ErrorKind, Result, micros};
-use unskew_store::Reach;
+use unskew_catalog::Backend;
 
-use super::manifest::SectionName;
-use super::registry::{self, Attempt, Failure, Phase, Run};
-use super::worker::LEASE;
-use super::{Manifest, Reason, Section, Split, schedule};
+use super::job::{Job, LEASE};
+use super::plan::TargetSizes;
+use super::throttle::Throttle;
+use super::{cleanup, copy, plan, schedule, validate};
+use crate::config::{Config, Safeguard, Safeguards};
 use crate::layout::Bucket;
-use crate::node::{Node, Safeguard};
-use crate::recovered::Work;
+use crate::namespace::Namespaces;
+use crate::recovered::{Recovered, Work};
+use crate::split::{Amendments, Attempt, Copies, Failure, Manifest, Phase, Reason, Run, Split, View};
 
 /// Long enough for most readers of the old manifest to move on. The others fall back to the rows.
 const KEEP_OLD_COPIES: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(3_600);
 
-pub(super) struct Job<'a> {
-    node: &'a Node,
-    bucket: Bucket,
-    /// Names both the lease and the keys that this turn writes.
-    attempt: i64,
-    sections_written: AtomicI64,
+/// Runs jobs, many at once. They share one throttle.
+pub(crate) struct JobRunner {
+    backend: Backend,
+    namespaces: Arc<Namespaces>,
+    view: Arc<View>,
+    copies: Arc<Copies>,
+    amendments: Arc<Amendments>,
+    recovered: Arc<Recovered>,
+    throttle: Throttle,
+    sizes: TargetSizes,
+    safeguards: Safeguards,
 }
 
-impl<'a> Job<'a> {
-    pub fn new(node: &'a Node, bucket: Bucket, attempt: i64) -> Self {
-        Self { node, bucket, attempt, sections_written: AtomicI64::new(0) }
-    }
-
-    /// Brings a generation to publication, or records why it failed.
-    pub async fn run(&self, split: Split, reason: Reason) -> Result<()> {
-        match self.while_leased(self.phases(split, reason), true).await {
-            Ok(()) => Ok(()),
-            Err(error) => self.fail(&error).await,
+impl JobRunner {
+    pub fn new(
+        backend: Backend,
+        namespaces: Arc<Namespaces>,
+        view: Arc<View>,
+        copies: Arc<Copies>,
+        amendments: Arc<Amendments>,
+        recovered: Arc<Recovered>,
+        config: &Config,
+    ) -> Self {
+        Self {
+            throttle: Throttle::new(backend.env.clone(), config.split_duty),
+            sizes: TargetSizes { block_bytes: config.block_bytes, section_ranges: config.section_ranges },
+            safeguards: config.safeguards(),
+            backend,
+            namespaces,
+            view,
+            copies,
+            amendments,
+            recovered,
         }
     }
 
-    pub async fn tidy(&self, split: Split) -> Result<()> {
-        self.while_leased(tidy::tidy(self, split), false).await
+    /// The job of whoever holds the lease of `bucket` as `attempt`.
+    pub(super) fn job(&self, bucket: Bucket, attempt: i64) -> Job<'_> {
+        Job::new(&self.backend, &self.copies, &self.amendments, &self.throttle, bucket, attempt)
     }
 
-    pub async fn release(&self) -> Result<()> {
-        self.update_if_leased(|split| split.lease = None).await.map(drop)
+    /// Brings a generation to publication, or records why it failed.
+    pub(super) async fn run(&self, job: &Job<'_>, split: Split, reason: Reason) -> Result<()> {
+        match self.while_leased(job, self.phases(job, split, reason), true).await {
+            Ok(()) => Ok(()),
+            Err(error) => self.fail(job, &error).await,
+        }
+    }
+
+    pub(super) async fn tidy(&self, job: &Job<'_>, split: Split) -> Result<()> {
+        self.while_leased(job, cleanup::tidy(job, split), false).await
+    }
+
+    /// Hands back the lease of a job that was cancelled.
+    pub(super) async fn release(&self, job: &Job<'_>) {
+        job.release().await.unwrap_or_else(|error| self.note(job, &error));
     }
 
     /// Notes an error that leaves the lease to expire.
-    pub fn note(&self, error: &Error) {
-        self.node.recovered.note(Work::Lease, Some(&self.bucket.namespace.name), error);
+    fn note(&self, job: &Job<'_>, error: &Error) {
+        self.recovered.note(Work::Lease, Some(&job.bucket.namespace.name), error);
     }
 
     /// Runs `work` while the lease can be renewed and, with `needs_mode`, while the namespace wants splits.
-    async fn while_leased(&self, work: impl Future<Output = Result<()>>, needs_mode: bool) -> Result<()> {
+    async fn while_leased(
+        &self,
+        job: &Job<'_>,
+        work: impl Future<Output = Result<()>>,
+        needs_mode: bool,
+    ) -> Result<()> {
         let renew = async {
             loop {
-                self.node.env().sleep(LEASE / 4).await;
-                let namespace = self.node.namespaces.get(&self.bucket.namespace.name).await;
-                let namespace = namespace.inspect_err(|error| self.note(error));
+                self.backend.env.sleep(LEASE / 4).await;
+                let namespace = self.namespaces.get(&job.bucket.namespace.name).await;
+                let namespace = namespace.inspect_err(|error| self.note(job, error));
                 if needs_mode && namespace.is_ok_and(|namespace| !namespace.settings.split_mode().splits()) {
-                    return self.release().await;
+                    return job.release().await;
                 }
-                match self.update_if_leased(|_| {}).await {
+                match job.update_if_leased(|_| {}).await {
                     Ok(Some(_)) => {}
                     Ok(None) => return Ok(()),
-                    Err(error) => self.note(&error),
+                    Err(error) => self.note(job, &error),
                 }
             }
         };
@@ -88,27 +116,27 @@ impl<'a> Job<'a> {
         }
     }
 
-    async fn phases(&self, split: Split, reason: Reason) -> Result<()> {
-        let mut split = self.announce(split, reason).await?;
-        let began = self.node.env().instant();
+    async fn phases(&self, job: &Job<'_>, split: Split, reason: Reason) -> Result<()> {
+        let mut split = self.announce(job, split, reason).await?;
+        let began = self.backend.env.instant();
         while let Some(run) = &split.run {
             match run.phase() {
                 Phase::Waiting => {}
-                Phase::Planning => plan::plan(self, run, split.published.as_ref()).await?,
-                Phase::Splitting => copy::copy(self, run).await?,
-                Phase::Validating => validate::validate(self, run).await?,
+                Phase::Planning => plan::plan(job, run, split.published.as_ref(), self.sizes).await?,
+                Phase::Splitting => copy::copy(job, run).await?,
+                Phase::Validating => validate::validate(job, run).await?,
             }
             let finished = run.phase();
-            let worked = self.node.env().instant() - began;
-            split = self.update(|split| advance(split, finished, worked, self.node.env().now())).await?;
+            let worked = self.backend.env.instant() - began;
+            split = job.update(|split| advance(split, finished, worked, self.backend.env.now())).await?;
         }
-        self.node.splits.view.invalidate();
-        let namespace = &self.bucket.namespace.name;
-        let series = &self.bucket.series;
+        self.view.invalidate();
+        let namespace = &job.bucket.namespace.name;
+        let series = &job.bucket.series;
         tracing::info!(
             namespace,
             ?series,
-            bucket = self.bucket.start,
+            bucket = job.bucket.start,
             generation = split.generation,
             "published a split"
         );
@@ -116,24 +144,24 @@ impl<'a> Job<'a> {
     }
 
     /// Registers a generation unless one is under way, and returns when every writer is sure to amend under it.
-    async fn announce(&self, split: Split, reason: Reason) -> Result<Split> {
-        let Bucket { namespace, group, .. } = &self.bucket;
-        self.node.namespaces.ensure_table(namespace, &self.bucket.splits_table(), Some(*group)).await?;
-        self.update(|split| self.register(split, reason)).await?;
-        self.node.splits.view.announce(&self.bucket, split.logged).await?;
-        if self.node.config.keeps(Safeguard::Wait) {
-            self.node.backend.outlast_caches(2).await;
+    async fn announce(&self, job: &Job<'_>, split: Split, reason: Reason) -> Result<Split> {
+        let Bucket { namespace, group, .. } = &job.bucket;
+        self.namespaces.ensure_table(namespace, &job.bucket.splits_table(), Some(*group)).await?;
+        job.update(|split| self.register(job, split, reason)).await?;
+        self.view.announce(&job.bucket, split.logged).await?;
+        if self.safeguards.keeps(Safeguard::Wait) {
+            self.backend.outlast_caches(2).await;
         }
-        self.update(|split| split.logged = true).await
+        job.update(|split| split.logged = true).await
     }
 
-    fn register(&self, split: &mut Split, reason: Reason) {
-        split.attempts.push(Attempt { id: self.attempt, lanes: 0, kept: None });
+    fn register(&self, job: &Job<'_>, split: &mut Split, reason: Reason) {
+        split.attempts.push(Attempt { id: job.attempt, lanes: 0, kept: None });
         if split.run.is_none() {
-            let now = self.node.env().now();
-            let settings = &self.bucket.namespace.settings;
+            let now = self.backend.env.now();
+            let settings = &job.bucket.namespace.settings;
             split.generation += 1;
-            split.upto = schedule::upto(split, self.bucket.end, settings, now);
+            split.upto = schedule::upto(split, job.bucket.end, settings, now);
             let generation = split.generation;
             let upto = split.upto;
             let strategy = settings.strategy;
@@ -147,10 +175,10 @@ impl<'a> Job<'a> {
     }
 
     /// Records a failure. After damage or a mismatch the checkpoint cannot be trusted, and a new generation follows.
-    async fn fail(&self, error: &Error) -> Result<()> {
-        let now = self.node.env().now();
+    async fn fail(&self, job: &Job<'_>, error: &Error) -> Result<()> {
+        let now = self.backend.env.now();
         let record = |split: &mut Split| {
-            let wait = self.node.backend.back_off(FIRST_RETRY, split.failures(), LONGEST_RETRY);
+            let wait = self.backend.back_off(FIRST_RETRY, split.failures(), LONGEST_RETRY);
             split.failure = Some(Failure {
                 error: error.to_string(),
                 count: split.failures() + 1,
@@ -161,61 +189,10 @@ impl<'a> Job<'a> {
                 (split.run, split.tidy_after) = (None, Some(now));
             }
         };
-        if self.update_if_leased(record).await?.is_some() {
-            tracing::warn!(namespace = self.bucket.namespace.name, series = ?self.bucket.series, %error, "a split failed");
+        if job.update_if_leased(record).await?.is_some() {
+            tracing::warn!(namespace = job.bucket.namespace.name, series = ?job.bucket.series, %error, "a split failed");
         }
         Ok(())
-    }
-
-    /// Changes the register and renews the lease, unless the lease is lost.
-    async fn update_if_leased(&self, mut change: impl FnMut(&mut Split)) -> Result<Option<Split>> {
-        let update = |stored: &mut Option<Split>| {
-            let Some(split) = stored else { return Ok(false) };
-            let Some(lease) = split.lease.as_mut().filter(|lease| lease.holder == self.attempt) else {
-                return Ok(false);
-            };
-            lease.expires = self.node.env().now() + micros(LEASE);
-            change(split);
-            Ok(true)
-        };
-        let (split, leased) =
-            self.node.backend.registers.update(&registry::key(&self.bucket), update).await?;
-        Ok(split.filter(|_| leased))
-    }
-
-    async fn update(&self, change: impl FnMut(&mut Split)) -> Result<Split> {
-        self.update_if_leased(change)
-            .await?
-            .ok_or_else(|| Error::new(ErrorKind::FailedPrecondition, "the lease was lost"))
-    }
-
-    async fn checkpoint(&self, change: impl Fn(&mut Run)) -> Result<()> {
-        self.update(|split| split.run.iter_mut().for_each(&change)).await.map(drop)
-    }
-
-    /// Checkpoints the section at `index` as finished by this phase, under the name `name`.
-    async fn finish_section(&self, index: usize, name: &SectionName) -> Result<()> {
-        self.checkpoint(|run| {
-            run.draft.sections[index] = name.clone();
-            run.done = index as u32 + 1;
-            run.progress = f64::from(run.done) / run.draft.sections.len() as f64;
-        })
-        .await
-    }
-
-    async fn write_section(&self, section: &Section) -> Result<SectionName> {
-        let number = self.sections_written.fetch_add(1, Ordering::Relaxed);
-        self.node.splits.copies.write_section(&self.bucket, self.attempt, number, section).await
-    }
-
-    async fn read_section(&self, name: &SectionName) -> Result<Section> {
-        let section = self.node.splits.copies.fetch_section(&self.bucket, name, Reach::Everywhere).await?;
-        section
-            .map_err(|fault| Error::damaged(format!("a section of the plan cannot be read back: {fault:?}")))
-    }
-
-    fn throttle(&self) -> &Throttle {
-        &self.node.splits.worker.throttle
     }
 }
 

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use unskew_base::micros;
 
-use super::queue::{Request, Wish};
-use super::{Reason, Split};
-use crate::Settings;
 use crate::layout::Bucket;
+use crate::namespace::Settings;
+use crate::split::{Reason, Request, Split, Wish};
 
 /// How often to look at a bucket that waits for a setting or for another node.
 const RECHECK: Duration = Duration::from_secs(2);

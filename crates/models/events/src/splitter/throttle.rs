@@ -11,7 +11,7 @@ use unskew_base::Env;
 const SHORTEST_REST: Duration = Duration::from_millis(2);
 const LONGEST_REST: Duration = Duration::from_secs(2);
 
-pub(crate) struct Throttle {
+pub(super) struct Throttle {
     env: Env,
     /// Rest for each unit of work.
     rest: f64,

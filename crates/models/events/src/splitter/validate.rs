@@ -6,16 +6,13 @@
 use unskew_base::{Error, Result};
 use unskew_store::Reach;
 
-use super::Job;
-use crate::split::Range;
-use crate::split::copies::{Copier, Copy};
-use crate::split::manifest::Digest;
-use crate::split::registry::Run;
+use super::job::Job;
+use crate::split::{Copier, Digest, Range, RangeCopy, Run, copier_for};
 
 const RANGES_PER_READ: usize = 4;
 
 pub(super) async fn validate(job: &Job<'_>, run: &Run) -> Result<()> {
-    let copier = run.draft.strategy().copier();
+    let copier = copier_for(run.draft.strategy());
     for (index, name) in run.draft.sections.iter().enumerate().skip(run.done as usize) {
         let section = job.read_section(name).await?;
         let mut differing: Vec<_> = section.ranges.iter().filter(|range| !range.copied).collect();
@@ -25,12 +22,7 @@ pub(super) async fn validate(job: &Job<'_>, run: &Run) -> Result<()> {
             differing.extend(read_back(job, copier, ranges).await?);
         }
         if !differing.is_empty() {
-            let amended = job
-                .node
-                .splits
-                .amendments
-                .since(&job.bucket, run.draft.generation, Reach::Everywhere)
-                .await?;
+            let amended = job.amendments.since(&job.bucket, run.draft.generation, Reach::Everywhere).await?;
             if let Some(span) =
                 differing.iter().map(|range| range.span()).find(|span| !amended.overlaps(span))
             {
@@ -48,12 +40,14 @@ pub(super) async fn validate(job: &Job<'_>, run: &Run) -> Result<()> {
 
 /// Those of `ranges` whose copy does not hold the planned events.
 async fn read_back<'a>(job: &Job<'_>, copier: &dyn Copier, ranges: &[&'a Range]) -> Result<Vec<&'a Range>> {
-    let (copies, _) = job.throttle().step(copier.read(&job.node.backend, &job.bucket, ranges)).await?;
+    let (copies, _) = job.throttle.step(copier.read(job.backend, &job.bucket, ranges)).await?;
     let mut differing = Vec::new();
     for (range, copy) in ranges.iter().zip(copies) {
-        let digest =
-            job.node.env().compute(move || copy.and_then(Copy::into_rows).map(|rows| Digest::of(&rows)));
-        if job.throttle().step(digest).await != Ok(range.digest) {
+        let digest = job
+            .backend
+            .env
+            .compute(move || copy.and_then(RangeCopy::into_rows).map(|rows| Digest::of(&rows)));
+        if job.throttle.step(digest).await != Ok(range.digest) {
             differing.push(*range);
         }
     }

@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use unskew_base::Result;
 use unskew_store::{Order, Position, Reach, Row, Span};
 
-use super::Job;
+use super::job::Job;
 use crate::layout::RowScan;
 
 /// A window is meant to fill this share of a round.
@@ -67,7 +67,7 @@ impl<'a> Windows<'a> {
     }
 
     async fn next_plain(&mut self) -> Result<Vec<Row>> {
-        let throttle = self.job.throttle();
+        let throttle = self.job.throttle;
         let rows = throttle.step(self.plain.next(throttle.rows())).await?;
         let time =
             rows.first().zip(rows.last()).map_or(0, |(first, last)| last.position.time - first.position.time);
@@ -84,12 +84,12 @@ impl<'a> Windows<'a> {
             let end = Position::at(rest.start.time.saturating_add(width)).min(rest.end.clone());
             (!rest.is_empty()).then(|| Span { start: std::mem::replace(&mut rest.start, end.clone()), end })
         });
-        spans.take(self.job.throttle().steps_at_once()).collect()
+        spans.take(self.job.throttle.steps_at_once()).collect()
     }
 
     /// Newest first, unless there are too many.
     async fn window(&self, span: Span) -> Result<Option<Vec<Row>>> {
-        let throttle = self.job.throttle();
+        let throttle = self.job.throttle;
         let mut scan = scan(self.job, span, Order::Descending);
         let mut rows = Vec::new();
         scan.expect(self.mean_row);
@@ -104,5 +104,5 @@ impl<'a> Windows<'a> {
 }
 
 fn scan(job: &Job<'_>, span: Span, order: Order) -> RowScan {
-    RowScan::new(&job.node.backend, &job.bucket, span, order, Reach::Everywhere)
+    RowScan::new(job.backend, &job.bucket, span, order, Reach::Everywhere)
 }

@@ -9,42 +9,82 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use unskew_base::{Env, Result, micros};
+use unskew_base::{Result, micros};
+use unskew_catalog::Backend;
 use unskew_store::Position;
 
-use super::job::{Job, Throttle};
-use super::queue::Request;
-use super::registry::{self, Lease};
-use super::schedule::{self, Next};
-use super::{Reason, Split};
-use crate::layout::Bucket;
-use crate::node::Node;
-use crate::recovered::Work;
+use super::job::LEASE;
+use super::runner::JobRunner;
+use super::schedule;
+use super::schedule::Next;
+use crate::layout::{Bucket, Directory};
+use crate::namespace::Namespaces;
+use crate::recovered::{Recovered, Work};
+use crate::split::{Lease, Queue, Reason, Request, Split, View, registry};
 
 const POLL: Duration = Duration::from_secs(1);
 const LONGEST_NAP: Duration = Duration::from_secs(60);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 const CONCURRENT_BUCKETS: usize = 32;
-pub(super) const LEASE: Duration = Duration::from_secs(10);
-
-pub(super) struct Worker {
-    pub throttle: Throttle,
-    process: i64,
-    /// The entries of the queue that this process is not to take now.
-    busy: Mutex<BTreeMap<Position, Busy>>,
-    held: Mutex<BTreeMap<i64, Bucket>>,
-}
-
 enum Busy {
     InHand,
     /// Until this time, unless the entry changes.
     Napping(i64, Request),
 }
 
-impl Worker {
-    pub fn new(env: &Env, duty: f64) -> Self {
-        let throttle = Throttle::new(env.clone(), duty);
-        Self { throttle, process: env.random() as i64, busy: Mutex::default(), held: Mutex::default() }
+pub(crate) struct Splitter {
+    backend: Backend,
+    namespaces: Arc<Namespaces>,
+    directory: Arc<Directory>,
+    view: Arc<View>,
+    queue: Arc<Queue>,
+    runner: JobRunner,
+    recovered: Arc<Recovered>,
+    /// Tells this process's leases from those of others.
+    process: i64,
+    /// The entries of the queue that this process is not to take now.
+    busy: Mutex<BTreeMap<Position, Busy>>,
+    /// The buckets of the running jobs, by the holder of their lease.
+    leases: Mutex<BTreeMap<i64, Bucket>>,
+}
+
+impl Splitter {
+    pub fn new(
+        backend: Backend,
+        namespaces: Arc<Namespaces>,
+        directory: Arc<Directory>,
+        view: Arc<View>,
+        queue: Arc<Queue>,
+        runner: JobRunner,
+        recovered: Arc<Recovered>,
+    ) -> Self {
+        let process = backend.env.random() as i64;
+        Self {
+            backend,
+            namespaces,
+            directory,
+            view,
+            queue,
+            runner,
+            recovered,
+            process,
+            busy: Mutex::default(),
+            leases: Mutex::default(),
+        }
+    }
+
+    pub async fn work_forever(&self) {
+        let requests = stream::unfold(VecDeque::new(), |mut due| async move {
+            while due.is_empty() {
+                let _ = tokio::time::timeout(POLL, self.queue.changed()).await;
+                match self.queue.list(None).await {
+                    Ok(requests) => due = self.take_due(requests, self.backend.env.now()),
+                    Err(error) => self.recovered.note(Work::PollQueue, None, &error),
+                }
+            }
+            due.pop_front().map(|request| (request, due))
+        });
+        requests.for_each_concurrent(CONCURRENT_BUCKETS, |request| self.handle(request)).await;
     }
 
     /// Keeps those of `requests` that are due, and marks them as in hand.
@@ -59,113 +99,109 @@ impl Worker {
         busy.extend(requests.iter().map(|request| (request.key().position, Busy::InHand)));
         requests.into()
     }
-}
 
-pub(super) async fn work_forever(node: Arc<Node>) {
-    let (node, worker) = (&*node, &node.splits.worker);
-    let requests = stream::unfold(VecDeque::new(), |mut due| async move {
-        while due.is_empty() {
-            let _ = tokio::time::timeout(POLL, node.splits.queue.changed.notified()).await;
-            match node.splits.queue.list(None).await {
-                Ok(requests) => due = worker.take_due(requests, node.env().now()),
-                Err(error) => node.recovered.note(Work::PollQueue, None, &error),
-            }
-        }
-        due.pop_front().map(|request| (request, due))
+    /// Takes one step for a bucket, and sets its entry aside until the next is due.
+    async fn handle(&self, request: Request) {
+        let env = &self.backend.env;
+        let until = Box::pin(self.attend(&request)).await.unwrap_or_else(|error| {
+        tracing::warn!(namespace = request.namespace, series = ?request.series, %error, "could not attend to a split");
+        env.now() + micros(AFTER_ERROR)
     });
-    let attend = |request: Request| async move {
-        let until = Box::pin(attend(node, &request)).await.unwrap_or_else(|error| {
-            tracing::warn!(namespace = request.namespace, series = ?request.series, %error, "could not attend to a split");
-            node.env().now() + micros(AFTER_ERROR)
-        });
-        let until = until.min(node.env().now() + micros(LONGEST_NAP));
-        worker.busy.lock().insert(request.key().position, Busy::Napping(until, request));
-    };
-    requests.for_each_concurrent(CONCURRENT_BUCKETS, attend).await;
-}
-
-/// Takes one step for a bucket, and returns when to look at it again.
-async fn attend(node: &Node, request: &Request) -> Result<i64> {
-    let queue = &node.splits.queue;
-    let Some(bucket) = find_bucket(node, request).await? else {
-        return queue.remove_if_unchanged(request).await.map(|()| node.env().now());
-    };
-    let holder = (node.env().random() >> 1) as i64;
-    let (split, next) = decide(node, &bucket, request, holder).await?;
-    match next {
-        Next::WaitUntil(time) => return Ok(time),
-        Next::Nothing => queue.remove_if_unchanged(request).await?,
-        Next::Withdraw => {
-            node.splits.view.invalidate();
-            tracing::warn!(namespace = request.namespace, series = ?request.series, "gave up a split to erase deleted events");
-            queue
-                .keep_wishes(request, |wish| {
-                    wish.reason() != Reason::Deletes || wish.newer_than > split.generation
-                })
-                .await?;
-        }
-        Next::Run(_) | Next::Tidy => {
-            // `request` may be old, and its entry removed since. Without one, nobody would resume a new generation.
-            if next != Next::Tidy && split.run.is_none() {
-                queue.nudge(&bucket).await?;
-            }
-            let published = split.published_generation();
-            node.splits.worker.held.lock().insert(holder, bucket.clone());
-            let job = Job::new(node, bucket, holder);
-            let outcome = if let Next::Run(reason) = next {
-                job.run(split, reason).await
-            } else {
-                job.tidy(split).await
-            };
-            node.splits.worker.held.lock().remove(&holder);
-            outcome?;
-            queue.keep_wishes(request, |wish| wish.newer_than >= published).await?;
-        }
+        let until = until.min(env.now() + micros(LONGEST_NAP));
+        self.busy.lock().insert(request.key().position, Busy::Napping(until, request));
     }
-    Ok(node.env().now())
-}
 
-/// The bucket, unless it has expired or its namespace is gone.
-async fn find_bucket(node: &Node, request: &Request) -> Result<Option<Bucket>> {
-    match node.namespaces.refetch(&request.namespace, request.namespace_id).await? {
-        Some(namespace) if request.bucket_start >= namespace.first_slice() => {
-            node.directory.find(&namespace, &request.series.as_str().into(), request.bucket_start).await
-        }
-        _ => Ok(None),
-    }
-}
-
-/// Asks the schedule and, in the same compare-and-set, takes the lease where the answer needs one.
-async fn decide(node: &Node, bucket: &Bucket, request: &Request, holder: i64) -> Result<(Split, Next)> {
-    let process = node.splits.worker.process;
-    let reason = request.wishes.first().map_or(Reason::Operator, |wish| wish.reason());
-    registry::update(&node.backend, bucket, reason, |split| {
-        let now = node.env().now();
-        // This process has the bucket in hand only here, and on an embedded store there is no other.
-        let may_be_alive = |lease: Lease| lease.process != process && !node.backend.store.is_exclusive();
-        let is_leased = split.lease.is_some_and(|lease| lease.expires > now && may_be_alive(lease));
-        let next = schedule::next(split, request, bucket, is_leased, now);
+    /// Takes one step for a bucket, and returns when to look at it again.
+    async fn attend(&self, request: &Request) -> Result<i64> {
+        let queue = &self.queue;
+        let Some(bucket) = self.find_bucket(request).await? else {
+            return queue.remove_if_unchanged(request).await.map(|()| self.backend.env.now());
+        };
+        let holder = (self.backend.env.random() >> 1) as i64;
+        let (split, next) = self.decide(&bucket, request, holder).await?;
         match next {
-            Next::Run(_) | Next::Tidy => {
-                split.lease = Some(Lease { holder, process, expires: now + micros(LEASE) })
+            Next::WaitUntil(time) => return Ok(time),
+            Next::Nothing => queue.remove_if_unchanged(request).await?,
+            Next::Withdraw => {
+                self.view.invalidate();
+                tracing::warn!(namespace = request.namespace, series = ?request.series, "gave up a split to erase deleted events");
+                queue
+                    .keep_wishes(request, |wish| {
+                        wish.reason() != Reason::Deletes || wish.newer_than > split.generation
+                    })
+                    .await?;
             }
-            Next::Withdraw => split.withdraw(now),
-            // The entry is about to go, so a holder whose lease has expired must not go on.
-            Next::Nothing => split.lease = None,
-            Next::WaitUntil(_) => {}
+            Next::Run(_) | Next::Tidy => self.run_job(request, bucket, holder, split, next).await?,
         }
-        Ok(next)
-    })
-    .await
-}
+        Ok(self.backend.env.now())
+    }
 
-/// Hands back the leases of the jobs that a shutdown cancelled, so that another node need not wait them out.
-pub(crate) async fn release_leases(node: &Node) {
-    let held = std::mem::take(&mut *node.splits.worker.held.lock());
-    let releases = held.into_iter().map(|(holder, bucket)| async move {
-        let job = Job::new(node, bucket, holder);
-        job.release().await.unwrap_or_else(|error| job.note(&error));
-    });
-    // A lease that stays simply expires.
-    let _ = tokio::time::timeout(LEASE / 2, futures::future::join_all(releases)).await;
+    /// Does the work for which `holder` has just taken the lease.
+    async fn run_job(
+        &self,
+        request: &Request,
+        bucket: Bucket,
+        holder: i64,
+        split: Split,
+        next: Next,
+    ) -> Result<()> {
+        // `request` may be old, and its entry removed since. Without one, nobody would resume a new generation.
+        if next != Next::Tidy && split.run.is_none() {
+            self.queue.nudge(&bucket).await?;
+        }
+        let published = split.published_generation();
+        self.leases.lock().insert(holder, bucket.clone());
+        let job = self.runner.job(bucket, holder);
+        let outcome = match next {
+            Next::Run(reason) => self.runner.run(&job, split, reason).await,
+            _ => self.runner.tidy(&job, split).await,
+        };
+        self.leases.lock().remove(&holder);
+        outcome?;
+        self.queue.keep_wishes(request, |wish| wish.newer_than >= published).await
+    }
+
+    /// The bucket, unless it has expired or its namespace is gone.
+    async fn find_bucket(&self, request: &Request) -> Result<Option<Bucket>> {
+        match self.namespaces.refetch(&request.namespace, request.namespace_id).await? {
+            Some(namespace) if request.bucket_start >= namespace.first_slice() => {
+                self.directory.find(&namespace, &request.series.as_str().into(), request.bucket_start).await
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Asks the schedule and, in the same compare-and-set, takes the lease where the answer needs one.
+    async fn decide(&self, bucket: &Bucket, request: &Request, holder: i64) -> Result<(Split, Next)> {
+        let process = self.process;
+        let reason = request.wishes.first().map_or(Reason::Operator, |wish| wish.reason());
+        registry::update(&self.backend, bucket, reason, |split| {
+            let now = self.backend.env.now();
+            // This process has the bucket in hand only here, and on an embedded store there is no other.
+            let may_be_alive = |lease: Lease| lease.process != process && !self.backend.store.is_exclusive();
+            let is_leased = split.lease.is_some_and(|lease| lease.expires > now && may_be_alive(lease));
+            let next = schedule::next(split, request, bucket, is_leased, now);
+            match next {
+                Next::Run(_) | Next::Tidy => {
+                    split.lease = Some(Lease { holder, process, expires: now + micros(LEASE) })
+                }
+                Next::Withdraw => split.withdraw(now),
+                // The entry is about to go, so a holder whose lease has expired must not go on.
+                Next::Nothing => split.lease = None,
+                Next::WaitUntil(_) => {}
+            }
+            Ok(next)
+        })
+        .await
+    }
+
+    /// Hands back the leases of the jobs that a shutdown cancelled, so that another node need not wait them out.
+    pub async fn release_leases(&self) {
+        let leases = std::mem::take(&mut *self.leases.lock());
+        let releases = leases.into_iter().map(|(holder, bucket)| async move {
+            self.runner.release(&self.runner.job(bucket, holder)).await;
+        });
+        // A lease that stays simply expires.
+        let _ = tokio::time::timeout(LEASE / 2, futures::future::join_all(releases)).await;
+    }
 }

@@ -7,29 +7,35 @@
 use std::collections::BTreeMap;
 
 use unskew_base::{Error, ErrorKind, Result, micros};
+use unskew_catalog::Backend;
 
-use super::Batch;
-use crate::layout::Slice;
-use crate::node::Node;
-use crate::{Namespace, keys};
+use super::batch::Batch;
+use crate::keys;
+use crate::layout::{Slice, Slices};
+use crate::namespace::Namespace;
 
-pub(crate) async fn check_backfill(node: &Node, namespace: &Namespace, batch: &Batch) -> Result<()> {
+pub(super) async fn check_backfill(
+    backend: &Backend,
+    slices: &Slices,
+    namespace: &Namespace,
+    batch: &Batch,
+) -> Result<()> {
     if namespace.settings.unsafe_backfill {
         return Ok(());
     }
     // The first event of each slice, and then of each table, stands for the others.
-    let mut slices = BTreeMap::new();
+    let mut firsts = BTreeMap::new();
     for (index, (_, row)) in batch.events.iter().enumerate() {
-        slices.entry(namespace.slice_start(row.position.time)).or_insert(index);
+        firsts.entry(namespace.slice_start(row.position.time)).or_insert(index);
     }
     let mut untraced = BTreeMap::new();
-    for (start, index) in slices {
-        if let Some(Slice { traced: false, group, .. }) = node.slices.find(namespace, start).await? {
+    for (start, index) in firsts {
+        if let Some(Slice { traced: false, group, .. }) = slices.find(namespace, start).await? {
             untraced.entry(group).or_insert(index);
         }
     }
     for (group, index) in untraced {
-        if let Some(cause) = why_deletes_are_lost(node, namespace, group).await? {
+        if let Some(cause) = why_deletes_are_lost(backend, namespace, group).await? {
             let problem = format!(
                 "events[{index}]: a backfill could bring back a deleted event here, because an earlier version of \
                  unskew left no trace of its deletes in this slice, and {cause}; write it as an ordinary event, \
@@ -43,13 +49,13 @@ pub(crate) async fn check_backfill(node: &Node, namespace: &Namespace, batch: &B
 }
 
 async fn why_deletes_are_lost(
-    node: &Node,
+    backend: &Backend,
     namespace: &Namespace,
     group: i64,
 ) -> Result<Option<&'static str>> {
-    let store = &node.backend.store;
+    let store = &backend.store;
     let kept_for = store.keeps_deletes_for(&keys::events_table(&namespace.name, group)).await?;
-    if kept_for.is_some_and(|kept_for| node.env().now() - namespace.created >= micros(kept_for)) {
+    if kept_for.is_some_and(|kept_for| backend.env.now() - namespace.created >= micros(kept_for)) {
         return Ok(Some("the namespace is older than gc_grace_seconds"));
     }
     let checkpoint = keys::copy_checkpoint(&namespace.name);

@@ -7,7 +7,8 @@ use unskew_base::{Error, Result};
 use unskew_store::{Position, Row};
 
 use crate::event::encode_value;
-use crate::{Namespace, limits};
+use crate::limits;
+use crate::namespace::Namespace;
 
 /// What an event in a batch takes in memory beyond its bytes.
 const OVERHEAD: usize = 128;
@@ -77,7 +78,7 @@ impl Batch {
     }
 
     /// Refuses the whole batch if the namespace refuses any of its events.
-    pub(crate) fn check(&self, namespace: &Namespace, now: i64) -> Result<()> {
+    pub(super) fn check(&self, namespace: &Namespace, now: i64) -> Result<()> {
         for (index, (series, row)) in self.events.iter().enumerate() {
             namespace.check_not_blocked(series)?;
             if let Some(problem) = namespace.refusal_of(row.position.time, now) {
@@ -87,7 +88,7 @@ impl Batch {
         Ok(())
     }
 
-    pub(crate) fn has_event_before(&self, time: i64) -> bool {
+    pub(super) fn has_event_before(&self, time: i64) -> bool {
         self.events.iter().any(|(_, row)| row.position.time < time)
     }
 

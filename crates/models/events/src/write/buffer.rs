@@ -13,12 +13,16 @@ use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use unskew_base::{Error, ErrorKind, Instant, Result};
+use unskew_catalog::Backend;
 use unskew_store::{Stamp, StoreError};
 
+use super::batch::Batch;
+use super::rows::RowWriter;
 use super::stamps::Stamps;
-use super::{Batch, rows};
-use crate::node::{Backend, Node};
-use crate::{Namespace, limits};
+use crate::admission::Admission;
+use crate::limits;
+use crate::namespace::{Namespace, Namespaces};
+use crate::split::View;
 
 const GATHER_FOR: Duration = Duration::from_millis(20);
 const CONCURRENT_FLUSHES: usize = 8;
@@ -26,6 +30,10 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Buffer {
     backend: Backend,
+    admission: Arc<Admission>,
+    namespaces: Arc<Namespaces>,
+    view: Arc<View>,
+    rows: Arc<RowWriter>,
     capacity: usize,
     state: Mutex<State>,
     filled: Notify,
@@ -63,8 +71,36 @@ impl Gathering {
 }
 
 impl Buffer {
-    pub fn new(backend: Backend, capacity: usize) -> Self {
-        Self { backend, capacity, state: Mutex::default(), filled: Notify::new() }
+    pub fn new(
+        backend: Backend,
+        admission: Arc<Admission>,
+        namespaces: Arc<Namespaces>,
+        view: Arc<View>,
+        rows: Arc<RowWriter>,
+        capacity: usize,
+    ) -> Self {
+        Self {
+            backend,
+            admission,
+            namespaces,
+            view,
+            rows,
+            capacity,
+            state: Mutex::default(),
+            filled: Notify::new(),
+        }
+    }
+
+    pub(super) async fn queue(&self, namespace: Arc<Namespace>, batch: Batch, backfill: bool) -> Result<()> {
+        if !self.view.filter_is_valid() {
+            return Err(StoreError::Unavailable("it does not answer, so no write is queued".into()).into());
+        }
+        self.check_room(&self.state.lock(), &namespace, &batch)?;
+        let room = self.admission.admit_write(batch.bytes())?;
+        self.rows.list_buckets(&namespace, &batch).await.map_err(Error::not_applied)?;
+        drop(room);
+        let stamp = self.push(namespace, batch, backfill)?;
+        self.backend.stamper.outlast(stamp).await
     }
 
     fn check_room(&self, state: &State, namespace: &Namespace, batch: &Batch) -> Result<()> {
@@ -155,51 +191,40 @@ impl Buffer {
             if waiting { self.backend.env.sleep(GATHER_FOR / 2).await } else { self.filled.notified().await }
         }
     }
-}
 
-pub(crate) async fn queue(
-    node: &Node,
-    namespace: Arc<Namespace>,
-    batch: Batch,
-    backfill: bool,
-) -> Result<()> {
-    node.buffer.check_room(&node.buffer.state.lock(), &namespace, &batch)?;
-    let room = node.admission.admit_write(batch.bytes())?;
-    rows::list_buckets(node, &namespace, &batch).await.map_err(Error::not_applied)?;
-    drop(room);
-    let stamp = node.buffer.push(namespace, batch, backfill)?;
-    node.backend.stamper.outlast(stamp).await
-}
-
-pub(crate) async fn flush_forever(node: Arc<Node>) {
-    let sealed = stream::repeat(()).then(|()| node.buffer.next_sealed());
-    sealed.for_each_concurrent(CONCURRENT_FLUSHES, |gathering| flush(&node, gathering)).await;
-}
-
-async fn flush(node: &Node, gathering: Gathering) {
-    let Gathering { mut namespace, backfill, stamps, mut batch, .. } = gathering;
-    let stamps = Stamps::of_events(&batch, stamps);
-    let events = batch.events.len();
-    for failures in 0.. {
-        let Err(error) = rows::store(node, &namespace, batch.clone(), &stamps, backfill).await else { break };
-        tracing::warn!(namespace = namespace.name, %error, "could not store queued writes; will try again");
-        // A busy store still takes writes, and what is wrong with one batch says nothing of the next.
-        if !matches!(error.kind, ErrorKind::Overloaded | ErrorKind::InvalidArgument) {
-            node.buffer.state.lock().failures.insert(namespace.id, error);
-        }
-        node.env()
-            .sleep(node.backend.back_off(Duration::from_millis(100), failures, Duration::from_secs(5)))
-            .await;
-        match node.namespaces.refetch(&namespace.name, namespace.id).await {
-            Ok(None) => break,
-            Ok(Some(present)) => namespace = present,
-            Err(_) => {}
-        }
-        batch.events.retain(|(_, row)| row.position.time >= namespace.floor);
+    pub async fn flush_forever(&self) {
+        let sealed = stream::repeat(()).then(|()| self.next_sealed());
+        sealed.for_each_concurrent(CONCURRENT_FLUSHES, |gathering| self.flush(gathering)).await;
     }
-    let mut state = node.buffer.state.lock();
-    state.bytes -= batch.bytes();
-    state.failures.remove(&namespace.id);
-    state.events.entry(namespace.name.clone()).and_modify(|count| *count -= events);
-    state.events.retain(|_, count| *count > 0);
+
+    async fn flush(&self, gathering: Gathering) {
+        let Gathering { mut namespace, backfill, stamps, mut batch, .. } = gathering;
+        let stamps = Stamps::of_events(&batch, stamps);
+        let events = batch.events.len();
+        for failures in 0.. {
+            let Err(error) = self.rows.store(&namespace, batch.clone(), &stamps, backfill).await else {
+                break;
+            };
+            tracing::warn!(namespace = namespace.name, %error, "could not store queued writes; will try again");
+            // A busy store still takes writes, and what is wrong with one batch says nothing of the next.
+            if !matches!(error.kind, ErrorKind::Overloaded | ErrorKind::InvalidArgument) {
+                self.state.lock().failures.insert(namespace.id, error);
+            }
+            self.backend
+                .env
+                .sleep(self.backend.back_off(Duration::from_millis(100), failures, Duration::from_secs(5)))
+                .await;
+            match self.namespaces.refetch(&namespace.name, namespace.id).await {
+                Ok(None) => break,
+                Ok(Some(present)) => namespace = present,
+                Err(_) => {}
+            }
+            batch.events.retain(|(_, row)| row.position.time >= namespace.floor);
+        }
+        let mut state = self.state.lock();
+        state.bytes -= batch.bytes();
+        state.failures.remove(&namespace.id);
+        state.events.entry(namespace.name.clone()).and_modify(|count| *count -= events);
+        state.events.retain(|_, count| *count > 0);
+    }
 }

@@ -8,13 +8,15 @@
 //! splitter waits out every valid view. One that saw it has left an amendment. The repeat is for an amendment that
 //! lands only after a still later generation has decided which blocks to keep.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, stream};
 use unskew_base::{Error, Result};
 use unskew_store::{Position, Span};
 
+use crate::config::{Safeguard, Safeguards};
 use crate::layout::Bucket;
-use crate::node::{Node, Safeguard};
-use crate::split::{Reason, Want};
+use crate::split::{Amendments, Queue, Reason, View, Want};
 
 const CONCURRENT_BUCKETS: usize = 16;
 
@@ -50,47 +52,62 @@ impl Change {
     }
 }
 
-/// Runs `apply`, which makes `changes` to the rows. With `purge_by`, split buckets are packed again by that time.
-pub(super) async fn change(
-    node: &Node,
-    mut changes: Vec<Change>,
-    purge_by: Option<i64>,
-    apply: impl Future<Output = Result<()>>,
-) -> Result<()> {
-    amend_all(node, &mut changes, purge_by).await.map_err(Error::not_applied)?;
-    let applied = apply.await;
-    let mut look = node.config.keeps(Safeguard::SecondLook);
-    while look {
-        look = amend_all(node, &mut changes, purge_by).await.map_err(Error::uncertain)?
-            && node.config.keeps(Safeguard::RepeatedLook);
-    }
-    // Some rows may have been stored before others were refused.
-    applied.map_err(Error::uncertain)
+pub(crate) struct Protocol {
+    view: Arc<View>,
+    amendments: Arc<Amendments>,
+    queue: Arc<Queue>,
+    safeguards: Safeguards,
 }
 
-/// Tells whether anything was amended. One bucket's failure does not keep the others from being amended.
-async fn amend_all(node: &Node, changes: &mut [Change], purge_by: Option<i64>) -> Result<bool> {
-    let suspects = changes.iter_mut().filter(|change| node.splits.view.may_have_generation(&change.bucket));
-    let amendments: Vec<_> = suspects.map(|change| Box::pin(amend(node, change, purge_by))).collect();
-    let outcomes: Vec<_> = stream::iter(amendments).buffer_unordered(CONCURRENT_BUCKETS).collect().await;
-    outcomes.into_iter().try_fold(false, |any, amended| Ok(amended? || any))
-}
-
-async fn amend(node: &Node, change: &mut Change, purge_by: Option<i64>) -> Result<bool> {
-    let Some(split) = node.splits.view.split(&change.bucket).await? else { return Ok(false) };
-    if split.generation <= change.seen {
-        return Ok(false);
+impl Protocol {
+    pub fn new(
+        view: Arc<View>,
+        amendments: Arc<Amendments>,
+        queue: Arc<Queue>,
+        safeguards: Safeguards,
+    ) -> Self {
+        Self { view, amendments, queue, safeguards }
     }
-    let spans = change.before(split.upto);
-    if !spans.is_empty() {
-        node.splits.amendments.add(node, &change.bucket, &split, &spans).await?;
-        if let Some(deadline) = purge_by {
-            node.splits
-                .queue
-                .ask(&change.bucket, split.generation, Want::By(deadline), Reason::Deletes)
-                .await?;
+
+    /// Runs `apply`, which makes `changes` to the rows. With `purge_by`, split buckets are packed again by that time.
+    pub(super) async fn change(
+        &self,
+        mut changes: Vec<Change>,
+        purge_by: Option<i64>,
+        apply: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        self.amend_all(&mut changes, purge_by).await.map_err(Error::not_applied)?;
+        let applied = apply.await;
+        let mut look = self.safeguards.keeps(Safeguard::SecondLook);
+        while look {
+            look = self.amend_all(&mut changes, purge_by).await.map_err(Error::uncertain)?
+                && self.safeguards.keeps(Safeguard::RepeatedLook);
         }
+        // Some rows may have been stored before others were refused.
+        applied.map_err(Error::uncertain)
     }
-    change.seen = split.generation;
-    Ok(!spans.is_empty())
+
+    /// Tells whether anything was amended. One bucket's failure does not keep the others from being amended.
+    async fn amend_all(&self, changes: &mut [Change], purge_by: Option<i64>) -> Result<bool> {
+        let suspects = changes.iter_mut().filter(|change| self.view.may_have_generation(&change.bucket));
+        let amendments: Vec<_> = suspects.map(|change| Box::pin(self.amend(change, purge_by))).collect();
+        let outcomes: Vec<_> = stream::iter(amendments).buffer_unordered(CONCURRENT_BUCKETS).collect().await;
+        outcomes.into_iter().try_fold(false, |any, amended| Ok(amended? || any))
+    }
+
+    async fn amend(&self, change: &mut Change, purge_by: Option<i64>) -> Result<bool> {
+        let Some(split) = self.view.split(&change.bucket).await? else { return Ok(false) };
+        if split.generation <= change.seen {
+            return Ok(false);
+        }
+        let spans = change.before(split.upto);
+        if !spans.is_empty() {
+            self.amendments.add(&change.bucket, &split, &spans).await?;
+            if let Some(deadline) = purge_by {
+                self.queue.ask(&change.bucket, split.generation, Want::By(deadline), Reason::Deletes).await?;
+            }
+        }
+        change.seen = split.generation;
+        Ok(!spans.is_empty())
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use unskew_store::{Partition, Position, Row, RowStamps, Stamp, Store, Table};
 
-use super::Batch;
+use super::batch::Batch;
 
 pub(super) enum Stamps {
     /// The batch is one request.

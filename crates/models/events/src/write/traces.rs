@@ -9,11 +9,11 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
+use unskew_catalog::Backend;
 use unskew_store::{Position, Query, Row, Span, Stamp};
 
 use crate::keys;
 use crate::layout::Bucket;
-use crate::node::Backend;
 
 const VERSION: Bytes = Bytes::from_static(&[1]);
 const CONCURRENT_BUCKETS: usize = 32;

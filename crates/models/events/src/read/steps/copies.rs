@@ -7,28 +7,55 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, join};
-use unskew_base::Result;
-use unskew_store::{Order, Reach, Span};
+use unskew_store::{Order, Span};
 
+use super::context::Context;
 use super::rows::RowsStep;
-use super::{Context, Found, Started, Step};
 use crate::layout::Bucket;
 use crate::read::chunk::{Chunk, Content};
-use crate::split::{Amended, Copy, Manifest, Range, Section, SectionName, Split, Summary, Suspicion};
+use crate::split::{Amended, Fetched, Manifest, Range, RangeCopy, Section, SectionName, Split, Summary};
 
 /// How many bytes of copies one step fetches.
 const STEP_BYTES: u64 = 512 << 10;
 
+/// What the copies gave, or the step that reads the same span from the rows.
+pub(super) enum OrRows<T> {
+    Copied(T),
+    Rows(Box<RowsStep>),
+}
+
 /// One read's use of one published generation.
-struct Source {
+pub(super) struct Generation {
     bucket: Bucket,
     split: Arc<Split>,
     amended: Shared<BoxFuture<'static, Arc<Amended>>>,
 }
 
-impl Source {
-    fn rows(&self, context: &Context, span: Span, known: Option<u64>) -> Found {
-        RowsStep::found(context, self.bucket.clone(), Some(self.split.clone()), span, known)
+impl Generation {
+    pub fn open(context: &Arc<Context>, bucket: Bucket, split: Arc<Split>) -> Arc<Self> {
+        let amended = fetch_amendments(context.clone(), bucket.clone(), split.published_generation());
+        Arc::new(Self { bucket, split, amended: amended.boxed().shared() })
+    }
+
+    /// The steps for the packed part of `span`, oldest first.
+    pub fn sections(self: &Arc<Self>, span: &Span) -> impl Iterator<Item = SectionStep> {
+        let sections = self.manifest().map_or(&[][..], |manifest| manifest.sections_in(span));
+        sections.iter().map(|name| SectionStep {
+            generation: self.clone(),
+            name: name.clone(),
+            span: span.intersect(&name.bounds.span()),
+        })
+    }
+
+    /// The step for the part of `span` from `upto` on.
+    pub fn tail(&self, context: &Context, span: &Span) -> Option<Box<RowsStep>> {
+        let upto = self.manifest().map_or(i64::MIN, |manifest| manifest.upto);
+        let tail = span.intersect(&Span::times(upto, i64::MAX));
+        (!tail.is_empty()).then(|| self.rows(context, tail, None))
+    }
+
+    fn rows(&self, context: &Context, span: Span, known: Option<u64>) -> Box<RowsStep> {
+        RowsStep::new(context, self.bucket.clone(), Some(self.split.clone()), span, known)
     }
 
     fn manifest(&self) -> Option<&Manifest> {
@@ -36,31 +63,13 @@ impl Source {
     }
 }
 
-pub(super) fn open(context: &Arc<Context>, bucket: Bucket, split: Arc<Split>, span: &Span) -> Vec<Found> {
-    let amended =
-        fetch_amendments(context.clone(), bucket.clone(), split.published_generation()).boxed().shared();
-    let source = Arc::new(Source { bucket, split, amended });
-    let sections = source.manifest().map_or(&[][..], |manifest| manifest.sections_in(span));
-    let step = |name: &SectionName| SectionStep {
-        source: source.clone(),
-        name: name.clone(),
-        span: span.intersect(&name.bounds.span()),
-    };
-    let mut found: Vec<_> = sections.iter().map(|name| Found::Step(Step::Section(step(name)))).collect();
-    let tail =
-        span.intersect(&Span::times(source.manifest().map_or(i64::MIN, |manifest| manifest.upto), i64::MAX));
-    found.extend((!tail.is_empty()).then(|| source.rows(context, tail, None)));
-    context.in_order(found)
-}
-
 async fn fetch_amendments(context: Arc<Context>, bucket: Bucket, generation: u32) -> Arc<Amended> {
     context.count_queries(1);
-    let amended = context.node.splits.amendments.since(&bucket, generation, Reach::Local).await;
-    Arc::new(context.or_rows(amended).unwrap_or_else(Amended::everything))
+    Arc::new(context.sources.splits.amended(&bucket, generation).await)
 }
 
 pub(in crate::read) struct SectionStep {
-    source: Arc<Source>,
+    generation: Arc<Generation>,
     name: SectionName,
     span: Span,
 }
@@ -70,27 +79,19 @@ impl SectionStep {
         self.name.events
     }
 
-    pub async fn run(self, context: Arc<Context>) -> Result<Vec<Found>> {
-        let Self { source, name, span } = self;
-        let section = context.node.splits.copies.section(&source.bucket, &name).await;
-        Ok(vec![match context.or_rows(section) {
-            Some(Some(section)) => Found::Step(Step::Ranges(RangesStep {
-                indexes: section.indexes_in(&span),
-                source,
-                section,
-                span,
-            })),
-            Some(None) => {
-                context.node.splits.auditor.suspect(&source.bucket, span.clone(), Suspicion::Unusable);
-                source.rows(&context, span, None)
+    pub(super) async fn run(self, context: &Context) -> OrRows<RangesStep> {
+        let Self { generation, name, span } = self;
+        match context.sources.splits.section(&generation.bucket, &name, &span).await {
+            Some(section) => {
+                OrRows::Copied(RangesStep { indexes: section.indexes_in(&span), generation, section, span })
             }
-            None => source.rows(&context, span, None),
-        }])
+            None => OrRows::Rows(generation.rows(context, span, None)),
+        }
     }
 }
 
 pub(in crate::read) struct RangesStep {
-    source: Arc<Source>,
+    generation: Arc<Generation>,
     section: Arc<Section>,
     indexes: std::ops::Range<usize>,
     span: Span,
@@ -105,8 +106,12 @@ enum Need {
 }
 
 impl RangesStep {
-    /// Starts on as many ranges as `wanted` calls for.
-    pub fn start(mut self, context: &Arc<Context>, wanted: u64) -> Started {
+    pub fn is_done(&self) -> bool {
+        self.indexes.is_empty()
+    }
+
+    /// Takes off as many ranges as `wanted` calls for. Also tells how many events to expect of them.
+    pub(super) fn take(&mut self, context: &Context, wanted: u64) -> (RangeBatch, u64) {
         let mut taken = Vec::new();
         let mut expected = 0;
         let mut bytes = 0;
@@ -123,18 +128,18 @@ impl RangesStep {
             }
             taken.push((index, need));
         }
-        let now = Self {
-            source: self.source.clone(),
+        let batch = RangeBatch {
+            generation: self.generation.clone(),
             section: self.section.clone(),
-            indexes: 0..0,
             span: self.span.clone(),
+            taken: context.in_order(taken),
         };
-        let work = now.run(context.clone(), context.in_order(taken)).boxed();
-        Started { work, expected, rest: (!self.indexes.is_empty()).then_some(Step::Ranges(self)) }
+        (batch, expected)
     }
 
     fn need(&self, context: &Context, range: &Range) -> Need {
-        let is_amended = self.source.amended.peek().is_some_and(|amended| amended.overlaps(&range.span()));
+        let is_amended =
+            self.generation.amended.peek().is_some_and(|amended| amended.overlaps(&range.span()));
         let events = Span::times(range.first_time, range.last_time + 1);
         let is_one_count = |per: i64| {
             range.first_time.div_euclid(per) == range.last_time.div_euclid(per) && range.lies_in(&self.span)
@@ -152,50 +157,64 @@ impl RangesStep {
             Need::Copy
         }
     }
+}
 
-    /// `taken` is oldest first.
-    async fn run(self, context: Arc<Context>, taken: Vec<(usize, Need)>) -> Result<Vec<Found>> {
-        let source = &self.source;
-        let ranges = &self.section.ranges;
-        let wanted: Vec<_> = taken
-            .iter()
-            .filter(|(_, need)| matches!(need, Need::Copy))
-            .map(|(index, _)| &ranges[*index])
-            .collect();
-        let strategy = source.manifest().map(Manifest::strategy).unwrap_or_default();
-        let fetch = context.node.splits.copies.read(&source.bucket, strategy, &wanted);
-        let (fetched, amended) = join(fetch, source.amended.clone()).await;
-        let (copies, queries) = context.or_rows(fetched).unwrap_or_default();
-        context.count_queries(queries);
+/// The ranges of a section that are fetched together.
+pub(super) struct RangeBatch {
+    generation: Arc<Generation>,
+    section: Arc<Section>,
+    span: Span,
+    /// By their index in the section, oldest first.
+    taken: Vec<(usize, Need)>,
+}
 
+impl RangeBatch {
+    /// One answer for each range, oldest first.
+    pub async fn run(self, context: &Context) -> impl Iterator<Item = OrRows<Chunk>> {
+        let (copies, amended) = join(self.fetch(context), self.generation.amended.clone()).await;
+        let Self { generation, section, span, taken } = self;
         let mut copies = copies.into_iter();
-        let found = taken.into_iter().map(|(index, need)| {
-            let range = &ranges[index];
-            let clip = self.span.intersect(&ranges[index].span());
+        taken.into_iter().map(move |(index, need)| {
+            let range = &section.ranges[index];
+            let clip = span.intersect(&range.span());
             let copy = if matches!(need, Need::Copy) { copies.next() } else { None };
             let content = match (need, copy) {
                 _ if amended.overlaps(&range.span()) => None,
                 (Need::Known(content), _) => Some(content),
-                (_, Some(Ok(copy))) => Some(content_of(&context, copy, range, &clip)),
+                (_, Some(Ok(copy))) => Some(content_of(context, copy, range, &clip)),
                 (_, Some(Err(_))) => {
-                    context.node.splits.auditor.suspect(&source.bucket, clip.clone(), Suspicion::Unusable);
+                    context.sources.splits.report_unusable(&generation.bucket, &clip);
                     None
                 }
                 (_, None) => None,
             };
             match content {
-                Some(content) => Found::Chunk(Chunk { content, through: clip.far(context.order).clone() }),
-                None => source.rows(&context, clip.clone(), Some(events_in(range, &clip).max(1))),
+                Some(content) => OrRows::Copied(Chunk { content, through: clip.far(context.order).clone() }),
+                None => {
+                    OrRows::Rows(generation.rows(context, clip.clone(), Some(events_in(range, &clip).max(1))))
+                }
             }
-        });
-        Ok(context.in_order(found.collect()))
+        })
+    }
+
+    /// The copies of those ranges that need one.
+    async fn fetch(&self, context: &Context) -> Vec<Fetched> {
+        let wanted = self.taken.iter().filter(|(_, need)| matches!(need, Need::Copy));
+        let wanted: Vec<_> = wanted.map(|(index, _)| &self.section.ranges[*index]).collect();
+        let strategy = self.generation.manifest().map(Manifest::strategy).unwrap_or_default();
+        let (copies, queries) =
+            context.sources.splits.copies(&self.generation.bucket, strategy, &wanted).await;
+        context.count_queries(queries);
+        copies
     }
 }
 
-fn content_of(context: &Context, copy: Copy, range: &Range, clip: &Span) -> Content {
+fn content_of(context: &Context, copy: RangeCopy, range: &Range, clip: &Span) -> Content {
     match copy {
-        Copy::Block(block) => Content::Block { block, clip: (!range.lies_in(clip)).then(|| clip.clone()) },
-        Copy::Rows(mut rows) => {
+        RangeCopy::Block(block) => {
+            Content::Block { block, clip: (!range.lies_in(clip)).then(|| clip.clone()) }
+        }
+        RangeCopy::Rows(mut rows) => {
             rows.retain(|row| clip.contains(&row.position));
             Content::Rows(context.in_order(rows))
         }

@@ -1,94 +1,27 @@
 //! The steps of a cursor: list buckets, then read each from its rows or, where it is split, from its copies.
 
+mod context;
 mod copies;
 mod rows;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use unskew_base::Result;
-use unskew_store::{Order, Span};
+use unskew_store::Span;
 
-use self::copies::{RangesStep, SectionStep};
+use self::copies::{Generation, OrRows, RangeBatch, RangesStep, SectionStep};
 use self::rows::RowsStep;
-use super::Filter;
 use super::chunk::Chunk;
-use super::cursor::EVERYTHING;
-use super::request::Resolved;
 use crate::layout::Bucket;
-use crate::node::Node;
-use crate::recovered::Work;
-use crate::{Namespace, SplitMode};
+use crate::namespace::SplitMode;
+
+pub(crate) use self::context::Sources;
+pub(super) use self::context::{Context, EVERYTHING};
 
 const FIRST_LISTING: usize = 16;
 const LARGEST_LISTING: usize = 1_024;
-/// What a scan expects of one query of a bucket that it knows nothing about.
-const FULL_QUERY: u64 = 5_000;
-
-/// What all the steps of one read share.
-pub(super) struct Context {
-    pub node: Arc<Node>,
-    namespace: Arc<Namespace>,
-    series: Arc<str>,
-    order: Order,
-    filter: Option<Arc<Filter>>,
-    /// Set where only the number of events in each interval of this length is needed.
-    count_per: Option<i64>,
-    pub queries: AtomicU32,
-    /// The buckets that one query has read whole, and their rows. They say how many buckets a page will need.
-    small_buckets: AtomicU64,
-    small_bucket_rows: AtomicU64,
-}
-
-impl Context {
-    pub fn new(node: &Arc<Node>, read: &Resolved, order: Order, count_per: Option<i64>) -> Self {
-        Self {
-            node: node.clone(),
-            namespace: read.namespace.clone(),
-            series: read.series.clone(),
-            order,
-            filter: read.filter.clone(),
-            count_per,
-            queries: AtomicU32::new(0),
-            small_buckets: AtomicU64::new(0),
-            small_bucket_rows: AtomicU64::new(0),
-        }
-    }
-
-    fn count_queries(&self, queries: u32) {
-        self.queries.fetch_add(queries, Ordering::Relaxed);
-    }
-
-    /// What a read of a split found. `None` after an error, which is noted: the rows have the answer too.
-    fn or_rows<T>(&self, outcome: Result<T>) -> Option<T> {
-        let note = |error: &_| self.node.recovered.note(Work::ReadSplit, Some(&self.namespace.name), error);
-        outcome.inspect_err(note).ok()
-    }
-
-    /// How many events to expect of a bucket that has not been asked yet.
-    fn guess(&self, wanted: u64) -> u64 {
-        let mean = self
-            .small_bucket_rows
-            .load(Ordering::Relaxed)
-            .checked_div(self.small_buckets.load(Ordering::Relaxed));
-        mean.map_or(full_query(wanted), |mean| mean.max(1))
-    }
-
-    /// Puts `found`, which is oldest first, in the order of the read.
-    fn in_order<T>(&self, mut found: Vec<T>) -> Vec<T> {
-        if self.order == Order::Descending {
-            found.reverse();
-        }
-        found
-    }
-}
-
-fn full_query(wanted: u64) -> u64 {
-    if wanted == EVERYTHING { FULL_QUERY } else { wanted }
-}
-
 pub(super) enum Step {
     Directory { span: Span, count: usize },
     Bucket { bucket: Bucket, span: Span },
@@ -122,17 +55,26 @@ impl Step {
             Self::Bucket { bucket, span } => {
                 (context.guess(wanted), open(context.clone(), bucket, span).boxed())
             }
-            Self::Rows(step) => (step.expected(context, wanted), step.run(context.clone(), wanted).boxed()),
-            Self::Section(step) => (step.expected(), step.run(context.clone()).boxed()),
-            Self::Ranges(step) => return step.start(context, wanted),
+            Self::Rows(step) => {
+                (step.expected(context, wanted), read_rows(context.clone(), step, wanted).boxed())
+            }
+            Self::Section(step) => (step.expected(), read_section(context.clone(), step).boxed()),
+            Self::Ranges(mut step) => {
+                let (batch, expected) = step.take(context, wanted);
+                let rest = (!step.is_done()).then_some(Self::Ranges(step));
+                return Started { work: read_ranges(context.clone(), batch).boxed(), expected, rest };
+            }
         };
         Started { work, expected, rest: None }
     }
 }
 
 async fn list(context: Arc<Context>, span: Span, count: usize) -> Result<Vec<Found>> {
-    let listing =
-        context.node.directory.list(&context.namespace, &context.series, &span, context.order, count).await?;
+    let listing = context
+        .sources
+        .directory
+        .list(&context.namespace, &context.series, &span, context.order, count)
+        .await?;
     context.count_queries(listing.queries);
     let buckets = listing
         .buckets
@@ -146,10 +88,36 @@ async fn open(context: Arc<Context>, bucket: Bucket, span: Span) -> Result<Vec<F
     let mode = context.namespace.settings.split_mode();
     let split = match mode {
         SplitMode::Off => None,
-        _ => context.or_rows(context.node.splits.view.published(&bucket).await).flatten(),
+        _ => context.sources.splits.published(&bucket).await,
     };
     Ok(match split {
-        Some(split) if mode == SplitMode::On => copies::open(&context, bucket, split, &span),
-        split => vec![RowsStep::found(&context, bucket, split, span, None)],
+        Some(split) if mode == SplitMode::On => {
+            let generation = Generation::open(&context, bucket, split);
+            let sections = generation.sections(&span).map(Step::Section);
+            let tail = generation.tail(&context, &span).map(Step::Rows);
+            context.in_order(sections.chain(tail).map(Found::Step).collect())
+        }
+        split => vec![Found::Step(Step::Rows(RowsStep::new(&context, bucket, split, span, None)))],
     })
+}
+
+async fn read_rows(context: Arc<Context>, mut step: Box<RowsStep>, wanted: u64) -> Result<Vec<Found>> {
+    let (chunk, has_more) = step.run(&context, wanted).await?;
+    let rest = has_more.then_some(Found::Step(Step::Rows(step)));
+    Ok([Found::Chunk(chunk)].into_iter().chain(rest).collect())
+}
+
+async fn read_section(context: Arc<Context>, step: SectionStep) -> Result<Vec<Found>> {
+    Ok(vec![Found::Step(match step.run(&context).await {
+        OrRows::Copied(ranges) => Step::Ranges(ranges),
+        OrRows::Rows(rows) => Step::Rows(rows),
+    })])
+}
+
+async fn read_ranges(context: Arc<Context>, batch: RangeBatch) -> Result<Vec<Found>> {
+    let found = batch.run(&context).await.map(|range| match range {
+        OrRows::Copied(chunk) => Found::Chunk(chunk),
+        OrRows::Rows(rows) => Found::Step(Step::Rows(rows)),
+    });
+    Ok(context.in_order(found.collect()))
 }

@@ -5,15 +5,14 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
 use unskew_block::{Block, BlockBuilder, Effort};
+use unskew_catalog::Backend;
 use unskew_store::{Order, Position, Query, Row, Span};
 
-use super::{Copier, Copy, FaultKind, Fetched, Place, WRITTEN, numbered, partition};
-use crate::event::RowEvent;
+use super::copier::{Copier, FaultKind, Fetched, Place, RangeCopy, WRITTEN, numbered, partition};
+use crate::event::{Event, RowEvent};
 use crate::layout::Bucket;
-use crate::node::Backend;
-use crate::split::Range;
-use crate::split::manifest::Piece;
-use crate::{Event, Settings};
+use crate::namespace::Settings;
+use crate::split::manifest::{Piece, Range};
 
 const MAX_LANES: u64 = 4_096;
 const CONCURRENT_QUERIES: usize = 8;
@@ -87,7 +86,7 @@ async fn read_run(backend: &Backend, bucket: &Bucket, run: &[Piece]) -> Result<V
         let row =
             rows.iter().find(|row| row.position == Position::at(piece.number)).ok_or(FaultKind::Missing)?;
         let block = Block::parse(row.value.clone()).ok().filter(|block| block.checksum() == piece.checksum);
-        block.map(Copy::Block).ok_or(FaultKind::Damaged)
+        block.map(RangeCopy::Block).ok_or(FaultKind::Damaged)
     };
     Ok(run.iter().map(open).collect())
 }

@@ -1,15 +1,16 @@
 //! A cache of blocks or sections, bounded in bytes, that can forget by series and by age.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use unskew_base::{Env, Instant};
 
-use crate::Namespace;
 use crate::layout::Bucket;
+use crate::namespace::Namespace;
 
 /// The attempt that wrote it, and its number there.
 type Key = (i64, i64);

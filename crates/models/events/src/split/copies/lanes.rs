@@ -4,14 +4,13 @@
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
+use unskew_catalog::Backend;
 use unskew_store::{Order, Query, Row, Span};
 
-use super::{Copier, Copy, FaultKind, Fetched, Place, WRITTEN, partition};
-use crate::Settings;
+use super::copier::{Copier, FaultKind, Fetched, Place, RangeCopy, WRITTEN, partition};
 use crate::layout::Bucket;
-use crate::node::Backend;
-use crate::split::Range;
-use crate::split::manifest::{Digest, Piece};
+use crate::namespace::Settings;
+use crate::split::manifest::{Digest, Piece, Range};
 
 const CONCURRENT_QUERIES: usize = 4;
 
@@ -68,7 +67,7 @@ async fn read_range(backend: &Backend, bucket: &Bucket, range: &Range) -> Result
     let mut rows = backend.scan(query).collect().await?;
     rows.reverse();
     Ok(match Digest::of(&rows) {
-        digest if digest == range.digest => Ok(Copy::Rows(rows)),
+        digest if digest == range.digest => Ok(RangeCopy::Rows(rows)),
         digest if digest.events == 0 => Err(FaultKind::Missing),
         _ => Err(FaultKind::Damaged),
     })

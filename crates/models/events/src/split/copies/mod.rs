@@ -5,107 +5,40 @@
 
 mod blocks;
 mod cache;
+mod copier;
 mod lanes;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use bytes::BytesMut;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_block::Block;
-use unskew_store::{Partition, Position, Query, Reach, Row, Span, Stamp};
+use unskew_catalog::Backend;
+use unskew_store::{Position, Query, Reach, Row, Span, Stamp};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use self::cache::CacheCounts;
 use self::cache::CopyCache;
-use super::manifest::{Piece, SectionName};
-use super::{Range, Section};
+use self::copier::partition;
+use super::manifest::{Range, Section, SectionName};
+use crate::keys;
 use crate::layout::Bucket;
-use crate::node::Backend;
-use crate::{Namespace, Settings, Strategy, event, keys};
+use crate::namespace::{Namespace, Strategy};
 
-pub(crate) const WRITTEN: Stamp = Stamp(1);
+pub use self::cache::CacheCounts;
+pub use self::copier::FaultKind;
+pub(crate) use self::copier::{Copier, Fetched, Place, RangeCopy, WRITTEN, numbered};
+
 const REMOVED: Stamp = Stamp(2);
 const SECTION_CACHE_BYTES: u64 = 32 << 20;
 const MAX_SECTION_BYTES: usize = 4 << 20;
 /// How long a copy stays in memory at most, so that what was erased from the store leaves every cache too.
 const CACHED_FOR: Duration = Duration::from_secs(540);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FaultKind {
-    Missing,
-    Damaged,
-    /// The copy is whole, and the rows hold something else.
-    Different,
-}
-
-/// The events of a range, checked against the manifest.
-#[derive(Clone)]
-pub(crate) enum Copy {
-    Block(Block),
-    /// Oldest first.
-    Rows(Vec<Row>),
-}
-
-impl Copy {
-    /// The rows that the copy stands for, oldest first.
-    pub fn into_rows(self) -> Result<Vec<Row>, FaultKind> {
-        match self {
-            Self::Rows(rows) => Ok(rows),
-            Self::Block(block) => {
-                let mut arena = BytesMut::with_capacity(512 << 10);
-                let events = block.decode().map_err(|_| FaultKind::Damaged)?;
-                Ok(events.iter().map(|event| event::to_row(&event, &mut arena)).collect())
-            }
-        }
-    }
-}
-
-pub(crate) type Fetched = Result<Copy, FaultKind>;
-
-/// Where an attempt is about to store its next piece.
-pub(crate) struct Place {
-    pub attempt: i64,
-    /// How many lanes the attempt has.
-    pub lanes: u32,
-    /// The range's place among those that it copies.
-    pub number: i64,
-    /// About how many bytes it has stored so far.
-    pub written: u64,
-}
-
-/// A way to store the copy of a range.
-#[async_trait]
-pub(crate) trait Copier: Sync {
-    /// Whether a later generation may keep the pieces of untouched ranges.
-    fn reuses(&self) -> bool;
-
-    /// How many partitions to set aside for the copies of `bytes` of rows.
-    fn lanes(&self, settings: &Settings, bytes: u64) -> u32;
-
-    /// Stores `rows`, which are oldest first and not empty.
-    async fn write(&self, backend: &Backend, bucket: &Bucket, place: Place, rows: Vec<Row>) -> Result<Piece>;
-
-    /// Reads the copies of `ranges`, which are oldest first and have pieces. Also returns the number of queries.
-    async fn read(
-        &self,
-        backend: &Backend,
-        bucket: &Bucket,
-        ranges: &[&Range],
-    ) -> Result<(Vec<Fetched>, u32)>;
-
-    /// What must stay in the piece's partition while a manifest names it.
-    fn footprint(&self, range: &Range, piece: &Piece) -> Span;
-}
-
-impl Strategy {
-    pub(crate) fn copier(self) -> &'static dyn Copier {
-        match self {
-            Self::Blocks => &blocks::Blocks,
-            Self::Lanes => &lanes::Lanes,
-        }
+pub(crate) fn copier_for(strategy: Strategy) -> &'static dyn Copier {
+    match strategy {
+        Strategy::Blocks => &blocks::Blocks,
+        Strategy::Lanes => &lanes::Lanes,
     }
 }
 
@@ -136,15 +69,15 @@ impl Copies {
         let cached: Vec<_> = ranges.iter().map(|range| self.blocks.get(key(range))).collect();
         let absent: Vec<_> =
             ranges.iter().zip(&cached).filter(|pair| pair.1.is_none()).map(|pair| *pair.0).collect();
-        let (fetched, queries) = strategy.copier().read(&self.backend, bucket, &absent).await?;
+        let (fetched, queries) = copier_for(strategy).read(&self.backend, bucket, &absent).await?;
         for (range, copy) in absent.iter().zip(&fetched) {
-            if let Ok(Copy::Block(block)) = copy {
+            if let Ok(RangeCopy::Block(block)) = copy {
                 self.blocks.insert(bucket, key(range), block.bytes().len(), || blocks::detached(block));
             }
         }
         let mut fetched = fetched.into_iter();
         let copies = cached.into_iter().map(|block| match block {
-            Some(block) => Ok(Copy::Block(block)),
+            Some(block) => Ok(RangeCopy::Block(block)),
             None => fetched.next().unwrap_or(Err(FaultKind::Missing)),
         });
         Ok((copies.collect(), queries))
@@ -216,13 +149,4 @@ impl Copies {
             self.sections.expire(CACHED_FOR);
         }
     }
-}
-
-fn partition(bucket: &Bucket, attempt: i64, lane: i32) -> Partition {
-    Partition::new(bucket.series.clone(), attempt, lane)
-}
-
-/// The positions of the blocks or sections from `first` to `last`.
-pub(crate) fn numbered(first: i64, last: i64) -> Span {
-    Span::times(first, last + 1)
 }

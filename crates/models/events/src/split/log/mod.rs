@@ -11,19 +11,22 @@
 mod tests;
 mod trim;
 
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 
 use bytes::Bytes;
 use prost::Message;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{Registers, STORE_VERSION_2};
+use unskew_catalog::{Backend, Registers, STORE_VERSION_2};
 use unskew_store::{Query, Span};
 
-pub(super) use self::trim::trim_forever;
 use crate::keys::{self, LOG_SEGMENT};
 use crate::layout::Bucket;
-use crate::node::Backend;
+
+pub(crate) use self::trim::trim_forever;
+#[cfg(test)]
+pub(crate) use self::trim::trim_log;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Message)]
 pub(super) struct Logged {
@@ -93,6 +96,11 @@ impl Log {
         Ok(Self { backend, cursor, has_later_format: false.into() })
     }
 
+    /// The number of the first entry that has not been read.
+    fn position(&self) -> i64 {
+        self.cursor.load(SeqCst)
+    }
+
     /// Reads to the end, and returns the number of the entry to come.
     pub(super) async fn read(&self, visit: &mut impl FnMut(Logged, bool)) -> Result<i64> {
         loop {
@@ -104,7 +112,7 @@ impl Log {
 
     /// `None` where the log goes on in another place.
     async fn read_segment(&self, visit: &mut impl FnMut(Logged, bool)) -> Result<Option<i64>> {
-        let mut next = self.cursor.load(SeqCst);
+        let mut next = self.position();
         let query = Query::new(&Registers::table(), keys::log_entry(next).partition);
         let mut scan = self.backend.scan(Query { span: Span::times(next, i64::MAX), ..query });
         while let Some(rows) = scan.next().await? {

@@ -53,7 +53,7 @@ async fn trimming_keeps_just_the_registered_buckets_without_names_and_no_reader_
         log(&writer, 2, 500).await;
 
         for _ in 0..2 {
-            Log::trim(&backend).await.unwrap();
+            trim_log(&backend).await.unwrap();
         }
         assert_eq!(unread(&behind).await, kept);
         assert_eq!(unread(&Log::open(backend.clone()).await.unwrap()).await, kept);
@@ -83,7 +83,7 @@ async fn an_entry_that_lands_in_a_place_that_was_trimmed_meanwhile_is_appended_a
     let meanwhile = async {
         env.sleep(Duration::from_secs(1)).await;
         log(&Log::open(quick.clone()).await.unwrap(), 2, 0).await;
-        Log::trim(&quick).await.unwrap();
+        trim_log(&quick).await.unwrap();
     };
     let (hash, ()) = tokio::join!(log(&slow, 1, 0), meanwhile);
     assert_eq!(unread(&Log::open(quick).await.unwrap()).await, [hash].into());

@@ -4,18 +4,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use unskew_base::{Result, micros};
-use unskew_catalog::STORE_VERSION_2;
+use unskew_catalog::{Backend, STORE_VERSION_2};
 use unskew_store::Span;
 
 use super::{Entry, Log, Logged, Start, start};
 use crate::keys::{self, LOG_SEGMENT};
-use crate::node::{Backend, Node};
-use crate::recovered::Work;
-use crate::split::Split;
+use crate::recovered::{Recovered, Work};
+use crate::split::registry::Split;
 
 /// Far longer than a splitter's lease, so that an older node that was appending at the move has lost its own.
 const TICK: Duration = Duration::from_secs(60);
@@ -24,13 +22,12 @@ const BUCKETS_IN_AN_ENTRY: usize = 256;
 /// More entries than this, beyond those that the buckets need, are worth packing.
 const LOOSE_ENTRIES: usize = 1_000;
 
-pub(crate) async fn trim_forever(node: Arc<Node>) {
-    let backend = &node.backend;
+pub(crate) async fn trim_forever(backend: Backend, recovered: Arc<Recovered>) {
     loop {
         let may_trim = backend.store_version() >= STORE_VERSION_2;
         backend.env.sleep(TICK).await;
-        if may_trim && let Err(error) = trim_if_due(backend).await {
-            node.recovered.note(Work::TrimLog, None, &error);
+        if may_trim && let Err(error) = trim_if_due(&backend).await {
+            recovered.note(Work::TrimLog, None, &error);
         }
     }
 }
@@ -44,41 +41,39 @@ async fn trim_if_due(backend: &Backend) -> Result<()> {
         }
         is_due
     };
-    if change_start(backend, claim).await? { Log::trim(backend).await } else { Ok(()) }
+    if change_start(backend, claim).await? { trim_log(backend).await } else { Ok(()) }
 }
 
-impl Log {
-    /// Rewrites the log if it holds names, has over [`LOOSE_ENTRIES`] spare entries, or over a quarter of its buckets
-    /// are gone. The store must be at version 2.
-    pub async fn trim(backend: &Backend) -> Result<()> {
-        let log = Self::open(backend.clone()).await?;
-        let first = log.cursor.load(SeqCst);
-        let mut buckets = BTreeSet::new();
-        let mut has_names = false;
-        let mut collect = |bucket, is_named| {
-            buckets.insert(bucket);
-            has_names |= is_named;
-        };
-        let end = log.read(&mut collect).await?;
-        let kept = still_registered(backend, &buckets).await?;
-        let is_loose = (end - first) as usize > kept.len() / BUCKETS_IN_AN_ENTRY + LOOSE_ENTRIES;
-        if has_names || is_loose || 4 * (buckets.len() - kept.len()) > buckets.len() {
-            log.replace(first..end, &kept).await?;
-        }
-        remove_old_entries(backend).await
+/// Rewrites the log if it holds names, has over [`LOOSE_ENTRIES`] spare entries, or over a quarter of its buckets
+/// are gone. The store must be at version 2.
+pub(crate) async fn trim_log(backend: &Backend) -> Result<()> {
+    let log = Log::open(backend.clone()).await?;
+    let first = log.position();
+    let mut buckets = BTreeSet::new();
+    let mut has_names = false;
+    let mut collect = |bucket, is_named| {
+        buckets.insert(bucket);
+        has_names |= is_named;
+    };
+    let end = log.read(&mut collect).await?;
+    let kept = still_registered(backend, &buckets).await?;
+    let is_loose = (end - first) as usize > kept.len() / BUCKETS_IN_AN_ENTRY + LOOSE_ENTRIES;
+    if has_names || is_loose || 4 * (buckets.len() - kept.len()) > buckets.len() {
+        replace(backend, &log, first..end, &kept).await?;
     }
+    remove_old_entries(backend).await
+}
 
-    /// Appends `kept`, which stand for the entries `old`, and moves the start past those.
-    async fn replace(&self, old: std::ops::Range<i64>, kept: &[Logged]) -> Result<()> {
-        // Even with nothing to keep, an entry must follow the gap.
-        for buckets in kept.chunks(BUCKETS_IN_AN_ENTRY).chain(kept.is_empty().then_some(kept)) {
-            self.append_entry(&Entry { buckets: buckets.to_vec() }, &mut |_, _| {}).await?;
-        }
-        for segment in old.start / LOG_SEGMENT..old.end / LOG_SEGMENT {
-            self.backend.registers.insert(&keys::log_stub(segment), &Entry::default()).await?;
-        }
-        change_start(&self.backend, |start| start.first = start.first.max(old.end)).await
+/// Appends `kept`, which stand for the entries `old`, and moves the start past those.
+async fn replace(backend: &Backend, log: &Log, old: std::ops::Range<i64>, kept: &[Logged]) -> Result<()> {
+    // Even with nothing to keep, an entry must follow the gap.
+    for buckets in kept.chunks(BUCKETS_IN_AN_ENTRY).chain(kept.is_empty().then_some(kept)) {
+        log.append_entry(&Entry { buckets: buckets.to_vec() }, &mut |_, _| {}).await?;
     }
+    for segment in old.start / LOG_SEGMENT..old.end / LOG_SEGMENT {
+        backend.registers.insert(&keys::log_stub(segment), &Entry::default()).await?;
+    }
+    change_start(backend, |start| start.first = start.first.max(old.end)).await
 }
 
 /// A bucket is registered before it is logged, so one that is older than every register of its namespace is gone.

@@ -4,130 +4,26 @@
 //! alone, so making one twice, or late, never causes a second split. A worker removes an entry only if it is unchanged
 //! since it found nothing left to do.
 
+mod request;
 mod stored;
 #[cfg(test)]
 mod tests;
 
-use prost::{Enumeration, Message};
 use quick_cache::sync::Cache;
 use tokio::sync::Notify;
 use unskew_base::Result;
-use unskew_base::format::Record;
-use unskew_catalog::Key;
+use unskew_catalog::Backend;
 
-pub(crate) use self::stored::{adopt_forever, carry_requests};
-use crate::keys;
 use crate::layout::{Bucket, BucketId};
-use crate::node::Backend;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub(crate) enum Reason {
-    Wide = 0,
-    Tombstones = 1,
-    Slow = 2,
-    Changed = 3,
-    Deletes = 4,
-    Fault = 5,
-    Operator = 6,
-    Reported = 7,
-}
-
-impl Reason {
-    pub fn text(self) -> &'static str {
-        match self {
-            Self::Wide => "reads found it wide",
-            Self::Tombstones => "a read failed on deleted rows",
-            Self::Slow => "reads were slow for what they returned",
-            Self::Changed => "its live tail or its amended share grew",
-            Self::Deletes => "deleted events must leave its copies",
-            Self::Fault => "a copy was missing, damaged or out of date",
-            Self::Reported => "a message reported it wide",
-            Self::Operator => "an operator asked",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Want {
-    /// From this time on, once the bucket's back-off is over.
-    From(i64),
-    /// At this time, whatever the back-off.
-    By(i64),
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Wish {
-    #[prost(uint32, tag = "1")]
-    pub newer_than: u32,
-    #[prost(sint64, tag = "2")]
-    pub at: i64,
-    #[prost(bool, tag = "3")]
-    pub urgent: bool,
-    #[prost(enumeration = "Reason", tag = "4")]
-    pub reason: i32,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Request {
-    #[prost(string, tag = "1")]
-    pub namespace: String,
-    #[prost(int64, tag = "2")]
-    pub namespace_id: i64,
-    #[prost(string, tag = "3")]
-    pub series: String,
-    #[prost(sint64, tag = "4")]
-    pub bucket_start: i64,
-    #[prost(message, repeated, tag = "5")]
-    pub wishes: Vec<Wish>,
-    /// Raised to tell the workers that the bucket's register has changed. It starts at random, so that an entry is
-    /// never taken for an earlier one of its bucket.
-    #[prost(uint64, tag = "6")]
-    pub nudges: u64,
-}
-
-impl Record for Request {
-    const NAME: &'static str = "split request";
-}
-
-impl Request {
-    fn new(bucket: &Bucket, nudges: u64) -> Self {
-        let namespace = bucket.namespace.name.clone();
-        let namespace_id = bucket.namespace.id;
-        Self {
-            namespace,
-            namespace_id,
-            series: bucket.series.to_string(),
-            bucket_start: bucket.start,
-            wishes: Vec::new(),
-            nudges,
-        }
-    }
-
-    pub fn key(&self) -> Key {
-        keys::request(self.namespace_id, &self.series, self.bucket_start)
-    }
-
-    /// The wishes that generation `published` does not meet.
-    pub fn unmet(&self, published: u32) -> impl Iterator<Item = &Wish> {
-        self.wishes.iter().filter(move |wish| wish.newer_than >= published)
-    }
-
-    fn add(&mut self, new: Wish) {
-        let alike = |old: &&mut Wish| {
-            (old.newer_than, old.urgent, old.reason) == (new.newer_than, new.urgent, new.reason)
-        };
-        match self.wishes.iter_mut().find(alike) {
-            Some(old) => old.at = old.at.min(new.at),
-            None => self.wishes.push(new),
-        }
-    }
-}
+pub(crate) use self::request::{Reason, Request, Want, Wish};
+pub(crate) use self::stored::{adopt_forever, carry_requests};
 
 pub(crate) struct Queue {
     backend: Backend,
     /// The earliest purge that this process has asked for, by bucket and generation.
     purges: Cache<(BucketId, u32), i64>,
-    pub(super) changed: Notify,
+    changed: Notify,
 }
 
 impl Queue {
@@ -163,17 +59,22 @@ impl Queue {
         Ok(())
     }
 
+    /// Ends once this process has changed an entry.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
     /// The entries of one namespace, or of all.
-    pub(super) async fn list(&self, namespace_id: Option<i64>) -> Result<Vec<Request>> {
+    pub async fn list(&self, namespace_id: Option<i64>) -> Result<Vec<Request>> {
         stored::list(&self.backend, namespace_id).await
     }
 
-    pub(super) async fn keep_wishes(&self, request: &Request, keep: impl Fn(&Wish) -> bool) -> Result<()> {
+    pub async fn keep_wishes(&self, request: &Request, keep: impl Fn(&Wish) -> bool) -> Result<()> {
         let prune = |held: &mut Option<Request>| held.iter_mut().for_each(|held| held.wishes.retain(&keep));
         stored::update(&self.backend, request, prune).await
     }
 
-    pub(super) async fn remove_if_unchanged(&self, request: &Request) -> Result<()> {
+    pub async fn remove_if_unchanged(&self, request: &Request) -> Result<()> {
         stored::update(&self.backend, request, |held| drop(held.take_if(|held| held == request))).await
     }
 }

@@ -12,13 +12,13 @@ use std::time::Duration;
 use prost::Message;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::STORE_VERSION_2;
+use unskew_catalog::{Backend, STORE_VERSION_2};
 use unskew_store::Span;
 
-use super::Request;
-use crate::node::{Backend, Node};
-use crate::recovered::Work;
-use crate::{Namespace, keys, limits};
+use super::request::Request;
+use crate::namespace::Namespace;
+use crate::recovered::{Recovered, Work};
+use crate::{keys, limits};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3_600);
@@ -107,15 +107,15 @@ async fn merge(backend: &Backend, request: &Request) -> Result<()> {
     update(backend, request, merge).await
 }
 
-pub(crate) async fn adopt_forever(node: Arc<Node>) {
+pub(crate) async fn adopt_forever(backend: Backend, recovered: Arc<Recovered>) {
     let mut pause = FIRST_PAUSE;
     loop {
-        if node.backend.store_version() >= STORE_VERSION_2 {
-            let adopted = adopt(&node.backend).await;
-            let adopted = adopted.inspect_err(|error| node.recovered.note(Work::PollQueue, None, error));
+        if backend.store_version() >= STORE_VERSION_2 {
+            let adopted = adopt(&backend).await;
+            let adopted = adopted.inspect_err(|error| recovered.note(Work::PollQueue, None, error));
             pause = if adopted == Ok(0) { (4 * pause).min(LONGEST_PAUSE) } else { FIRST_PAUSE };
         }
-        node.env().sleep(pause).await;
+        backend.env.sleep(pause).await;
     }
 }
 

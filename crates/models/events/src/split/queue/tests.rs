@@ -4,6 +4,7 @@ use unskew_store::Query;
 use unskew_store::testing::MemoryStore;
 
 use super::*;
+use crate::keys;
 
 async fn queue() -> Queue {
     let env = Env::simulated(1);

@@ -1,0 +1,97 @@
+//! Checks every published copy of a namespace against its rows, at an operator's request.
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use unskew_base::Result;
+use unskew_catalog::Backend;
+use unskew_store::Span;
+
+use super::status::SplitLister;
+use crate::layout::{Bucket, Directory};
+use crate::namespace::Namespaces;
+use crate::split::{Checked, CopyChecker, Fault, Manifest, registry};
+
+/// Running totals, and the faults found since the last report.
+#[derive(Clone, Debug, Default)]
+pub struct Verification {
+    pub splits: u32,
+    pub total_ranges: u64,
+    pub checked_ranges: u64,
+    pub amended_ranges: u64,
+    pub faults: Vec<Fault>,
+}
+
+pub(crate) struct Verifier {
+    backend: Backend,
+    namespaces: Arc<Namespaces>,
+    directory: Arc<Directory>,
+    checker: Arc<CopyChecker>,
+    lister: Arc<SplitLister>,
+}
+
+impl Verifier {
+    pub fn new(
+        backend: Backend,
+        namespaces: Arc<Namespaces>,
+        directory: Arc<Directory>,
+        checker: Arc<CopyChecker>,
+        lister: Arc<SplitLister>,
+    ) -> Self {
+        Self { backend, namespaces, directory, checker, lister }
+    }
+
+    /// Reports once at the start, and then after each section.
+    pub async fn verify(
+        self: Arc<Self>,
+        namespace: &str,
+        repair: bool,
+    ) -> Result<impl Stream<Item = Result<Verification>> + Send + use<>> {
+        let namespace = self.namespaces.fetch(namespace).await?;
+        let mut totals = Verification::default();
+        let mut sections = Vec::new();
+        for (series, start, split) in self.lister.not_erased(&namespace, "", Span::ALL, usize::MAX).await? {
+            if let Some(manifest) = split.published
+                && let Some(bucket) = self.directory.find(&namespace, &series, start).await?
+            {
+                totals.splits += 1;
+                totals.total_ranges +=
+                    manifest.sections.iter().map(|name| u64::from(name.ranges)).sum::<u64>();
+                let count = manifest.sections.len();
+                let split = Arc::new((bucket, manifest));
+                sections.extend((0..count).map(|index| (split.clone(), index)));
+            }
+        }
+        let first = stream::iter([Ok(totals.clone())]);
+        let checks = stream::iter(sections)
+            .map(move |(split, index)| self.clone().check_section(split, index, repair));
+        Ok(first.chain(checks.buffered(2).map_ok(move |checked| {
+            totals.checked_ranges += checked.ranges;
+            totals.amended_ranges += checked.amended;
+            Verification { faults: checked.faults, ..totals.clone() }
+        })))
+    }
+
+    async fn check_section(
+        self: Arc<Self>,
+        split: Arc<(Bucket, Manifest)>,
+        index: usize,
+        repair: bool,
+    ) -> Result<Checked> {
+        let bucket = &split.0;
+        let mut manifest = split.1.clone();
+        let name = &split.1.sections[index];
+        let span = name.bounds.span();
+        let mut checked = Checked { ranges: name.ranges.into(), ..Checked::default() };
+        // A generation that was published since the listing is checked in the place of the listed one.
+        if let Some(present) = registry::get(&self.backend, bucket).await?.and_then(|split| split.published) {
+            manifest = present;
+        }
+        for name in manifest.sections_in(&span) {
+            let part = self.checker.check(bucket, &manifest, name, &span, usize::MAX, repair).await?;
+            checked.amended = (checked.amended + part.amended).min(checked.ranges);
+            checked.faults.extend(part.faults);
+        }
+        Ok(checked)
+    }
+}

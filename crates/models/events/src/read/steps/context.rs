@@ -1,0 +1,117 @@
+//! What the steps of a read work with.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+use unskew_base::Instant;
+use unskew_catalog::Backend;
+use unskew_store::Order;
+
+use crate::admission::{Admission, Permit};
+use crate::layout::Directory;
+use crate::namespace::{Namespace, Namespaces};
+use crate::read::filter::Filter;
+use crate::read::request::Resolved;
+use crate::split::{ReadMonitor, SplitReader};
+
+/// The demand of a caller that will take everything.
+pub(in crate::read) const EVERYTHING: u64 = u64::MAX;
+/// What a scan expects of one query of a bucket that it knows nothing about.
+const FULL_QUERY: u64 = 5_000;
+
+/// Where the steps of every read find buckets, rows and copies.
+pub(crate) struct Sources {
+    pub(super) backend: Backend,
+    pub(super) namespaces: Arc<Namespaces>,
+    pub(super) directory: Arc<Directory>,
+    pub(super) splits: SplitReader,
+    pub(super) monitor: ReadMonitor,
+    admission: Arc<Admission>,
+}
+
+impl Sources {
+    pub fn new(
+        backend: Backend,
+        namespaces: Arc<Namespaces>,
+        directory: Arc<Directory>,
+        splits: SplitReader,
+        monitor: ReadMonitor,
+        admission: Arc<Admission>,
+    ) -> Self {
+        Self { backend, namespaces, directory, splits, monitor, admission }
+    }
+}
+
+/// What all the steps of one read share.
+pub(in crate::read) struct Context {
+    pub(super) sources: Arc<Sources>,
+    pub(super) namespace: Arc<Namespace>,
+    pub(super) series: Arc<str>,
+    pub(super) order: Order,
+    pub(super) filter: Option<Arc<Filter>>,
+    /// Set where only the number of events in each interval of this length is needed.
+    pub(super) count_per: Option<i64>,
+    queries: AtomicU32,
+    /// The buckets that one query has read whole, and their rows. They say how many buckets a page will need.
+    small_buckets: AtomicU64,
+    small_bucket_rows: AtomicU64,
+}
+
+impl Context {
+    pub fn new(sources: &Arc<Sources>, read: &Resolved, order: Order, count_per: Option<i64>) -> Self {
+        Self {
+            sources: sources.clone(),
+            namespace: read.namespace.clone(),
+            series: read.series.clone(),
+            order,
+            filter: read.filter.clone(),
+            count_per,
+            queries: AtomicU32::new(0),
+            small_buckets: AtomicU64::new(0),
+            small_bucket_rows: AtomicU64::new(0),
+        }
+    }
+
+    pub fn now(&self) -> Instant {
+        self.sources.backend.env.instant()
+    }
+
+    /// The right to start a step ahead of need, if the node has one to spare.
+    pub fn fetch_ahead(&self) -> Option<Permit> {
+        self.sources.admission.fetch_ahead()
+    }
+
+    /// The queries made since the last call.
+    pub fn take_queries(&self) -> u32 {
+        self.queries.swap(0, Ordering::Relaxed)
+    }
+
+    pub(super) fn count_queries(&self, queries: u32) {
+        self.queries.fetch_add(queries, Ordering::Relaxed);
+    }
+
+    /// Counts a bucket that one query has read whole.
+    pub(super) fn count_small_bucket(&self, rows: usize) {
+        self.small_buckets.fetch_add(1, Ordering::Relaxed);
+        self.small_bucket_rows.fetch_add(rows as u64, Ordering::Relaxed);
+    }
+
+    /// How many events to expect of a bucket that has not been asked yet.
+    pub(super) fn guess(&self, wanted: u64) -> u64 {
+        let rows = self.small_bucket_rows.load(Ordering::Relaxed);
+        let mean = rows.checked_div(self.small_buckets.load(Ordering::Relaxed));
+        mean.map_or(full_query(wanted), |mean| mean.max(1))
+    }
+
+    /// Puts `found`, which is oldest first, in the order of the read.
+    pub(super) fn in_order<T>(&self, mut found: Vec<T>) -> Vec<T> {
+        if self.order == Order::Descending {
+            found.reverse();
+        }
+        found
+    }
+}
+
+pub(super) fn full_query(wanted: u64) -> u64 {
+    if wanted == EVERYTHING { FULL_QUERY } else { wanted }
+}

@@ -1,0 +1,111 @@
+//! An entry of the queue: a bucket, and why and when it needs a generation.
+
+use prost::{Enumeration, Message};
+use unskew_base::format::Record;
+use unskew_catalog::Key;
+
+use crate::keys;
+use crate::layout::Bucket;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub(crate) enum Reason {
+    Wide = 0,
+    Tombstones = 1,
+    Slow = 2,
+    Changed = 3,
+    Deletes = 4,
+    Fault = 5,
+    Operator = 6,
+    Reported = 7,
+}
+
+impl Reason {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Wide => "reads found it wide",
+            Self::Tombstones => "a read failed on deleted rows",
+            Self::Slow => "reads were slow for what they returned",
+            Self::Changed => "its live tail or its amended share grew",
+            Self::Deletes => "deleted events must leave its copies",
+            Self::Fault => "a copy was missing, damaged or out of date",
+            Self::Reported => "a message reported it wide",
+            Self::Operator => "an operator asked",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Want {
+    /// From this time on, once the bucket's back-off is over.
+    From(i64),
+    /// At this time, whatever the back-off.
+    By(i64),
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct Wish {
+    #[prost(uint32, tag = "1")]
+    pub newer_than: u32,
+    #[prost(sint64, tag = "2")]
+    pub at: i64,
+    #[prost(bool, tag = "3")]
+    pub urgent: bool,
+    #[prost(enumeration = "Reason", tag = "4")]
+    pub reason: i32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Request {
+    #[prost(string, tag = "1")]
+    pub namespace: String,
+    #[prost(int64, tag = "2")]
+    pub namespace_id: i64,
+    #[prost(string, tag = "3")]
+    pub series: String,
+    #[prost(sint64, tag = "4")]
+    pub bucket_start: i64,
+    #[prost(message, repeated, tag = "5")]
+    pub wishes: Vec<Wish>,
+    /// Raised to tell the workers that the bucket's register has changed. It starts at random, so that an entry is
+    /// never taken for an earlier one of its bucket.
+    #[prost(uint64, tag = "6")]
+    pub nudges: u64,
+}
+
+impl Record for Request {
+    const NAME: &'static str = "split request";
+}
+
+impl Request {
+    pub(super) fn new(bucket: &Bucket, nudges: u64) -> Self {
+        let namespace = bucket.namespace.name.clone();
+        let namespace_id = bucket.namespace.id;
+        Self {
+            namespace,
+            namespace_id,
+            series: bucket.series.to_string(),
+            bucket_start: bucket.start,
+            wishes: Vec::new(),
+            nudges,
+        }
+    }
+
+    pub fn key(&self) -> Key {
+        keys::request(self.namespace_id, &self.series, self.bucket_start)
+    }
+
+    /// The wishes that generation `published` does not meet.
+    pub fn unmet(&self, published: u32) -> impl Iterator<Item = &Wish> {
+        self.wishes.iter().filter(move |wish| wish.newer_than >= published)
+    }
+
+    pub(super) fn add(&mut self, new: Wish) {
+        let alike = |old: &&mut Wish| {
+            (old.newer_than, old.urgent, old.reason) == (new.newer_than, new.urgent, new.reason)
+        };
+        match self.wishes.iter_mut().find(alike) {
+            Some(old) => old.at = old.at.min(new.at),
+            None => self.wishes.push(new),
+        }
+    }
+}
