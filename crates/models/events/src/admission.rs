@@ -9,7 +9,7 @@ use unskew_base::{Error, ErrorKind, Result};
 
 use crate::limits;
 
-/// Aggregates, and single pages of more than a thousand events, that are in hand. Others wait their turn.
+/// Aggregates, and single pages of more than a thousand events, in flight. Others wait.
 const LARGE_PAGES: usize = 24;
 /// Fetches ahead of need, of about 1 MiB at most, over all reads. A read that gets none fetches as it goes.
 const FETCHES_AHEAD: usize = 64;
@@ -26,16 +26,16 @@ pub(crate) struct Admission {
 }
 
 /// A namespace and a series.
-type Subject = (String, String);
+type SeriesKey = (String, String);
 
 #[derive(Default)]
 struct Scans {
     all: usize,
-    by_series: HashMap<Subject, usize>,
+    by_series: HashMap<SeriesKey, usize>,
 }
 
 /// The right to scan, until it is dropped.
-pub(crate) struct ScanPermit(Arc<Mutex<Scans>>, Subject);
+pub(crate) struct ScanPermit(Arc<Mutex<Scans>>, SeriesKey);
 
 impl Drop for ScanPermit {
     fn drop(&mut self) {
@@ -49,12 +49,12 @@ impl Drop for ScanPermit {
 }
 
 /// The bytes that one page may hold. The first are free, so that every read advances whatever the others have taken.
-pub(crate) struct PageRoom {
+pub(crate) struct PageMemory {
     shared: Arc<Semaphore>,
     taken: Option<Permit>,
 }
 
-impl PageRoom {
+impl PageMemory {
     pub fn bytes(&self) -> usize {
         limits::FREE_PAGE_BYTES + self.taken.as_ref().map_or(0, Permit::num_permits)
     }
@@ -71,7 +71,7 @@ impl PageRoom {
 
     /// As [`Self::grow_past`], for an answer that cannot end early.
     pub fn require(&mut self, bytes: usize) -> Result<()> {
-        if self.grow_past(bytes) { Ok(()) } else { Err(full(limits::PAGE_BYTES_IN_HAND, "bytes of pages")) }
+        if self.grow_past(bytes) { Ok(()) } else { Err(full(limits::PAGE_BYTES_IN_FLIGHT, "bytes of pages")) }
     }
 }
 
@@ -81,7 +81,7 @@ impl Default for Admission {
         Self {
             reads: semaphore(limits::READS_IN_FLIGHT),
             scans: Arc::default(),
-            page_bytes: semaphore(limits::PAGE_BYTES_IN_HAND),
+            page_bytes: semaphore(limits::PAGE_BYTES_IN_FLIGHT),
             large_pages: semaphore(LARGE_PAGES),
             fetches_ahead: semaphore(FETCHES_AHEAD),
             write_bytes: semaphore(limits::WRITE_BYTES_IN_FLIGHT),
@@ -115,15 +115,15 @@ impl Admission {
         Ok(ScanPermit(self.scans.clone(), subject))
     }
 
-    pub fn page_room(&self) -> PageRoom {
-        PageRoom { shared: self.page_bytes.clone(), taken: None }
+    pub fn page_memory(&self) -> PageMemory {
+        PageMemory { shared: self.page_bytes.clone(), taken: None }
     }
 
     pub fn admit_write(&self, bytes: usize) -> Result<Permit> {
         admit(&self.write_bytes, bytes, limits::WRITE_BYTES_IN_FLIGHT, "bytes of writes")
     }
 
-    pub async fn large_page_turn(&self) -> Option<Permit> {
+    pub async fn admit_large_page(&self) -> Option<Permit> {
         self.large_pages.clone().acquire_owned().await.ok()
     }
 

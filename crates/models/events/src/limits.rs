@@ -36,7 +36,7 @@ pub const TABLES: usize = 16;
 pub const READS_IN_FLIGHT: usize = 4_096;
 pub const SCANS_IN_FLIGHT: usize = 64;
 /// The pages that are being filled. Past it, a page ends at [`FREE_PAGE_BYTES`].
-pub const PAGE_BYTES_IN_HAND: usize = 128 << 20;
+pub const PAGE_BYTES_IN_FLIGHT: usize = 128 << 20;
 pub const FREE_PAGE_BYTES: usize = 128 << 10;
 pub const WRITE_BYTES_IN_FLIGHT: usize = 96 << 20;
 

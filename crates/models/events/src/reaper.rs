@@ -14,7 +14,7 @@ use unskew_catalog::{Backend, Definition, Key, Maintenance, NamespaceEntry};
 use unskew_store::{Partition, Span, Stamp};
 
 use crate::layout::Slice;
-use crate::namespace::{Body, Closure, Namespace, Namespaces, TableGroup};
+use crate::namespace::{Body, Namespace, Namespaces, TableClosure, TableGroup};
 use crate::split::{Copies, Split};
 use crate::{keys, sizing};
 
@@ -75,7 +75,7 @@ impl Reaper {
     }
 
     /// Removes what refers to the times before `end`, and spares what later epochs have written there.
-    async fn trim(&self, namespace: &Namespace, closure: Closure, end: i64) -> Result<()> {
+    async fn trim(&self, namespace: &Namespace, closure: TableClosure, end: i64) -> Result<()> {
         self.trim_directory(namespace, &Span::times(i64::MIN, end), Stamp(closure.stamp)).await?;
         let gone = Span::times(closure.from, end);
         for lane in 0..keys::REGISTRY_LANES {

@@ -14,7 +14,7 @@ use crate::namespace::{Body, Namespace};
 use crate::split::Split;
 use crate::{keys, layout, sizing, split};
 
-/// What a [`Holding`] holds.
+/// What a [`Location`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Events,
@@ -27,7 +27,7 @@ pub enum Role {
 
 /// A table of the namespace's own, or its partition of the shared registers.
 #[derive(Clone, Debug)]
-pub struct Holding {
+pub struct Location {
     pub role: Role,
     pub table: Table,
     pub partition: Option<Partition>,
@@ -36,11 +36,11 @@ pub struct Holding {
 }
 
 /// All that the namespace stores, but for expired tables and what [`settle`] brings. A copy's are in the same order.
-pub async fn holdings(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<Holding>> {
+pub async fn locations(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<Location>> {
     let Namespace { name, id, groups, directory, .. } = Namespace::parse(entry)?;
     let slices = registers.list::<Slice>(keys::slices(id), Span::ALL, usize::MAX).await?;
-    let own = |role, table, exists| Holding { role, table, partition: None, exists };
-    let shared = |role, at| Holding { role, table: Registers::table(), partition: Some(at), exists: true };
+    let own = |role, table, exists| Location { role, table, partition: None, exists };
+    let shared = |role, at| Location { role, table: Registers::table(), partition: Some(at), exists: true };
     let mut all = vec![
         shared(Role::Slices, keys::slices(id)),
         shared(Role::Tuner, keys::tuner(id).partition),
@@ -110,6 +110,6 @@ pub async fn settle(
 ) -> Result<()> {
     let original = Namespace::parse(original)?;
     let copy = Namespace::parse(copy)?;
-    split::carry_requests(source, &original, target, &copy).await?;
-    sizing::carry_histograms(source, &original, target, &copy).await
+    split::copy_requests(source, &original, target, &copy).await?;
+    sizing::copy_histograms(source, &original, target, &copy).await
 }

@@ -10,7 +10,7 @@ use super::status::{SplitLister, SplitStatus};
 use crate::layout::{Bucket, Directory};
 use crate::limits;
 use crate::namespace::{Namespace, Namespaces, SplitMode};
-use crate::split::{Detector, Queue, Reason, Split, View, Want, registry};
+use crate::split::{Detector, Due, Queue, Reason, Split, View, registry};
 
 const MAX_BUCKETS: usize = 1_000;
 
@@ -100,9 +100,9 @@ impl SplitControl {
         })
         .await?;
         if action == Action::Start && split.run.is_none() {
-            self.queue.ask(bucket, split.published_generation(), Want::By(now), Reason::Operator).await?;
+            self.queue.ask(bucket, split.published_generation(), Due::By(now), Reason::Operator).await?;
         }
-        self.queue.nudge(bucket).await?;
+        self.queue.touch(bucket).await?;
         Ok(split)
     }
 

@@ -9,7 +9,7 @@ use unskew_store::{Position, Span};
 
 use crate::namespace::{Namespace, Namespaces};
 use crate::read::{ErasureCheck, Fingerprint, Token};
-use crate::split::{Manifest, Phase, Queue, Request, Split};
+use crate::split::{Manifest, Phase, Queue, Split, SplitRequest};
 use crate::{keys, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -239,10 +239,10 @@ impl SplitLister {
     }
 }
 
-fn state(split: &Split, request: Option<&Request>, now: i64) -> SplitState {
+fn state(split: &Split, request: Option<&SplitRequest>, now: i64) -> SplitState {
     // A purge that is not due yet does not take the bucket out of the state in which it serves.
-    let is_queued = |request: &Request| {
-        request.unmet(split.published_generation()).any(|wish| !wish.urgent || wish.at <= now)
+    let is_queued = |request: &SplitRequest| {
+        request.unmet(split.published_generation()).any(|trigger| !trigger.urgent || trigger.at <= now)
     };
     match split.run.as_ref().map(|run| run.phase()) {
         _ if split.dropped => SplitState::Dropped,

@@ -22,7 +22,7 @@ use crate::{keys, limits};
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Message)]
-struct Entry {
+struct DirectoryEntry {
     #[prost(sint64, tag = "1")]
     end: i64,
     #[prost(uint32, tag = "2")]
@@ -35,7 +35,7 @@ struct Entry {
     epoch: i64,
 }
 
-impl Record for Entry {
+impl Record for DirectoryEntry {
     const NAME: &'static str = "directory entry";
 }
 
@@ -208,12 +208,15 @@ fn stamp(epoch: i64, class: SizeClass) -> Stamp {
 
 /// An entry as a copy of the namespace holds it, and its stamp.
 pub(crate) fn relocate_entry(value: &[u8], salt: i64) -> Result<(Bytes, Stamp)> {
-    let entry = Entry::from_bytes(value)?;
-    Ok((Entry { group: entry.group ^ salt, ..entry }.to_bytes(), stamp(entry.epoch, SizeClass(entry.class))))
+    let entry = DirectoryEntry::from_bytes(value)?;
+    Ok((
+        DirectoryEntry { group: entry.group ^ salt, ..entry }.to_bytes(),
+        stamp(entry.epoch, SizeClass(entry.class)),
+    ))
 }
 
 fn row(bucket: &Bucket) -> Row {
-    let entry = Entry {
+    let entry = DirectoryEntry {
         end: bucket.end,
         lanes: bucket.lanes,
         group: bucket.group,
@@ -225,7 +228,7 @@ fn row(bucket: &Bucket) -> Row {
 
 /// `None` for an entry of another epoch.
 fn parse(namespace: &Arc<Namespace>, series: &Arc<str>, row: &Row) -> Result<Option<Bucket>> {
-    let Entry { end, lanes, group, class, epoch } = Entry::from_bytes(&row.value)?;
+    let DirectoryEntry { end, lanes, group, class, epoch } = DirectoryEntry::from_bytes(&row.value)?;
     let namespace = namespace.clone();
     let series = series.clone();
     let start = row.position.time;

@@ -77,8 +77,8 @@ impl RowScan {
     /// One round: about `wanted` rows, or fewer, or none. [`Self::is_done`] alone tells the end.
     pub async fn next(&mut self, wanted: usize) -> Result<Vec<Row>> {
         let per_lane = self.rows_per_lane(wanted);
-        let hungry = self.lanes.iter_mut().filter(|lane| lane.fetched.len() <= per_lane / 2);
-        try_join_all(hungry.map(|lane| lane.fetch(per_lane))).await?;
+        let drained = self.lanes.iter_mut().filter(|lane| lane.fetched.len() <= per_lane / 2);
+        try_join_all(drained.map(|lane| lane.fetch(per_lane))).await?;
 
         let order = self.order;
         let bounds = self.lanes.iter().filter_map(|lane| Some(lane.scan.rest()?.near(order).clone()));

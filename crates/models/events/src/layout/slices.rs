@@ -99,7 +99,7 @@ impl Slices {
         if let Some(slice) = self.find(namespace, time).await? {
             return Ok(slice);
         }
-        let _turn = self.creating.lock().await;
+        let _guard = self.creating.lock().await;
         let start = namespace.slice_start(time);
         if let Some(slice) = self.known.get(&cache_key(namespace, start)) {
             return Ok(slice);

@@ -70,7 +70,7 @@ pub(crate) struct TableGroup {
     #[prost(sint64, optional, tag = "5")]
     pub drop_after: Option<i64>,
     #[prost(message, optional, tag = "6")]
-    pub closure: Option<Closure>,
+    pub closure: Option<TableClosure>,
     /// The latest epoch when it was opened.
     #[prost(sint64, tag = "7")]
     pub epoch: i64,
@@ -87,7 +87,7 @@ pub(crate) struct Reprieve {
 
 /// What closing a table took away.
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Closure {
+pub(crate) struct TableClosure {
     /// Above every earlier epoch, and below every later one.
     #[prost(sint64, tag = "1")]
     pub stamp: i64,
@@ -159,7 +159,8 @@ impl Body {
     pub fn close_and_claim(&mut self, horizon: i64, now: i64, stamp: Stamp) -> Vec<TableGroup> {
         self.reprieve.take_if(|reprieve| reprieve.until <= horizon);
         // What lies further ahead than it was set comes from a clock that has since been put right.
-        if let Some(reprieve) = self.reprieve.as_mut().filter(|held| held.until > now + 2 * micros(REPRIEVE))
+        if let Some(reprieve) =
+            self.reprieve.as_mut().filter(|reprieve| reprieve.until > now + 2 * micros(REPRIEVE))
         {
             reprieve.until = now + micros(REPRIEVE);
         }
@@ -182,7 +183,7 @@ impl Body {
         if !self.groups.iter().any(has_expired) {
             return;
         }
-        let closure = Closure { stamp: self.next_stamp(stamp), from: self.floor.unwrap_or(i64::MIN) };
+        let closure = TableClosure { stamp: self.next_stamp(stamp), from: self.floor.unwrap_or(i64::MIN) };
         for group in self.groups.iter_mut().filter(|group| has_expired(group)) {
             group.drop_after = Some(now + (retention / 8).clamp(SHORTEST_GRACE, LONGEST_GRACE));
             group.closure = Some(closure);
@@ -190,11 +191,11 @@ impl Body {
         }
     }
 
-    /// The first release closed groups without a [`Closure`].
+    /// The first release closed groups without a [`TableClosure`].
     fn name_closures(&mut self, stamp: Stamp) {
         let is_unnamed = |group: &TableGroup| group.drop_after.is_some() && group.closure.is_none();
         if self.groups.iter().any(is_unnamed) {
-            let closure = Closure { stamp: self.next_stamp(stamp), from: i64::MIN };
+            let closure = TableClosure { stamp: self.next_stamp(stamp), from: i64::MIN };
             self.groups
                 .iter_mut()
                 .filter(|group| is_unnamed(group))

@@ -5,7 +5,7 @@ mod namespaces;
 mod settings;
 mod snapshot;
 
-pub(crate) use body::{Body, Closure, TableGroup};
+pub(crate) use body::{Body, TableClosure, TableGroup};
 pub(crate) use namespaces::Namespaces;
 pub(crate) use settings::DAY;
 pub use settings::{Settings, SettingsPatch, SplitMode, Strategy, TunerMode};

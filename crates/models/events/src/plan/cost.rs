@@ -5,7 +5,7 @@
 //! judgements.
 
 use super::LEAST_SHARE_OF_TARGET;
-use super::layout::Given;
+use super::layout::Constraints;
 use super::population::{Population, occupied};
 use super::workload::DAY_SECONDS;
 
@@ -30,7 +30,7 @@ pub(crate) struct Traffic {
 }
 
 impl Traffic {
-    pub fn new(population: &Population, bucket_seconds: f64, given: &Given) -> Self {
+    pub fn new(population: &Population, bucket_seconds: f64, constraints: &Constraints) -> Self {
         let draw = &population.draw;
         let mut read = 0.0;
         let mut written = 0.0;
@@ -39,7 +39,7 @@ impl Traffic {
             read += buckets * class.rate / draw.events_per_second;
             written += buckets;
         }
-        let split = population.wider_than(given.split_bytes as f64, bucket_seconds);
+        let split = population.wider_than(constraints.split_bytes as f64, bucket_seconds);
         Self {
             buckets_per_read: read * (1.0 + draw.read_window_seconds / bucket_seconds),
             new_buckets_per_second: written / bucket_seconds,
@@ -64,10 +64,15 @@ impl Traffic {
 }
 
 /// The penalty for partitions of the wrong size, and for more writes than the busiest series' lanes should take.
-pub(crate) fn misfit(population: &Population, bucket_seconds: f64, lanes: u32, given: &Given) -> f64 {
+pub(crate) fn partition_penalty(
+    population: &Population,
+    bucket_seconds: f64,
+    lanes: u32,
+    constraints: &Constraints,
+) -> f64 {
     let draw = &population.draw;
     let lanes = f64::from(lanes);
-    let fill = population.rough_p99(bucket_seconds / lanes) / given.target_bytes as f64;
+    let fill = population.rough_p99(bucket_seconds / lanes) / constraints.target_bytes as f64;
     let busiest = population.classes.first().map_or(0.0, |class| class.rate) / draw.events_per_second;
     let heat = busiest * draw.peak_writes_per_second / lanes / LANE_WRITES_PER_SECOND;
     (fill / FULL).max(1.0).powf(TOO_WIDE_POWER)
@@ -77,7 +82,7 @@ pub(crate) fn misfit(population: &Population, bucket_seconds: f64, lanes: u32, g
 
 /// The penalty for a slice. A long one keeps expired events, and keeps a wrong guess from healing. A short one
 /// leaves its buckets no room to grow, and costs a register.
-pub(crate) fn slice_misfit(population: &Population, slice_seconds: f64, bucket_seconds: f64) -> f64 {
+pub(crate) fn slice_penalty(population: &Population, slice_seconds: f64, bucket_seconds: f64) -> f64 {
     let expired = population.draw.retention_seconds.map_or(0.0, |kept| slice_seconds / kept / 2.0);
     let days = slice_seconds / DAY_SECONDS;
     1.0 + expired + days / 1_000.0 + 0.25 * bucket_seconds / slice_seconds + 0.01 / days

@@ -10,7 +10,7 @@ pub struct Layout {
 
 /// What is settled already, and is valid as a namespace's settings. The plan chooses the rest.
 #[derive(Clone, Copy, Debug)]
-pub struct Given {
+pub struct Constraints {
     pub slice: Option<i64>,
     pub bucket: Option<i64>,
     pub lanes: Option<u32>,

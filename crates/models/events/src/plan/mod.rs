@@ -16,7 +16,7 @@ mod sizes;
 mod widths;
 mod workload;
 
-pub use layout::{Given, Layout};
+pub use layout::{Constraints, Layout};
 pub use outlook::Outlook;
 pub use search::{Plan, plan};
 pub use sizes::Sizes;

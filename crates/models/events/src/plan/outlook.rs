@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::cost::{LANE_WRITES_PER_SECOND, QUERY_SECONDS, READ_ROW_SECONDS, Traffic, WRITE_ROW_SECONDS};
-use super::layout::{Given, Layout};
+use super::layout::{Constraints, Layout};
 use super::population::Population;
 use super::sizes::Sizes;
 use super::widths::seconds;
@@ -39,25 +39,32 @@ pub struct Outlook {
 }
 
 impl Outlook {
-    pub(crate) fn new(draws: &[Population], layout: Layout, given: &Given, rng: &mut Rng) -> Self {
+    pub(crate) fn new(
+        draws: &[Population],
+        layout: Layout,
+        constraints: &Constraints,
+        rng: &mut Rng,
+    ) -> Self {
         let bucket = seconds(layout.bucket);
         let sizes: Vec<_> =
             draws.iter().map(|draw| draw.sizes(bucket / f64::from(layout.lanes), rng)).collect();
         let size = |share| spread(sizes.iter().map(|sizes| sizes.quantile(share)));
         let over = |figure: &dyn Fn(&Population) -> f64| spread(draws.iter().map(figure));
-        let oversize = sizes.iter().filter(|sizes| sizes.quantile(0.99) > given.target_bytes as f64);
+        let oversize = sizes.iter().filter(|sizes| sizes.quantile(0.99) > constraints.target_bytes as f64);
         Self {
             p50_bytes: size(0.5),
             p90_bytes: size(0.9),
             p99_bytes: size(0.99),
             max_bytes: size(1.0),
-            queries_per_read: over(&|draw| Traffic::new(draw, bucket, given).queries_per_read(layout.lanes)),
+            queries_per_read: over(&|draw| {
+                Traffic::new(draw, bucket, constraints).queries_per_read(layout.lanes)
+            }),
             split_share: over(&|one| {
-                let split = one.wider_than(given.split_bytes as f64, bucket);
+                let split = one.wider_than(constraints.split_bytes as f64, bucket);
                 split.fold(0.0, |sum, class| sum + class.series) / one.draw.series
             }),
-            disk_bytes: over(&|draw| disk_bytes(draw, layout, given)),
-            nodes: over(&|draw| nodes(draw, layout, given)),
+            disk_bytes: over(&|draw| disk_bytes(draw, layout, constraints)),
+            nodes: over(&|draw| nodes(draw, layout, constraints)),
             oversize_chance: oversize.count() as f64 / draws.len() as f64,
         }
     }
@@ -68,34 +75,35 @@ fn spread(values: impl Iterator<Item = f64>) -> Figure {
     Figure { low: values.quantile(0.1), likely: values.quantile(0.5), high: values.quantile(0.9) }
 }
 
-fn disk_bytes(population: &Population, layout: Layout, given: &Given) -> f64 {
+fn disk_bytes(population: &Population, layout: Layout, constraints: &Constraints) -> f64 {
     let draw = &population.draw;
     // Expired events wait for their table, which spans an eighth of the retention, and at least a slice.
     let with_expired = |kept: f64| kept + seconds(layout.slice).max(kept / 8.0);
     let stored_seconds = draw.retention_seconds.map_or(365.0 * DAY_SECONDS, with_expired);
-    let split = population.wider_than(given.split_bytes as f64, seconds(layout.bucket));
+    let split = population.wider_than(constraints.split_bytes as f64, seconds(layout.bucket));
     let split_rate: f64 = split.map(|class| class.series * class.rate).sum();
     let rate = draw.events_per_second * COMPRESSED_SHARE + split_rate * BLOCK_SHARE;
     (rate * draw.row_bytes * stored_seconds * REPLICAS).round()
 }
 
-fn nodes(population: &Population, layout: Layout, given: &Given) -> f64 {
+fn nodes(population: &Population, layout: Layout, constraints: &Constraints) -> f64 {
     let draw = &population.draw;
-    let queries = Traffic::new(population, seconds(layout.bucket), given).queries_per_read(layout.lanes);
+    let queries =
+        Traffic::new(population, seconds(layout.bucket), constraints).queries_per_read(layout.lanes);
     let reading = draw.reads_per_second * (queries * QUERY_SECONDS + ROWS_PER_READ * READ_ROW_SECONDS);
     let cores = reading * QUORUM + draw.peak_writes_per_second * WRITE_ROW_SECONDS * REPLICAS;
-    let for_disk = disk_bytes(population, layout, given) / (NODE_TERABYTES * 1e12);
+    let for_disk = disk_bytes(population, layout, constraints) / (NODE_TERABYTES * 1e12);
     (cores / (NODE_CORES * BUSY_SHARE)).max(for_disk).max(REPLICAS).ceil()
 }
 
-pub(crate) fn assumptions(given: &Given) -> [String; 6] {
+pub(crate) fn assumptions(constraints: &Constraints) -> [String; 6] {
     let query = QUERY_SECONDS * 1e6;
     let read = READ_ROW_SECONDS * 1e6;
     let write = WRITE_ROW_SECONDS * 1e6;
     let compressed = COMPRESSED_SHARE * 100.0;
     let blocks = BLOCK_SHARE * 100.0;
     let busy = BUSY_SHARE * 100.0;
-    let Given { target_bytes, split_bytes, .. } = given;
+    let Constraints { target_bytes, split_bytes, .. } = constraints;
     [
         format!(
             "{TRIALS} workloads are drawn, each figure by itself. Series follow Zipf's law, at steady rates."

@@ -8,32 +8,32 @@ use std::f64::consts::TAU;
 use fastrand::Rng;
 
 use super::sizes::Sizes;
-use super::workload::Draw;
+use super::workload::Scenario;
 
 /// Each class begins at a rank this much greater than the last.
 const RANK_STEP: f64 = 1.25;
 const DRAWS_PER_CLASS: usize = 24;
 
-pub(crate) struct Class {
+pub(crate) struct SeriesClass {
     pub series: f64,
     /// Events a second in each of them.
     pub rate: f64,
 }
 
 pub(crate) struct Population {
-    pub draw: Draw,
+    pub draw: Scenario,
     /// Busiest first.
-    pub classes: Vec<Class>,
+    pub classes: Vec<SeriesClass>,
 }
 
 impl Population {
-    pub fn new(draw: Draw) -> Self {
+    pub fn new(draw: Scenario) -> Self {
         let mut classes = Vec::new();
         let mut first = 1.0_f64;
         while first <= draw.series {
             let next = (first * RANK_STEP).ceil().min(draw.series + 1.0);
             let middle = (first * (next - 1.0)).sqrt();
-            classes.push(Class { series: next - first, rate: middle.powf(-draw.skew) });
+            classes.push(SeriesClass { series: next - first, rate: middle.powf(-draw.skew) });
             first = next;
         }
         let total: f64 = classes.iter().map(|class| class.series * class.rate).sum();
@@ -43,7 +43,7 @@ impl Population {
 
     /// The p99 size of partitions that take `seconds` of a series' events, as if each had the mean of its class.
     pub fn rough_p99(&self, seconds: f64) -> f64 {
-        let class_size = |class: &Class| {
+        let class_size = |class: &SeriesClass| {
             let mean = class.rate * seconds;
             let exists = occupied(class.rate * seconds);
             (self.draw.row_bytes * mean / exists, class.series * exists)
@@ -54,7 +54,7 @@ impl Population {
     /// The sizes of such partitions, with the luck of arrivals.
     pub fn sizes(&self, seconds: f64, rng: &mut Rng) -> Sizes {
         let draws = self.classes.iter().flat_map(|class| std::iter::repeat_n(class, DRAWS_PER_CLASS));
-        let size = |class: &Class| {
+        let size = |class: &SeriesClass| {
             let mean = class.rate * seconds;
             (self.draw.row_bytes * events_if_any(mean, rng), class.series * occupied(mean))
         };
@@ -62,7 +62,7 @@ impl Population {
     }
 
     /// The classes whose buckets of `seconds` are larger than `bytes`.
-    pub fn wider_than(&self, bytes: f64, seconds: f64) -> impl Iterator<Item = &Class> {
+    pub fn wider_than(&self, bytes: f64, seconds: f64) -> impl Iterator<Item = &SeriesClass> {
         self.classes.iter().take_while(move |class| class.rate * seconds * self.draw.row_bytes > bytes)
     }
 }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use unskew_base::Result;
 
 use super::cost::Traffic;
-use super::layout::{Given, Layout};
+use super::layout::{Constraints, Layout};
 use super::outlook::Outlook;
 use super::population::Population;
 use super::widths::{DAY, HOUR, bucket_widths, seconds};
@@ -24,14 +24,14 @@ pub struct Plan {
     pub assumptions: Vec<String>,
 }
 
-pub fn plan(workload: &Workload, given: &Given, seed: u64) -> Result<Plan> {
+pub fn plan(workload: &Workload, constraints: &Constraints, seed: u64) -> Result<Plan> {
     workload.check()?;
     let mut rng = Rng::with_seed(seed);
     let draws: Vec<_> = (0..TRIALS).map(|_| Population::new(workload.draw(&mut rng))).collect();
-    let layouts = layouts(given);
+    let layouts = layouts(constraints);
     let mut regrets = vec![0.0; layouts.len()];
     for draw in &draws {
-        let costs = costs(draw, &layouts, given);
+        let costs = costs(draw, &layouts, constraints);
         let least = costs.iter().copied().fold(f64::INFINITY, f64::min);
         regrets.iter_mut().zip(costs).for_each(|(regret, cost)| *regret += (cost / least).ln());
     }
@@ -40,21 +40,21 @@ pub fn plan(workload: &Workload, given: &Given, seed: u64) -> Result<Plan> {
     Ok(Plan {
         layout,
         regret: (regret / TRIALS as f64).exp_m1(),
-        outlook: Outlook::new(&draws, layout, given, &mut rng),
-        assumptions: workload.assumptions().chain(outlook::assumptions(given)).collect(),
+        outlook: Outlook::new(&draws, layout, constraints, &mut rng),
+        assumptions: workload.assumptions().chain(outlook::assumptions(constraints)).collect(),
     })
 }
 
 /// The candidates, sorted by bucket and lanes.
-fn layouts(given: &Given) -> Vec<Layout> {
-    let least = given.bucket.unwrap_or(0);
+fn layouts(constraints: &Constraints) -> Vec<Layout> {
+    let least = constraints.bucket.unwrap_or(0);
     let slices =
-        given.slice.map_or_else(|| SLICES.map(|slice| slice.max(least)).to_vec(), |slice| vec![slice]);
-    let all_lanes = given.lanes.map_or(LANES.to_vec(), |lanes| vec![lanes]);
+        constraints.slice.map_or_else(|| SLICES.map(|slice| slice.max(least)).to_vec(), |slice| vec![slice]);
+    let all_lanes = constraints.lanes.map_or(LANES.to_vec(), |lanes| vec![lanes]);
     let mut layouts = Vec::new();
     for slice in slices {
-        let mut buckets = given.bucket.map_or_else(|| bucket_widths(slice), |bucket| vec![bucket]);
-        buckets.retain(|bucket| slice % bucket == 0 || given.slice.or(given.bucket).is_some());
+        let mut buckets = constraints.bucket.map_or_else(|| bucket_widths(slice), |bucket| vec![bucket]);
+        buckets.retain(|bucket| slice % bucket == 0 || constraints.slice.or(constraints.bucket).is_some());
         for bucket in buckets {
             layouts.extend(all_lanes.iter().map(|&lanes| Layout { slice, bucket, lanes }));
         }
@@ -63,15 +63,16 @@ fn layouts(given: &Given) -> Vec<Layout> {
     layouts
 }
 
-fn costs(draw: &Population, layouts: &[Layout], given: &Given) -> Vec<f64> {
+fn costs(draw: &Population, layouts: &[Layout], constraints: &Constraints) -> Vec<f64> {
     let mut costs = Vec::with_capacity(layouts.len());
     for same_bucket in layouts.chunk_by(|a, b| a.bucket == b.bucket) {
         let bucket = seconds(same_bucket[0].bucket);
-        let traffic = Traffic::new(draw, bucket, given);
+        let traffic = Traffic::new(draw, bucket, constraints);
         for alike in same_bucket.chunk_by(|a, b| a.lanes == b.lanes) {
             let lanes = alike[0].lanes;
-            let cost = traffic.work(draw, lanes) * cost::misfit(draw, bucket, lanes, given);
-            costs.extend(alike.iter().map(|one| cost * cost::slice_misfit(draw, seconds(one.slice), bucket)));
+            let cost = traffic.work(draw, lanes) * cost::partition_penalty(draw, bucket, lanes, constraints);
+            costs
+                .extend(alike.iter().map(|one| cost * cost::slice_penalty(draw, seconds(one.slice), bucket)));
         }
     }
     costs

@@ -2,8 +2,8 @@ use crate::plan::widths::{DAY, HOUR, SECOND};
 use crate::plan::*;
 
 const TARGET: f64 = (10 << 20) as f64;
-const FREE: Given =
-    Given { slice: None, bucket: None, lanes: None, target_bytes: 10 << 20, split_bytes: 10 << 20 };
+const FREE: Constraints =
+    Constraints { slice: None, bucket: None, lanes: None, target_bytes: 10 << 20, split_bytes: 10 << 20 };
 
 fn known(series: f64, events_per_day: f64, skew: f64) -> Workload {
     Workload {
@@ -64,9 +64,9 @@ fn a_short_retention_gets_short_slices_and_a_small_disk() {
 #[test]
 fn what_is_given_is_kept_and_the_rest_fits_it() {
     let workload = known(1e4, 1e6, 1.5);
-    let layout = plan(&workload, &Given { slice: Some(7 * HOUR), ..FREE }, 1).unwrap().layout;
+    let layout = plan(&workload, &Constraints { slice: Some(7 * HOUR), ..FREE }, 1).unwrap().layout;
     assert!(layout.slice == 7 * HOUR && layout.bucket <= 7 * HOUR);
-    let wide = plan(&workload, &Given { bucket: Some(400 * DAY), lanes: Some(3), ..FREE }, 1).unwrap();
+    let wide = plan(&workload, &Constraints { bucket: Some(400 * DAY), lanes: Some(3), ..FREE }, 1).unwrap();
     assert_eq!(wide.layout, Layout { slice: 400 * DAY, bucket: 400 * DAY, lanes: 3 });
     assert!((0.01..0.05).contains(&wide.outlook.split_share.likely), "{wide:?}");
 }
@@ -92,8 +92,8 @@ fn bad_figures_are_named() {
 #[test]
 fn the_extremes_give_finite_plans() {
     for (series, events_per_day, skew) in [(1.0, 1.0, 0.0), (1e12, 1.0, 4.0), (1.0, 1e13, 4.0)] {
-        let given = Given { slice: Some(SECOND), target_bytes: 1_024, ..FREE };
-        let text = format!("{:?}", plan(&known(series, events_per_day, skew), &given, 1).unwrap());
+        let constraints = Constraints { slice: Some(SECOND), target_bytes: 1_024, ..FREE };
+        let text = format!("{:?}", plan(&known(series, events_per_day, skew), &constraints, 1).unwrap());
         assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
     }
 }

@@ -93,7 +93,7 @@ pub struct Workload {
 }
 
 /// One way that the workload may turn out.
-pub(crate) struct Draw {
+pub(crate) struct Scenario {
     pub series: f64,
     pub events_per_second: f64,
     pub row_bytes: f64,
@@ -125,10 +125,10 @@ impl Workload {
         self.retention_seconds.filter(|figure| *figure != Figure::exactly(0.0))
     }
 
-    pub(crate) fn draw(&self, rng: &mut Rng) -> Draw {
+    pub(crate) fn draw(&self, rng: &mut Rng) -> Scenario {
         let events_per_second = self.events_per_day.draw(rng) / DAY_SECONDS;
         let peak = self.writes_per_second.map(|figure| figure.draw(rng));
-        Draw {
+        Scenario {
             series: self.series.draw(rng).round(),
             events_per_second,
             row_bytes: self.event_bytes.draw(rng) + ROW_BYTES,

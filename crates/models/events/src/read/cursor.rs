@@ -14,7 +14,7 @@ use unskew_base::{Error, Instant, Result};
 use unskew_store::Span;
 
 use super::chunk::Chunk;
-use super::steps::{Context, EVERYTHING, Found, Step};
+use super::steps::{EVERYTHING, ReadContext, Step, StepOutput};
 use crate::admission::Permit;
 
 const MAX_RUNNING: usize = 16;
@@ -24,14 +24,14 @@ const MAX_STEP_BYTES: usize = 1 << 20;
 const GUESSED_EVENT_BYTES: usize = 256;
 
 pub(super) struct Cursor {
-    context: Arc<Context>,
+    context: Arc<ReadContext>,
     slots: VecDeque<Slot>,
 }
 
 enum Slot {
     Todo(Step),
     Running {
-        work: BoxFuture<'static, Result<Vec<Found>>>,
+        work: BoxFuture<'static, Result<Vec<StepOutput>>>,
         expected: u64,
         permit: Option<Permit>,
     },
@@ -53,7 +53,7 @@ struct Ahead {
 }
 
 impl Cursor {
-    pub fn new(context: Context, span: Span) -> Self {
+    pub fn new(context: ReadContext, span: Span) -> Self {
         let first = (!span.is_empty()).then(|| Slot::Todo(Step::first(span)));
         Self { context: Arc::new(context), slots: first.into_iter().collect() }
     }
@@ -150,7 +150,7 @@ impl Cursor {
         );
     }
 
-    fn finish(&mut self, index: usize, outcome: Result<Vec<Found>>, permit: Option<Permit>) {
+    fn finish(&mut self, index: usize, outcome: Result<Vec<StepOutput>>, permit: Option<Permit>) {
         let found = match outcome {
             Ok(found) => found,
             Err(error) => return self.slots[index] = Slot::Failed(error),
@@ -161,8 +161,8 @@ impl Cursor {
             self.slots.insert(
                 index,
                 match found {
-                    Found::Step(step) => Slot::Todo(step),
-                    Found::Chunk(chunk) => {
+                    StepOutput::Step(step) => Slot::Todo(step),
+                    StepOutput::Chunk(chunk) => {
                         Slot::Ready { bytes: chunk.content.bytes(), chunk, _permit: permit.clone() }
                     }
                 },

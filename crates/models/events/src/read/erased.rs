@@ -14,7 +14,7 @@ use unskew_store::{Order, Span};
 use super::chunk::{Content, decoded, inside};
 use super::cursor::Cursor;
 use super::request::Resolved;
-use super::steps::{Context, Sources};
+use super::steps::{ReadContext, Sources};
 use crate::layout::markers;
 use crate::limits;
 use crate::namespace::Namespace;
@@ -57,7 +57,7 @@ impl ErasureCheck {
         let span = Span::times(namespace.oldest_kept(self.backend.env.now()), limits::END_TIME);
         let read = Resolved { namespace, series, span, filter: None, fingerprint: 0, token: None };
         let mut cursor =
-            Cursor::new(Context::new(&self.sources, &read, Order::Descending, None), read.span.clone());
+            Cursor::new(ReadContext::new(&self.sources, &read, Order::Descending, None), read.span.clone());
         while let Some(chunk) = cursor.next(1).await? {
             let is_live = match &chunk.content {
                 Content::Block { block, clip: Some(clip) } => {

@@ -8,7 +8,7 @@ use unskew_catalog::Backend;
 use unskew_store::{Position, Query, Row, Span};
 
 use super::page::PageSink;
-use crate::admission::PageRoom;
+use crate::admission::PageMemory;
 use crate::event::RowEvent;
 use crate::layout::Slices;
 use crate::limits;
@@ -24,7 +24,7 @@ pub(super) async fn get(
     series: &Arc<str>,
     keys: Vec<Position>,
     sink: &mut impl PageSink,
-    mut memory: PageRoom,
+    mut memory: PageMemory,
 ) -> Result<()> {
     let oldest_kept = namespace.oldest_kept(backend.env.now());
     let kept = keys.into_iter().filter(|key| key.time >= oldest_kept);

@@ -3,7 +3,7 @@
 use unskew_block::{Block, Events};
 
 use super::chunk::Stats;
-use crate::admission::PageRoom;
+use crate::admission::PageMemory;
 use crate::event::Event;
 
 /// Receives the events of a page, in the order of the read.
@@ -44,7 +44,7 @@ pub(super) struct Page<'a, S> {
     /// How many more events it takes.
     pub room: u64,
     pub max_bytes: usize,
-    pub memory: PageRoom,
+    pub memory: PageMemory,
     /// Events looked at, whether they matched or not.
     pub scanned: u64,
     pub stats: Stats,

@@ -13,7 +13,7 @@ use super::page::PageSink;
 use super::reader::{PageOptions, Paging, ReadPermit, Reader};
 use super::request::{ReadRequest, Resolved};
 use super::series::SeriesPage;
-use super::steps::{Context, Sources};
+use super::steps::{ReadContext, Sources};
 use super::token::Fingerprint;
 use super::{aggregate, get, series};
 use crate::admission::Admission;
@@ -72,7 +72,7 @@ impl ReadPath {
         let query = Fingerprint::default().text("aggregate").number(interval.unwrap_or(0));
         let query = distinct.iter().fold(query, Fingerprint::text);
         let read = selection.resolve(&self.namespaces, &self.backend.env, Order::Ascending, query).await?;
-        let _large_page_permit = self.admission.large_page_turn().await;
+        let _large_page_permit = self.admission.admit_large_page().await;
         let count_per = (read.filter.is_none() && distinct.is_none()).then_some(interval.unwrap_or(i64::MAX));
         let cursor = self.cursor(&read, Order::Ascending, count_per);
         let deadline = budget.map(|budget| began + budget);
@@ -91,7 +91,7 @@ impl ReadPath {
         let _permit = self.admission.admit_read()?;
         let namespace = self.namespaces.get(namespace).await?;
         namespace.check_not_blocked(series)?;
-        let memory = self.admission.page_room();
+        let memory = self.admission.page_memory();
         get::get(&self.backend, &self.slices, &namespace, &series.into(), keys, sink, memory).await
     }
 
@@ -113,6 +113,6 @@ impl ReadPath {
     }
 
     fn cursor(&self, read: &Resolved, order: Order, count_per: Option<i64>) -> Cursor {
-        Cursor::new(Context::new(&self.sources, read, order, count_per), read.span.clone())
+        Cursor::new(ReadContext::new(&self.sources, read, order, count_per), read.span.clone())
     }
 }

@@ -13,7 +13,7 @@ use super::page::{Page, PageSink};
 use crate::event::RowEvent;
 
 /// At least one event.
-pub(super) enum Held {
+pub(super) enum PendingEvents {
     Rows(VecDeque<Row>),
     WholeBlock(Block),
     /// Some neighbours in a block that is not decoded.
@@ -22,7 +22,7 @@ pub(super) enum Held {
     Decoded(Events, VecDeque<usize>),
 }
 
-impl Held {
+impl PendingEvents {
     pub fn of_rows(mut rows: Vec<Row>, filter: Option<&Filter>) -> Result<Option<Self>> {
         if let Some(filter) = filter {
             let matches = rows
@@ -128,7 +128,7 @@ fn split(Range { start, end }: Range<usize>, count: usize, order: Order) -> (Ran
 /// Gives the position of the last of its events that the page took.
 fn push_part(page: &mut Page<'_, impl PageSink>, part: &Block, order: Order) -> Result<Option<Position>> {
     if !page.sink.takes_blocks() {
-        let all = Held::of_all(part, order)?;
+        let all = PendingEvents::of_all(part, order)?;
         return all.map_or(Ok(None), |all| Ok(all.hand_out(page, order)?.0));
     }
     page.push_block(part);

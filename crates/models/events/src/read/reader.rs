@@ -10,7 +10,7 @@ use super::chunk::{Chunk, Content, Stats};
 use super::cursor::Cursor;
 use super::filter::Filter;
 use super::page::{Page, PageEnd, PageSink};
-use super::pending::Held;
+use super::pending::PendingEvents;
 use super::request::Resolved;
 use super::steps::EVERYTHING;
 use super::token::Token;
@@ -67,9 +67,9 @@ pub struct Reader {
     /// Every event before this bound has been handed out.
     reached: Position,
     /// What is left of the last chunk, and the bound at its end.
-    held: Option<(Held, Position)>,
+    pending: Option<(PendingEvents, Position)>,
     _permit: ReadPermit,
-    _large_page_turn: Option<Permit>,
+    _large_page_permit: Option<Permit>,
 }
 
 impl Reader {
@@ -87,7 +87,7 @@ impl Reader {
         let default_page = if paging == Paging::Single { READ_PAGE } else { SCAN_PAGE };
         let page_size = if page_size == 0 { default_page } else { page_size } as u64;
         let is_large = paging == Paging::Single && page_size.min(left) > READ_PAGE as u64;
-        let large_page_permit = if is_large { admission.large_page_turn().await } else { None };
+        let large_page_permit = if is_large { admission.admit_large_page().await } else { None };
         let default_budget = Duration::from_micros(read.namespace.settings.time_budget as u64);
         Self {
             admission: admission.clone(),
@@ -101,9 +101,9 @@ impl Reader {
             opened: Some(opened),
             fingerprint: read.fingerprint,
             reached: read.span.near(order).clone(),
-            held: None,
+            pending: None,
             _permit: permit,
-            _large_page_turn: large_page_permit,
+            _large_page_permit: large_page_permit,
         }
     }
 
@@ -116,13 +116,13 @@ impl Reader {
             Paging::Stream => limits::SCAN_PAGE_BYTES,
         };
         let room = self.page_size.min(self.left);
-        let memory = self.admission.page_room();
+        let memory = self.admission.page_memory();
         let mut page = Page { sink, room, max_bytes, memory, scanned: 0, stats: Stats::default() };
         let out_of_time = self.fill(&mut page, self.budget.map(|budget| began + budget)).await?;
         if self.left != EVERYTHING {
             self.left -= room - page.room;
         }
-        let has_more = self.left > 0 && (self.held.is_some() || !self.cursor.is_done());
+        let has_more = self.left > 0 && (self.pending.is_some() || !self.cursor.is_done());
         let token = has_more
             .then(|| Token { position: self.reached.clone(), number: self.left }.encode(self.fingerprint));
         let stats = Stats { queries: self.cursor.take_queries(), ..page.stats };
@@ -140,16 +140,16 @@ impl Reader {
         let room = page.room;
         let ends_limit = self.left == room;
         loop {
-            if self.held.is_some() && (page.is_full() || !self.hand_out(page, page.room == room)?) {
+            if self.pending.is_some() && (page.is_full() || !self.hand_out(page, page.room == room)?) {
                 return Ok(false);
             }
             // With a filter, the next event could be any distance away.
             if page.is_full()
-                && (self.held.is_some() || self.filter.is_some() || ends_limit && page.room == 0)
+                && (self.pending.is_some() || self.filter.is_some() || ends_limit && page.room == 0)
             {
                 return Ok(false);
             }
-            if self.held.is_some() {
+            if self.pending.is_some() {
                 continue;
             }
             let demand = match self.paging {
@@ -185,17 +185,17 @@ impl Reader {
     ) -> Result<()> {
         page.stats.add(&content);
         page.scanned += content.events();
-        let held = match content {
-            Content::Rows(rows) => Held::of_rows(rows, self.filter.as_deref())?,
+        let pending = match content {
+            Content::Rows(rows) => PendingEvents::of_rows(rows, self.filter.as_deref())?,
             Content::Block { block, clip } => match (self.filter.as_deref(), clip) {
-                (Some(filter), clip) => Held::of_matches(&block, clip.as_ref(), filter, self.order)?,
-                (None, Some(clip)) => Held::of_run(block, &clip)?,
-                (None, None) => Some(Held::WholeBlock(block)),
+                (Some(filter), clip) => PendingEvents::of_matches(&block, clip.as_ref(), filter, self.order)?,
+                (None, Some(clip)) => PendingEvents::of_run(block, &clip)?,
+                (None, None) => Some(PendingEvents::WholeBlock(block)),
             },
             Content::Count { .. } | Content::Nothing => None,
         };
-        match held {
-            Some(held) => self.held = Some((held, through)),
+        match pending {
+            Some(pending) => self.pending = Some((pending, through)),
             // A full page's token stays right behind its last event, whatever was found empty beyond.
             None if !page.is_full() => self.reached = through,
             None => {}
@@ -207,21 +207,22 @@ impl Reader {
         Ok(())
     }
 
-    /// Moves held events into the page. False if the page is to end without them.
+    /// Moves pending events into the page. False if the page is to end without them.
     fn hand_out(&mut self, page: &mut Page<'_, impl PageSink>, page_is_empty: bool) -> Result<bool> {
-        let Some((held, through)) = self.held.take() else { return Ok(true) };
-        let would_be_cut = matches!(&held, Held::WholeBlock(block) if block.len() as u64 > page.room);
+        let Some((pending, through)) = self.pending.take() else { return Ok(true) };
+        let would_be_cut =
+            matches!(&pending, PendingEvents::WholeBlock(block) if block.len() as u64 > page.room);
         if would_be_cut && page.sink.takes_blocks() && self.paging == Paging::Stream && !page_is_empty {
-            self.held = Some((held, through));
+            self.pending = Some((pending, through));
             return Ok(false);
         }
-        let (last, rest) = held.hand_out(page, self.order)?;
+        let (last, rest) = pending.hand_out(page, self.order)?;
         match (last.filter(|_| page.is_full()), &rest) {
             (Some(last), _) => self.reached = self.order.past(&last),
             (None, None) => self.reached = through.clone(),
             (None, Some(_)) => {}
         }
-        self.held = rest.map(|rest| (rest, through));
+        self.pending = rest.map(|rest| (rest, through));
         Ok(true)
     }
 }

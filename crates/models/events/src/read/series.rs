@@ -39,7 +39,7 @@ pub(super) async fn list(
         let count = (page_size - series.len()).min(1_000);
         let page = backend.store.partitions(&namespace.directory, after.as_ref(), count).await?;
         // The store has spent a page's time on deleted series.
-        let is_barren = page.partitions.is_empty();
+        let is_empty = page.partitions.is_empty();
         let listed =
             page.partitions.into_iter().filter(|partition| *partition == keys::directory(&partition.key));
         let checks: Vec<_> = listed.map(|partition| if_live(erasure, namespace, partition.key)).collect();
@@ -50,7 +50,7 @@ pub(super) async fn list(
         after = page.next;
         let bytes: usize = series.iter().map(|series| series.len()).sum();
         let is_full = series.len() >= page_size || bytes >= MAX_BYTES;
-        if after.is_none() || is_full || is_barren || skipped >= MAX_SKIPPED {
+        if after.is_none() || is_full || is_empty || skipped >= MAX_SKIPPED {
             // A token spells its partition, which must not be that of a deleted series where it can be helped.
             let after = after.map(|next| series.last().map_or(next, keys::directory));
             let token = |next: Partition| Token {

@@ -224,7 +224,8 @@ impl Parts {
         let auditor = self.auditor.clone();
         tasks.spawn("auditor", async move { auditor.audit_forever().await });
         tasks.spawn("split log", split::trim_forever(self.backend.clone(), self.recovered.clone()));
-        tasks.spawn("first split queue", split::adopt_forever(self.backend.clone(), self.recovered.clone()));
+        tasks
+            .spawn("first split queue", split::migrate_forever(self.backend.clone(), self.recovered.clone()));
         let splitter = self.splitter.clone();
         tasks.spawn("splitter", async move { splitter.work_forever().await });
         let buffer = self.buffer.clone();

@@ -6,7 +6,7 @@ use unskew_base::{ErrorKind, Result};
 use unskew_store::{Position, Span};
 
 use super::history::{Answer, Effect};
-use super::world::{Dice, NAMESPACE, Process, World};
+use super::world::{NAMESPACE, Process, Random, World};
 use crate::{Batch, Deletion, Event, WriteOptions};
 
 pub const SECOND: i64 = 1_000_000;
@@ -18,7 +18,7 @@ pub const ODD: &str = "odd";
 
 /// Where a seed's events lie.
 #[derive(Clone, Copy, Debug)]
-pub struct Terrain {
+pub struct KeySpace {
     /// When the run began. Old events lie in the minute before.
     start: i64,
     /// Times are multiples of this. A coarse grid makes ties, and puts events on the edges of buckets.
@@ -29,35 +29,35 @@ pub struct Terrain {
     deletes_ranges: bool,
 }
 
-impl Terrain {
-    pub fn draw(dice: &Dice, start: i64) -> Self {
+impl KeySpace {
+    pub fn draw(random: &Random, start: i64) -> Self {
         Self {
             start,
-            grid: dice.pick(&[1, 1, SECOND, 10 * SECOND]),
-            live_share: dice.pick(&[0.0, 0.0, 0.3, 0.9]),
-            other_share: dice.pick(&[0.0, 0.0, 0.3]),
-            deletes_ranges: dice.chance(0.5),
+            grid: random.pick(&[1, 1, SECOND, 10 * SECOND]),
+            live_share: random.pick(&[0.0, 0.0, 0.3, 0.9]),
+            other_share: random.pick(&[0.0, 0.0, 0.3]),
+            deletes_ranges: random.chance(0.5),
         }
     }
 
-    pub fn series(&self, dice: &Dice) -> &'static str {
-        SERIES[usize::from(dice.chance(self.other_share))]
+    pub fn series(&self, random: &Random) -> &'static str {
+        SERIES[usize::from(random.chance(self.other_share))]
     }
 
     fn new_key(&self, world: &World) -> Position {
-        let time = match world.dice.chance(self.live_share) {
-            true => world.env.now() + world.dice.within(-5 * SECOND..SECOND),
-            false => self.start - world.dice.within(1..60 * SECOND),
+        let time = match world.random.chance(self.live_share) {
+            true => world.env.now() + world.random.within(-5 * SECOND..SECOND),
+            false => self.start - world.random.within(1..60 * SECOND),
         };
-        let id = world.dice.within(0..20);
+        let id = world.random.within(0..20);
         Position::new(time - time % self.grid, if id == 0 { String::new() } else { id.to_string() })
     }
 
     /// `count` keys at most. Each is, with the chance `known_share`, one that some change has named.
     pub fn keys(&self, world: &World, series: &'static str, count: i64, known_share: f64) -> Vec<Position> {
         let known = world.history.lock().keys(series, &Span::ALL);
-        let draw = |_| match !known.is_empty() && world.dice.chance(known_share) {
-            true => world.dice.pick(&known),
+        let draw = |_| match !known.is_empty() && world.random.chance(known_share) {
+            true => world.random.pick(&known),
             false => self.new_key(world),
         };
         let mut keys: Vec<_> = (0..count).map(draw).collect();
@@ -85,20 +85,20 @@ pub fn identify(event: &impl Event) -> (Position, Option<usize>) {
     (key, write)
 }
 
-pub async fn change(world: Arc<World>, process: Arc<Process>, terrain: Terrain) {
-    let dice = &world.dice;
-    let series = terrain.series(&world.dice);
-    let keys = terrain.keys(&world, series, dice.pick(&[1, 1, 1, 2, 5]), 0.6);
+pub async fn change(world: Arc<World>, process: Arc<Process>, key_space: KeySpace) {
+    let random = &world.random;
+    let series = key_space.series(&world.random);
+    let keys = key_space.keys(&world, series, random.pick(&[1, 1, 1, 2, 5]), 0.6);
     let time = keys[0].time;
-    let length = dice.pick(&[1, SECOND, 5 * SECOND, 20 * SECOND]);
-    let deletion = match dice.within(if terrain.deletes_ranges { 0..200 } else { 12..200 }) {
+    let length = random.pick(&[1, SECOND, 5 * SECOND, 20 * SECOND]);
+    let deletion = match random.within(if key_space.deletes_ranges { 0..200 } else { 12..200 }) {
         0 => Deletion::All,
         1 => Deletion::Range { start: None, end: Some(time) },
         2 => Deletion::Range { start: Some(time), end: None },
         3..12 => Deletion::Range { start: Some(time), end: Some(time + length) },
         12..45 => Deletion::Events(keys),
         _ => {
-            let options = WriteOptions { backfill: dice.chance(0.15), queued: dice.chance(0.05) };
+            let options = WriteOptions { backfill: random.chance(0.15), queued: random.chance(0.05) };
             return write(&world, &process, series, &keys, options).await;
         }
     };

@@ -12,7 +12,7 @@ use unskew_base::Instant;
 use unskew_store::testing::{Call, Intercepted, Kind, Verdict};
 use unskew_store::{Shape, Store};
 
-use super::world::{Dice, World};
+use super::world::{Random, World};
 use crate::keys::{self, SECTIONS_LANE};
 
 /// Far more than any run makes. A loop that never lets the clock move would otherwise hang the test.
@@ -41,8 +41,8 @@ impl Target {
     }
 }
 
-pub struct Weather {
-    pub stormy: AtomicBool,
+pub struct Faults {
+    pub enabled: AtomicBool,
     /// In milliseconds, each way.
     latency: i64,
     /// By [`Target`]: the shares of the calls that are held for seconds, and that fail.
@@ -50,13 +50,13 @@ pub struct Weather {
     failures: [f64; 5],
     short_pages: f64,
     /// The share of a splitter's writes at which it crashes or pauses. Its work is too brief to be hit by chance.
-    ambushes: f64,
+    interruptions: f64,
     /// When the last of the calls so far has its reply.
     held_until: Mutex<Instant>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Fate {
+enum CallOutcome {
     Answered,
     Refused,
     Tombstones,
@@ -66,20 +66,20 @@ enum Fate {
     EmptyPage,
 }
 
-impl Weather {
-    pub fn draw(dice: &Dice) -> Self {
+impl Faults {
+    pub fn draw(random: &Random) -> Self {
         // A writer's rows and amendments are held alike.
-        let writers = [dice.pick(&[0.0, 0.05, 0.4, 0.8]); 4];
+        let writers = [random.pick(&[0.0, 0.05, 0.4, 0.8]); 4];
         let others = [0.0, 0.0, 0.002, 0.01];
         let changes = [0.0, 0.0, 0.03, 0.2];
         let reads = [0.0, 0.0, 0.005, 0.04];
         Self {
-            stormy: AtomicBool::new(false),
-            latency: dice.pick(&[1, 3, 3, 20, 80]),
-            holds: [writers, writers, others, others, others].map(|shares| dice.pick(&shares)),
-            failures: [changes, changes, reads, reads, reads].map(|shares| dice.pick(&shares)),
-            short_pages: dice.pick(&[0.0, 0.0, 0.3]),
-            ambushes: dice.pick(&[0.0, 0.0, 0.01, 0.04]),
+            enabled: AtomicBool::new(false),
+            latency: random.pick(&[1, 3, 3, 20, 80]),
+            holds: [writers, writers, others, others, others].map(|shares| random.pick(&shares)),
+            failures: [changes, changes, reads, reads, reads].map(|shares| random.pick(&shares)),
+            short_pages: random.pick(&[0.0, 0.0, 0.3]),
+            interruptions: random.pick(&[0.0, 0.0, 0.01, 0.04]),
             held_until: Mutex::new(Instant::now()),
         }
     }
@@ -89,29 +89,33 @@ impl Weather {
     }
 
     /// How long a call takes to reach the store, what becomes of it, and how long its reply takes.
-    fn decide(&self, dice: &Dice, call: &Call) -> (Duration, Fate, Duration) {
-        if !self.stormy.load(Ordering::Relaxed) {
-            return (Duration::ZERO, Fate::Answered, Duration::ZERO);
+    fn decide(&self, random: &Random, call: &Call) -> (Duration, CallOutcome, Duration) {
+        if !self.enabled.load(Ordering::Relaxed) {
+            return (Duration::ZERO, CallOutcome::Answered, Duration::ZERO);
         }
         let target = Target::of(call) as usize;
-        let [mut there, mut back] = [(); 2].map(|()| dice.millis(0..self.latency));
-        if dice.chance(self.holds[target]) {
+        let [mut there, mut back] = [(); 2].map(|()| random.millis(0..self.latency));
+        if random.chance(self.holds[target]) {
             // A view lasts 2 s, a splitter waits 4 s, and a lease lasts 10 s.
-            *(if dice.chance(0.75) { &mut there } else { &mut back }) += dice.millis(500..16_000);
+            *(if random.chance(0.75) { &mut there } else { &mut back }) += random.millis(500..16_000);
         }
         let mut held_until = self.held_until.lock();
         *held_until = (*held_until).max(Instant::now() + there + back);
-        let late = Fate::AppliedLate(dice.millis(0..16_000));
-        let fate = match (dice.chance(self.failures[target]), call.kind) {
-            (true, Kind::Read) => dice.pick(&[Fate::Refused, Fate::ReplyLost, Fate::Tombstones]),
-            (true, kind) if kind.is_change() => dice.pick(&[Fate::Refused, Fate::ReplyLost, late]),
-            (true, _) => Fate::Refused,
-            (false, Kind::Read) if dice.chance(self.short_pages) => {
-                dice.pick(&[Fate::ShortPage(1), Fate::ShortPage(3), Fate::EmptyPage])
+        let late = CallOutcome::AppliedLate(random.millis(0..16_000));
+        let outcome = match (random.chance(self.failures[target]), call.kind) {
+            (true, Kind::Read) => {
+                random.pick(&[CallOutcome::Refused, CallOutcome::ReplyLost, CallOutcome::Tombstones])
             }
-            (false, _) => Fate::Answered,
+            (true, kind) if kind.is_change() => {
+                random.pick(&[CallOutcome::Refused, CallOutcome::ReplyLost, late])
+            }
+            (true, _) => CallOutcome::Refused,
+            (false, Kind::Read) if random.chance(self.short_pages) => {
+                random.pick(&[CallOutcome::ShortPage(1), CallOutcome::ShortPage(3), CallOutcome::EmptyPage])
+            }
+            (false, _) => CallOutcome::Answered,
         };
-        (there, fate, back)
+        (there, outcome, back)
     }
 }
 
@@ -124,44 +128,48 @@ pub fn connect(world: &Arc<World>, id: u64, paused_until: Arc<Mutex<Instant>>) -
         async move {
             let Some(world) = world else { return Verdict::unavailable() };
             assert!(world.count("calls to the store", 1) < MAX_CALLS, "a node spins");
-            ambush(&world, id, &call);
-            let (there, fate, back) = world.weather.decide(&world.dice, &call);
+            interrupt_splitter(&world, id, &call);
+            let (there, outcome, back) = world.faults.decide(&world.random, &call);
             travel(there, paused_until.clone()).await;
             let Call { kind, partition, span, .. } = &call;
             let table = call.table_name();
             world.note(format_args!(
-                "  node {id} {kind:?} {table} {partition:?} {span:?}: {there:?} {fate:?} {back:?}"
+                "  node {id} {kind:?} {table} {partition:?} {span:?}: {there:?} {outcome:?} {back:?}"
             ));
             world.count("amendments", (Target::of(&call) == Target::Amendment).into());
             let is_log = partition.as_ref().is_some_and(|at| at.key == keys::log_entry(0).partition.key);
             world.count("trims of the log", (*kind == Kind::DeleteSpan && is_log).into());
-            verdict(world, fate, travel(back, paused_until))
+            verdict(world, outcome, travel(back, paused_until))
         }
     })
 }
 
-fn ambush(world: &Arc<World>, id: u64, call: &Call) {
+fn interrupt_splitter(world: &Arc<World>, id: u64, call: &Call) {
     if Target::of(call) == Target::CopyChange
-        && world.weather.stormy.load(Ordering::Relaxed)
-        && world.dice.chance(world.weather.ambushes)
+        && world.faults.enabled.load(Ordering::Relaxed)
+        && world.random.chance(world.faults.interruptions)
         && let Some(process) = world.processes().into_iter().find(|process| process.id == id)
     {
-        if world.dice.chance(0.5) { world.restart(process, false) } else { world.pause(&process) }
+        if world.random.chance(0.5) { world.restart(process, false) } else { world.pause(&process) }
     }
 }
 
-fn verdict(world: Arc<World>, fate: Fate, reply: impl Future<Output = ()> + Send + 'static) -> Verdict {
-    match fate {
-        Fate::Answered => Verdict::HoldReply(Box::pin(reply)),
-        Fate::Refused => Verdict::unavailable(),
-        Fate::Tombstones => Verdict::tombstones(),
-        Fate::ShortPage(rows) => Verdict::Shorten(rows),
-        Fate::EmptyPage => Verdict::EmptyPage,
-        Fate::ReplyLost => {
+fn verdict(
+    world: Arc<World>,
+    outcome: CallOutcome,
+    reply: impl Future<Output = ()> + Send + 'static,
+) -> Verdict {
+    match outcome {
+        CallOutcome::Answered => Verdict::HoldReply(Box::pin(reply)),
+        CallOutcome::Refused => Verdict::unavailable(),
+        CallOutcome::Tombstones => Verdict::tombstones(),
+        CallOutcome::ShortPage(rows) => Verdict::Shorten(rows),
+        CallOutcome::EmptyPage => Verdict::EmptyPage,
+        CallOutcome::ReplyLost => {
             world.count("replies lost", 1);
             Verdict::LoseReply
         }
-        Fate::AppliedLate(delay) => Verdict::Defer(Box::new(move |change| {
+        CallOutcome::AppliedLate(delay) => Verdict::Defer(Box::new(move |change| {
             world.count("changes applied late", 1);
             world.spawn(async move {
                 tokio::time::sleep(delay).await;

@@ -8,7 +8,7 @@ use unskew_base::Result;
 use unskew_block::Block;
 use unskew_store::{Order, Position, Span};
 
-use super::changes::{NUMBER, ODD, SECOND, Terrain, identify};
+use super::changes::{KeySpace, NUMBER, ODD, SECOND, identify};
 use super::history::Moment;
 use super::world::{NAMESPACE, Process, Violation, World};
 use crate::{AggregateRequest, Event, Filter, PackedSink, PageSink, ReadRequest, Reader, Selection};
@@ -28,14 +28,14 @@ impl PageSink for Shown {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Sieve {
+enum Predicate {
     All,
     Odd,
     Even,
     From(usize),
 }
 
-impl Sieve {
+impl Predicate {
     fn passes(self, write: usize) -> bool {
         match self {
             Self::All => true,
@@ -62,23 +62,23 @@ pub struct Read {
     series: &'static str,
     /// What `selection` covers and lets through.
     span: Span,
-    sieve: Sieve,
+    predicate: Predicate,
     selection: Selection,
     began: Moment,
 }
 
-pub async fn read(world: Arc<World>, process: Arc<Process>, terrain: Terrain) {
-    let dice = world.dice.clone();
-    let series = terrain.series(&world.dice);
-    let keys = terrain.keys(&world, series, 2, 0.7);
+pub async fn read(world: Arc<World>, process: Arc<Process>, key_space: KeySpace) {
+    let random = world.random.clone();
+    let series = key_space.series(&world.random);
+    let keys = key_space.keys(&world, series, 2, 0.7);
     let mut read = Read::whole(world, series);
-    if dice.chance(0.4) {
+    if random.chance(0.4) {
         read.narrow(&keys[0], &keys[keys.len() - 1]);
     }
-    match dice.within(0..10) {
+    match random.within(0..10) {
         0 => read.get(&process, keys).await,
         1 | 2 => read.count(&process).await,
-        _ => read.pages(process, dice.pick(&[0, 0, 0, 0, 1, 10])).await,
+        _ => read.pages(process, random.pick(&[0, 0, 0, 0, 1, 10])).await,
     }
 }
 
@@ -87,34 +87,38 @@ impl Read {
         let selection =
             Selection { namespace: NAMESPACE.into(), series: series.into(), ..Selection::default() };
         let began = world.history.lock().now();
-        Self { world, series, span: Span::ALL, sieve: Sieve::All, selection, began }
+        Self { world, series, span: Span::ALL, predicate: Predicate::All, selection, began }
     }
 
     fn narrow(&mut self, first: &Position, last: &Position) {
-        let dice = &self.world.dice;
+        let random = &self.world.random;
         let selection = &mut self.selection;
-        match dice.within(0..3) {
+        match random.within(0..3) {
             0 => (selection.start, self.span.start) = (Some(first.time), Position::at(first.time)),
             1 => (selection.after, self.span.start) = (Some(first.clone()), first.successor()),
             _ => {}
         }
-        match dice.within(0..3) {
+        match random.within(0..3) {
             0 => (selection.end, self.span.end) = (Some(last.time), Position::at(last.time)),
             1 => (selection.before, self.span.end) = (Some(last.clone()), last.clone()),
             _ => {}
         }
-        self.sieve =
-            dice.pick(&[Sieve::All, Sieve::Odd, Sieve::Even, Sieve::From(dice.within(0..60) as usize)]);
-        selection.filter = self.sieve.filter();
-        selection.time_budget = dice.chance(0.3).then(|| dice.millis(1..50));
+        self.predicate = random.pick(&[
+            Predicate::All,
+            Predicate::Odd,
+            Predicate::Even,
+            Predicate::From(random.within(0..60) as usize),
+        ]);
+        selection.filter = self.predicate.filter();
+        selection.time_budget = random.chance(0.3).then(|| random.millis(1..50));
     }
 
     /// Reads to the end or to `limit`. What came before a failure is checked too.
     pub async fn pages(self, process: Arc<Process>, limit: u64) {
-        let dice = &self.world.dice;
-        let order = dice.pick(&[Order::Ascending, Order::Descending]);
+        let random = &self.world.random;
+        let order = random.pick(&[Order::Ascending, Order::Descending]);
         let selection = self.selection.clone();
-        let page_size = dice.pick(&[0, 0, 7, 25]);
+        let page_size = random.pick(&[0, 0, 7, 25]);
         let request = ReadRequest { selection, oldest_first: order == Order::Ascending, page_size, limit };
         self.world.note(format_args!("read {} on node {}: {request:?}", self.began.0, process.id));
         let mut shown = Shown::default();
@@ -139,8 +143,8 @@ impl Read {
         mut request: ReadRequest,
         shown: &mut Shown,
     ) -> Result<()> {
-        let is_scan = self.world.dice.chance(0.4);
-        let packed = self.world.dice.chance(0.5);
+        let is_scan = self.world.random.chance(0.4);
+        let packed = self.world.random.chance(0.5);
         loop {
             let events = &process.events;
             let asked = request.clone();
@@ -190,7 +194,7 @@ impl Read {
 
     async fn get(mut self, process: &Process, keys: Vec<Position>) {
         let mut shown = Shown::default();
-        self.sieve = Sieve::All;
+        self.predicate = Predicate::All;
         match process.serve(process.events.get(NAMESPACE, self.series, keys.clone(), &mut shown)).await {
             Ok(()) => self.check(keys, shown),
             Err(error) => self.world.judge_error(&error),
@@ -204,8 +208,9 @@ impl Read {
         let mut shown = BTreeMap::from_iter(shown.0);
         for key in keys {
             let value = shown.remove(&key).flatten();
-            self.world
-                .judge(history.check(self.series, &key, self.began, value, |write| self.sieve.passes(write)));
+            self.world.judge(
+                history.check(self.series, &key, self.began, value, |write| self.predicate.passes(write)),
+            );
         }
         self.require(shown.is_empty(), || format!("nobody wrote {shown:?}"));
         self.world.count("reads checked", 1);
@@ -213,7 +218,7 @@ impl Read {
 
     /// Each interval's count must lie between the events that must be there and those that may be.
     async fn count(self, process: &Process) {
-        let interval = self.world.dice.pick(&[None, Some(7 * SECOND)]);
+        let interval = self.world.random.pick(&[None, Some(7 * SECOND)]);
         let mut counts = match process.serve(self.count_pages(process, interval)).await {
             Ok(counts) => counts,
             Err(error) => return self.world.judge_error(&error),
@@ -222,7 +227,7 @@ impl Read {
         let mut bounds = BTreeMap::<i64, (u64, u64)>::new();
         for key in history.keys(self.series, &self.span) {
             let allowed = history.allowed(self.series, &key, self.began);
-            let counted = |value: &Option<usize>| value.is_some_and(|write| self.sieve.passes(write));
+            let counted = |value: &Option<usize>| value.is_some_and(|write| self.predicate.passes(write));
             let bounds = bounds.entry(interval.map_or(0, |width| key.time - key.time % width)).or_default();
             bounds.0 += u64::from(allowed.iter().all(counted));
             bounds.1 += u64::from(allowed.iter().any(counted));

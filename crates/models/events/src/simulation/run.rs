@@ -1,4 +1,4 @@
-//! One seed: its settings, its first events, and a storm of calls and mishaps.
+//! One seed: its settings, its first events, and a period of calls and faults.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -9,14 +9,14 @@ use std::time::Duration;
 use unskew_base::{Env, ErrorKind};
 use unskew_catalog::{Registers, STORE_VERSION_2};
 
-use super::changes::{self, SECOND, SERIES, Terrain};
-use super::world::{Dice, NAMESPACE, Process, Totals, Violation, World};
+use super::changes::{self, KeySpace, SECOND, SERIES};
+use super::world::{NAMESPACE, Process, Random, Totals, Violation, World};
 use super::{reads, settle};
 use crate::config::Safeguard;
 use crate::split;
 use crate::{Action, Config, SettingsPatch, SplitMode, Strategy, WriteOptions};
 
-const STORM: Duration = Duration::from_secs(40);
+const FAULTY_PERIOD: Duration = Duration::from_secs(40);
 /// A run that takes longer than this, by the paused clock, hangs.
 const LONGEST_RUN: Duration = Duration::from_secs(3_600);
 
@@ -55,7 +55,7 @@ pub fn simulate(seed: u64, options: Options) -> Outcome {
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
         let env = Env::simulated(seed);
-        let world = World::new(env.clone(), config(&Dice(env), options.omit), options.traced);
+        let world = World::new(env.clone(), config(&Random(env), options.omit), options.traced);
         if tokio::time::timeout(LONGEST_RUN, tokio::spawn(run(world.clone()))).await.is_err() {
             world.judge(Err(Violation::Other("the run hangs".into())));
         }
@@ -68,28 +68,28 @@ pub fn simulate(seed: u64, options: Options) -> Outcome {
 }
 
 /// An event takes about 25 bytes.
-fn config(dice: &Dice, omit: Option<Safeguard>) -> Config {
+fn config(random: &Random, omit: Option<Safeguard>) -> Config {
     Config {
-        block_cache_bytes: dice.pick(&[0, 1 << 30]),
-        split_duty: dice.pick(&[1.0, 0.5]),
-        block_bytes: dice.pick(&[40, 40, 150]),
-        section_ranges: dice.pick(&[3, 16, 64]),
+        block_cache_bytes: random.pick(&[0, 1 << 30]),
+        split_duty: random.pick(&[1.0, 0.5]),
+        block_bytes: random.pick(&[40, 40, 150]),
+        section_ranges: random.pick(&[3, 16, 64]),
         omit,
         ..Config::default()
     }
 }
 
 /// A seed's first settings, and later an operator's changes to them.
-fn settings(dice: &Dice) -> SettingsPatch {
+fn settings(random: &Random) -> SettingsPatch {
     SettingsPatch {
         slice: Some(120 * SECOND),
-        bucket: Some(dice.pick(&[40, 120, 120]) * SECOND),
-        lanes: Some(dice.pick(&[1, 1, 3])),
+        bucket: Some(random.pick(&[40, 120, 120]) * SECOND),
+        lanes: Some(random.pick(&[1, 1, 3])),
         target_partition_bytes: Some(1 << 10),
-        threshold_bytes: Some(dice.pick(&[100, 400])),
-        strategy: Some(dice.pick(&[Strategy::Blocks, Strategy::Blocks, Strategy::Blocks, Strategy::Lanes])),
-        live_lag: Some(dice.pick(&[0, SECOND, 5 * SECOND])),
-        purge_delay: Some(dice.pick(&[0, 10 * SECOND])),
+        threshold_bytes: Some(random.pick(&[100, 400])),
+        strategy: Some(random.pick(&[Strategy::Blocks, Strategy::Blocks, Strategy::Blocks, Strategy::Lanes])),
+        live_lag: Some(random.pick(&[0, SECOND, 5 * SECOND])),
+        purge_delay: Some(random.pick(&[0, 10 * SECOND])),
         shadow_sample: Some(0.3),
         ..SettingsPatch::default()
     }
@@ -111,68 +111,68 @@ enum Step {
 }
 
 /// How often each step is taken, in a hundred seconds.
-fn rates(dice: &Dice) -> [(Step, i64); 14] {
-    let meddling = dice.pick(&[0, 0, 3]);
+fn rates(random: &Random) -> [(Step, i64); 14] {
+    let operator_rate = random.pick(&[0, 0, 3]);
     [
-        (Step::Change, dice.pick(&[50, 50, 100, 200])),
+        (Step::Change, random.pick(&[50, 50, 100, 200])),
         (Step::Read, 100),
-        (Step::Steer(Action::Start), dice.pick(&[3, 50, 50])),
-        (Step::Steer(Action::Retry), meddling),
-        (Step::Steer(Action::Pause), meddling),
-        (Step::Steer(Action::Resume), 3 * meddling),
-        (Step::Steer(Action::Drop), meddling),
-        (Step::Configure, dice.pick(&[0, 0, 8])),
-        (Step::Pause, dice.pick(&[0, 0, 6])),
-        (Step::Crash, dice.pick(&[0, 0, 6])),
-        (Step::Shutdown, dice.pick(&[0, 0, 3])),
+        (Step::Steer(Action::Start), random.pick(&[3, 50, 50])),
+        (Step::Steer(Action::Retry), operator_rate),
+        (Step::Steer(Action::Pause), operator_rate),
+        (Step::Steer(Action::Resume), 3 * operator_rate),
+        (Step::Steer(Action::Drop), operator_rate),
+        (Step::Configure, random.pick(&[0, 0, 8])),
+        (Step::Pause, random.pick(&[0, 0, 6])),
+        (Step::Crash, random.pick(&[0, 0, 6])),
+        (Step::Shutdown, random.pick(&[0, 0, 3])),
         (Step::SkewClock, 5),
-        (Step::MoveStoreOn, dice.pick(&[0, 8])),
-        (Step::TrimLog, dice.pick(&[0, 20])),
+        (Step::MoveStoreOn, random.pick(&[0, 8])),
+        (Step::TrimLog, random.pick(&[0, 20])),
     ]
 }
 
 async fn run(world: Arc<World>) {
-    let dice = &world.dice;
-    let terrain = Terrain::draw(dice, world.env.now());
-    let rates = rates(dice);
-    let settings = settings(dice);
-    world.note(format_args!("{terrain:?} {rates:?} {settings:?}"));
-    if dice.chance(0.5) {
+    let random = &world.random;
+    let key_space = KeySpace::draw(random, world.env.now());
+    let rates = rates(random);
+    let settings = settings(random);
+    world.note(format_args!("{key_space:?} {rates:?} {settings:?}"));
+    if random.chance(0.5) {
         // The store is one of version 1.
         Registers::open(world.store.clone(), world.env.clone()).await.unwrap();
     }
-    for _ in 0..dice.within(2..4) {
+    for _ in 0..random.within(2..4) {
         world.start_process().await;
     }
     let first = world.any_process().unwrap();
     first.events.create_namespace(NAMESPACE, settings).await.unwrap();
     for backfill in [true, false] {
-        let keys = terrain.keys(&world, SERIES[0], dice.pick(&[8, 25, 45]), 0.0);
+        let keys = key_space.keys(&world, SERIES[0], random.pick(&[8, 25, 45]), 0.0);
         changes::write(&world, &first, SERIES[0], &keys, WriteOptions { backfill, queued: false }).await;
     }
     drop(first);
 
-    world.weather.stormy.store(true, Ordering::Relaxed);
+    world.faults.enabled.store(true, Ordering::Relaxed);
     world.spawn(count_takeovers(world.clone()));
     let steps: Vec<_> = rates.into_iter().flat_map(|(step, rate)| (0..rate).map(move |_| step)).collect();
-    let end = world.env.instant() + STORM;
+    let end = world.env.instant() + FAULTY_PERIOD;
     while world.env.instant() < end {
-        world.env.sleep(dice.millis(0..200_000 / steps.len() as i64)).await;
+        world.env.sleep(random.millis(0..200_000 / steps.len() as i64)).await;
         if let Some(process) = world.any_process() {
-            take(dice.pick(&steps), world.clone(), process, terrain);
+            take(random.pick(&steps), world.clone(), process, key_space);
         }
     }
-    world.weather.stormy.store(false, Ordering::Relaxed);
+    world.faults.enabled.store(false, Ordering::Relaxed);
     world.join().await;
     world.judge(settle::settle(&world).await);
 }
 
-fn take(step: Step, world: Arc<World>, process: Arc<Process>, terrain: Terrain) {
+fn take(step: Step, world: Arc<World>, process: Arc<Process>, key_space: KeySpace) {
     let owner = world.clone();
     match step {
-        Step::Change => owner.spawn(changes::change(world, process, terrain)),
-        Step::Read => owner.spawn(reads::read(world, process, terrain)),
-        Step::Steer(action) => owner.spawn(steer(world, process, action, terrain)),
+        Step::Change => owner.spawn(changes::change(world, process, key_space)),
+        Step::Read => owner.spawn(reads::read(world, process, key_space)),
+        Step::Steer(action) => owner.spawn(steer(world, process, action, key_space)),
         Step::Configure => owner.spawn(configure(world, process)),
         Step::Crash => world.restart(process, false),
         Step::Shutdown => world.restart(process, true),
@@ -183,9 +183,9 @@ fn take(step: Step, world: Arc<World>, process: Arc<Process>, terrain: Terrain) 
     }
 }
 
-async fn steer(world: Arc<World>, process: Arc<Process>, action: Action, terrain: Terrain) {
-    let series = terrain.series(&world.dice);
-    let time = world.dice.chance(0.3).then(|| terrain.keys(&world, series, 1, 1.0)[0].time);
+async fn steer(world: Arc<World>, process: Arc<Process>, action: Action, key_space: KeySpace) {
+    let series = key_space.series(&world.random);
+    let time = world.random.chance(0.3).then(|| key_space.keys(&world, series, 1, 1.0)[0].time);
     world.note(format_args!("{action:?} on node {}: {series} {time:?}", process.id));
     let outcome = process.serve(process.events.steer(action, NAMESPACE, series, time)).await;
     let is_uncertain = outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Uncertain);
@@ -219,7 +219,7 @@ async fn trim_log(world: Arc<World>, process: Arc<Process>) {
 /// Counts the generations that went on from a checkpoint under another holder of the lease.
 async fn count_takeovers(world: Arc<World>) {
     let mut holders = BTreeMap::new();
-    while world.weather.stormy.load(Ordering::Relaxed) {
+    while world.faults.enabled.load(Ordering::Relaxed) {
         for (series, start, split) in settle::registered(&world).await {
             if let (Some(run), Some(lease)) = (split.run, split.lease) {
                 let before = holders.insert((series, start, split.generation), lease.holder);
@@ -236,8 +236,8 @@ async fn count_takeovers(world: Arc<World>) {
 
 async fn configure(world: Arc<World>, process: Arc<Process>) {
     use SplitMode::{Detect, Off, On, Shadow};
-    let split_mode = Some(world.dice.pick(&[Off, Detect, Shadow, Shadow, On, On, On]));
-    let patch = SettingsPatch { split_mode, ..settings(&world.dice) };
+    let split_mode = Some(world.random.pick(&[Off, Detect, Shadow, Shadow, On, On, On]));
+    let patch = SettingsPatch { split_mode, ..settings(&world.random) };
     world.note(format_args!("update on node {}: {patch:?}", process.id));
     if let Err(error) = process.serve(process.events.update_namespace(NAMESPACE, patch)).await {
         world.judge_error(&error);

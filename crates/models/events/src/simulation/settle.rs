@@ -23,7 +23,7 @@ use crate::{Action, Events, FaultKind, Manifest, SettingsPatch, SplitMode, Strat
 
 /// The total of the operator's actions that a later one must follow: pauses, and those left uncertain.
 pub const NEEDS_OPERATOR: &str = "actions to follow up";
-const PATIENCE: Duration = Duration::from_secs(900);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(900);
 /// By then every queued write is stored.
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 
@@ -84,10 +84,10 @@ async fn rows(world: &World, table: &Table, partition: Partition) -> Vec<Row> {
     Scan::new(world.store.clone(), Query::new(table, partition)).collect().await.unwrap()
 }
 
-/// Waits until the queue is empty, and no call that the storm held up is still on its way.
+/// Waits until the queue is empty, and no call that a fault held up is still on its way.
 async fn drain_queue(world: &World) -> Result<(), Violation> {
-    let deadline = world.env.instant() + PATIENCE;
-    while !is_queue_empty(world).await || world.weather.holds_a_call() {
+    let deadline = world.env.instant() + DRAIN_TIMEOUT;
+    while !is_queue_empty(world).await || world.faults.holds_a_call() {
         require(world.env.instant() < deadline, || "the queue of splits never empties".into())?;
         world.env.sleep(Duration::from_secs(1)).await;
     }
@@ -120,7 +120,7 @@ async fn check_copies(world: &World, events: &Events) -> Result<(), Violation> {
     let namespace = events.namespace(NAMESPACE).await.unwrap();
     let mut named = Stored::new();
     for (series, start, split) in registered(world).await {
-        let is_done = split.run.is_none() && split.failure.is_none() && split.tidy_after.is_none();
+        let is_done = split.run.is_none() && split.failure.is_none() && split.cleanup_after.is_none();
         require(is_done, || format!("a split of {series} was left unfinished: {split:?}"))?;
         world.count("generations", split.generation.into());
         if let Some(manifest) = &split.published {

@@ -1,4 +1,4 @@
-//! What one run shares: the store, the nodes' processes, the seed's dice, and the record of what happened.
+//! What one run shares: the store, the nodes' processes, the seed's random numbers, and the record of what happened.
 
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use unskew_base::{Env, Error, ErrorKind, Instant, Result};
 use unskew_store::testing::MemoryStore;
 
-use super::faults::{self, Weather};
+use super::faults::{self, Faults};
 use super::history::History;
 use crate::{Config, Events};
 
@@ -41,9 +41,9 @@ impl Totals {
 }
 
 #[derive(Clone)]
-pub struct Dice(pub Env);
+pub struct Random(pub Env);
 
-impl Dice {
+impl Random {
     pub fn within(&self, range: Range<i64>) -> i64 {
         range.start + (self.0.random() % range.start.abs_diff(range.end)) as i64
     }
@@ -81,9 +81,9 @@ impl Process {
 pub struct World {
     /// The true time, which is also the database's.
     pub env: Env,
-    pub dice: Dice,
+    pub random: Random,
     pub store: Arc<MemoryStore>,
-    pub weather: Weather,
+    pub faults: Faults,
     pub history: Mutex<History>,
     pub totals: Mutex<Totals>,
     /// The first one.
@@ -97,10 +97,10 @@ pub struct World {
 
 impl World {
     pub fn new(env: Env, config: Config, traced: bool) -> Arc<Self> {
-        let dice = Dice(env.fork());
+        let random = Random(env.fork());
         Arc::new(Self {
             store: MemoryStore::new(&env),
-            weather: Weather::draw(&dice),
+            faults: Faults::draw(&random),
             history: Mutex::default(),
             totals: Mutex::default(),
             violation: Mutex::default(),
@@ -109,7 +109,7 @@ impl World {
             processes: Mutex::default(),
             tasks: Mutex::default(),
             config,
-            dice,
+            random,
             env,
         })
     }
@@ -158,7 +158,7 @@ impl World {
     /// One that runs, if any does.
     pub fn any_process(&self) -> Option<Arc<Process>> {
         let processes = self.processes.lock();
-        (!processes.is_empty()).then(|| self.dice.pick(&processes))
+        (!processes.is_empty()).then(|| self.random.pick(&processes))
     }
 
     /// Starts a node, as often as it takes.
@@ -193,13 +193,13 @@ impl World {
             // The calls that it serves end now, and the last of them drops it.
             process.ended.cancel();
             drop(process);
-            world.env.sleep(world.dice.millis(0..4_000)).await;
+            world.env.sleep(world.random.millis(0..4_000)).await;
             world.start_process().await;
         });
     }
 
     pub fn pause(&self, process: &Process) {
-        let length = self.dice.millis(500..20_000);
+        let length = self.random.millis(500..20_000);
         self.note(format_args!("node {} pauses for {length:?}", process.id));
         self.count("pauses", 1);
         let mut until = process.paused_until.lock();
@@ -208,7 +208,7 @@ impl World {
     }
 
     pub fn skew_clock(&self, env: &Env) {
-        let error = self.dice.pick(&[-CLOCK_ERROR, CLOCK_ERROR, self.dice.within(-250_000..250_000)]);
+        let error = self.random.pick(&[-CLOCK_ERROR, CLOCK_ERROR, self.random.within(-250_000..250_000)]);
         env.shift_clock(self.env.now() + error - env.own_clock());
     }
 }

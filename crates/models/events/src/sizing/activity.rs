@@ -15,7 +15,7 @@ use unskew_base::{Env, Instant, micros};
 use unskew_store::Row;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::survey::{Hints, SUSPECTS, Suspect};
+use super::survey::{CANDIDATES, Candidate, Hints};
 use crate::layout::Bucket;
 use crate::namespace::{Namespace, TunerMode};
 
@@ -54,12 +54,12 @@ impl Written {
 
 pub(crate) struct Activity {
     env: Env,
-    slices: Mutex<BTreeMap<SliceId, Notes>>,
+    slices: Mutex<BTreeMap<SliceId, SliceActivity>>,
     /// Tells the reviewer that a writer is waiting for it.
     waiting: Notify,
 }
 
-struct Notes {
+struct SliceActivity {
     namespace: String,
     /// How often the slice is sampled while writes go on.
     pace: Duration,
@@ -70,14 +70,14 @@ struct Notes {
     events: u64,
     unseen_events: u64,
     /// A writer is waiting for its review, or has.
-    hurried: Option<Hurry>,
+    expedited: Option<Expedited>,
     heavy: HashMap<(Arc<str>, i64), u64, FixedState>,
     /// The series with the least hashes, which are a fair sample.
     names: BTreeMap<u64, Arc<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Hurry {
+enum Expedited {
     Waiting,
     Over,
 }
@@ -93,9 +93,9 @@ impl Activity {
         for one in written {
             let id = (namespace.id, namespace.slice_start(one.start));
             if slices.len() >= SLICES && !slices.contains_key(&id) {
-                make_room(&mut slices);
+                evict(&mut slices);
             }
-            slices.entry(id).or_insert_with(|| Notes::new(namespace, now)).add(one, id.1, now);
+            slices.entry(id).or_insert_with(|| SliceActivity::new(namespace, now)).add(one, id.1, now);
         }
     }
 
@@ -105,7 +105,7 @@ impl Activity {
         if namespace.settings.tuner_mode() != TunerMode::Apply || (time - env.now()).abs() < micros(PRESENT) {
             return;
         }
-        self.hurry(namespace);
+        self.expedite(namespace);
         let deadline = env.instant() + LONGEST_WAIT;
         while self.is_awaited(namespace) && env.instant() < deadline {
             self.waiting.notify_one();
@@ -119,32 +119,33 @@ impl Activity {
     }
 
     /// The slice to review next, with its namespace's name: one that a writer waits for, or else the newest that is due.
-    pub(super) fn next(&self, now: Instant, resting: bool) -> Option<(SliceId, String)> {
+    pub(super) fn next(&self, now: Instant, pausing: bool) -> Option<(SliceId, String)> {
         let slices = self.slices.lock();
-        let due = slices.iter().filter(|(_, notes)| notes.is_awaited() || !resting && notes.is_due(now));
-        let (id, notes) = due.max_by_key(|(id, notes)| (notes.is_awaited(), id.1))?;
-        Some((*id, notes.namespace.clone()))
+        let due =
+            slices.iter().filter(|(_, activity)| activity.is_awaited() || !pausing && activity.is_due(now));
+        let (id, activity) = due.max_by_key(|(id, activity)| (activity.is_awaited(), id.1))?;
+        Some((*id, activity.namespace.clone()))
     }
 
     /// What a sample that begins now should know. Later writes make the slice due again.
     pub(super) fn begin_sample(&self, id: SliceId) -> Hints {
         let mut slices = self.slices.lock();
-        let Some(notes) = slices.get_mut(&id) else { return Hints::default() };
-        (notes.unseen_since, notes.unseen_events) = (None, 0);
-        let mut heavy: Vec<_> = notes.heavy.iter().collect();
+        let Some(activity) = slices.get_mut(&id) else { return Hints::default() };
+        (activity.unseen_since, activity.unseen_events) = (None, 0);
+        let mut heavy: Vec<_> = activity.heavy.iter().collect();
         heavy.sort_by(|a, b| (b.1, b.0).cmp(&(a.1, a.0)));
-        let suspects = heavy.into_iter().take(SUSPECTS).map(|((series, start), written)| Suspect {
+        let candidates = heavy.into_iter().take(CANDIDATES).map(|((series, start), written)| Candidate {
             written_bytes: *written,
-            ..Suspect::new(series.clone(), *start)
+            ..Candidate::new(series.clone(), *start)
         });
-        Hints { suspects: suspects.collect(), series: notes.names.values().cloned().collect() }
+        Hints { candidates: candidates.collect(), series: activity.names.values().cloned().collect() }
     }
 
     /// Lets waiting writers go on. A slice whose review failed is due again after its pace.
     pub(super) fn end_review(&self, id: SliceId, failed_at: Option<Instant>) {
-        if let Some(notes) = self.slices.lock().get_mut(&id) {
-            notes.hurried = notes.hurried.map(|_| Hurry::Over);
-            notes.unseen_since = failed_at.or(notes.unseen_since);
+        if let Some(activity) = self.slices.lock().get_mut(&id) {
+            activity.expedited = activity.expedited.map(|_| Expedited::Over);
+            activity.unseen_since = failed_at.or(activity.unseen_since);
         }
     }
 
@@ -155,23 +156,25 @@ impl Activity {
     /// Asks for the review of the slice that was written last, if its layout may well be wrong.
     ///
     /// A long import would spend its time waiting, so only the 1st, 2nd, 4th, 8th ... slice is reviewed like this.
-    fn hurry(&self, namespace: &Namespace) {
+    fn expedite(&self, namespace: &Namespace) {
         let mut slices = self.slices.lock();
-        let mut own: Vec<_> = slices.range_mut(of(namespace.id)).map(|(_, notes)| notes).collect();
-        let hurried = own.iter().filter(|notes| notes.hurried.is_some()).count();
-        if own.len() < 1 << hurried.min(20) || own.iter().any(|notes| notes.is_awaited()) {
+        let mut own: Vec<_> = slices.range_mut(of(namespace.id)).map(|(_, activity)| activity).collect();
+        let expedited = own.iter().filter(|activity| activity.expedited.is_some()).count();
+        if own.len() < 1 << expedited.min(20) || own.iter().any(|activity| activity.is_awaited()) {
             return;
         }
-        own.retain(|notes| notes.hurried.is_none() && notes.unseen_events >= EVENTS_WORTH_WAITING_FOR);
-        if let Some(last) = own.into_iter().max_by_key(|notes| notes.last_write)
+        own.retain(|activity| {
+            activity.expedited.is_none() && activity.unseen_events >= EVENTS_WORTH_WAITING_FOR
+        });
+        if let Some(last) = own.into_iter().max_by_key(|activity| activity.last_write)
             && last.looks_wrong(namespace)
         {
-            last.hurried = Some(Hurry::Waiting);
+            last.expedited = Some(Expedited::Waiting);
         }
     }
 
     fn is_awaited(&self, namespace: &Namespace) -> bool {
-        self.slices.lock().range(of(namespace.id)).any(|(_, notes)| notes.is_awaited())
+        self.slices.lock().range(of(namespace.id)).any(|(_, activity)| activity.is_awaited())
     }
 }
 
@@ -180,8 +183,10 @@ fn of(namespace_id: i64) -> std::ops::RangeInclusive<SliceId> {
 }
 
 /// Forgets a quarter of the slices: first those that are sampled, then those written longest ago.
-fn make_room(slices: &mut BTreeMap<SliceId, Notes>) {
-    let worth = |(id, notes): (&SliceId, &Notes)| (notes.unseen_since.is_some(), notes.last_write, *id);
+fn evict(slices: &mut BTreeMap<SliceId, SliceActivity>) {
+    let worth = |(id, activity): (&SliceId, &SliceActivity)| {
+        (activity.unseen_since.is_some(), activity.last_write, *id)
+    };
     let mut ranked: Vec<_> = slices.iter().map(worth).collect();
     ranked.sort_unstable();
     for (.., id) in &ranked[..SLICES / 4] {
@@ -189,7 +194,7 @@ fn make_room(slices: &mut BTreeMap<SliceId, Notes>) {
     }
 }
 
-impl Notes {
+impl SliceActivity {
     fn new(namespace: &Namespace, now: Instant) -> Self {
         Self {
             namespace: namespace.name.clone(),
@@ -199,7 +204,7 @@ impl Notes {
             unseen_since: None,
             events: 0,
             unseen_events: 0,
-            hurried: None,
+            expedited: None,
             heavy: HashMap::default(),
             names: BTreeMap::new(),
         }
@@ -240,7 +245,7 @@ impl Notes {
     }
 
     fn is_awaited(&self) -> bool {
-        self.hurried == Some(Hurry::Waiting)
+        self.expedited == Some(Expedited::Waiting)
     }
 
     fn looks_wrong(&self, namespace: &Namespace) -> bool {

@@ -16,7 +16,7 @@ const AIM: f64 = 0.7;
 /// Fewer events say nothing about a workload.
 const LEAST_EVENTS: f64 = 50.0;
 
-pub(super) struct Finding {
+pub(super) struct Assessment {
     /// The p99 size under the present settings.
     pub p99_bytes: f64,
     pub outliers: usize,
@@ -26,7 +26,7 @@ pub(super) struct Finding {
 }
 
 /// `None` where the survey is too little to go by.
-pub(super) fn judge(survey: &Survey, settings: &Settings) -> Option<Finding> {
+pub(super) fn assess(survey: &Survey, settings: &Settings) -> Option<Assessment> {
     let forecast = Forecast::new(survey);
     let present = Grid::of(settings);
     let target = settings.target_partition_bytes as f64;
@@ -50,7 +50,7 @@ pub(super) fn judge(survey: &Survey, settings: &Settings) -> Option<Finding> {
     } else {
         None
     };
-    Some(Finding { p99_bytes, outliers: forecast.outliers(), is_too_small, better })
+    Some(Assessment { p99_bytes, outliers: forecast.outliers(), is_too_small, better })
 }
 
 /// Widest first. Lanes that are there stay, since they may be there for the rate of writes.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::grid::Grid;
-use super::measure::Mass;
+use super::measure::SizeEstimate;
 use super::survey::{Profile, Survey};
 use crate::plan::Sizes;
 
@@ -29,7 +29,7 @@ pub(super) struct Forecast<'a> {
 
 impl<'a> Forecast<'a> {
     pub fn new(survey: &'a Survey) -> Self {
-        let peak = |profile: &Profile| profile.buckets.iter().map(|mass| mass.bytes).fold(0.0, f64::max);
+        let peak = |profile: &Profile| profile.buckets.iter().map(|size| size.bytes).fold(0.0, f64::max);
         let mut ranked: Vec<_> = survey.profiles.iter().map(|profile| (peak(profile), profile)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         let stands_out = |count: &usize| ranked[count - 1].0 > OUTLIER_FACTOR * ranked[*count].0;
@@ -43,29 +43,29 @@ impl<'a> Forecast<'a> {
     }
 
     pub fn events(&self) -> f64 {
-        self.profiles.iter().flat_map(|profile| &profile.buckets).map(|mass| mass.events).sum()
+        self.profiles.iter().flat_map(|profile| &profile.buckets).map(|size| size.events).sum()
     }
 
     /// The p99 size in `grid`. With `stretch`, a bucket longer than what was observed goes on filling at that rate.
     pub fn p99(&self, grid: Grid, stretch: bool) -> f64 {
         let mut sizes = Vec::new();
         for profile in &self.profiles {
-            for (mass, buckets) in self.buckets(profile, grid.bucket, stretch) {
+            for (size, buckets) in self.buckets(profile, grid.bucket, stretch) {
                 // An event cannot be divided.
-                let partitions = mass.events.min(f64::from(grid.lanes));
-                sizes.push((mass.bytes / partitions, buckets * partitions));
+                let partitions = size.events.min(f64::from(grid.lanes));
+                sizes.push((size.bytes / partitions, buckets * partitions));
             }
         }
         sizes.into_iter().collect::<Sizes>().quantile(0.99)
     }
 
     /// The series' buckets of `width`, each with the number of buckets that it stands for.
-    fn buckets(&self, profile: &Profile, width: i64, stretch: bool) -> Vec<(Mass, f64)> {
+    fn buckets(&self, profile: &Profile, width: i64, stretch: bool) -> Vec<(SizeEstimate, f64)> {
         let observed = self.observed.end - self.observed.start;
         let known = profile.known(&self.observed);
         let filled = if stretch { width } else { width.min(observed) };
         if filled > known {
-            let all = profile.buckets.iter().copied().reduce(Mass::and).unwrap_or_default();
+            let all = profile.buckets.iter().copied().reduce(SizeEstimate::and).unwrap_or_default();
             return vec![(
                 all.times(filled as f64 / known as f64),
                 (observed as f64 / width as f64).max(1.0),
@@ -75,19 +75,19 @@ impl<'a> Forecast<'a> {
         let origin = self.survey.slice.start;
         let mut alike = Vec::new();
         let mut single = BTreeMap::new();
-        for mass in &profile.buckets {
-            let share = |length: i64| mass.times(length as f64 / mass.extent() as f64);
-            if mass.extent() / width >= 4 {
-                alike.push((share(width), weight * mass.extent() as f64 / width as f64));
+        for size in &profile.buckets {
+            let share = |length: i64| size.times(length as f64 / size.extent() as f64);
+            if size.extent() / width >= 4 {
+                alike.push((share(width), weight * size.extent() as f64 / width as f64));
                 continue;
             }
-            for index in (mass.from - origin) / width..=(mass.until - 1 - origin) / width {
+            for index in (size.from - origin) / width..=(size.until - 1 - origin) / width {
                 let start = origin + index * width;
-                let part = share(mass.until.min(start + width) - mass.from.max(start));
-                single.entry(index).and_modify(|sum: &mut Mass| *sum = sum.and(part)).or_insert(part);
+                let part = share(size.until.min(start + width) - size.from.max(start));
+                single.entry(index).and_modify(|sum: &mut SizeEstimate| *sum = sum.and(part)).or_insert(part);
             }
         }
-        alike.extend(single.into_values().map(|mass| (mass, weight)));
+        alike.extend(single.into_values().map(|size| (size, weight)));
         alike
     }
 }

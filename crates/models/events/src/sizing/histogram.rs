@@ -9,7 +9,7 @@ use unskew_catalog::Backend;
 use unskew_store::{Position, Query, Row, Span, StoreError};
 
 use super::forecast::LONGEST_STRETCH;
-use super::measure::Mass;
+use super::measure::SizeEstimate;
 use super::survey::Survey;
 use crate::keys;
 use crate::namespace::Namespace;
@@ -68,23 +68,25 @@ impl Histogram {
         let observed = survey.observed();
         let lanes = f64::from(survey.slice.lanes);
         let unfinished = unfinished_bucket(survey);
-        let growth =
-            |mass: &Mass| unfinished.filter(|(start, _)| mass.from >= *start).map(|(_, factor)| factor);
-        let size = |mass: &Mass| mass.bytes * growth(mass).unwrap_or(1.0);
+        let growth = |size: &SizeEstimate| {
+            unfinished.filter(|(start, _)| size.from >= *start).map(|(_, factor)| factor)
+        };
+        let final_bytes = |size: &SizeEstimate| size.bytes * growth(size).unwrap_or(1.0);
         let sizes = survey.profiles.iter().flat_map(|profile| {
             let weight = (observed.end - observed.start) as f64 / profile.known(&observed) as f64;
-            profile.buckets.iter().map(move |mass| (size(mass) / lanes, weight))
+            profile.buckets.iter().map(move |size| (final_bytes(size) / lanes, weight))
         });
         let sizes: Sizes = sizes.collect();
 
-        let mut gauges: Vec<_> = survey.gauges.iter().collect();
-        gauges.sort_by(|a, b| size(&b.mass).total_cmp(&size(&a.mass)));
+        let mut measurements: Vec<_> = survey.measurements.iter().collect();
+        measurements.sort_by(|a, b| final_bytes(&b.size).total_cmp(&final_bytes(&a.size)));
         let mut widest = Vec::<WideSeries>::new();
-        for gauge in &gauges {
-            if widest.len() < WIDEST && widest.iter().all(|wider| *wider.series != *gauge.bucket.series) {
-                let series = gauge.bucket.series.to_string();
-                let bytes = size(&gauge.mass).round() as u64;
-                widest.push(WideSeries { series, bucket_start: gauge.bucket.start, bytes });
+        for measurement in &measurements {
+            if widest.len() < WIDEST && widest.iter().all(|wider| *wider.series != *measurement.bucket.series)
+            {
+                let series = measurement.bucket.series.to_string();
+                let bytes = final_bytes(&measurement.size).round() as u64;
+                widest.push(WideSeries { series, bucket_start: measurement.bucket.start, bytes });
             }
         }
         let max_bytes = widest.first().map_or(0, |widest| widest.bytes);
@@ -97,9 +99,12 @@ impl Histogram {
             max_bytes,
             widest,
             sampled_series: survey.profiles.len() as u32,
-            sampled_partitions: gauges.len() as u32,
-            estimated_partitions: gauges.iter().filter(|gauge| gauge.unread.is_some()).count() as u32,
-            extrapolated: gauges.iter().any(|gauge| growth(&gauge.mass).is_some()),
+            sampled_partitions: measurements.len() as u32,
+            estimated_partitions: measurements
+                .iter()
+                .filter(|measurement| measurement.unread.is_some())
+                .count() as u32,
+            extrapolated: measurements.iter().any(|measurement| growth(&measurement.size).is_some()),
             sample_time: survey.time,
         }
     }
@@ -152,7 +157,7 @@ pub(super) async fn load(
 }
 
 /// Gives a copy of a namespace the histograms of its original.
-pub(crate) async fn carry_histograms(
+pub(crate) async fn copy_histograms(
     source: &Backend,
     original: &Namespace,
     target: &Backend,

@@ -16,15 +16,15 @@ pub(super) const TERM: Duration = Duration::from_secs(60);
 const MARGIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Message)]
-struct Lease {
-    /// Random for each turn.
+struct SizingLease {
+    /// Random each time that it is taken.
     #[prost(fixed64, tag = "1")]
     holder: u64,
     #[prost(sint64, tag = "2")]
     expires: i64,
 }
 
-impl Record for Lease {
+impl Record for SizingLease {
     const NAME: &'static str = "sizing lease";
 }
 
@@ -34,11 +34,12 @@ pub(super) async fn hold<T>(backend: &Backend, work: impl Future<Output = Result
     backend.stamper.stamp()?;
     let key = keys::sizing_lease();
     let now = backend.env.now();
-    let mine = Lease { holder: backend.env.random(), expires: now + micros(TERM) };
+    let mine = SizingLease { holder: backend.env.random(), expires: now + micros(TERM) };
     // One that ends later than any could was taken by a clock that has since been put right.
-    let take = |lease: &mut Option<Lease>| {
-        *lease =
-            lease.filter(|held| (now..=mine.expires + micros(MARGIN)).contains(&held.expires)).or(Some(mine));
+    let take = |lease: &mut Option<SizingLease>| {
+        *lease = lease
+            .filter(|stored| (now..=mine.expires + micros(MARGIN)).contains(&stored.expires))
+            .or(Some(mine));
         Ok(())
     };
     if backend.registers.update(&key, take).await?.0 != Some(mine) {
@@ -48,8 +49,8 @@ pub(super) async fn hold<T>(backend: &Backend, work: impl Future<Output = Result
         let problem = format!("sampling took longer than its limit of {} s", (TERM - MARGIN).as_secs());
         Err(Error::new(ErrorKind::Unavailable, problem))
     });
-    let release = |lease: &mut Option<Lease>| {
-        *lease = lease.map(|held| if held == mine { Lease::default() } else { held });
+    let release = |lease: &mut Option<SizingLease>| {
+        *lease = lease.map(|stored| if stored == mine { SizingLease::default() } else { stored });
         Ok(())
     };
     if let Err(error) = backend.registers.update(&key, release).await {

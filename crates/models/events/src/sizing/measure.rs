@@ -20,7 +20,7 @@ const PAGE_ROWS: usize = 5_000;
 
 /// The events of a partition, or of a bucket.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Mass {
+pub(super) struct SizeEstimate {
     pub bytes: f64,
     pub events: f64,
     /// The time of the first event.
@@ -29,7 +29,7 @@ pub(super) struct Mass {
     pub until: i64,
 }
 
-impl Mass {
+impl SizeEstimate {
     fn of(rows: &[Row]) -> Self {
         let times = rows.iter().map(|row| row.position.time);
         Self {
@@ -56,42 +56,44 @@ impl Mass {
 }
 
 /// One lane of a bucket, and what has been read of it.
-pub(super) struct Gauge {
+pub(super) struct Measurement {
     pub bucket: Bucket,
     partition: Partition,
-    pub mass: Mass,
+    pub size: SizeEstimate,
     /// `None` once the size is exact.
     pub unread: Option<Span>,
 }
 
 /// Measures one lane of each bucket, chosen at random. The answers keep their order.
-pub(super) async fn measure(backend: &Backend, buckets: Vec<Bucket>) -> Result<Vec<Gauge>> {
+pub(super) async fn measure(backend: &Backend, buckets: Vec<Bucket>) -> Result<Vec<Measurement>> {
     let share = BUDGET_BYTES / 2 / buckets.len().max(1);
-    let begun = buckets.into_iter().map(|bucket| Gauge::new(backend, bucket).read_on(backend, share));
-    let gauges = all(begun.collect()).await?;
+    let begun = buckets.into_iter().map(|bucket| Measurement::new(backend, bucket).read_on(backend, share));
+    let measurements = all(begun.collect()).await?;
 
-    let spent: usize =
-        gauges.iter().map(|gauge| gauge.mass.events as usize * gauge.bucket.class.bytes()).sum();
-    let unfinished = gauges.iter().filter(|gauge| gauge.unread.is_some()).count();
+    let spent: usize = measurements
+        .iter()
+        .map(|measurement| measurement.size.events as usize * measurement.bucket.class.bytes())
+        .sum();
+    let unfinished = measurements.iter().filter(|measurement| measurement.unread.is_some()).count();
     let share = BUDGET_BYTES.saturating_sub(spent) / unfinished.max(1);
-    all(gauges.into_iter().map(|gauge| gauge.finish(backend, share)).collect()).await
+    all(measurements.into_iter().map(|measurement| measurement.finish(backend, share)).collect()).await
 }
 
 pub(super) async fn all<T>(queries: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
     stream::iter(queries).buffered(CONCURRENT_QUERIES).try_collect().await
 }
 
-impl Gauge {
+impl Measurement {
     fn new(backend: &Backend, bucket: Bucket) -> Self {
         let lane = backend.env.random() % u64::from(bucket.lanes.max(1));
         let partition = Partition::new(bucket.series.clone(), bucket.start, lane as i32);
-        Self { partition, mass: Mass::of(&[]), unread: Some(bucket.span()), bucket }
+        Self { partition, size: SizeEstimate::of(&[]), unread: Some(bucket.span()), bucket }
     }
 
     async fn read_on(mut self, backend: &Backend, bytes: usize) -> Result<Self> {
         if let Some(span) = self.unread.take() {
-            let (mass, rest) = self.page(backend, span, Order::Ascending, bytes).await?;
-            (self.mass, self.unread) = (self.mass.and(mass), rest);
+            let (size, rest) = self.page(backend, span, Order::Ascending, bytes).await?;
+            (self.size, self.unread) = (self.size.and(size), rest);
         }
         Ok(self)
     }
@@ -99,9 +101,9 @@ impl Gauge {
     async fn finish(mut self, backend: &Backend, bytes: usize) -> Result<Self> {
         self = self.read_on(backend, bytes / 2).await?;
         let Some(span) = self.unread.take() else { return Ok(self) };
-        let head = self.mass;
+        let head = self.size;
         let (tail, rest) = self.page(backend, span, Order::Descending, bytes / 8).await?;
-        (self.mass, self.unread) = (head.and(tail), rest);
+        (self.size, self.unread) = (head.and(tail), rest);
         let Some(gap) = self.unread.clone().filter(|_| head.events > 0.0 && tail.events > 0.0) else {
             return Ok(self);
         };
@@ -115,7 +117,7 @@ impl Gauge {
             densities.push(probe.bytes / (reached - from).max(1) as f64);
         }
         densities.sort_by(f64::total_cmp);
-        self.mass = self.mass.times(1.0 + densities[2] * length as f64 / self.mass.bytes);
+        self.size = self.size.times(1.0 + densities[2] * length as f64 / self.size.bytes);
         Ok(self)
     }
 
@@ -126,20 +128,20 @@ impl Gauge {
         span: Span,
         order: Order,
         bytes: usize,
-    ) -> Result<(Mass, Option<Span>)> {
+    ) -> Result<(SizeEstimate, Option<Span>)> {
         let rows = (bytes / self.bucket.class.bytes()).clamp(1, PAGE_ROWS);
         let query =
             Query { span, order, rows, ..Query::new(&self.bucket.rows_table(), self.partition.clone()) };
         let mut scan = backend.scan(query);
-        let mut mass = Mass::of(&[]);
+        let mut size = SizeEstimate::of(&[]);
         while let Some(page) = scan.next().await? {
-            mass = mass.and(Mass::of(&page));
-            let wanted = rows.saturating_sub(mass.events as usize);
+            size = size.and(SizeEstimate::of(&page));
+            let wanted = rows.saturating_sub(size.events as usize);
             if wanted == 0 || !(page.is_empty() || scan.met_tombstones()) {
                 break;
             }
             scan.set_rows(wanted);
         }
-        Ok((mass, scan.rest()))
+        Ok((size, scan.rest()))
     }
 }

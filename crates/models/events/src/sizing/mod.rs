@@ -31,7 +31,7 @@ use crate::namespace::Namespace;
 
 pub(crate) use activity::{Activity, Written};
 pub use grid::Grid;
-pub(crate) use histogram::carry_histograms;
+pub(crate) use histogram::copy_histograms;
 pub use histogram::{Histogram, WideSeries};
 pub use planning::plan;
 pub(crate) use report::Sizing;

@@ -3,7 +3,7 @@
 use unskew_base::Result;
 
 use crate::namespace::{Settings, SettingsPatch};
-use crate::plan::{Figure, Given, Plan, Workload};
+use crate::plan::{Constraints, Figure, Plan, Workload};
 
 /// Plans the slice, bucket and lanes that `settings` leaves open. It computes for some milliseconds.
 pub fn plan(mut workload: Workload, settings: &SettingsPatch, seed: u64) -> Result<Plan> {
@@ -11,12 +11,12 @@ pub fn plan(mut workload: Workload, settings: &SettingsPatch, seed: u64) -> Resu
     if settings.retention.is_some() {
         workload.retention_seconds.get_or_insert(Figure::exactly(checked.retention as f64 / 1e6));
     }
-    let given = Given {
+    let constraints = Constraints {
         slice: settings.slice,
         bucket: settings.bucket,
         lanes: settings.lanes,
         target_bytes: checked.target_partition_bytes,
         split_bytes: checked.threshold_bytes,
     };
-    crate::plan::plan(&workload, &given, seed)
+    crate::plan::plan(&workload, &constraints, seed)
 }

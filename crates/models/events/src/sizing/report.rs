@@ -93,14 +93,14 @@ impl Sizing {
     }
 
     pub async fn sample(&self, tasks: &Tasks, namespace: &str, time: Option<i64>) -> Result<SizingReport> {
-        let _room = self.admit()?;
+        let _permit = self.admit()?;
         let namespace = self.namespaces.fetch(namespace).await?;
         let slices = match time {
             Some(time) => vec![self.holding(&namespace, time).await?],
             None => self.slices.newest(&namespace, None, SAMPLED_SLICES).await?,
         };
         for &slice in &slices {
-            self.review_in_turn(tasks, &namespace, slice).await?;
+            self.review_when_free(tasks, &namespace, slice).await?;
         }
         self.describe(&namespace, &slices).await
     }
@@ -112,7 +112,7 @@ impl Sizing {
         })
     }
 
-    async fn review_in_turn(&self, tasks: &Tasks, namespace: &Arc<Namespace>, slice: Slice) -> Result<()> {
+    async fn review_when_free(&self, tasks: &Tasks, namespace: &Arc<Namespace>, slice: Slice) -> Result<()> {
         let env = &self.backend.env;
         let deadline = env.instant() + lease::TERM + 2 * RETRY;
         while env.instant() < deadline {

@@ -1,6 +1,6 @@
 //! When slices are reviewed, and the steps of one review.
 //!
-//! Each node reviews the slices that it wrote to, one at a time, and then rests twenty times as long as that took.
+//! Each node reviews the slices that it wrote to, one at a time, and then pauses twenty times as long as that took.
 //! With nothing due it does not touch the store.
 
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use unskew_catalog::Backend;
 use unskew_store::{Position, Span};
 
 use super::activity::{Activity, SliceId};
-use super::survey::{Surveyor, Suspect};
+use super::survey::{Candidate, Surveyor};
 use super::tuner::Tuner;
 use super::{choice, histogram, lease, tuner};
 use crate::layout::{Slice, Slices};
@@ -19,7 +19,7 @@ use crate::namespace::{Namespace, Namespaces};
 use crate::recovered::{Recovered, Work};
 
 const TICK: Duration = Duration::from_secs(1);
-const REST_FACTOR: u32 = 20;
+const PAUSE_FACTOR: u32 = 20;
 pub(crate) struct Reviewer {
     backend: Backend,
     namespaces: Arc<Namespaces>,
@@ -46,10 +46,10 @@ impl Reviewer {
     pub async fn review_forever(&self) {
         let env = &self.backend.env;
         let activity = &self.activity;
-        let mut rest_until = env.instant();
+        let mut pause_until = env.instant();
         loop {
             let began = env.instant();
-            let Some((id, namespace)) = activity.next(began, began < rest_until) else {
+            let Some((id, namespace)) = activity.next(began, began < pause_until) else {
                 let _ = tokio::time::timeout(TICK, activity.writer_waits()).await;
                 continue;
             };
@@ -59,7 +59,7 @@ impl Reviewer {
             }
             let ended = env.instant();
             activity.end_review(id, outcome.is_err().then_some(ended));
-            rest_until = ended + ((ended - began) * REST_FACTOR).max(TICK / 2);
+            pause_until = ended + ((ended - began) * PAUSE_FACTOR).max(TICK / 2);
         }
     }
 
@@ -84,8 +84,8 @@ impl Reviewer {
         let row = Span::only(Position::at(slice.start));
         let mut hints = self.activity.begin_sample((namespace.id, slice.start));
         for (_, last) in histogram::load(&self.backend, namespace, row.clone()).await? {
-            hints.suspects.extend(
-                last.widest.into_iter().map(|wide| Suspect::new(wide.series.into(), wide.bucket_start)),
+            hints.candidates.extend(
+                last.widest.into_iter().map(|wide| Candidate::new(wide.series.into(), wide.bucket_start)),
             );
         }
         let survey = self.surveyor.take(namespace, slice, hints).await?;
@@ -97,10 +97,11 @@ impl Reviewer {
             return histogram::remove(&self.backend, namespace, &row).await;
         };
         let settings = namespace.settings.clone();
-        if tuner::heeds(&namespace, &slice)
-            && let Some(finding) = self.backend.env.compute(move || choice::judge(&survey, &settings)).await
+        if tuner::accepts_evidence_of(&namespace, &slice)
+            && let Some(assessment) =
+                self.backend.env.compute(move || choice::assess(&survey, &settings)).await
         {
-            self.tuner.act(&namespace, &slice, finding).await?;
+            self.tuner.act(&namespace, &slice, assessment).await?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! A bucket that is not measured borrows the size of one that is, in the same series. So the survey knows *when* each
 //! series has events, which is what tells a sparse series from a steady one.
 //!
-//! A fair sample would miss the one huge series. So the suspects are measured too: the heaviest buckets that writers
+//! A fair sample would miss the one huge series. So the candidates are measured too: the heaviest buckets that writers
 //! saw, the largest in the split registry, and the widest of the last sample. They count for the maximum alone.
 
 use std::ops::Range;
@@ -15,7 +15,7 @@ use unskew_catalog::Backend;
 use unskew_store::Span;
 
 use super::measure;
-use super::measure::{BUDGET_BYTES, Gauge, LEAST_ROWS, Mass};
+use super::measure::{BUDGET_BYTES, LEAST_ROWS, Measurement, SizeEstimate};
 use crate::keys;
 use crate::layout::{Bucket, Directory, Slice};
 use crate::namespace::Namespace;
@@ -27,17 +27,17 @@ const DIRECTORY_ENTRIES: usize = 32_768;
 const PARTITIONS: usize = 1_024;
 const SPLITS_PER_LANE: usize = 64;
 /// From each source.
-pub(super) const SUSPECTS: usize = 8;
+pub(super) const CANDIDATES: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Hints {
-    pub suspects: Vec<Suspect>,
+    pub candidates: Vec<Candidate>,
     /// A fair sample of the series that were written in the slice.
     pub series: Vec<Arc<str>>,
 }
 
 /// A bucket that may be among the widest.
-pub(super) struct Suspect {
+pub(super) struct Candidate {
     pub series: Arc<str>,
     pub start: i64,
     /// What writers sent to it, which counts an edit twice.
@@ -46,7 +46,7 @@ pub(super) struct Suspect {
     pub split_bytes: u64,
 }
 
-impl Suspect {
+impl Candidate {
     pub fn new(series: Arc<str>, start: i64) -> Self {
         Self { series, start, written_bytes: 0, split_bytes: 0 }
     }
@@ -54,7 +54,7 @@ impl Suspect {
 
 /// The buckets of one series, oldest first, each over all its lanes.
 pub(super) struct Profile {
-    pub buckets: Vec<Mass>,
+    pub buckets: Vec<SizeEstimate>,
     /// Set where the series has earlier buckets in the slice, which were not listed.
     pub listed_from: Option<i64>,
 }
@@ -72,8 +72,8 @@ pub(super) struct Survey {
     /// When the namespace was created.
     pub created: i64,
     pub profiles: Vec<Profile>,
-    /// Every partition that was read and has events, the suspects included.
-    pub gauges: Vec<Gauge>,
+    /// Every partition that was read and has events, the candidates included.
+    pub measurements: Vec<Measurement>,
 }
 
 impl Survey {
@@ -84,7 +84,8 @@ impl Survey {
 
     /// From the first event to the last. In the live slice, silence since the namespace began counts too.
     pub fn observed(&self) -> Range<i64> {
-        let all = self.profiles.iter().flat_map(|profile| &profile.buckets).copied().reduce(Mass::and);
+        let all =
+            self.profiles.iter().flat_map(|profile| &profile.buckets).copied().reduce(SizeEstimate::and);
         let (from, until) = all.map_or((self.slice.start, self.slice.start + 1), |all| (all.from, all.until));
         match self.is_live() {
             true => from.min(self.created.max(self.slice.start))..until.max(self.time + 1),
@@ -129,20 +130,20 @@ impl Surveyor {
             .iter()
             .flat_map(|one| one.chosen.iter().map(|&index| one.buckets[index].clone()))
             .collect();
-        let mut suspects = hints.suspects;
-        suspects.extend(self.largest_splits(namespace, &span).await?);
-        self.add_suspects(namespace, &suspects, &mut buckets).await?;
-        let mut gauges = measure::measure(&self.backend, buckets).await?;
-        gauges.iter_mut().for_each(|gauge| raise_to_known(gauge, &suspects));
+        let mut candidates = hints.candidates;
+        candidates.extend(self.largest_splits(namespace, &span).await?);
+        self.add_candidates(namespace, &candidates, &mut buckets).await?;
+        let mut measurements = measure::measure(&self.backend, buckets).await?;
+        measurements.iter_mut().for_each(|measurement| raise_to_known(measurement, &candidates));
 
-        let mut rest = gauges.as_slice();
+        let mut rest = measurements.as_slice();
         let profiles = listed.iter().map(|one| {
             let own = rest.split_off(..one.chosen.len()).unwrap_or_default();
             profile(one, own, time)
         });
         let profiles = profiles.filter(|profile| !profile.buckets.is_empty()).collect();
-        gauges.retain(|gauge| gauge.mass.events > 0.0);
-        Ok(Survey { slice, time, created: namespace.created, profiles, gauges })
+        measurements.retain(|measurement| measurement.size.events > 0.0);
+        Ok(Survey { slice, time, created: namespace.created, profiles, measurements })
     }
 
     async fn choose_series(
@@ -187,32 +188,32 @@ impl Surveyor {
         Ok(Listed { buckets, is_cut: listing.rest.is_some(), chosen: Vec::new() })
     }
 
-    async fn largest_splits(&self, namespace: &Namespace, span: &Span) -> Result<Vec<Suspect>> {
-        let mut suspects = Vec::new();
+    async fn largest_splits(&self, namespace: &Namespace, span: &Span) -> Result<Vec<Candidate>> {
+        let mut candidates = Vec::new();
         for lane in 0..keys::REGISTRY_LANES {
             let registry = keys::registry(namespace.id, lane);
             for (key, split) in
                 self.backend.registers.list::<Split>(registry, span.clone(), SPLITS_PER_LANE).await?
             {
                 let split_bytes = split.published.map_or(0, |manifest| manifest.bytes_before());
-                suspects.push(Suspect {
+                candidates.push(Candidate {
                     split_bytes,
-                    ..Suspect::new(String::from_utf8_lossy(&key.id).into(), key.time)
+                    ..Candidate::new(String::from_utf8_lossy(&key.id).into(), key.time)
                 });
             }
         }
-        suspects.sort_by_key(|suspect| std::cmp::Reverse(suspect.split_bytes));
-        suspects.truncate(SUSPECTS);
-        Ok(suspects)
+        candidates.sort_by_key(|candidate| std::cmp::Reverse(candidate.split_bytes));
+        candidates.truncate(CANDIDATES);
+        Ok(candidates)
     }
 
-    async fn add_suspects(
+    async fn add_candidates(
         &self,
         namespace: &Arc<Namespace>,
-        suspects: &[Suspect],
+        candidates: &[Candidate],
         buckets: &mut Vec<Bucket>,
     ) -> Result<()> {
-        for Suspect { series, start, .. } in suspects {
+        for Candidate { series, start, .. } in candidates {
             let is_chosen = buckets.iter().any(|bucket| bucket.start == *start && bucket.series == *series);
             if !is_chosen && !namespace.is_blocked(series) {
                 buckets
@@ -246,30 +247,37 @@ fn elapsed(bucket: &Bucket, now: i64) -> i64 {
 }
 
 /// An estimate is at least what a split has counted. Events of one instant allow none, so there writers are believed.
-fn raise_to_known(gauge: &mut Gauge, suspects: &[Suspect]) {
-    let Some(unread) = gauge.unread.as_ref().filter(|_| gauge.mass.bytes > 0.0) else { return };
+fn raise_to_known(measurement: &mut Measurement, candidates: &[Candidate]) {
+    let Some(unread) = measurement.unread.as_ref().filter(|_| measurement.size.bytes > 0.0) else { return };
     let is_instant = unread.start.time == unread.end.time;
-    let own =
-        suspects.iter().filter(|one| one.start == gauge.bucket.start && one.series == gauge.bucket.series);
+    let own = candidates
+        .iter()
+        .filter(|one| one.start == measurement.bucket.start && one.series == measurement.bucket.series);
     let known = own.map(|one| one.split_bytes.max(if is_instant { one.written_bytes } else { 0 })).max();
-    let per_lane = known.unwrap_or(0) as f64 / f64::from(gauge.bucket.lanes);
-    gauge.mass = gauge.mass.times((per_lane / gauge.mass.bytes).max(1.0));
+    let per_lane = known.unwrap_or(0) as f64 / f64::from(measurement.bucket.lanes);
+    measurement.size = measurement.size.times((per_lane / measurement.size.bytes).max(1.0));
 }
 
-fn profile(listed: &Listed, gauges: &[Gauge], now: i64) -> Profile {
-    let models = listed.buckets.iter().zip(gauges.iter().cycle()).map(|(bucket, in_turn)| {
-        (bucket, gauges.iter().find(|gauge| gauge.bucket.start == bucket.start).unwrap_or(in_turn))
+fn profile(listed: &Listed, measurements: &[Measurement], now: i64) -> Profile {
+    let models = listed.buckets.iter().zip(measurements.iter().cycle()).map(|(bucket, borrowed)| {
+        (
+            bucket,
+            measurements
+                .iter()
+                .find(|measurement| measurement.bucket.start == bucket.start)
+                .unwrap_or(borrowed),
+        )
     });
-    let buckets = models.filter(|(_, model)| model.mass.events > 0.0).map(|(bucket, model)| {
-        let whole = model.mass.times(f64::from(bucket.lanes));
+    let buckets = models.filter(|(_, model)| model.size.events > 0.0).map(|(bucket, model)| {
+        let whole = model.size.times(f64::from(bucket.lanes));
         let shift = bucket.start - model.bucket.start;
         let length = elapsed(bucket, now);
         let model_length = elapsed(&model.bucket, now);
         match length == model_length {
-            true => Mass { from: whole.from + shift, until: whole.until + shift, ..whole },
+            true => SizeEstimate { from: whole.from + shift, until: whole.until + shift, ..whole },
             false => {
                 let part = whole.times(length as f64 / model_length as f64);
-                Mass { from: bucket.start, until: bucket.start + length, ..part }
+                SizeEstimate { from: bucket.start, until: bucket.start + length, ..part }
             }
         }
     });

@@ -1,4 +1,4 @@
-//! Acts on a finding, and records what it saw and chose.
+//! Acts on an assessment, and records what it saw and chose.
 //!
 //! Three rules keep it steady:
 //!
@@ -14,15 +14,15 @@ use unskew_base::Result;
 use unskew_base::format::Record;
 use unskew_catalog::Backend;
 
-use super::choice::Finding;
+use super::choice::Assessment;
 use super::grid::Grid;
 use crate::keys;
 use crate::layout::Slice;
 use crate::namespace::{Body, Namespace, Namespaces, TunerMode};
 
 const DECISIONS: usize = 32;
-const PATIENCE: i64 = 2;
-const PATIENCE_AFTER_A_REVERSAL: i64 = 8;
+const SLICES_TO_WIDEN: i64 = 2;
+const SLICES_TO_WIDEN_AFTER_A_REVERSAL: i64 = 8;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Decision {
@@ -52,7 +52,7 @@ pub struct Decision {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Memory {
+struct TunerState {
     /// Newest first.
     #[prost(message, repeated, tag = "1")]
     decisions: Vec<Decision>,
@@ -72,14 +72,14 @@ struct Memory {
     has_reversed: bool,
 }
 
-impl Record for Memory {
+impl Record for TunerState {
     const NAME: &'static str = "tuner record";
 }
 
-impl Memory {
+impl TunerState {
     fn may_widen(&self, slice: &Slice) -> bool {
-        let patience = if self.has_reversed { PATIENCE_AFTER_A_REVERSAL } else { PATIENCE };
-        self.filled.is_none_or(|filled| slice.start >= filled + patience * (slice.end - slice.start))
+        let slices = if self.has_reversed { SLICES_TO_WIDEN_AFTER_A_REVERSAL } else { SLICES_TO_WIDEN };
+        self.filled.is_none_or(|filled| slice.start >= filled + slices * (slice.end - slice.start))
     }
 
     fn add(&mut self, decision: Decision) {
@@ -113,35 +113,41 @@ impl Tuner {
         Ok(self
             .backend
             .registers
-            .get::<Memory>(&keys::tuner(namespace.id))
+            .get::<TunerState>(&keys::tuner(namespace.id))
             .await?
             .unwrap_or_default()
             .decisions)
     }
 
-    /// `finding` is about `slice` and the settings in `namespace`. The caller holds the lease.
-    pub(super) async fn act(&self, namespace: &Namespace, slice: &Slice, finding: Finding) -> Result<()> {
+    /// `assessment` is about `slice` and the settings in `namespace`. The caller holds the lease.
+    pub(super) async fn act(
+        &self,
+        namespace: &Namespace,
+        slice: &Slice,
+        assessment: Assessment,
+    ) -> Result<()> {
         let key = keys::tuner(namespace.id);
         let now = self.backend.env.now();
         let settings = &namespace.settings;
-        let mut memory = self.backend.registers.get::<Memory>(&key).await?.unwrap_or_default();
-        if memory.revision != slice.revision {
-            memory = Memory { decisions: memory.decisions, revision: slice.revision, ..Memory::default() };
+        let mut state = self.backend.registers.get::<TunerState>(&key).await?.unwrap_or_default();
+        if state.revision != slice.revision {
+            state =
+                TunerState { decisions: state.decisions, revision: slice.revision, ..TunerState::default() };
         }
         // What lies in the future was noted by a clock that has since been put right.
-        memory.judged.take_if(|judged| *judged > now);
-        memory.filled.take_if(|filled| *filled > now);
-        if Some(slice.start) < memory.judged {
+        state.judged.take_if(|judged| *judged > now);
+        state.filled.take_if(|filled| *filled > now);
+        if Some(slice.start) < state.judged {
             return Ok(());
         }
         // Events in the far future must not silence the present.
         let start = Some(slice.start.min(namespace.slice_start(now)));
-        memory.judged = start;
-        if !finding.is_too_small {
-            memory.filled = start;
+        state.judged = start;
+        if !assessment.is_too_small {
+            state.filled = start;
         }
         if let Some((after, expected)) =
-            finding.better.filter(|_| !finding.is_too_small || memory.may_widen(slice))
+            assessment.better.filter(|_| !assessment.is_too_small || state.may_widen(slice))
         {
             let applied = settings.tuner_mode() == TunerMode::Apply;
             if applied && !self.apply(namespace, after).await? {
@@ -152,10 +158,10 @@ impl Tuner {
                 slice_start: slice.start,
                 before: Grid::of(settings),
                 after,
-                p99_bytes: finding.p99_bytes.round() as u64,
+                p99_bytes: assessment.p99_bytes.round() as u64,
                 expected_p99_bytes: expected.round() as u64,
                 target_bytes: settings.target_partition_bytes,
-                outliers: finding.outliers as u32,
+                outliers: assessment.outliers as u32,
                 applied,
             };
             tracing::info!(
@@ -163,9 +169,9 @@ impl Tuner {
                 ?decision,
                 "the tuner chose a layout for later slices"
             );
-            memory.add(decision);
+            state.add(decision);
         }
-        self.backend.registers.update(&key, |stored| Ok(stored.replace(memory.clone()))).await.map(drop)
+        self.backend.registers.update(&key, |stored| Ok(stored.replace(state.clone()))).await.map(drop)
     }
 
     /// Changes the settings, unless anyone else has since they were judged.
@@ -181,6 +187,6 @@ impl Tuner {
     }
 }
 
-pub(super) fn heeds(namespace: &Namespace, slice: &Slice) -> bool {
+pub(super) fn accepts_evidence_of(namespace: &Namespace, slice: &Slice) -> bool {
     namespace.settings.tuner_mode() != TunerMode::Off && slice.revision == namespace.settings.layout_revision
 }

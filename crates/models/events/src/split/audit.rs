@@ -1,5 +1,5 @@
 //! Looks, in the background and one at a time, into what reads found odd: a copy that could not be used, a sample
-//! for shadow mode, or rows that came slowly. When it falls behind, suspicions are dropped.
+//! for shadow mode, or rows that came slowly. When it falls behind, anomalies are dropped.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -17,18 +17,18 @@ use super::view::View;
 use crate::layout::{Bucket, RowScan};
 use crate::recovered::{Recovered, Work};
 
-/// The most ranges that one suspicion has compared.
+/// The most ranges that are compared for one anomaly.
 const MAX_RANGES: usize = 8;
 /// How many times slower than a trivial query a read must be, so that a busy store does not make every bucket suspect.
 const SLOWER: u32 = 10;
 
-pub(crate) enum Suspicion {
+pub(crate) enum Anomaly {
     Unusable,
     Shadow,
     Slow { order: Order, rows: usize, published: u32 },
 }
 
-impl Suspicion {
+impl Anomaly {
     /// Whether a query that returned `rows` rows of `bytes` bytes took too long for them.
     pub fn is_slow(elapsed: Duration, rows: usize, bytes: usize) -> bool {
         elapsed > Duration::from_micros(20_000 + 50 * rows as u64 + bytes as u64 / 20)
@@ -41,7 +41,7 @@ pub struct ShadowCounts {
     pub differences: u64,
 }
 
-type Case = (Bucket, Span, Suspicion);
+type Report = (Bucket, Span, Anomaly);
 
 pub(crate) struct Auditor {
     backend: Backend,
@@ -49,8 +49,8 @@ pub(crate) struct Auditor {
     checker: Arc<CopyChecker>,
     detector: Arc<Detector>,
     recovered: Arc<Recovered>,
-    cases: mpsc::Sender<Case>,
-    unread: Mutex<mpsc::Receiver<Case>>,
+    reports: mpsc::Sender<Report>,
+    unread: Mutex<mpsc::Receiver<Report>>,
     compared: AtomicU64,
     differences: AtomicU64,
 }
@@ -63,22 +63,22 @@ impl Auditor {
         detector: Arc<Detector>,
         recovered: Arc<Recovered>,
     ) -> Self {
-        let (cases, unread) = mpsc::channel(32);
+        let (reports, unread) = mpsc::channel(32);
         Self {
             backend,
             view,
             checker,
             detector,
             recovered,
-            cases,
+            reports,
             unread: unread.into(),
             compared: AtomicU64::new(0),
             differences: AtomicU64::new(0),
         }
     }
 
-    pub fn suspect(&self, bucket: &Bucket, span: Span, suspicion: Suspicion) {
-        let _ = self.cases.try_send((bucket.clone(), span, suspicion));
+    pub fn report(&self, bucket: &Bucket, span: Span, anomaly: Anomaly) {
+        let _ = self.reports.try_send((bucket.clone(), span, anomaly));
     }
 
     pub fn shadow_counts(&self) -> ShadowCounts {
@@ -90,11 +90,11 @@ impl Auditor {
 
     pub async fn audit_forever(&self) {
         let mut unread = self.unread.lock().await;
-        while let Some((bucket, span, suspicion)) = unread.recv().await {
-            let outcome = match suspicion {
-                Suspicion::Unusable => self.compare(&bucket, &span, false).await,
-                Suspicion::Shadow => self.compare(&bucket, &span, true).await,
-                Suspicion::Slow { order, rows, published } => {
+        while let Some((bucket, span, anomaly)) = unread.recv().await {
+            let outcome = match anomaly {
+                Anomaly::Unusable => self.compare(&bucket, &span, false).await,
+                Anomaly::Shadow => self.compare(&bucket, &span, true).await,
+                Anomaly::Slow { order, rows, published } => {
                     self.probe(&bucket, &span, order, rows, published).await
                 }
             };
@@ -143,7 +143,7 @@ impl Auditor {
             let (trivial, _) = timed(Span::only(bucket.span().start)).await?;
             let (elapsed, found) = timed(span.clone()).await?;
             let bytes = found.iter().map(|row| row.size()).sum();
-            if elapsed < SLOWER * trivial || !Suspicion::is_slow(elapsed, found.len(), bytes) {
+            if elapsed < SLOWER * trivial || !Anomaly::is_slow(elapsed, found.len(), bytes) {
                 return Ok(());
             }
         }

@@ -11,8 +11,8 @@ use unskew_store::{Order, Reach, Row, Span};
 
 use super::amendments::Amendments;
 use super::copies::{Copies, FaultKind, RangeCopy, copier_for};
-use super::manifest::{Manifest, Range, SectionName};
-use super::queue::{Queue, Reason, Want};
+use super::manifest::{Manifest, Range, SectionRef};
+use super::queue::{Due, Queue, Reason};
 use super::registry;
 use super::registry::Split;
 use crate::layout::{Bucket, RowScan};
@@ -55,30 +55,30 @@ impl CopyChecker {
         &self,
         bucket: &Bucket,
         manifest: &Manifest,
-        name: &SectionName,
+        name: &SectionRef,
         span: &Span,
         limit: usize,
         repair: bool,
     ) -> Result<Checked> {
         let section = SectionCheck { checker: self, bucket, manifest, name, limit };
-        let (mut checked, suspects) = section.pass(span).await?;
-        if suspects.is_empty() {
+        let (mut checked, mismatches) = section.pass(span).await?;
+        if mismatches.is_empty() {
             return Ok(checked);
         }
         self.backend.env.sleep(VALIDITY).await;
         let (_, mut faults) = section.pass(span).await?;
         let amended = self.amendments.since(bucket, manifest.generation, Reach::Everywhere).await?;
         // A lost section is a fault until the whole of it is amended.
-        let excused = |span: &Span| {
+        let is_amended = |span: &Span| {
             if *span == name.bounds.span() { amended.covers(span) } else { amended.overlaps(span) }
         };
-        faults.retain(|fault| suspects.contains(fault) && !excused(&fault.0));
+        faults.retain(|fault| mismatches.contains(fault) && !is_amended(&fault.0));
         let split = registry::get(&self.backend, bucket).await?;
         let Some(split) = split.filter(|split| split.published_generation() == manifest.generation) else {
             return Ok(checked);
         };
         if repair && !faults.is_empty() {
-            self.mend(bucket, split, faults.iter().map(|fault| fault.0.clone()).collect()).await?;
+            self.repair(bucket, split, faults.iter().map(|fault| fault.0.clone()).collect()).await?;
         }
         let fault = |(span, kind): (Span, _)| Fault {
             series: bucket.series.clone(),
@@ -92,7 +92,7 @@ impl CopyChecker {
     }
 
     /// Amends `spans` as a writer would, so that no generation under way keeps them, and asks for a new one.
-    async fn mend(&self, bucket: &Bucket, mut split: Split, spans: Vec<Span>) -> Result<()> {
+    async fn repair(&self, bucket: &Bucket, mut split: Split, spans: Vec<Span>) -> Result<()> {
         loop {
             self.amendments.add(bucket, &split, &spans).await?;
             match registry::get(&self.backend, bucket).await? {
@@ -100,7 +100,7 @@ impl CopyChecker {
                 _ => {
                     return self
                         .queue
-                        .ask(bucket, split.generation, Want::From(i64::MIN), Reason::Fault)
+                        .ask(bucket, split.generation, Due::From(i64::MIN), Reason::Fault)
                         .await;
                 }
             }
@@ -112,7 +112,7 @@ struct SectionCheck<'a> {
     checker: &'a CopyChecker,
     bucket: &'a Bucket,
     manifest: &'a Manifest,
-    name: &'a SectionName,
+    name: &'a SectionRef,
     limit: usize,
 }
 
@@ -128,16 +128,16 @@ impl SectionCheck<'_> {
         };
         let amended = amendments.since(self.bucket, self.manifest.generation, Reach::Everywhere).await?;
         let mut checked = Checked::default();
-        let mut suspects = Vec::new();
+        let mut mismatches = Vec::new();
         for range in section.ranges[section.indexes_in(span)].iter().take(self.limit) {
             checked.ranges += 1;
             if !range.copied || amended.overlaps(&range.span()) {
                 checked.amended += 1;
             } else if let Some(kind) = self.compare(range).await? {
-                suspects.push((range.span(), kind));
+                mismatches.push((range.span(), kind));
             }
         }
-        Ok((checked, suspects))
+        Ok((checked, mismatches))
     }
 
     async fn compare(&self, range: &Range) -> Result<Option<FaultKind>> {

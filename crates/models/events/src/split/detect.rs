@@ -1,8 +1,8 @@
 //! Noticing wide buckets, from the rows that reads fetch anyway.
 //!
-//! A tally counts each row once, however many pages and requests a scan takes and however often the newest rows are
+//! A counter counts each row once, however many pages and requests a scan takes and however often the newest rows are
 //! read again. It is kept per published generation, so for a split bucket it counts the live tail and the amended
-//! ranges. A read only leaves a note; a background task makes it durable.
+//! ranges. A read only sends a detection; a background task makes it durable.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use unskew_catalog::Backend;
 use unskew_store::{Row, Span};
 
 use super::manifest::Manifest;
-use super::queue::{Queue, Reason, Want};
+use super::queue::{Due, Queue, Reason};
 use super::registry;
 use crate::layout::Bucket;
 use crate::limits;
@@ -30,11 +30,11 @@ type Key = (u64, u32);
 pub(crate) struct Detector {
     backend: Backend,
     queue: Arc<Queue>,
-    tallies: Cache<Key, Arc<Mutex<Tally>>>,
+    counters: Cache<Key, Arc<Mutex<ByteCounter>>>,
     /// By split mode too, so that the first read after a change of mode is heard.
     reported: Cache<(Key, i32), Instant>,
-    notes: mpsc::Sender<Note>,
-    unread: tokio::sync::Mutex<mpsc::Receiver<Note>>,
+    detections: mpsc::Sender<PendingDetection>,
+    unread: tokio::sync::Mutex<mpsc::Receiver<PendingDetection>>,
     found: broadcast::Sender<Detection>,
 }
 
@@ -48,7 +48,7 @@ pub struct Detection {
     pub reason: &'static str,
 }
 
-struct Note {
+struct PendingDetection {
     bucket: Bucket,
     published: u32,
     reason: Reason,
@@ -58,13 +58,13 @@ struct Note {
 
 impl Detector {
     pub fn new(backend: Backend, queue: Arc<Queue>) -> Self {
-        let (notes, unread) = mpsc::channel(1_024);
+        let (detections, unread) = mpsc::channel(1_024);
         Self {
             backend,
             queue,
-            tallies: Cache::new(8_192),
+            counters: Cache::new(8_192),
             reported: Cache::new(8_192),
-            notes,
+            detections,
             unread: unread.into(),
             found: broadcast::Sender::new(256),
         }
@@ -82,8 +82,8 @@ impl Detector {
         let end = if span.end.time < bucket.end { span.end.detached() } else { newest.successor() };
         let generation = published.map_or(0, |manifest| manifest.generation);
         let new = || Ok::<_, std::convert::Infallible>(Arc::default());
-        let Ok(tally) = self.tallies.get_or_insert_with(&(bucket.hash(), generation), new);
-        let bytes = tally.lock().add(Span { start: span.start.detached(), end }, rows);
+        let Ok(counter) = self.counters.get_or_insert_with(&(bucket.hash(), generation), new);
+        let bytes = counter.lock().add(Span { start: span.start.detached(), end }, rows);
 
         let settings = &bucket.namespace.settings;
         let (threshold, reason) = match published {
@@ -96,13 +96,16 @@ impl Detector {
         }
     }
 
-    /// Asks for a generation newer than `published`, not before `from`. A full channel loses the note; the next read
-    /// leaves another.
+    /// Asks for a generation newer than `published`, not before `from`. A full channel loses the detection; the next
+    /// read sends another.
     pub fn report(&self, bucket: &Bucket, published: u32, reason: Reason, from: i64) {
         let key = ((bucket.hash(), published), bucket.namespace.settings.split_mode);
         let now = self.backend.env.instant();
         if self.reported.get(&key).is_none_or(|last| now >= last + REPORT_AGAIN_AFTER)
-            && self.notes.try_send(Note { bucket: bucket.clone(), published, reason, from }).is_ok()
+            && self
+                .detections
+                .try_send(PendingDetection { bucket: bucket.clone(), published, reason, from })
+                .is_ok()
         {
             self.reported.insert(key, now);
         }
@@ -110,46 +113,51 @@ impl Detector {
 
     pub async fn report_forever(&self) {
         let mut unread = self.unread.lock().await;
-        while let Some(note) = unread.recv().await {
-            if note.published == 0 {
-                let Note { bucket, reason, .. } = &note;
+        while let Some(detection) = unread.recv().await {
+            if detection.published == 0 {
+                let PendingDetection { bucket, reason, .. } = &detection;
                 let namespace = bucket.namespace.name.clone();
                 let series = bucket.series.to_string();
                 let time = bucket.start.max(limits::MIN_TIME);
                 // Nobody need be listening.
                 let _ = self.found.send(Detection { namespace, series, time, reason: reason.text() });
             }
-            if let Err(error) = self.record(&note).await {
-                tracing::warn!(namespace = note.bucket.namespace.name, %error, "could not queue a wide bucket");
+            if let Err(error) = self.record(&detection).await {
+                tracing::warn!(namespace = detection.bucket.namespace.name, %error, "could not queue a wide bucket");
             }
         }
     }
 
-    async fn record(&self, note: &Note) -> Result<()> {
-        let Note { bucket, published, reason, from } = note;
+    async fn record(&self, detection: &PendingDetection) -> Result<()> {
+        let PendingDetection { bucket, published, reason, from } = detection;
         let (split, ()) = registry::update(&self.backend, bucket, *reason, |_| Ok(())).await?;
-        let in_hand = split.dropped || split.run.is_some() || split.published_generation() > *published;
-        if in_hand || bucket.namespace.settings.split_mode() == SplitMode::Detect {
+        let is_handled = split.dropped || split.run.is_some() || split.published_generation() > *published;
+        if is_handled || bucket.namespace.settings.split_mode() == SplitMode::Detect {
             return Ok(());
         }
-        self.queue.ask(bucket, *published, Want::From(*from), *reason).await
+        self.queue.ask(bucket, *published, Due::From(*from), *reason).await
     }
 
     /// Takes another system's word that `bucket` is wide.
     pub async fn record_reported(&self, bucket: Bucket) -> Result<()> {
-        self.record(&Note { bucket, published: 0, reason: Reason::Reported, from: self.backend.env.now() })
-            .await
+        self.record(&PendingDetection {
+            bucket,
+            published: 0,
+            reason: Reason::Reported,
+            from: self.backend.env.now(),
+        })
+        .await
     }
 }
 
 /// The parts of a bucket that have been counted, in order, and their size.
 #[derive(Default)]
-struct Tally {
+struct ByteCounter {
     spans: Vec<Span>,
     bytes: u64,
 }
 
-impl Tally {
+impl ByteCounter {
     /// Adds the rows of `span` that are new, and returns the total. It never counts too much.
     fn add(&mut self, span: Span, rows: &[Row]) -> u64 {
         let first = self.spans.partition_point(|old| old.end < span.start);

@@ -20,7 +20,7 @@ pub struct Manifest {
     #[prost(enumeration = "Strategy", tag = "3")]
     pub strategy: i32,
     #[prost(message, repeated, tag = "4")]
-    pub(crate) sections: Vec<SectionName>,
+    pub(crate) sections: Vec<SectionRef>,
 }
 
 impl Manifest {
@@ -46,14 +46,14 @@ impl Manifest {
         self.sections.iter().map(|section| section.reused_pieces).sum()
     }
 
-    pub(crate) fn sections_in(&self, span: &Span) -> &[SectionName] {
+    pub(crate) fn sections_in(&self, span: &Span) -> &[SectionRef] {
         &self.sections[overlapping(&self.sections, span, |section| &section.bounds)]
     }
 }
 
 /// Where a section is stored, and its totals.
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct SectionName {
+pub(crate) struct SectionRef {
     #[prost(message, required, tag = "1")]
     pub bounds: Bounds,
     #[prost(int64, tag = "2")]
@@ -92,11 +92,11 @@ impl Section {
         overlapping(&self.ranges, span, |range| &range.bounds)
     }
 
-    pub fn name(&self, attempt: i64, number: i64, checksum: u64) -> SectionName {
+    pub fn name(&self, attempt: i64, number: i64, checksum: u64) -> SectionRef {
         let first = self.ranges[0].span();
         let last = self.ranges[self.ranges.len() - 1].span();
         let copied = self.ranges.iter().filter(|range| range.piece.is_some());
-        SectionName {
+        SectionRef {
             bounds: Span { start: first.start, end: last.end }.into(),
             attempt,
             number,

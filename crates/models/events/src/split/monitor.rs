@@ -6,7 +6,7 @@ use std::time::Duration;
 use unskew_base::Env;
 use unskew_store::{Order, Position, Row, Span};
 
-use super::audit::{Auditor, Suspicion};
+use super::audit::{Anomaly, Auditor};
 use super::detect::Detector;
 use super::manifest::Manifest;
 use super::queue::Reason;
@@ -56,7 +56,7 @@ impl ReadMonitor {
         let tail: Vec<_> = rows.iter().filter(|row| row.position.time >= unused.upto).cloned().collect();
         self.detector.count(bucket, manifest, &span, &tail);
         if settings.split_mode() == SplitMode::Shadow && self.env.fraction() < settings.shadow_sample {
-            self.auditor.suspect(bucket, span, Suspicion::Shadow);
+            self.auditor.report(bucket, span, Anomaly::Shadow);
         }
     }
 
@@ -68,12 +68,8 @@ impl ReadMonitor {
         }
         if round.met_tombstones {
             self.detector.report(bucket, published, Reason::Tombstones, i64::MIN);
-        } else if Suspicion::is_slow(round.elapsed, rows.len(), rows.iter().map(Row::size).sum()) {
-            self.auditor.suspect(
-                bucket,
-                round.asked,
-                Suspicion::Slow { order, rows: round.wanted, published },
-            );
+        } else if Anomaly::is_slow(round.elapsed, rows.len(), rows.iter().map(Row::size).sum()) {
+            self.auditor.report(bucket, round.asked, Anomaly::Slow { order, rows: round.wanted, published });
         }
     }
 }

@@ -8,9 +8,9 @@ use unskew_base::Result;
 use unskew_store::{Reach, Span};
 
 use super::amendments::{Amended, Amendments};
-use super::audit::{Auditor, Suspicion};
+use super::audit::{Anomaly, Auditor};
 use super::copies::{Copies, Fetched};
-use super::manifest::{Range, Section, SectionName};
+use super::manifest::{Range, Section, SectionRef};
 use super::registry::Split;
 use super::view::View;
 use crate::layout::Bucket;
@@ -48,7 +48,7 @@ impl SplitReader {
     }
 
     /// A section that the read needs for `span`.
-    pub async fn section(&self, bucket: &Bucket, name: &SectionName, span: &Span) -> Option<Arc<Section>> {
+    pub async fn section(&self, bucket: &Bucket, name: &SectionRef, span: &Span) -> Option<Arc<Section>> {
         let section = self.recover(bucket, self.copies.section(bucket, name).await)?;
         if section.is_none() {
             self.report_unusable(bucket, span);
@@ -68,7 +68,7 @@ impl SplitReader {
 
     /// Has the auditor look into a copy or a section that is missing or damaged.
     pub fn report_unusable(&self, bucket: &Bucket, span: &Span) {
-        self.auditor.suspect(bucket, span.clone(), Suspicion::Unusable);
+        self.auditor.report(bucket, span.clone(), Anomaly::Unusable);
     }
 
     fn recover<T>(&self, bucket: &Bucket, outcome: Result<T>) -> Option<T> {

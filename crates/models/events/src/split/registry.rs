@@ -31,13 +31,13 @@ pub(crate) struct Split {
     #[prost(message, optional, tag = "6")]
     pub run: Option<Run>,
     #[prost(message, optional, tag = "7")]
-    pub lease: Option<Lease>,
+    pub lease: Option<SplitLease>,
     /// Every attempt that may have something stored.
     #[prost(message, repeated, tag = "8")]
     pub attempts: Vec<Attempt>,
     /// From when to remove what no manifest names.
     #[prost(sint64, optional, tag = "9")]
-    pub tidy_after: Option<i64>,
+    pub cleanup_after: Option<i64>,
     #[prost(enumeration = "Reason", tag = "10")]
     pub reason: i32,
     #[prost(bool, tag = "11")]
@@ -48,9 +48,9 @@ pub(crate) struct Split {
     pub failure: Option<Failure>,
     /// The back-off: no further generation before this time, unless an operator or a delete calls for it.
     #[prost(sint64, tag = "14")]
-    pub rest_until: i64,
+    pub backoff_until: i64,
     #[prost(int64, tag = "15")]
-    pub rest: i64,
+    pub backoff: i64,
     /// When the newest generation entered each phase.
     #[prost(sint64, repeated, tag = "16")]
     pub phase_times: Vec<i64>,
@@ -88,7 +88,7 @@ pub(crate) struct Run {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Lease {
+pub(crate) struct SplitLease {
     /// The id of the attempt that holds it.
     #[prost(int64, tag = "1")]
     pub holder: i64,
@@ -98,7 +98,7 @@ pub(crate) struct Lease {
     pub expires: i64,
 }
 
-/// One holder's turn at a generation. It writes under keys of its own, so one that has lost its lease harms nobody.
+/// One lease holder's work on a generation. It writes under keys of its own, so one that has lost its lease harms nobody.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct Attempt {
     #[prost(int64, tag = "1")]
@@ -106,7 +106,7 @@ pub(crate) struct Attempt {
     /// It writes pieces to the lanes below this number.
     #[prost(uint32, tag = "2")]
     pub lanes: u32,
-    /// How many of its pieces and sections were left by the last tidying.
+    /// How many of its pieces and sections were left by the last cleanup.
     #[prost(uint64, optional, tag = "3")]
     pub kept: Option<u64>,
 }
@@ -149,7 +149,7 @@ impl Split {
     /// Gives up the published generation and the one under way, and has their copies removed.
     pub fn withdraw(&mut self, now: i64) {
         (self.published, self.run, self.lease) = (None, None, None);
-        self.tidy_after = Some(now);
+        self.cleanup_after = Some(now);
     }
 }
 

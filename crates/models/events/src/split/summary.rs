@@ -14,14 +14,14 @@ const MAX_VALUE_BYTES: usize = 40;
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Summary {
     #[prost(message, repeated, tag = "1")]
-    pub items: Vec<Extremes>,
+    pub items: Vec<MinMax>,
     /// No event has an item that is not listed.
     #[prost(bool, tag = "2")]
     pub complete: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Extremes {
+pub(crate) struct MinMax {
     #[prost(string, tag = "1")]
     pub key: String,
     /// No value is less. It may be cut short.
@@ -37,7 +37,7 @@ pub(crate) struct Extremes {
     pub high: f64,
 }
 
-struct Seen<'a> {
+struct RunningMinMax<'a> {
     key: &'a str,
     least: &'a str,
     greatest: &'a str,
@@ -47,7 +47,7 @@ struct Seen<'a> {
 
 impl Summary {
     pub fn encode_of(events: &[impl Event]) -> Bytes {
-        let mut seen = Vec::<Seen>::new();
+        let mut seen = Vec::<RunningMinMax>::new();
         let mut complete = true;
         for event in events {
             for (place, (key, value)) in event.items().enumerate() {
@@ -56,13 +56,13 @@ impl Summary {
                 match in_place.or_else(|| seen.iter().position(|item| item.key == key)) {
                     Some(index) => seen[index].add(value),
                     None if seen.len() < MAX_KEYS && key.len() <= MAX_KEY_BYTES => {
-                        seen.push(Seen::new(key, value))
+                        seen.push(RunningMinMax::new(key, value))
                     }
                     None => complete = false,
                 }
             }
         }
-        Self { items: seen.iter().map(Seen::extremes).collect(), complete }.encode_to_vec().into()
+        Self { items: seen.iter().map(RunningMinMax::min_max).collect(), complete }.encode_to_vec().into()
     }
 
     pub fn open(bytes: &[u8]) -> Self {
@@ -70,12 +70,12 @@ impl Summary {
     }
 
     /// Whether some event may have the item `key` with a value that `may_match` allows.
-    pub fn allows(&self, key: &str, may_match: impl FnOnce(&Extremes) -> bool) -> bool {
+    pub fn allows(&self, key: &str, may_match: impl FnOnce(&MinMax) -> bool) -> bool {
         self.items.iter().find(|item| item.key == key).map_or(!self.complete, may_match)
     }
 }
 
-impl<'a> Seen<'a> {
+impl<'a> RunningMinMax<'a> {
     fn new(key: &'a str, value: &'a str) -> Self {
         let mut seen =
             Self { key, least: value, greatest: value, low: f64::INFINITY, high: f64::NEG_INFINITY };
@@ -92,8 +92,8 @@ impl<'a> Seen<'a> {
         }
     }
 
-    fn extremes(&self) -> Extremes {
-        Extremes {
+    fn min_max(&self) -> MinMax {
+        MinMax {
             key: self.key.into(),
             least: self.least[..self.least.floor_char_boundary(MAX_VALUE_BYTES)].into(),
             greatest: (self.greatest.len() <= MAX_VALUE_BYTES).then(|| self.greatest.into()),

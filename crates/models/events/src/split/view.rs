@@ -84,7 +84,7 @@ impl View {
     /// Makes the bucket known: to this process at once, and through the log, unless it is there, to the others.
     pub async fn announce(&self, bucket: &Bucket, logged: bool) -> Result<()> {
         if !logged {
-            let _turn = self.appending.lock().await;
+            let _guard = self.appending.lock().await;
             self.log.append(bucket, &mut |logged, _| self.learn(logged.hash)).await?;
         }
         self.learn(bucket.hash());
@@ -93,7 +93,7 @@ impl View {
     }
 
     pub async fn bar_first_release(&self) -> Result<()> {
-        let _turn = self.appending.lock().await;
+        let _guard = self.appending.lock().await;
         self.log.bar_first_release(&mut |logged, _| self.learn(logged.hash)).await
     }
 

@@ -1,7 +1,7 @@
 //! Removes the pieces and sections that the published manifest does not name.
 //!
 //! It runs only while no generation is under way. A later manifest names only what this one names, or what later
-//! attempts write, so even a tidying that has lost its lease removes nothing of use.
+//! attempts write, so even a cleanup that has lost its lease removes nothing of use.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::split::{Attempt, Manifest, Split, copier_for, numbered};
 /// By attempt, then by lane.
 type Named = BTreeMap<i64, BTreeMap<i32, Vec<Span>>>;
 
-pub(super) async fn tidy(job: &Job<'_>, split: Split) -> Result<()> {
+pub(super) async fn clean_up(job: &Job<'_>, split: Split) -> Result<()> {
     let mut named = match &split.published {
         Some(manifest) => named_by(job, manifest).await?,
         None => Named::new(),
@@ -32,7 +32,7 @@ pub(super) async fn tidy(job: &Job<'_>, split: Split) -> Result<()> {
     if split.published.as_ref().is_none_or(|manifest| manifest.events() == 0) {
         job.copies.forget(&job.bucket.namespace, Some(&job.bucket.series));
     }
-    job.update(|split| (split.attempts, split.tidy_after, split.lease) = (left.clone(), None, None))
+    job.update(|split| (split.attempts, split.cleanup_after, split.lease) = (left.clone(), None, None))
         .await
         .map(drop)
 }

@@ -11,14 +11,14 @@ use unskew_store::{Order, Reach, Row};
 use super::job::Job;
 use crate::event::RowEvent;
 use crate::layout::RowScan;
-use crate::split::{Copier, Digest, Place, Range, Run, Section, Summary, copier_for};
+use crate::split::{Copier, Destination, Digest, Range, Run, Section, Summary, copier_for};
 
 const CONCURRENT_RANGES: usize = 3;
 
 pub(super) async fn copy(job: &Job<'_>, run: &Run) -> Result<()> {
     let copier = copier_for(run.draft.strategy());
     let lanes = copier.lanes(&job.bucket.namespace.settings, run.draft.bytes_before());
-    // Tidying finds an attempt's partitions by this number, so it is stored before any of them is.
+    // The cleanup finds an attempt's partitions by this number, so it is stored before any of them is.
     job.update(|split| {
         split.attempts.iter_mut().filter(|mine| mine.id == job.attempt).for_each(|mine| mine.lanes = lanes)
     })
@@ -63,8 +63,8 @@ impl Writer<'_> {
         let (summary, rows) = throttle.step(backend.env.compute(summarise)).await;
         range.summary = summary?;
         let written = self.written.load(Ordering::Relaxed);
-        let place = Place { attempt: self.job.attempt, lanes: self.lanes, number, written };
-        let piece = throttle.step(self.copier.write(backend, &self.job.bucket, place, rows)).await?;
+        let destination = Destination { attempt: self.job.attempt, lanes: self.lanes, number, written };
+        let piece = throttle.step(self.copier.write(backend, &self.job.bucket, destination, rows)).await?;
         self.written.fetch_add(piece.bytes, Ordering::Relaxed);
         Ok(Range { piece: Some(piece), ..range })
     }

@@ -11,7 +11,7 @@ use unskew_store::Reach;
 
 use super::throttle::Throttle;
 use crate::layout::Bucket;
-use crate::split::{Amendments, Copies, Run, Section, SectionName, Split, registry};
+use crate::split::{Amendments, Copies, Run, Section, SectionRef, Split, registry};
 
 pub(super) const LEASE: Duration = Duration::from_secs(10);
 
@@ -69,7 +69,7 @@ impl<'a> Job<'a> {
     }
 
     /// Checkpoints the section at `index` as finished by this phase, under the name `name`.
-    pub async fn finish_section(&self, index: usize, name: &SectionName) -> Result<()> {
+    pub async fn finish_section(&self, index: usize, name: &SectionRef) -> Result<()> {
         self.checkpoint(|run| {
             run.draft.sections[index] = name.clone();
             run.done = index as u32 + 1;
@@ -78,12 +78,12 @@ impl<'a> Job<'a> {
         .await
     }
 
-    pub async fn write_section(&self, section: &Section) -> Result<SectionName> {
+    pub async fn write_section(&self, section: &Section) -> Result<SectionRef> {
         let number = self.sections_written.fetch_add(1, Ordering::Relaxed);
         self.copies.write_section(&self.bucket, self.attempt, number, section).await
     }
 
-    pub async fn read_section(&self, name: &SectionName) -> Result<Section> {
+    pub async fn read_section(&self, name: &SectionRef) -> Result<Section> {
         let section = self.copies.fetch_section(&self.bucket, name, Reach::Everywhere).await?;
         section
             .map_err(|fault| Error::damaged(format!("a section of the plan cannot be read back: {fault:?}")))

@@ -10,7 +10,7 @@ use unskew_block::MAX_EVENTS;
 use unskew_store::{Order, Position, Reach, Row, Span};
 
 use super::job::Job;
-use super::windows::Windows;
+use super::windows::WindowedScan;
 use crate::split::{Manifest, Range, Run, Section, copier_for};
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
@@ -86,7 +86,7 @@ impl Planner<'_> {
         if span.is_empty() {
             return Ok(());
         }
-        let mut scan = Windows::new(self.job, span.clone());
+        let mut scan = WindowedScan::new(self.job, span.clone());
         let mut full = None::<Range>;
         let mut open = Range { bounds: span.clone().into(), ..Range::default() };
         while !scan.is_done() {

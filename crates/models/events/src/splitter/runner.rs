@@ -73,8 +73,8 @@ impl JobRunner {
         }
     }
 
-    pub(super) async fn tidy(&self, job: &Job<'_>, split: Split) -> Result<()> {
-        self.while_leased(job, cleanup::tidy(job, split), false).await
+    pub(super) async fn clean_up(&self, job: &Job<'_>, split: Split) -> Result<()> {
+        self.while_leased(job, cleanup::clean_up(job, split), false).await
     }
 
     /// Hands back the lease of a job that was cancelled.
@@ -186,7 +186,7 @@ impl JobRunner {
             });
             split.lease = None;
             if error.kind == ErrorKind::Damaged {
-                (split.run, split.tidy_after) = (None, Some(now));
+                (split.run, split.cleanup_after) = (None, Some(now));
             }
         };
         if job.update_if_leased(record).await?.is_some() {
@@ -204,8 +204,8 @@ fn advance(split: &mut Split, finished: Phase, worked: Duration, now: i64) {
         Ok(phase) => split.run = Some(Run { phase: phase.into(), draft: run.draft, ..Run::default() }),
         Err(_) => {
             (split.published, split.lease, split.failure) = (Some(run.draft), None, None);
-            split.tidy_after = Some(now + micros(KEEP_OLD_COPIES));
-            schedule::rest(split, worked, now);
+            split.cleanup_after = Some(now + micros(KEEP_OLD_COPIES));
+            schedule::set_backoff(split, worked, now);
         }
     }
 }

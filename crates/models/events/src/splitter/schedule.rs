@@ -1,4 +1,4 @@
-//! What a bucket needs next, from its register, its wishes and the time. It touches nothing.
+//! What a bucket needs next, from its register, its triggers and the time. It touches nothing.
 
 use std::time::Duration;
 
@@ -6,21 +6,21 @@ use unskew_base::micros;
 
 use crate::layout::Bucket;
 use crate::namespace::Settings;
-use crate::split::{Reason, Request, Split, Wish};
+use crate::split::{Reason, Split, SplitRequest, Trigger};
 
 /// How often to look at a bucket that waits for a setting or for another node.
 const RECHECK: Duration = Duration::from_secs(2);
 /// After this many failures in a row, deletes wait no longer for a new generation.
 const HOPELESS_FAILURES: u32 = 3;
-const FIRST_REST: Duration = Duration::from_secs(5);
-const LONGEST_REST: Duration = Duration::from_secs(3_600);
+const FIRST_BACKOFF: Duration = Duration::from_secs(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Next {
     /// Begin a generation for this reason, or resume the one under way.
     Run(Reason),
     /// Remove the copies that no manifest names.
-    Tidy,
+    Cleanup,
     /// Deleted events are overdue and no new generation is coming: give up the copies.
     Withdraw,
     WaitUntil(i64),
@@ -28,65 +28,78 @@ pub(super) enum Next {
 }
 
 /// `is_leased` tells whether a holder that may be alive has the lease.
-pub(super) fn next(split: &Split, request: &Request, bucket: &Bucket, is_leased: bool, now: i64) -> Next {
+pub(super) fn next(
+    split: &Split,
+    request: &SplitRequest,
+    bucket: &Bucket,
+    is_leased: bool,
+    now: i64,
+) -> Next {
     if is_leased {
         return Next::WaitUntil(now + micros(RECHECK));
     }
     let (split, request) = &with_possible_times(split, request, bucket, now);
     let may_run = bucket.namespace.settings.split_mode().splits() && !split.paused;
     let mut unmet = request.unmet(split.published_generation());
-    let overdue = unmet.any(|wish| wish.reason() == Reason::Deletes && wish.at <= now);
+    let overdue = unmet.any(|trigger| trigger.reason() == Reason::Deletes && trigger.at <= now);
     let has_copies = split.published.is_some() || split.run.is_some();
     if overdue && has_copies && (!may_run || split.failures() >= HOPELESS_FAILURES) {
         return Next::Withdraw;
     }
     let start = start(split, request).map(|(at, reason)| (at.max(first_packable(bucket)), reason));
     let due = start.filter(|(at, _)| may_run && *at <= now);
-    match (split.tidy_after, due, start) {
-        (Some(after), ..) if after <= now || due.is_some() => Next::Tidy,
+    match (split.cleanup_after, due, start) {
+        (Some(after), ..) if after <= now || due.is_some() => Next::Cleanup,
         (_, Some((_, reason)), _) => Next::Run(reason),
         (None, _, None) => Next::Nothing,
-        (tidy_after, _, start) => {
+        (cleanup_after, _, start) => {
             let start = start.map(|(at, _)| if at > now { at } else { now + micros(RECHECK) });
-            Next::WaitUntil(tidy_after.into_iter().chain(start).min().unwrap_or(now))
+            Next::WaitUntil(cleanup_after.into_iter().chain(start).min().unwrap_or(now))
         }
     }
 }
 
 /// A time that lies further ahead than any is ever set comes from a clock that has since been put right, and is due.
-fn with_possible_times(split: &Split, request: &Request, bucket: &Bucket, now: i64) -> (Split, Request) {
+fn with_possible_times(
+    split: &Split,
+    request: &SplitRequest,
+    bucket: &Bucket,
+    now: i64,
+) -> (Split, SplitRequest) {
     let settings = &bucket.namespace.settings;
-    let mend = |time: &mut i64, latest: i64| {
-        if *time > latest + 2 * micros(LONGEST_REST) {
+    let correct = |time: &mut i64, latest: i64| {
+        if *time > latest + 2 * micros(LONGEST_BACKOFF) {
             *time = now;
         }
     };
     let mut split = split.clone();
     let retry_at = split.failure.as_mut().map(|failure| &mut failure.retry_at);
-    for time in [Some(&mut split.rest_until), split.tidy_after.as_mut(), retry_at].into_iter().flatten() {
-        mend(time, now);
+    for time in [Some(&mut split.backoff_until), split.cleanup_after.as_mut(), retry_at].into_iter().flatten()
+    {
+        correct(time, now);
     }
     let mut request = request.clone();
-    for wish in &mut request.wishes {
-        let latest = match wish.reason() {
+    for trigger in &mut request.triggers {
+        let latest = match trigger.reason() {
             Reason::Deletes => now + settings.purge_delay,
             Reason::Operator => now,
             _ => now.max(bucket.end) + settings.live_lag,
         };
-        mend(&mut wish.at, latest);
+        correct(&mut trigger.at, latest);
     }
     (split, request)
 }
 
-fn start(split: &Split, request: &Request) -> Option<(i64, Reason)> {
-    let when =
-        |wish: &Wish| (if wish.urgent { wish.at } else { wish.at.max(split.rest_until) }, wish.reason());
-    let wished = request.unmet(split.published_generation()).map(when).min_by_key(|(at, _)| *at);
+fn start(split: &Split, request: &SplitRequest) -> Option<(i64, Reason)> {
+    let when = |trigger: &Trigger| {
+        (if trigger.urgent { trigger.at } else { trigger.at.max(split.backoff_until) }, trigger.reason())
+    };
+    let triggered = request.unmet(split.published_generation()).map(when).min_by_key(|(at, _)| *at);
     match (&split.failure, &split.run) {
         _ if split.dropped => None,
         (Some(failure), _) => Some((failure.retry_at, split.reason())),
         (None, Some(_)) => Some((i64::MIN, split.reason())),
-        (None, None) => wished,
+        (None, None) => triggered,
     }
 }
 
@@ -102,14 +115,14 @@ pub(super) fn upto(split: &Split, bucket_end: i64, settings: &Settings, now: i64
 
 /// Sets the back-off after a publication. It doubles while generations follow each other closely, and is never
 /// shorter than four times the work just done, so that steady edits cannot keep the splitter busy.
-pub(super) fn rest(split: &mut Split, worked: Duration, now: i64) {
+pub(super) fn set_backoff(split: &mut Split, worked: Duration, now: i64) {
     let began = split.phase_times.first().copied().unwrap_or(now);
-    let doubled = match began - split.rest_until {
-        // An operator or a delete cut the rest short. Doubling it for those would reach an hour within a minute.
-        ..0 => split.rest,
-        gap if gap < split.rest => 2 * split.rest,
+    let doubled = match began - split.backoff_until {
+        // An operator or a delete cut the back-off short. Doubling it for those would reach an hour within a minute.
+        ..0 => split.backoff,
+        gap if gap < split.backoff => 2 * split.backoff,
         _ => 0,
     };
-    split.rest = doubled.max(4 * micros(worked)).clamp(micros(FIRST_REST), micros(LONGEST_REST));
-    split.rest_until = now + split.rest;
+    split.backoff = doubled.max(4 * micros(worked)).clamp(micros(FIRST_BACKOFF), micros(LONGEST_BACKOFF));
+    split.backoff_until = now + split.backoff;
 }

@@ -16,7 +16,7 @@ const FILL: f64 = 0.9;
 /// One that takes more rounds is given up, which bounds the memory.
 const MAX_ROUNDS: usize = 3;
 
-pub(super) struct Windows<'a> {
+pub(super) struct WindowedScan<'a> {
     job: &'a Job<'a>,
     rest: Span,
     /// In use until its rounds have run out.
@@ -29,7 +29,7 @@ pub(super) struct Windows<'a> {
     mean_row: Option<usize>,
 }
 
-impl<'a> Windows<'a> {
+impl<'a> WindowedScan<'a> {
     pub fn new(job: &'a Job<'a>, rest: Span) -> Self {
         let plain = scan(job, rest.clone(), Order::Ascending);
         Self { job, rest, plain, plain_rounds: 2, misses: 0, round_rows: 0, round_time: 0.0, mean_row: None }

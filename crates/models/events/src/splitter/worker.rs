@@ -1,6 +1,6 @@
 //! Takes the entries of the queue, and does for each bucket what the schedule says.
 //!
-//! Many buckets are in hand at once, because most of a small split's time is the wait for other nodes' views. They
+//! Many buckets are in progress at once, because most of a small split's time is the wait for other nodes' views. They
 //! share one throttle.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -20,16 +20,16 @@ use super::schedule::Next;
 use crate::layout::{Bucket, Directory};
 use crate::namespace::Namespaces;
 use crate::recovered::{Recovered, Work};
-use crate::split::{Lease, Queue, Reason, Request, Split, View, registry};
+use crate::split::{Queue, Reason, Split, SplitLease, SplitRequest, View, registry};
 
 const POLL: Duration = Duration::from_secs(1);
-const LONGEST_NAP: Duration = Duration::from_secs(60);
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(60);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 const CONCURRENT_BUCKETS: usize = 32;
-enum Busy {
-    InHand,
+enum RequestState {
+    InProgress,
     /// Until this time, unless the entry changes.
-    Napping(i64, Request),
+    Deferred(i64, SplitRequest),
 }
 
 pub(crate) struct Splitter {
@@ -43,7 +43,7 @@ pub(crate) struct Splitter {
     /// Tells this process's leases from those of others.
     process: i64,
     /// The entries of the queue that this process is not to take now.
-    busy: Mutex<BTreeMap<Position, Busy>>,
+    states: Mutex<BTreeMap<Position, RequestState>>,
     /// The buckets of the running jobs, by the holder of their lease.
     leases: Mutex<BTreeMap<i64, Bucket>>,
 }
@@ -68,7 +68,7 @@ impl Splitter {
             runner,
             recovered,
             process,
-            busy: Mutex::default(),
+            states: Mutex::default(),
             leases: Mutex::default(),
         }
     }
@@ -87,32 +87,32 @@ impl Splitter {
         requests.for_each_concurrent(CONCURRENT_BUCKETS, |request| self.handle(request)).await;
     }
 
-    /// Keeps those of `requests` that are due, and marks them as in hand.
-    fn take_due(&self, mut requests: Vec<Request>, now: i64) -> VecDeque<Request> {
-        let mut busy = self.busy.lock();
-        busy.retain(|_, state| !matches!(state, Busy::Napping(until, _) if !(1..=micros(LONGEST_NAP)).contains(&(*until - now))));
-        requests.retain(|request| match busy.get(&request.key().position) {
-            Some(Busy::InHand) => false,
-            Some(Busy::Napping(_, seen)) => seen != request,
+    /// Keeps those of `requests` that are due, and marks them as in progress.
+    fn take_due(&self, mut requests: Vec<SplitRequest>, now: i64) -> VecDeque<SplitRequest> {
+        let mut states = self.states.lock();
+        states.retain(|_, state| !matches!(state, RequestState::Deferred(until, _) if !(1..=micros(LONGEST_DEFERRAL)).contains(&(*until - now))));
+        requests.retain(|request| match states.get(&request.key().position) {
+            Some(RequestState::InProgress) => false,
+            Some(RequestState::Deferred(_, seen)) => seen != request,
             None => true,
         });
-        busy.extend(requests.iter().map(|request| (request.key().position, Busy::InHand)));
+        states.extend(requests.iter().map(|request| (request.key().position, RequestState::InProgress)));
         requests.into()
     }
 
     /// Takes one step for a bucket, and sets its entry aside until the next is due.
-    async fn handle(&self, request: Request) {
+    async fn handle(&self, request: SplitRequest) {
         let env = &self.backend.env;
-        let until = Box::pin(self.attend(&request)).await.unwrap_or_else(|error| {
+        let until = Box::pin(self.step(&request)).await.unwrap_or_else(|error| {
         tracing::warn!(namespace = request.namespace, series = ?request.series, %error, "could not attend to a split");
         env.now() + micros(AFTER_ERROR)
     });
-        let until = until.min(env.now() + micros(LONGEST_NAP));
-        self.busy.lock().insert(request.key().position, Busy::Napping(until, request));
+        let until = until.min(env.now() + micros(LONGEST_DEFERRAL));
+        self.states.lock().insert(request.key().position, RequestState::Deferred(until, request));
     }
 
     /// Takes one step for a bucket, and returns when to look at it again.
-    async fn attend(&self, request: &Request) -> Result<i64> {
+    async fn step(&self, request: &SplitRequest) -> Result<i64> {
         let queue = &self.queue;
         let Some(bucket) = self.find_bucket(request).await? else {
             return queue.remove_if_unchanged(request).await.map(|()| self.backend.env.now());
@@ -126,12 +126,12 @@ impl Splitter {
                 self.view.invalidate();
                 tracing::warn!(namespace = request.namespace, series = ?request.series, "gave up a split to erase deleted events");
                 queue
-                    .keep_wishes(request, |wish| {
-                        wish.reason() != Reason::Deletes || wish.newer_than > split.generation
+                    .retain_triggers(request, |trigger| {
+                        trigger.reason() != Reason::Deletes || trigger.newer_than > split.generation
                     })
                     .await?;
             }
-            Next::Run(_) | Next::Tidy => self.run_job(request, bucket, holder, split, next).await?,
+            Next::Run(_) | Next::Cleanup => self.run_job(request, bucket, holder, split, next).await?,
         }
         Ok(self.backend.env.now())
     }
@@ -139,30 +139,30 @@ impl Splitter {
     /// Does the work for which `holder` has just taken the lease.
     async fn run_job(
         &self,
-        request: &Request,
+        request: &SplitRequest,
         bucket: Bucket,
         holder: i64,
         split: Split,
         next: Next,
     ) -> Result<()> {
         // `request` may be old, and its entry removed since. Without one, nobody would resume a new generation.
-        if next != Next::Tidy && split.run.is_none() {
-            self.queue.nudge(&bucket).await?;
+        if next != Next::Cleanup && split.run.is_none() {
+            self.queue.touch(&bucket).await?;
         }
         let published = split.published_generation();
         self.leases.lock().insert(holder, bucket.clone());
         let job = self.runner.job(bucket, holder);
         let outcome = match next {
             Next::Run(reason) => self.runner.run(&job, split, reason).await,
-            _ => self.runner.tidy(&job, split).await,
+            _ => self.runner.clean_up(&job, split).await,
         };
         self.leases.lock().remove(&holder);
         outcome?;
-        self.queue.keep_wishes(request, |wish| wish.newer_than >= published).await
+        self.queue.retain_triggers(request, |trigger| trigger.newer_than >= published).await
     }
 
     /// The bucket, unless it has expired or its namespace is gone.
-    async fn find_bucket(&self, request: &Request) -> Result<Option<Bucket>> {
+    async fn find_bucket(&self, request: &SplitRequest) -> Result<Option<Bucket>> {
         match self.namespaces.refetch(&request.namespace, request.namespace_id).await? {
             Some(namespace) if request.bucket_start >= namespace.first_slice() => {
                 self.directory.find(&namespace, &request.series.as_str().into(), request.bucket_start).await
@@ -172,18 +172,19 @@ impl Splitter {
     }
 
     /// Asks the schedule and, in the same compare-and-set, takes the lease where the answer needs one.
-    async fn decide(&self, bucket: &Bucket, request: &Request, holder: i64) -> Result<(Split, Next)> {
+    async fn decide(&self, bucket: &Bucket, request: &SplitRequest, holder: i64) -> Result<(Split, Next)> {
         let process = self.process;
-        let reason = request.wishes.first().map_or(Reason::Operator, |wish| wish.reason());
+        let reason = request.triggers.first().map_or(Reason::Operator, |trigger| trigger.reason());
         registry::update(&self.backend, bucket, reason, |split| {
             let now = self.backend.env.now();
-            // This process has the bucket in hand only here, and on an embedded store there is no other.
-            let may_be_alive = |lease: Lease| lease.process != process && !self.backend.store.is_exclusive();
+            // This process works on the bucket only here, and on an embedded store there is no other.
+            let may_be_alive =
+                |lease: SplitLease| lease.process != process && !self.backend.store.is_exclusive();
             let is_leased = split.lease.is_some_and(|lease| lease.expires > now && may_be_alive(lease));
             let next = schedule::next(split, request, bucket, is_leased, now);
             match next {
-                Next::Run(_) | Next::Tidy => {
-                    split.lease = Some(Lease { holder, process, expires: now + micros(LEASE) })
+                Next::Run(_) | Next::Cleanup => {
+                    split.lease = Some(SplitLease { holder, process, expires: now + micros(LEASE) })
                 }
                 Next::Withdraw => split.withdraw(now),
                 // The entry is about to go, so a holder whose lease has expired must not go on.

@@ -42,8 +42,8 @@ pub(crate) struct Buffer {
 #[derive(Default)]
 struct State {
     /// By namespace, and by whether they are backfills.
-    open: BTreeMap<(i64, bool), Gathering>,
-    sealed: VecDeque<Gathering>,
+    open: BTreeMap<(i64, bool), PendingBatch>,
+    sealed: VecDeque<PendingBatch>,
     /// Of everything that is not stored yet.
     bytes: usize,
     /// The events that are not stored yet, by their namespace's name.
@@ -53,7 +53,7 @@ struct State {
     closed: bool,
 }
 
-struct Gathering {
+struct PendingBatch {
     namespace: Arc<Namespace>,
     backfill: bool,
     opened: Instant,
@@ -62,7 +62,7 @@ struct Gathering {
     stamps: Vec<Stamp>,
 }
 
-impl Gathering {
+impl PendingBatch {
     fn takes(&self, namespace: &Namespace, batch: &Batch, now: Instant) -> bool {
         self.namespace.has_layout_of(namespace)
             && now < self.opened + GATHER_FOR
@@ -95,15 +95,15 @@ impl Buffer {
         if !self.view.filter_is_valid() {
             return Err(StoreError::Unavailable("it does not answer, so no write is queued".into()).into());
         }
-        self.check_room(&self.state.lock(), &namespace, &batch)?;
-        let room = self.admission.admit_write(batch.bytes())?;
+        self.check_capacity(&self.state.lock(), &namespace, &batch)?;
+        let memory = self.admission.admit_write(batch.bytes())?;
         self.rows.list_buckets(&namespace, &batch).await.map_err(Error::not_applied)?;
-        drop(room);
+        drop(memory);
         let stamp = self.push(namespace, batch, backfill)?;
         self.backend.stamper.outlast(stamp).await
     }
 
-    fn check_room(&self, state: &State, namespace: &Namespace, batch: &Batch) -> Result<()> {
+    fn check_capacity(&self, state: &State, namespace: &Namespace, batch: &Batch) -> Result<()> {
         if state.closed {
             return Err(Error::new(ErrorKind::Unavailable, "the server is shutting down"));
         }
@@ -126,7 +126,7 @@ impl Buffer {
         let now = self.backend.env.instant();
         let key = (namespace.id, backfill);
         let mut state = self.state.lock();
-        self.check_room(&state, &namespace, &batch)?;
+        self.check_capacity(&state, &namespace, &batch)?;
         let stamp = self.backend.stamper.stamp()?;
         let stamps = std::iter::repeat_n(stamp, batch.events.len());
         state.bytes += batch.bytes();
@@ -139,7 +139,7 @@ impl Buffer {
                 open.stamps.extend(stamps);
             }
             _ => {
-                let new = Gathering { namespace, backfill, opened: now, batch, stamps: stamps.collect() };
+                let new = PendingBatch { namespace, backfill, opened: now, batch, stamps: stamps.collect() };
                 let older = state.open.insert(key, new);
                 state.sealed.extend(older);
                 self.filled.notify_one();
@@ -176,7 +176,7 @@ impl Buffer {
         Err(Error::new(ErrorKind::Uncertain, problem))
     }
 
-    async fn next_sealed(&self) -> Gathering {
+    async fn next_sealed(&self) -> PendingBatch {
         loop {
             let waiting = {
                 let now = self.backend.env.instant();
@@ -194,11 +194,11 @@ impl Buffer {
 
     pub async fn flush_forever(&self) {
         let sealed = stream::repeat(()).then(|()| self.next_sealed());
-        sealed.for_each_concurrent(CONCURRENT_FLUSHES, |gathering| self.flush(gathering)).await;
+        sealed.for_each_concurrent(CONCURRENT_FLUSHES, |pending| self.flush(pending)).await;
     }
 
-    async fn flush(&self, gathering: Gathering) {
-        let Gathering { mut namespace, backfill, stamps, mut batch, .. } = gathering;
+    async fn flush(&self, pending: PendingBatch) {
+        let PendingBatch { mut namespace, backfill, stamps, mut batch, .. } = pending;
         let stamps = Stamps::of_events(&batch, stamps);
         let events = batch.events.len();
         for failures in 0.. {

@@ -16,7 +16,7 @@ use unskew_store::{Position, Span};
 
 use crate::config::{Safeguard, Safeguards};
 use crate::layout::Bucket;
-use crate::split::{Amendments, Queue, Reason, View, Want};
+use crate::split::{Amendments, Due, Queue, Reason, View};
 
 const CONCURRENT_BUCKETS: usize = 16;
 
@@ -89,8 +89,8 @@ impl Protocol {
 
     /// Tells whether anything was amended. One bucket's failure does not keep the others from being amended.
     async fn amend_all(&self, changes: &mut [Change], purge_by: Option<i64>) -> Result<bool> {
-        let suspects = changes.iter_mut().filter(|change| self.view.may_have_generation(&change.bucket));
-        let amendments: Vec<_> = suspects.map(|change| Box::pin(self.amend(change, purge_by))).collect();
+        let candidates = changes.iter_mut().filter(|change| self.view.may_have_generation(&change.bucket));
+        let amendments: Vec<_> = candidates.map(|change| Box::pin(self.amend(change, purge_by))).collect();
         let outcomes: Vec<_> = stream::iter(amendments).buffer_unordered(CONCURRENT_BUCKETS).collect().await;
         outcomes.into_iter().try_fold(false, |any, amended| Ok(amended? || any))
     }
@@ -104,7 +104,7 @@ impl Protocol {
         if !spans.is_empty() {
             self.amendments.add(&change.bucket, &split, &spans).await?;
             if let Some(deadline) = purge_by {
-                self.queue.ask(&change.bucket, split.generation, Want::By(deadline), Reason::Deletes).await?;
+                self.queue.ask(&change.bucket, split.generation, Due::By(deadline), Reason::Deletes).await?;
             }
         }
         change.seen = split.generation;

@@ -9,7 +9,7 @@ use unskew_events::{Action, Deletion, SettingsPatch, WriteOptions};
 use unskew_store::testing::{Kind, Verdict};
 use unskew_store::{Partition, Position};
 
-use crate::world::{Node, SECOND, SERIES, World, at, batch, key, numbered};
+use crate::world::{EventsNode, SECOND, SERIES, World, at, batch, key, numbered};
 
 on_every_store!(a_backfill_skips_just_the_events_that_have_a_trace, no_call_names_a_deleted_series);
 
@@ -92,7 +92,7 @@ async fn only_backfills_read_traces_and_retention_drops_them() {
 }
 
 /// The series that each call names, page tokens aside.
-async fn named(node: &Node) -> [Vec<String>; 4] {
+async fn named(node: &EventsNode) -> [Vec<String>; 4] {
     let events = &node.events;
     let mut listed = Vec::new();
     let mut token = String::new();

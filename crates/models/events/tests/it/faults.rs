@@ -9,12 +9,12 @@ use unskew_events::{Action, FaultKind, SettingsPatch, SplitState, SplitStatus};
 use unskew_store::testing::{Kind, Verdict};
 use unskew_store::{Partition, Position, Row, Shape, Stamp, Table};
 
-use crate::world::{Node, SECOND, SERIES, World, numbered};
+use crate::world::{EventsNode, SECOND, SERIES, World, numbered};
 
 on_every_store!(verify_finds_and_repairs_a_missing_block_a_damaged_one_and_a_changed_row);
 
 /// A node on which each call for rows or copies takes 100 ms. It counts the copies that it writes.
-pub async fn slow_splitter(world: &World, written: Arc<AtomicU32>) -> Node {
+pub async fn slow_splitter(world: &World, written: Arc<AtomicU32>) -> EventsNode {
     let hook = move |call: unskew_store::testing::Call| {
         let is_piece =
             call.table_name().starts_with("splits") && call.partition.as_ref().is_some_and(|at| at.lane >= 0);
@@ -143,7 +143,7 @@ pub async fn remove_row(world: &World, split: &SplitStatus, time: i64) {
     world.store.delete(&table, Stamp(world.env.now()), row).await.unwrap();
 }
 
-async fn verify(node: &Node, repair: bool) -> Vec<(FaultKind, bool)> {
+async fn verify(node: &EventsNode, repair: bool) -> Vec<(FaultKind, bool)> {
     let reports: Vec<_> =
         node.events.verify(&node.namespace, repair).await.unwrap().try_collect().await.unwrap();
     let last = reports.last().unwrap();

@@ -5,7 +5,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use unskew_events::{AggregateRequest, Filter, Number, ReadRequest, Selection, SettingsPatch};
 
-use crate::world::{Node, SECOND, Seen, World, at, numbered};
+use crate::world::{EventsNode, SECOND, Seen, World, at, numbered};
 
 on_every_store!(
     filters_and_counts_agree_with_a_plain_list_before_and_after_a_split,
@@ -20,7 +20,7 @@ fn between(low: f64, high: f64) -> Filter {
     Filter::Number { item: "k".into(), range: (Included(low.into()), Excluded(high.into())) }
 }
 
-fn filtered(node: &Node, filter: Filter) -> Selection {
+fn filtered(node: &EventsNode, filter: Filter) -> Selection {
     Selection { filter: Some(filter), ..node.selection() }
 }
 

@@ -10,9 +10,9 @@ use unskew_store::testing::{MemoryStore, Verdict};
 use unskew_store::{Partition, Row};
 
 use crate::deletes::BACKFILL;
-use crate::world::{DAY, Node, SECOND, SERIES, World, at, key, numbered};
+use crate::world::{DAY, EventsNode, SECOND, SERIES, World, at, key, numbered};
 
-async fn at_version_1(settings: SettingsPatch) -> (World, Node) {
+async fn at_version_1(settings: SettingsPatch) -> (World, EventsNode) {
     let world = World::simulated().await;
     Registers::open(world.store.clone(), world.env.clone()).await.unwrap();
     let node = world.node_on(world.store.clone(), crate::world::config()).await;

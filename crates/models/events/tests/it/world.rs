@@ -60,7 +60,7 @@ pub struct World {
     pub store: Arc<dyn Store>,
     pub memory: Option<Arc<MemoryStore>>,
     namespace: String,
-    nodes: Arc<Mutex<Vec<Node>>>,
+    nodes: Arc<Mutex<Vec<EventsNode>>>,
     _folder: Option<Arc<TestStore>>,
 }
 
@@ -93,14 +93,14 @@ impl World {
     }
 
     /// The first node, with the test's namespace.
-    pub async fn start(&self, settings: SettingsPatch) -> Node {
+    pub async fn start(&self, settings: SettingsPatch) -> EventsNode {
         let node = self.node().await;
         node.create(settings).await;
         node
     }
 
     /// Another node. An embedded store has only one.
-    pub async fn node(&self) -> Node {
+    pub async fn node(&self) -> EventsNode {
         let only = self.nodes.lock().first().filter(|_| self.store.is_exclusive()).cloned();
         if let Some(only) = only {
             return only;
@@ -111,17 +111,17 @@ impl World {
     }
 
     /// A node whose calls to the store pass through `hook`. It crashes when it is dropped.
-    pub async fn hooked<F>(&self, hook: impl Fn(Call) -> F + Send + Sync + 'static) -> Node
+    pub async fn hooked<F>(&self, hook: impl Fn(Call) -> F + Send + Sync + 'static) -> EventsNode
     where
         F: Future<Output = Verdict> + Send + 'static,
     {
         self.node_on(Intercepted::new(self.store.clone(), hook), config()).await
     }
 
-    pub async fn node_on(&self, store: Arc<dyn Store>, config: Config) -> Node {
+    pub async fn node_on(&self, store: Arc<dyn Store>, config: Config) -> EventsNode {
         let env = self.env.fork();
         let events = Arc::new(Events::start(store, env.clone(), config).await.unwrap());
-        Node { events, env, namespace: self.namespace.clone() }
+        EventsNode { events, env, namespace: self.namespace.clone() }
     }
 
     pub async fn sleep(&self, seconds: u64) {
@@ -190,13 +190,13 @@ pub fn config() -> Config {
 }
 
 #[derive(Clone)]
-pub struct Node {
+pub struct EventsNode {
     pub events: Arc<Events>,
     pub env: Env,
     pub namespace: String,
 }
 
-impl Node {
+impl EventsNode {
     pub async fn create(&self, settings: SettingsPatch) {
         self.events.create_namespace(&self.namespace, settings).await.unwrap();
     }

@@ -144,10 +144,10 @@ pub(super) async fn footprint(registers: &Registers, entry: &NamespaceEntry) -> 
 async fn extents(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<(Extent, Contents)>> {
     let (tables, contents) = match entry.kind() {
         Kind::Events => {
-            let extent = |relocation::Holding { role, table, partition, exists }| {
+            let extent = |relocation::Location { role, table, partition, exists }| {
                 (Extent { table, partition, exists }, Contents::Events(role))
             };
-            return Ok(relocation::holdings(registers, entry).await?.into_iter().map(extent).collect());
+            return Ok(relocation::locations(registers, entry).await?.into_iter().map(extent).collect());
         }
         Kind::Records => (unskew_records::Namespace::parse(entry)?.tables(), Contents::Unchanged),
         Kind::Sets => {

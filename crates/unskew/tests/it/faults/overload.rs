@@ -166,7 +166,7 @@ async fn pages_are_cut_short_while_others_hold_the_memory() {
         let keys = vec![Position::new(0, ""), Position::new(0, HELD)];
         node.events.get("events", "a", keys, &mut Sink { weight: limits::GET_BYTES, events: 0 }).await
     };
-    let admitted = node.flood(limits::PAGE_BYTES_IN_HAND / limits::GET_BYTES, "bytes of pages", get).await;
+    let admitted = node.flood(limits::PAGE_BYTES_IN_FLIGHT / limits::GET_BYTES, "bytes of pages", get).await;
     assert_eq!((node.page("a", false, 200 << 10).await, node.page("a", false, 100).await), (Ok(1), Ok(3)));
     node.release(admitted).await;
     assert_eq!(node.page("a", false, 200 << 10).await, Ok(3));

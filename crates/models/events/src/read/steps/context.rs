@@ -43,7 +43,7 @@ impl Sources {
 }
 
 /// What all the steps of one read share.
-pub(in crate::read) struct Context {
+pub(in crate::read) struct ReadContext {
     pub(super) sources: Arc<Sources>,
     pub(super) namespace: Arc<Namespace>,
     pub(super) series: Arc<str>,
@@ -57,7 +57,7 @@ pub(in crate::read) struct Context {
     small_bucket_rows: AtomicU64,
 }
 
-impl Context {
+impl ReadContext {
     pub fn new(sources: &Arc<Sources>, read: &Resolved, order: Order, count_per: Option<i64>) -> Self {
         Self {
             sources: sources.clone(),

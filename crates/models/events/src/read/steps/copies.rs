@@ -9,11 +9,11 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, join};
 use unskew_store::{Order, Span};
 
-use super::context::Context;
+use super::context::ReadContext;
 use super::rows::RowsStep;
 use crate::layout::Bucket;
 use crate::read::chunk::{Chunk, Content};
-use crate::split::{Amended, Fetched, Manifest, Range, RangeCopy, Section, SectionName, Split, Summary};
+use crate::split::{Amended, Fetched, Manifest, Range, RangeCopy, Section, SectionRef, Split, Summary};
 
 /// How many bytes of copies one step fetches.
 const STEP_BYTES: u64 = 512 << 10;
@@ -32,7 +32,7 @@ pub(super) struct Generation {
 }
 
 impl Generation {
-    pub fn open(context: &Arc<Context>, bucket: Bucket, split: Arc<Split>) -> Arc<Self> {
+    pub fn open(context: &Arc<ReadContext>, bucket: Bucket, split: Arc<Split>) -> Arc<Self> {
         let amended = fetch_amendments(context.clone(), bucket.clone(), split.published_generation());
         Arc::new(Self { bucket, split, amended: amended.boxed().shared() })
     }
@@ -48,13 +48,13 @@ impl Generation {
     }
 
     /// The step for the part of `span` from `upto` on.
-    pub fn tail(&self, context: &Context, span: &Span) -> Option<Box<RowsStep>> {
+    pub fn tail(&self, context: &ReadContext, span: &Span) -> Option<Box<RowsStep>> {
         let upto = self.manifest().map_or(i64::MIN, |manifest| manifest.upto);
         let tail = span.intersect(&Span::times(upto, i64::MAX));
         (!tail.is_empty()).then(|| self.rows(context, tail, None))
     }
 
-    fn rows(&self, context: &Context, span: Span, known: Option<u64>) -> Box<RowsStep> {
+    fn rows(&self, context: &ReadContext, span: Span, known: Option<u64>) -> Box<RowsStep> {
         RowsStep::new(context, self.bucket.clone(), Some(self.split.clone()), span, known)
     }
 
@@ -63,14 +63,14 @@ impl Generation {
     }
 }
 
-async fn fetch_amendments(context: Arc<Context>, bucket: Bucket, generation: u32) -> Arc<Amended> {
+async fn fetch_amendments(context: Arc<ReadContext>, bucket: Bucket, generation: u32) -> Arc<Amended> {
     context.count_queries(1);
     Arc::new(context.sources.splits.amended(&bucket, generation).await)
 }
 
 pub(in crate::read) struct SectionStep {
     generation: Arc<Generation>,
-    name: SectionName,
+    name: SectionRef,
     span: Span,
 }
 
@@ -79,7 +79,7 @@ impl SectionStep {
         self.name.events
     }
 
-    pub(super) async fn run(self, context: &Context) -> OrRows<RangesStep> {
+    pub(super) async fn run(self, context: &ReadContext) -> OrRows<RangesStep> {
         let Self { generation, name, span } = self;
         match context.sources.splits.section(&generation.bucket, &name, &span).await {
             Some(section) => {
@@ -111,7 +111,7 @@ impl RangesStep {
     }
 
     /// Takes off as many ranges as `wanted` calls for. Also tells how many events to expect of them.
-    pub(super) fn take(&mut self, context: &Context, wanted: u64) -> (RangeBatch, u64) {
+    pub(super) fn take(&mut self, context: &ReadContext, wanted: u64) -> (RangeBatch, u64) {
         let mut taken = Vec::new();
         let mut expected = 0;
         let mut bytes = 0;
@@ -137,7 +137,7 @@ impl RangesStep {
         (batch, expected)
     }
 
-    fn need(&self, context: &Context, range: &Range) -> Need {
+    fn need(&self, context: &ReadContext, range: &Range) -> Need {
         let is_amended =
             self.generation.amended.peek().is_some_and(|amended| amended.overlaps(&range.span()));
         let events = Span::times(range.first_time, range.last_time + 1);
@@ -170,7 +170,7 @@ pub(super) struct RangeBatch {
 
 impl RangeBatch {
     /// One answer for each range, oldest first.
-    pub async fn run(self, context: &Context) -> impl Iterator<Item = OrRows<Chunk>> {
+    pub async fn run(self, context: &ReadContext) -> impl Iterator<Item = OrRows<Chunk>> {
         let (copies, amended) = join(self.fetch(context), self.generation.amended.clone()).await;
         let Self { generation, section, span, taken } = self;
         let mut copies = copies.into_iter();
@@ -198,7 +198,7 @@ impl RangeBatch {
     }
 
     /// The copies of those ranges that need one.
-    async fn fetch(&self, context: &Context) -> Vec<Fetched> {
+    async fn fetch(&self, context: &ReadContext) -> Vec<Fetched> {
         let wanted = self.taken.iter().filter(|(_, need)| matches!(need, Need::Copy));
         let wanted: Vec<_> = wanted.map(|(index, _)| &self.section.ranges[*index]).collect();
         let strategy = self.generation.manifest().map(Manifest::strategy).unwrap_or_default();
@@ -209,7 +209,7 @@ impl RangeBatch {
     }
 }
 
-fn content_of(context: &Context, copy: RangeCopy, range: &Range, clip: &Span) -> Content {
+fn content_of(context: &ReadContext, copy: RangeCopy, range: &Range, clip: &Span) -> Content {
     match copy {
         RangeCopy::Block(block) => {
             Content::Block { block, clip: (!range.lies_in(clip)).then(|| clip.clone()) }

@@ -18,7 +18,7 @@ use crate::layout::Bucket;
 use crate::namespace::SplitMode;
 
 pub(crate) use self::context::Sources;
-pub(super) use self::context::{Context, EVERYTHING};
+pub(super) use self::context::{EVERYTHING, ReadContext};
 
 const FIRST_LISTING: usize = 16;
 const LARGEST_LISTING: usize = 1_024;
@@ -30,14 +30,14 @@ pub(super) enum Step {
     Ranges(RangesStep),
 }
 
-pub(super) enum Found {
+pub(super) enum StepOutput {
     Chunk(Chunk),
     Step(Step),
 }
 
 pub(super) struct Started {
     /// It yields what stands in its place, in the order of the read.
-    pub work: BoxFuture<'static, Result<Vec<Found>>>,
+    pub work: BoxFuture<'static, Result<Vec<StepOutput>>>,
     /// How many events that is likely to be.
     pub expected: u64,
     /// The part of the step that was not started.
@@ -49,7 +49,7 @@ impl Step {
         Self::Directory { span, count: FIRST_LISTING }
     }
 
-    pub fn start(self, context: &Arc<Context>, wanted: u64) -> Started {
+    pub fn start(self, context: &Arc<ReadContext>, wanted: u64) -> Started {
         let (expected, work) = match self {
             Self::Directory { span, count } => (1, list(context.clone(), span, count).boxed()),
             Self::Bucket { bucket, span } => {
@@ -69,7 +69,7 @@ impl Step {
     }
 }
 
-async fn list(context: Arc<Context>, span: Span, count: usize) -> Result<Vec<Found>> {
+async fn list(context: Arc<ReadContext>, span: Span, count: usize) -> Result<Vec<StepOutput>> {
     let listing = context
         .sources
         .directory
@@ -81,10 +81,10 @@ async fn list(context: Arc<Context>, span: Span, count: usize) -> Result<Vec<Fou
         .into_iter()
         .map(|bucket| Step::Bucket { span: span.intersect(&bucket.span()), bucket });
     let rest = listing.rest.map(|span| Step::Directory { span, count: (4 * count).min(LARGEST_LISTING) });
-    Ok(buckets.chain(rest).map(Found::Step).collect())
+    Ok(buckets.chain(rest).map(StepOutput::Step).collect())
 }
 
-async fn open(context: Arc<Context>, bucket: Bucket, span: Span) -> Result<Vec<Found>> {
+async fn open(context: Arc<ReadContext>, bucket: Bucket, span: Span) -> Result<Vec<StepOutput>> {
     let mode = context.namespace.settings.split_mode();
     let split = match mode {
         SplitMode::Off => None,
@@ -95,29 +95,33 @@ async fn open(context: Arc<Context>, bucket: Bucket, span: Span) -> Result<Vec<F
             let generation = Generation::open(&context, bucket, split);
             let sections = generation.sections(&span).map(Step::Section);
             let tail = generation.tail(&context, &span).map(Step::Rows);
-            context.in_order(sections.chain(tail).map(Found::Step).collect())
+            context.in_order(sections.chain(tail).map(StepOutput::Step).collect())
         }
-        split => vec![Found::Step(Step::Rows(RowsStep::new(&context, bucket, split, span, None)))],
+        split => vec![StepOutput::Step(Step::Rows(RowsStep::new(&context, bucket, split, span, None)))],
     })
 }
 
-async fn read_rows(context: Arc<Context>, mut step: Box<RowsStep>, wanted: u64) -> Result<Vec<Found>> {
+async fn read_rows(
+    context: Arc<ReadContext>,
+    mut step: Box<RowsStep>,
+    wanted: u64,
+) -> Result<Vec<StepOutput>> {
     let (chunk, has_more) = step.run(&context, wanted).await?;
-    let rest = has_more.then_some(Found::Step(Step::Rows(step)));
-    Ok([Found::Chunk(chunk)].into_iter().chain(rest).collect())
+    let rest = has_more.then_some(StepOutput::Step(Step::Rows(step)));
+    Ok([StepOutput::Chunk(chunk)].into_iter().chain(rest).collect())
 }
 
-async fn read_section(context: Arc<Context>, step: SectionStep) -> Result<Vec<Found>> {
-    Ok(vec![Found::Step(match step.run(&context).await {
+async fn read_section(context: Arc<ReadContext>, step: SectionStep) -> Result<Vec<StepOutput>> {
+    Ok(vec![StepOutput::Step(match step.run(&context).await {
         OrRows::Copied(ranges) => Step::Ranges(ranges),
         OrRows::Rows(rows) => Step::Rows(rows),
     })])
 }
 
-async fn read_ranges(context: Arc<Context>, batch: RangeBatch) -> Result<Vec<Found>> {
+async fn read_ranges(context: Arc<ReadContext>, batch: RangeBatch) -> Result<Vec<StepOutput>> {
     let found = batch.run(&context).await.map(|range| match range {
-        OrRows::Copied(chunk) => Found::Chunk(chunk),
-        OrRows::Rows(rows) => Found::Step(Step::Rows(rows)),
+        OrRows::Copied(chunk) => StepOutput::Chunk(chunk),
+        OrRows::Rows(rows) => StepOutput::Step(Step::Rows(rows)),
     });
     Ok(context.in_order(found.collect()))
 }

@@ -7,7 +7,7 @@ use unskew_base::{Error, Result};
 use unskew_catalog::not_found;
 use unskew_store::{Reach, Span};
 
-use super::context::{Context, full_query};
+use super::context::{ReadContext, full_query};
 use crate::layout::{Bucket, RowScan};
 use crate::namespace::SplitMode;
 use crate::read::chunk::{Chunk, Content};
@@ -25,7 +25,7 @@ pub(in crate::read) struct RowsStep {
 
 impl RowsStep {
     pub fn new(
-        context: &Context,
+        context: &ReadContext,
         bucket: Bucket,
         split: Option<Arc<Split>>,
         span: Span,
@@ -35,7 +35,7 @@ impl RowsStep {
         Box::new(Self { bucket, split, scan, known, is_first_round: true })
     }
 
-    pub fn expected(&self, context: &Context, wanted: u64) -> u64 {
+    pub fn expected(&self, context: &ReadContext, wanted: u64) -> u64 {
         if self.is_first_round {
             self.known.unwrap_or_else(|| context.guess(wanted))
         } else {
@@ -44,7 +44,7 @@ impl RowsStep {
     }
 
     /// One round. Also tells whether another must follow.
-    pub async fn run(&mut self, context: &Context, wanted: u64) -> Result<(Chunk, bool)> {
+    pub async fn run(&mut self, context: &ReadContext, wanted: u64) -> Result<(Chunk, bool)> {
         let order = context.order;
         let wanted = usize::try_from(wanted).unwrap_or(usize::MAX);
         let unread = self.scan.rest().clone();
@@ -77,7 +77,7 @@ impl RowsStep {
     }
 
     /// A table can be dropped under a long read. Only the catalogue can tell that from a failure.
-    async fn skip_if_dropped(&self, context: &Context, unread: Span, error: Error) -> Result<Chunk> {
+    async fn skip_if_dropped(&self, context: &ReadContext, unread: Span, error: Error) -> Result<Chunk> {
         let namespace = &context.namespace;
         let asked = context.sources.namespaces.refetch(&namespace.name, namespace.id);
         match tokio::time::timeout(Duration::from_millis(500), asked).await {

@@ -24,7 +24,7 @@ const NAME: &str = "sized";
 /// What a row adds to the payload of an event with no id and no items.
 const ROW: usize = 10;
 
-struct Rig {
+struct Fixture {
     env: Env,
     store: Arc<MemoryStore>,
     events: Events,
@@ -51,7 +51,7 @@ async fn write(events: &Events, row_bytes: usize, all: &[(usize, i64)]) {
     }
 }
 
-impl Rig {
+impl Fixture {
     async fn empty() -> Self {
         let env = Env::simulated(5);
         let store = MemoryStore::new(&env);
@@ -63,9 +63,9 @@ impl Rig {
     }
 
     async fn new(settings: SettingsPatch) -> Self {
-        let rig = Self::empty().await;
-        rig.events.create_namespace(NAME, settings).await.unwrap();
-        rig
+        let fixture = Self::empty().await;
+        fixture.events.create_namespace(NAME, settings).await.unwrap();
+        fixture
     }
 
     /// Another node on the same store, or on a wrapper of it.

@@ -23,19 +23,19 @@ async fn the_predicted_p99_partition_is_within_2x_of_the_stored_one() {
         ("sparse", 40_000, 4_000.0, 150, 0.6, 2 << 10),
     ];
     for (name, series, events_per_day, event_bytes, skew, target) in cases {
-        let rig = Rig::empty().await;
+        let fixture = Fixture::empty().await;
         let workload = workload(series, events_per_day, event_bytes, skew);
         let settings = SettingsPatch { target_partition_bytes: Some(target), ..Default::default() };
-        let plan = rig.events.plan(workload.clone(), settings.clone(), 0).await.unwrap();
-        rig.events.create_planned_namespace(NAME, settings, workload).await.unwrap();
-        assert_eq!(rig.grid().await, (plan.layout.bucket, plan.layout.lanes));
+        let plan = fixture.events.plan(workload.clone(), settings.clone(), 0).await.unwrap();
+        fixture.events.create_planned_namespace(NAME, settings, workload).await.unwrap();
+        assert_eq!(fixture.grid().await, (plan.layout.bucket, plan.layout.lanes));
 
         let length = 2 * plan.layout.bucket;
         let from = PAST - PAST % plan.layout.slice;
         let count = (events_per_day * length as f64 / DAY as f64) as usize;
-        write(&rig.events, event_bytes + ROW, &zipf(series, skew, from, length, count)).await;
+        write(&fixture.events, event_bytes + ROW, &zipf(series, skew, from, length, count)).await;
         let predicted = plan.outlook.p99_bytes.likely;
-        let stored = percentile(&rig.true_sizes().await, 99);
+        let stored = percentile(&fixture.true_sizes().await, 99);
         println!("{name}: {:?}, {count} events; p99 predicted {predicted:.0}, stored {stored}", plan.layout);
         assert_within(2.0, predicted, stored);
         assert!(stored <= target as f64);
@@ -44,11 +44,11 @@ async fn the_predicted_p99_partition_is_within_2x_of_the_stored_one() {
 
 #[tokio::test(start_paused = true)]
 async fn settings_win_over_the_plan_and_its_retention_deletes_nothing() {
-    let rig = Rig::empty().await;
+    let fixture = Fixture::empty().await;
     let workload =
         Workload { retention_seconds: Some(Figure::exactly(86_400.0)), ..workload(100, 1e8, 200, 0.0) };
     let given = SettingsPatch { slice: Some(7 * DAY), lanes: Some(3), ..Default::default() };
-    let namespace = rig.events.create_planned_namespace(NAME, given, workload).await.unwrap();
+    let namespace = fixture.events.create_planned_namespace(NAME, given, workload).await.unwrap();
     let settings = &namespace.settings;
     assert_eq!(
         (settings.slice, settings.bucket, settings.lanes, settings.retention),

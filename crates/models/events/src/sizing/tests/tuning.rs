@@ -34,7 +34,7 @@ async fn read(events: &Events, start: i64, end: i64, oldest_first: bool) -> Vec<
     }
 }
 
-impl Rig {
+impl Fixture {
     /// Loads a day for each count, samples it, and returns the width in minutes that each left in the settings.
     async fn load_days(&self, first: i64, counts: &[i64]) -> Vec<i64> {
         let mut widths = Vec::new();
@@ -49,11 +49,11 @@ impl Rig {
 
 #[tokio::test(start_paused = true)]
 async fn minute_buckets_widen_to_days_in_history_loaded_without_a_pause() {
-    let rig = Rig::new(settings(3 * DAY, MINUTE, 10 << 20)).await;
+    let fixture = Fixture::new(settings(3 * DAY, MINUTE, 10 << 20)).await;
     for day in 0..9 {
-        rig.write(&steady(2, PAST + day * DAY, DAY, 1_440)).await;
+        fixture.write(&steady(2, PAST + day * DAY, DAY, 1_440)).await;
     }
-    let report = rig.report().await;
+    let report = fixture.report().await;
     assert_eq!(
         Vec::from_iter(report.slices.iter().map(|slice| slice.grid.bucket)),
         [3 * DAY, 3 * DAY, MINUTE]
@@ -65,96 +65,97 @@ async fn minute_buckets_widen_to_days_in_history_loaded_without_a_pause() {
 
 #[tokio::test(start_paused = true)]
 async fn a_live_slice_is_judged_before_the_next_begins() {
-    let rig = Rig::new(settings(10 * MINUTE, SECOND, 32 << 10)).await;
-    rig.align(10 * MINUTE).await;
+    let fixture = Fixture::new(settings(10 * MINUTE, SECOND, 32 << 10)).await;
+    fixture.align(10 * MINUTE).await;
     for _ in 0..1_300 {
-        rig.write(&steady(3, rig.env.now(), SECOND, 1)).await;
-        rig.wait(SECOND).await;
+        fixture.write(&steady(3, fixture.env.now(), SECOND, 1)).await;
+        fixture.wait(SECOND).await;
     }
-    let report = rig.report().await;
+    let report = fixture.report().await;
     let widths = Vec::from_iter(report.slices.iter().map(|slice| slice.grid.bucket));
     assert_eq!((widths, report.decisions.len()), (vec![2 * MINUTE, 2 * MINUTE, SECOND], 1));
 }
 
 #[tokio::test(start_paused = true)]
 async fn sparse_series_widen_further_than_their_partitions_suggest() {
-    let rig = Rig::new(settings(30 * DAY, MINUTE, 16 << 10)).await;
-    rig.write(&steady(50, PAST, 30 * DAY, 60)).await;
-    rig.wait(10 * SECOND).await;
-    assert_eq!(rig.grid().await, (30 * DAY, 1));
+    let fixture = Fixture::new(settings(30 * DAY, MINUTE, 16 << 10)).await;
+    fixture.write(&steady(50, PAST, 30 * DAY, 60)).await;
+    fixture.wait(10 * SECOND).await;
+    assert_eq!(fixture.grid().await, (30 * DAY, 1));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_slice_loaded_in_part_is_judged_by_its_rate() {
-    let rig = Rig::new(settings(30 * DAY, MINUTE, 16 << 10)).await;
-    rig.write(&steady(5, PAST, 30 * MINUTE, 30)).await;
-    rig.wait(10 * SECOND).await;
-    assert_eq!(rig.grid().await, (HOUR, 1));
+    let fixture = Fixture::new(settings(30 * DAY, MINUTE, 16 << 10)).await;
+    fixture.write(&steady(5, PAST, 30 * MINUTE, 30)).await;
+    fixture.wait(10 * SECOND).await;
+    assert_eq!(fixture.grid().await, (HOUR, 1));
 }
 
 #[tokio::test(start_paused = true)]
 async fn wide_buckets_narrow_and_the_next_slice_lands_in_the_target() {
-    let rig = Rig::new(settings(DAY, DAY, 32 << 10)).await;
-    assert_eq!(rig.load_days(0, &[2_400, 2_400]).await, [120, 120]);
-    assert_eq!(rig.sample(PAST + DAY).await.p99_bytes, 20_000);
+    let fixture = Fixture::new(settings(DAY, DAY, 32 << 10)).await;
+    assert_eq!(fixture.load_days(0, &[2_400, 2_400]).await, [120, 120]);
+    assert_eq!(fixture.sample(PAST + DAY).await.p99_bytes, 20_000);
 }
 
 #[tokio::test(start_paused = true)]
 async fn lanes_come_only_at_the_narrowest_bucket_and_reads_cross_layouts_exactly() {
-    let rig = Rig::new(settings(DAY, HOUR, 16 << 10)).await;
-    rig.write(&steady(1, PAST, 10 * MINUTE, 6_000)).await;
-    rig.wait(10 * SECOND).await;
-    assert_eq!(rig.grid().await, (MINUTE, 8));
-    assert_eq!(rig.load_days(1, &[480, 480]).await, [1, 180]);
-    assert_eq!(rig.grid().await.1, 1);
+    let fixture = Fixture::new(settings(DAY, HOUR, 16 << 10)).await;
+    fixture.write(&steady(1, PAST, 10 * MINUTE, 6_000)).await;
+    fixture.wait(10 * SECOND).await;
+    assert_eq!(fixture.grid().await, (MINUTE, 8));
+    assert_eq!(fixture.load_days(1, &[480, 480]).await, [1, 180]);
+    assert_eq!(fixture.grid().await.1, 1);
 
-    let other = rig.join(rig.store.clone()).await;
-    rig.load_days(3, &[480]).await;
+    let other = fixture.join(fixture.store.clone()).await;
+    fixture.load_days(3, &[480]).await;
     let mut all = Vec::from_iter(steady(1, PAST, 10 * MINUTE, 6_000).into_iter().map(|event| event.1));
     all.extend(steady(1, PAST + DAY, 3 * DAY, 1_440).into_iter().map(|event| event.1));
     for (start, end) in [(PAST, PAST + 4 * DAY), (PAST + 5 * MINUTE + 1, PAST + 3 * DAY + 5 * HOUR)] {
         let mut expected = Vec::from_iter(all.iter().copied().filter(|time| (start..end).contains(time)));
         assert_eq!(read(&other, start, end, true).await, expected);
         expected.reverse();
-        assert_eq!(read(&rig.events, start, end, false).await, expected);
+        assert_eq!(read(&fixture.events, start, end, false).await, expected);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn noise_does_not_make_it_oscillate() {
-    let rig = Rig::new(settings(DAY, MINUTE, 16 << 10)).await;
+    let fixture = Fixture::new(settings(DAY, MINUTE, 16 << 10)).await;
     let mut rng = fastrand::Rng::with_seed(9);
-    let widths = rig.load_days(0, &Vec::from_iter((0..24).map(|_| rng.i64(300..900)))).await;
-    assert!(widths.is_sorted_by(|a, b| a >= b) && rig.report().await.decisions.len() <= 3, "{widths:?}");
+    let widths = fixture.load_days(0, &Vec::from_iter((0..24).map(|_| rng.i64(300..900)))).await;
+    assert!(widths.is_sorted_by(|a, b| a >= b) && fixture.report().await.decisions.len() <= 3, "{widths:?}");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_load_that_swings_tenfold_settles_on_its_peaks() {
-    let rig = Rig::new(settings(DAY, DAY, 16 << 10)).await;
+    let fixture = Fixture::new(settings(DAY, DAY, 16 << 10)).await;
     let week = [1_200, 1_200, 120, 120];
-    assert_eq!(rig.load_days(0, &week).await, [120, 120, 120, 720]);
+    assert_eq!(fixture.load_days(0, &week).await, [120, 120, 120, 720]);
     for first in [4, 8, 12] {
-        assert_eq!(rig.load_days(first, &week).await, [120; 4]);
+        assert_eq!(fixture.load_days(first, &week).await, [120; 4]);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_few_outliers_are_left_to_the_splitter() {
-    let rig = Rig::new(settings(DAY, DAY, 16 << 10)).await;
-    rig.write(&steady(30, PAST, DAY, 80)).await;
-    rig.write(&steady(2, PAST + 1, DAY, 5_000)).await;
-    assert!(rig.sample(PAST).await.p99_bytes > 400_000);
-    assert_eq!((rig.grid().await, rig.report().await.decisions.len()), ((DAY, 1), 0));
-    rig.write(&steady(10, PAST + 2, DAY, 1_000)).await;
-    rig.write(&steady(10, PAST + 3, DAY, 1_000)).await;
-    rig.sample(PAST).await;
-    assert!(rig.grid().await.0 < DAY);
+    let fixture = Fixture::new(settings(DAY, DAY, 16 << 10)).await;
+    fixture.write(&steady(30, PAST, DAY, 80)).await;
+    fixture.write(&steady(2, PAST + 1, DAY, 5_000)).await;
+    assert!(fixture.sample(PAST).await.p99_bytes > 400_000);
+    assert_eq!((fixture.grid().await, fixture.report().await.decisions.len()), ((DAY, 1), 0));
+    fixture.write(&steady(10, PAST + 2, DAY, 1_000)).await;
+    fixture.write(&steady(10, PAST + 3, DAY, 1_000)).await;
+    fixture.sample(PAST).await;
+    assert!(fixture.grid().await.0 < DAY);
 }
 
 #[tokio::test(start_paused = true)]
 async fn off_does_nothing_and_propose_only_records() {
-    let rig =
-        Rig::new(SettingsPatch { tuner_mode: Some(TunerMode::Off), ..settings(DAY, MINUTE, 1 << 20) }).await;
+    let fixture =
+        Fixture::new(SettingsPatch { tuner_mode: Some(TunerMode::Off), ..settings(DAY, MINUTE, 1 << 20) })
+            .await;
     let modes = [
         (TunerMode::Off, 1, vec![]),
         (TunerMode::Propose, 1, vec![false]),
@@ -162,9 +163,9 @@ async fn off_does_nothing_and_propose_only_records() {
     ];
     for (day, (mode, width, applied)) in (0..).step_by(2).zip(modes) {
         let patch = SettingsPatch { tuner_mode: Some(mode), ..Default::default() };
-        rig.events.update_namespace(NAME, patch).await.unwrap();
-        assert_eq!(rig.load_days(day, &[100, 100]).await, [width; 2]);
-        let decisions = rig.report().await.decisions;
+        fixture.events.update_namespace(NAME, patch).await.unwrap();
+        assert_eq!(fixture.load_days(day, &[100, 100]).await, [width; 2]);
+        let decisions = fixture.report().await.decisions;
         assert_eq!(Vec::from_iter(decisions.iter().map(|decision| decision.applied)), applied);
         assert!(decisions.iter().all(|decision| decision.after.bucket == DAY));
     }
@@ -172,28 +173,28 @@ async fn off_does_nothing_and_propose_only_records() {
 
 #[tokio::test(start_paused = true)]
 async fn old_evidence_never_undoes_an_update() {
-    let rig = Rig::new(settings(DAY, MINUTE, 1 << 20)).await;
-    assert_eq!(rig.load_days(0, &[100]).await, [1_440]);
+    let fixture = Fixture::new(settings(DAY, MINUTE, 1 << 20)).await;
+    assert_eq!(fixture.load_days(0, &[100]).await, [1_440]);
     let back = SettingsPatch { bucket: Some(MINUTE), ..Default::default() };
-    rig.events.update_namespace(NAME, back).await.unwrap();
-    assert_eq!(rig.load_days(0, &[200]).await, [1]);
-    assert_eq!(rig.load_days(1, &[100]).await, [1_440]);
+    fixture.events.update_namespace(NAME, back).await.unwrap();
+    assert_eq!(fixture.load_days(0, &[200]).await, [1]);
+    assert_eq!(fixture.load_days(1, &[100]).await, [1_440]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn two_nodes_that_see_the_same_slice_decide_once() {
-    let rig = Rig::new(settings(DAY, MINUTE, 16 << 10)).await;
-    let slow = Intercepted::new(rig.store.clone(), |_| async {
+    let fixture = Fixture::new(settings(DAY, MINUTE, 16 << 10)).await;
+    let slow = Intercepted::new(fixture.store.clone(), |_| async {
         tokio::time::sleep(Duration::from_millis(1)).await;
         Verdict::Pass
     });
-    let nodes = [rig.join(slow.clone()).await, rig.join(slow).await];
+    let nodes = [fixture.join(slow.clone()).await, fixture.join(slow).await];
     let even = steady(2, PAST, DAY, 720);
     let odd = steady(2, PAST + MINUTE, DAY, 720);
     tokio::join!(write(&nodes[0], 100, &even), write(&nodes[1], 100, &odd));
-    rig.wait(MINUTE).await;
+    fixture.wait(MINUTE).await;
     let (first, second) = tokio::join!(nodes[0].sample(NAME, None), nodes[1].sample(NAME, None));
     let [first, second] = [first, second].map(|report| report.unwrap().slices.remove(0).histogram.unwrap());
     assert!((first.sample_time - second.sample_time).abs() > SECOND / 5, "they sampled at once");
-    assert_eq!((rig.grid().await, rig.report().await.decisions.len()), ((HOUR, 1), 1));
+    assert_eq!((fixture.grid().await, fixture.report().await.decisions.len()), ((HOUR, 1), 1));
 }

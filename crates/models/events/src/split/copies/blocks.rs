@@ -8,7 +8,7 @@ use unskew_block::{Block, BlockBuilder, Effort};
 use unskew_catalog::Backend;
 use unskew_store::{Order, Position, Query, Row, Span};
 
-use super::copier::{Copier, FaultKind, Fetched, Place, RangeCopy, WRITTEN, numbered, partition};
+use super::copier::{Copier, Destination, FaultKind, Fetched, RangeCopy, WRITTEN, numbered, partition};
 use crate::event::{Event, RowEvent};
 use crate::layout::Bucket;
 use crate::namespace::Settings;
@@ -29,11 +29,17 @@ impl Copier for Blocks {
         bytes.div_ceil(settings.target_partition_bytes).clamp(1, MAX_LANES) as u32
     }
 
-    async fn write(&self, backend: &Backend, bucket: &Bucket, place: Place, rows: Vec<Row>) -> Result<Piece> {
+    async fn write(
+        &self,
+        backend: &Backend,
+        bucket: &Bucket,
+        destination: Destination,
+        rows: Vec<Row>,
+    ) -> Result<Piece> {
         let block = backend.env.compute(move || pack(&rows)).await?;
-        let lane = (place.written / bucket.namespace.settings.target_partition_bytes % u64::from(place.lanes))
-            as i32;
-        let Place { attempt, number, .. } = place;
+        let lane = (destination.written / bucket.namespace.settings.target_partition_bytes
+            % u64::from(destination.lanes)) as i32;
+        let Destination { attempt, number, .. } = destination;
         let row = Row { position: Position::at(number), value: block.bytes().clone() };
         backend
             .store

@@ -19,7 +19,7 @@ const USUAL_ENTRY_BYTES: u64 = 24 << 10;
 
 pub(super) struct CopyCache<T> {
     env: Env,
-    entries: Cache<Key, Entry<T>, ByBytes>,
+    entries: Cache<Key, CacheEntry<T>, ByBytes>,
     hits: AtomicU64,
     misses: AtomicU64,
 }
@@ -32,7 +32,7 @@ pub struct CacheCounts {
 }
 
 #[derive(Clone)]
-struct Entry<T> {
+struct CacheEntry<T> {
     value: T,
     bytes: usize,
     namespace_id: i64,
@@ -43,8 +43,8 @@ struct Entry<T> {
 #[derive(Clone)]
 struct ByBytes;
 
-impl<T> Weighter<Key, Entry<T>> for ByBytes {
-    fn weight(&self, _: &Key, entry: &Entry<T>) -> u64 {
+impl<T> Weighter<Key, CacheEntry<T>> for ByBytes {
+    fn weight(&self, _: &Key, entry: &CacheEntry<T>) -> u64 {
         (entry.bytes + 256) as u64
     }
 }
@@ -81,7 +81,7 @@ impl<T: Clone> CopyCache<T> {
             let namespace_id = bucket.namespace.id;
             let series = bucket.series.clone();
             self.entries
-                .insert(key, Entry { value, bytes, namespace_id, series, loaded: self.env.instant() });
+                .insert(key, CacheEntry { value, bytes, namespace_id, series, loaded: self.env.instant() });
         }
     }
 

@@ -47,7 +47,7 @@ impl RangeCopy {
 pub(crate) type Fetched = Result<RangeCopy, FaultKind>;
 
 /// Where an attempt is about to store its next piece.
-pub(crate) struct Place {
+pub(crate) struct Destination {
     pub attempt: i64,
     /// How many lanes the attempt has.
     pub lanes: u32,
@@ -67,7 +67,13 @@ pub(crate) trait Copier: Sync {
     fn lanes(&self, settings: &Settings, bytes: u64) -> u32;
 
     /// Stores `rows`, which are oldest first and not empty.
-    async fn write(&self, backend: &Backend, bucket: &Bucket, place: Place, rows: Vec<Row>) -> Result<Piece>;
+    async fn write(
+        &self,
+        backend: &Backend,
+        bucket: &Bucket,
+        destination: Destination,
+        rows: Vec<Row>,
+    ) -> Result<Piece>;
 
     /// Reads the copies of `ranges`, which are oldest first and have pieces. Also returns the number of queries.
     async fn read(

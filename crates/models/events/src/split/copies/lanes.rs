@@ -7,7 +7,7 @@ use unskew_base::Result;
 use unskew_catalog::Backend;
 use unskew_store::{Order, Query, Row, Span};
 
-use super::copier::{Copier, FaultKind, Fetched, Place, RangeCopy, WRITTEN, partition};
+use super::copier::{Copier, Destination, FaultKind, Fetched, RangeCopy, WRITTEN, partition};
 use crate::layout::Bucket;
 use crate::namespace::Settings;
 use crate::split::manifest::{Digest, Piece, Range};
@@ -27,8 +27,14 @@ impl Copier for Lanes {
         bytes.div_ceil(settings.target_partition_bytes).clamp(1, settings.max_lanes.into()) as u32
     }
 
-    async fn write(&self, backend: &Backend, bucket: &Bucket, place: Place, rows: Vec<Row>) -> Result<Piece> {
-        let Place { attempt, number, lanes, .. } = place;
+    async fn write(
+        &self,
+        backend: &Backend,
+        bucket: &Bucket,
+        destination: Destination,
+        rows: Vec<Row>,
+    ) -> Result<Piece> {
+        let Destination { attempt, number, lanes, .. } = destination;
         let lane = (number % i64::from(lanes)) as i32;
         let Digest { bytes, checksum, .. } = Digest::of(&rows);
         backend

@@ -20,14 +20,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::cache::CopyCache;
 use self::copier::partition;
-use super::manifest::{Range, Section, SectionName};
+use super::manifest::{Range, Section, SectionRef};
 use crate::keys;
 use crate::layout::Bucket;
 use crate::namespace::{Namespace, Strategy};
 
 pub use self::cache::CacheCounts;
 pub use self::copier::FaultKind;
-pub(crate) use self::copier::{Copier, Fetched, Place, RangeCopy, WRITTEN, numbered};
+pub(crate) use self::copier::{Copier, Destination, Fetched, RangeCopy, WRITTEN, numbered};
 
 const REMOVED: Stamp = Stamp(2);
 const SECTION_CACHE_BYTES: u64 = 32 << 20;
@@ -84,7 +84,7 @@ impl Copies {
     }
 
     /// A section, through the cache. `None` if it is missing or damaged.
-    pub async fn section(&self, bucket: &Bucket, name: &SectionName) -> Result<Option<Arc<Section>>> {
+    pub async fn section(&self, bucket: &Bucket, name: &SectionRef) -> Result<Option<Arc<Section>>> {
         if let Some(section) = self.sections.get((name.attempt, name.number)) {
             return Ok(Some(section));
         }
@@ -99,7 +99,7 @@ impl Copies {
     pub async fn fetch_section(
         &self,
         bucket: &Bucket,
-        name: &SectionName,
+        name: &SectionRef,
         reach: Reach,
     ) -> Result<Result<Section, FaultKind>> {
         let query = Query::new(&bucket.splits_table(), partition(bucket, name.attempt, keys::SECTIONS_LANE));
@@ -118,7 +118,7 @@ impl Copies {
         attempt: i64,
         number: i64,
         section: &Section,
-    ) -> Result<SectionName> {
+    ) -> Result<SectionRef> {
         let value = zstd::bulk::compress(&section.to_bytes(), 1)
             .map_err(|error| Error::new(ErrorKind::Internal, error))?;
         let name = section.name(attempt, number, xxh3_64(&value));

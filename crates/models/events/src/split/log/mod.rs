@@ -1,7 +1,7 @@
 //! The log of the buckets that have a generation, from which every node feeds its Bloom filter.
 //!
 //! Entries are numbered without gaps, and each is inserted by compare-and-set. From store version 2 on they hold no
-//! series' name, and the log is trimmed: what still matters of its beginning is appended again, the `Start` moves past
+//! series' name, and the log is trimmed: what still matters of its beginning is appended again, the `LogStart` moves past
 //! the old entries, and they are removed. So the entries from the start on always name every bucket.
 //!
 //! A reader that has fallen behind the start always meets a gap, because each segment keeps a later entry or a stub. It
@@ -29,7 +29,7 @@ pub(crate) use self::trim::trim_forever;
 pub(crate) use self::trim::trim_log;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Message)]
-pub(super) struct Logged {
+pub(super) struct LoggedBucket {
     #[prost(int64, tag = "1")]
     namespace_id: i64,
     #[prost(sint64, tag = "2")]
@@ -39,19 +39,19 @@ pub(super) struct Logged {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Entry {
+struct LogEntry {
     #[prost(message, repeated, tag = "1")]
-    buckets: Vec<Logged>,
+    buckets: Vec<LoggedBucket>,
 }
 
-impl Record for Entry {
+impl Record for LogEntry {
     const NAME: &'static str = "split log entry";
     const VERSION: u8 = 2;
 }
 
 /// The entry that nodes of store version 1 read.
 #[derive(Clone, PartialEq, Message)]
-struct NamedEntry {
+struct NamedLogEntry {
     #[prost(int64, tag = "1")]
     namespace_id: i64,
     #[prost(string, tag = "2")]
@@ -60,12 +60,12 @@ struct NamedEntry {
     bucket_start: i64,
 }
 
-impl Record for NamedEntry {
-    const NAME: &'static str = Entry::NAME;
+impl Record for NamedLogEntry {
+    const NAME: &'static str = LogEntry::NAME;
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-struct Start {
+struct LogStart {
     /// The number of the first entry.
     #[prost(int64, tag = "1")]
     first: i64,
@@ -77,7 +77,7 @@ struct Start {
     checked: i64,
 }
 
-impl Record for Start {
+impl Record for LogStart {
     const NAME: &'static str = "start of the split log";
 }
 
@@ -102,7 +102,7 @@ impl Log {
     }
 
     /// Reads to the end, and returns the number of the entry to come.
-    pub(super) async fn read(&self, visit: &mut impl FnMut(Logged, bool)) -> Result<i64> {
+    pub(super) async fn read(&self, visit: &mut impl FnMut(LoggedBucket, bool)) -> Result<i64> {
         loop {
             if let Some(end) = self.read_segment(visit).await? {
                 return Ok(end);
@@ -111,7 +111,7 @@ impl Log {
     }
 
     /// `None` where the log goes on in another place.
-    async fn read_segment(&self, visit: &mut impl FnMut(Logged, bool)) -> Result<Option<i64>> {
+    async fn read_segment(&self, visit: &mut impl FnMut(LoggedBucket, bool)) -> Result<Option<i64>> {
         let mut next = self.position();
         let query = Query::new(&Registers::table(), keys::log_entry(next).partition);
         let mut scan = self.backend.scan(Query { span: Span::times(next, i64::MAX), ..query });
@@ -121,7 +121,7 @@ impl Log {
                     return self.skip_gap(next).await.map(|()| None);
                 }
                 visit_entry(&row.value, visit)?;
-                self.has_later_format.fetch_or(row.value.first() == Some(&Entry::VERSION), SeqCst);
+                self.has_later_format.fetch_or(row.value.first() == Some(&LogEntry::VERSION), SeqCst);
                 next += 1;
                 self.cursor.fetch_max(next, SeqCst);
                 if next % LOG_SEGMENT == 0 {
@@ -141,27 +141,35 @@ impl Log {
         Ok(())
     }
 
-    pub(super) async fn append(&self, bucket: &Bucket, visit: &mut impl FnMut(Logged, bool)) -> Result<()> {
+    pub(super) async fn append(
+        &self,
+        bucket: &Bucket,
+        visit: &mut impl FnMut(LoggedBucket, bool),
+    ) -> Result<()> {
         let namespace_id = bucket.namespace.id;
         let bucket_start = bucket.start;
         if self.backend.store_version() < STORE_VERSION_2 {
             let series = bucket.series.to_string();
-            return self.append_entry(&NamedEntry { namespace_id, series, bucket_start }, visit).await;
+            return self.append_entry(&NamedLogEntry { namespace_id, series, bucket_start }, visit).await;
         }
-        let buckets = vec![Logged { namespace_id, bucket_start, hash: bucket.hash() }];
-        self.append_entry(&Entry { buckets }, visit).await
+        let buckets = vec![LoggedBucket { namespace_id, bucket_start, hash: bucket.hash() }];
+        self.append_entry(&LogEntry { buckets }, visit).await
     }
 
     /// Sees to it that the log has an entry which the first release refuses. The store must be at version 2.
-    pub(super) async fn bar_first_release(&self, visit: &mut impl FnMut(Logged, bool)) -> Result<()> {
+    pub(super) async fn bar_first_release(&self, visit: &mut impl FnMut(LoggedBucket, bool)) -> Result<()> {
         self.read(visit).await?;
         if self.has_later_format.load(SeqCst) {
             return Ok(());
         }
-        self.append_entry(&Entry::default(), visit).await
+        self.append_entry(&LogEntry::default(), visit).await
     }
 
-    async fn append_entry(&self, entry: &impl Record, visit: &mut impl FnMut(Logged, bool)) -> Result<()> {
+    async fn append_entry(
+        &self,
+        entry: &impl Record,
+        visit: &mut impl FnMut(LoggedBucket, bool),
+    ) -> Result<()> {
         loop {
             let next = self.read(visit).await?;
             if self.backend.registers.insert(&keys::log_entry(next), entry).await?
@@ -173,17 +181,17 @@ impl Log {
     }
 }
 
-async fn start(backend: &Backend) -> Result<Start> {
+async fn start(backend: &Backend) -> Result<LogStart> {
     Ok(backend.registers.get(&keys::log_start()).await?.unwrap_or_default())
 }
 
-fn visit_entry(value: &Bytes, visit: &mut impl FnMut(Logged, bool)) -> Result<()> {
-    if value.first() == Some(&NamedEntry::VERSION) {
-        let NamedEntry { namespace_id, series, bucket_start } = NamedEntry::from_bytes(value)?;
+fn visit_entry(value: &Bytes, visit: &mut impl FnMut(LoggedBucket, bool)) -> Result<()> {
+    if value.first() == Some(&NamedLogEntry::VERSION) {
+        let NamedLogEntry { namespace_id, series, bucket_start } = NamedLogEntry::from_bytes(value)?;
         let hash = keys::bucket_hash(namespace_id, &series, bucket_start);
-        visit(Logged { namespace_id, bucket_start, hash }, true);
+        visit(LoggedBucket { namespace_id, bucket_start, hash }, true);
     } else {
-        Entry::from_bytes(value)?.buckets.into_iter().for_each(|bucket| visit(bucket, false));
+        LogEntry::from_bytes(value)?.buckets.into_iter().for_each(|bucket| visit(bucket, false));
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ async fn backend(store: Arc<dyn Store>, env: &Env) -> Backend {
 
 /// Logs a bucket as store version 1 does, and returns its hash.
 async fn log(log: &Log, namespace_id: i64, bucket_start: i64) -> u64 {
-    let entry = NamedEntry { namespace_id, series: "secret".into(), bucket_start };
+    let entry = NamedLogEntry { namespace_id, series: "secret".into(), bucket_start };
     log.append_entry(&entry, &mut |_, _| {}).await.unwrap();
     keys::bucket_hash(namespace_id, "secret", bucket_start)
 }
@@ -39,7 +39,7 @@ async fn trimming_keeps_just_the_registered_buckets_without_names_and_no_reader_
     for first in [0, LOG_SEGMENT - 300, LOG_SEGMENT - 601] {
         let env = Env::simulated(1);
         let backend = backend(MemoryStore::new(&env), &env).await;
-        let start = Start { first, removed: first, checked: 0 };
+        let start = LogStart { first, removed: first, checked: 0 };
         backend.registers.insert(&keys::log_start(), &start).await.unwrap();
         let behind = Log::open(backend.clone()).await.unwrap();
         let writer = Log::open(backend.clone()).await.unwrap();

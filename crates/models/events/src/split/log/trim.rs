@@ -10,7 +10,7 @@ use unskew_base::{Result, micros};
 use unskew_catalog::{Backend, STORE_VERSION_2};
 use unskew_store::Span;
 
-use super::{Entry, Log, Logged, Start, start};
+use super::{Log, LogEntry, LogStart, LoggedBucket, start};
 use crate::keys::{self, LOG_SEGMENT};
 use crate::recovered::{Recovered, Work};
 use crate::split::registry::Split;
@@ -34,7 +34,7 @@ pub(crate) async fn trim_forever(backend: Backend, recovered: Arc<Recovered>) {
 
 async fn trim_if_due(backend: &Backend) -> Result<()> {
     let now = backend.env.now();
-    let claim = |start: &mut Start| {
+    let claim = |start: &mut LogStart| {
         let is_due = (now - start.checked).abs() >= micros(INTERVAL);
         if is_due {
             start.checked = now;
@@ -65,19 +65,24 @@ pub(crate) async fn trim_log(backend: &Backend) -> Result<()> {
 }
 
 /// Appends `kept`, which stand for the entries `old`, and moves the start past those.
-async fn replace(backend: &Backend, log: &Log, old: std::ops::Range<i64>, kept: &[Logged]) -> Result<()> {
+async fn replace(
+    backend: &Backend,
+    log: &Log,
+    old: std::ops::Range<i64>,
+    kept: &[LoggedBucket],
+) -> Result<()> {
     // Even with nothing to keep, an entry must follow the gap.
     for buckets in kept.chunks(BUCKETS_IN_AN_ENTRY).chain(kept.is_empty().then_some(kept)) {
-        log.append_entry(&Entry { buckets: buckets.to_vec() }, &mut |_, _| {}).await?;
+        log.append_entry(&LogEntry { buckets: buckets.to_vec() }, &mut |_, _| {}).await?;
     }
     for segment in old.start / LOG_SEGMENT..old.end / LOG_SEGMENT {
-        backend.registers.insert(&keys::log_stub(segment), &Entry::default()).await?;
+        backend.registers.insert(&keys::log_stub(segment), &LogEntry::default()).await?;
     }
     change_start(backend, |start| start.first = start.first.max(old.end)).await
 }
 
 /// A bucket is registered before it is logged, so one that is older than every register of its namespace is gone.
-async fn still_registered(backend: &Backend, buckets: &BTreeSet<Logged>) -> Result<Vec<Logged>> {
+async fn still_registered(backend: &Backend, buckets: &BTreeSet<LoggedBucket>) -> Result<Vec<LoggedBucket>> {
     let mut oldest: BTreeMap<_, _> = buckets.iter().map(|bucket| (bucket.namespace_id, i64::MAX)).collect();
     for (namespace_id, oldest) in &mut oldest {
         for lane in 0..keys::REGISTRY_LANES {
@@ -90,7 +95,7 @@ async fn still_registered(backend: &Backend, buckets: &BTreeSet<Logged>) -> Resu
 }
 
 async fn remove_old_entries(backend: &Backend) -> Result<()> {
-    let Start { first, removed, .. } = start(backend).await?;
+    let LogStart { first, removed, .. } = start(backend).await?;
     if removed >= first {
         return Ok(());
     }
@@ -101,7 +106,7 @@ async fn remove_old_entries(backend: &Backend) -> Result<()> {
     change_start(backend, |start| start.removed = start.removed.max(first)).await
 }
 
-async fn change_start<T>(backend: &Backend, change: impl Fn(&mut Start) -> T) -> Result<T> {
-    let change = |start: &mut Option<Start>| Ok(change(start.get_or_insert_default()));
+async fn change_start<T>(backend: &Backend, change: impl Fn(&mut LogStart) -> T) -> Result<T> {
+    let change = |start: &mut Option<LogStart>| Ok(change(start.get_or_insert_default()));
     Ok(backend.registers.update(&keys::log_start(), change).await?.1)
 }

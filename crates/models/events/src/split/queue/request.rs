@@ -35,7 +35,7 @@ impl Reason {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Want {
+pub(crate) enum Due {
     /// From this time on, once the bucket's back-off is over.
     From(i64),
     /// At this time, whatever the back-off.
@@ -43,7 +43,7 @@ pub(crate) enum Want {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Wish {
+pub(crate) struct Trigger {
     #[prost(uint32, tag = "1")]
     pub newer_than: u32,
     #[prost(sint64, tag = "2")]
@@ -55,7 +55,7 @@ pub(crate) struct Wish {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Request {
+pub(crate) struct SplitRequest {
     #[prost(string, tag = "1")]
     pub namespace: String,
     #[prost(int64, tag = "2")]
@@ -65,19 +65,19 @@ pub(crate) struct Request {
     #[prost(sint64, tag = "4")]
     pub bucket_start: i64,
     #[prost(message, repeated, tag = "5")]
-    pub wishes: Vec<Wish>,
+    pub triggers: Vec<Trigger>,
     /// Raised to tell the workers that the bucket's register has changed. It starts at random, so that an entry is
     /// never taken for an earlier one of its bucket.
     #[prost(uint64, tag = "6")]
-    pub nudges: u64,
+    pub touches: u64,
 }
 
-impl Record for Request {
+impl Record for SplitRequest {
     const NAME: &'static str = "split request";
 }
 
-impl Request {
-    pub(super) fn new(bucket: &Bucket, nudges: u64) -> Self {
+impl SplitRequest {
+    pub(super) fn new(bucket: &Bucket, touches: u64) -> Self {
         let namespace = bucket.namespace.name.clone();
         let namespace_id = bucket.namespace.id;
         Self {
@@ -85,8 +85,8 @@ impl Request {
             namespace_id,
             series: bucket.series.to_string(),
             bucket_start: bucket.start,
-            wishes: Vec::new(),
-            nudges,
+            triggers: Vec::new(),
+            touches,
         }
     }
 
@@ -94,18 +94,18 @@ impl Request {
         keys::request(self.namespace_id, &self.series, self.bucket_start)
     }
 
-    /// The wishes that generation `published` does not meet.
-    pub fn unmet(&self, published: u32) -> impl Iterator<Item = &Wish> {
-        self.wishes.iter().filter(move |wish| wish.newer_than >= published)
+    /// The triggers that generation `published` does not meet.
+    pub fn unmet(&self, published: u32) -> impl Iterator<Item = &Trigger> {
+        self.triggers.iter().filter(move |trigger| trigger.newer_than >= published)
     }
 
-    pub(super) fn add(&mut self, new: Wish) {
-        let alike = |old: &&mut Wish| {
+    pub(super) fn add(&mut self, new: Trigger) {
+        let alike = |old: &&mut Trigger| {
             (old.newer_than, old.urgent, old.reason) == (new.newer_than, new.urgent, new.reason)
         };
-        match self.wishes.iter_mut().find(alike) {
+        match self.triggers.iter_mut().find(alike) {
             Some(old) => old.at = old.at.min(new.at),
-            None => self.wishes.push(new),
+            None => self.triggers.push(new),
         }
     }
 }

@@ -15,7 +15,7 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Backend, STORE_VERSION_2};
 use unskew_store::Span;
 
-use super::request::Request;
+use super::request::SplitRequest;
 use crate::namespace::Namespace;
 use crate::recovered::{Recovered, Work};
 use crate::{keys, limits};
@@ -26,7 +26,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3_600);
 #[derive(Clone, PartialEq, Message)]
 struct Shard {
     #[prost(message, repeated, tag = "1")]
-    requests: Vec<Request>,
+    requests: Vec<SplitRequest>,
 }
 
 impl Record for Shard {
@@ -35,9 +35,9 @@ impl Record for Shard {
 
 impl Shard {
     /// Applies `change` to the entry of the bucket of `like`. A full shard takes no further entry.
-    fn change(&mut self, like: &Request, change: impl Fn(&mut Option<Request>)) -> Result<()> {
-        let place = self.requests.iter().position(|held| {
-            (held.namespace_id, held.bucket_start, &held.series)
+    fn change(&mut self, like: &SplitRequest, change: impl Fn(&mut Option<SplitRequest>)) -> Result<()> {
+        let place = self.requests.iter().position(|stored| {
+            (stored.namespace_id, stored.bucket_start, &stored.series)
                 == (like.namespace_id, like.bucket_start, &like.series)
         });
         let mut request = place.map(|place| self.requests.remove(place));
@@ -58,31 +58,31 @@ impl Shard {
 /// Applies `change` atomically to the entry of the bucket of `like`.
 pub(super) async fn update(
     backend: &Backend,
-    like: &Request,
-    change: impl Fn(&mut Option<Request>),
+    like: &SplitRequest,
+    change: impl Fn(&mut Option<SplitRequest>),
 ) -> Result<()> {
     if backend.store_version() < STORE_VERSION_2 {
         return update_first(backend, like, change).await;
     }
-    let update = |held: &mut Option<Shard>| held.get_or_insert_default().change(like, &change);
+    let update = |stored: &mut Option<Shard>| stored.get_or_insert_default().change(like, &change);
     let key = keys::queue_shard(like.namespace_id, &like.series, like.bucket_start);
     backend.registers.update(&key, update).await.map(drop)
 }
 
 async fn update_first(
     backend: &Backend,
-    like: &Request,
-    change: impl Fn(&mut Option<Request>),
+    like: &SplitRequest,
+    change: impl Fn(&mut Option<SplitRequest>),
 ) -> Result<()> {
-    let update = |held: &mut Option<Request>| {
-        change(held);
+    let update = |stored: &mut Option<SplitRequest>| {
+        change(stored);
         Ok(())
     };
     backend.registers.update(&like.key(), update).await.map(drop)
 }
 
 /// The entries of one namespace, or of all.
-pub(super) async fn list(backend: &Backend, namespace_id: Option<i64>) -> Result<Vec<Request>> {
+pub(super) async fn list(backend: &Backend, namespace_id: Option<i64>) -> Result<Vec<SplitRequest>> {
     if backend.store_version() < STORE_VERSION_2 {
         return list_first(backend, namespace_id).await;
     }
@@ -91,46 +91,46 @@ pub(super) async fn list(backend: &Backend, namespace_id: Option<i64>) -> Result
     Ok(all.filter(|request| namespace_id.is_none_or(|id| id == request.namespace_id)).collect())
 }
 
-async fn list_first(backend: &Backend, namespace_id: Option<i64>) -> Result<Vec<Request>> {
+async fn list_first(backend: &Backend, namespace_id: Option<i64>) -> Result<Vec<SplitRequest>> {
     let span = namespace_id.map_or(Span::ALL, |id| Span::times(id, id.saturating_add(1)));
     let requests = backend.registers.list(keys::first_queue(), span, usize::MAX).await?;
     Ok(requests.into_iter().map(|(_, request)| request).collect())
 }
 
 /// Enters a request from another queue. Its bucket may have an entry here already.
-async fn merge(backend: &Backend, request: &Request) -> Result<()> {
-    let merge = |held: &mut Option<Request>| {
-        let held = held.get_or_insert_with(|| request.clone());
-        request.wishes.iter().for_each(|wish| held.add(*wish));
-        held.nudges += 1;
+async fn merge(backend: &Backend, request: &SplitRequest) -> Result<()> {
+    let merge = |stored: &mut Option<SplitRequest>| {
+        let stored = stored.get_or_insert_with(|| request.clone());
+        request.triggers.iter().for_each(|trigger| stored.add(*trigger));
+        stored.touches += 1;
     };
     update(backend, request, merge).await
 }
 
-pub(crate) async fn adopt_forever(backend: Backend, recovered: Arc<Recovered>) {
+pub(crate) async fn migrate_forever(backend: Backend, recovered: Arc<Recovered>) {
     let mut pause = FIRST_PAUSE;
     loop {
         if backend.store_version() >= STORE_VERSION_2 {
-            let adopted = adopt(&backend).await;
-            let adopted = adopted.inspect_err(|error| recovered.note(Work::PollQueue, None, error));
-            pause = if adopted == Ok(0) { (4 * pause).min(LONGEST_PAUSE) } else { FIRST_PAUSE };
+            let migrated = migrate(&backend).await;
+            let migrated = migrated.inspect_err(|error| recovered.note(Work::PollQueue, None, error));
+            pause = if migrated == Ok(0) { (4 * pause).min(LONGEST_PAUSE) } else { FIRST_PAUSE };
         }
         backend.env.sleep(pause).await;
     }
 }
 
 /// Moves the entries of the first queue to the shards, and returns how many there were.
-async fn adopt(backend: &Backend) -> Result<usize> {
+async fn migrate(backend: &Backend) -> Result<usize> {
     let requests = list_first(backend, None).await?;
     for request in &requests {
         merge(backend, request).await?;
-        update_first(backend, request, |held| drop(held.take_if(|held| held == request))).await?;
+        update_first(backend, request, |stored| drop(stored.take_if(|stored| stored == request))).await?;
     }
     Ok(requests.len())
 }
 
 /// Gives a copy of a namespace the requests of its original.
-pub(crate) async fn carry_requests(
+pub(crate) async fn copy_requests(
     source: &Backend,
     original: &Namespace,
     target: &Backend,
@@ -141,7 +141,7 @@ pub(crate) async fn carry_requests(
         requests.extend(list(source, Some(original.id)).await?);
     }
     for request in requests {
-        merge(target, &Request { namespace_id: copy.id, ..request }).await?;
+        merge(target, &SplitRequest { namespace_id: copy.id, ..request }).await?;
     }
     Ok(())
 }

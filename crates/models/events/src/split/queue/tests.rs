@@ -12,8 +12,8 @@ async fn queue() -> Queue {
     Queue::new(Backend::open(store, env, &Tasks::default()).await.unwrap())
 }
 
-async fn enter(queue: &Queue, request: &Request) -> Result<()> {
-    stored::update(&queue.backend, request, |held| *held = Some(request.clone())).await
+async fn enter(queue: &Queue, request: &SplitRequest) -> Result<()> {
+    stored::update(&queue.backend, request, |stored| *stored = Some(request.clone())).await
 }
 
 #[tokio::test(start_paused = true)]
@@ -22,7 +22,7 @@ async fn a_poll_reads_the_same_rows_and_no_deleted_one_however_many_entries_have
     let mut before = Vec::new();
     for round in 0..4 {
         for bucket_start in round * 5_000..(round + 1) * 5_000 {
-            let request = Request { series: "s".into(), bucket_start, ..Request::default() };
+            let request = SplitRequest { series: "s".into(), bucket_start, ..SplitRequest::default() };
             enter(&queue, &request).await.unwrap();
             queue.remove_if_unchanged(&request).await.unwrap();
         }
@@ -42,10 +42,10 @@ async fn a_full_shard_refuses_a_new_entry_and_lets_go_of_an_old_one() {
     let shard = |start: &i64| keys::queue_shard(0, "", *start).position;
     let namespace = "n".repeat(crate::limits::QUEUE_SHARD_BYTES);
     let mut alike = (0..).filter(|start| shard(start) == shard(&0));
-    let [first, second] = [(); 2].map(|()| Request {
+    let [first, second] = [(); 2].map(|()| SplitRequest {
         namespace: namespace.clone(),
         bucket_start: alike.next().unwrap(),
-        ..Request::default()
+        ..SplitRequest::default()
     });
     enter(&queue, &first).await.unwrap();
     assert_eq!(enter(&queue, &second).await.unwrap_err().kind, ErrorKind::Overloaded);
