@@ -19,7 +19,7 @@
 //! | `unskew_meta` | "split-log-start", 0, 0 | 0 | where the log begins |
 //! | `unskew_meta` | "tuner", namespace, 0 | after every slice | the tuner's decisions |
 //! | `unskew_meta` | "sizing-lease", 0, 0 | 0 | the lease of sampling and tuning |
-//! | `unskew_meta` | "copies", 0, 0 | 0, the namespace's name | the checkpoint of a copy, which the crate `copy` keeps |
+//! | `unskew_meta` | "copies", 0, 0 | 0, the namespace's name | the checkpoint of a copy, which `unskew copy` keeps |
 //! | `unskew_sizing` | the namespace's name, 0, 0 | slice start | a histogram, as JSON |
 //!
 //! Numbers inside an id are big-endian. The hashes here are part of the stored format.

@@ -23,6 +23,7 @@ pub enum Action {
     Drop,
 }
 
+/// Starts, pauses and drops splits.
 pub(crate) struct SplitControl {
     backend: Backend,
     namespaces: Arc<Namespaces>,
@@ -46,7 +47,7 @@ impl SplitControl {
         Self { backend, namespaces, directory, view, queue, detector, lister }
     }
 
-    pub async fn steer(
+    pub async fn run(
         &self,
         action: Action,
         name: &str,
@@ -160,13 +161,21 @@ fn apply(action: Action, split: &mut Split, now: i64) {
         failure.retry_at = now;
     }
     match action {
-        Action::Start => (split.dropped, split.paused) = (false, false),
+        Action::Start => {
+            split.dropped = false;
+            split.paused = false;
+        }
         Action::Retry => {}
         // Without its lease the holder stops, and can store no further checkpoint.
-        Action::Pause => (split.paused, split.lease) = (true, None),
+        Action::Pause => {
+            split.paused = true;
+            split.lease = None;
+        }
         Action::Resume => split.paused = false,
         Action::Drop => {
-            (split.dropped, split.paused, split.failure) = (true, false, None);
+            split.dropped = true;
+            split.paused = false;
+            split.failure = None;
             split.withdraw(now);
         }
     }

@@ -78,6 +78,7 @@ pub(crate) enum Erased {
 /// A series, the start of a bucket, and its register.
 pub(super) type Registered = (Arc<str>, i64, Split);
 
+/// Lists the registers of splits, with their states.
 pub(crate) struct SplitLister {
     backend: Backend,
     namespaces: Arc<Namespaces>,

@@ -200,8 +200,8 @@ fn identity(bucket: &Bucket) -> (i64, u64, u64) {
     (bucket.start, hash as u64, (hash >> 64) as u64)
 }
 
-/// The class is the stamp, so the largest one stays, whichever is written last. The epoch lifts it above the deletion of
-/// the entries before it.
+/// The class is the stamp, so the largest one stays, whichever is written last. The epoch lifts it above the deletion
+/// of the entries before it.
 fn stamp(epoch: i64, class: SizeClass) -> Stamp {
     Stamp(epoch + 1 + i64::from(class.0))
 }

@@ -4,8 +4,7 @@ use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Definition, Kind, NamespaceEntry};
 use unskew_store::Table;
 
-use super::body;
-use super::body::{Body, Epoch, TableGroup};
+use super::body::{self, Body, Epoch, TableGroup};
 use super::settings::{Settings, seconds};
 use crate::{keys, limits};
 

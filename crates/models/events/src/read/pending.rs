@@ -77,7 +77,8 @@ impl PendingEvents {
         Ok(Some(Self::Decoded(decoded(block.decode())?, indexes.into())))
     }
 
-    /// Moves as many events into the page as it takes. Gives the position of the last, where that is known, and the rest.
+    /// Moves as many events into the page as it takes. Gives the position of the last, where that is known, and the
+    /// rest.
     pub fn hand_out(
         self,
         page: &mut Page<'_, impl PageSink>,

@@ -8,8 +8,7 @@ use unskew_catalog::Backend;
 use unskew_store::{Partition, Position};
 
 use super::erased::ErasureCheck;
-use super::token;
-use super::token::{Fingerprint, Token};
+use super::token::{self, Fingerprint, Token};
 use crate::keys;
 use crate::namespace::Namespace;
 

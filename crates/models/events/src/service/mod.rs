@@ -181,14 +181,14 @@ impl Events {
     }
 
     /// Acts on the splits of `series` (empty: of all), or only on those whose bucket holds `time`.
-    pub async fn steer(
+    pub async fn control_splits(
         &self,
         action: Action,
         namespace: &str,
         series: &str,
         time: Option<i64>,
     ) -> Result<Vec<SplitStatus>> {
-        self.parts.control.steer(action, namespace, series, time).await
+        self.parts.control.run(action, namespace, series, time).await
     }
 
     pub async fn verify(

@@ -14,9 +14,8 @@ use crate::read::{ErasureCheck, ReadPath, Sources};
 use crate::reaper::Reaper;
 use crate::recovered::Recovered;
 use crate::sizing::{Activity, Reviewer, Sizing, Surveyor, Tuner};
-use crate::split;
 use crate::split::{
-    Amendments, Auditor, Copies, CopyChecker, Detector, Queue, ReadMonitor, SplitReader, View,
+    self, Amendments, Auditor, Copies, CopyChecker, Detector, Queue, ReadMonitor, SplitReader, View,
 };
 use crate::splitter::{JobRunner, Splitter};
 use crate::write::{Buffer, Deleter, Locator, Protocol, RowWriter, WritePath};
@@ -43,155 +42,17 @@ pub(super) struct Parts {
 }
 
 impl Parts {
-    /// It is one list, so that it shows in one place who uses what.
     pub async fn open(backend: Backend, config: &Config) -> Result<Self> {
-        let env = &backend.env;
-        let admission = Arc::new(Admission::default());
-        let recovered = Arc::new(Recovered::new(env.clone()));
-
-        // namespace, layout
-        let namespaces = Arc::new(Namespaces::new(backend.clone()));
-        let slices = Arc::new(Slices::new(backend.clone(), namespaces.clone()));
-        let directory = Arc::new(Directory::new(backend.clone()));
-
-        // split
-        let view = Arc::new(View::open(backend.clone()).await?);
-        let queue = Arc::new(Queue::new(backend.clone()));
-        let copies = Arc::new(Copies::new(backend.clone(), config.block_cache_bytes));
-        let amendments = Arc::new(Amendments::new(backend.clone(), copies.clone(), recovered.clone()));
-        let detector = Arc::new(Detector::new(backend.clone(), queue.clone()));
-        let checker =
-            Arc::new(CopyChecker::new(backend.clone(), copies.clone(), amendments.clone(), queue.clone()));
-        let auditor = Arc::new(Auditor::new(
-            backend.clone(),
-            view.clone(),
-            checker.clone(),
-            detector.clone(),
-            recovered.clone(),
-        ));
-        let splits = SplitReader::new(
-            view.clone(),
-            amendments.clone(),
-            copies.clone(),
-            auditor.clone(),
-            recovered.clone(),
-        );
-        let monitor = ReadMonitor::new(env.clone(), detector.clone(), auditor.clone());
-
-        // splitter
-        let runner = JobRunner::new(
-            backend.clone(),
-            namespaces.clone(),
-            view.clone(),
-            copies.clone(),
-            amendments.clone(),
-            recovered.clone(),
-            config,
-        );
-        let splitter = Arc::new(Splitter::new(
-            backend.clone(),
-            namespaces.clone(),
-            directory.clone(),
-            view.clone(),
-            queue.clone(),
-            runner,
-            recovered.clone(),
-        ));
-
-        // read
-        let sources = Arc::new(Sources::new(
-            backend.clone(),
-            namespaces.clone(),
-            directory.clone(),
-            splits,
-            monitor,
-            admission.clone(),
-        ));
-        let erasure = Arc::new(ErasureCheck::new(backend.clone(), sources.clone()));
-        let reads = ReadPath::new(
-            backend.clone(),
-            admission.clone(),
-            namespaces.clone(),
-            slices.clone(),
-            sources,
-            erasure.clone(),
-        );
-
-        // admin
-        let lister =
-            Arc::new(SplitLister::new(backend.clone(), namespaces.clone(), queue.clone(), erasure.clone()));
-        let control = SplitControl::new(
-            backend.clone(),
-            namespaces.clone(),
-            directory.clone(),
-            view.clone(),
-            queue.clone(),
-            detector.clone(),
-            lister.clone(),
-        );
-        let verifier = Arc::new(Verifier::new(
-            backend.clone(),
-            namespaces.clone(),
-            directory.clone(),
-            checker,
-            lister.clone(),
-        ));
-
-        // sizing
-        let activity = Arc::new(Activity::new(env.clone()));
-        let surveyor = Surveyor::new(backend.clone(), directory.clone());
-        let tuner = Arc::new(Tuner::new(backend.clone(), namespaces.clone()));
-        let reviewer = Arc::new(Reviewer::new(
-            backend.clone(),
-            namespaces.clone(),
-            slices.clone(),
-            activity.clone(),
-            surveyor,
-            tuner.clone(),
-            recovered.clone(),
-        ));
-        let sizing = Sizing::new(
-            backend.clone(),
-            namespaces.clone(),
-            slices.clone(),
-            reviewer.clone(),
-            tuner,
-            erasure,
-        );
-
-        // write
-        let locator = Arc::new(Locator::new(slices.clone(), activity.clone()));
-        let protocol = Arc::new(Protocol::new(view.clone(), amendments, queue, config.safeguards()));
-        let rows = Arc::new(RowWriter::new(
-            backend.clone(),
-            locator.clone(),
-            directory.clone(),
-            protocol.clone(),
-            activity,
-            config.safeguards(),
-        ));
-        let deleter = Deleter::new(backend.clone(), locator, directory, protocol, copies.clone());
-        let buffer = Arc::new(Buffer::new(
-            backend.clone(),
-            admission.clone(),
-            namespaces.clone(),
-            view.clone(),
-            rows.clone(),
-            config.queue_bytes,
-        ));
-        let writes = Arc::new(WritePath::new(
-            backend.clone(),
-            admission,
-            namespaces.clone(),
-            slices,
-            rows,
-            buffer.clone(),
-            deleter,
-        ));
-
-        // reaper
+        let lower = Lower::open(backend, config).await?;
+        let splitter = lower.splitter(config);
+        let auditor = lower.auditor();
+        let (reads, erasure) = lower.read_path(&auditor);
+        let (lister, control, verifier) = lower.admin(&erasure);
+        let activity = Arc::new(Activity::new(lower.backend.env.clone()));
+        let (sizing, reviewer) = lower.sizing(&activity, &erasure);
+        let (writes, buffer) = lower.write_path(&activity, config);
+        let Lower { backend, recovered, namespaces, view, copies, detector, .. } = lower;
         let reaper = Arc::new(Reaper::new(backend.clone(), namespaces.clone(), copies.clone()));
-
         Ok(Self {
             backend,
             recovered,
@@ -224,8 +85,8 @@ impl Parts {
         let auditor = self.auditor.clone();
         tasks.spawn("auditor", async move { auditor.audit_forever().await });
         tasks.spawn("split log", split::trim_forever(self.backend.clone(), self.recovered.clone()));
-        tasks
-            .spawn("first split queue", split::migrate_forever(self.backend.clone(), self.recovered.clone()));
+        let migration = split::migrate_forever(self.backend.clone(), self.recovered.clone());
+        tasks.spawn("first split queue", migration);
         let splitter = self.splitter.clone();
         tasks.spawn("splitter", async move { splitter.work_forever().await });
         let buffer = self.buffer.clone();
@@ -235,5 +96,199 @@ impl Parts {
         tasks.spawn("retention", async move { namespaces.maintain_forever(&*reaper).await });
         let reviewer = self.reviewer.clone();
         tasks.spawn("sizing", async move { reviewer.review_forever().await });
+    }
+}
+
+/// The parts of `namespace`, `layout` and `split`, from which the upper ones are built. It lives only during the start.
+struct Lower {
+    backend: Backend,
+    admission: Arc<Admission>,
+    recovered: Arc<Recovered>,
+    namespaces: Arc<Namespaces>,
+    slices: Arc<Slices>,
+    directory: Arc<Directory>,
+    view: Arc<View>,
+    queue: Arc<Queue>,
+    copies: Arc<Copies>,
+    amendments: Arc<Amendments>,
+    detector: Arc<Detector>,
+    checker: Arc<CopyChecker>,
+}
+
+impl Lower {
+    async fn open(backend: Backend, config: &Config) -> Result<Self> {
+        let recovered = Arc::new(Recovered::new(backend.env.clone()));
+        let namespaces = Arc::new(Namespaces::new(backend.clone()));
+        let queue = Arc::new(Queue::new(backend.clone()));
+        let copies = Arc::new(Copies::new(backend.clone(), config.block_cache_bytes));
+        let amendments = Arc::new(Amendments::new(backend.clone(), copies.clone(), recovered.clone()));
+        let checker = CopyChecker::new(backend.clone(), copies.clone(), amendments.clone(), queue.clone());
+        Ok(Self {
+            admission: Arc::default(),
+            slices: Arc::new(Slices::new(backend.clone(), namespaces.clone())),
+            directory: Arc::new(Directory::new(backend.clone())),
+            view: Arc::new(View::open(backend.clone()).await?),
+            detector: Arc::new(Detector::new(backend.clone(), queue.clone())),
+            checker: Arc::new(checker),
+            backend,
+            recovered,
+            namespaces,
+            queue,
+            copies,
+            amendments,
+        })
+    }
+
+    fn splitter(&self, config: &Config) -> Arc<Splitter> {
+        let runner = JobRunner::new(
+            self.backend.clone(),
+            self.namespaces.clone(),
+            self.view.clone(),
+            self.copies.clone(),
+            self.amendments.clone(),
+            self.recovered.clone(),
+            config,
+        );
+        Arc::new(Splitter::new(
+            self.backend.clone(),
+            self.namespaces.clone(),
+            self.directory.clone(),
+            self.view.clone(),
+            self.queue.clone(),
+            runner,
+            self.recovered.clone(),
+        ))
+    }
+
+    fn auditor(&self) -> Arc<Auditor> {
+        Arc::new(Auditor::new(
+            self.backend.clone(),
+            self.view.clone(),
+            self.checker.clone(),
+            self.detector.clone(),
+            self.recovered.clone(),
+        ))
+    }
+
+    fn read_path(&self, auditor: &Arc<Auditor>) -> (ReadPath, Arc<ErasureCheck>) {
+        let splits = SplitReader::new(
+            self.view.clone(),
+            self.amendments.clone(),
+            self.copies.clone(),
+            auditor.clone(),
+            self.recovered.clone(),
+        );
+        let monitor = ReadMonitor::new(self.backend.env.clone(), self.detector.clone(), auditor.clone());
+        let sources = Arc::new(Sources::new(
+            self.backend.clone(),
+            self.namespaces.clone(),
+            self.directory.clone(),
+            splits,
+            monitor,
+            self.admission.clone(),
+        ));
+        let erasure = Arc::new(ErasureCheck::new(self.backend.clone(), sources.clone()));
+        let reads = ReadPath::new(
+            self.backend.clone(),
+            self.admission.clone(),
+            self.namespaces.clone(),
+            self.slices.clone(),
+            sources,
+            erasure.clone(),
+        );
+        (reads, erasure)
+    }
+
+    fn admin(&self, erasure: &Arc<ErasureCheck>) -> (Arc<SplitLister>, SplitControl, Arc<Verifier>) {
+        let lister = Arc::new(SplitLister::new(
+            self.backend.clone(),
+            self.namespaces.clone(),
+            self.queue.clone(),
+            erasure.clone(),
+        ));
+        let control = SplitControl::new(
+            self.backend.clone(),
+            self.namespaces.clone(),
+            self.directory.clone(),
+            self.view.clone(),
+            self.queue.clone(),
+            self.detector.clone(),
+            lister.clone(),
+        );
+        let verifier = Verifier::new(
+            self.backend.clone(),
+            self.namespaces.clone(),
+            self.directory.clone(),
+            self.checker.clone(),
+            lister.clone(),
+        );
+        (lister, control, Arc::new(verifier))
+    }
+
+    fn sizing(&self, activity: &Arc<Activity>, erasure: &Arc<ErasureCheck>) -> (Sizing, Arc<Reviewer>) {
+        let surveyor = Surveyor::new(self.backend.clone(), self.directory.clone());
+        let tuner = Arc::new(Tuner::new(self.backend.clone(), self.namespaces.clone()));
+        let reviewer = Arc::new(Reviewer::new(
+            self.backend.clone(),
+            self.namespaces.clone(),
+            self.slices.clone(),
+            activity.clone(),
+            surveyor,
+            tuner.clone(),
+            self.recovered.clone(),
+        ));
+        let sizing = Sizing::new(
+            self.backend.clone(),
+            self.namespaces.clone(),
+            self.slices.clone(),
+            reviewer.clone(),
+            tuner,
+            erasure.clone(),
+        );
+        (sizing, reviewer)
+    }
+
+    fn write_path(&self, activity: &Arc<Activity>, config: &Config) -> (Arc<WritePath>, Arc<Buffer>) {
+        let safeguards = config.safeguards();
+        let locator = Arc::new(Locator::new(self.slices.clone(), activity.clone()));
+        let protocol = Arc::new(Protocol::new(
+            self.view.clone(),
+            self.amendments.clone(),
+            self.queue.clone(),
+            safeguards,
+        ));
+        let rows = Arc::new(RowWriter::new(
+            self.backend.clone(),
+            locator.clone(),
+            self.directory.clone(),
+            protocol.clone(),
+            activity.clone(),
+            safeguards,
+        ));
+        let deleter = Deleter::new(
+            self.backend.clone(),
+            locator,
+            self.directory.clone(),
+            protocol,
+            self.copies.clone(),
+        );
+        let buffer = Arc::new(Buffer::new(
+            self.backend.clone(),
+            self.admission.clone(),
+            self.namespaces.clone(),
+            self.view.clone(),
+            rows.clone(),
+            config.queue_bytes,
+        ));
+        let writes = WritePath::new(
+            self.backend.clone(),
+            self.admission.clone(),
+            self.namespaces.clone(),
+            self.slices.clone(),
+            rows,
+            buffer.clone(),
+            deleter,
+        );
+        (Arc::new(writes), buffer)
     }
 }

@@ -99,7 +99,7 @@ fn settings(random: &Random) -> SettingsPatch {
 enum Step {
     Change,
     Read,
-    Steer(Action),
+    Control(Action),
     Configure,
     Pause,
     Crash,
@@ -116,11 +116,11 @@ fn rates(random: &Random) -> [(Step, i64); 14] {
     [
         (Step::Change, random.pick(&[50, 50, 100, 200])),
         (Step::Read, 100),
-        (Step::Steer(Action::Start), random.pick(&[3, 50, 50])),
-        (Step::Steer(Action::Retry), operator_rate),
-        (Step::Steer(Action::Pause), operator_rate),
-        (Step::Steer(Action::Resume), 3 * operator_rate),
-        (Step::Steer(Action::Drop), operator_rate),
+        (Step::Control(Action::Start), random.pick(&[3, 50, 50])),
+        (Step::Control(Action::Retry), operator_rate),
+        (Step::Control(Action::Pause), operator_rate),
+        (Step::Control(Action::Resume), 3 * operator_rate),
+        (Step::Control(Action::Drop), operator_rate),
         (Step::Configure, random.pick(&[0, 0, 8])),
         (Step::Pause, random.pick(&[0, 0, 6])),
         (Step::Crash, random.pick(&[0, 0, 6])),
@@ -172,7 +172,7 @@ fn take(step: Step, world: Arc<World>, process: Arc<Process>, key_space: KeySpac
     match step {
         Step::Change => owner.spawn(changes::change(world, process, key_space)),
         Step::Read => owner.spawn(reads::read(world, process, key_space)),
-        Step::Steer(action) => owner.spawn(steer(world, process, action, key_space)),
+        Step::Control(action) => owner.spawn(control(world, process, action, key_space)),
         Step::Configure => owner.spawn(configure(world, process)),
         Step::Crash => world.restart(process, false),
         Step::Shutdown => world.restart(process, true),
@@ -183,11 +183,11 @@ fn take(step: Step, world: Arc<World>, process: Arc<Process>, key_space: KeySpac
     }
 }
 
-async fn steer(world: Arc<World>, process: Arc<Process>, action: Action, key_space: KeySpace) {
+async fn control(world: Arc<World>, process: Arc<Process>, action: Action, key_space: KeySpace) {
     let series = key_space.series(&world.random);
     let time = world.random.chance(0.3).then(|| key_space.keys(&world, series, 1, 1.0)[0].time);
     world.note(format_args!("{action:?} on node {}: {series} {time:?}", process.id));
-    let outcome = process.serve(process.events.steer(action, NAMESPACE, series, time)).await;
+    let outcome = process.serve(process.events.control_splits(action, NAMESPACE, series, time)).await;
     let is_uncertain = outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Uncertain);
     world.count(settle::NEEDS_OPERATOR, (is_uncertain || action == Action::Pause).into());
     // There may be no such bucket, and splitting may be off.

@@ -43,7 +43,7 @@ pub async fn settle(world: &Arc<World>) -> Result<(), Violation> {
     let on = SettingsPatch { split_mode: Some(SplitMode::On), ..SettingsPatch::default() };
     events.update_namespace(NAMESPACE, on).await.unwrap();
     if world.totals.lock().of(NEEDS_OPERATOR) > 0 {
-        events.steer(Action::Resume, NAMESPACE, "", None).await.unwrap();
+        events.control_splits(Action::Resume, NAMESPACE, "", None).await.unwrap();
     }
     drain_queue(world).await?;
     check_copies(world, events).await?;

@@ -118,7 +118,8 @@ impl Activity {
         self.waiting.notified().await;
     }
 
-    /// The slice to review next, with its namespace's name: one that a writer waits for, or else the newest that is due.
+    /// The slice to review next, with its namespace's name: one that a writer waits for, or else the newest that is
+    /// due.
     pub(super) fn next(&self, now: Instant, pausing: bool) -> Option<(SliceId, String)> {
         let slices = self.slices.lock();
         let due =
@@ -131,7 +132,8 @@ impl Activity {
     pub(super) fn begin_sample(&self, id: SliceId) -> Hints {
         let mut slices = self.slices.lock();
         let Some(activity) = slices.get_mut(&id) else { return Hints::default() };
-        (activity.unseen_since, activity.unseen_events) = (None, 0);
+        activity.unseen_since = None;
+        activity.unseen_events = 0;
         let mut heavy: Vec<_> = activity.heavy.iter().collect();
         heavy.sort_by(|a, b| (b.1, b.0).cmp(&(a.1, a.0)));
         let candidates = heavy.into_iter().take(CANDIDATES).map(|((series, start), written)| Candidate {

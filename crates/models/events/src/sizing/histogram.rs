@@ -100,11 +100,8 @@ impl Histogram {
             widest,
             sampled_series: survey.profiles.len() as u32,
             sampled_partitions: measurements.len() as u32,
-            estimated_partitions: measurements
-                .iter()
-                .filter(|measurement| measurement.unread.is_some())
-                .count() as u32,
-            extrapolated: measurements.iter().any(|measurement| growth(&measurement.size).is_some()),
+            estimated_partitions: measurements.iter().filter(|one| one.unread.is_some()).count() as u32,
+            extrapolated: measurements.iter().any(|one| growth(&one.size).is_some()),
             sample_time: survey.time,
         }
     }

@@ -70,13 +70,11 @@ pub(super) async fn measure(backend: &Backend, buckets: Vec<Bucket>) -> Result<V
     let begun = buckets.into_iter().map(|bucket| Measurement::new(backend, bucket).read_on(backend, share));
     let measurements = all(begun.collect()).await?;
 
-    let spent: usize = measurements
-        .iter()
-        .map(|measurement| measurement.size.events as usize * measurement.bucket.class.bytes())
-        .sum();
-    let unfinished = measurements.iter().filter(|measurement| measurement.unread.is_some()).count();
+    let spent: usize =
+        measurements.iter().map(|one| one.size.events as usize * one.bucket.class.bytes()).sum();
+    let unfinished = measurements.iter().filter(|one| one.unread.is_some()).count();
     let share = BUDGET_BYTES.saturating_sub(spent) / unfinished.max(1);
-    all(measurements.into_iter().map(|measurement| measurement.finish(backend, share)).collect()).await
+    all(measurements.into_iter().map(|one| one.finish(backend, share)).collect()).await
 }
 
 pub(super) async fn all<T>(queries: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
@@ -93,7 +91,8 @@ impl Measurement {
     async fn read_on(mut self, backend: &Backend, bytes: usize) -> Result<Self> {
         if let Some(span) = self.unread.take() {
             let (size, rest) = self.page(backend, span, Order::Ascending, bytes).await?;
-            (self.size, self.unread) = (self.size.and(size), rest);
+            self.size = self.size.and(size);
+            self.unread = rest;
         }
         Ok(self)
     }
@@ -103,7 +102,8 @@ impl Measurement {
         let Some(span) = self.unread.take() else { return Ok(self) };
         let head = self.size;
         let (tail, rest) = self.page(backend, span, Order::Descending, bytes / 8).await?;
-        (self.size, self.unread) = (head.and(tail), rest);
+        self.size = head.and(tail);
+        self.unread = rest;
         let Some(gap) = self.unread.clone().filter(|_| head.events > 0.0 && tail.events > 0.0) else {
             return Ok(self);
         };

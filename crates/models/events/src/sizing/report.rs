@@ -44,6 +44,7 @@ pub struct SliceSizing {
     pub histogram: Option<Histogram>,
 }
 
+/// The calls that plan, sample and report.
 pub(crate) struct Sizing {
     backend: Backend,
     namespaces: Arc<Namespaces>,
@@ -96,7 +97,7 @@ impl Sizing {
         let _permit = self.admit()?;
         let namespace = self.namespaces.fetch(namespace).await?;
         let slices = match time {
-            Some(time) => vec![self.holding(&namespace, time).await?],
+            Some(time) => vec![self.slice_at(&namespace, time).await?],
             None => self.slices.newest(&namespace, None, SAMPLED_SLICES).await?,
         };
         for &slice in &slices {
@@ -129,7 +130,7 @@ impl Sizing {
         Err(Error::new(ErrorKind::Overloaded, problem))
     }
 
-    async fn holding(&self, namespace: &Namespace, time: i64) -> Result<Slice> {
+    async fn slice_at(&self, namespace: &Namespace, time: i64) -> Result<Slice> {
         limits::check_time("time", time)?;
         let slice =
             self.slices.newest(namespace, Some(time + 1), 1).await?.pop().filter(|slice| time < slice.end);

@@ -20,6 +20,8 @@ use crate::recovered::{Recovered, Work};
 
 const TICK: Duration = Duration::from_secs(1);
 const PAUSE_FACTOR: u32 = 20;
+
+/// Samples the slices that are due, and shows them to the tuner.
 pub(crate) struct Reviewer {
     backend: Backend,
     namespaces: Arc<Namespaces>,

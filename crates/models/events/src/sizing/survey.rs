@@ -3,8 +3,8 @@
 //! A bucket that is not measured borrows the size of one that is, in the same series. So the survey knows *when* each
 //! series has events, which is what tells a sparse series from a steady one.
 //!
-//! A fair sample would miss the one huge series. So the candidates are measured too: the heaviest buckets that writers
-//! saw, the largest in the split registry, and the widest of the last sample. They count for the maximum alone.
+//! A fair sample would miss the one huge series. So some candidates are measured too: the heaviest buckets that
+//! writers saw, the largest in the split registry, and the widest of the last sample. They count for the maximum alone.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,8 +14,7 @@ use unskew_base::Result;
 use unskew_catalog::Backend;
 use unskew_store::Span;
 
-use super::measure;
-use super::measure::{BUDGET_BYTES, LEAST_ROWS, Measurement, SizeEstimate};
+use super::measure::{self, BUDGET_BYTES, LEAST_ROWS, Measurement, SizeEstimate};
 use crate::keys;
 use crate::layout::{Bucket, Directory, Slice};
 use crate::namespace::Namespace;
@@ -259,15 +258,9 @@ fn raise_to_known(measurement: &mut Measurement, candidates: &[Candidate]) {
 }
 
 fn profile(listed: &Listed, measurements: &[Measurement], now: i64) -> Profile {
-    let models = listed.buckets.iter().zip(measurements.iter().cycle()).map(|(bucket, borrowed)| {
-        (
-            bucket,
-            measurements
-                .iter()
-                .find(|measurement| measurement.bucket.start == bucket.start)
-                .unwrap_or(borrowed),
-        )
-    });
+    let own = |bucket: &Bucket| measurements.iter().find(|one| one.bucket.start == bucket.start);
+    let pairs = listed.buckets.iter().zip(measurements.iter().cycle());
+    let models = pairs.map(|(bucket, borrowed)| (bucket, own(bucket).unwrap_or(borrowed)));
     let buckets = models.filter(|(_, model)| model.size.events > 0.0).map(|(bucket, model)| {
         let whole = model.size.times(f64::from(bucket.lanes));
         let shift = bucket.start - model.bucket.start;

@@ -179,7 +179,8 @@ impl Tuner {
         let change = |body: &mut Body| {
             let is_unchanged = body.settings == judged.settings;
             if is_unchanged {
-                (body.settings.bucket, body.settings.lanes) = (grid.bucket, grid.lanes);
+                body.settings.bucket = grid.bucket;
+                body.settings.lanes = grid.lanes;
             }
             Ok(is_unchanged)
         };

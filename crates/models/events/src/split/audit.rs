@@ -104,7 +104,8 @@ impl Auditor {
         }
     }
 
-    /// Compares the published ranges in `span` with the rows. Shadow mode counts the faults; otherwise they are repaired.
+    /// Compares the published ranges in `span` with the rows. Shadow mode counts the faults; otherwise they are
+    /// repaired.
     async fn compare(&self, bucket: &Bucket, span: &Span, shadow: bool) -> Result<()> {
         let Some(split) = self.view.published(bucket).await? else { return Ok(()) };
         let Some(manifest) = &split.published else { return Ok(()) };
@@ -125,7 +126,8 @@ impl Auditor {
         Ok(())
     }
 
-    /// Repeats a slow read twice, each time beside a trivial one. If it stays slow, it is most likely behind deleted rows.
+    /// Repeats a slow read twice, each time beside a trivial one. If it stays slow, it is most likely behind deleted
+    /// rows.
     async fn probe(
         &self,
         bucket: &Bucket,

@@ -13,8 +13,7 @@ use super::amendments::Amendments;
 use super::copies::{Copies, FaultKind, RangeCopy, copier_for};
 use super::manifest::{Manifest, Range, SectionRef};
 use super::queue::{Due, Queue, Reason};
-use super::registry;
-use super::registry::Split;
+use super::registry::{self, Split};
 use crate::layout::{Bucket, RowScan};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +32,7 @@ pub(crate) struct Checked {
     pub faults: Vec<Fault>,
 }
 
+/// Compares a section of copies with its rows, and amends the ranges that differ.
 pub(crate) struct CopyChecker {
     backend: Backend,
     copies: Arc<Copies>,

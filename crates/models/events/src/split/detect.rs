@@ -1,7 +1,7 @@
 //! Noticing wide buckets, from the rows that reads fetch anyway.
 //!
-//! A counter counts each row once, however many pages and requests a scan takes and however often the newest rows are
-//! read again. It is kept per published generation, so for a split bucket it counts the live tail and the amended
+//! Each row is counted once, however many pages and requests a scan takes and however often the newest rows are read
+//! again. The count is kept per published generation, so for a split bucket it counts the live tail and the amended
 //! ranges. A read only sends a detection; a background task makes it durable.
 
 use std::sync::Arc;

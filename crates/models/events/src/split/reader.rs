@@ -1,6 +1,7 @@
 //! The reader's half of the splitting protocol.
 //!
-//! The rows have every answer too, so nothing here fails. An error is counted, and the answer sends the read to the rows.
+//! The rows have every answer too, so nothing here fails. An error is counted, and the answer sends the read to the
+//! rows.
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use crate::layout::Bucket;
 use crate::namespace::Strategy;
 use crate::recovered::{Recovered, Work};
 
+/// What a read may ask of splits.
 pub(crate) struct SplitReader {
     view: Arc<View>,
     amendments: Arc<Amendments>,

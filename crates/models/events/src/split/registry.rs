@@ -98,7 +98,8 @@ pub(crate) struct SplitLease {
     pub expires: i64,
 }
 
-/// One lease holder's work on a generation. It writes under keys of its own, so one that has lost its lease harms nobody.
+/// One lease holder's work on a generation. It writes under keys of its own, so one that has lost its lease harms
+/// nobody.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct Attempt {
     #[prost(int64, tag = "1")]
@@ -148,7 +149,9 @@ impl Split {
 
     /// Gives up the published generation and the one under way, and has their copies removed.
     pub fn withdraw(&mut self, now: i64) {
-        (self.published, self.run, self.lease) = (None, None, None);
+        self.published = None;
+        self.run = None;
+        self.lease = None;
         self.cleanup_after = Some(now);
     }
 }

@@ -12,8 +12,7 @@ use unskew_catalog::{Backend, VALIDITY};
 
 use super::filter::SplitFilter;
 use super::log::Log;
-use super::registry;
-use super::registry::Split;
+use super::registry::{self, Split};
 use crate::layout::{Bucket, BucketId};
 
 pub(crate) struct View {

@@ -32,9 +32,12 @@ pub(super) async fn clean_up(job: &Job<'_>, split: Split) -> Result<()> {
     if split.published.as_ref().is_none_or(|manifest| manifest.events() == 0) {
         job.copies.forget(&job.bucket.namespace, Some(&job.bucket.series));
     }
-    job.update(|split| (split.attempts, split.cleanup_after, split.lease) = (left.clone(), None, None))
-        .await
-        .map(drop)
+    let finish = |split: &mut Split| {
+        split.attempts = left.clone();
+        split.cleanup_after = None;
+        split.lease = None;
+    };
+    job.update(finish).await.map(drop)
 }
 
 async fn named_by(job: &Job<'_>, manifest: &Manifest) -> Result<Named> {

@@ -186,7 +186,8 @@ impl JobRunner {
             });
             split.lease = None;
             if error.kind == ErrorKind::Damaged {
-                (split.run, split.cleanup_after) = (None, Some(now));
+                split.run = None;
+                split.cleanup_after = Some(now);
             }
         };
         if job.update_if_leased(record).await?.is_some() {
@@ -203,7 +204,9 @@ fn advance(split: &mut Split, finished: Phase, worked: Duration, now: i64) {
     match Phase::try_from(finished as i32 + 1) {
         Ok(phase) => split.run = Some(Run { phase: phase.into(), draft: run.draft, ..Run::default() }),
         Err(_) => {
-            (split.published, split.lease, split.failure) = (Some(run.draft), None, None);
+            split.published = Some(run.draft);
+            split.lease = None;
+            split.failure = None;
             split.cleanup_after = Some(now + micros(KEEP_OLD_COPIES));
             schedule::set_backoff(split, worked, now);
         }

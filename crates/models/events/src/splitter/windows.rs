@@ -71,7 +71,9 @@ impl<'a> WindowedScan<'a> {
         let rows = throttle.step(self.plain.next(throttle.rows())).await?;
         let time =
             rows.first().zip(rows.last()).map_or(0, |(first, last)| last.position.time - first.position.time);
-        (self.rest, self.round_rows, self.round_time) = (self.plain.rest().clone(), rows.len(), time as f64);
+        self.rest = self.plain.rest().clone();
+        self.round_rows = rows.len();
+        self.round_time = time as f64;
         self.mean_row = self.plain.mean_row();
         self.plain_rounds = self.plain_rounds.saturating_sub(1);
         Ok(rows)

@@ -15,8 +15,7 @@ use unskew_store::Position;
 
 use super::job::LEASE;
 use super::runner::JobRunner;
-use super::schedule;
-use super::schedule::Next;
+use super::schedule::{self, Next};
 use crate::layout::{Bucket, Directory};
 use crate::namespace::Namespaces;
 use crate::recovered::{Recovered, Work};
@@ -26,12 +25,14 @@ const POLL: Duration = Duration::from_secs(1);
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(60);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
 const CONCURRENT_BUCKETS: usize = 32;
+
 enum RequestState {
     InProgress,
     /// Until this time, unless the entry changes.
     Deferred(i64, SplitRequest),
 }
 
+/// This process's share of the work in the queue.
 pub(crate) struct Splitter {
     backend: Backend,
     namespaces: Arc<Namespaces>,
@@ -90,7 +91,9 @@ impl Splitter {
     /// Keeps those of `requests` that are due, and marks them as in progress.
     fn take_due(&self, mut requests: Vec<SplitRequest>, now: i64) -> VecDeque<SplitRequest> {
         let mut states = self.states.lock();
-        states.retain(|_, state| !matches!(state, RequestState::Deferred(until, _) if !(1..=micros(LONGEST_DEFERRAL)).contains(&(*until - now))));
+        // A time that lies too far ahead was set by a clock that has since been put right.
+        let is_ahead = |until: i64| (1..=micros(LONGEST_DEFERRAL)).contains(&(until - now));
+        states.retain(|_, state| !matches!(state, RequestState::Deferred(until, _) if !is_ahead(*until)));
         requests.retain(|request| match states.get(&request.key().position) {
             Some(RequestState::InProgress) => false,
             Some(RequestState::Deferred(_, seen)) => seen != request,
@@ -104,9 +107,10 @@ impl Splitter {
     async fn handle(&self, request: SplitRequest) {
         let env = &self.backend.env;
         let until = Box::pin(self.step(&request)).await.unwrap_or_else(|error| {
-        tracing::warn!(namespace = request.namespace, series = ?request.series, %error, "could not attend to a split");
-        env.now() + micros(AFTER_ERROR)
-    });
+            let SplitRequest { namespace, series, .. } = &request;
+            tracing::warn!(namespace, ?series, %error, "could not attend to a split");
+            env.now() + micros(AFTER_ERROR)
+        });
         let until = until.min(env.now() + micros(LONGEST_DEFERRAL));
         self.states.lock().insert(request.key().position, RequestState::Deferred(until, request));
     }

@@ -52,6 +52,7 @@ impl Change {
     }
 }
 
+/// Keeps the copies of split buckets from hiding a change.
 pub(crate) struct Protocol {
     view: Arc<View>,
     amendments: Arc<Amendments>,

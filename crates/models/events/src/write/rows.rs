@@ -18,6 +18,7 @@ use crate::layout::{Bucket, Directory, SizeClass, markers};
 use crate::namespace::Namespace;
 use crate::sizing::{Activity, Written};
 
+/// Stores batches, for direct and queued writes alike.
 pub(crate) struct RowWriter {
     backend: Backend,
     locator: Arc<Locator>,

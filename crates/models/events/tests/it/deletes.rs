@@ -43,7 +43,7 @@ async fn a_backfill_skips_just_the_events_that_have_a_trace(world: World) {
     let all: Vec<_> = (0..900).map(|n| at(&format!("e{n:03}"), n / 300, "")).collect();
     let (deleted, kept): (Vec<_>, Vec<_>) = all.iter().cloned().partition(|event| !event.1.ends_with('7'));
     node.events.write(&node.namespace, batch("other", &all[..1]), BACKFILL).await.unwrap();
-    node.events.steer(Action::Start, &node.namespace, "other", None).await.unwrap();
+    node.events.control_splits(Action::Start, &node.namespace, "other", None).await.unwrap();
     let place = node.published_after(0).await.places.remove(0);
     let table =
         unskew_store::Table::new(place.table.replacen("splits", "events", 1), unskew_store::Shape::Rows);
@@ -105,13 +105,13 @@ async fn named(node: &EventsNode) -> [Vec<String>; 4] {
             break;
         }
     }
-    let steered = events.steer(Action::Resume, &node.namespace, "", None).await.unwrap();
+    let resumed = events.control_splits(Action::Resume, &node.namespace, "", None).await.unwrap();
     let histogram =
         events.sizing(&node.namespace, None, 0).await.unwrap().slices.remove(0).histogram.unwrap();
     let series = events.list_series(&node.namespace, 0, "").await.unwrap().series;
     let mut named = [
         listed.iter().map(|split| split.series.to_string()).collect(),
-        steered.iter().map(|split| split.series.to_string()).collect(),
+        resumed.iter().map(|split| split.series.to_string()).collect(),
         histogram.widest.into_iter().map(|wide| wide.series).collect(),
         series.iter().map(ToString::to_string).collect::<Vec<_>>(),
     ];
@@ -126,7 +126,7 @@ async fn no_call_names_a_deleted_series(world: World) {
     let namespace = &node.namespace;
     for series in ["a", "b", "c", "d", "e"] {
         events.write(namespace, batch(series, &numbered(20)), WriteOptions::default()).await.unwrap();
-        events.steer(Action::Start, namespace, series, None).await.unwrap();
+        events.control_splits(Action::Start, namespace, series, None).await.unwrap();
     }
     events.sample(namespace, None).await.unwrap();
     assert_eq!(named(&other).await, [["a", "b", "c", "d", "e"]; 4]);

@@ -38,7 +38,7 @@ async fn another_node_goes_on_from_the_checkpoint_in_each_phase() {
         let first = slow_splitter(&world, Arc::default()).await;
         first.create(SettingsPatch::default()).await;
         first.write(&numbered(600)).await;
-        first.steer(Action::Start).await;
+        first.control(Action::Start).await;
         let left = first
             .until(|split| split.state == phase && (phase == SplitState::Waiting || split.progress > 0.0))
             .await;
@@ -76,7 +76,7 @@ async fn a_failed_split_shows_its_reason_backs_off_and_can_be_retried() {
         .await;
     node.create(SettingsPatch::default()).await;
     node.write(&numbered(100)).await;
-    node.steer(Action::Start).await;
+    node.control(Action::Start).await;
     world.sleep(600).await;
     let split = node
         .until(|split| {
@@ -86,7 +86,7 @@ async fn a_failed_split_shows_its_reason_backs_off_and_can_be_retried() {
     assert!(split.error.contains("an injected fault") && (6..=11).contains(&split.failures), "{split:?}");
 
     broken.store(false, Ordering::Relaxed);
-    node.steer(Action::Retry).await;
+    node.control(Action::Retry).await;
     world.sleep(7).await;
     let split = &node.splits().await[0];
     assert_eq!((split.state, split.generation, split.failures), (SplitState::Published, 1, 0));
@@ -99,7 +99,7 @@ async fn a_checksum_mismatch_never_publishes() {
         let node = slow_splitter(&world, Arc::default()).await;
         node.create(SettingsPatch::default()).await;
         node.write(&numbered(600)).await;
-        node.steer(Action::Start).await;
+        node.control(Action::Start).await;
         let split = node.until(|split| split.state == SplitState::Splitting && split.progress > 0.0).await;
         let mut expected = numbered(600);
         if damage_a_block {

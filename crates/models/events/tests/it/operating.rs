@@ -52,7 +52,7 @@ async fn detect_mode_lists_a_bucket_that_another_system_reports() {
     node.events.report_wide(&node.namespace, SERIES, SECOND).await.unwrap();
     world.sleep(20).await;
     assert_eq!(node.splits().await.first().map(|split| split.state), Some(SplitState::Detected));
-    let refusal = node.events.steer(Action::Start, &node.namespace, SERIES, None).await.unwrap_err();
+    let refusal = node.events.control_splits(Action::Start, &node.namespace, SERIES, None).await.unwrap_err();
     assert_eq!(refusal.kind, ErrorKind::FailedPrecondition);
 }
 
@@ -64,7 +64,7 @@ async fn shadow_mode_counts_a_changed_row_and_not_a_concurrent_write() {
     let mut all = numbered(150);
     node.write(&all).await;
     let split = node.split_now().await;
-    node.steer(Action::Pause).await;
+    node.control(Action::Pause).await;
     for index in [5, 30, 60] {
         all[index].2 = "edited".into();
         tokio::join!(node.all(), node.write(&all[index..=index]));
@@ -85,14 +85,14 @@ async fn a_split_is_paused_resumed_dropped_and_started_again() {
     let node = slow_splitter(&world, Arc::default()).await;
     node.create(mode(SplitMode::On)).await;
     node.write(&numbered(600)).await;
-    assert_eq!(node.steer(Action::Start).await[0].state, SplitState::Queued);
+    assert_eq!(node.control(Action::Start).await[0].state, SplitState::Queued);
     node.until(|split| split.state == SplitState::Splitting && split.progress > 0.0).await;
-    let paused = node.steer(Action::Pause).await.remove(0);
+    let paused = node.control(Action::Pause).await.remove(0);
     world.sleep(120).await;
     let still = node.splits().await.remove(0);
     assert_eq!((still.state, still.progress), (SplitState::Paused, paused.progress));
 
-    node.steer(Action::Resume).await;
+    node.control(Action::Resume).await;
     assert_eq!(node.published_after(0).await.generation, 1);
     node.write(&numbered(600)).await;
     node.all().await;
@@ -102,7 +102,7 @@ async fn a_split_is_paused_resumed_dropped_and_started_again() {
         2,
         "the pause is no work, and does not lengthen the back-off"
     );
-    assert_eq!(node.steer(Action::Drop).await[0].state, SplitState::Dropped);
+    assert_eq!(node.control(Action::Drop).await[0].state, SplitState::Dropped);
     assert_eq!(node.cost().await, (600, 0));
     world.sleep(60).await;
     assert_eq!((node.splits().await[0].state, world.all_copies().await.len()), (SplitState::Dropped, 0));
@@ -111,7 +111,7 @@ async fn a_split_is_paused_resumed_dropped_and_started_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn splits_are_listed_in_pages_and_steered_by_series_and_time() {
+async fn splits_are_listed_in_pages_and_controlled_by_series_and_time() {
     let world = World::simulated().await;
     let node = world.start(SettingsPatch { bucket: Some(10 * SECOND), ..Default::default() }).await;
     for series in ["a", "b"] {
@@ -120,12 +120,16 @@ async fn splits_are_listed_in_pages_and_steered_by_series_and_time() {
             .await
             .unwrap();
     }
-    assert_eq!(node.events.steer(Action::Start, &node.namespace, "a", None).await.unwrap().len(), 3);
+    assert_eq!(node.events.control_splits(Action::Start, &node.namespace, "a", None).await.unwrap().len(), 3);
     assert_eq!(
-        node.events.steer(Action::Start, &node.namespace, "b", Some(15 * SECOND)).await.unwrap().len(),
+        node.events
+            .control_splits(Action::Start, &node.namespace, "b", Some(15 * SECOND))
+            .await
+            .unwrap()
+            .len(),
         1
     );
-    let error = node.events.steer(Action::Start, &node.namespace, SERIES, None).await.unwrap_err();
+    let error = node.events.control_splits(Action::Start, &node.namespace, SERIES, None).await.unwrap_err();
     assert_eq!(error.kind, ErrorKind::NotFound);
 
     let first = node.events.list_splits("", "", 3, "").await.unwrap();

@@ -25,7 +25,7 @@ async fn any_window_matches_a_plain_list_before_and_after_a_split(world: World) 
     all.sort();
     for split in [false, true] {
         if split {
-            node.steer(unskew_events::Action::Start).await;
+            node.control(unskew_events::Action::Start).await;
             while node.cost().await.0 > 0 {
                 world.env.sleep(Duration::from_millis(200)).await;
             }

@@ -45,7 +45,7 @@ async fn expired_events_are_hidden_at_once_and_dropped_with_all_that_belongs_to_
     node.write(&all).await;
     let mut paged = ReadRequest { page_size: 2, ..node.request() };
     paged.selection.page_token = node.page(&paged).await.unwrap().1.next_page_token;
-    node.steer(unskew_events::Action::Start).await;
+    node.control(unskew_events::Action::Start).await;
 
     world.sleep(50).await;
     assert_eq!(node.all().await, all[30..]);

@@ -205,7 +205,7 @@ async fn deleted_events_leave_the_blocks_unread_even_when_splitting_is_paused() 
         node.write(&numbered(200)).await;
         node.split_now().await;
         if paused {
-            node.steer(Action::Pause).await;
+            node.control(Action::Pause).await;
         }
         node.delete(Deletion::Events(vec![key(&at("e50", 50, ""))])).await;
         world.sleep(100).await;
@@ -229,7 +229,7 @@ async fn deleting_a_series_erases_its_blocks_in_any_phase_of_a_split() {
         let node = crate::faults::slow_splitter(&world, Arc::default()).await;
         node.create(SettingsPatch::default()).await;
         node.write(&numbered(300)).await;
-        node.steer(Action::Start).await;
+        node.control(Action::Start).await;
         node.until(|split| split.state == phase).await;
         node.delete(Deletion::All).await;
         node.expect(&[]).await;

@@ -99,7 +99,7 @@ async fn work_in_the_first_queue_is_done_even_if_it_comes_late_and_that_queue_is
 async fn the_log_loses_its_names_after_the_move_and_its_buckets_with_their_namespace() {
     let (world, old) = at_version_1(SettingsPatch::default()).await;
     old.write(&numbered(100)).await;
-    old.steer(Action::Start).await;
+    old.control(Action::Start).await;
     old.published_after(0).await;
     world.sleep(200).await;
     let is_named = |rows: Vec<Row>| rows.iter().map(|row| row.value[0] == 1).collect::<Vec<_>>();

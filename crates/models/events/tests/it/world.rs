@@ -299,8 +299,8 @@ impl EventsNode {
         self.events.list_splits(&self.namespace, "", 0, "").await.unwrap().splits
     }
 
-    pub async fn steer(&self, action: Action) -> Vec<SplitStatus> {
-        self.events.steer(action, &self.namespace, SERIES, None).await.unwrap()
+    pub async fn control(&self, action: Action) -> Vec<SplitStatus> {
+        self.events.control_splits(action, &self.namespace, SERIES, None).await.unwrap()
     }
 
     /// Waits until the first split is as `wanted`.
@@ -326,7 +326,7 @@ impl EventsNode {
 
     pub async fn split_now(&self) -> SplitStatus {
         let before = self.splits().await.first().map_or(0, |split| split.generation);
-        self.steer(Action::Start).await;
+        self.control(Action::Start).await;
         self.published_after(before).await
     }
 }

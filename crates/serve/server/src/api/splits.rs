@@ -65,7 +65,8 @@ async fn verify(
 
 async fn steer(node: &LocalNode, action: Action, request: v1::SplitsRequest) -> Result<v1::SplitsResponse> {
     let v1::SplitsRequest { namespace, series, time } = &request;
-    let reached = node.events.steer(action, namespace, series, optional_time("time", *time)?).await?;
+    let reached =
+        node.events.control_splits(action, namespace, series, optional_time("time", *time)?).await?;
     Ok(v1::SplitsResponse { splits: reached.into_iter().map(split).collect() })
 }
 

@@ -22,6 +22,7 @@ pub(super) use self::context::{EVERYTHING, ReadContext};
 
 const FIRST_LISTING: usize = 16;
 const LARGEST_LISTING: usize = 1_024;
+
 pub(super) enum Step {
     Directory { span: Span, count: usize },
     Bucket { bucket: Bucket, span: Span },

@@ -60,7 +60,7 @@ async fn the_split_registry_names_a_wide_series_that_no_writer_remembers() {
     write(&writer, 100, &Vec::from_iter((0..900).map(|index| (99_999, PAST + index)))).await;
     writer.shutdown().await;
     assert_eq!(fixture.sample(PAST).await.max_bytes, 100);
-    fixture.events.steer(Action::Start, NAME, "s99999", None).await.unwrap();
+    fixture.events.control_splits(Action::Start, NAME, "s99999", None).await.unwrap();
     fixture.wait(MINUTE).await;
     assert_eq!(fixture.sample(PAST).await.max_bytes, 90_000);
 }

@@ -1,8 +1,8 @@
 //! The log of the buckets that have a generation, from which every node feeds its Bloom filter.
 //!
 //! Entries are numbered without gaps, and each is inserted by compare-and-set. From store version 2 on they hold no
-//! series' name, and the log is trimmed: what still matters of its beginning is appended again, the `LogStart` moves past
-//! the old entries, and they are removed. So the entries from the start on always name every bucket.
+//! series' name, and the log is trimmed: what still matters of its beginning is appended again, the `LogStart` moves
+//! past the old entries, and they are removed. So the entries from the start on always name every bucket.
 //!
 //! A reader that has fallen behind the start always meets a gap, because each segment keeps a later entry or a stub. It
 //! then goes on from the start. A writer that has fallen behind may fill a removed place, so it checks afterwards.

@@ -1,8 +1,8 @@
 //! The durable list of buckets that need a splitter's attention, one entry each.
 //!
-//! An entry holds triggers of the form "publish a generation newer than g". A trigger is met by the state of the registry
-//! alone, so making one twice, or late, never causes a second split. A worker removes an entry only if it is unchanged
-//! since it found nothing left to do.
+//! An entry holds triggers of the form "publish a generation newer than g". A trigger is met by the state of the
+//! registry alone, so making one twice, or late, never causes a second split. A worker removes an entry only if it is
+//! unchanged since it found nothing left to do.
 
 mod request;
 mod stored;

@@ -1,7 +1,7 @@
 //! Where the queue's entries lie.
 //!
-//! Cassandra reads through every deleted row of a partition, and each node polls the queue once a second. So the entries
-//! are hashed into a fixed number of registers, the shards, which are overwritten and never removed.
+//! Cassandra reads through every deleted row of a partition, and each node polls the queue once a second. So the
+//! entries are hashed into a fixed number of registers, the shards, which are overwritten and never removed.
 //!
 //! Nodes of store version 1 know only the first queue, which has a row for each entry. It is used until the store moves
 //! on. Its entries are then moved to the shards, and it is looked at again, ever more seldom, for those that came late.
