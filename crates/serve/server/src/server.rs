@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
@@ -42,42 +42,46 @@ impl Server {
     }
 
     /// Returns a server that answers, since its peers may have to reach it, but is not ready before [`Self::warm_up`].
-    pub async fn listen(config: Config, env: Env) -> Result<Self> {
-        config.security.check(&config.store, [config.listen].into_iter().chain(config.resp_listen))?;
-        let tls = config.security.acceptor()?;
-        let resp_config = config.resp()?;
-        let (listener, address) = bind(config.listen).await?;
-        let (resp, resp_address) =
-            OptionFuture::from(config.resp_listen.map(bind)).await.transpose()?.unzip();
-        let member = config.cluster(address).await?;
-        let guard = Guard::new(&config.security, address, &member.address)?;
-        let tokens = guard.tokens.clone();
-        let node = LocalNode::start(&config, member, env.clone()).await?;
+    pub fn listen(config: Config, env: Env) -> BoxFuture<'static, Result<Self>> {
+        Box::pin(async move {
+            config.security.check(&config.store, [config.listen].into_iter().chain(config.resp_listen))?;
+            let tls = config.security.acceptor()?;
+            let resp_config = config.resp()?;
+            let (listener, address) = bind(config.listen).await?;
+            let (resp, resp_address) =
+                OptionFuture::from(config.resp_listen.map(bind)).await.transpose()?.unzip();
+            let member = config.cluster(address).await?;
+            let guard = Guard::new(&config.security, address, &member.address)?;
+            let tokens = guard.tokens.clone();
+            let node = LocalNode::start(&config, member, env.clone()).await?;
 
-        let health = Health::unready(&api::SERVICES).await;
-        let tasks = Tasks::default();
-        let stop = CancellationToken::new();
-        let requests = node.metrics.requests.clone();
-        let service = Arc::new(Dispatcher(node.clone()));
-        let front = Front::new(service, api::methods(&node)?, guard, requests.clone(), &health, &env)?;
-        tasks.spawn_to_end("listener", listen(listener, tls.clone(), front, stop.clone()));
-        tasks.spawn("certificate", tls.clone().reload_forever(env.clone()));
-        tasks.spawn("census", metrics::take_on_demand(node.clone()));
-        let resp_config = unskew_resp::Config { tokens, tls, observer: Some(requests), ..resp_config };
-        let resp = resp.map(|listener| (listener, resp_config));
-        Ok(Self { address, resp_address, node, health, resp, tasks, stop })
+            let health = Health::unready(&api::SERVICES).await;
+            let tasks = Tasks::default();
+            let stop = CancellationToken::new();
+            let requests = node.metrics.requests.clone();
+            let service = Arc::new(Dispatcher(node.clone()));
+            let front = Front::new(service, api::methods(&node)?, guard, requests.clone(), &health, &env)?;
+            tasks.spawn_to_end("listener", listen(listener, tls.clone(), front, stop.clone()));
+            tasks.spawn("certificate", tls.clone().reload_forever(env.clone()));
+            tasks.spawn("census", metrics::take_on_demand(node.clone()));
+            let resp_config = unskew_resp::Config { tokens, tls, observer: Some(requests), ..resp_config };
+            let resp = resp.map(|listener| (listener, resp_config));
+            Ok(Self { address, resp_address, node, health, resp, tasks, stop })
+        })
     }
 
-    pub async fn warm_up(&mut self) {
-        self.node.warm_up().await;
-        self.health.report(true).await;
-        self.tasks.spawn("health", watch_health(self.health.clone(), self.node.clone()));
-        if let Some((listener, config)) = self.resp.take() {
-            let env = self.node.backend.env.clone();
-            let stop = self.stop.clone().cancelled_owned();
-            let served = unskew_resp::serve(listener, self.node.sets.clone(), env, config, stop);
-            self.tasks.spawn_to_end("Redis listener", served);
-        }
+    pub fn warm_up(&mut self) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            self.node.warm_up().await;
+            self.health.report(true).await;
+            self.tasks.spawn("health", watch_health(self.health.clone(), self.node.clone()));
+            if let Some((listener, config)) = self.resp.take() {
+                let env = self.node.backend.env.clone();
+                let stop = self.stop.clone().cancelled_owned();
+                let served = unskew_resp::serve(listener, self.node.sets.clone(), env, config, stop);
+                self.tasks.spawn_to_end("Redis listener", served);
+            }
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -90,15 +94,17 @@ impl Server {
 
     /// Turns unready and goes to weight 0, takes no more requests once the others know, finishes those in flight,
     /// stores the queued writes, releases its leases, and closes the store. Fails if queued writes are lost.
-    pub async fn shutdown(&self) -> Result<()> {
-        self.node.cluster.drain().await;
-        self.stop.cancel();
-        if tokio::time::timeout(DRAIN_TIMEOUT, self.tasks.shutdown()).await.is_err() {
-            tracing::warn!("stopping with requests still in flight");
-            self.tasks.abort();
-        }
-        self.node.shutdown().await;
-        self.close_queue()
+    pub fn shutdown(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            self.node.cluster.drain().await;
+            self.stop.cancel();
+            if tokio::time::timeout(DRAIN_TIMEOUT, self.tasks.shutdown()).await.is_err() {
+                tracing::warn!("stopping with requests still in flight");
+                self.tasks.abort();
+            }
+            self.node.shutdown().await;
+            self.close_queue()
+        })
     }
 
     /// Takes no more queued writes. Fails if any are not stored yet, and names them: to end now is to lose them.

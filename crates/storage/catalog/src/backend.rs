@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use unskew_base::{Backoff, Env, Result, Tasks};
 use unskew_store::{Query, Scan, Stamper, Store};
 
@@ -22,13 +23,15 @@ pub struct Backend {
 
 impl Backend {
     /// What watches the clocks runs in tasks of `tasks`.
-    pub async fn open(store: Arc<dyn Store>, env: Env, tasks: &Tasks) -> Result<Self> {
-        let is_new = version::is_new(&*store).await?;
-        store.create_table(&Registers::table()).await?;
-        let backend = Self::assemble(store, env, tasks).await?;
-        backend.open_version(is_new).await?;
-        backend.horizon.start(tasks).await;
-        Ok(backend)
+    pub fn open(store: Arc<dyn Store>, env: Env, tasks: &Tasks) -> BoxFuture<'_, Result<Self>> {
+        Box::pin(async move {
+            let is_new = version::is_new(&*store).await?;
+            store.create_table(&Registers::table()).await?;
+            let backend = Self::assemble(store, env, tasks).await?;
+            backend.open_version(is_new).await?;
+            backend.horizon.start(tasks).await;
+            Ok(backend)
+        })
     }
 
     /// Opens a store to read it. It creates nothing, and leaves the store's version as it is.

@@ -26,11 +26,12 @@ pub use contract::{
     Across, Cas, Expect, LastRows, Page, PartitionPage, Query, Reach, Row, RowStamps, Shape, Stamp, Store,
     Swap, Table, Version, Versioned,
 };
-pub use cql::connect::connect as connect_cql;
+pub use cql::connect::{build_session, connect as connect_cql};
 pub use cql::security::Security;
 pub use cql::server::scylla_cuts_listings_short;
 pub use cql::single_node::statement_for_node;
 pub use error::{Result, StoreError};
+use futures::future::BoxFuture;
 pub use key::{Order, Partition, Position, Span};
 pub use location::{CqlLocation, Location, Quorum, TableOptions};
 pub use scan::Scan;
@@ -38,9 +39,12 @@ pub use stamper::{ClockFault, MAX_CLOCK_ERROR, Stamper};
 use unskew_base::Env;
 
 /// Opens a store, and creates its folder or keyspace if there is none.
-pub async fn open(location: &Location, env: &Env) -> Result<Arc<dyn Store>> {
-    Ok(match location {
-        Location::Embedded(folder) => Arc::new(embedded::Embedded::open(folder, env).await?),
-        Location::Cql(location) => Arc::new(Box::pin(cql::Cql::open(location, env)).await?),
+pub fn open<'a>(location: &'a Location, env: &'a Env) -> BoxFuture<'a, Result<Arc<dyn Store>>> {
+    Box::pin(async move {
+        let store: Arc<dyn Store> = match location {
+            Location::Embedded(folder) => Arc::new(embedded::Embedded::open(folder, env).await?),
+            Location::Cql(location) => Arc::new(cql::Cql::open(location, env).await?),
+        };
+        Ok(store)
     })
 }

@@ -23,6 +23,7 @@ mod timing;
 use std::io::{Write, stdin, stdout};
 
 use anyhow::{Context, Result, anyhow};
+use futures::future::LocalBoxFuture;
 use unskew_base::StopSignals;
 use unskew_store::Location;
 
@@ -88,7 +89,11 @@ fn parse_scale(text: &str) -> Result<f64, &'static str> {
 }
 
 /// Runs the scenarios, and removes their data and servers however they end.
-pub async fn run(args: Args) -> Result<()> {
+pub fn run(args: Args) -> LocalBoxFuture<'static, Result<()>> {
+    Box::pin(run_scenarios(args))
+}
+
+async fn run_scenarios(args: Args) -> Result<()> {
     if let Some(presentation) = args.presentation {
         return presentation.print();
     }

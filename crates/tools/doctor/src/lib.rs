@@ -9,16 +9,19 @@ mod gather;
 mod judge;
 
 pub use finding::{Finding, Status};
+use futures::future::LocalBoxFuture;
 use unskew_base::Env;
 use unskew_store::CqlLocation;
 
-pub async fn examine(location: &CqlLocation, env: &Env) -> Vec<Finding> {
-    match Box::pin(gather::gather(location, env)).await {
-        Ok(facts) => judge::judge(&facts),
-        Err(error) => vec![Finding::fault(
-            "connection",
-            error,
-            "Check the URL, and that the database accepts CQL connections from this machine.",
-        )],
-    }
+pub fn examine<'a>(location: &'a CqlLocation, env: &'a Env) -> LocalBoxFuture<'a, Vec<Finding>> {
+    Box::pin(async move {
+        match gather::gather(location, env).await {
+            Ok(facts) => judge::judge(&facts),
+            Err(error) => vec![Finding::fault(
+                "connection",
+                error,
+                "Check the URL, and that the database accepts CQL connections from this machine.",
+            )],
+        }
+    })
 }

@@ -5,10 +5,12 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use scylla::client::PoolSize;
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
+use scylla::errors::NewSessionError;
 use scylla::policies::load_balancing::DefaultPolicy;
 use scylla::policies::retry::FallthroughRetryPolicy;
 use scylla::statement::{Consistency, SerialConsistency};
@@ -34,36 +36,43 @@ pub fn consistency(quorum: Quorum) -> Consistency {
 }
 
 /// A session, and the data centre that it prefers.
-pub async fn connect(location: &CqlLocation) -> Result<(Session, String)> {
-    let profile = ExecutionProfile::builder()
-        .consistency(consistency(location.quorum))
-        .serial_consistency(Some(SerialConsistency::Serial))
-        .retry_policy(Arc::new(FallthroughRetryPolicy::new()))
-        .request_timeout(Some(REQUEST_TIMEOUT));
-    let mut handle = profile.clone().build().into_handle();
-    let builder = SessionBuilder::new()
-        .known_nodes(&location.hosts)
-        .default_execution_profile_handle(handle.clone())
-        .pool_size(PoolSize::PerShard(CONNECTIONS_PER_SHARD))
-        .keepalive_interval(PING_EVERY)
-        .keepalive_timeout(PING_TIMEOUT)
-        .keyspaces_to_fetch([&location.keyspace])
-        .fetch_full_schema_metadata(false)
-        .auto_await_schema_agreement(false)
-        .schema_agreement_interval(Duration::from_millis(50))
-        .schema_agreement_timeout(Duration::from_secs(10));
-    let builder = location.security.apply(builder).map_err(|error| StoreError::Refused(error.message))?;
-    let unreachable = |cause: String| {
-        StoreError::Unavailable(format!("no connection to {}: {cause}", location.hosts.join(", ")))
-    };
-    let session = tokio::time::timeout(CONNECT_TIMEOUT, Box::pin(builder.build()))
-        .await
-        .map_err(|_| unreachable(format!("no answer in {} s", CONNECT_TIMEOUT.as_secs())))?
-        .map_err(|error| unreachable(error.to_string()))?;
-    let dc = local_dc(&session, location).await?;
-    let routing = DefaultPolicy::builder().prefer_datacenter(dc.clone()).token_aware(true).build();
-    handle.map_to_another_profile(profile.load_balancing_policy(routing).build());
-    Ok((session, dc))
+pub fn connect(location: &CqlLocation) -> BoxFuture<'_, Result<(Session, String)>> {
+    Box::pin(async move {
+        let profile = ExecutionProfile::builder()
+            .consistency(consistency(location.quorum))
+            .serial_consistency(Some(SerialConsistency::Serial))
+            .retry_policy(Arc::new(FallthroughRetryPolicy::new()))
+            .request_timeout(Some(REQUEST_TIMEOUT));
+        let mut handle = profile.clone().build().into_handle();
+        let builder = SessionBuilder::new()
+            .known_nodes(&location.hosts)
+            .default_execution_profile_handle(handle.clone())
+            .pool_size(PoolSize::PerShard(CONNECTIONS_PER_SHARD))
+            .keepalive_interval(PING_EVERY)
+            .keepalive_timeout(PING_TIMEOUT)
+            .keyspaces_to_fetch([&location.keyspace])
+            .fetch_full_schema_metadata(false)
+            .auto_await_schema_agreement(false)
+            .schema_agreement_interval(Duration::from_millis(50))
+            .schema_agreement_timeout(Duration::from_secs(10));
+        let builder = location.security.apply(builder).map_err(|error| StoreError::Refused(error.message))?;
+        let unreachable = |cause: String| {
+            StoreError::Unavailable(format!("no connection to {}: {cause}", location.hosts.join(", ")))
+        };
+        let session = tokio::time::timeout(CONNECT_TIMEOUT, build_session(builder))
+            .await
+            .map_err(|_| unreachable(format!("no answer in {} s", CONNECT_TIMEOUT.as_secs())))?
+            .map_err(|error| unreachable(error.to_string()))?;
+        let dc = local_dc(&session, location).await?;
+        let routing = DefaultPolicy::builder().prefer_datacenter(dc.clone()).token_aware(true).build();
+        handle.map_to_another_profile(profile.load_balancing_policy(routing).build());
+        Ok((session, dc))
+    })
+}
+
+/// The driver's tasks are compiled wherever a session is built, so everyone builds theirs here.
+pub fn build_session(builder: SessionBuilder) -> BoxFuture<'static, Result<Session, NewSessionError>> {
+    Box::pin(async move { builder.build().await })
 }
 
 /// The number of nodes that own tokens, in each data centre that has any. Other nodes hold no data.

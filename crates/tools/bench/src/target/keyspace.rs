@@ -54,10 +54,7 @@ impl Keyspace {
         if let Some(dc) = &location.dc {
             builder = builder.prefer_datacenter(dc.clone());
         }
-        let session = location
-            .security
-            .apply(builder)?
-            .build()
+        let session = unskew_store::build_session(location.security.apply(builder)?)
             .await
             .with_context(|| format!("cannot connect to {}", location.hosts.join(",")))?;
         Ok(Keyspace { session: session.into(), location })
