@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 
+use num_bigint::BigInt;
 use scylla::value::CqlValue;
 
 use super::text::{EPOCH_DAY, text};
@@ -85,8 +86,7 @@ pub fn integer(value: &CqlValue) -> Option<i128> {
 }
 
 fn signed(bytes: &[u8]) -> Option<i128> {
-    let sign = if bytes.first().is_some_and(|high| *high >= 0x80) { -1 } else { 0 };
-    bytes.iter().try_fold(sign, |number: i128, byte| Some(number.checked_mul(256)? + i128::from(*byte)))
+    BigInt::from_signed_bytes_be(bytes).try_into().ok()
 }
 
 /// The time of a version 1 UUID, in steps of 100 ns since 1582-10-15.

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
+use num_bigint::{BigInt, Sign};
 use scylla::value::CqlValue;
 
 /// The day of 1970-01-01 in a CQL `date`.
@@ -100,9 +101,9 @@ fn string(text: &str) -> String {
 
 /// A number of any size, in two's complement with its high byte first, divided by ten `places` times.
 fn decimal(bytes: &[u8], places: i32) -> String {
-    let is_negative = bytes.first().is_some_and(|high| *high >= 0x80);
-    let sign = if is_negative { "-" } else { "" };
-    let digits = magnitude(bytes, is_negative);
+    let number = BigInt::from_signed_bytes_be(bytes);
+    let sign = if number.sign() == Sign::Minus { "-" } else { "" };
+    let digits = number.magnitude().to_string();
     match places {
         0 => format!("{sign}{digits}"),
         1..=MOST_PLACES => {
@@ -112,24 +113,6 @@ fn decimal(bytes: &[u8], places: i32) -> String {
         }
         _ => format!("{sign}{digits}E{}", -i64::from(places)),
     }
-}
-
-fn magnitude(bytes: &[u8], is_negative: bool) -> String {
-    const BASE: u64 = 1_000_000_000_000_000;
-    // Fifteen digits a limb, the lowest first.
-    let mut limbs = vec![0];
-    let mut multiply_and_add = |factor: u64, mut carry: u64| {
-        for limb in &mut limbs {
-            let sum = *limb * factor + carry;
-            *limb = sum % BASE;
-            carry = sum / BASE;
-        }
-        limbs.extend((carry > 0).then_some(carry));
-    };
-    bytes.iter().for_each(|byte| multiply_and_add(256, u64::from(if is_negative { !byte } else { *byte })));
-    multiply_and_add(1, is_negative.into());
-    let highest = limbs.pop().unwrap_or(0).to_string();
-    limbs.iter().rev().fold(highest, |digits, limb| digits + &format!("{limb:015}"))
 }
 
 #[cfg(test)]
