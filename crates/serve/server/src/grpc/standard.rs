@@ -7,8 +7,8 @@ use http::header::CONTENT_LENGTH;
 use http::{Request, Response};
 use http_body::Frame;
 use http_body_util::StreamBody;
-use tonic::Status;
 use tonic::body::Body;
+use tonic::{Code, Status};
 use tonic_health::ServingStatus;
 use tonic_health::pb::health_server::{self, HealthServer};
 use tonic_health::server::{HealthReporter, HealthService};
@@ -82,8 +82,16 @@ impl StandardServices {
             request = request.map(|body| inflated(MessageReader::new(body, limit, inflate_on)));
         }
         let Ok(response) = service.clone().oneshot(request).await;
-        response
+        Status::from_header_map(response.headers())
+            .and_then(blame_request)
+            .map_or(response, Status::into_http)
     }
+}
+
+/// tonic reports a request that it cannot read as the server's fault. These services have no other way to fail so.
+fn blame_request(status: Status) -> Option<Status> {
+    matches!(status.code(), Code::Internal | Code::OutOfRange)
+        .then(|| Status::invalid_argument(status.message()))
 }
 
 fn inflated(messages: MessageReader) -> Body {
@@ -91,4 +99,21 @@ fn inflated(messages: MessageReader) -> Body {
         Ok::<_, Status>(messages.next().await?.map(|message| (Frame::data(message.frame), messages)))
     });
     Body::new(StreamBody::new(frames))
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use http_body_util::Full;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_malformed_check_of_health_is_the_fault_of_its_caller() {
+        let services = StandardServices::new(&Health::unready(&[]).await).unwrap();
+        let body = Body::new(Full::new(Bytes::from_static(&[0, 0, 0, 0, 2, 0x0a, 9])));
+        let request = Request::post("/grpc.health.v1.Health/Check").body(body).unwrap();
+        let status = Status::from_header_map(services.serve(request, None).await.headers());
+        assert_eq!(status.unwrap().code(), Code::InvalidArgument);
+    }
 }
