@@ -14,10 +14,12 @@ use unskew_cluster::{Key, KeyKind};
 use crate::intent::{KEYS_AT_ONCE, LEASE};
 use crate::read::Level;
 use crate::service::RecordsNode;
-use crate::stored::{Intent, Stored};
+use crate::stored::{self, Intent, Stored};
 use crate::{Namespace, Records, Slot};
 
 const MAX_CONFLICTS: u32 = 100;
+const COORDINATOR_PREFIX: &str = "transaction-";
+const PARTITIONS_AT_ONCE: usize = 200;
 
 /// A key with the transaction's intent on it.
 pub(crate) struct Lock {
@@ -53,7 +55,7 @@ impl RecordsNode {
     /// The primary of a new transaction that spans namespaces.
     pub async fn lock_coordinator(&self) -> Result<Lock> {
         let intent = self.first_intent();
-        let name = format!("transaction-{:016x}", intent.id);
+        let name = format!("{COORDINATOR_PREFIX}{:016x}", intent.id);
         let key = Key::new(KeyKind::Record, &self.coordinator.name, "", name.as_bytes())?;
         let lock = self.lock(&self.coordinator, &key, &Slot::of(None)?, intent).await?;
         lock.ok_or_else(|| Error::new(ErrorKind::Unavailable, "the transaction's number was taken"))
@@ -260,6 +262,27 @@ impl Records {
             Err(error) => {
                 locks.release().await;
                 Err(error)
+            }
+        }
+    }
+
+    /// Finishes or aborts the transactions that span namespaces and whose writers are gone, and removes their
+    /// coordinators. No sweep of a namespace meets those.
+    pub async fn end_abandoned_transactions(&self) -> Result<()> {
+        let RecordsNode { backend, coordinator, .. } = &*self.0;
+        let mut after = None;
+        loop {
+            let page =
+                backend.store.partitions(&coordinator.table, after.as_ref(), PARTITIONS_AT_ONCE).await?;
+            for partition in page.partitions.iter().filter(|found| found.key.starts_with(COORDINATOR_PREFIX))
+            {
+                if let Some(key) = stored::key_of(&coordinator.name, partition)? {
+                    self.0.fetch_unlocked(coordinator, &key).await?;
+                }
+            }
+            after = page.next;
+            if after.is_none() {
+                return Ok(());
             }
         }
     }

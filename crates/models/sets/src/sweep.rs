@@ -27,6 +27,13 @@ impl SetsNode {
             self.backend.env.sleep(self.backend.env.jitter(BETWEEN_WALKS)).await;
             let Ok(namespaces) = self.namespaces.list().await else { continue };
             places.retain(|id, _| namespaces.iter().any(|namespace| namespace.id == *id));
+            if !namespaces.is_empty()
+                && !self.backend.store.is_exclusive()
+                && self.is_sweeper_of("")
+                && let Err(error) = self.records.end_abandoned_transactions().await
+            {
+                tracing::warn!(%error, "could not end abandoned transactions; will try again later");
+            }
             for namespace in namespaces {
                 if let Err(error) = self.sweep(&namespace, places.entry(namespace.id).or_default()).await {
                     tracing::warn!(namespace = namespace.name, %error, "could not remove expired keys; will go on later");
@@ -35,14 +42,18 @@ impl SetsNode {
         }
     }
 
+    fn is_sweeper_of(&self, namespace: &str) -> bool {
+        let route = unskew_cluster::route(namespace, "");
+        self.cluster.view().owners(route, 1).first().is_some_and(|owner| owner.is_self)
+    }
+
     /// Walks on from `after`, which is `None` again at the end.
     async fn sweep(
         self: &Arc<Self>,
         namespace: &Arc<Namespace>,
         after: &mut Option<Partition>,
     ) -> Result<()> {
-        let route = unskew_cluster::route(&namespace.name, "");
-        while self.cluster.view().owners(route, 1).first().is_some_and(|owner| owner.is_self) {
+        while self.is_sweeper_of(&namespace.name) {
             let page =
                 self.backend.store.partitions(&namespace.keys.table, after.as_ref(), KEYS_A_SECOND).await?;
             let mut failures = Vec::new();

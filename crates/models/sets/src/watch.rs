@@ -10,6 +10,8 @@ use crate::{Namespace, SetKey, View};
 
 /// A key as it was.
 pub struct Watch {
+    /// The id of its namespace, if that existed.
+    namespace: Option<i64>,
     version: u64,
     existed: bool,
     pin: MarkerPin,
@@ -19,9 +21,16 @@ impl View<'_> {
     /// `found` is the namespace called `namespace`, if that exists.
     pub async fn watch(&self, namespace: &str, found: Option<&Arc<Namespace>>, name: &[u8]) -> Result<Watch> {
         let pin = self.node.records.pin_marker(Key::new(KeyKind::Record, namespace, "", name)?);
-        let Some(found) = found else { return Ok(Watch { version: 0, existed: false, pin }) };
+        let Some(found) = found else {
+            return Ok(Watch { namespace: None, version: 0, existed: false, pin });
+        };
         let slot = self.stored(&SetKey::new(found, name)?).await?;
-        Ok(Watch { version: slot.version(), existed: slot.live(self.now()).is_some(), pin })
+        Ok(Watch {
+            namespace: Some(found.id),
+            version: slot.version(),
+            existed: slot.live(self.now()).is_some(),
+            pin,
+        })
     }
 
     /// Whether the key has surely neither changed nor expired. It goes by what is stored, not by a transaction's changes.
@@ -31,7 +40,11 @@ impl View<'_> {
         name: &[u8],
         watch: &Watch,
     ) -> Result<bool> {
-        let Some(found) = found else { return Ok(!watch.existed) };
+        // The markers of a deleted namespace are gone with it.
+        if watch.namespace.is_some_and(|id| found.is_none_or(|found| found.id != id)) {
+            return Ok(false);
+        }
+        let Some(found) = found else { return Ok(true) };
         let slot = self.stored(&SetKey::new(found, name)?).await?;
         // A deleted key loses its version with its marker.
         let is_same_version = match slot.version() {

@@ -451,6 +451,10 @@ async fn deleting_one_namespace_leaves_the_whole_part_of_another_in_a_transactio
         let count = kept.iter().flatten().count();
         assert_eq!(count, if outcome.is_ok() { 2 } else { 0 }, "at step {step}: {outcome:?}");
         counts.insert(count);
+        writer.set_hook(|_| Verdict::Pass);
+        world.env.sleep(700 * SECOND).await;
+        let shared = world.store.partitions(&unskew_catalog::Registers::table(), None, 1_000).await.unwrap();
+        assert!(!shared.partitions.iter().any(|left| left.key.starts_with("transaction")), "at step {step}");
     }
     assert_eq!(counts, [0, 2].into());
 }
@@ -539,4 +543,7 @@ async fn on_a_shared_store_an_absent_key_is_unchanged_only_while_markers_prove_i
     assert!(!stays_watched(&node, "a", true, 28 * SECOND).await);
     assert!(stays_watched(&node, "b", false, 28 * SECOND).await);
     assert!(!stays_watched(&node, "c", false, 31 * SECOND).await);
+    let view = node.sets.view();
+    let watch = view.watch("n", Some(&node.namespace), b"d").await.unwrap();
+    assert_eq!(view.is_unchanged(None, b"d", &watch).await, Ok(false));
 }
