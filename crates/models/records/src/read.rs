@@ -194,7 +194,8 @@ impl RecordsNode {
                     .compute(move || node.cache.retain(|key, policy| is_own(&node, key, policy)))
                     .await;
             }
-            (before, last_lease_epoch) = (view, lease_epoch);
+            before = view;
+            last_lease_epoch = lease_epoch;
         }
     }
 }

@@ -330,7 +330,8 @@ impl Attempt {
                     whole.set_container(*high, bitmap.container(*high).cloned().unwrap_or_default());
                 }
                 let is_exact = is_exact && self.still_at(key, generation, read).await?;
-                (*bitmap, *partly) = (whole, None);
+                *bitmap = whole;
+                *partly = None;
                 return Ok(is_exact);
             };
             let missing = wanted.iter().copied().filter(|high| !read.contains_key(high)).collect();

@@ -186,8 +186,8 @@ impl SetsNode {
         };
         // A replica may show a head before its containers, and so hide changes that have just moved out of the head.
         let dirty = set.containers_to_store(self.backend.store.is_exclusive());
-        (set.head.generation, set.head.changes) =
-            (Some(generation), set.head.changes + u64::from(!set.dirty.is_empty()));
+        set.head.generation = Some(generation);
+        set.head.changes += u64::from(!set.dirty.is_empty());
         let swaps = |containers: &[u64], is_alone: bool| {
             let expected = |high: &u64| set.read.as_ref().and_then(|read| read.get(high).copied());
             let swap = |high: &u64| Swap {

@@ -173,7 +173,8 @@ impl Draft {
         }
         self.is_changed |= outcome.count > 0;
         if !self.exists() {
-            (self.set, self.expires) = (SetDraft::default(), None);
+            self.set = SetDraft::default();
+            self.expires = None;
         }
         Ok(outcome)
     }
@@ -197,7 +198,8 @@ impl Draft {
                 *self = Self { is_changed: true, ..Self::default() }
             }
             Edit::Expire(expires) if self.exists() && expires != self.expires => {
-                (self.expires, self.is_changed) = (expires, true)
+                self.expires = expires;
+                self.is_changed = true;
             }
             _ => {}
         }

@@ -66,7 +66,8 @@ impl Sets {
             let ids: Vec<_> = bitmap.iter_from(start).take(STRIDE.min(size - members.len())).collect();
             let mut last = start;
             for (id, member) in ids.iter().zip(self.members_of(namespace, &ids).await?) {
-                (last, bytes) = (*id, bytes + member.len() + 4);
+                last = *id;
+                bytes += member.len() + 4;
                 members.push(member);
                 if bytes >= limits::PAGE_BYTES {
                     break;

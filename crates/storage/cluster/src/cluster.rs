@@ -16,7 +16,7 @@ use unskew_catalog::{Backend, KNOWN_STORE_VERSION};
 
 use crate::heartbeat::{self, Heartbeat, INTERVAL, LEASE, MemberSnapshot};
 use crate::hot::Tracker;
-use crate::lease::Lease;
+use crate::lease::MembershipLease;
 use crate::marks::Marks;
 use crate::{Admission, Holder, Key, SETTLING, State, View};
 
@@ -56,7 +56,7 @@ pub struct Cluster {
     round: tokio::sync::Mutex<()>,
     /// Asks for the next round at once.
     hurry: Notify,
-    lease: ArcSwap<Lease>,
+    lease: ArcSwap<MembershipLease>,
     marks: Marks,
     leaves_in_doubt: AtomicBool,
     view: ArcSwap<View>,
@@ -91,7 +91,7 @@ impl Cluster {
             admission: Arc::default(),
             round: tokio::sync::Mutex::default(),
             hurry: Notify::new(),
-            lease: ArcSwap::from_pointee(Lease::ended(now)),
+            lease: ArcSwap::from_pointee(MembershipLease::ended(now)),
             marks: Marks::default(),
             leaves_in_doubt: false.into(),
             view: ArcSwap::from_pointee(View::alone(&beat)),
@@ -290,7 +290,7 @@ impl Cluster {
     async fn exchange(&self, mut beat: Heartbeat, began: Instant) -> Result<()> {
         let has_left = beat.state() == State::Left;
         if has_left {
-            self.lease.store(Arc::new(Lease::ended(began)));
+            self.lease.store(Arc::new(MembershipLease::ended(began)));
         } else if beat.is_closing {
             self.lease.store(Arc::new(self.lease.load().suspended()));
         }

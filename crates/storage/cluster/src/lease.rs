@@ -7,7 +7,7 @@ use unskew_base::Instant;
 use crate::heartbeat::LEASE;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Lease {
+pub(crate) struct MembershipLease {
     /// When the last break ended.
     pub since: Instant,
     pub until: Instant,
@@ -18,7 +18,7 @@ pub(crate) struct Lease {
     pub is_suspended: bool,
 }
 
-impl Lease {
+impl MembershipLease {
     pub fn ended(now: Instant) -> Self {
         Self { since: now, until: now, known_from: now, epoch: 0, is_suspended: false }
     }

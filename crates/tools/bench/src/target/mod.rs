@@ -92,7 +92,9 @@ impl Target {
 
     /// Writes all of these series, which have one length, from several callers at once.
     pub async fn load_many(&self, all: &Arc<[Series]>) -> Result<()> {
-        let (target, all, len) = (self.clone(), all.clone(), all[0].len());
+        let target = self.clone();
+        let all = all.clone();
+        let len = all[0].len();
         let batches = len.div_ceil(LOAD_BATCH);
         in_parallel(LOAD_CALLERS, all.len() * batches, move |job| {
             let target = target.clone();

@@ -22,8 +22,16 @@ fn messages() -> Schema {
 }
 
 fn columns() -> Columns<'static> {
-    let (series, time, parse_time) = ("channel_id", "message_id", |_: &str| Err("is not a time"));
-    Columns { series, time, id: None, payload: None, omit: None, numbers: DISCORD, parse_time }
+    let parse_time = |_: &str| Err("is not a time");
+    Columns {
+        series: "channel_id",
+        time: "message_id",
+        id: None,
+        payload: None,
+        omit: None,
+        numbers: DISCORD,
+        parse_time,
+    }
 }
 
 fn row(bucket: i32) -> Row {
