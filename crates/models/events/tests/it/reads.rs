@@ -36,9 +36,10 @@ async fn any_window_matches_a_plain_list_before_and_after_a_split(world: World) 
             let low = &all[a.min(b)];
             let high = &all[a.max(b)];
             let mut selection = node.selection();
-            (selection.start, selection.end) = (rng.bool().then_some(low.0), rng.bool().then_some(high.0));
-            (selection.after, selection.before) =
-                (rng.bool().then(|| key(low)), rng.bool().then(|| key(high)));
+            selection.start = rng.bool().then_some(low.0);
+            selection.end = rng.bool().then_some(high.0);
+            selection.after = rng.bool().then(|| key(low));
+            selection.before = rng.bool().then(|| key(high));
             let mut expected = all.clone();
             expected.retain(|event| {
                 selection.start.is_none_or(|start| event.0 >= start)

@@ -91,8 +91,8 @@ async fn take(node: &LocalNode) -> Result<Totals> {
     for feed in node.feeds.namespaces().list().await? {
         match node.feeds.status(&feed.name).await {
             Ok(status) => {
-                (totals.backlog, totals.lag) =
-                    (totals.backlog + status.backlog, totals.lag.max(status.backlog_age))
+                totals.backlog += status.backlog;
+                totals.lag = totals.lag.max(status.backlog_age);
             }
             Err(error) if error.kind == ErrorKind::NotFound => {}
             Err(error) => return Err(error),
