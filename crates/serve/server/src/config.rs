@@ -65,10 +65,11 @@ impl Config {
         if !(self.split_duty > 0.0 && self.split_duty <= 1.0) {
             return Err(Error::invalid("split duty", "must be above 0 and at most 1"));
         }
-        let mut config = unskew_events::Config::default();
-        config.block_cache_bytes = self.block_cache_bytes;
-        config.split_duty = self.split_duty;
-        Ok(config)
+        Ok(unskew_events::Config {
+            block_cache_bytes: self.block_cache_bytes,
+            split_duty: self.split_duty,
+            ..Default::default()
+        })
     }
 
     pub(crate) fn resp(&self) -> Result<unskew_resp::Config> {
