@@ -3,6 +3,9 @@
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -26,20 +29,16 @@ impl Default for Tasks {
 impl Tasks {
     /// Starts a task that is cancelled at shutdown.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        self.spawn_until(self.stop.clone(), name, task);
+        self.spawn_until(self.stop.clone(), name, Box::pin(task));
     }
 
     /// Starts a task that shutdown waits for.
     pub fn spawn_to_end(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        self.spawn_until(self.abort.clone(), name, task);
+        self.spawn_until(self.abort.clone(), name, Box::pin(task));
     }
 
-    fn spawn_until(
-        &self,
-        stop: CancellationToken,
-        name: &'static str,
-        task: impl Future<Output = ()> + Send + 'static,
-    ) {
+    /// Tasks are boxed, so that the runtime's code is compiled once and not for each.
+    fn spawn_until(&self, stop: CancellationToken, name: &'static str, task: BoxFuture<'static, ()>) {
         self.tracker.spawn(async move {
             if let Some(Err(_)) = stop.run_until_cancelled(AssertUnwindSafe(task).catch_unwind()).await {
                 tracing::error!(task = name, "a background task panicked");
@@ -55,11 +54,16 @@ impl Tasks {
         if self.stop.is_cancelled() {
             return Err(Error::new(ErrorKind::Unavailable, "the server is shutting down"));
         }
-        match self.tracker.spawn(self.abort.clone().run_until_cancelled_owned(work)).await {
-            Ok(Some(result)) => result,
-            Ok(None) => Err(Error::new(ErrorKind::Unavailable, "the server stopped").uncertain()),
-            Err(error) => Err(Error::new(ErrorKind::Internal, error).uncertain()),
-        }
+        let (reply, outcome) = oneshot::channel();
+        let task = self.spawn_joinable(Box::pin(work.map(|result| drop(reply.send(result)))));
+        task.await.map_err(|error| Error::new(ErrorKind::Internal, error).uncertain())?;
+        outcome
+            .await
+            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the server stopped").uncertain()))
+    }
+
+    fn spawn_joinable(&self, task: BoxFuture<'static, ()>) -> JoinHandle<Option<()>> {
+        self.tracker.spawn(self.abort.clone().run_until_cancelled_owned(task))
     }
 
     /// Cancels the background tasks, lets work under [`Self::finish`] end, and joins both.

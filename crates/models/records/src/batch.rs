@@ -145,7 +145,7 @@ impl<W: BatchWriter> Runner<W> {
 
     fn spawn(self) {
         let writer = self.writer.clone();
-        writer.tasks().spawn_to_end("changes to a key", Box::pin(self.run()));
+        writer.tasks().spawn_to_end("changes to a key", self.run());
     }
 
     async fn run(mut self) {

@@ -81,7 +81,7 @@ impl Records {
                 .for_each(|step| node.purge_later(&step.namespace, &step.key));
             drop(guard);
         };
-        self.0.tasks.spawn_to_end("transaction", Box::pin(commit));
+        self.0.tasks.spawn_to_end("transaction", commit);
         outcome.await
     }
 }

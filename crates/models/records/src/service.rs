@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::{Semaphore, mpsc};
 use unskew_base::format::Record;
@@ -164,30 +165,34 @@ impl Records {
         Ok(self.change(key, Action::Set(None, condition)).await? != 0)
     }
 
-    pub(crate) async fn change(&self, key: Key, action: Action) -> Result<u64> {
-        let node = &self.0;
-        let namespace = self.0.namespaces.get(key.namespace()).await?;
-        let bytes = action.bytes().max(LEAST_BYTES);
-        let _room = node.write_bytes.clone().try_acquire_many_owned(bytes as u32).map_err(|_| {
-            let problem = format!(
-                "this node is at its limit of {WRITE_BYTES_IN_FLIGHT} bytes of record writes in flight"
-            );
-            Error::new(ErrorKind::Overloaded, problem)
-        })?;
-        let (reply, outcome) = Reply::channel();
-        batch::enqueue(node, &(namespace, key), Change { action, _room }, reply)?;
-        outcome.await
+    pub(crate) fn change(&self, key: Key, action: Action) -> BoxFuture<'_, Result<u64>> {
+        Box::pin(async move {
+            let node = &self.0;
+            let namespace = self.0.namespaces.get(key.namespace()).await?;
+            let bytes = action.bytes().max(LEAST_BYTES);
+            let _room = node.write_bytes.clone().try_acquire_many_owned(bytes as u32).map_err(|_| {
+                let problem = format!(
+                    "this node is at its limit of {WRITE_BYTES_IN_FLIGHT} bytes of record writes in flight"
+                );
+                Error::new(ErrorKind::Overloaded, problem)
+            })?;
+            let (reply, outcome) = Reply::channel();
+            batch::enqueue(node, &(namespace, key), Change { action, _room }, reply)?;
+            outcome.await
+        })
     }
 
     /// A group's records in key order, or with no group all of the namespace's, from the store.
-    pub async fn list(
-        &self,
-        namespace: &str,
-        group: &str,
+    pub fn list<'a>(
+        &'a self,
+        namespace: &'a str,
+        group: &'a str,
         page_size: usize,
-        page_token: &str,
-    ) -> Result<RecordPage> {
-        self.0.list(&self.0.namespaces.get(namespace).await?, group, page_size, page_token).await
+        page_token: &'a str,
+    ) -> BoxFuture<'a, Result<RecordPage>> {
+        Box::pin(async move {
+            self.0.list(&self.0.namespaces.get(namespace).await?, group, page_size, page_token).await
+        })
     }
 
     /// Loads a group into this node's cache, and returns how many records that kept.
@@ -289,7 +294,12 @@ impl Records {
     }
 
     /// As [`Self::walk`], but it hurries past deleted and expired keys, and its slots are not for swapping.
-    pub async fn keys(&self, namespace: &Namespace, after: Option<&Partition>, count: usize) -> Result<Walk> {
-        self.0.keys(namespace, after, count).await
+    pub fn keys<'a>(
+        &'a self,
+        namespace: &'a Namespace,
+        after: Option<&'a Partition>,
+        count: usize,
+    ) -> BoxFuture<'a, Result<Walk>> {
+        Box::pin(async move { self.0.keys(namespace, after, count).await })
     }
 }

@@ -95,8 +95,14 @@ impl BatchWriter for SetsNode {
 impl SetsNode {
     pub async fn submit(self: &Arc<Self>, key: &SetKey, op: Op) -> Result<Outcome> {
         let (reply, outcome) = Reply::channel();
-        batch::enqueue(self, key, op, reply)?;
+        self.enqueue(key, op, reply)?;
         outcome.await
+    }
+
+    /// Not generic, so that other crates do not compile the writer again.
+    #[inline(never)]
+    pub fn enqueue(self: &Arc<Self>, key: &SetKey, op: Op, reply: Reply<Outcome>) -> Result<()> {
+        batch::enqueue(self, key, op, reply)
     }
 
     /// Whether an answer that stores nothing may be given from `slot` and `set`.

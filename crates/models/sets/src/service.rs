@@ -11,7 +11,7 @@ use unskew_base::{Error, ErrorKind, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
 use unskew_cluster::{Cluster, Key, Reply};
 use unskew_records::Records;
-use unskew_records::batch::{self, WriteQueues};
+use unskew_records::batch::WriteQueues;
 
 use crate::cache::BitmapCache;
 use crate::draft::Op;
@@ -158,7 +158,7 @@ impl Sets {
             let ids: Vec<_> = ids.by_ref().take(list.len()).flatten().collect();
             if ids.len() == list.len() && fits_one_swap(&ids) {
                 let (reply, outcome) = Reply::channel();
-                let queued = batch::enqueue(&self.0, key, op(ids), reply);
+                let queued = self.0.enqueue(key, op(ids), reply);
                 waiting.push_back(async move {
                     queued?;
                     outcome.await.map(|outcome| outcome.count)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use prost::{Enumeration, Message};
 use unskew_base::format::Record;
 use unskew_base::{Env, Error, ErrorKind, Result};
@@ -95,27 +96,35 @@ impl Catalog {
         Self { registers, env, versions: Arc::default() }
     }
 
-    pub async fn create(&self, name: &str, kind: Kind, body: Bytes) -> Result<NamespaceEntry> {
-        let id = (self.env.random() >> 1) as i64;
-        let created = self.env.now();
-        let entry = NamespaceEntry {
-            name: name.into(),
-            id,
-            created,
-            kind: kind.into(),
-            body,
-            ..NamespaceEntry::default()
-        };
-        let create = |found: &mut Option<NamespaceEntry>| match found.get_or_insert_with(|| entry.clone()) {
-            found if found.id == id => Ok(()),
-            found if found.deleting => Err(Error::new(
-                ErrorKind::FailedPrecondition,
-                format!("namespace {name:?} is still being deleted"),
-            )),
-            _ => Err(Error::new(ErrorKind::AlreadyExists, format!("namespace {name:?} already exists"))),
-        };
-        self.change(name, create).await?;
-        Ok(entry)
+    pub fn create<'a>(
+        &'a self,
+        name: &'a str,
+        kind: Kind,
+        body: Bytes,
+    ) -> BoxFuture<'a, Result<NamespaceEntry>> {
+        Box::pin(async move {
+            let id = (self.env.random() >> 1) as i64;
+            let created = self.env.now();
+            let entry = NamespaceEntry {
+                name: name.into(),
+                id,
+                created,
+                kind: kind.into(),
+                body,
+                ..NamespaceEntry::default()
+            };
+            let create = |found: &mut Option<NamespaceEntry>| match found.get_or_insert_with(|| entry.clone())
+            {
+                found if found.id == id => Ok(()),
+                found if found.deleting => Err(Error::new(
+                    ErrorKind::FailedPrecondition,
+                    format!("namespace {name:?} is still being deleted"),
+                )),
+                _ => Err(Error::new(ErrorKind::AlreadyExists, format!("namespace {name:?} already exists"))),
+            };
+            self.change(name, create).await?;
+            Ok(entry)
+        })
     }
 
     /// Publishes namespaces whose data is in place, all at once. It tells whether all their names were free.
@@ -127,9 +136,11 @@ impl Catalog {
     }
 
     /// The namespace, unless it is absent or being deleted.
-    pub async fn get(&self, name: &str) -> Result<NamespaceEntry> {
-        let found = self.find(&key("namespace", name)?).await?;
-        found.filter(|entry| !entry.deleting).ok_or_else(|| not_found(name))
+    pub fn get<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<NamespaceEntry>> {
+        Box::pin(async move {
+            let found = self.find(&key("namespace", name)?).await?;
+            found.filter(|entry| !entry.deleting).ok_or_else(|| not_found(name))
+        })
     }
 
     /// The kind of a namespace, also while it is being deleted.
@@ -138,8 +149,8 @@ impl Catalog {
     }
 
     /// Every entry in the order of the names, those being deleted included.
-    pub async fn list(&self) -> Result<Vec<NamespaceEntry>> {
-        self.list_fenced(self.versions.required()).await
+    pub fn list(&self) -> BoxFuture<'_, Result<Vec<NamespaceEntry>>> {
+        Box::pin(async move { self.list_fenced(self.versions.required()).await })
     }
 
     pub(crate) async fn list_fenced(&self, version: u32) -> Result<Vec<NamespaceEntry>> {
@@ -188,8 +199,8 @@ impl Catalog {
 
     /// Decides any change of the entry whose outcome is unknown. Without this, putting a setting back may seem to
     /// change nothing, and the earlier change appear afterwards.
-    pub async fn settle(&self, name: &str) -> Result<()> {
-        self.registers.settle(&key("name", name)?).await
+    pub fn settle<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.registers.settle(&key("name", name)?).await })
     }
 
     /// Changes a live entry atomically. `change` may run more than once.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use unskew_base::{Error, Result};
 use unskew_catalog::Backend;
 use unskew_store::{Order, Position};
@@ -42,23 +43,25 @@ impl ReadPath {
         Self { backend, admission, namespaces, slices, sources, erasure }
     }
 
-    pub async fn open(&self, request: ReadRequest, paging: Paging) -> Result<Reader> {
-        let opened = self.backend.env.instant();
-        let ReadRequest { selection, oldest_first, page_size, limit } = request;
-        Error::at_most("pageSize", page_size, limits::PAGE_EVENTS, "events")?;
-        let permit = match paging {
-            Paging::Single => ReadPermit::Single { _permit: self.admission.admit_read()? },
-            Paging::Stream => ReadPermit::Stream {
-                _permit: self.admission.admit_scan(&selection.namespace, &selection.series)?,
-            },
-        };
-        let order = if oldest_first { Order::Ascending } else { Order::Descending };
-        let options =
-            PageOptions { paging, order, page_size, limit, time_budget: selection.time_budget, opened };
-        let query = Fingerprint::default().text("read");
-        let read = selection.resolve(&self.namespaces, &self.backend.env, order, query).await?;
-        let cursor = self.cursor(&read, order, None);
-        Ok(Reader::open(&self.admission, permit, cursor, read, options).await)
+    pub fn open(&self, request: ReadRequest, paging: Paging) -> BoxFuture<'_, Result<Reader>> {
+        Box::pin(async move {
+            let opened = self.backend.env.instant();
+            let ReadRequest { selection, oldest_first, page_size, limit } = request;
+            Error::at_most("pageSize", page_size, limits::PAGE_EVENTS, "events")?;
+            let permit = match paging {
+                Paging::Single => ReadPermit::Single { _permit: self.admission.admit_read()? },
+                Paging::Stream => ReadPermit::Stream {
+                    _permit: self.admission.admit_scan(&selection.namespace, &selection.series)?,
+                },
+            };
+            let order = if oldest_first { Order::Ascending } else { Order::Descending };
+            let options =
+                PageOptions { paging, order, page_size, limit, time_budget: selection.time_budget, opened };
+            let query = Fingerprint::default().text("read");
+            let read = selection.resolve(&self.namespaces, &self.backend.env, order, query).await?;
+            let cursor = self.cursor(&read, order, None);
+            Ok(Reader::open(&self.admission, permit, cursor, read, options).await)
+        })
     }
 
     pub async fn aggregate(&self, request: AggregateRequest) -> Result<Aggregate> {

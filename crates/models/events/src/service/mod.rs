@@ -5,6 +5,7 @@ mod wiring;
 use std::sync::Arc;
 
 use futures::Stream;
+use futures::future::BoxFuture;
 use tokio::sync::broadcast;
 use unskew_base::{Env, Result, Tasks};
 use unskew_catalog::{Backend, STORE_VERSION_2, VALIDITY};
@@ -105,11 +106,13 @@ impl Events {
         self.parts.namespaces.set_blocked(namespace, series, blocked).await
     }
 
-    pub async fn delete_namespace(&self, name: &str) -> Result<()> {
-        let namespaces = self.parts.namespaces.clone();
-        let reaper = self.parts.reaper.clone();
-        let name = name.to_owned();
-        self.tasks.finish(async move { namespaces.delete(&name, &*reaper).await }).await
+    pub fn delete_namespace<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let namespaces = self.parts.namespaces.clone();
+            let reaper = self.parts.reaper.clone();
+            let name = name.to_owned();
+            self.tasks.finish(async move { namespaces.delete(&name, &*reaper).await }).await
+        })
     }
 
     /// Refuses while a write that is not queued would be, so that a caller need not decode one to find that out.
@@ -117,12 +120,22 @@ impl Events {
         self.parts.writes.check_room()
     }
 
-    pub async fn write(&self, namespace: &str, batch: Batch, options: WriteOptions) -> Result<()> {
-        self.parts.writes.write(&self.tasks, namespace, batch, options).await
+    pub fn write<'a>(
+        &'a self,
+        namespace: &'a str,
+        batch: Batch,
+        options: WriteOptions,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.parts.writes.write(&self.tasks, namespace, batch, options).await })
     }
 
-    pub async fn delete(&self, namespace: &str, series: &str, deletion: Deletion) -> Result<()> {
-        self.parts.writes.delete(&self.tasks, namespace, series, deletion).await
+    pub fn delete<'a>(
+        &'a self,
+        namespace: &'a str,
+        series: &'a str,
+        deletion: Deletion,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.parts.writes.delete(&self.tasks, namespace, series, deletion).await })
     }
 
     /// Opens a read for a caller that takes one page.
@@ -191,12 +204,12 @@ impl Events {
         self.parts.control.run(action, namespace, series, time).await
     }
 
-    pub async fn verify(
-        &self,
-        namespace: &str,
+    pub fn verify<'a>(
+        &'a self,
+        namespace: &'a str,
         repair: bool,
-    ) -> Result<impl Stream<Item = Result<Verification>> + Send + use<>> {
-        self.parts.verifier.clone().verify(namespace, repair).await
+    ) -> BoxFuture<'a, Result<impl Stream<Item = Result<Verification>> + Send + use<>>> {
+        Box::pin(async move { self.parts.verifier.clone().verify(namespace, repair).await })
     }
 
     /// The buckets that this node's reads find in need of a split. A receiver that lags misses some.
@@ -220,8 +233,12 @@ impl Events {
     }
 
     /// Samples the slice that holds `time`, or else the newest few, and lets the tuner act on them.
-    pub async fn sample(&self, namespace: &str, time: Option<i64>) -> Result<SizingReport> {
-        self.parts.sizing.sample(&self.tasks, namespace, time).await
+    pub fn sample<'a>(
+        &'a self,
+        namespace: &'a str,
+        time: Option<i64>,
+    ) -> BoxFuture<'a, Result<SizingReport>> {
+        Box::pin(async move { self.parts.sizing.sample(&self.tasks, namespace, time).await })
     }
 
     pub fn block_cache_counts(&self) -> CacheCounts {

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::{HashMap, HashMapExt};
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::Backend;
@@ -75,35 +76,39 @@ impl Interner {
             breathe(index).await;
         }
         if ids.contains(&None) {
-            Box::pin(self.complete(namespace, strings, &mut ids, create)).await?;
+            self.complete(namespace, strings, &mut ids, create).await?;
         }
         Ok(ids)
     }
 
-    async fn complete(
-        &self,
-        namespace: &Namespace,
-        strings: &[Bytes],
-        ids: &mut [Option<u64>],
+    fn complete<'a>(
+        &'a self,
+        namespace: &'a Namespace,
+        strings: &'a [Bytes],
+        ids: &'a mut [Option<u64>],
         create: bool,
-    ) -> Result<()> {
-        let missing = strings.iter().zip(&*ids).filter(|(_, id)| id.is_none());
-        let mut missing: Vec<_> = missing
-            .map(|(string, _)| (stored::ids_partition_of(namespace, string), string.clone()))
-            .collect();
-        missing.sort_unstable();
-        missing.dedup();
-        let mut known = HashMap::with_capacity(missing.len());
-        let parts: Vec<_> = parts(&missing).map(|part| self.settle(namespace, part, create)).collect();
-        let mut settled = stream::iter(parts).buffer_unordered(CONCURRENT_PARTS);
-        while let Some(part) = settled.try_next().await? {
-            known.extend(part);
-        }
-        for (index, (string, id)) in strings.iter().zip(ids).enumerate().filter(|(_, (_, id))| id.is_none()) {
-            *id = known.get(string).copied();
-            breathe(index).await;
-        }
-        Ok(())
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let missing = strings.iter().zip(&*ids).filter(|(_, id)| id.is_none());
+            let mut missing: Vec<_> = missing
+                .map(|(string, _)| (stored::ids_partition_of(namespace, string), string.clone()))
+                .collect();
+            missing.sort_unstable();
+            missing.dedup();
+            let mut known = HashMap::with_capacity(missing.len());
+            let parts: Vec<_> = parts(&missing).map(|part| self.settle(namespace, part, create)).collect();
+            let mut settled = stream::iter(parts).buffer_unordered(CONCURRENT_PARTS);
+            while let Some(part) = settled.try_next().await? {
+                known.extend(part);
+            }
+            for (index, (string, id)) in
+                strings.iter().zip(ids).enumerate().filter(|(_, (_, id))| id.is_none())
+            {
+                *id = known.get(string).copied();
+                breathe(index).await;
+            }
+            Ok(())
+        })
     }
 
     /// The ids of some strings, which are in the order of their partitions.
@@ -233,37 +238,47 @@ impl Interner {
     }
 
     /// The string that each id was offered for. Only for an id that is in use is that also the string's id.
-    pub async fn resolve(&self, namespace: &Namespace, ids: &[u64]) -> Result<Vec<Option<Bytes>>> {
-        let mut strings: Vec<_> = ids.iter().map(|id| self.cache.string(namespace.id, *id)).collect();
-        let missing =
-            ids.iter().zip(&strings).filter(|(id, string)| string.is_none() && **id < i64::MAX as u64);
-        let mut missing: Vec<_> =
-            missing.map(|(id, _)| (stored::strings_partition_of(*id), Position::at(*id as i64))).collect();
-        missing.sort_unstable();
-        missing.dedup();
-        let pick = async |partition: i64, run: &[(i64, Position)]| {
-            let positions: Vec<_> = run.iter().map(|(_, position)| position.clone()).collect();
-            let rows = self
-                .backend
-                .store
-                .pick(&namespace.strings, &stored::strings_partition(partition), &positions)
-                .await?;
-            let string = |row: &Row| {
-                Ok((row.position.time as u64, Bytes::copy_from_slice(stored::body(&row.value, "string")?)))
+    pub fn resolve<'a>(
+        &'a self,
+        namespace: &'a Namespace,
+        ids: &'a [u64],
+    ) -> BoxFuture<'a, Result<Vec<Option<Bytes>>>> {
+        Box::pin(async move {
+            let mut strings: Vec<_> = ids.iter().map(|id| self.cache.string(namespace.id, *id)).collect();
+            let missing =
+                ids.iter().zip(&strings).filter(|(id, string)| string.is_none() && **id < i64::MAX as u64);
+            let mut missing: Vec<_> = missing
+                .map(|(id, _)| (stored::strings_partition_of(*id), Position::at(*id as i64)))
+                .collect();
+            missing.sort_unstable();
+            missing.dedup();
+            let pick = async |partition: i64, run: &[(i64, Position)]| {
+                let positions: Vec<_> = run.iter().map(|(_, position)| position.clone()).collect();
+                let rows = self
+                    .backend
+                    .store
+                    .pick(&namespace.strings, &stored::strings_partition(partition), &positions)
+                    .await?;
+                let string = |row: &Row| {
+                    Ok((
+                        row.position.time as u64,
+                        Bytes::copy_from_slice(stored::body(&row.value, "string")?),
+                    ))
+                };
+                rows.iter().map(string).collect::<Result<Vec<_>>>()
             };
-            rows.iter().map(string).collect::<Result<Vec<_>>>()
-        };
-        let picks: Vec<_> = by_partition(&missing, MAX_PICKS, |_| 0)
-            .into_iter()
-            .map(|(partition, run)| pick(partition, run))
-            .collect();
-        let mut found = HashMap::with_capacity(missing.len());
-        gather(picks, &mut found).await?;
-        for (id, string) in ids.iter().zip(&mut strings).filter(|(_, string)| string.is_none()) {
-            *string = found.get(id).cloned();
-            string.iter().for_each(|string| self.cache.keep_string(namespace.id, *id, string));
-        }
-        Ok(strings)
+            let picks: Vec<_> = by_partition(&missing, MAX_PICKS, |_| 0)
+                .into_iter()
+                .map(|(partition, run)| pick(partition, run))
+                .collect();
+            let mut found = HashMap::with_capacity(missing.len());
+            gather(picks, &mut found).await?;
+            for (id, string) in ids.iter().zip(&mut strings).filter(|(_, string)| string.is_none()) {
+                *string = found.get(id).cloned();
+                string.iter().for_each(|string| self.cache.keep_string(namespace.id, *id, string));
+            }
+            Ok(strings)
+        })
     }
 }
 
