@@ -25,7 +25,7 @@ impl Backend {
     /// What watches the clocks runs in tasks of `tasks`.
     pub fn open(store: Arc<dyn Store>, env: Env, tasks: &Tasks) -> BoxFuture<'_, Result<Self>> {
         Box::pin(async move {
-            let is_new = version::is_new(&*store).await?;
+            let is_new = version::is_new(&*store, &env).await?;
             store.create_table(&Registers::table()).await?;
             let backend = Self::assemble(store, env, tasks).await?;
             backend.open_version(is_new).await?;

@@ -155,3 +155,14 @@ async fn a_store_of_a_later_version_is_refused_by_name() {
     let refusal = crate::fence::FencedEntry::from_bytes(&[3]).unwrap_err().message;
     assert!(refusal.contains("namespace has format version 3"), "{refusal}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_start_waits_while_another_node_creates_the_table() {
+    let world = World::in_memory().await;
+    let calls = AtomicUsize::new(0);
+    let lagging = Intercepted::new(world.store.clone(), move |_| {
+        let lags = calls.fetch_add(1, Ordering::SeqCst) < 3;
+        std::future::ready(if lags { Verdict::unavailable() } else { Verdict::Pass })
+    });
+    assert_eq!(Backend::open(lagging, world.env.fork(), &world.tasks).await.unwrap().store_version(), 1);
+}

@@ -8,10 +8,11 @@
 //! the namespaces, and only afterwards reports the version. So a crash leaves nothing that the next node does not finish.
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
 
 use prost::Message;
 use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Result};
+use unskew_base::{Env, Error, ErrorKind, Result};
 use unskew_store::{Position, Store, StoreError};
 
 use crate::catalog::partition;
@@ -23,6 +24,9 @@ pub const STORE_VERSION_1: u32 = 1;
 pub const STORE_VERSION_2: u32 = 2;
 /// The latest that this unskew knows.
 pub const KNOWN_STORE_VERSION: u32 = STORE_VERSION_2;
+
+/// Longer than the store itself waits for a table that is being created, since a start has nothing else to do.
+const SCHEMA_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, PartialEq, Message)]
 struct VersionRecord {
@@ -64,13 +68,17 @@ fn key() -> Key {
     Key { partition: partition(), position: Position::at(-1) }
 }
 
-/// Whether no unskew has ever opened the store. The store itself waits for a table that another is just creating.
-pub(crate) async fn is_new(store: &dyn Store) -> Result<bool> {
+/// Whether no unskew has ever opened the store. While another creates the table, the store cannot tell, for a moment.
+pub(crate) async fn is_new(store: &dyn Store, env: &Env) -> Result<bool> {
     let Key { partition, position } = key();
-    match store.get(&Registers::table(), &partition, &position).await {
-        Ok(_) => Ok(false),
-        Err(StoreError::MissingTable(_)) => Ok(true),
-        Err(error) => Err(error.into()),
+    let deadline = env.instant() + SCHEMA_WAIT;
+    loop {
+        match store.get(&Registers::table(), &partition, &position).await {
+            Ok(_) => return Ok(false),
+            Err(StoreError::MissingTable(_)) => return Ok(true),
+            Err(StoreError::Unavailable(_)) if env.instant() < deadline => env.sleep(SCHEMA_WAIT / 40).await,
+            Err(error) => return Err(error.into()),
+        }
     }
 }
 
