@@ -240,7 +240,7 @@ impl Cache {
         self.entries.remove(key).is_some_and(|(_, entry)| entry.reads.load(Ordering::Relaxed) >= HOT_READS)
     }
 
-    /// Voids every ticket, and keeps only the entries for which `keep` bypasses.
+    /// Voids every ticket, and keeps only the entries for which `keep` holds.
     pub fn retain(&self, keep: impl Fn(&Key, &CachePolicy) -> bool) {
         self.tickets.iter().for_each(|tickets| tickets.lock().clear());
         self.entries.retain(|key, entry| keep(key, &entry.policy));

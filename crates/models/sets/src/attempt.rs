@@ -217,7 +217,7 @@ impl Attempt {
         })
     }
 
-    /// Does to the key what `decide` makes of it, and returns what it tracked.
+    /// Does to the key what `decide` makes of it, and returns what it held.
     pub fn edit<'a>(
         &'a self,
         key: &'a SetKey,
