@@ -1,0 +1,21 @@
+//! A proxy for the CQL protocol, versions 4 and 5. It writes nothing to the database and caches no answer.
+//!
+//! [`wire`] reads and writes the protocol. [`relay`] gives each client connection one connection to a database node,
+//! so logins, `USE` and permissions stay the database's business. It deals with the handshake, compression, stream
+//! ids, and the tables and events that tell a driver of addresses.
+//!
+//! Every other `QUERY`, `PREPARE`, `EXECUTE` and `BATCH` of a client that has logged in is handed to a [`Layer`] as a
+//! [`Call`]. The layer owns the call and ends it in one of three ways:
+//!
+//! - [`Call::forward`] passes it through.
+//! - [`Call::forward_then`] passes it through, and shows the layer the answer first.
+//! - [`Call::answer`] gives any answer, at any time and from any task. The same [`wire::Envelope`] may answer many
+//!   calls of one protocol version: each connection applies its own stream id, compression and checksums.
+//!
+//! While it holds a call, the layer may [`Call::send`] requests of its own on the caller's connection. They run in
+//! the call's [`Context`], because a `USE` or a login waits for every call and every request before it.
+
+pub mod relay;
+pub mod wire;
+
+pub use relay::{Call, Context, Layer, Lost, PassThrough, Role};

@@ -1,0 +1,117 @@
+//! What a layer above the relay sees of a connection.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::link::{Link, Waiter};
+use crate::wire::{Envelope, Version, code};
+
+/// Decides what becomes of each statement.
+pub trait Layer: Send + Sync + 'static {
+    /// Runs on the connection's task, in the order of its requests, so it must not block. To wait, move the call to a
+    /// task of your own.
+    fn call(self: Arc<Self>, call: Call);
+}
+
+/// The layer that does nothing.
+pub struct PassThrough;
+
+impl Layer for PassThrough {
+    fn call(self: Arc<Self>, call: Call) {
+        call.forward();
+    }
+}
+
+/// All that a connection adds to the meaning of a request. In equal contexts, equal requests have equal answers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub node: SocketAddr,
+    pub version: Version,
+    pub role: Role,
+    /// As the database spelled it in its answer to `USE`.
+    pub keyspace: Option<Arc<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// The database asked for no login.
+    Anonymous,
+    /// The database accepted this name's password.
+    Named(Arc<str>),
+    /// A login that the proxy cannot read. The number is the connection's, so it equals no other's role.
+    Opaque(u64),
+}
+
+/// A request got no answer, because its connection closed or that connection's client has stopped reading. It may have
+/// run. Send it on another caller's connection, or [`Call::forward`] the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the connection that carried the request is gone")]
+pub struct Lost;
+
+/// A client's request that is not answered yet. If it is dropped, the client gets a server error.
+pub struct Call {
+    link: Arc<Link>,
+    context: Arc<Context>,
+    request: Envelope,
+    answered: bool,
+}
+
+impl Call {
+    pub fn request(&self) -> &Envelope {
+        &self.request
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    /// Whether nobody is left to hear the answer.
+    pub fn is_closed(&self) -> bool {
+        self.link.is_closed()
+    }
+
+    /// Sends the request to the database, and its answer to the client.
+    pub fn forward(self) {
+        self.link.clone().send(self.request.clone(), Waiter::Client(self));
+    }
+
+    /// Sends the request to the database, and gives `then` the call and the answer. `then` runs on the connection's
+    /// task. If the connection closes first, it is dropped without being run.
+    pub fn forward_then(self, then: impl FnOnce(Call, Envelope) + Send + 'static) {
+        self.link.clone().send(self.request.clone(), Waiter::Callback(self, Box::new(then)));
+    }
+
+    /// Sends any request on the caller's connection, at once and under a stream id of its own. The future does not
+    /// borrow the call. Dropping it discards the answer.
+    pub fn send(&self, request: Envelope) -> impl Future<Output = Result<Envelope, Lost>> + Send + use<> {
+        let (sender, receiver) = oneshot::channel();
+        self.link.send(request, Waiter::Proxy(sender));
+        async { receiver.await.map_err(|_| Lost) }
+    }
+
+    /// Never waits.
+    pub fn answer(mut self, answer: Envelope) {
+        self.finish(answer);
+    }
+
+    /// Answers with an error whose [`code`] has no details.
+    pub fn refuse(self, code: i32, message: &str) {
+        let error = Envelope::error(self.request.version, code, message);
+        self.answer(error);
+    }
+
+    fn finish(&mut self, answer: Envelope) {
+        self.answered = true;
+        self.link.answer(Envelope { stream: self.request.stream, ..answer });
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if !self.answered {
+            self.finish(Envelope::error(self.request.version, code::SERVER, "The proxy dropped the request"));
+        }
+    }
+}
