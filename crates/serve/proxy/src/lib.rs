@@ -16,6 +16,7 @@
 //! the call's [`Context`], because a `USE` or a login waits for every call and every request before it.
 
 pub mod relay;
+pub mod statements;
 pub mod wire;
 
 pub use relay::{Call, Context, Layer, Lost, PassThrough, Role};
