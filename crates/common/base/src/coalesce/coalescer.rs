@@ -118,18 +118,22 @@ async fn run<K: Hash + Eq, V: Clone>(
         for reply in replies {
             let _ = reply.send(answer.clone());
         }
-        if served >= CROWD {
-            hold_back(
-                &shared.env,
-                &queue,
-                began + (SPACING * served as u32).max(DELAY_FACTOR * took).min(LONGEST_SPACING),
-            )
-            .await;
-        }
+        hold_back(&shared.env, &queue, served, began, took).await;
     }
 }
 
-async fn hold_back<K: Hash + Eq, T>(env: &Env, queue: &KeyQueue<K, T>, latest: Instant) {
+/// Delays a queue's next query, if the last one `served` a crowd and callers keep coming.
+pub async fn hold_back<K: Hash + Eq, T>(
+    env: &Env,
+    queue: &KeyQueue<K, T>,
+    served: usize,
+    began: Instant,
+    took: Duration,
+) {
+    if served < CROWD {
+        return;
+    }
+    let latest = began + (SPACING * served as u32).max(DELAY_FACTOR * took).min(LONGEST_SPACING);
     let mut seen = None;
     while env.instant() < latest && seen.replace(queue.waiting()) != Some(queue.waiting()) {
         env.sleep(IDLE_GAP).await;

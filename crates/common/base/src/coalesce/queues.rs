@@ -48,12 +48,17 @@ impl<K: Hash + Eq + Clone, T> KeyQueues<K, T> {
 
     /// Returns the queue if it is new, and the caller must then run it.
     pub fn push(&self, key: K, work: T) -> Result<Option<KeyQueue<K, T>>> {
+        self.try_push(key, work).map_err(|_| {
+            let problem = format!("the key is at its limit of {MAX_WAITING} waiting requests");
+            Error::new(ErrorKind::Overloaded, problem)
+        })
+    }
+
+    /// As [`Self::push`], but a full queue gives the work back.
+    pub fn try_push(&self, key: K, work: T) -> Result<Option<KeyQueue<K, T>>, T> {
         let shard = &self.shards[self.hasher.hash_one(&key) as usize % SHARDS];
         match shard.lock().entry(key) {
-            Entry::Occupied(queue) if queue.get().len() >= MAX_WAITING => {
-                let problem = format!("the key is at its limit of {MAX_WAITING} waiting requests");
-                Err(Error::new(ErrorKind::Overloaded, problem))
-            }
+            Entry::Occupied(queue) if queue.get().len() >= MAX_WAITING => Err(work),
             Entry::Occupied(mut queue) => {
                 queue.get_mut().push(work);
                 Ok(None)
