@@ -15,6 +15,8 @@
 //! While it holds a call, the layer may [`Call::send`] requests of its own on the caller's connection. They run in
 //! the call's [`Context`], because a `USE` or a login waits for every call and every request before it.
 
+pub mod partitions;
+pub mod protect;
 pub mod relay;
 pub mod statements;
 pub mod wire;

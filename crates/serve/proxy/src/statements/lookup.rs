@@ -53,8 +53,8 @@ type Answered = Shared<oneshot::Receiver<bool>>;
 pub(super) struct Pending(Mutex<HashMap<Lookup, Answered>>);
 
 impl Pending {
-    pub fn forget_tables(&self, keyspace: &str) {
-        self.0.lock().retain(|lookup, _| !matches!(lookup, Lookup::Table(id) if *id.keyspace == *keyspace));
+    pub fn forget(&self, is_changed: impl Fn(&TableId) -> bool) {
+        self.0.lock().retain(|lookup, _| !matches!(lookup, Lookup::Table(id) if is_changed(id)));
     }
 }
 
@@ -68,12 +68,6 @@ impl Statements {
     ) -> impl Future<Output = bool> + Send + use<> {
         let answered = self.start(call, lookup);
         async { futures::future::OptionFuture::from(answered).await == Some(Ok(true)) }
-    }
-
-    /// Whether the lookup has just ended and found nothing.
-    pub fn is_fruitless(&self, lookup: &Lookup) -> bool {
-        let answered = self.pending.0.lock().get(lookup).cloned();
-        answered.is_some_and(|answered| answered.now_or_never().is_some())
     }
 
     fn start(self: &Arc<Self>, call: &Call, lookup: &Lookup) -> Option<Answered> {
@@ -135,7 +129,10 @@ impl Statements {
         let id = id.to_vec();
         Box::pin(async move {
             let answer = answer.await.ok()?;
-            let Some([statement, keyspace]) = rows(&answer)?.pop() else { return Some(false) };
+            let Some([statement, keyspace]) = rows(&answer).and_then(|mut rows| rows.pop()) else {
+                statements.unlisted.insert(id.into(), ());
+                return Some(false);
+            };
             statements.learn(&id, text(statement)?, text(keyspace).filter(|name| !name.is_empty()));
             Some(true)
         })

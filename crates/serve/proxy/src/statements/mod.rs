@@ -28,7 +28,12 @@ use crate::wire::{self, Request, Values};
 const PREPARED_BYTES: u64 = 32 << 20;
 /// A longer prepared statement is passed through as one that is not understood.
 const LONGEST_PREPARED: usize = 256 << 10;
+/// No database gives a longer id, or allows a longer name.
+const LONGEST_ID: usize = 256;
+/// The lookups that one request starts at a time.
+const MAX_MISSING: usize = 64;
 const TABLES: usize = 10_000;
+const UNLISTED: usize = 1_024;
 /// How long a change of a table that did not pass this proxy can go unnoticed.
 const TABLE_AGE: Duration = Duration::from_secs(30);
 
@@ -76,6 +81,8 @@ pub struct Access {
     pub is_partial: bool,
     /// What must be looked up before more is known.
     pub missing: Vec<Lookup>,
+    /// There is more of that than one request may look up at a time.
+    pub has_more_missing: bool,
     /// What was used, but should be looked up again.
     pub stale: Vec<Lookup>,
 }
@@ -91,8 +98,10 @@ impl Access {
 
     fn lack(&mut self, lookup: Lookup) {
         self.is_partial = true;
-        if !self.missing.contains(&lookup) {
-            self.missing.push(lookup);
+        match self.missing.len() {
+            _ if self.missing.contains(&lookup) => {}
+            MAX_MISSING => self.has_more_missing = true,
+            _ => self.missing.push(lookup),
         }
     }
 }
@@ -102,6 +111,8 @@ pub struct Statements {
     prepared: Cache<Box<[u8]>, Arc<Parsed>, TextWeight>,
     /// With the time at which each was read.
     tables: Cache<TableId, (Arc<Table>, Instant)>,
+    /// The ids for which the database gave no text.
+    unlisted: Cache<Box<[u8]>, ()>,
     pending: Pending,
     tasks: Tasks,
 }
@@ -139,7 +150,15 @@ impl Statements {
             DefaultLifecycle::default(),
         );
         let tables = Cache::new(TABLES);
-        Arc::new(Self { env, prepared, tables, pending: Pending::default(), tasks: Tasks::default() })
+        let unlisted = Cache::new(UNLISTED);
+        Arc::new(Self {
+            env,
+            prepared,
+            tables,
+            unlisted,
+            pending: Pending::default(),
+            tasks: Tasks::default(),
+        })
     }
 
     /// For a `PREPARE` it finds only what executing the statement will need.
@@ -152,6 +171,7 @@ impl Statements {
             wire::Statement::Text(text) => self.add(&mut access, parse(text, keyspace), values),
             wire::Statement::Prepared(id) => match self.prepared.get(id) {
                 Some(parsed) => self.add(&mut access, parsed, values),
+                None if id.len() > LONGEST_ID => access.is_partial = true,
                 None => access.lack(Lookup::Statement(id.into())),
             },
         };
@@ -207,7 +227,7 @@ impl Statements {
     /// `None` for the database's own tables too.
     fn find(&self, access: &mut Access, parsed: &Parsed, name: &TableName) -> Option<Arc<Table>> {
         let keyspace = name.keyspace.as_deref().or(parsed.keyspace.as_deref())?;
-        if SYSTEM_KEYSPACES.contains(&keyspace) {
+        if SYSTEM_KEYSPACES.contains(&keyspace) || keyspace.len().max(name.table.len()) > LONGEST_ID {
             return None;
         }
         let lookup = || Lookup::Table(TableId::new(keyspace, &name.table));
@@ -234,9 +254,16 @@ impl Statements {
         self.prepared.insert(id.into(), parsed.into());
     }
 
-    /// After a change of the keyspace's schema.
-    pub fn forget_tables(&self, keyspace: &str) {
-        self.tables.retain(|id, _| *id.keyspace != *keyspace);
-        self.pending.forget_tables(keyspace);
+    /// Whether only a new `PREPARE` can tell what the statement is.
+    pub fn is_unlisted(&self, id: &[u8]) -> bool {
+        self.unlisted.contains_key(id)
+    }
+
+    /// After a change of the table, or else of any in the keyspace.
+    pub fn forget(&self, keyspace: &str, table: Option<&str>) {
+        let is_changed =
+            |id: &TableId| *id.keyspace == *keyspace && table.is_none_or(|name| *id.table == *name);
+        self.tables.retain(|id, _| !is_changed(id));
+        self.pending.forget(is_changed);
     }
 }
