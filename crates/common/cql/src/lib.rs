@@ -20,3 +20,8 @@ pub use value::elements;
 pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
+
+/// The first token after any spaces and comments, as it is spelled. That is quicker than [`Statement::parse`].
+pub fn first_word(text: &str) -> &str {
+    lexer::Lexer::new(text).peek().text
+}

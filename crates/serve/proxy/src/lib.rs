@@ -1,8 +1,8 @@
 //! A proxy for the CQL protocol, versions 4 and 5. It writes nothing to the database and caches no answer.
 //!
-//! [`wire`] reads and writes the protocol. [`relay`] gives each client connection one connection to a database node,
-//! so logins, `USE` and permissions stay the database's business. It deals with the handshake, compression, stream
-//! ids, and the tables and events that tell a driver of addresses.
+//! [`wire`] reads and writes messages, and `transport` moves them over sockets. [`relay`] gives each client connection
+//! one connection to a database node, so logins, `USE` and permissions stay the database's business. It leaves to
+//! `topology` the tables and events that tell a driver of addresses.
 //!
 //! Every other `QUERY`, `PREPARE`, `EXECUTE` and `BATCH` of a client that has logged in is handed to a [`Layer`] as a
 //! [`Call`]. The layer owns the call and ends it in one of three ways:
@@ -19,6 +19,10 @@ pub mod partitions;
 pub mod protect;
 pub mod relay;
 pub mod statements;
+#[cfg(test)]
+mod testing;
+mod topology;
+mod transport;
 pub mod wire;
 
-pub use relay::{Call, Context, Layer, Lost, PassThrough, Role};
+pub use relay::{Call, Context, Layer, Lost, PassThrough, Relay, Role};

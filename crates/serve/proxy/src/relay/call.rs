@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::link::{Link, Waiter};
+use super::kinds::Duty;
+use super::link::{Link, Waiter, weight};
 use crate::wire::{Envelope, Version, code};
 
 /// Decides what becomes of each statement.
@@ -52,13 +53,21 @@ pub struct Lost;
 
 /// A client's request that is not answered yet. If it is dropped, the client gets a server error.
 pub struct Call {
-    link: Arc<Link>,
+    pub(crate) link: Arc<Link>,
+    pub(super) duty: Option<Duty>,
+    /// Gets a copy of the answer.
+    pub(super) witness: Option<oneshot::Sender<Envelope>>,
     context: Arc<Context>,
     request: Envelope,
     answered: bool,
 }
 
 impl Call {
+    pub(super) fn new(link: Arc<Link>, context: Arc<Context>, request: Envelope) -> Self {
+        link.open_call(weight(&request));
+        Self { link, duty: None, witness: None, context, request, answered: false }
+    }
+
     pub fn request(&self) -> &Envelope {
         &self.request
     }
@@ -67,9 +76,9 @@ impl Call {
         &self.context
     }
 
-    /// Whether nobody is left to hear the answer.
+    /// Whether the connection is ending, and can carry no more requests.
     pub fn is_closed(&self) -> bool {
-        self.link.is_closed()
+        self.link.read(|state| state.hung_up)
     }
 
     /// Sends the request to the database, and its answer to the client.
@@ -87,13 +96,16 @@ impl Call {
     /// borrow the call. Dropping it discards the answer.
     pub fn send(&self, request: Envelope) -> impl Future<Output = Result<Envelope, Lost>> + Send + use<> {
         let (sender, receiver) = oneshot::channel();
-        self.link.send(request, Waiter::Proxy(sender));
+        self.link.send(request, Waiter::Layer(sender));
         async { receiver.await.map_err(|_| Lost) }
     }
 
     /// Never waits.
     pub fn answer(mut self, answer: Envelope) {
-        self.finish(answer);
+        match self.duty.take() {
+            Some(duty) => duty.perform(self, answer),
+            None => self.finish(Some(answer)),
+        }
     }
 
     /// Answers with an error whose [`code`] has no details.
@@ -102,16 +114,23 @@ impl Call {
         self.answer(error);
     }
 
-    fn finish(&mut self, answer: Envelope) {
+    fn finish(&mut self, answer: Option<Envelope>) {
         self.answered = true;
-        self.link.answer(Envelope { stream: self.request.stream, ..answer });
+        if let (Some(witness), Some(answer)) = (self.witness.take(), &answer) {
+            drop(witness.send(answer.clone()));
+        }
+        let answer = answer.map(|answer| Envelope { stream: self.request.stream, ..answer });
+        self.link.end_call(weight(&self.request), answer);
     }
 }
 
+/// If the database has closed the connection, the client sees it close too. A driver knows from that, and from no error,
+/// that the request may have run.
 impl Drop for Call {
     fn drop(&mut self) {
         if !self.answered {
-            self.finish(Envelope::error(self.request.version, code::SERVER, "The proxy dropped the request"));
+            let error = Envelope::error(self.request.version, code::SERVER, "The proxy dropped the request");
+            self.finish((!self.is_closed()).then_some(error));
         }
     }
 }

@@ -141,6 +141,26 @@ impl<'a> Request<'a> {
     }
 }
 
+impl Envelope {
+    /// This `QUERY` or `EXECUTE`, changed to ask for the description of its columns. `None` if it does so already.
+    pub fn asking_for_metadata(&self) -> Option<Self> {
+        let mut request = Request::parse(self).ok()?;
+        let (Request::Query { parameters, .. } | Request::Execute { parameters, .. }) = &mut request else {
+            return None;
+        };
+        if !std::mem::take(&mut parameters.skip_metadata) {
+            return None;
+        }
+        let has_payload = self.has(flags::CUSTOM_PAYLOAD);
+        let payload =
+            Cursor(&self.body).span(|body| body.when(has_payload, Cursor::skip_bytes_map).map(drop));
+        Some(Self {
+            body: [payload.ok()?, &request.encode(self.version).body].concat().into(),
+            ..self.clone()
+        })
+    }
+}
+
 impl<'a> Parameters<'a> {
     fn parse(body: &mut Cursor<'a>, version: Version) -> Result<Self, Malformed> {
         let consistency = body.short()?;

@@ -74,9 +74,7 @@ impl<'a> Response<'a> {
     /// Does not look at rows. It allocates only for warnings and for a prepared statement.
     pub fn parse(envelope: &'a Envelope) -> Result<Self, Malformed> {
         let body = &mut Cursor(&envelope.body);
-        let tracing_id = body.when(envelope.has(flags::TRACING), |body| body.take(16))?;
-        let warnings = body.when(envelope.has(flags::WARNING), Cursor::string_list)?.unwrap_or_default();
-        body.when(envelope.has(flags::CUSTOM_PAYLOAD), Cursor::skip_bytes_map)?;
+        let (tracing_id, warnings) = read_extras(envelope, body)?;
         let outcome = match envelope.opcode {
             Opcode::ERROR => {
                 Outcome::Error(Failure { code: body.int()?, message: body.string()?, details: body.0 })
@@ -86,6 +84,17 @@ impl<'a> Response<'a> {
         };
         Ok(Self { tracing_id, warnings, outcome })
     }
+}
+
+/// The tracing id and the warnings. They and a custom payload come before the message.
+fn read_extras<'a>(
+    envelope: &Envelope,
+    body: &mut Cursor<'a>,
+) -> Result<(Option<&'a [u8]>, Vec<&'a str>), Malformed> {
+    let tracing_id = body.when(envelope.has(flags::TRACING), |body| body.take(16))?;
+    let warnings = body.when(envelope.has(flags::WARNING), Cursor::string_list)?.unwrap_or_default();
+    body.when(envelope.has(flags::CUSTOM_PAYLOAD), Cursor::skip_bytes_map)?;
+    Ok((tracing_id, warnings))
 }
 
 fn result<'a>(body: &mut Cursor<'a>, version: Version) -> Result<Outcome<'a>, Malformed> {
@@ -148,5 +157,12 @@ impl Envelope {
         body.put_slice(rows.cells);
         let flags = if warnings.is_empty() { 0 } else { flags::WARNING };
         Self { flags, ..Self::new(version, Opcode::RESULT, body) }
+    }
+
+    /// This answer with other rows. Its tracing id, warnings and custom payload stay.
+    pub fn with_rows(&self, rows: &Rows) -> Result<Self, Malformed> {
+        let extras = Cursor(&self.body).span(|body| read_extras(self, body).map(drop))?;
+        let body = [extras, &Self::rows(self.version, rows, &[]).body].concat();
+        Ok(Self { body: body.into(), ..self.clone() })
     }
 }
