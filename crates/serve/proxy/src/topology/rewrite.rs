@@ -59,7 +59,7 @@ fn peers<'a>(table: Table, view: &'a View, filter: &Filter) -> Vec<&'a Proxy> {
     let port = if table == Table::Peers { Some(view.own.address.port().into()) } else { filter.port };
     let is_wanted = |peer: &&Proxy| {
         filter.ip.is_none_or(|ip| ip == peer.address.ip())
-            && port.is_none_or(|port: i32| port == peer.address.port().into())
+            && port.is_none_or(|port| port == i32::from(peer.address.port()))
     };
     view.others
         .iter()
