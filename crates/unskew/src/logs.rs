@@ -1,12 +1,9 @@
 //! The server's log, on stderr.
 
 use std::io::{self, IsTerminal};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tracing_subscriber::EnvFilter;
-
-use crate::units;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Format {
@@ -25,9 +22,6 @@ pub struct Logs {
     /// error, warn, info or debug, or a filter such as warn,unskew_events=debug [default: RUST_LOG, or warn,unskew=info]
     #[arg(long, value_name = "FILTER", value_parser = parse_filter)]
     log_level: Option<String>,
-    /// Log each read of events that takes this long, with its series. 0 is off [default: 500ms]
-    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration)]
-    pub slow_read: Option<Duration>,
 }
 
 /// A misspelt level would be taken for the name of a module, and silence the log.

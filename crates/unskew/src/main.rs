@@ -15,6 +15,7 @@ mod logs;
 mod namespace;
 mod output;
 mod plan;
+mod proxy;
 mod read;
 mod remote;
 mod serve;
@@ -26,6 +27,7 @@ mod verify;
 mod workload;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -42,6 +44,8 @@ const MISUSE: u8 = 2;
 enum Command {
     /// Serve gRPC and JSON on one port, and optionally the Redis protocol on another
     Serve(Box<serve::Args>),
+    /// Stand before a Cassandra, and find and tame its hot partitions. Drivers change only their address
+    Proxy(Box<proxy::Args>),
     /// Load skewed events, and watch the wide series being split. Needs no set-up
     Demo(demo::Args),
     /// Load a CSV, TSV or JSON Lines file, an export, or a Cassandra table
@@ -74,7 +78,9 @@ enum Command {
 
 impl Command {
     fn parser() -> clap::Command {
-        Self::command().mut_subcommand("serve", serve::with_variables)
+        Self::command()
+            .mut_subcommand("serve", serve::with_variables)
+            .mut_subcommand("proxy", serve::with_variables)
     }
 
     /// Reads the command line, and reads it again over the configuration file that it names.
@@ -83,22 +89,31 @@ impl Command {
             Ok(Self::from_arg_matches(&parser.try_get_matches_from(arguments)?)?)
         };
         let mut command = parse(Self::parser())?;
-        let path = if let Self::Serve(args) = &command { args.config.clone() } else { None };
-        if let Some(path) = path {
-            let file = serve::File::read(&path)?;
-            let serve = Self::parser().find_subcommand("serve").cloned().unwrap_or_default();
-            let serve = serve::with_file(serve, &file)?;
-            command = parse(Self::parser().mut_subcommand("serve", |_| serve))?;
-            if let Self::Serve(args) = &mut command {
-                args.file = file;
+        if let Some((name, Some(path), _)) = command.configuration() {
+            let file = serve::File::read(path)?;
+            let layered = Self::parser().find_subcommand(name).cloned().unwrap_or_default();
+            let layered = serve::with_file(layered, &file)?;
+            command = parse(Self::parser().mut_subcommand(name, |_| layered))?;
+            if let Some((_, _, place)) = command.configuration() {
+                *place = file;
             }
         }
         Ok(command)
     }
 
+    /// For a command that takes a configuration file: its name, the file's path, and the place for what the file holds.
+    fn configuration(&mut self) -> Option<(&'static str, Option<&Path>, &mut serve::File)> {
+        match self {
+            Self::Serve(args) => Some(("serve", args.config.as_deref(), &mut args.file)),
+            Self::Proxy(args) => Some(("proxy", args.config.as_deref(), &mut args.file)),
+            _ => None,
+        }
+    }
+
     async fn run(self) -> Result<ExitCode> {
         match self {
             Self::Serve(args) => serve::run(*args).await?,
+            Self::Proxy(args) => proxy::run(*args).await?,
             Self::Demo(args) => demo::run(args).await?,
             Self::Import(args) => import::run(*args).await?,
             Self::Export(args) => export::run(args).await?,

@@ -49,6 +49,9 @@ pub struct Args {
     security: Security,
     #[command(flatten)]
     pub(super) logs: Logs,
+    /// Log each read of events that takes this long, with its series. 0 is off [default: 500ms]
+    #[arg(long, value_name = "DURATION", value_parser = units::parse_duration, help_heading = "Logs")]
+    slow_read: Option<Duration>,
     #[command(flatten)]
     kafka: Kafka,
 }
@@ -89,7 +92,7 @@ struct Memory {
 
 impl Args {
     pub(super) fn config(self) -> Result<Config> {
-        layers::check_variables(&self.file, &self.store)?;
+        layers::check_variables("serve", &self.file, Some(&self.store))?;
         let member = self.member;
         let memory = self.memory;
         let usual = Config::new(self.store);
@@ -108,7 +111,7 @@ impl Args {
             split_duty: self.split_duty.unwrap_or(usual.split_duty),
             kafka: self.kafka.config()?,
             security: self.security.config(&self.file)?,
-            slow_read: self.logs.slow_read.unwrap_or(usual.slow_read),
+            slow_read: self.slow_read.unwrap_or(usual.slow_read),
             ..usual
         })
     }

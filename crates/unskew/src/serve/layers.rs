@@ -10,6 +10,7 @@ use unskew_store::Location;
 
 use super::file::File;
 use super::{Args, kafka, security};
+use crate::proxy;
 
 const PREFIX: &str = "UNSKEW_";
 /// Those of the secrets, and of the commands that are clients.
@@ -24,8 +25,8 @@ const OTHER_VARIABLES: [&str; 8] = [
     "UNSKEW_CA",
 ];
 
-pub fn with_variables(serve: Command) -> Command {
-    serve.mut_args(|arg| {
+pub fn with_variables(command: Command) -> Command {
+    command.mut_args(|arg| {
         let is_switch = matches!(arg.get_action(), ArgAction::SetTrue);
         let arg = if is_switch { arg.value_parser(BoolishValueParser::new()) } else { arg };
         let name = variable(arg.get_id().as_str());
@@ -33,14 +34,14 @@ pub fn with_variables(serve: Command) -> Command {
     })
 }
 
-pub fn with_file(serve: Command, file: &File) -> Result<Command> {
-    file.settings.iter().cloned().try_fold(serve, |serve, (name, values)| {
+pub fn with_file(command: Command, file: &File) -> Result<Command> {
+    file.settings.iter().cloned().try_fold(command, |command, (name, values)| {
         let id = name.replace('-', "_");
-        let arg = serve.get_arguments().find(|arg| arg.get_id() == &id && id != "config");
-        arg.ok_or_else(|| unknown(&name, settings()))
+        let arg = command.get_arguments().find(|arg| arg.get_id() == &id && id != "config");
+        arg.ok_or_else(|| unknown(command.get_name(), &name, settings(&command)))
             .and_then(|arg| check(arg, &values).context(name))
             .with_context(|| file.path.display().to_string())?;
-        Ok(serve.mut_arg(id, |arg| arg.default_values(values)))
+        Ok(command.mut_arg(id, |arg| arg.default_values(values)))
     })
 }
 
@@ -64,11 +65,12 @@ fn check(arg: &Arg, values: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a variable that looks like a setting and is none.
-pub fn check_variables(file: &File, store: &Location) -> Result<()> {
-    let known: Vec<_> =
-        settings().iter().map(|id| variable(id)).chain(OTHER_VARIABLES.map(String::from)).collect();
-    let password = if let Location::Cql(cql) = store { cql.security.password.clone() } else { None };
+/// Refuses a variable that looks like a setting and is none. A server and a proxy may share an environment.
+pub fn check_variables(command: &str, file: &File, store: Option<&Location>) -> Result<()> {
+    let commands = [Args::augment_args, proxy::Args::augment_args].map(|augment| augment(Command::new("")));
+    let variables = commands.iter().flat_map(settings).map(|id| variable(&id));
+    let known: Vec<_> = variables.chain(OTHER_VARIABLES.map(String::from)).collect();
+    let password = if let Some(Location::Cql(cql)) = store { cql.security.password.clone() } else { None };
     let is_secret = |name: &str| {
         file.names_variable(name) || password == Some(unskew_base::SecretSource::Variable(name.into()))
     };
@@ -78,23 +80,23 @@ pub fn check_variables(file: &File, store: &Location) -> Result<()> {
         .filter_map(|(name, _)| name.into_string().ok())
         .filter(|name| name.starts_with(PREFIX));
     match names.find(|name| !known.contains(name) && !is_secret(name) && !is_foreign(name)) {
-        Some(name) => Err(unknown(&name, known).context("the environment")),
+        Some(name) => Err(unknown(command, &name, known).context("the environment")),
         None => Ok(()),
     }
 }
 
-fn settings() -> Vec<String> {
-    Args::augment_args(Command::new("")).get_arguments().map(|arg| arg.get_id().to_string()).collect()
+fn settings(command: &Command) -> Vec<String> {
+    command.get_arguments().map(|arg| arg.get_id().to_string()).collect()
 }
 
 fn variable(id: &str) -> String {
     format!("{PREFIX}{}", id.to_uppercase())
 }
 
-fn unknown(name: &str, known: Vec<String>) -> anyhow::Error {
+fn unknown(command: &str, name: &str, known: Vec<String>) -> anyhow::Error {
     let near = known.into_iter().map(|other| (strsim::damerau_levenshtein(name, &other), other));
     match near.min().filter(|(distance, _)| (1..=3).contains(distance)) {
         Some((_, other)) => anyhow!("{name} is not a setting; did you mean {other}?"),
-        None => anyhow!("{name} is not a setting; `unskew serve --help` lists them"),
+        None => anyhow!("{name} is not a setting; `unskew {command} --help` lists them"),
     }
 }

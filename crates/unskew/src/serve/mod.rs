@@ -14,7 +14,8 @@ use unskew_server::Server;
 
 pub use self::file::File;
 pub use self::flags::Args;
-pub use self::layers::{with_file, with_variables};
+pub use self::layers::{check_variables, with_file, with_variables};
+pub use self::security::Security;
 use crate::output;
 
 pub async fn run(args: Args) -> Result<()> {
