@@ -12,6 +12,8 @@ use crate::output;
 use crate::units::count;
 
 const JSON_VERSION: u32 = 1;
+const POINTER: &str = "The doctor reads no rows. To find wide and tombstone-heavy partitions in your own tables, run \
+                       `unskew inspect cql://HOST[/KEYSPACE[/TABLE]]`.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,19 +35,23 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         output::say(json!({"version": JSON_VERSION, "status": worst, "findings": findings}))?;
     } else {
         print(&findings)?;
+        output::say(POINTER)?;
     }
     Ok(if worst == Status::Fault { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
+pub fn word(status: Status) -> &'static str {
+    match status {
+        Status::Ok => "ok",
+        Status::Warning => "warning",
+        Status::Fault => "fault",
+    }
+}
+
 fn print(findings: &[Finding]) -> Result<()> {
     output::table(findings.iter().flat_map(|Finding { check, status, message, advice }| {
-        let status = match status {
-            Status::Ok => "ok",
-            Status::Warning => "warning",
-            Status::Fault => "fault",
-        };
         let advice = advice.clone().map(|advice| [String::new(), String::new(), advice]);
-        [[status.into(), check.to_string(), message.clone()]].into_iter().chain(advice)
+        [[word(*status).into(), check.to_string(), message.clone()]].into_iter().chain(advice)
     }))?;
     let number = |status| findings.iter().filter(|finding| finding.status == status).count() as u64;
     output::say(format_args!(

@@ -10,6 +10,7 @@ mod demo;
 mod doctor;
 mod export;
 mod import;
+mod inspect;
 mod json;
 mod logs;
 mod namespace;
@@ -56,6 +57,8 @@ enum Command {
     Copy(Box<copy::Args>),
     /// Check a Cassandra for what will hurt. Status 0: nothing, or warnings; 1: a fault
     Doctor(doctor::Args),
+    /// Name the widest and the most tombstone-heavy partitions of your own tables. Status 1: reads of one fail
+    Inspect(inspect::Args),
     /// Print the events of a series, newest first
     Read(read::Args),
     /// Create, show, change and delete namespaces
@@ -119,6 +122,7 @@ impl Command {
             Self::Export(args) => export::run(args).await?,
             Self::Copy(args) => copy::run(*args).await?,
             Self::Doctor(args) => return doctor::run(args).await,
+            Self::Inspect(args) => return inspect::run(args).await,
             Self::Read(args) => read::run(args).await?,
             Self::Namespace(args) => namespace::run(args).await?,
             Self::Cluster(args) => cluster::run(args).await?,

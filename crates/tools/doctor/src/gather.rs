@@ -22,7 +22,7 @@ const CLOCK_SAMPLES: usize = 5;
 /// The database's clock counts milliseconds.
 const RESOLUTION: i64 = 1_000;
 /// The compare-and-set table that every keyspace of unskew has.
-const REGISTERS: &str = "unskew_meta";
+pub(crate) const REGISTERS: &str = "unskew_meta";
 
 pub async fn gather(location: &CqlLocation, env: &Env) -> Result<Facts, StoreError> {
     let (session, local_dc) = unskew_store::connect_cql(location).await?;

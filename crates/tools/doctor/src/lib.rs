@@ -1,11 +1,12 @@
 //! Checks a Cassandra for what will hurt unskew, and changes nothing.
 //!
 //! `gather` asks every node and writes down `facts`; a question that fails is a fact too. `judge` turns facts into
-//! findings, and touches nothing else.
+//! findings, and touches nothing else. [`inspect`] looks at the user's own tables.
 
 mod facts;
 mod finding;
 mod gather;
+pub mod inspect;
 mod judge;
 
 pub use finding::{Finding, Status};

@@ -20,6 +20,7 @@ mod fixtures;
 mod fuzz;
 mod hot_key;
 mod import;
+mod inspect;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod manual;

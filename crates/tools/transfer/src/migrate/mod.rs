@@ -18,7 +18,7 @@ mod target;
 mod walk;
 
 pub use compare::{Comparison, Differences, Example};
-pub use mapping::{Columns, Numbers};
+pub use mapping::{Columns, Numbers, text};
 pub use migration::{Migration, Settings};
 pub use progress::{Observer, Progress, Tally};
-pub use source::{Schema, TableLocation};
+pub use source::{Column, Role, Schema, TableLocation, quote};

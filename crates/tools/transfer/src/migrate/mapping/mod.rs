@@ -17,7 +17,7 @@ use unskew_events::limits;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use self::collisions::CollisionDetector;
-use self::text::text;
+pub use self::text::text;
 pub use self::time::Numbers;
 use self::time::{Clock, ParseTime};
 use crate::migrate::source::{Role, Row, Schema};

@@ -10,5 +10,5 @@ mod table;
 pub use self::location::TableLocation;
 pub use self::range::Range;
 pub use self::reader::Reader;
-pub use self::schema::{Column, Role, Schema};
+pub use self::schema::{Column, Role, Schema, quote};
 pub use self::table::{Row, Source};

@@ -33,11 +33,11 @@ pub struct Schema {
     pub id: Uuid,
     pub default_ttl_seconds: i32,
     /// The primary key in its order, then the rest by name. Rows hold their values in this order.
-    pub(in crate::migrate) columns: Vec<Column>,
+    pub columns: Vec<Column>,
 }
 
 impl Schema {
-    pub(super) async fn read(session: &Session, location: &TableLocation) -> Result<Self> {
+    pub async fn read(session: &Session, location: &TableLocation) -> Result<Self> {
         let keyspace = &location.cluster.keyspace;
         let select =
             "SELECT table_name, id, default_time_to_live FROM system_schema.tables WHERE keyspace_name = ?";
