@@ -18,6 +18,7 @@
 pub mod partitions;
 pub mod protect;
 pub mod relay;
+mod rescue;
 pub mod statements;
 #[cfg(test)]
 mod testing;

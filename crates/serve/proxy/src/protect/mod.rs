@@ -6,12 +6,14 @@
 //! 2. If one of them is among the [`Blocks`], it is refused.
 //! 3. A read of one partition goes to `share` if that partition is hot, and otherwise to `limit`. All else is sent at
 //!    once. A held write could reach the database after its caller has given up and written again, and would then win.
-//! 4. The answer is counted in the [`Sketch`], and passed on.
+//! 4. Such a read goes to `rescue` if the database fails it for tombstones.
+//! 5. The answer is counted in the [`Sketch`], and passed on.
 //!
 //! An ordinary request takes them all on its connection's task, and waits for nothing.
 
 mod blocks;
 mod limit;
+mod rescue;
 mod resolve;
 mod share;
 #[cfg(test)]
@@ -29,6 +31,7 @@ use unskew_base::{Env, Error, Result, Tasks};
 pub use self::blocks::{BlockRecord, Blocks, PartitionName};
 use self::share::Sharing;
 use crate::partitions::{Figures, Measure, Sketch};
+use crate::rescue::{Rescuer, is_tombstone_failure};
 use crate::statements::{Access, Parsed, Partition, Statements};
 use crate::wire::{Envelope, Opcode, Outcome, Request, Response, code};
 use crate::{Call, Layer};
@@ -69,6 +72,7 @@ pub struct Protection {
     blocks: Arc<Blocks>,
     limiter: Arc<KeyLimiter>,
     sharing: Sharing,
+    rescuer: Rescuer,
     held: Arc<Semaphore>,
     totals: Mutex<Totals>,
     tasks: Tasks,
@@ -117,6 +121,7 @@ impl Protection {
             sketch: Sketch::new(env.clone()),
             limiter: KeyLimiter::new(config.partition_reads, usize::MAX),
             sharing: Sharing::default(),
+            rescuer: Rescuer::new(env.clone()),
             held: Semaphore::new(MAX_HELD).into(),
             totals: Mutex::default(),
             tasks: Tasks::default(),
@@ -205,6 +210,14 @@ impl Protection {
 
     /// Gives the database's answer to the callers of one read. Their requests are identical.
     fn deliver(self: Arc<Self>, calls: Vec<Call>, read: Read, answer: Envelope, took: Duration) {
+        if self.config.is_on && is_tombstone_failure(&answer) {
+            self.rescue(calls, read, answer, took);
+        } else {
+            self.answer_all(calls, &read, answer, took);
+        }
+    }
+
+    fn answer_all(&self, calls: Vec<Call>, read: &Read, answer: Envelope, took: Duration) {
         let callers = calls.len();
         if let Some(figures) =
             Response::parse(&answer).ok().and_then(|it| Figures::of_answer(&it, callers, took))
