@@ -9,7 +9,7 @@
 
 mod call;
 mod config;
-mod handshake;
+pub(crate) mod handshake;
 mod kinds;
 mod link;
 mod nodes;
@@ -23,5 +23,7 @@ pub use call::{Call, Context, Layer, Lost, PassThrough, Role};
 pub use config::{Config, Mode, Sidecar, UpstreamTls};
 pub(crate) use kinds::without_metadata;
 pub(crate) use link::Link;
+#[cfg(test)]
+pub(crate) use nodes::Socket;
 pub use server::Relay;
 pub(crate) use session::within;
