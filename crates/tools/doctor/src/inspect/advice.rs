@@ -18,6 +18,9 @@ pub fn advise(partition: &mut PartitionReport, table: &Table, schema: &Schema) {
         partition.advice.extend(find_key(partition));
         partition.advice.push(compact(partition, table));
     }
+    if partition.reads_fail {
+        partition.advice.push(proxy(table));
+    }
     if is_wide(partition) {
         partition.advice.push(import(table, schema));
     }
@@ -117,6 +120,20 @@ fn compact(partition: &PartitionReport, table: &Table) -> Advice {
         ),
         commands: vec![format!("nodetool flush {names}"), format!("nodetool compact {choice} {names}")],
     }
+}
+
+fn proxy(table: &Table) -> Advice {
+    let cluster = &table.location.cluster;
+    let security = &cluster.security;
+    let mut command =
+        format!("unskew proxy --upstream {} --listen 127.0.0.1:9043", word(&cluster.hosts.join(",")));
+    command.extend(security.tls.then_some(" --upstream-tls"));
+    command.extend(security.any_name.then_some(" --upstream-tls-verify ca"));
+    command
+        .extend(security.ca.iter().map(|ca| format!(" --upstream-tls-ca {}", word(&ca.to_string_lossy()))));
+    let text = "Until then, point your driver at the proxy. It answers such reads if the table is clustered by a whole \
+                number or a time:";
+    Advice { text: text.into(), commands: vec![command] }
 }
 
 fn import(table: &Table, schema: &Schema) -> Advice {
@@ -233,5 +250,9 @@ mod tests {
         );
         let nameless = judged(PartitionReport { key: Vec::new(), reads_fail: true, ..small });
         assert_eq!((nameless.status, &*nameless.condition), (Status::Fault, "token(room, day) = 5"));
+        assert_eq!(
+            nameless.advice[2].commands,
+            ["unskew proxy --upstream db:9042 --listen 127.0.0.1:9043 --upstream-tls"]
+        );
     }
 }
