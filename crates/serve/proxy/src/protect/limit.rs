@@ -46,7 +46,7 @@ impl Protection {
         calls.retain(|call| !call.is_closed());
         match ticket {
             _ if calls.is_empty() => {}
-            _ if self.blocks.find(std::slice::from_ref(&read.partition)).is_some() => {
+            _ if self.is_blocked(read) => {
                 self.refuse_blocked(calls, Measure::Reads, &read.partition);
             }
             None => self.refuse_overloaded(calls, read),

@@ -63,7 +63,7 @@ impl Protection {
         None
     }
 
-    fn is_blocked(&self, read: &Read) -> bool {
+    pub(super) fn is_blocked(&self, read: &Read) -> bool {
         self.blocks.find(std::slice::from_ref(&read.partition)).is_some()
     }
 }

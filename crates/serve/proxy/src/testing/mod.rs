@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use unskew_base::Env;
 
 pub use client::Client;
-pub use database::{Database, PASSWORD, PASSWORD_AUTHENTICATOR, Received};
+pub use database::{Database, PASSWORD, PASSWORD_AUTHENTICATOR, Received, State as DatabaseState};
 pub use system::MockNode;
 
 use crate::relay::Config;
