@@ -6,6 +6,7 @@ use unskew_proto::v1::cluster_client::ClusterClient;
 use unskew_proto::v1::events_client::EventsClient;
 use unskew_proto::v1::feeds_client::FeedsClient;
 use unskew_proto::v1::namespaces_client::NamespacesClient;
+use unskew_proto::v1::proxy_client::ProxyClient;
 use unskew_proto::v1::records_client::RecordsClient;
 use unskew_proto::v1::sets_client::SetsClient;
 use unskew_proto::v1::sizing_client::SizingClient;
@@ -82,7 +83,8 @@ impl Client {
         feeds: FeedsClient,
         cluster: ClusterClient,
         sizing: SizingClient,
-        splits: SplitsClient
+        splits: SplitsClient,
+        proxy: ProxyClient
     );
 
     /// Stores the events. A batch is not atomic, and is always safe to send again.

@@ -85,7 +85,11 @@ impl Members {
             salt,
             round_robin: 0.into(),
         });
-        let first = members.seed.members(FIRST_TIMEOUT).await?;
+        let first = match members.seed.members(FIRST_TIMEOUT).await {
+            // The admin address of a CQL proxy, which is no member of a cluster.
+            Err(error) if error.code() == Code::Unimplemented => return Ok(members),
+            listed => listed?,
+        };
         if follow {
             members.adopt(first);
             tokio::spawn(follow_forever(Arc::downgrade(&members)));

@@ -56,6 +56,7 @@ impl Method {
             ("Events", "Write")
             | ("Records", "Import")
             | ("Sets", "Intern" | "Import" | "ImportIds")
+            | ("Proxy", "Block" | "Unblock" | "ExchangeBlocks")
             | ("Cluster", "Invalidate") => (Nothing, Repeatable),
             ("Feeds", "Timeline" | "Posts" | "Followers" | "Following" | "Counts") => (Account, Read),
             ("Feeds", "Follow" | "Unfollow" | "Post" | "DeletePost") => (Nothing, Repeatable),
@@ -66,6 +67,7 @@ impl Method {
             | ("Namespaces", "Get" | "List")
             | ("Splits", "List")
             | ("Sizing", _)
+            | ("Proxy", "Partitions" | "ListBlocks")
             | ("Cluster", "Members" | "HotKeys" | "Stats") => (Nothing, Read),
             _ => (Nothing, Once),
         };

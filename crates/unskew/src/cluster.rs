@@ -63,7 +63,11 @@ pub async fn run(args: Args) -> Result<()> {
                     .hot_keys(v1::HotKeysRequest { namespace: namespace.unwrap_or_default(), limit })
                     .await,
             )?;
-            return if args.json { json::print("HotKeysResponse", &hot) } else { show_hot(&hot.keys) };
+            return if args.json {
+                json::print("HotKeysResponse", &hot)
+            } else {
+                output::table(hot_rows(&hot.keys))
+            };
         }
         Action::Stats => {
             let stats = answer(service.stats(v1::NodeStatsRequest {}).await)?;
@@ -94,7 +98,8 @@ fn show_members(listed: &v1::ListMembersResponse) -> Result<()> {
     Ok(())
 }
 
-fn show_hot(keys: &[HotKey]) -> Result<()> {
+/// With their heading.
+pub fn hot_rows(keys: &[HotKey]) -> impl Iterator<Item = [String; 6]> {
     let row = |hot: &HotKey| {
         let owners = if hot.widened { "doubled" } else { "usual" };
         let rate = format!("{:.1}", hot.reads_per_second);
@@ -102,7 +107,7 @@ fn show_hot(keys: &[HotKey]) -> Result<()> {
         [rate, kind, owners.into(), hot.namespace.clone(), hot.group.clone(), hot.key.clone()]
     };
     let heading = ["READS/S", "KIND", "OWNERS", "NAMESPACE", "GROUP", "KEY"].map(String::from);
-    output::table([heading].into_iter().chain(keys.iter().map(row)))
+    [heading].into_iter().chain(keys.iter().map(row))
 }
 
 fn show_stats(stats: &v1::NodeStats) -> Result<()> {

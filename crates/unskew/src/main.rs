@@ -23,6 +23,7 @@ mod serve;
 mod sizing;
 mod splits;
 mod times;
+mod top;
 mod units;
 mod verify;
 mod workload;
@@ -65,6 +66,8 @@ enum Command {
     Namespace(namespace::Args),
     /// Show the members and the hottest keys, and set weights
     Cluster(cluster::Args),
+    /// Watch the leading partitions of a proxy, or the hottest keys of a server
+    Top(top::Args),
     /// Choose a slice, a bucket and lanes for a workload. Needs no server
     Plan(Box<plan::Args>),
     /// Show the partition sizes of a namespace's slices, and what the tuner did about them
@@ -126,6 +129,7 @@ impl Command {
             Self::Read(args) => read::run(args).await?,
             Self::Namespace(args) => namespace::run(args).await?,
             Self::Cluster(args) => cluster::run(args).await?,
+            Self::Top(args) => top::run(args).await?,
             Self::Plan(args) => plan::run(*args)?,
             Self::Sizing(args) => sizing::run(args).await?,
             Self::Splits(args) => splits::run(args).await?,

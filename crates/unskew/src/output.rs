@@ -122,13 +122,19 @@ impl ProgressLine {
 
 /// Prints rows in aligned columns, escaped.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+    aligned(rows).into_iter().try_for_each(say)
+}
+
+/// The lines of a [`table`].
+pub fn aligned<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Vec<String> {
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| escape(&cell).into_owned())).collect();
     let widths: [usize; N] =
         std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
-    rows.iter().try_for_each(|row| {
+    let line = |row: &[String; N]| {
         let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| pad(cell, width)).collect();
-        say(cells.join("  ").trim_end())
-    })
+        cells.join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
 }
 
 /// `text`, filled with spaces to `width` columns of a terminal.

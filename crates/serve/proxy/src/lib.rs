@@ -14,6 +14,9 @@
 //!
 //! While it holds a call, the layer may [`Call::send`] requests of its own on the caller's connection. They run in
 //! the call's [`Context`], because a `USE` or a login waits for every call and every request before it.
+//!
+//! [`protect`] is the layer of `unskew proxy`. It learns each request's partitions from [`statements`], and counts them in
+//! [`partitions`].
 
 pub mod partitions;
 pub mod protect;

@@ -28,6 +28,11 @@ pub(crate) trait Service: Send + Sync {
 
     /// The text of `/metrics`.
     async fn metrics(&self) -> String;
+
+    /// Whether the dashboard shows a proxy's page, and not a server's.
+    fn is_proxy(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) struct Call {

@@ -3,6 +3,8 @@
 //! They are served as they are written, in `dashboard/assets`: plain ES modules, with no build step. The dashboard is a client of
 //! the JSON API and of `/metrics` like any other, so the files hold no data and need no token.
 
+use std::sync::LazyLock;
+
 /// Only the server's own files and API. With no policy for trusted types, the browser refuses to parse text as markup.
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
@@ -17,7 +19,8 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_bytes!(concat!("../dashboard/assets/", $name)))),*] };
 }
 
-const PAGE: &[u8] = include_bytes!("../dashboard/assets/index.html");
+const HTML: &str = "text/html; charset=utf-8";
+const PAGE: &str = include_str!("../dashboard/assets/index.html");
 
 const FILES: &[(&str, &[u8])] = files![
     "api.js",
@@ -39,6 +42,7 @@ const FILES: &[(&str, &[u8])] = files![
     "views/members.js",
     "views/namespaces.js",
     "views/overview.js",
+    "views/partitions.js",
     "views/sign-in.js",
     "views/sizing.js",
     "views/splits.js",
@@ -47,7 +51,7 @@ const FILES: &[(&str, &[u8])] = files![
 /// The page for `/`, and a file for `/dashboard/NAME`.
 pub fn asset(path: &str) -> Option<Asset> {
     if path == "/" {
-        return Some(Asset { content_type: "text/html; charset=utf-8", body: PAGE });
+        return Some(Asset { content_type: HTML, body: PAGE.as_bytes() });
     }
     let wanted = path.strip_prefix("/dashboard/")?;
     let &(name, body) = FILES.iter().find(|(name, _)| *name == wanted)?;
@@ -58,6 +62,12 @@ pub fn asset(path: &str) -> Option<Asset> {
         _ => return None,
     };
     Some(Asset { content_type, body })
+}
+
+/// The same page, marked so that it shows a proxy's views.
+pub fn proxy_page() -> Asset {
+    static MARKED: LazyLock<String> = LazyLock::new(|| PAGE.replace("<body>", "<body data-proxy>"));
+    Asset { content_type: HTML, body: MARKED.as_bytes() }
 }
 
 #[cfg(test)]

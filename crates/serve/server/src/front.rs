@@ -49,6 +49,7 @@ impl Front {
             "/healthz" => return text(StatusCode::OK, "ok"),
             "/readyz" => return self.readiness(),
             "/metrics" => return self.metrics(request).await,
+            "/" if self.service.is_proxy() => return file(dashboard::proxy_page()),
             path if let Some(asset) = dashboard::asset(path) => return file(asset),
             _ => Protocol::Json,
         };

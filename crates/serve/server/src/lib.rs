@@ -9,7 +9,8 @@
 //! 4. `routing` forwards the call to an owner of its key, or lets it share the answer of an identical read.
 //! 5. A handler in `api`, found in the table of `methods`, calls a data model. It decides nothing about data.
 //!
-//! Steps 1 and 2 know only a table of methods and a `call::Service`, and nothing of a store or a cluster.
+//! Steps 1 and 2 know only a table of methods and a `call::Service`, and nothing of a store or a cluster. So they
+//! also serve `proxy`, the admin address of the CQL proxy.
 
 mod api;
 mod body;
@@ -27,6 +28,7 @@ mod listener;
 mod methods;
 mod metrics;
 mod node;
+mod proxy;
 mod routing;
 mod server;
 mod slow_reads;
@@ -36,6 +38,7 @@ pub use api::plan;
 pub use config::Config;
 pub use guard::Security;
 pub use json::restore_bounds;
+pub use proxy::{ProxyAdmin, ProxyAdminConfig};
 pub use server::Server;
 
 /// The largest request, in either encoding.

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -13,11 +14,20 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::server::Connected;
 use unskew_base::tls::{Acceptor, Stream};
+use unskew_base::{Error, ErrorKind, Result};
 
 use crate::front::Front;
 
 /// After a failed accept, which is mostly a lack of file descriptors.
 const PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
+    let failed =
+        |error| Error::new(ErrorKind::FailedPrecondition, format!("cannot listen on {address}: {error}"));
+    let listener = TcpListener::bind(address).await.map_err(failed)?;
+    let bound = listener.local_addr().map_err(failed)?;
+    Ok((listener, bound))
+}
 
 /// Serves until it is told to stop, and the last connection has closed.
 pub(crate) async fn listen(listener: TcpListener, tls: Acceptor, front: Front, stop: CancellationToken) {

@@ -7,19 +7,18 @@ use std::time::Duration;
 use futures::future::{BoxFuture, OptionFuture};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
+use unskew_base::{Env, Result, Tasks};
 
 use crate::dispatch::Dispatcher;
 use crate::front::Front;
 use crate::grpc::Health;
 use crate::guard::Guard;
-use crate::listener::listen;
+use crate::listener::{bind, listen};
 use crate::node::LocalNode;
 use crate::{Config, api, metrics};
 
 /// How long a shutdown waits for the requests in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
-const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Server {
     address: SocketAddr,
@@ -74,7 +73,8 @@ impl Server {
         Box::pin(async move {
             self.node.warm_up().await;
             self.health.report(true).await;
-            self.tasks.spawn("health", watch_health(self.health.clone(), self.node.clone()));
+            let service = Arc::new(Dispatcher(self.node.clone()));
+            self.tasks.spawn("health", self.health.clone().follow(service, self.node.backend.env.clone()));
             if let Some((listener, config)) = self.resp.take() {
                 let env = self.node.backend.env.clone();
                 let stop = self.stop.clone().cancelled_owned();
@@ -110,24 +110,5 @@ impl Server {
     /// Takes no more queued writes. Fails if any are not stored yet, and names them: to end now is to lose them.
     pub fn close_queue(&self) -> Result<()> {
         self.node.events.close_queue()
-    }
-}
-
-async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
-    let failed =
-        |error| Error::new(ErrorKind::FailedPrecondition, format!("cannot listen on {address}: {error}"));
-    let listener = TcpListener::bind(address).await.map_err(failed)?;
-    let bound = listener.local_addr().map_err(failed)?;
-    Ok((listener, bound))
-}
-
-async fn watch_health(health: Health, node: Arc<LocalNode>) {
-    let mut reported = true;
-    loop {
-        node.backend.env.sleep(HEALTH_INTERVAL).await;
-        if node.unready().is_none() != reported {
-            reported = !reported;
-            health.report(reported).await;
-        }
     }
 }

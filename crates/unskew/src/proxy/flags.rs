@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use unskew_base::tls::{Acceptor, Identity};
 use unskew_proxy::relay::{self, Config, Sidecar, UpstreamTls};
 
+use super::partitions::Partitions;
 use crate::logs::Logs;
 use crate::serve::{File, Security};
 use crate::units;
@@ -27,6 +28,8 @@ pub struct Args {
     pub file: File,
     #[command(flatten)]
     pub(super) relay: Relay,
+    #[command(flatten)]
+    pub(super) partitions: Partitions,
     #[command(flatten)]
     pub(super) security: Security,
     #[command(flatten)]
@@ -120,6 +123,11 @@ impl Relay {
                 .map_or(usual.request_bytes, |bytes| bytes.min(256 << 20) as usize),
             ..usual
         })
+    }
+
+    /// Whether it is one of several proxies.
+    pub fn has_peers(&self) -> bool {
+        !self.peers.is_empty() || matches!(self.mode, Mode::Sidecar)
     }
 
     fn mode(&self) -> Result<relay::Mode> {

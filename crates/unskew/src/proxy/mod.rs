@@ -1,14 +1,15 @@
 //! `unskew proxy`: stands between drivers and their database until it is told to stop.
 
 mod flags;
-
-use std::sync::Arc;
+mod partitions;
 
 use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use unskew_base::{Env, StopSignals};
-use unskew_proxy::{PassThrough, Relay};
+use unskew_proxy::Relay;
+use unskew_proxy::protect::Protection;
+use unskew_server::ProxyAdmin;
 
 pub use self::flags::Args;
 use crate::{output, serve};
@@ -18,19 +19,32 @@ pub async fn run(args: Args) -> Result<()> {
     let mut signals = StopSignals::listen()?;
     serve::check_variables("proxy", &args.file, None)?;
     let security = args.security.config(&args.file)?;
-    let relay = Relay::start(args.relay.config(&security)?, Env::system()).await?;
+    let env = Env::system();
+    let config = args.relay.config(&security)?;
+    let upstream = config.upstream.first().cloned().unwrap_or_default();
+    let protection = Protection::new(args.partitions.protection(), env.clone())?;
+    let relay = Relay::start(config, env.clone()).await?;
     let address = args.relay.listen;
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    if args.relay.has_peers() && args.partitions.admin_peers.is_empty() {
+        tracing::warn!("without --admin-peers, figures and blocks are this proxy's alone");
+    }
+    let scheme = if security.tls.is_some() { "https" } else { "http" };
+    let admin = args.partitions.admin(security, upstream);
+    let admin = ProxyAdmin::start(admin, protection.clone(), relay.clone(), env).await?;
     output::say(format_args!("unskew is listening on cql://{}", listener.local_addr()?))?;
+    output::say(format_args!("unskew is listening on {scheme}://{}", admin.address()))?;
     let stop = CancellationToken::new();
-    let mut serving = tokio::spawn(relay.serve(listener, Arc::new(PassThrough), stop.clone()));
+    let mut serving = tokio::spawn(relay.serve(listener, protection, stop.clone()));
     tokio::select! {
         ended = &mut serving => return Ok(ended?),
         () = signals.next() => stop.cancel(),
     }
     tracing::info!("shutting down");
     tokio::select! {
-        ended = serving => Ok(ended?),
+        ended = serving => ended?,
         () = signals.next() => bail!("a second signal cut the shutdown short"),
     }
+    admin.shutdown().await;
+    Ok(())
 }

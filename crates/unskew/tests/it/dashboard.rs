@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::manual::{checkout, tools};
 use crate::support::{Output, Server, Site, eventually, unskew};
 
-fn browse(script: &str, arguments: &[&str]) {
+pub fn browse(script: &str, arguments: &[&str]) {
     let mut node = Command::new("node");
     node.env("NODE_PATH", tools().join("node_modules")).arg("--test-reporter=tap");
     let script = checkout().join("crates/serve/server/dashboard/tests/browser").join(script);

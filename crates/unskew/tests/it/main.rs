@@ -25,6 +25,7 @@ mod inspect;
 mod kafka;
 mod manual;
 mod metrics;
+mod partitions;
 mod read;
 mod records;
 mod security;

@@ -7,6 +7,7 @@
 //!
 //! The figures that are shown are apart from the scores. They are exact from the moment at which a key was last let in.
 
+mod advice;
 mod figures;
 #[cfg(test)]
 mod tests;

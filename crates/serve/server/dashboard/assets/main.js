@@ -16,11 +16,13 @@ import latency from "./views/latency.js";
 import members from "./views/members.js";
 import namespaces from "./views/namespaces.js";
 import overview from "./views/overview.js";
+import partitions from "./views/partitions.js";
 import { signIn } from "./views/sign-in.js";
 import splits from "./views/splits.js";
 
 const POLL_MS = 2_000;
-const VIEWS = new Map(Object.entries({ "": overview, namespaces, splits, keys, members, latency, events }));
+const SERVER_VIEWS = { "": overview, namespaces, splits, keys, members, latency, events };
+const VIEWS = new Map(Object.entries("proxy" in document.body.dataset ? { "": partitions } : SERVER_VIEWS));
 /** @type {View} */
 const UNKNOWN = { title: "No such page", still: true, render: async () => empty("There is no such page.") };
 

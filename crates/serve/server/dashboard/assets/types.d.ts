@@ -104,7 +104,41 @@ export interface Event {
   payload?: string;
 }
 
+export interface Partition {
+  keyspace: string;
+  table: string;
+  key?: string[];
+  readsPerSecond?: number;
+  writesPerSecond?: number;
+  reads?: string;
+  writes?: string;
+  bytes?: string;
+  rows?: string;
+  seconds?: number;
+  tombstoneWarnings?: string;
+  failures?: string;
+  sharedReads?: string;
+  overloadedReads?: string;
+  blockedRequests?: string;
+  advice?: string;
+}
+
+export interface BlockedPartition {
+  keyspace: string;
+  table: string;
+  key?: string[];
+  blockTime?: string;
+  warning?: string;
+}
+
 export interface Answers {
+  "Proxy/Partitions": {
+    partitions?: Partition[];
+    proxies?: number;
+    failedPeers?: { address: string; problem: string }[];
+    isWatchingOnly?: boolean;
+  };
+  "Proxy/ListBlocks": { blocks?: BlockedPartition[] };
   "Namespaces/List": { namespaces?: Namespace[] };
   "Namespaces/Get": Namespace;
   "Sizing/Get": { slices?: Slice[]; decisions?: Decision[] };

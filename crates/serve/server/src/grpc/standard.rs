@@ -1,6 +1,8 @@
 //! gRPC's standard services, health and reflection, which tonic implements.
 
 use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures::stream;
 use http::header::CONTENT_LENGTH;
@@ -19,9 +21,11 @@ use unskew_base::{Env, Error, ErrorKind, Result};
 
 use super::MessageReader;
 use crate::MAX_REQUEST_BYTES;
+use crate::call::Service;
 
 /// What is inflated for a check of health, which needs no token.
 const HEALTH_BYTES: usize = 16 << 10;
+const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
 type TonicService = BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>;
 
@@ -45,6 +49,18 @@ impl Health {
             self.reporter.set_service_status(service, status).await;
         }
     }
+
+    /// Keeps reporting whether the service is ready.
+    pub async fn follow(self, service: Arc<dyn Service>, env: Env) {
+        let mut reported = true;
+        loop {
+            if service.unready().is_none() != reported {
+                reported = !reported;
+                self.report(reported).await;
+            }
+            env.sleep(HEALTH_INTERVAL).await;
+        }
+    }
 }
 
 pub(super) struct StandardServices {
@@ -55,9 +71,20 @@ pub(super) struct StandardServices {
 
 impl StandardServices {
     pub fn new(health: &Health) -> Result<Self> {
+        let standard = [
+            health_server::SERVICE_NAME,
+            v1::server_reflection_server::SERVICE_NAME,
+            v1alpha::server_reflection_server::SERVICE_NAME,
+        ];
+        let served = [health.services, &standard].concat();
         let health = HealthServer::new(HealthService::from_health_reporter(health.reporter.clone()));
         let reflection = || {
-            tonic_reflection::server::Builder::configure()
+            let builder = tonic_reflection::server::Builder::configure();
+            served
+                .iter()
+                .fold(builder, |builder, name| builder.with_service_name(*name))
+                .register_encoded_file_descriptor_set(v1::FILE_DESCRIPTOR_SET)
+                .register_encoded_file_descriptor_set(v1alpha::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(unskew_proto::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };

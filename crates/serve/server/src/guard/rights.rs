@@ -15,6 +15,8 @@ pub(super) enum Need {
     Namespace(Right),
     /// As `Namespace`, to read or to write, by the call's effect.
     Data,
+    /// The read right on everything.
+    Overview,
     /// The admin right on everything.
     Cluster,
 }
@@ -34,6 +36,7 @@ impl Need {
                 Self::Namespace(Right::Read)
             }
             ("Namespaces" | "Sizing" | "Splits", _) => Self::Namespace(Right::Admin),
+            ("Proxy", "Partitions" | "ListBlocks") => Self::Overview,
             _ => Self::Cluster,
         }
     }
@@ -47,6 +50,7 @@ pub(super) fn needed<'a>(
 ) -> Result<Option<(Right, Scope<'a>)>, Status> {
     let right = match Need::of(path) {
         Need::Nothing | Need::Token => return Ok(None),
+        Need::Overview => return Ok(Some((Right::Read, Scope::Everything))),
         Need::Cluster => return Ok(Some((Right::Admin, Scope::Everything))),
         Need::Namespace(right) => right,
         // A union that stores nothing is a read, which only its target shows.
@@ -81,8 +85,8 @@ mod tests {
             }
         }
         others.sort();
-        let expected =
-            "Invalidate Cluster, List Token, Members Token, Plan Token, SetWeight Cluster, Stats Token";
+        let expected = "Block Cluster, ExchangeBlocks Cluster, Invalidate Cluster, List Token, ListBlocks Overview, \
+             Members Token, Partitions Overview, Plan Token, SetWeight Cluster, Stats Token, Unblock Cluster";
         assert_eq!(others.join(", "), expected);
     }
 

@@ -33,11 +33,19 @@ impl Security {
         store: &Location,
         listeners: impl IntoIterator<Item = SocketAddr>,
     ) -> Result<()> {
-        if !self.tokens.is_empty() && self.peer_token.is_none() && matches!(store, Location::Cql(_)) {
+        if self.lacks_peer_token() && matches!(store, Location::Cql(_)) {
             let problem = "is needed, since the nodes of a keyspace must be able to call each other; give \
                            --peer-token-file or UNSKEW_PEER_TOKEN";
             return Err(Error::invalid("peer token", problem));
         }
+        self.check_listeners(listeners)
+    }
+
+    pub(crate) fn lacks_peer_token(&self) -> bool {
+        !self.tokens.is_empty() && self.peer_token.is_none()
+    }
+
+    pub(crate) fn check_listeners(&self, listeners: impl IntoIterator<Item = SocketAddr>) -> Result<()> {
         match listeners.into_iter().find(|address| !address.ip().to_canonical().is_loopback()) {
             Some(address) if self.tokens.is_empty() && !self.insecure => Err(Error::invalid(
                 address,
@@ -81,7 +89,11 @@ impl Security {
 
     /// A node that has its store to itself calls nobody.
     pub(crate) fn peer_credentials(&self, store: &Location) -> Result<Credentials> {
-        let uses_tls = self.tls.is_some() && matches!(store, Location::Cql(_));
+        self.credentials(matches!(store, Location::Cql(_)))
+    }
+
+    pub(crate) fn credentials(&self, has_peers: bool) -> Result<Credentials> {
+        let uses_tls = self.tls.is_some() && has_peers;
         let trust = uses_tls.then(|| Trust::load(self.tls_ca.as_deref())).transpose()?;
         Credentials::new(self.peer_token.as_ref(), trust, self.allows_plaintext())
             .map_err(|error| Error::invalid("peer token", error))

@@ -5,6 +5,7 @@
 //! so the number of series has a bound.
 
 mod census;
+mod proxy;
 mod readings;
 mod requests;
 mod store;
@@ -20,6 +21,7 @@ use unskew_base::Env;
 
 use self::census::Census;
 pub(crate) use self::census::take_on_demand;
+pub(crate) use self::proxy::ProxyMetrics;
 pub(crate) use self::requests::{Protocol, Requests};
 use self::store::Queries;
 use crate::node::LocalNode;
@@ -71,11 +73,14 @@ fn counts<const N: usize>(registry: &mut Registry, name: &str, help: &str) -> Co
 
 pub(crate) async fn render(node: &LocalNode) -> String {
     let totals = node.metrics.census.totals(&node.backend.env).await;
-    let now = readings::take(node, totals);
+    encode(&node.metrics.registry, &readings::take(node, totals))
+}
+
+fn encode(timed: &Registry, readings: &Registry) -> String {
     let mut text = String::new();
     // Writing to a string does not fail.
-    let _ = encode_registry(&mut text, &node.metrics.registry)
-        .and_then(|()| encode_registry(&mut text, &now))
+    let _ = encode_registry(&mut text, timed)
+        .and_then(|()| encode_registry(&mut text, readings))
         .and_then(|()| encode_eof(&mut text));
     text
 }

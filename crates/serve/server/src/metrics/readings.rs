@@ -13,7 +13,7 @@ use super::census::{STATES, Totals};
 use super::{Labels, counts};
 use crate::node::LocalNode;
 
-struct Readings(Registry);
+pub(super) struct Readings(pub Registry);
 
 pub(super) fn take(node: &LocalNode, totals: Option<Totals>) -> Registry {
     let mut readings = Readings(Registry::default());
@@ -22,18 +22,19 @@ pub(super) fn take(node: &LocalNode, totals: Option<Totals>) -> Registry {
     readings.of_reads(node);
     readings.of_timelines(node);
     totals.into_iter().for_each(|totals| readings.of_cluster(totals));
-    readings.gauge(
-        "process_start_time_seconds",
-        "When this process started",
-        node.metrics.started as f64 / 1e6,
-    );
-    if let Some(bytes) = resident_bytes() {
-        readings.gauge("process_resident_memory_bytes", "The memory of this process", bytes);
-    }
+    readings.of_process(node.metrics.started);
     readings.0
 }
 
 impl Readings {
+    /// `started` is in microseconds since 1970.
+    pub fn of_process(&mut self, started: i64) {
+        self.gauge("process_start_time_seconds", "When this process started", started as f64 / 1e6);
+        if let Some(bytes) = resident_bytes() {
+            self.gauge("process_resident_memory_bytes", "The memory of this process", bytes);
+        }
+    }
+
     fn of_node(&mut self, node: &LocalNode) {
         self.gauge("unskew_ready", "1 if this node should get requests", f64::from(node.unready().is_none()));
         self.counter(
@@ -184,15 +185,15 @@ impl Readings {
         self.gauge("unskew_fan_out_lag_seconds", "The age of the oldest of them", lag.as_secs_f64());
     }
 
-    fn counter(&mut self, name: &str, help: &str, value: u64) {
+    pub fn counter(&mut self, name: &str, help: &str, value: u64) {
         self.0.register(name, help, ConstCounter::new(value));
     }
 
-    fn gauge(&mut self, name: &str, help: &str, value: f64) {
+    pub fn gauge(&mut self, name: &str, help: &str, value: f64) {
         self.0.register(name, help, ConstGauge::new(value));
     }
 
-    fn counters(
+    pub fn counters(
         &mut self,
         name: &str,
         help: &str,

@@ -17,6 +17,8 @@ pub struct Server {
     process: Process,
     pub url: String,
     pub client: Client,
+    /// Where a proxy takes CQL. Its `url` is its admin address.
+    pub cql: Option<String>,
     /// What it printed after its first line.
     pub stdout: Lines<BufReader<ChildStdout>>,
     log: Arc<Mutex<String>>,
@@ -70,15 +72,20 @@ impl Server {
             }
         });
         let mut stdout = BufReader::new(stdout).lines();
-        let first = tokio::task::spawn_blocking(|| (stdout.next(), stdout));
-        let (line, stdout) = tokio::time::timeout(TIMEOUT, first).await.unwrap().unwrap();
+        let first = tokio::task::spawn_blocking(|| match stdout.next() {
+            Some(Ok(line)) if line.contains("cql://") => {
+                (line.split("//").last().map(String::from), stdout.next(), stdout)
+            }
+            line => (None, line, stdout),
+        });
+        let (cql, line, stdout) = tokio::time::timeout(TIMEOUT, first).await.unwrap().unwrap();
         let Some(Ok(line)) = line else {
             logger.join().unwrap();
             return Err(log.lock().unwrap().clone());
         };
         let url = line.strip_prefix("unskew is listening on ").unwrap().to_owned();
         let client = client(Client::builder(&url).only()).connect().await.unwrap();
-        Ok(Self { process, client, url, stdout, log })
+        Ok(Self { process, client, cql, url, stdout, log })
     }
 
     pub fn log(&self) -> String {

@@ -1,0 +1,148 @@
+//! The admin address of the CQL proxy: the service `unskew.v1.Proxy`, the probes, the metrics and the dashboard.
+//!
+//! It stands behind the same front and the same guard as a server's API. It has no store and no cluster: `peers` is a
+//! fixed list of the other proxies' admin addresses.
+
+mod blocks;
+mod partitions;
+mod peers;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+use unskew_base::{Env, Error, Result, Tasks};
+use unskew_proxy::Relay;
+use unskew_proxy::protect::Protection;
+
+use self::peers::Peers;
+use crate::call::{Call, Reply, Service};
+use crate::front::Front;
+use crate::grpc::Health;
+use crate::guard::{self, Guard, Security};
+use crate::listener::{bind, listen};
+use crate::methods::{Handlers, Methods};
+use crate::metrics::ProxyMetrics;
+
+const SERVICES: [&str; 1] = ["unskew.v1.Proxy"];
+/// How long a shutdown waits for the requests in flight.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug)]
+pub struct ProxyAdminConfig {
+    pub listen: SocketAddr,
+    pub security: Security,
+    /// The admin addresses of the other proxies. This one's may be among them.
+    pub peers: Vec<String>,
+    /// A node of the database, for the commands that are suggested.
+    pub upstream: String,
+}
+
+pub struct ProxyAdmin {
+    address: SocketAddr,
+    tasks: Tasks,
+    stop: CancellationToken,
+}
+
+struct Admin {
+    env: Env,
+    protection: Arc<Protection>,
+    relay: Arc<Relay>,
+    peers: Peers,
+    upstream: String,
+    incarnation: u64,
+    metrics: ProxyMetrics,
+}
+
+impl ProxyAdmin {
+    /// Returns once it has the blocks of the peers that answer, so serve CQL only then.
+    pub fn start(
+        config: ProxyAdminConfig,
+        protection: Arc<Protection>,
+        relay: Arc<Relay>,
+        env: Env,
+    ) -> BoxFuture<'static, Result<Self>> {
+        Self::launch(config, protection, relay, env).boxed()
+    }
+
+    async fn launch(
+        config: ProxyAdminConfig,
+        protection: Arc<Protection>,
+        relay: Arc<Relay>,
+        env: Env,
+    ) -> Result<Self> {
+        let ProxyAdminConfig { listen: wanted, security, peers, upstream } = config;
+        security.check_listeners([wanted])?;
+        if !peers.is_empty() && security.lacks_peer_token() {
+            let problem =
+                "is needed, since proxies call each other; give --peer-token-file or UNSKEW_PEER_TOKEN";
+            return Err(Error::invalid("peer token", problem));
+        }
+        let peers = Peers::new(peers, &security)?;
+        let tls = security.acceptor()?;
+        let (listener, address) = bind(wanted).await?;
+        let guard = Guard::new(&security, address, &address.to_string())?;
+        let metrics = ProxyMetrics::new(&env);
+        let requests = metrics.requests.clone();
+        let incarnation = env.random();
+        let admin =
+            Arc::new(Admin { env: env.clone(), protection, relay, peers, upstream, incarnation, metrics });
+
+        let health = Health::unready(&SERVICES).await;
+        let front = Front::new(admin.clone(), methods(&admin)?, guard, requests, &health, &env)?;
+        let tasks = Tasks::default();
+        let stop = CancellationToken::new();
+        tasks.spawn_to_end("admin listener", listen(listener, tls.clone(), front, stop.clone()));
+        tasks.spawn("certificate", tls.reload_forever(env.clone()));
+        blocks::exchange_with_peers(&admin).await;
+        tasks.spawn("blocks", blocks::exchange_forever(admin.clone()));
+        health.report(true).await;
+        tasks.spawn("health", health.follow(admin, env));
+        Ok(Self { address, tasks, stop })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub async fn shutdown(&self) {
+        self.stop.cancel();
+        if tokio::time::timeout(DRAIN_TIMEOUT, self.tasks.shutdown()).await.is_err() {
+            self.tasks.abort();
+        }
+    }
+}
+
+fn methods(admin: &Arc<Admin>) -> Result<Methods> {
+    let mut handlers = Handlers::default();
+    handlers.unary_with_caller("Proxy/Partitions", admin, partitions::list);
+    handlers.unary("Proxy/Block", admin, blocks::block);
+    handlers.unary("Proxy/Unblock", admin, blocks::unblock);
+    handlers.unary("Proxy/ListBlocks", admin, blocks::list);
+    handlers.unary("Proxy/ExchangeBlocks", admin, blocks::exchange);
+    Methods::new(&SERVICES, handlers)
+}
+
+#[tonic::async_trait]
+impl Service for Admin {
+    async fn dispatch(&self, call: Call) -> Result<Reply, Status> {
+        guard::authorize(&call, None)?;
+        call.run().await
+    }
+
+    fn unready(&self) -> Option<&'static str> {
+        (!self.relay.is_ready()).then_some("no database node answers, or it is draining")
+    }
+
+    async fn metrics(&self) -> String {
+        self.metrics.render(&self.protection, &self.relay, self.peers.failing())
+    }
+
+    fn is_proxy(&self) -> bool {
+        true
+    }
+}
