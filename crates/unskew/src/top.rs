@@ -48,6 +48,12 @@ enum Order {
     Failures,
 }
 
+impl Order {
+    fn heading(self) -> &'static str {
+        ["READS/S", "WRITES", "BYTES", "ROWS", "TIME", "TOMBSTONES", "FAILED"][self as usize]
+    }
+}
+
 enum List {
     Proxy(v1::PartitionsResponse),
     Server(v1::HotKeysResponse),
@@ -59,7 +65,7 @@ pub async fn run(args: Args) -> Result<()> {
         List::Proxy(list) if args.json => json::print("PartitionsResponse", &list),
         List::Server(list) if args.json => json::print("HotKeysResponse", &list),
         list if args.once || !std::io::stdout().is_terminal() => {
-            list.table(usize::MAX).into_iter().try_for_each(output::say)?;
+            list.table(args.by, usize::MAX).into_iter().try_for_each(output::say)?;
             list.notes().into_iter().for_each(output::note);
             Ok(())
         }
@@ -100,7 +106,14 @@ async fn watch(client: &Client, args: &Args, mut list: List) -> Result<()> {
     let env = Env::system();
     let mut status = String::new();
     loop {
-        draw([vec![status], list.table(KEY_CHARACTERS), vec![String::new()], list.notes()].concat())?;
+        let (height, width) = console::Term::stdout().size();
+        let cut = |line: &String| wrap(line, width.into()).swap_remove(0);
+        let mut lines = vec![cut(&status)];
+        lines.extend(list.table(args.by, KEY_CHARACTERS).iter().map(cut));
+        lines.push(String::new());
+        lines.extend(list.notes().iter().flat_map(|note| wrap(note, width.into())));
+        lines.truncate(usize::from(height).saturating_sub(1));
+        draw(&lines)?;
         env.sleep(REFRESH).await;
         status = match tokio::time::timeout(TIMEOUT, fetch(client, args)).await {
             Ok(Ok(fresh)) => {
@@ -113,28 +126,38 @@ async fn watch(client: &Client, args: &Args, mut list: List) -> Result<()> {
     }
 }
 
-/// Writes over the screen, with no line that wraps or scrolls.
-fn draw(lines: Vec<String>) -> Result<()> {
+/// At least one line, and each narrower than `width`.
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut line = String::new();
+    let mut used = 0;
+    for character in text.chars() {
+        let columns = character.width().unwrap_or(0);
+        if used + columns >= width {
+            lines.push(std::mem::take(&mut line));
+            used = 0;
+        }
+        used += columns;
+        line.push(character);
+    }
+    lines.push(line);
+    lines
+}
+
+/// Writes over the screen.
+fn draw(lines: &[String]) -> Result<()> {
     const HOME: &str = "\x1b[H";
     const CLEAR_LINE: &str = "\x1b[K";
     const CLEAR_BELOW: &str = "\x1b[J";
-    let (height, width) = console::Term::stdout().size();
-    let fitted = |line: &String| {
-        let mut used = 0;
-        let fits = |character: &char| {
-            used += character.width().unwrap_or(0);
-            used < usize::from(width)
-        };
-        format!("{}{CLEAR_LINE}\n", line.chars().take_while(fits).collect::<String>())
-    };
-    let screen: String = lines.iter().take(usize::from(height).saturating_sub(1)).map(fitted).collect();
+    let screen: String = lines.iter().flat_map(|line| [line, CLEAR_LINE, "\n"]).collect();
     let mut stdout = std::io::stdout();
     write!(stdout, "{HOME}{screen}{CLEAR_BELOW}")?;
     Ok(stdout.flush()?)
 }
 
 impl List {
-    fn table(&self, key_characters: usize) -> Vec<String> {
+    /// The figure that gives the order comes first, so that a narrow terminal shows it.
+    fn table(&self, order: Order, key_characters: usize) -> Vec<String> {
         let heading = [
             "TABLE",
             "KEY",
@@ -154,7 +177,11 @@ impl List {
             Self::Server(list) => aligned(cluster::hot_rows(&list.keys)),
             Self::Proxy(list) => {
                 let rows = list.partitions.iter().map(|partition| row(partition, key_characters));
-                aligned([heading.map(String::from)].into_iter().chain(rows))
+                let first = heading.iter().position(|name| *name == order.heading()).unwrap_or(2);
+                aligned([heading.map(String::from)].into_iter().chain(rows).map(|mut row| {
+                    row[2..=first].rotate_right(1);
+                    row
+                }))
             }
         }
     }
@@ -198,4 +225,18 @@ fn row(partition: &Partition, key_characters: usize) -> [String; 13] {
         partition.failures.to_string(),
         partition.overloaded_reads.saturating_add(partition.blocked_requests).to_string(),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrow_terminal_shows_the_figure_of_the_order_and_no_line_too_wide() {
+        let partitions = vec![Partition { key: vec!["日本語".into()], failures: 7, ..Default::default() }];
+        let table = List::Proxy(v1::PartitionsResponse { partitions, ..Default::default() })
+            .table(Order::Failures, 2);
+        let shown: Vec<_> = table.iter().map(|line| wrap(line, 21).swap_remove(0)).collect();
+        assert_eq!(shown, ["TABLE  KEY    FAILED", ".      日本…  7     "]);
+    }
 }

@@ -81,6 +81,18 @@ impl Database {
         connect(proxy.cql.as_ref().unwrap(), &self.keyspace).await
     }
 
+    /// Repeats a request that has no partition until the proxy has looked up the table, however busy the database is.
+    async fn until_known<T>(&self, proxy: &Server, mut request: impl AsyncFnMut() -> T) {
+        eventually("the table's key", async || {
+            request().await;
+            let wrong = self.partition(json!(vec![""; 30]));
+            let (status, _) = proxy.post("Proxy/Block", &wrong.to_string());
+            proxy.call("Proxy/Unblock", wrong);
+            (status == 400).then_some(())
+        })
+        .await;
+    }
+
     fn partition(&self, key: Value) -> Value {
         json!({"keyspace": self.keyspace, "table": "m", "key": key})
     }
@@ -222,6 +234,7 @@ async fn a_key_of_every_type_is_one_partition_as_a_literal_a_bound_value_and_a_t
     let proxy = database.proxy("blocks", [ANY_PORT; 2], &[]).await;
     let session = database.through(&proxy).await;
 
+    database.until_known(&proxy, async || session.query_unpaged("SELECT c0 FROM m", ()).await).await;
     let insert = format!("INSERT INTO m ({names}) VALUES ({})", each(&|at| columns[at].1.into(), ", "));
     session.query_unpaged(insert.as_str(), ()).await.unwrap();
     let stored = database.direct.query_unpaged(format!("SELECT {names} FROM m"), ()).await.unwrap();
@@ -279,19 +292,20 @@ async fn a_crowd_shares_queries_and_sees_each_write_that_went_round_the_proxy() 
 async fn figures_add_up_over_proxies_and_a_block_holds_on_all_and_after_a_restart() {
     let database =
         Database::with_table(&[], "room text, day int, at timestamp, PRIMARY KEY ((room, day), at)").await;
-    let delete =
-        database.direct.prepare("DELETE FROM m WHERE room = 'queue' AND day = 7 AND at = ?").await.unwrap();
-    let deletes =
-        (0..1_100).map(|at| database.direct.execute_unpaged(&delete, (scylla::value::CqlTimestamp(at),)));
-    assert!(join_all(deletes).await.iter().all(Result::is_ok));
+    let delete = |at| format!("DELETE FROM m WHERE room = 'queue' AND day = 7 AND at = {at}");
+    let deletes = (0..1_100).map(delete).collect::<Vec<_>>().join(";");
+    database.direct.query_unpaged(format!("BEGIN UNLOGGED BATCH {deletes} APPLY BATCH"), ()).await.unwrap();
     let (_reserved, cql) = deaf();
     let first = database.proxy("1", [&cql, ANY_PORT], &[]).await;
     let second = database.proxy("2", [ANY_PORT; 2], &[first.address()]).await;
     let sessions = [database.through(&first).await, database.through(&second).await];
     let text = "SELECT * FROM m WHERE room = ? AND day = 7";
     let read = sessions[0].prepare(text).await.unwrap();
+    let without_key = async |session: &Session| session.execute_unpaged(&read, (None::<&str>,)).await;
+    database.until_known(&first, async || without_key(&sessions[0]).await).await;
+    // This proxy has never seen it prepared.
+    database.until_known(&second, async || without_key(&sessions[1]).await).await;
     for (session, room) in [(0, "<b>lobby"), (0, "<b>lobby"), (1, "<b>lobby"), (1, "queue")] {
-        // The second proxy has never seen it prepared.
         sessions[session].execute_unpaged(&read, (room,)).await.unwrap();
     }
 
@@ -320,6 +334,7 @@ async fn figures_add_up_over_proxies_and_a_block_holds_on_all_and_after_a_restar
     first.end_with(Signal::KILL).await;
     let first = database.proxy("1", [&cql, ANY_PORT], &[]).await;
     let session = database.through(&first).await;
+    database.until_known(&first, async || without_key(&session).await).await;
     assert!(is_blocked(session.execute_unpaged(&read, ("<b>lobby",)).await));
     session.execute_unpaged(&read, ("other",)).await.unwrap();
     first.call("Proxy/Unblock", database.partition(json!(["<b>lobby", "7"])));

@@ -49,7 +49,7 @@ function leaders(partitions, by) {
     partitions,
     [
       ["Key", "text", (partition) => [keyOf(partition), refusals(partition)]],
-      ["Table", "text", tableOf],
+      ["Table", "short", tableOf],
       ["", "plot", (partition) => bar(amount(partition) / most)],
       ["Reads/s", "number", ({ readsPerSecond }) => rate(readsPerSecond)],
       ["Writes/s", "number", ({ writesPerSecond }) => rate(writesPerSecond)],
@@ -81,7 +81,7 @@ const blocked = (blocks) =>
     blocks,
     [
       ["Key", "text", keyOf],
-      ["Table", "text", tableOf],
+      ["Table", "short", tableOf],
       ["Since", "short", ({ blockTime }) => time(blockTime)],
       ["Warning", "text", ({ warning = "" }) => name(warning)],
     ],
