@@ -81,9 +81,7 @@ impl Cql {
 
     /// A node remembers the last schema of each peer, also of one that is down.
     async fn lagging_peers(&self) -> Result<Vec<String>> {
-        let witness = self.connected_nodes()?.pop();
-        let witness =
-            witness.ok_or_else(|| StoreError::Unavailable("no local node can be reached".into()))?;
+        let witness = self.a_local_node()?;
         let own = "SELECT schema_version FROM system.local WHERE key = 'local'";
         let own = self.rows_of::<(Uuid,)>(&witness, own, ()).await?;
         let peers = "SELECT host_id, schema_version FROM system.peers";
@@ -97,6 +95,12 @@ impl Cql {
         Ok(peers.into_iter().filter_map(address_if_lagging).collect())
     }
 
+    pub(super) fn a_local_node(&self) -> Result<Arc<Node>> {
+        self.connected_nodes()?
+            .pop()
+            .ok_or_else(|| StoreError::Unavailable("no local node can be reached".into()))
+    }
+
     fn connected_nodes(&self) -> Result<Vec<Arc<Node>>> {
         let cluster = self.link.session()?.get_cluster_state();
         let is_near =
@@ -105,7 +109,7 @@ impl Cql {
     }
 
     /// A query on the own tables of this very node.
-    async fn rows_of<R>(
+    pub(super) async fn rows_of<R>(
         &self,
         node: &Arc<Node>,
         text: &str,

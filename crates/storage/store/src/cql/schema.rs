@@ -1,5 +1,6 @@
 //! The keyspace and its tables.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use scylla::client::session::Session;
@@ -20,8 +21,7 @@ impl Cql {
         let session = self.link.session()?;
         let keyspace = &self.keyspace;
         if session.get_cluster_state().get_keyspace(keyspace).is_none() {
-            let replication =
-                definition::replication(&connect::data_centres(&session), location.replication)?;
+            let replication = definition::replication(&self.token_owners().await?, location.replication)?;
             let forms = definition::keyspace(keyspace, &replication, &self.server);
             let outcome = self.create_first_accepted(keyspace, forms).await;
             // The driver routes by the keyspace's replication, and would learn of it only later.
@@ -39,6 +39,24 @@ impl Cql {
             )));
         }
         Ok(())
+    }
+
+    /// How many nodes own tokens in each data centre. The driver's hosts may be gateways, of any number. But a gateway
+    /// leaves the database's rows in an answer that has a computed column.
+    async fn token_owners(&self) -> Result<BTreeMap<String, usize>> {
+        let node = self.a_local_node()?;
+        let mut owners = BTreeMap::new();
+        for table in ["system.local WHERE key = 'local'", "system.peers"] {
+            let select = format!("SELECT data_center, toJson(tokens) FROM {table}");
+            for row in self.rows_of::<(Option<String>, Option<String>)>(&node, &select, ()).await? {
+                if let (Some(dc), Some(tokens)) = row
+                    && tokens.contains('"')
+                {
+                    *owners.entry(dc).or_default() += 1;
+                }
+            }
+        }
+        Ok(owners)
     }
 
     /// Whether the keyspace has replicas in several data centres. It follows the driver's view of the schema.
