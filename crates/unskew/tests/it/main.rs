@@ -28,6 +28,7 @@ mod metrics;
 mod partitions;
 mod read;
 mod records;
+mod relay;
 mod security;
 mod sets;
 mod settings;
