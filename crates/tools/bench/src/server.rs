@@ -1,6 +1,7 @@
-//! A child `unskew serve`, so that the server's memory and threads are its own, as in production.
+//! A child `unskew serve` or `unskew proxy`, so that the server's memory and threads are its own, as in production.
 
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -42,6 +43,60 @@ impl Drop for Process {
     }
 }
 
+impl Process {
+    /// Runs this program again, until it has printed its first line.
+    async fn start(arguments: &[&str], log: File) -> Result<(Self, String)> {
+        // The operator's own settings are not meant for this server.
+        let is_setting = |name: &std::ffi::OsStr| {
+            name.to_str().is_some_and(|name| name.starts_with("UNSKEW_") && !name.ends_with("PASSWORD"))
+        };
+        let child = Command::new(std::env::current_exe()?)
+            .env_clear()
+            .envs(std::env::vars_os().filter(|(name, _)| !is_setting(name)))
+            .args(arguments)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn();
+        let process = Process(child.context("cannot start a server")?);
+        // The pipe stays open, so that the child can print more.
+        let stdout =
+            process.0.stdout.as_ref().context("the server has no output")?.as_fd().try_clone_to_owned()?;
+        let stdout = ChildStdout::from_std(stdout.into())?;
+        let line = tokio::time::timeout(START_TIMEOUT, BufReader::new(stdout).lines().next_line())
+            .await
+            .with_context(|| format!("the server was not ready within {START_TIMEOUT:?}"))??
+            .context("the server stopped before it was ready")?;
+        Ok((process, line))
+    }
+
+    fn status_mib(&self, field: &str) -> Option<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.0.id())).ok()?;
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))?;
+        Some(kib.trim().parse::<f64>().ok()? / 1024.0)
+    }
+}
+
+/// A running `unskew proxy`, killed when this is dropped.
+pub struct Proxy {
+    process: Process,
+    pub address: String,
+}
+
+impl Proxy {
+    pub async fn start(options: &[&str], log: File) -> Result<Proxy> {
+        let (process, line) =
+            Process::start(&[&["proxy", "--admin-listen", "127.0.0.1:0"], options].concat(), log).await?;
+        let (_, address) =
+            line.split_once("cql://").with_context(|| format!("the proxy printed {line:?}"))?;
+        Ok(Proxy { process, address: address.into() })
+    }
+
+    pub fn peak_memory_mib(&self) -> Option<f64> {
+        self.process.status_mib("VmHWM:")
+    }
+}
+
 impl Server {
     pub async fn start(store: &Location, options: &[&str], log: File) -> Result<Server> {
         Self::start_at("127.0.0.1:0", store, options, log).await
@@ -57,25 +112,9 @@ impl Server {
     }
 
     async fn start_at(address: &str, store: &Location, options: &[&str], log: File) -> Result<Server> {
-        // The operator's own settings are not meant for this server.
-        let is_setting = |name: &std::ffi::OsStr| {
-            name.to_str().is_some_and(|name| name.starts_with("UNSKEW_") && !name.ends_with("PASSWORD"))
-        };
-        let child = Command::new(std::env::current_exe()?)
-            .env_clear()
-            .envs(std::env::vars_os().filter(|(name, _)| !is_setting(name)))
-            .args(["serve", "--listen", address, &format!("--store={store}")])
-            .args(options)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(log)
-            .spawn();
-        let mut process = Process(child.context("cannot start a server")?);
-        let stdout = ChildStdout::from_std(process.0.stdout.take().context("the server has no output")?)?;
-        let line = tokio::time::timeout(START_TIMEOUT, BufReader::new(stdout).lines().next_line())
-            .await
-            .with_context(|| format!("the server was not ready within {START_TIMEOUT:?}"))??
-            .context("the server stopped before it was ready")?;
+        let store_flag = format!("--store={store}");
+        let (process, line) =
+            Process::start(&[&["serve", "--listen", address, &store_flag], options].concat(), log).await?;
         let url = line.strip_prefix(READY).with_context(|| format!("the server printed {line:?}"))?;
         Ok(Server {
             client: Client::connect_only(url).await?,
@@ -111,18 +150,12 @@ impl Server {
 
     /// The most memory that it has had resident. `None` where there is no Linux `/proc`.
     pub fn peak_memory_mib(&self) -> Option<f64> {
-        self.status_mib("VmHWM:")
+        self.process.status_mib("VmHWM:")
     }
 
     /// What it has resident now.
     pub fn memory_mib(&self) -> Option<f64> {
-        self.status_mib("VmRSS:")
-    }
-
-    fn status_mib(&self, field: &str) -> Option<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).ok()?;
-        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))?;
-        Some(kib.trim().parse::<f64>().ok()? / 1024.0)
+        self.process.status_mib("VmRSS:")
     }
 }
 

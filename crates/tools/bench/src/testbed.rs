@@ -11,7 +11,7 @@ use unskew_store::Location;
 
 use crate::Args;
 use crate::redis::free_port;
-use crate::server::{RespServer, Server};
+use crate::server::{Proxy, RespServer, Server};
 use crate::target::{FjallRows, Keyspace, Target};
 use crate::timing::Rounds;
 
@@ -74,6 +74,21 @@ impl Testbed {
     /// Starts a server on the embedded engine, whichever store was chosen.
     pub async fn embedded_server(&self, options: &[&str]) -> Result<Server> {
         Server::start(&Location::Embedded(self.folder()?), options, self.log()?).await
+    }
+
+    pub async fn proxy(&self, upstream: &str, listen: &str, mode: &str) -> Result<Proxy> {
+        let blocks = self.folder()?.join("blocks.json");
+        let options = [
+            "--upstream",
+            upstream,
+            "--listen",
+            listen,
+            "--mode",
+            mode,
+            "--blocks-file",
+            &blocks.to_string_lossy(),
+        ];
+        Proxy::start(&options, self.log()?).await
     }
 
     pub async fn restart(&self, server: Server, options: &[&str]) -> Result<Server> {

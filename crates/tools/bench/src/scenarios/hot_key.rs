@@ -24,12 +24,12 @@ use crate::timing::{Rounds, alternate, keep_calling, p99, seconds};
 
 const NAMESPACE: &str = "chat";
 const CALLERS: usize = 1_000;
-const EVENTS: usize = 150;
+pub const EVENTS: usize = 150;
 const PAGE: usize = 50;
 const NEIGHBOURS: usize = 500;
 const ROUND: Duration = Duration::from_secs(3);
 /// The baseline needs this long to reach its speed on a Cassandra that has just started.
-const WARM_UP: Duration = Duration::from_secs(20);
+pub const WARM_UP: Duration = Duration::from_secs(20);
 /// Between the neighbour's reads.
 const PAUSE: Duration = Duration::from_millis(2);
 
@@ -41,68 +41,113 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
     let direct = testbed.direct().await?;
     let unshared = Namespace { client: namespace.client.unshared(), ..namespace }.target();
     report.progress("loading");
-    let hot = Series::new("hot", 1, EVENTS);
-    let others = Series::many(testbed.scaled(NEIGHBOURS), EVENTS);
+    let crowd = Crowd::new(testbed, NEIGHBOURS);
     for target in [&unskew, &direct] {
-        target.load(&hot).await?;
-        target.load_many(&others).await?;
+        crowd.load(target).await?;
     }
     testbed.flush().await?;
 
     report.progress("reading one series");
-    let round = testbed.scaled_time(ROUND);
-    let sides = [&unskew, &direct, &unshared];
-    let mut counts = [[0.0; 2]; 3];
-    let rounds = Rounds { warm_up: testbed.scaled_time(WARM_UP), ..testbed.rounds(3) };
-    let rates = alternate(rounds, [0, 1, 2], async |side: usize| {
-        let before = keyspace.queries(|_| true).await?;
-        let began = Instant::now();
-        let caller = sides[side].clone();
-        let hot = hot.clone();
-        let reads = keep_calling(CALLERS, round, move || newest(caller.clone(), hot.clone())).await? as f64;
-        let rate = reads / began.elapsed().as_secs_f64();
-        counts[side] =
-            [counts[side][0] + (keyspace.queries(|_| true).await? - before) as f64, counts[side][1] + reads];
-        Ok(rate)
-    });
-    let rates = rates.await?;
+    let (rates, counts) = crowd.read(testbed, [&unskew, &direct, &unshared]).await?;
     report.cost("queries", "queries", counts[0])?;
     report.rate("throughput", "reads/s", [rates[0], rates[1]])?;
     report.cost("unshared-queries", "queries", counts[2])?;
     report.rate("unshared", "reads/s", [rates[2], rates[1]])?;
 
     report.progress("reading its neighbours");
-    let latencies = alternate(testbed.rounds(3), [true, false], async |is_unskew| {
-        let address = is_unskew.then(|| server.address.clone());
-        let location = keyspace.location.clone();
-        let others = others.clone();
-        let (ready, is_ready) = oneshot::channel();
-        let (stop, stopped) = oneshot::channel::<()>();
-        let neighbour =
-            tokio::task::spawn_blocking(move || neighbour(address, location, &others, ready, stopped));
-        if is_ready.await.is_ok() {
-            offer(if is_unskew { &unskew } else { &direct }, &hot, 1.5 * rates[1], round).await?;
-        }
-        drop(stop);
-        neighbour.await?
-    });
-    report.time("neighbour-p99", latencies.await?)?;
+    let sides =
+        [(&unskew, Route::Unskew(server.address.clone())), (&direct, Route::Cql(keyspace.location.clone()))];
+    report.time("neighbour-p99", crowd.neighbour_p99(testbed, sides, 1.5 * rates[1]).await?)?;
     report.memory(&server)
 }
 
-/// Another application, with a thread and connections of its own, to unskew at `address` or else to the store. It
-/// returns the p99 of its reads from when it is `ready` until it is `stopped`.
+/// One series that everyone reads, and others beside it.
+pub struct Crowd {
+    hot: Series,
+    pub others: Arc<[Series]>,
+}
+
+/// Where the neighbour connects.
+#[derive(Clone)]
+pub enum Route {
+    Unskew(String),
+    Cql(CqlLocation),
+}
+
+impl Crowd {
+    pub fn new(testbed: &Testbed, others: usize) -> Self {
+        Self { hot: Series::new("hot", 1, EVENTS), others: Series::many(testbed.scaled(others), EVENTS) }
+    }
+
+    pub async fn load(&self, target: &Target) -> Result<()> {
+        target.load(&self.hot).await?;
+        target.load_many(&self.others).await
+    }
+
+    /// Each side's reads a second, and its queries beside its reads.
+    pub async fn read<const N: usize>(
+        &self,
+        testbed: &Testbed,
+        sides: [&Target; N],
+    ) -> Result<([f64; N], [[f64; 2]; N])> {
+        let keyspace = testbed.keyspace()?;
+        let round = testbed.scaled_time(ROUND);
+        let mut counts = [[0.0; 2]; N];
+        let rounds = Rounds { warm_up: testbed.scaled_time(WARM_UP), ..testbed.rounds(3) };
+        let rates = alternate(rounds, std::array::from_fn(|side| side), async |side: usize| {
+            let before = keyspace.queries(|_| true).await?;
+            let began = Instant::now();
+            let caller = sides[side].clone();
+            let hot = self.hot.clone();
+            let reads =
+                keep_calling(CALLERS, round, move || newest(caller.clone(), hot.clone())).await? as f64;
+            let rate = reads / began.elapsed().as_secs_f64();
+            counts[side] = [
+                counts[side][0] + (keyspace.queries(|_| true).await? - before) as f64,
+                counts[side][1] + reads,
+            ];
+            Ok(rate)
+        });
+        Ok((rates.await?, counts))
+    }
+
+    /// While the hot series is offered `rate` reads a second.
+    pub async fn neighbour_p99(
+        &self,
+        testbed: &Testbed,
+        sides: [(&Target, Route); 2],
+        rate: f64,
+    ) -> Result<[f64; 2]> {
+        alternate(testbed.rounds(3), [0, 1], async |side: usize| {
+            let (target, route) = sides[side].clone();
+            let others = self.others.clone();
+            let (ready, is_ready) = oneshot::channel();
+            let (stop, stopped) = oneshot::channel::<()>();
+            let neighbour = tokio::task::spawn_blocking(move || neighbour(route, &others, ready, stopped));
+            if is_ready.await.is_ok() {
+                offer(target, &self.hot, rate, testbed.scaled_time(ROUND)).await?;
+            }
+            drop(stop);
+            neighbour.await?
+        })
+        .await
+    }
+}
+
+/// Another application, with a thread and connections of its own. It returns the p99 of its reads from when it is
+/// `ready` until it is `stopped`.
 #[tokio::main(flavor = "current_thread")]
 async fn neighbour(
-    address: Option<String>,
-    store: CqlLocation,
+    route: Route,
     others: &[Series],
     ready: oneshot::Sender<()>,
     mut stopped: oneshot::Receiver<()>,
 ) -> Result<f64> {
-    let target = match address {
-        Some(address) => Namespace { client: Client::connect(&address).await?, name: NAMESPACE }.target(),
-        None => Target::Cql(Keyspace::connect(store).await?.rows().await?.into()),
+    let target = match route {
+        Route::Unskew(address) => {
+            Namespace { client: Client::connect(&address).await?, name: NAMESPACE }.target()
+        }
+        Route::Cql(store) => Target::Cql(Keyspace::connect(store).await?.rows().await?.into()),
     };
     let mut times = Vec::new();
     let _ = ready.send(());

@@ -9,6 +9,7 @@ mod huge;
 mod intern;
 mod live;
 mod overload;
+mod proxy;
 mod recent_read;
 mod resp;
 mod scale;
@@ -52,6 +53,8 @@ pub enum Scenario {
     Tuner,
     /// A thousand callers on one series, and what they do to its neighbours. Needs CQL
     HotKey,
+    /// One driver through the CQL proxy and directly, with and without a hot partition. Needs CQL
+    Proxy,
     /// Skewed reads of records through three nodes. Needs CQL
     Cache,
     /// Intersections of large sets, against Redis, and adding to one
@@ -84,7 +87,7 @@ impl Scenario {
     }
 
     pub fn needs_cql(self) -> bool {
-        matches!(self, Self::HotKey | Self::Cache)
+        matches!(self, Self::HotKey | Self::Proxy | Self::Cache)
     }
 
     pub fn name(self) -> String {
@@ -103,6 +106,7 @@ impl Scenario {
             Self::Search => search::run(testbed, report).await,
             Self::Tuner => tuner::run(testbed, report).await,
             Self::HotKey => hot_key::run(testbed, report).await,
+            Self::Proxy => proxy::run(testbed, report).await,
             Self::Cache => cache::run(testbed, report).await,
             Self::Sets => sets::run(testbed, report).await,
             Self::Intern => intern::run(testbed, report).await,

@@ -1,9 +1,11 @@
 //! A keyspace made for one scenario, which the server and the direct client share.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use scylla::client::PoolSize;
 use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
@@ -40,14 +42,34 @@ impl Keyspace {
         Ok((proxy, Self::connect(CqlLocation { hosts, ..self.location.clone() }).await?))
     }
 
+    /// The same keyspace, with this many connections to each proxy that the one at `address` names.
+    pub async fn through(&self, address: &str, connections: usize) -> Result<Keyspace> {
+        let builder = SessionBuilder::new().pool_size(PoolSize::PerHost(connections.try_into()?));
+        Self::connect_with(builder, CqlLocation { hosts: vec![address.into()], ..self.location.clone() })
+            .await
+    }
+
+    pub fn nodes(&self) -> Vec<SocketAddr> {
+        let cluster = self.session.get_cluster_state();
+        cluster
+            .get_nodes_info()
+            .iter()
+            .map(|node| SocketAddr::new(node.address.ip(), node.address.port()))
+            .collect()
+    }
+
     pub async fn connect(location: CqlLocation) -> Result<Keyspace> {
+        Self::connect_with(SessionBuilder::new(), location).await
+    }
+
+    async fn connect_with(builder: SessionBuilder, location: CqlLocation) -> Result<Keyspace> {
         let consistency = match location.quorum {
             Quorum::Each | Quorum::Local => Consistency::LocalQuorum,
             Quorum::Global => Consistency::Quorum,
         };
         let profile =
             ExecutionProfile::builder().consistency(consistency).request_timeout(Some(REQUEST_TIMEOUT));
-        let mut builder = SessionBuilder::new()
+        let mut builder = builder
             .known_nodes(&location.hosts)
             .keyspaces_to_fetch([&location.keyspace])
             .default_execution_profile_handle(profile.build().into_handle());
