@@ -7,6 +7,7 @@ mod cassandra;
 mod daemon;
 mod faketime;
 mod faults;
+mod gocql;
 mod java;
 mod kafka;
 mod keystore;
@@ -57,6 +58,13 @@ enum Command {
         #[command(flatten)]
         settings: cassandra::Settings,
     },
+    /// Run gocql's integration suite directly and through the proxy, and compare what passes. Needs Go
+    Gocql {
+        #[command(flatten)]
+        options: gocql::Options,
+        #[command(flatten)]
+        settings: cassandra::Settings,
+    },
 }
 
 fn main() -> ExitCode {
@@ -65,6 +73,7 @@ fn main() -> ExitCode {
         Command::Kafka { settings, action } => kafka::run(settings, action),
         Command::TestCassandra { settings, kafka, args } => suite::on_servers(settings, kafka, args),
         Command::Faults { options, settings } => faults::run(&options, settings),
+        Command::Gocql { options, settings } => gocql::run(&options, settings),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

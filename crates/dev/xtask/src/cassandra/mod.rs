@@ -42,6 +42,17 @@ pub struct Settings {
     yaml: Vec<String>,
 }
 
+impl Settings {
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    pub fn with_yaml(mut self, lines: &[&str]) -> Self {
+        self.yaml.extend(lines.iter().map(|line| line.to_string()));
+        self
+    }
+}
+
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Fetch Cassandra if need be, start the nodes that are not running, and wait until they are ready
@@ -164,6 +175,11 @@ impl Cluster {
 
     pub fn contact_point(&self) -> SocketAddr {
         CassandraNode::new(self, 1).cql()
+    }
+
+    /// Whether or not there is such a node.
+    pub fn address_of_node(&self, number: u8) -> SocketAddr {
+        CassandraNode::new(self, number).cql()
     }
 
     pub fn is_running(&self) -> bool {
