@@ -92,6 +92,18 @@ impl Proxy {
         Ok(Proxy { process, address: address.into() })
     }
 
+    /// A driver fills its pool in the background. Each client takes two of the proxy's descriptors.
+    pub async fn until_it_has(&self, clients: usize) -> Result<()> {
+        let descriptors = format!("/proc/{}/fd", self.process.0.id());
+        let filled = async {
+            while std::fs::read_dir(&descriptors).is_ok_and(|open| open.count() < 2 * clients) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let filled = tokio::time::timeout(START_TIMEOUT, filled).await;
+        filled.with_context(|| format!("the driver did not open {clients} connections"))
+    }
+
     pub fn peak_memory_mib(&self) -> Option<f64> {
         self.process.status_mib("VmHWM:")
     }

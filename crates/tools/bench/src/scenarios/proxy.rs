@@ -3,18 +3,20 @@
 //! - `passthrough`: requests a second with no hot key. Half read a series' newest 10 rows, and half write one row.
 //! - `sidecars`: the same with a proxy before each node, where there are several nodes on this machine.
 //! - `queries`, `hot-throughput` and `neighbour-p99`: as in `hot-key`.
-//! - `proxy-memory`: the gateway's peak.
+//! - `proxy-memory`: the gateway's peak, after 1,000 connections have also asked for ten million different partitions.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use futures::{TryStreamExt, stream};
 
 use super::hot_key::{Crowd, EVENTS, Route, WARM_UP};
 use crate::data::Series;
 use crate::redis::free_port;
 use crate::report::Report;
+use crate::server::Proxy;
 use crate::target::{Keyspace, Target};
 use crate::testbed::Testbed;
 use crate::timing::{Rounds, alternate, keep_calling};
@@ -23,6 +25,9 @@ const SERIES: usize = 2_000;
 const CALLERS: usize = 64;
 const PAGE: usize = 10;
 const ROUND: Duration = Duration::from_secs(3);
+const CONNECTIONS: usize = 1_000;
+const KEYS: usize = 10_000_000;
+const KEYS_IN_A_READ: usize = 100;
 const MEMORY_GOAL_MIB: f64 = 256.0;
 
 pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
@@ -51,7 +56,21 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
     let sides =
         [(&proxied, Route::Cql(through.location.clone())), (&direct, Route::Cql(keyspace.location.clone()))];
     report.time("neighbour-p99", crowd.neighbour_p99(testbed, sides, 1.5 * rates[1]).await?)?;
+
+    report.progress("naming many partitions");
+    name_many(testbed, keyspace, &gateway).await?;
     report.memories("proxy-memory", [gateway.peak_memory_mib(), Some(MEMORY_GOAL_MIB)])
+}
+
+async fn name_many(testbed: &Testbed, keyspace: &Keyspace, gateway: &Proxy) -> Result<()> {
+    let connections = testbed.scaled(CONNECTIONS);
+    let through = keyspace.through(&gateway.address, connections).await?;
+    gateway.until_it_has(connections).await?;
+    let rows = through.rows().await?;
+    let keys = |first| (first..first + KEYS_IN_A_READ).map(|key| format!("user-{key}")).collect();
+    stream::iter((0..testbed.scaled(KEYS)).step_by(KEYS_IN_A_READ).map(Ok))
+        .try_for_each_concurrent(connections, |first| rows.read_nothing_of(keys(first)))
+        .await
 }
 
 async fn sidecars(

@@ -24,6 +24,7 @@ pub struct CqlRows {
     insert: PreparedStatement,
     delete: PreparedStatement,
     select: PreparedStatement,
+    select_nothing: PreparedStatement,
 }
 
 impl CqlRows {
@@ -45,7 +46,9 @@ impl CqlRows {
         let delete = prepare(format!("DELETE FROM {table} WHERE series = ? AND time = ? AND id = ?")).await?;
         let select =
             prepare(format!("SELECT time, id, value FROM {table} WHERE series = ? AND time < ? LIMIT ?"));
-        Ok(CqlRows { insert, delete, select: select.await?, session })
+        let select_nothing =
+            prepare(format!("SELECT id FROM {table} WHERE series IN ? AND time > 1 AND time < 0")).await?;
+        Ok(CqlRows { insert, delete, select: select.await?, select_nothing, session })
     }
 
     pub async fn write(&self, series: &str, flights: &[Flight]) -> Result<()> {
@@ -62,6 +65,12 @@ impl CqlRows {
     pub async fn delete(&self, series: &str, flights: &[Flight]) -> Result<()> {
         let keys: Vec<_> = flights.iter().map(|flight| (series, flight.time, flight.id())).collect();
         self.session.batch(&batch_of(&self.delete, keys.len()), keys).await?;
+        Ok(())
+    }
+
+    /// Names the partitions in a read that costs the database almost nothing.
+    pub async fn read_nothing_of(&self, series: Vec<String>) -> Result<()> {
+        self.session.execute_unpaged(&self.select_nothing, (series,)).await?;
         Ok(())
     }
 
