@@ -34,6 +34,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -145,8 +146,15 @@ impl Command {
     }
 }
 
+/// The usual soft limit is 1,024, and every connection counts. Where the system refuses, it stays.
+fn raise_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
 #[tokio::main]
 async fn main() -> ExitCode {
+    raise_file_limit();
     let arguments: Vec<_> = std::env::args_os().collect();
     let command = match Command::read(&arguments) {
         Ok(command) => command,

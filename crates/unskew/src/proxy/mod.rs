@@ -4,7 +4,6 @@ mod flags;
 mod partitions;
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use unskew_base::{Env, StopSignals};
@@ -15,17 +14,8 @@ use unskew_server::ProxyAdmin;
 pub use self::flags::Args;
 use crate::{output, serve};
 
-/// Each client takes two descriptors, and the usual soft limit is 1,024.
-fn raise_file_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
-        tracing::warn!(%error, "the limit on open files stays as it is");
-    }
-}
-
 pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
-    raise_file_limit();
     let mut signals = StopSignals::listen()?;
     serve::check_variables("proxy", &args.file, None)?;
     let security = args.security.config(&args.file)?;
