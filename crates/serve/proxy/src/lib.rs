@@ -29,4 +29,4 @@ mod topology;
 mod transport;
 pub mod wire;
 
-pub use relay::{Call, Context, Layer, Lost, PassThrough, Relay, Role};
+pub use relay::{Call, Connection, Context, Layer, Lost, PassThrough, Relay, Role};

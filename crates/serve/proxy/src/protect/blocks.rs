@@ -67,7 +67,7 @@ struct TableBlocks {
 }
 
 impl PartitionName {
-    fn table_id(&self) -> TableId {
+    pub(super) fn table_id(&self) -> TableId {
         TableId::new(&self.keyspace, &self.table)
     }
 
@@ -106,6 +106,11 @@ impl Blocks {
         }
     }
 
+    /// The tables that have a block.
+    pub(super) fn tables(&self) -> Vec<TableId> {
+        self.in_force.read().keys().cloned().collect()
+    }
+
     pub fn count(&self) -> usize {
         self.in_force.read().values().map(|table| table.keys.len()).sum()
     }
@@ -115,7 +120,7 @@ impl Blocks {
         self.records.lock().list()
     }
 
-    /// `None` where no request has yet shown the proxy this table. An error where the key is none of the table's.
+    /// `None` where the proxy does not know the table. An error where the key is none of the table's.
     pub fn resolve(&self, name: &PartitionName) -> Option<Result<Partition>> {
         self.statements.table(&name.table_id()).map(|table| Partition::from_texts(&table, &name.key))
     }

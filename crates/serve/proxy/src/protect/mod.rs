@@ -3,7 +3,7 @@
 //! Each request takes these steps:
 //!
 //! 1. [`Statements`] finds its partitions. `resolve` deals with a request whose statement or table is not known yet.
-//! 2. If one of them is among the [`Blocks`], it is refused.
+//! 2. If one of them is among the [`Blocks`], it is refused. `blocked_tables` reads their tables' keys ahead of need.
 //! 3. A read of one partition goes to `share` if that partition is hot, and otherwise to `limit`. All else is sent at
 //!    once. A held write could reach the database after its caller has given up and written again, and would then win.
 //! 4. Such a read goes to `rescue` if the database fails it for tombstones.
@@ -11,6 +11,7 @@
 //!
 //! An ordinary request takes them all on its connection's task, and waits for nothing.
 
+mod blocked_tables;
 mod blocks;
 mod limit;
 mod rescue;
@@ -23,6 +24,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use unskew_base::coalesce::{KEY_SHARE, KeyLimiter};
@@ -34,7 +36,7 @@ use crate::partitions::{Figures, Measure, Sketch};
 use crate::rescue::{Rescuer, is_tombstone_failure};
 use crate::statements::{Access, Parsed, Partition, Statements};
 use crate::wire::{Envelope, Opcode, Outcome, Request, Response, code};
-use crate::{Call, Layer};
+use crate::{Call, Connection, Layer};
 
 /// The requests that wait in the proxy, for any reason.
 const MAX_HELD: usize = 65_536;
@@ -74,6 +76,8 @@ pub struct Protection {
     sharing: Sharing,
     rescuer: Rescuer,
     held: Arc<Semaphore>,
+    /// Of the clients that have logged in. Some have closed since.
+    connections: Mutex<Vec<Connection>>,
     totals: Mutex<Totals>,
     tasks: Tasks,
 }
@@ -96,7 +100,7 @@ impl Layer for Protection {
     fn call(self: Arc<Self>, call: Call) {
         let access = self.examine(&call);
         for lookup in access.missing.iter().chain(&access.stale) {
-            drop(self.statements.fetch(&call, lookup));
+            drop(self.statements.fetch(&call.connection(), lookup));
         }
         if call.request().opcode == Opcode::PREPARE {
             call.forward_then(move |call, answer| self.prepared(call, answer));
@@ -105,6 +109,10 @@ impl Layer for Protection {
         } else {
             self.admit_unresolved(call, access);
         }
+    }
+
+    fn connected(self: Arc<Self>, connection: Connection) -> BoxFuture<'static, ()> {
+        Box::pin(async move { self.add_connection(connection).await })
     }
 }
 
@@ -123,6 +131,7 @@ impl Protection {
             sharing: Sharing::default(),
             rescuer: Rescuer::new(env.clone()),
             held: Semaphore::new(MAX_HELD).into(),
+            connections: Mutex::default(),
             totals: Mutex::default(),
             tasks: Tasks::default(),
             config,
@@ -199,7 +208,8 @@ impl Protection {
         }
         if let Ok(response) = Response::parse(&answer) {
             if let Outcome::SchemaChange { target, keyspace, name, .. } = response.outcome {
-                self.statements.forget(keyspace, name.filter(|_| target == "TABLE"));
+                let stale = self.forget_tables(keyspace, name.filter(|_| target == "TABLE"));
+                return self.answer_once_read(call, answer, stale);
             }
             if let Some(figures) = Figures::of_answer(&response, 1, took) {
                 self.count_request(&access, figures, call.request(), &answer);

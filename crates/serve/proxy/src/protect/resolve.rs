@@ -1,7 +1,8 @@
 //! Requests whose statement or table is not known yet.
 //!
 //! Such a request is sent at once, and counted when its answer and the lookup are both there. But one that a block may
-//! forbid cannot be sent unseen, so it waits for the lookup. That is the only wait that a write ever has, and it is short.
+//! forbid cannot be sent unseen, so it waits for the lookup. Only a read is sent after that wait. A write is turned back,
+//! since it could now overwrite a later one. For a prepared statement the answer is `UNPREPARED`, and the driver repeats it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,17 +28,28 @@ impl Protection {
         let this = self.clone();
         self.tasks.spawn("request that waits for a lookup", async move {
             let is_answered = this.resolve(&call).await;
-            let access = this.examine(&call);
             drop(place);
-            if let Some(id) = unknown_statements(&access).next() {
-                return ask_to_prepare(call, id);
-            }
-            // Where the database has answered, it has no such table, and will say so.
-            if !is_answered && this.may_be_blocked(&access) {
-                return refuse(call);
-            }
-            this.admit(call, access);
+            this.admit_after_lookup(call, &access, is_answered);
         });
+    }
+
+    /// `before` is what was known when the request arrived.
+    fn admit_after_lookup(self: Arc<Self>, call: Call, before: &Access, is_answered: bool) {
+        let access = self.examine(&call);
+        if let Some(id) = unknown_statements(&access).next() {
+            return ask_to_prepare(call, id);
+        }
+        let is_blocked = self.blocks.find(&access.partitions).is_some();
+        // Where the database has answered and a table is still missing, it has no such table, and will say so.
+        let is_sendable = match self.may_be_blocked(&access) {
+            true => is_answered,
+            false => access.read.is_some() || access.partitions.is_empty() && !access.is_partial,
+        };
+        match unknown_statements(before).next() {
+            _ if is_blocked || is_sendable => self.admit(call, access),
+            Some(id) => ask_to_prepare(call, id),
+            None => refuse(call),
+        }
     }
 
     pub(super) fn finish_unresolved(self: Arc<Self>, call: Call, answer: Envelope, took: Duration) {
@@ -65,8 +77,9 @@ impl Protection {
                 if missing.is_empty() || missing == last {
                     return !has_more_missing;
                 }
+                let connection = call.connection();
                 let answers =
-                    join_all(missing.iter().map(|lookup| self.statements.fetch(call, lookup))).await;
+                    join_all(missing.iter().map(|lookup| self.statements.fetch(&connection, lookup))).await;
                 if answers.contains(&false) {
                     return false;
                 }
@@ -91,7 +104,7 @@ fn ask_to_prepare(call: Call, id: &[u8]) {
 }
 
 fn refuse(call: Call) {
-    let message = "The unskew proxy could not read the table's key in time, and so cannot tell whether the partition \
-                   is blocked";
+    let message = "The unskew proxy did not know the key of this table, which has a blocked partition. The request has \
+                   not run";
     call.refuse(code::OVERLOADED, message);
 }

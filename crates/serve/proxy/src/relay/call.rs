@@ -1,8 +1,9 @@
 //! What a layer above the relay sees of a connection.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 
 use super::kinds::Duty;
@@ -14,6 +15,11 @@ pub trait Layer: Send + Sync + 'static {
     /// Runs on the connection's task, in the order of its requests, so it must not block. To wait, move the call to a
     /// task of your own.
     fn call(self: Arc<Self>, call: Call);
+
+    /// A client has logged in. It is told so once the future ends, and can send no statement before that.
+    fn connected(self: Arc<Self>, _: Connection) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
 }
 
 /// The layer that does nothing.
@@ -50,6 +56,32 @@ pub enum Role {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the connection that carried the request is gone")]
 pub struct Lost;
+
+/// A client's connection to the database, for requests that name their keyspace. It does not keep it open.
+#[derive(Clone)]
+pub struct Connection {
+    link: Weak<Link>,
+    pub version: Version,
+}
+
+impl Connection {
+    pub(super) fn new(link: &Arc<Link>, version: Version) -> Self {
+        Self { link: Arc::downgrade(link), version }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.link.upgrade().is_none_or(|link| link.read(|state| state.hung_up))
+    }
+
+    /// Sends the request at once, under a stream id of its own. Dropping the future discards the answer.
+    pub fn send(&self, request: Envelope) -> impl Future<Output = Result<Envelope, Lost>> + Send + use<> {
+        let (sender, receiver) = oneshot::channel();
+        if let Some(link) = self.link.upgrade() {
+            link.send(request, Waiter::Layer(sender));
+        }
+        async { receiver.await.map_err(|_| Lost) }
+    }
+}
 
 /// A client's request that is not answered yet. If it is dropped, the client gets a server error.
 pub struct Call {
@@ -92,12 +124,13 @@ impl Call {
         self.link.clone().send(self.request.clone(), Waiter::Callback(self, Box::new(then)));
     }
 
-    /// Sends any request on the caller's connection, at once and under a stream id of its own. The future does not
-    /// borrow the call. Dropping it discards the answer.
+    pub fn connection(&self) -> Connection {
+        Connection::new(&self.link, self.context.version)
+    }
+
+    /// Sends any request on the caller's connection, where it runs in the call's context.
     pub fn send(&self, request: Envelope) -> impl Future<Output = Result<Envelope, Lost>> + Send + use<> {
-        let (sender, receiver) = oneshot::channel();
-        self.link.send(request, Waiter::Layer(sender));
-        async { receiver.await.map_err(|_| Lost) }
+        self.connection().send(request)
     }
 
     /// Never waits.

@@ -19,7 +19,7 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-pub use call::{Call, Context, Layer, Lost, PassThrough, Role};
+pub use call::{Call, Connection, Context, Layer, Lost, PassThrough, Role};
 pub use config::{Config, Mode, Sidecar, UpstreamTls};
 pub(crate) use kinds::without_metadata;
 pub(crate) use link::Link;

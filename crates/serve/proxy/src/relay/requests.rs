@@ -13,7 +13,7 @@ use tokio::io::AsyncRead;
 use super::kinds::{Duty, Kind};
 use super::link::{Link, Output, Side};
 use super::session::within;
-use super::{Call, Context, Layer, Role, handshake};
+use super::{Call, Connection, Context, Layer, Role, handshake};
 use crate::topology;
 use crate::transport::{Framing, RESPONSE, ReadError, Reader};
 use crate::wire::{Envelope, Opcode, Outcome, Request, Response, Version, code};
@@ -135,17 +135,19 @@ impl Requests {
         }
         let opcode = answer.opcode;
         self.reads_login = handshake::checks_passwords(&answer);
-        call.answer(answer);
-        if matches!(opcode, Opcode::READY | Opcode::AUTHENTICATE) {
-            self.phase = Phase::LoggingIn;
-            self.framing = Framing::new(version, compression);
-            Arc::make_mut(&mut self.context).version = version;
-            self.link.push(Side::Client, Output::Framing(self.framing));
-            self.link.push(Side::Database, Output::Framing(Framing::new(version, None)));
+        if !matches!(opcode, Opcode::READY | Opcode::AUTHENTICATE) {
+            call.answer(answer);
+            return Ok(());
         }
+        self.phase = Phase::LoggingIn;
+        self.framing = Framing::new(version, compression);
+        Arc::make_mut(&mut self.context).version = version;
+        self.link.push(Side::Database, Output::Framing(Framing::new(version, None)));
         if opcode == Opcode::READY {
-            self.admit(Role::Anonymous);
+            self.admit(Role::Anonymous).await;
         }
+        call.answer(answer);
+        self.link.push(Side::Client, Output::Framing(self.framing));
         Ok(())
     }
 
@@ -154,7 +156,7 @@ impl Requests {
         match answer.opcode {
             Opcode::AUTH_SUCCESS => {
                 let name = handshake::login_name(call.request()).filter(|_| self.reads_login);
-                self.admit(name.map_or(Role::Opaque(self.id), |name| Role::Named(name.into())));
+                self.admit(name.map_or(Role::Opaque(self.id), |name| Role::Named(name.into()))).await;
             }
             Opcode::AUTH_CHALLENGE => self.reads_login = false,
             _ => {}
@@ -163,10 +165,11 @@ impl Requests {
         Ok(())
     }
 
-    fn admit(&mut self, role: Role) {
+    async fn admit(&mut self, role: Role) {
         self.phase = Phase::Ready;
         Arc::make_mut(&mut self.context).role = role;
         topology::refresh_if_old(&self.link, self.context.version);
+        self.layer.clone().connected(Connection::new(&self.link, self.context.version)).await;
     }
 
     async fn statement(&mut self, request: Envelope) {

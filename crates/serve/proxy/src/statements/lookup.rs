@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use unskew_cql::{Type, UserTypes, elements};
 
 use super::{Column, Statements, Table};
-use crate::Call;
+use crate::Connection;
 use crate::wire::{Cursor, Envelope, Outcome, Parameters, Put, Request, Response, Values, consistency};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -59,18 +59,18 @@ impl Pending {
 }
 
 impl Statements {
-    /// Starts the lookup on the call's connection, unless it runs already. It goes on if the future is dropped. The
+    /// Starts the lookup on the connection, unless it runs already. It goes on if the future is dropped. The
     /// future tells whether the database has answered.
     pub fn fetch(
         self: &Arc<Self>,
-        call: &Call,
+        connection: &Connection,
         lookup: &Lookup,
     ) -> impl Future<Output = bool> + Send + use<> {
-        let answered = self.start(call, lookup);
+        let answered = self.start(connection, lookup);
         async { futures::future::OptionFuture::from(answered).await == Some(Ok(true)) }
     }
 
-    fn start(self: &Arc<Self>, call: &Call, lookup: &Lookup) -> Option<Answered> {
+    fn start(self: &Arc<Self>, connection: &Connection, lookup: &Lookup) -> Option<Answered> {
         let (done, answered) = oneshot::channel();
         let answered = answered.shared();
         let mut pending = self.pending.0.lock();
@@ -80,8 +80,8 @@ impl Statements {
         pending.insert(lookup.clone(), answered.clone());
         drop(pending);
         let query = match lookup {
-            Lookup::Table(id) => self.read_table(call, id),
-            Lookup::Statement(id) => self.read_statement(call, id),
+            Lookup::Table(id) => self.read_table(connection, id),
+            Lookup::Statement(id) => self.read_statement(connection, id),
         };
         let statements = self.clone();
         let lookup = lookup.clone();
@@ -100,9 +100,14 @@ impl Statements {
     }
 
     /// The future gives whether the table exists, or `None` after a failure.
-    fn read_table(self: &Arc<Self>, call: &Call, id: &TableId) -> BoxFuture<'static, Option<bool>> {
-        let columns = call.send(query(call, COLUMNS, &[id.keyspace.as_bytes(), id.table.as_bytes()]));
-        let types = call.send(query(call, TYPES, &[id.keyspace.as_bytes()]));
+    fn read_table(
+        self: &Arc<Self>,
+        connection: &Connection,
+        id: &TableId,
+    ) -> BoxFuture<'static, Option<bool>> {
+        let columns =
+            connection.send(query(connection, COLUMNS, &[id.keyspace.as_bytes(), id.table.as_bytes()]));
+        let types = connection.send(query(connection, TYPES, &[id.keyspace.as_bytes()]));
         let statements = self.clone();
         let id = id.clone();
         Box::pin(async move {
@@ -123,8 +128,12 @@ impl Statements {
         self.tables.insert(table.id.clone(), (table, self.env.instant()));
     }
 
-    fn read_statement(self: &Arc<Self>, call: &Call, id: &[u8]) -> BoxFuture<'static, Option<bool>> {
-        let answer = call.send(query(call, STATEMENT, &[id]));
+    fn read_statement(
+        self: &Arc<Self>,
+        connection: &Connection,
+        id: &[u8],
+    ) -> BoxFuture<'static, Option<bool>> {
+        let answer = connection.send(query(connection, STATEMENT, &[id]));
         let statements = self.clone();
         let id = id.to_vec();
         Box::pin(async move {
@@ -139,12 +148,12 @@ impl Statements {
     }
 }
 
-fn query(call: &Call, text: &str, values: &[&[u8]]) -> Envelope {
+fn query(connection: &Connection, text: &str, values: &[&[u8]]) -> Envelope {
     let mut encoded = Vec::new();
     values.iter().for_each(|value| encoded.put_cell(Some(value)));
     let values = Values { count: values.len() as u16, named: false, encoded: &encoded };
     let parameters = Parameters { consistency: consistency::LOCAL_ONE, values, ..Default::default() };
-    Request::Query { text, parameters }.encode(call.context().version)
+    Request::Query { text, parameters }.encode(connection.version)
 }
 
 /// A null is empty.

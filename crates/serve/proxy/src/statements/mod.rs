@@ -259,11 +259,9 @@ impl Statements {
         self.unlisted.contains_key(id)
     }
 
-    /// After a change of the table, or else of any in the keyspace.
-    pub fn forget(&self, keyspace: &str, table: Option<&str>) {
-        let is_changed =
-            |id: &TableId| *id.keyspace == *keyspace && table.is_none_or(|name| *id.table == *name);
-        self.tables.retain(|id, _| !is_changed(id));
+    /// After a change of the schema. The tables that `is_kept` stay in use until they are looked up again.
+    pub fn forget(&self, is_changed: impl Fn(&TableId) -> bool, is_kept: impl Fn(&TableId) -> bool) {
+        self.tables.retain(|id, _| !is_changed(id) || is_kept(id));
         self.pending.forget(is_changed);
     }
 }

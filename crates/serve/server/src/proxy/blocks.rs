@@ -21,8 +21,9 @@ pub(super) async fn block(
     request: v1::BlockPartitionRequest,
 ) -> Result<v1::BlockPartitionResponse> {
     let v1::BlockPartitionRequest { keyspace, table, key } = request;
-    let (record, failed_peers) =
-        change(&admin, |blocks| blocks.block(PartitionName { keyspace, table, key })).await?;
+    let name = PartitionName { keyspace, table, key };
+    admin.protection.read_tables_of([&name]).await;
+    let (record, failed_peers) = change(&admin, |blocks| blocks.block(name)).await?;
     let PartitionName { keyspace, table, key } = &record.name;
     tracing::info!(keyspace, table, ?key, "blocked a partition");
     Ok(v1::BlockPartitionResponse { block: Some(blocked(admin.protection.blocks(), record)), failed_peers })
@@ -48,7 +49,15 @@ pub(super) async fn list(admin: Arc<Admin>, _: v1::ListBlocksRequest) -> Result<
 }
 
 pub(super) async fn exchange(admin: Arc<Admin>, theirs: BlockChanges) -> Result<BlockChanges> {
-    with_blocks(&admin, |blocks| blocks.merge(records(theirs)).map(|()| changes(blocks))).await
+    merge(&admin, records(theirs)).await?;
+    Ok(with_blocks(&admin, changes).await)
+}
+
+async fn merge(admin: &Admin, theirs: Vec<BlockRecord>) -> Result<()> {
+    let in_force: Vec<_> =
+        theirs.iter().filter(|record| !record.is_lifted).map(|record| &record.name).collect();
+    admin.protection.read_tables_of(in_force).await;
+    with_blocks(admin, |blocks| blocks.merge(theirs)).await
 }
 
 pub(super) async fn exchange_forever(admin: Arc<Admin>) {
@@ -61,8 +70,7 @@ pub(super) async fn exchange_forever(admin: Arc<Admin>) {
 pub(super) async fn exchange_with_peers(admin: &Admin) -> Vec<PeerFailure> {
     let own = with_blocks(admin, changes).await;
     let (theirs, failures) = admin.peers.ask("/unskew.v1.Proxy/ExchangeBlocks", &own).await;
-    let merge = |blocks: &Blocks| blocks.merge(theirs.into_iter().flat_map(records).collect());
-    if let Err(error) = with_blocks(admin, merge).await {
+    if let Err(error) = merge(admin, theirs.into_iter().flat_map(records).collect()).await {
         tracing::error!(%error, "the blocks of the other proxies could not be stored");
     }
     failures
@@ -89,7 +97,7 @@ async fn with_blocks<T: Send + 'static>(
 
 fn blocked(blocks: &Blocks, record: BlockRecord) -> v1::BlockedPartition {
     let warning = match blocks.resolve(&record.name) {
-        None => "this proxy has seen no request for the table yet, so the names and the key are not checked"
+        None => "the database has no such table, or this proxy has had no client on whose connection to ask"
             .into(),
         Some(Err(error)) => error.message,
         Some(Ok(_)) => String::new(),

@@ -28,6 +28,7 @@ async fn no_request_for_a_blocked_partition_reaches_the_database_even_just_after
 
     let mut client = site.proxy.client().await;
     site.served(&mut client, execute(&id, "hall")).await;
+    site.served(&mut client, query("DELETE FROM a.m WHERE room = 'hall'")).await;
     site.served(&mut client, query("SELECT * FROM b.m WHERE room = 'lobby'")).await;
     assert_eq!([0; 2].map(|_| site.protection.blocks().unblock(&name("lobby")).unwrap()), [true, false]);
     site.restart().await;
@@ -49,6 +50,30 @@ async fn a_request_that_may_be_blocked_is_not_sent_unseen() {
     assert_eq!(code_of(&client.query(WRITE).await), Some(code::OVERLOADED));
     assert_eq!(code_of(&client.ask(execute(&id, "lobby")).await), Some(code::UNPREPARED));
     site.served(&mut client, query("DELETE FROM b.m WHERE room = 'lobby'")).await;
+}
+
+#[tokio::test]
+async fn a_write_is_sent_at_once_or_not_at_all() {
+    const OTHER: &str = "DELETE FROM a.m WHERE room = 'hall'";
+    let mut site = Site::new().await;
+    let mut client = site.proxy.client().await;
+    site.protection.read_tables_of([&name("lobby")]).await;
+    site.protection.blocks().block(name("lobby")).unwrap();
+    site.served(&mut client, query(OTHER)).await;
+    let id = client.prepare("DELETE FROM a.m WHERE room = ?").await;
+
+    site.restart().await;
+    let mut client = site.proxy.client().await;
+    site.served(&mut client, query(OTHER)).await;
+    assert_eq!(code_of(&client.ask(execute(&id, "hall")).await), Some(code::UNPREPARED));
+    site.served(&mut client, execute(&id, "hall")).await;
+
+    site.change_table(&mut client, "UPDATED").await;
+    site.served(&mut client, query(OTHER)).await;
+
+    site.protection.statements.forget(|_| true, |_| false);
+    assert_eq!(code_of(&client.query(OTHER).await), Some(code::OVERLOADED));
+    site.served(&mut client, query(OTHER)).await;
 }
 
 #[tokio::test]

@@ -83,11 +83,7 @@ async fn a_statement_prepared_before_the_start_runs_and_is_counted() {
 async fn a_table_that_changes_is_looked_up_again() {
     let mut site = Site::new().await;
     let mut client = site.client().await;
-    client.send_query(1, "DROP TABLE a.m").await;
-    let mut body = 5i32.to_be_bytes().to_vec();
-    ["DROPPED", "TABLE", "a", "m"].iter().for_each(|word| body.put_string(word));
-    site.next().await.answer(Envelope::new(Version::V4, Opcode::RESULT, body));
-    client.receive().await;
+    site.change_table(&mut client, "DROPPED").await;
     let is_known = |keyspace| {
         site.protection.statements.table(&crate::statements::TableId::new(keyspace, "m")).is_some()
     };

@@ -110,6 +110,14 @@ impl Site {
         self.next().await
     }
 
+    async fn change_table(&mut self, client: &mut Client, change: &str) {
+        client.send_query(1, "ALTER TABLE a.m").await;
+        let mut body = 5i32.to_be_bytes().to_vec();
+        [change, "TABLE", "a", "m"].iter().for_each(|word| body.put_string(word));
+        self.next().await.answer(Envelope::new(Version::V4, Opcode::RESULT, body));
+        client.receive().await;
+    }
+
     async fn until_held(&self, count: usize) {
         eventually(async || self.protection.held() == count).await;
     }
