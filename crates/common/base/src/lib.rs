@@ -7,6 +7,7 @@ pub mod coalesce;
 mod env;
 mod error;
 pub mod format;
+pub mod gate;
 mod limiter;
 mod rate_limiter;
 mod secret;

@@ -9,6 +9,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::gate::Work;
 use crate::{Error, ErrorKind, Result};
 
 /// Dropping the owner cancels all its tasks, without waiting for them.
@@ -27,14 +28,15 @@ impl Default for Tasks {
 }
 
 impl Tasks {
-    /// Starts a task that is cancelled at shutdown.
+    /// Starts a task that is cancelled at shutdown. Its queries are background work.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
         self.spawn_until(self.stop.clone(), name, Box::pin(task));
     }
 
-    /// Starts a task that shutdown waits for.
+    /// Starts a task that shutdown waits for. Its queries are of the caller's flow, but not of its request.
     pub fn spawn_to_end(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
-        self.spawn_until(self.abort.clone(), name, Box::pin(task));
+        let flow = Work::current().as_ref().map(Work::shared);
+        self.spawn_until(self.abort.clone(), name, Box::pin(Work::run_in(flow, task.boxed())));
     }
 
     /// Tasks are boxed, so that the runtime's code is compiled once and not for each.
@@ -46,7 +48,7 @@ impl Tasks {
         });
     }
 
-    /// Runs `work` to its end even if the caller hangs up. Shutdown waits for it.
+    /// Runs `work` to its end even if the caller hangs up, as part of the caller's request. Shutdown waits for it.
     pub async fn finish<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
@@ -63,7 +65,7 @@ impl Tasks {
     }
 
     fn spawn_joinable(&self, task: BoxFuture<'static, ()>) -> JoinHandle<Option<()>> {
-        self.tracker.spawn(self.abort.clone().run_until_cancelled_owned(task))
+        self.tracker.spawn(self.abort.clone().run_until_cancelled_owned(Work::run_in(Work::current(), task)))
     }
 
     /// Cancels the background tasks, lets work under [`Self::finish`] end, and joins both.

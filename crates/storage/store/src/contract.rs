@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use unskew_base::gate::Gate;
 
 use crate::{Order, Partition, Position, Result, Span, StoreError};
 
@@ -207,6 +208,9 @@ pub enum Cas {
 /// `gc_grace_seconds`.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
+    /// Every query that a call makes waits here for its turn.
+    fn gate(&self) -> &Arc<Gate>;
+
     /// Whether this process is the store's only user.
     fn is_exclusive(&self) -> bool;
 

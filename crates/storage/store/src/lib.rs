@@ -9,6 +9,7 @@ mod check;
 #[cfg(test)]
 mod conformance;
 mod contract;
+mod cost;
 mod cql;
 mod embedded;
 mod error;

@@ -7,6 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use prometheus_client::registry::Registry;
 use unskew_base::Env;
+use unskew_base::gate::Gate;
 use unskew_store::{
     Across, Cas, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Span,
     Stamp, Store, StoreError, Swap, Table, Versioned,
@@ -71,6 +72,10 @@ struct Measured {
 
 #[tonic::async_trait]
 impl Store for Measured {
+    fn gate(&self) -> &Arc<Gate> {
+        self.store.gate()
+    }
+
     fn is_exclusive(&self) -> bool {
         self.store.is_exclusive()
     }

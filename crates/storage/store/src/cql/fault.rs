@@ -15,8 +15,8 @@ const TOMBSTONES: &str = "READ_TOO_MANY_TOMBSTONES";
 pub enum Cause {
     /// No node began the request.
     NotSent,
-    /// This process has too many requests in flight.
-    Full,
+    /// Its caller's deadline passed before it was sent.
+    Late,
     /// Too few replicas are up. A plain write did not happen; a conditional one may have.
     NoQuorum,
     /// The database is shedding load, perhaps after some replica took the write.
@@ -57,7 +57,7 @@ impl Fault {
     pub fn into_error(self, table: &str) -> StoreError {
         match self.cause {
             Cause::NotSent | Cause::NoQuorum | Cause::Unknown => StoreError::Unavailable(self.message),
-            Cause::Full | Cause::Busy => StoreError::Overloaded(self.message),
+            Cause::Late | Cause::Busy => StoreError::Overloaded(self.message),
             Cause::Tombstones => StoreError::Tombstones(self.message),
             Cause::MissingTable => StoreError::MissingTable(table.into()),
             Cause::Refused => StoreError::Refused(self.message),

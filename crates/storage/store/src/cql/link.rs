@@ -1,4 +1,4 @@
-//! Every request's way to the cluster: a cap on those in flight, and retries with back-off.
+//! Every request's way to the cluster: its turn at the gate, and retries with back-off.
 //!
 //! The driver reports only its last attempt, which would hide an earlier one that may have been applied. So it may
 //! retry reads, and writes are retried here.
@@ -17,16 +17,12 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use scylla::client::session::Session;
-use tokio::sync::Semaphore;
+use unskew_base::gate::Gate;
 use unskew_base::{Backoff, Env, Instant, Retries};
 
 use super::fault::{Cause, Fault};
-use crate::{Result, StoreError};
+use crate::{Result, StoreError, cost};
 
-/// Well below the 1,024 unanswered requests at which the driver gives up a connection.
-const MAX_IN_FLIGHT: usize = 512;
-/// How long a request waits for a place among those in flight.
-pub const QUEUE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Above the servers' own timeouts, so that they answer before a request is abandoned.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
 /// No attempt starts later than this after the first.
@@ -40,8 +36,8 @@ pub struct Link {
     pub env: Env,
     /// The local data centre.
     pub dc: String,
+    pub gate: Arc<Gate>,
     session: RwLock<Option<Arc<Session>>>,
-    in_flight: Semaphore,
     outage: Outage,
     most_connected: AtomicUsize,
 }
@@ -123,8 +119,8 @@ impl RequestBackoff<'_> {
 impl Link {
     pub fn new(session: Session, dc: String, env: Env) -> Self {
         let session = RwLock::new(Some(Arc::new(session)));
-        let in_flight = Semaphore::new(MAX_IN_FLIGHT);
-        let link = Self { env, dc, session, in_flight, outage: Outage::new(), most_connected: 0.into() };
+        let gate = Arc::default();
+        let link = Self { env, dc, gate, session, outage: Outage::new(), most_connected: 0.into() };
         link.count_nodes();
         link
     }
@@ -145,19 +141,20 @@ impl Link {
     /// Sends a request once.
     pub async fn attempt<T, E: Into<Fault>>(
         &self,
+        cost: usize,
         request: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Fault> {
-        let Ok(Ok(_place)) = tokio::time::timeout(QUEUE_TIMEOUT, self.in_flight.acquire()).await else {
-            return Err(Fault::new(Cause::Full, format!("{MAX_IN_FLIGHT} requests are in flight")));
+        let sent = async {
+            tokio::select! {
+                biased;
+                reply = request => reply.map_err(Into::into),
+                Nodes { connected, all } = self.outage.lost_majority(&self.env, || self.count_nodes()) => Err(Fault::new(
+                    Cause::Unknown,
+                    format!("no answer came, and {connected} of the database's {all} nodes can be reached"),
+                )),
+            }
         };
-        tokio::select! {
-            biased;
-            reply = request => reply.map_err(Into::into),
-            Nodes { connected, all } = self.outage.lost_majority(&self.env, || self.count_nodes()) => Err(Fault::new(
-                Cause::Unknown,
-                format!("no answer came, and {connected} of the database's {all} nodes can be reached"),
-            )),
-        }
+        self.gate.query(cost, sent).await.map_err(|late| Fault::new(Cause::Late, late))?
     }
 
     /// Says that a quorum has answered a request sent by [`Self::attempt`].
@@ -182,11 +179,17 @@ impl Link {
     }
 
     /// Sends a request that changes nothing.
-    pub async fn read<T, E: Into<Fault>, F>(&self, table: &str, request: impl Fn() -> F) -> Result<T>
+    pub async fn read<T, E: Into<Fault>, F>(
+        &self,
+        table: &str,
+        rows: usize,
+        request: impl Fn() -> F,
+    ) -> Result<T>
     where
         F: Future<Output = Result<T, E>>,
     {
-        self.ask_a_node(table, request).await.inspect(|_| self.outage.note_success())
+        let reply = self.retry(cost::read(rows), request).await.map_err(|(fault, _)| fault.into_error(table));
+        reply.inspect(|_| self.outage.note_success())
     }
 
     /// As [`Self::read`], for what one node answers alone. That does not show that a quorum is up.
@@ -194,15 +197,20 @@ impl Link {
     where
         F: Future<Output = Result<T, E>>,
     {
-        self.retry(request).await.map_err(|(fault, _)| fault.into_error(table))
+        self.retry(1, request).await.map_err(|(fault, _)| fault.into_error(table))
     }
 
     /// Sends a change that is safe to repeat.
-    pub async fn write<T, E: Into<Fault>, F>(&self, table: &str, request: impl Fn() -> F) -> Result<()>
+    pub async fn write<T, E: Into<Fault>, F>(
+        &self,
+        table: &str,
+        cost: usize,
+        request: impl Fn() -> F,
+    ) -> Result<()>
     where
         F: Future<Output = Result<T, E>>,
     {
-        match self.retry(request).await.inspect(|_| self.outage.note_success()) {
+        match self.retry(cost, request).await.inspect(|_| self.outage.note_success()) {
             Ok(_) => Ok(()),
             Err((fault, true)) => Err(StoreError::Uncertain(fault.message)),
             Err((fault, false)) => Err(fault.into_error(table)),
@@ -210,14 +218,18 @@ impl Link {
     }
 
     /// A failure comes with whether any of the attempts may have written.
-    async fn retry<T, E: Into<Fault>, F>(&self, request: impl Fn() -> F) -> Result<T, (Fault, bool)>
+    async fn retry<T, E: Into<Fault>, F>(
+        &self,
+        cost: usize,
+        request: impl Fn() -> F,
+    ) -> Result<T, (Fault, bool)>
     where
         F: Future<Output = Result<T, E>>,
     {
         let mut backoff = self.backoff();
         let mut may_have_written = false;
         loop {
-            let fault = match self.attempt(request()).await {
+            let fault = match self.attempt(cost, request()).await {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => fault,
             };

@@ -35,6 +35,7 @@ use async_trait::async_trait;
 use scylla::statement::Consistency;
 use tokio::sync::Mutex;
 use unskew_base::Env;
+use unskew_base::gate::Gate;
 
 use self::coordinators::Coordinators;
 use self::hedge::Hedger;
@@ -106,6 +107,10 @@ fn span_values<'a>(partition: &'a Partition, Span { start, end }: &'a Span) -> S
 
 #[async_trait]
 impl Store for Cql {
+    fn gate(&self) -> &Arc<Gate> {
+        &self.link.gate
+    }
+
     fn is_exclusive(&self) -> bool {
         false
     }

@@ -17,7 +17,8 @@ use super::fault::{Cause, Fault};
 use super::link::{RETRY_DEADLINE, unreadable};
 use super::statements::Op;
 use crate::{
-    Cas, Expect, Partition, Position, Query, Reach, Result, Span, StoreError, Swap, Table, Version, Versioned,
+    Cas, Expect, Partition, Position, Query, Reach, Result, Span, StoreError, Swap, Table, Version,
+    Versioned, cost,
 };
 
 pub const STRIPES: usize = 1_024;
@@ -166,12 +167,12 @@ impl Cql {
             if self.spans_data_centres(&session) { Consistency::EachQuorum } else { self.consistency };
         let reply = if let ([statement], [values]) = (&mut statements[..], &values[..]) {
             statement.set_consistency(level);
-            self.link.attempt(session.execute_unpaged(statement, &**values)).await
+            self.link.attempt(cost::CONDITIONAL, session.execute_unpaged(statement, &**values)).await
         } else {
             let statements = statements.into_iter().map(BatchStatement::PreparedStatement).collect();
             let mut batch = Batch::new_with_statements(BatchType::Unlogged, statements);
             batch.set_consistency(level);
-            self.link.attempt(session.batch(&batch, &values)).await
+            self.link.attempt(cost::CONDITIONAL, session.batch(&batch, &values)).await
         };
         Ok(reply.inspect(|_| self.link.note_success()).and_then(applied))
     }

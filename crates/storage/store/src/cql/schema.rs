@@ -131,7 +131,7 @@ impl Cql {
         let mut statement = Statement::new(text);
         statement.set_request_timeout(Some(SCHEMA_TIMEOUT));
         let _alone = self.schema_changes.lock().await;
-        let outcome = self.link.write(name, || session.query_unpaged(statement.clone(), ())).await;
+        let outcome = self.link.write(name, 1, || session.query_unpaged(statement.clone(), ())).await;
         // Only connected nodes are asked. One that lags answers "missing table" until it has caught up.
         if let (Err(error), Ok(())) = (session.await_schema_agreement().await, &outcome) {
             tracing::warn!(%error, name, "the database's nodes do not yet agree on the schema");

@@ -17,7 +17,7 @@ use scylla::statement::prepared::PreparedStatement;
 
 use super::Cql;
 use super::statements::Op;
-use crate::{Partition, Position, Quorum, Result, Row, Shape, Span, Stamp, StoreError, Table};
+use crate::{Partition, Position, Quorum, Result, Row, Shape, Span, Stamp, StoreError, Table, cost};
 
 const BATCH_ROWS: usize = 250;
 const BATCH_BYTES: usize = 512 << 10;
@@ -30,6 +30,12 @@ const ROW_OVERHEAD: usize = 64;
 const CONCURRENCY: usize = 32;
 /// Conditional writes carry the database's clock, which may lead the stamp. An hour more is sure to cover them.
 const REGISTER_MARGIN: i64 = 3_600_000_000;
+
+/// The values of a batch's rows, and about their size.
+struct Bound<V> {
+    rows: Vec<V>,
+    bytes: usize,
+}
 
 /// A batch that may take more partitions.
 struct OpenBatch {
@@ -75,8 +81,8 @@ impl Cql {
         statement: &PreparedStatement,
         groups: &'a [(Partition, Vec<Row>)],
         mut bind: impl FnMut(&'a Partition, &'a Row) -> V,
-    ) -> Vec<Vec<V>> {
-        let mut batches = Vec::<Vec<_>>::new();
+    ) -> Vec<Bound<V>> {
+        let mut batches = Vec::<Bound<_>>::new();
         let mut open = HashMap::new();
         for (partition @ Partition { key, .. }, rows) in groups {
             for chunk in chunks(rows, |row| key.len() + row.size()) {
@@ -90,7 +96,7 @@ impl Cql {
                     {
                         *partitions += 1;
                         *room -= bytes;
-                        batches[*batch].extend(values);
+                        batches[*batch].rows.extend(values);
                     }
                     _ => {
                         let shared = |replicas| {
@@ -100,7 +106,7 @@ impl Cql {
                             )
                         };
                         open.extend(replicas.map(shared));
-                        batches.push(values);
+                        batches.push(Bound { rows: values, bytes });
                     }
                 }
             }
@@ -131,7 +137,8 @@ impl Cql {
         let mut batches = Vec::new();
         for (Partition { key, bucket, lane }, positions) in groups {
             for chunk in chunks(positions, |position| key.len() + position.id.len()) {
-                batches.push(chunk.iter().map(|at| (&**key, *bucket, *lane, at.time, &at.id[..])).collect());
+                let rows = chunk.iter().map(|at| (&**key, *bucket, *lane, at.time, &at.id[..])).collect();
+                batches.push(Bound { rows, bytes: 0 });
             }
         }
         self.send_all(table, &statement, batches).await
@@ -146,7 +153,8 @@ impl Cql {
     ) -> Result<()> {
         let margin = if table.shape == Shape::Registers { REGISTER_MARGIN } else { 0 };
         let statement = self.stamped(table, Op::DeleteSpan, Stamp(stamp.0.saturating_add(margin))).await?;
-        self.send(table, &statement, vec![super::span_values(partition, span)]).await
+        self.send(table, &statement, Bound { rows: vec![super::span_values(partition, span)], bytes: 0 })
+            .await
     }
 
     async fn stamped(&self, table: &Table, op: Op, stamp: Stamp) -> Result<PreparedStatement> {
@@ -163,7 +171,7 @@ impl Cql {
         &self,
         table: &Table,
         statement: &PreparedStatement,
-        batches: Vec<Vec<V>>,
+        batches: Vec<Bound<V>>,
     ) -> Result<()> {
         let mut waiting = batches.into_iter();
         let mut in_flight = FuturesUnordered::new();
@@ -194,18 +202,19 @@ impl Cql {
         &self,
         table: &Table,
         statement: &PreparedStatement,
-        rows: Vec<V>,
+        Bound { rows, bytes }: Bound<V>,
     ) -> Result<()> {
+        let cost = cost::write(rows.len(), bytes);
         let session = self.link.session()?;
         if let [row] = rows.as_slice() {
-            return self.link.write(&table.name, || session.execute_unpaged(statement, row)).await;
+            return self.link.write(&table.name, cost, || session.execute_unpaged(statement, row)).await;
         }
         let statements = vec![BatchStatement::PreparedStatement(statement.clone()); rows.len()];
         let mut batch = Batch::new_with_statements(BatchType::Unlogged, statements);
         batch.set_timestamp(statement.get_timestamp());
         batch.set_consistency(statement.get_consistency().unwrap_or(self.consistency));
         batch.set_is_idempotent(true);
-        self.link.write(&table.name, || session.batch(&batch, &rows)).await
+        self.link.write(&table.name, cost, || session.batch(&batch, &rows)).await
     }
 }
 

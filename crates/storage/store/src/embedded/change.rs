@@ -104,6 +104,11 @@ impl Change {
         swaps.into_iter().map(encode).collect()
     }
 
+    /// In the gate. Rows are cheap here beside their bytes, and small changes share a sync.
+    pub fn cost(&self) -> usize {
+        1 + self.bytes() / (8 << 10)
+    }
+
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
         match self {

@@ -18,12 +18,12 @@ mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::RwLock;
 use tokio::task::spawn_blocking;
 use unskew_base::Env;
+use unskew_base::gate::{Gate, Permit};
 
 use self::apply::Applier;
 use self::change::Change;
@@ -37,12 +37,12 @@ use crate::{
 };
 
 const FEW_ROWS: usize = 4;
-const MAX_READS: u32 = 32;
-/// How long a call waits for its turn before it is refused.
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Each read takes a thread, so it costs at least this much, and only a few dozen run at once.
+const READ_COST: usize = 16;
 
 pub struct Embedded {
     env: Env,
+    gate: Arc<Gate>,
     greatest_stamp: Option<Stamp>,
     tables: Tables,
     writer: Arc<Writer>,
@@ -85,10 +85,11 @@ impl Embedded {
         let disk = applier.disk.clone();
         Ok(Self {
             env,
+            gate: Arc::default(),
             greatest_stamp: (applier.greatest > i64::MIN).then_some(Stamp(applier.greatest)),
             tables: disk.tables.clone(),
             writer: Arc::new(Writer::start(applier, sync)?),
-            disk: Arc::new(RwLock::with_max_readers(Some(disk), MAX_READS)),
+            disk: Arc::new(RwLock::new(Some(disk))),
         })
     }
 
@@ -99,10 +100,12 @@ impl Embedded {
     ) -> Result<T> {
         let id = self.tables.id(table)?;
         let space = Space::of(table);
-        let disk = tokio::time::timeout(QUEUE_TIMEOUT, Arc::clone(&self.disk).read_owned())
-            .await
-            .map_err(|_| StoreError::Overloaded(format!("{MAX_READS} reads wait for the disk")))?;
-        let found = spawn_blocking(move || read_from(&disk, space, id, work));
+        let permit = self.permit(READ_COST).await?;
+        let disk = Arc::clone(&self.disk).read_owned().await;
+        let found = spawn_blocking(move || {
+            let _permit = permit;
+            read_from(&disk, space, id, work)
+        });
         let found = found.await.map_err(|error| StoreError::Unavailable(error.to_string()))?;
         // A drop may have swept rows away under the read.
         self.tables.id(table).and(found)
@@ -119,13 +122,26 @@ impl Embedded {
         self.tables.id(table).and(found)
     }
 
+    async fn permit(&self, cost: usize) -> Result<Permit> {
+        self.gate.permit(cost).await.map_err(|late| StoreError::Overloaded(late.message))
+    }
+
+    async fn submit(&self, table: &Table, change: Change) -> Result<bool> {
+        let permit = self.permit(change.cost()).await?;
+        self.writer.submit(table, change, permit).await
+    }
+
     async fn change(&self, table: &Table, change: Change) -> Result<()> {
-        self.writer.submit(table, change).await.map(drop)
+        self.submit(table, change).await.map(drop)
     }
 }
 
 #[async_trait]
 impl Store for Embedded {
+    fn gate(&self) -> &Arc<Gate> {
+        &self.gate
+    }
+
     fn is_exclusive(&self) -> bool {
         true
     }
@@ -236,7 +252,7 @@ impl Store for Embedded {
         check::swaps(table, partition, &swaps)?;
         let version = Version(self.env.random().cast_signed());
         let change = Change::swap(self.tables.id(table)?, partition, swaps, version);
-        Ok(if self.writer.submit(table, change).await? { Cas::Applied(version) } else { Cas::Conflict })
+        Ok(if self.submit(table, change).await? { Cas::Applied(version) } else { Cas::Conflict })
     }
 
     async fn swap_across(&self, parts: Vec<Across>) -> Result<Cas> {
@@ -251,7 +267,7 @@ impl Store for Embedded {
             let list = if only_checks { &mut checks } else { &mut changes };
             list.extend(Change::swapped(self.tables.id(&table)?, &partition, swaps, version));
         }
-        let is_applied = self.writer.submit(&first, Change::SwapAcross(checks, changes)).await?;
+        let is_applied = self.submit(&first, Change::SwapAcross(checks, changes)).await?;
         Ok(if is_applied { Cas::Applied(version) } else { Cas::Conflict })
     }
 

@@ -9,17 +9,15 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::oneshot;
+use unskew_base::gate::Permit;
 
 use super::apply::{Applier, Outcome};
 use super::change::Change;
+use super::closed;
 use super::disk::{self, Disk};
-use super::{QUEUE_TIMEOUT, closed};
 use crate::{Result, StoreError, Table};
 
-const QUEUE_BYTES: usize = 64 << 20;
-/// What the smallest change counts for, which bounds the queue at 4,096 of them.
-const LEAST_BYTES: usize = 16 << 10;
 const MAX_SWEEPS: usize = 1_024;
 
 /// Whether the change was applied; only a compare-and-set may not be.
@@ -29,12 +27,11 @@ struct Job {
     table: Table,
     change: Change,
     reply: Reply,
-    _room: OwnedSemaphorePermit,
+    _permit: Permit,
 }
 
 /// Dropping it waits for the queued changes, and leaves unfinished sweeps to the next process.
 pub struct Writer {
-    room: Arc<Semaphore>,
     failure: Arc<OnceLock<String>>,
     running: Mutex<Option<(mpsc::Sender<Job>, JoinHandle<()>)>>,
 }
@@ -50,11 +47,7 @@ impl Writer {
             Worker { applier, failure: failure.clone(), replies: Vec::new(), sweeping: HashMap::new() };
         let thread =
             thread::Builder::new().name("store-writer".into()).spawn(move || worker.run(&jobs, sync))?;
-        Ok(Self {
-            room: Arc::new(Semaphore::new(QUEUE_BYTES)),
-            failure,
-            running: Mutex::new(Some((queue, thread))),
-        })
+        Ok(Self { failure, running: Mutex::new(Some((queue, thread))) })
     }
 
     pub fn failure(&self) -> Option<&str> {
@@ -62,18 +55,9 @@ impl Writer {
     }
 
     /// Returns once the change is synced, and says whether it was applied.
-    pub async fn submit(&self, table: &Table, change: Change) -> Result<bool> {
-        let bytes = change.bytes().clamp(LEAST_BYTES, QUEUE_BYTES) as u32;
-        let Ok(Ok(room)) =
-            tokio::time::timeout(QUEUE_TIMEOUT, Arc::clone(&self.room).acquire_many_owned(bytes)).await
-        else {
-            return Err(StoreError::Overloaded(format!(
-                "{} MiB of changes wait for the disk",
-                QUEUE_BYTES >> 20
-            )));
-        };
+    pub async fn submit(&self, table: &Table, change: Change, permit: Permit) -> Result<bool> {
         let (reply, replied) = oneshot::channel();
-        let job = Job { table: table.clone(), change, reply, _room: room };
+        let job = Job { table: table.clone(), change, reply, _permit: permit };
         self.running.lock().as_ref().and_then(|(queue, _)| queue.send(job).ok()).ok_or_else(closed)?;
         replied.await.unwrap_or_else(|_| Err(StoreError::Uncertain("the store stopped meanwhile".into())))
     }

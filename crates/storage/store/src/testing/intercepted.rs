@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use unskew_base::gate::Gate;
 
 use crate::{
     Across, Cas, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Span,
@@ -141,6 +142,10 @@ impl Intercepted {
 
 #[async_trait]
 impl Store for Intercepted {
+    fn gate(&self) -> &Arc<Gate> {
+        self.inner.gate()
+    }
+
     fn is_exclusive(&self) -> bool {
         self.inner.is_exclusive()
     }

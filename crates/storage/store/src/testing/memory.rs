@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use unskew_base::Env;
+use unskew_base::gate::Gate;
 
 use crate::{
     Cas, Order, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Shape, Span, Stamp,
@@ -18,6 +19,8 @@ use crate::{
 /// Stands for a database that several nodes share, with the clock of its `Env`.
 pub struct MemoryStore {
     env: Env,
+    /// Its calls take no time, so they do not pass it.
+    gate: Arc<Gate>,
     clocks: Mutex<BTreeMap<Arc<str>, Option<Env>>>,
     tables: Mutex<BTreeMap<Arc<str>, Partitions>>,
 }
@@ -81,7 +84,12 @@ impl MemoryStore {
     pub const GRACE: Duration = Duration::from_secs(10 * 86_400);
 
     pub fn new(env: &Env) -> Arc<Self> {
-        let store = Self { env: env.clone(), clocks: Mutex::default(), tables: Mutex::default() };
+        let store = Self {
+            gate: Arc::default(),
+            env: env.clone(),
+            clocks: Mutex::default(),
+            tables: Mutex::default(),
+        };
         store.set_clocks(vec![Some(env.clone())]);
         Arc::new(store)
     }
@@ -128,6 +136,10 @@ impl MemoryStore {
 
 #[async_trait]
 impl Store for MemoryStore {
+    fn gate(&self) -> &Arc<Gate> {
+        &self.gate
+    }
+
     fn is_exclusive(&self) -> bool {
         false
     }

@@ -36,7 +36,7 @@ impl Cql {
             && statement.get_load_balancing_policy().is_none();
         let Some(hedger) = self.hedger.as_ref().filter(|_| is_plain && self.has_spare_replica(&session))
         else {
-            return self.link.read(&table.name, || send(statement.clone())).await;
+            return self.link.read(&table.name, rows, || send(statement.clone())).await;
         };
         let usual =
             session.get_default_execution_profile_handle().to_profile().get_load_balancing_policy().clone();
@@ -46,7 +46,7 @@ impl Cql {
             send(statement)
         };
         let race = || hedger.race(Class::of(table.shape, rows), &routed);
-        Box::pin(self.link.read(&table.name, race)).await
+        Box::pin(self.link.read(&table.name, rows, race)).await
     }
 
     fn has_spare_replica(&self, session: &Session) -> bool {

@@ -1,0 +1,207 @@
+//! The one gate that every query to the store passes, and the one budget for the memory of requests.
+//!
+//! Limits that nest let a stalled caller hold one while it waits for another, and so stall everyone. Here only two things
+//! are scarce, and neither is held while the other is waited for: the store's capacity, and bytes.
+//!
+//! A request becomes a [`Work`] when it is [admitted](Gate::admit). That is the only point at which it is refused for the
+//! load. The work travels with the task, so code between a protocol and the store knows nothing of it. An engine sends
+//! each query through [`Gate::query`], which charges it to the task's work, or else to the background.
+//!
+//! `shares` divides both resources among classes, then namespaces, then keys. `queue` has the queries that wait,
+//! `permit` those that run, and `work` the requests and their bytes.
+
+mod permit;
+mod queue;
+mod shares;
+#[cfg(test)]
+mod tests;
+mod work;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+pub use self::permit::Permit;
+use self::queue::Queue;
+use self::shares::Shares;
+pub use self::work::{Reservation, Work};
+use crate::{Error, ErrorKind, Instant, Result};
+
+/// The queries that may be in flight, where a small one counts 1.
+pub const CAPACITY: usize = 512;
+pub const MEMORY: usize = 192 << 20;
+/// What a request takes beside its messages.
+const REQUEST_BYTES: usize = 4 << 10;
+/// The wait at which new requests are refused is this much, divided among the requests that share it.
+const PATIENCE: Duration = Duration::from_secs(1_000);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(10);
+/// Refusals in further namespaces are counted under no name.
+const NAMED_REFUSALS: usize = 1_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Class {
+    SmallRead,
+    Write,
+    LargeRead,
+    Background,
+    /// Heartbeats, leases, views and invalidations. They have a capacity of their own.
+    Reserved,
+}
+
+impl Class {
+    pub const ALL: [Self; 5] =
+        [Self::SmallRead, Self::Write, Self::LargeRead, Self::Background, Self::Reserved];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SmallRead => "small_read",
+            Self::Write => "write",
+            Self::LargeRead => "large_read",
+            Self::Background => "background",
+            Self::Reserved => "reserved",
+        }
+    }
+
+    fn weight(self) -> usize {
+        match self {
+            Self::SmallRead | Self::Reserved => 8,
+            Self::Write => 4,
+            Self::LargeRead | Self::Background => 2,
+        }
+    }
+}
+
+/// Whose work it is.
+#[derive(Clone, Copy, Debug)]
+pub struct Flow<'a> {
+    pub class: Class,
+    pub namespace: &'a str,
+    /// A hash of the key.
+    pub key: u64,
+}
+
+impl Flow<'_> {
+    /// For work that belongs to no namespace.
+    pub const fn of(class: Class) -> Self {
+        Self { class, namespace: "", key: 0 }
+    }
+}
+
+/// Of one class in one namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    pub requests: usize,
+    /// The cost of the queries in flight.
+    pub running: usize,
+    /// The queries that wait.
+    pub waiting: usize,
+    pub bytes: usize,
+    /// Since the start.
+    pub refused: u64,
+}
+
+pub struct Gate {
+    state: Mutex<State>,
+}
+
+struct State {
+    shares: Shares,
+    queue: Queue,
+    refused: BTreeMap<(Class, Arc<str>), u64>,
+}
+
+impl Default for Gate {
+    fn default() -> Self {
+        let shares = Shares::new(CAPACITY, MEMORY);
+        Self { state: State { shares, queue: Queue::default(), refused: BTreeMap::new() }.into() }
+    }
+}
+
+impl Gate {
+    pub fn set_capacity(&self, capacity: usize) {
+        self.change(|state| state.shares.capacity = capacity);
+    }
+
+    pub fn set_memory(&self, memory: usize) {
+        self.state.lock().shares.memory = memory;
+    }
+
+    /// Starts a request that holds `bytes` until its work ends. It is refused if its own key, namespace or class has
+    /// been waiting for too long, or has no room. At the `deadline` its queries are dropped, unless it has begun to write.
+    pub fn admit(self: &Arc<Self>, flow: Flow, bytes: usize, deadline: Option<Instant>) -> Result<Work> {
+        let mut state = self.state.lock();
+        let leaf = state.shares.open(flow);
+        let bytes = state.shares.clamp_bytes(bytes.saturating_add(REQUEST_BYTES));
+        if let Err(refusal) = state.check_wait(leaf).and_then(|()| state.shares.check_bytes(leaf, bytes)) {
+            state.count_refusal(leaf);
+            state.shares.close(leaf);
+            return Err(refusal);
+        }
+        state.shares.along(leaf, |share| {
+            share.requests += 1;
+            share.bytes += bytes;
+        });
+        Ok(Work::of_request(self, leaf, flow.class, bytes, deadline))
+    }
+
+    /// For work that no caller waits for, and that is never refused.
+    pub fn work(self: &Arc<Self>, flow: Flow) -> Work {
+        Work::of_flow(self, self.state.lock().shares.open(flow), flow.class)
+    }
+
+    /// The task's work, or else that of the background.
+    pub fn current(self: &Arc<Self>) -> Work {
+        let own = Work::current().filter(|work| Arc::ptr_eq(work.gate(), self));
+        own.unwrap_or_else(|| self.work(Flow::of(Class::Background)))
+    }
+
+    /// What is in flight and what was refused, by class and namespace.
+    pub fn loads(&self) -> BTreeMap<(Class, Arc<str>), Load> {
+        let state = self.state.lock();
+        let mut loads: BTreeMap<_, _> = state.shares.loads().collect();
+        for (name, refused) in &state.refused {
+            loads.entry(name.clone()).or_default().refused = *refused;
+        }
+        loads
+    }
+
+    /// Then starts the queries that have got room.
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let outcome = change(&mut state);
+        let granted = state.grant();
+        drop(state);
+        granted.into_iter().for_each(Waker::wake);
+        outcome
+    }
+}
+
+impl State {
+    fn check_wait(&self, leaf: usize) -> Result<()> {
+        for (id, since) in self.waits(leaf) {
+            let share = &self.shares[id];
+            let patience = (PATIENCE / share.requests.max(1) as u32).min(LONGEST_PATIENCE);
+            if since.elapsed() > patience {
+                let problem = format!(
+                    "this node is overloaded: the {} requests of {} have waited for the store past the limit of {} ms",
+                    share.requests,
+                    self.shares.describe(id),
+                    patience.as_millis()
+                );
+                return Err(Error::new(ErrorKind::Overloaded, problem));
+            }
+        }
+        Ok(())
+    }
+
+    fn count_refusal(&mut self, leaf: usize) {
+        let mut name = self.shares.class_and_namespace(leaf);
+        if self.refused.len() >= NAMED_REFUSALS && !self.refused.contains_key(&name) {
+            name.1 = Arc::default();
+        }
+        *self.refused.entry(name).or_default() += 1;
+    }
+}

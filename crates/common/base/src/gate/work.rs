@@ -1,0 +1,194 @@
+//! A request or a job, as the gate knows it, and the bytes that it holds.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use bytes::Bytes;
+use futures::future::Either;
+
+use super::{Class, Flow, Gate};
+use crate::{Instant, Result};
+
+tokio::task_local! {
+    static CURRENT: Work;
+}
+
+/// A request counts, and holds its bytes, until the last clone is dropped. So whatever goes on after its caller has hung
+/// up should keep one.
+#[derive(Clone)]
+pub struct Work {
+    key: Arc<KeyShare>,
+    request: Option<Arc<Request>>,
+}
+
+/// Keeps a key's share open.
+struct KeyShare {
+    gate: Arc<Gate>,
+    leaf: usize,
+    class: Class,
+}
+
+struct Request {
+    key: Arc<KeyShare>,
+    bytes: usize,
+    deadline: Option<Instant>,
+    has_begun_to_write: AtomicBool,
+}
+
+/// Bytes of the node's budget, until it is dropped.
+pub struct Reservation {
+    key: Arc<KeyShare>,
+    bytes: usize,
+}
+
+impl Work {
+    pub(super) fn of_flow(gate: &Arc<Gate>, leaf: usize, class: Class) -> Self {
+        Self { key: Arc::new(KeyShare { gate: gate.clone(), leaf, class }), request: None }
+    }
+
+    pub(super) fn of_request(
+        gate: &Arc<Gate>,
+        leaf: usize,
+        class: Class,
+        bytes: usize,
+        deadline: Option<Instant>,
+    ) -> Self {
+        let key = Self::of_flow(gate, leaf, class).key;
+        let request = Request { key: key.clone(), bytes, deadline, has_begun_to_write: false.into() };
+        Self { key, request: Some(request.into()) }
+    }
+
+    /// That of the task, within [`Self::run`].
+    pub fn current() -> Option<Self> {
+        CURRENT.try_with(Self::clone).ok()
+    }
+
+    /// The future's queries are this work's.
+    pub fn run<F: Future>(self, future: F) -> impl Future<Output = F::Output> {
+        CURRENT.scope(self, future)
+    }
+
+    /// For a future that moves to another task.
+    pub fn run_in<F: Future>(work: Option<Self>, future: F) -> impl Future<Output = F::Output> {
+        match work {
+            Some(work) => Either::Left(work.run(future)),
+            None => Either::Right(future),
+        }
+    }
+
+    /// The same flow, without the request's deadline and bytes. It is for work that serves other callers too.
+    pub fn shared(&self) -> Self {
+        Self { key: self.key.clone(), request: None }
+    }
+
+    /// The same request, for its part that concerns another key of the namespace.
+    pub fn for_key(&self, key: u64) -> Self {
+        let (class, namespace) = self.gate().state.lock().shares.class_and_namespace(self.leaf());
+        Self { request: self.request.clone(), ..self.gate().work(Flow { class, namespace: &namespace, key }) }
+    }
+
+    /// An empty one, to grow.
+    pub fn reservation(&self) -> Reservation {
+        Reservation { key: self.key.clone(), bytes: 0 }
+    }
+
+    pub fn class(&self) -> Class {
+        self.key.class
+    }
+
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.key.gate
+    }
+
+    pub(super) fn leaf(&self) -> usize {
+        self.key.leaf
+    }
+
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        self.request.as_ref().filter(|request| !request.has_begun_to_write.load(Ordering::Relaxed))?.deadline
+    }
+
+    /// A change that has sent a query may have locks to give up, or a second half to write.
+    pub(super) fn begin(&self) {
+        if let Some(request) = self.request.as_ref().filter(|_| self.class() == Class::Write) {
+            request.has_begun_to_write.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Drop for KeyShare {
+    fn drop(&mut self) {
+        self.gate.state.lock().shares.close(self.leaf);
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        self.key.gate.state.lock().shares.along(self.key.leaf, |share| {
+            share.requests -= 1;
+            share.bytes -= self.bytes;
+        });
+    }
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Takes more if the key, its namespace and its class have room. It never waits. Use it for what can be done without,
+    /// such as a longer page.
+    pub fn try_grow(&mut self, bytes: usize) -> bool {
+        self.grow(bytes, false).is_ok()
+    }
+
+    /// As [`Self::try_grow`], where a lack of room fails the request.
+    pub fn require(&mut self, bytes: usize) -> Result<()> {
+        self.grow(bytes, true)
+    }
+
+    /// Sets it whatever the room, for bytes that exist already or without which nothing can advance.
+    pub fn resize(&mut self, bytes: usize) {
+        let before = std::mem::replace(&mut self.bytes, bytes);
+        if before != bytes {
+            let shares = &mut self.key.gate.state.lock().shares;
+            shares.along(self.key.leaf, |share| share.bytes = share.bytes - before + bytes);
+        }
+    }
+
+    /// The same bytes, which hold the reservation until their last clone is dropped.
+    pub fn attach(self, bytes: Bytes) -> Bytes {
+        Bytes::from_owner(Attached { bytes, _reservation: self })
+    }
+
+    fn grow(&mut self, bytes: usize, is_required: bool) -> Result<()> {
+        let leaf = self.key.leaf;
+        let mut state = self.key.gate.state.lock();
+        let bytes = state.shares.clamp_bytes(bytes);
+        let checked = state.shares.check_bytes(leaf, bytes);
+        if checked.is_ok() {
+            state.shares.along(leaf, |share| share.bytes += bytes);
+            self.bytes += bytes;
+        } else if is_required {
+            state.count_refusal(leaf);
+        }
+        checked
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
+struct Attached {
+    bytes: Bytes,
+    _reservation: Reservation,
+}
+
+impl AsRef<[u8]> for Attached {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
