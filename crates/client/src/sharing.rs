@@ -4,7 +4,6 @@
 //! A call that finds nothing under way is sent at once.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
@@ -33,7 +32,7 @@ pub(crate) struct Sharing {
 
 impl Default for Sharing {
     fn default() -> Self {
-        Self { reads: Coalescer::new(Env::system(), Arc::default()), gets: KeyQueues::default() }
+        Self { reads: Coalescer::new(Env::system()), gets: KeyQueues::default() }
     }
 }
 
@@ -46,7 +45,7 @@ impl std::fmt::Debug for Sharing {
 impl Sharing {
     pub async fn read(&self, client: Client, request: v1::ReadRequest) -> Result<Page> {
         let identity = request.encode_to_vec();
-        let shared = self.reads.read(identity, None, || async move { Ok(client.read_alone(request).await) });
+        let shared = self.reads.read(identity, || async move { Ok(client.read_alone(request).await) });
         shared.await.map_err(|error| {
             let code =
                 if error.kind == ErrorKind::Overloaded { Code::ResourceExhausted } else { Code::Unavailable };

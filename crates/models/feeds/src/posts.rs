@@ -126,13 +126,12 @@ impl Posts {
         let key = PostKey::at(&reference)?;
         let events = self.events.clone();
         let namespace = self.namespace.clone();
-        let route = unskew_cluster::route(&namespace.posts, &key.author);
         let query = move || async move {
             let mut sink = PostSink::new(&key.author, true);
             events.get(&namespace.posts, &key.author, vec![in_series(&key)], &mut sink).await?;
             Ok(sink.posts.pop())
         };
-        self.reads.read((self.namespace.id, reference), Some(route), query).await
+        self.reads.read((self.namespace.id, reference), query).await
     }
 }
 

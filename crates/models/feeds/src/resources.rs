@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use unskew_base::Tasks;
 use unskew_catalog::{Backend, Namespaces};
-use unskew_cluster::{Cluster, Coalescer};
+use unskew_cluster::Coalescer;
 use unskew_events::Events;
 use unskew_records::Records;
 use unskew_sets::Sets;
@@ -55,7 +55,6 @@ pub(crate) struct NodeResources {
 impl NodeResources {
     pub fn new(
         backend: Backend,
-        cluster: Arc<Cluster>,
         events: Arc<Events>,
         records: Arc<Records>,
         sets: Arc<Sets>,
@@ -69,8 +68,8 @@ impl NodeResources {
             rebuilds: Arc::new(RebuildPool::new(tasks.clone())),
             refreshes: Arc::default(),
             trims: Arc::default(),
-            timeline_reads: Arc::new(Coalescer::new(backend.env.clone(), cluster.admission().clone())),
-            post_reads: Arc::new(Coalescer::new(backend.env.clone(), cluster.admission().clone())),
+            timeline_reads: Arc::new(Coalescer::new(backend.env.clone())),
+            post_reads: Arc::new(Coalescer::new(backend.env.clone())),
             scheduler: Arc::new(Scheduler::new(tasks.clone(), config.backlog_bytes)),
             process: if is_embedded { backend.env.random() | 1 } else { 0 },
             backend,

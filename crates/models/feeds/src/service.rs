@@ -54,7 +54,7 @@ impl Feeds {
         config: Config,
     ) -> Self {
         let env = backend.env.clone();
-        let node = Arc::new(NodeResources::new(backend, cluster.clone(), events, records, sets, config));
+        let node = Arc::new(NodeResources::new(backend, events, records, sets, config));
         let registry = Arc::new(Registry::new(node.clone()));
         node.tasks.spawn("feed leases", failover::renew_forever(registry.clone(), env.clone()));
         node.tasks.spawn("orphaned feed jobs", failover::adopt_forever(registry.clone(), cluster, env));

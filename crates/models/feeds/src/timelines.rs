@@ -149,8 +149,6 @@ impl Timelines {
     ) -> Result<Page> {
         let namespace = &self.namespace;
         let query = Query { span: span.clone(), order, rows, ..self.query(partition.clone()) };
-        let route =
-            unskew_cluster::route(&namespace.name, &format!("{}({})", partition.key, partition.bucket));
         let is_ascending = order == Order::Ascending;
         let key = QueryKey { namespace: namespace.id, partition, span, is_ascending, rows };
         let mut scan = self.backend.scan(query);
@@ -158,7 +156,7 @@ impl Timelines {
             let rows = scan.next().await?.unwrap_or_default();
             Ok(Page { rows, rest: scan.rest() })
         };
-        self.queries.read(key, Some(route), query).await
+        self.queries.read(key, query).await
     }
 
     pub async fn write(&self, stamp: Stamp, rows: Vec<(Partition, Vec<Row>)>) -> Result<()> {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
+use unskew_base::gate::Work;
 use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
 use unskew_cluster::{Key, KeyQueue, KeyQueues, Reply};
 
@@ -62,17 +63,18 @@ pub trait BatchWriter: Send + Sync + Sized + 'static {
 }
 
 enum Request<W: BatchWriter> {
-    Change(W::Change, Reply<W::Outcome>),
+    /// With its caller's work, so that its bytes count until it is stored.
+    Change(W::Change, Reply<W::Outcome>, Option<Work>),
     Guard(oneshot::Sender<KeyGuard<W>>),
 }
 
 impl<W: BatchWriter> Request<W> {
     fn change(&self) -> Option<&W::Change> {
-        if let Self::Change(change, _) = self { Some(change) } else { None }
+        if let Self::Change(change, ..) = self { Some(change) } else { None }
     }
 
-    fn into_change(self) -> Option<(W::Change, Reply<W::Outcome>)> {
-        if let Self::Change(change, reply) = self { Some((change, reply)) } else { None }
+    fn into_change(self) -> Option<(W::Change, Reply<W::Outcome>, Option<Work>)> {
+        if let Self::Change(change, reply, work) = self { Some((change, reply, work)) } else { None }
     }
 }
 
@@ -92,7 +94,8 @@ pub fn enqueue<W: BatchWriter>(
     change: W::Change,
     reply: Reply<W::Outcome>,
 ) -> Result<()> {
-    if let Some(queue) = writer.queues().0.push(W::identity(target), Request::Change(change, reply))? {
+    let request = Request::Change(change, reply, Work::current());
+    if let Some(queue) = writer.queues().0.push(W::identity(target), request)? {
         Runner::new(writer, target, queue).spawn();
     }
     Ok(())
@@ -157,13 +160,23 @@ impl<W: BatchWriter> Runner<W> {
                 return drop(give.send(KeyGuard(Some(self))));
             }
             let count = W::batch_len(self.taken.iter().map_while(Request::change)).max(1);
-            let (changes, replies): (Vec<_>, Vec<_>) =
-                self.taken.drain(..count).filter_map(Request::into_change).unzip();
-            let outcomes = store(&self.writer, &self.target, &changes).await;
-            let is_ready = self.writer.before_replying(&self.target, outcomes.is_err()).await;
-            drop(changes);
-            Reply::send_all(replies.into_iter(), outcomes.and_then(|outcomes| is_ready.map(|()| outcomes)));
+            self.serve(count).await;
         }
+    }
+
+    /// Stores the first `count` changes as one batch, in the flow of their callers.
+    async fn serve(&mut self, count: usize) {
+        let (changes, replies, works): (Vec<_>, Vec<_>, Vec<_>) =
+            self.taken.drain(..count).filter_map(Request::into_change).collect();
+        let Self { writer, target, .. } = &*self;
+        let batch = async {
+            let outcomes = store(writer, target, &changes).await;
+            let is_ready = writer.before_replying(target, outcomes.is_err()).await;
+            outcomes.and_then(|outcomes| is_ready.map(|()| outcomes))
+        };
+        let flow = Work::shared_by(works.iter().flatten());
+        let outcomes = Work::run_in(flow, std::pin::pin!(batch)).await;
+        Reply::send_all(replies.into_iter(), outcomes);
     }
 }
 

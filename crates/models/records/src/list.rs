@@ -77,7 +77,6 @@ impl RecordsNode {
         Error::at_most("pageSize", size, PAGE_RECORDS, "records")?;
         let size = if size == 0 { 1_000 } else { size };
         let last = parse_token(token, &namespace.name, group)?;
-        let _turn = self.cluster.admission().admit(unskew_cluster::route(&namespace.name, group)).await?;
         let (slots, next) = match group {
             "" => self.next_of_all(namespace, last, size).await?,
             _ => {
@@ -186,7 +185,6 @@ impl RecordsNode {
         let mut last = None;
         let mut seen = 0;
         let mut kept = 0;
-        let _turn = self.cluster.admission().admit(unskew_cluster::route(&namespace.name, group)).await?;
         loop {
             let (keys, more) = self.run_after(namespace, &partition, last.as_ref(), PAGE_RECORDS).await?;
             let now = self.backend.env.instant();

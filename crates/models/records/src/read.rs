@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures::future::BoxFuture;
+use unskew_base::gate::{Class, Work};
 use unskew_base::{Error, ErrorKind, Instant, Result};
 use unskew_cluster::{Key, SETTLING};
 
@@ -61,7 +62,7 @@ impl RecordsNode {
         let of = namespace.clone();
         let wanted = key.clone();
         let query = || async move { node.fetch(&of, &wanted).await };
-        self.coalescer.read((namespace.revision, key.clone(), Level::Plain), Some(key.route()), query).await
+        self.coalescer.read((namespace.revision, key.clone(), Level::Plain), query).await
     }
 
     /// As [`Self::read_store`], and it decides any write that the store has left undecided.
@@ -76,7 +77,7 @@ impl RecordsNode {
         let of = namespace.clone();
         let wanted = key.clone();
         let query = || async move { node.settle(&of, &wanted).await };
-        self.coalescer.read((namespace.revision, key.clone(), Level::Serial), Some(key.route()), query).await
+        self.coalescer.read((namespace.revision, key.clone(), Level::Serial), query).await
     }
 
     /// A read that completes a write must also do the writer's telling.
@@ -124,16 +125,24 @@ impl RecordsNode {
         if let Some((ticket, reply)) = duty {
             let node = self.clone();
             let namespace = namespace.clone();
-            self.tasks.spawn("cache fill", async move {
-                let slot = match node.cluster.admission().admit(ticket.key.route()).await {
-                    Ok(_turn) => node.fetch(&namespace, &ticket.key).await,
-                    Err(refusal) => Err(refusal),
-                };
+            let work = self.work_to_fill(key);
+            let fill = async move {
+                let slot = node.fetch(&namespace, &ticket.key).await;
                 node.cache.settle(ticket, slot.clone().ok());
                 reply.send_replace(Some(slot));
-            });
+            };
+            self.tasks.spawn("cache fill", work.run(fill));
         }
         Some(answer)
+    }
+
+    /// A fill goes on when its caller has gone, and counts as that request meanwhile. Others wait for it, so it has no
+    /// deadline. One that follows an invalidation is an ordinary read.
+    fn work_to_fill(&self, key: &Key) -> Work {
+        match Work::current().filter(|work| work.class() != Class::Reserved) {
+            Some(work) => work.without_deadline(),
+            None => self.backend.store.gate().work(key.flow(Class::SmallRead)),
+        }
     }
 
     pub fn epoch(&self, namespace: &Namespace, now: Instant) -> Option<CacheEpoch> {

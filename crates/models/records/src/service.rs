@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Instant, Result, Tasks};
+use unskew_base::{Error, Instant, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
-use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, Holder, KEY_SHARE, Key, KeyQueues, Reply};
+use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, Holder, Key, KeyQueues, Reply};
 use unskew_store::{Partition, Swap};
 
 use crate::batch::{self, KeyGuard, WriteQueues};
@@ -19,7 +19,7 @@ use crate::invalidate::PendingInvalidation;
 use crate::markers::{Pins, Purge};
 use crate::read::Level;
 use crate::stored::Stored;
-use crate::write::{Action, Change, next_version};
+use crate::write::{Action, next_version};
 use crate::{
     CacheCounts, Condition, Content, Found, Invalidation, MAX_VALUE_BYTES, Namespace, Peers, RecordPage,
     Settings, SettingsPatch, Slot, Walk, read,
@@ -28,9 +28,7 @@ use crate::{
 pub const DEFAULT_CACHE_BYTES: u64 = 128 << 20;
 const GET_KEYS: usize = 1_000;
 const GET_BYTES: usize = 16 << 20;
-const WRITE_BYTES_IN_FLIGHT: usize = 64 << 20;
-/// What the smallest write counts for.
-const LEAST_BYTES: usize = 4 << 10;
+const GETS_AT_ONCE: usize = 16;
 
 /// What the parts of one process share.
 pub(crate) struct RecordsNode {
@@ -55,7 +53,6 @@ pub(crate) struct RecordsNode {
     pub uncertain_keys: quick_cache::sync::Cache<u64, ()>,
     /// The transactions that this node has aborted because their leases had run out.
     pub aborted: AtomicU64,
-    pub write_bytes: Arc<Semaphore>,
     pub tasks: Tasks,
 }
 
@@ -74,7 +71,7 @@ impl Records {
         let node = Arc::new(RecordsNode {
             namespaces: Namespaces::new(backend.clone()),
             cache: Cache::new(cache_bytes, backend.env.instant()),
-            coalescer: Coalescer::new(backend.env.clone(), cluster.admission().clone()),
+            coalescer: Coalescer::new(backend.env.clone()),
             first_seen: quick_cache::sync::Cache::new(4_096),
             changes: WriteQueues::default(),
             pins: Pins::default(),
@@ -83,7 +80,6 @@ impl Records {
             uncertain_writes: 0.into(),
             uncertain_keys: quick_cache::sync::Cache::new(65_536),
             aborted: 0.into(),
-            write_bytes: Semaphore::new(WRITE_BYTES_IN_FLIGHT).into(),
             tasks: Tasks::default(),
             backend,
             cluster,
@@ -137,7 +133,7 @@ impl Records {
     pub async fn get_many(&self, keys: Vec<Key>, consistent: bool) -> Result<Vec<Option<Found>>> {
         Self::check_many(keys.len(), 0)?;
         let get = |key: Key| async move { self.get(&key, consistent).await };
-        let mut answers = stream::iter(keys).map(get).buffered(KEY_SHARE);
+        let mut answers = stream::iter(keys).map(get).buffered(GETS_AT_ONCE);
         let mut found = Vec::new();
         let mut bytes = 0;
         while let Some(answer) = answers.try_next().await? {
@@ -169,15 +165,8 @@ impl Records {
         Box::pin(async move {
             let node = &self.0;
             let namespace = self.0.namespaces.get(key.namespace()).await?;
-            let bytes = action.bytes().max(LEAST_BYTES);
-            let _room = node.write_bytes.clone().try_acquire_many_owned(bytes as u32).map_err(|_| {
-                let problem = format!(
-                    "this node is at its limit of {WRITE_BYTES_IN_FLIGHT} bytes of record writes in flight"
-                );
-                Error::new(ErrorKind::Overloaded, problem)
-            })?;
             let (reply, outcome) = Reply::channel();
-            batch::enqueue(node, &(namespace, key), Change { action, _room }, reply)?;
+            batch::enqueue(node, &(namespace, key), action, reply)?;
             outcome.await
         })
     }

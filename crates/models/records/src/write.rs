@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tokio::sync::OwnedSemaphorePermit;
 use unskew_base::format::Record;
 use unskew_base::{Env, Error, ErrorKind, Instant, Result, Tasks};
 use unskew_cluster::Key;
@@ -29,26 +28,11 @@ pub(crate) enum Action {
     Import(Imported),
 }
 
-pub(crate) struct Change {
-    pub action: Action,
-    /// It counts against the limit until it is stored, even if its caller has gone.
-    pub _room: OwnedSemaphorePermit,
-}
-
 impl Action {
-    pub fn bytes(&self) -> usize {
-        match self {
-            Self::Set(value, _) => value.as_ref().map_or(0, Bytes::len),
-            Self::Import(imported) => imported.value.len(),
-        }
-    }
-}
-
-impl Change {
     fn apply(&self, slot: &mut Slot, now: i64, stamp: Stamp) -> Result<u64> {
-        let (value, condition) = match &self.action {
-            Action::Set(value, condition) => (value, *condition),
-            Action::Import(imported) => return imported.apply(slot, now),
+        let (value, condition) = match self {
+            Self::Set(value, condition) => (value, *condition),
+            Self::Import(imported) => return imported.apply(slot, now),
         };
         let held = slot.found(now)?.map(|found| found.version);
         let unmet = |problem: String| Err(Error::new(ErrorKind::FailedPrecondition, problem));
@@ -77,7 +61,7 @@ pub(crate) fn next_version(slot: &Slot, stamp: Stamp) -> u64 {
 
 impl BatchWriter for RecordsNode {
     type Target = (Arc<Namespace>, Key);
-    type Change = Change;
+    type Change = Action;
     /// The record's new version; of a delete, 0 if there was nothing to delete.
     type Outcome = u64;
 
@@ -103,7 +87,7 @@ impl BatchWriter for RecordsNode {
     async fn try_batch(
         self: &Arc<Self>,
         (namespace, key): &Self::Target,
-        changes: &[Change],
+        changes: &[Action],
         _: u32,
     ) -> Result<Option<Outcomes<Self>>> {
         let asked = self.backend.env.instant();
@@ -116,7 +100,7 @@ impl BatchWriter for RecordsNode {
             return Ok(self.is_settled(namespace, key, &before).await?.then_some(outcomes));
         }
         let Some(stored) = self.swap(namespace, key, after, Vec::new()).await? else { return Ok(None) };
-        let is_numbered_here = changes.iter().any(|change| matches!(change.action, Action::Set(..)));
+        let is_numbered_here = changes.iter().any(|change| matches!(change, Action::Set(..)));
         if is_numbered_here && before.row == Expect::Absent && self.may_have_missed_a_marker(asked) {
             return Err(self.renumber(namespace, key, stored).await);
         }

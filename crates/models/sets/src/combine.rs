@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::{Error, Result};
-use unskew_cluster::KEY_SHARE;
 
+use crate::read::READS_AT_ONCE;
 use crate::stored::Head;
 use crate::{Bitmap, Purpose, SetKey, Sets, View, limits};
 
@@ -85,7 +85,7 @@ impl View<'_> {
         check(keys)?;
         let head = |key: SetKey| async move { self.head(&key).await.map(|head| (key, head)) };
         let mut sets: Vec<_> =
-            stream::iter(keys.to_vec()).map(head).buffered(KEY_SHARE).try_collect().await?;
+            stream::iter(keys.to_vec()).map(head).buffered(READS_AT_ONCE).try_collect().await?;
         if how == Combination::Intersection {
             sets.sort_by_key(|(_, head)| head.count);
         }

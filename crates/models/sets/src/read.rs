@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::format::Record;
 use unskew_base::{Error, Result};
-use unskew_cluster::{KEY_SHARE, KeyKind};
+use unskew_cluster::KeyKind;
 use unskew_records::{Content, Slot};
 use unskew_store::{Expect, Position, Query, Version};
 
@@ -24,6 +24,8 @@ use crate::{Bitmap, Purpose, SetKey, View};
 
 /// A read that needs more containers loads the whole set.
 pub(crate) const FEW_CONTAINERS: usize = 32;
+/// The heads or containers that one call asks for together.
+pub(crate) const READS_AT_ONCE: usize = 16;
 /// How often containers may differ from a head that stays the same before they count as damaged.
 const DAMAGED_AFTER: u32 = 5;
 
@@ -89,9 +91,7 @@ impl SetsNode {
     ) -> Result<Arc<Bitmap>> {
         let is_worth_loading = wanted.len() > FEW_CONTAINERS || self.bitmaps.count_partial_read(key, head);
         if let Some(generation) = head.generation.filter(|_| !is_worth_loading) {
-            let turn = self.cluster.admission().admit(key.record.route()).await?;
             let (bitmap, read) = self.fetch_containers(key, head, generation, wanted).await?;
-            drop(turn);
             let is_one_row = read.len() <= 1 && read.values().all(|row| *row != Expect::Absent);
             if is_one_row || self.still_has(key, head, read.len()).await? {
                 return Ok(Arc::new(bitmap));
@@ -140,7 +140,7 @@ impl SetsNode {
         let fetch = |high| async move {
             self.backend.store.get(table, partition, &generation.position(high)).await.map(|row| (high, row))
         };
-        let mut rows = stream::iter(wanted).map(fetch).buffer_unordered(KEY_SHARE);
+        let mut rows = stream::iter(wanted).map(fetch).buffer_unordered(READS_AT_ONCE);
         let mut bitmap = Bitmap::default();
         let mut read = HashMap::default();
         while let Some((high, row)) = rows.try_next().await? {

@@ -18,7 +18,7 @@ use crate::heartbeat::{self, Heartbeat, INTERVAL, LEASE, MemberSnapshot};
 use crate::hot::Tracker;
 use crate::lease::MembershipLease;
 use crate::marks::Marks;
-use crate::{Admission, Holder, Key, SETTLING, State, View};
+use crate::{Holder, Key, SETTLING, State, View};
 
 const MAX_WEIGHT: f64 = 1_000_000.0;
 /// The share of its weight with which a node starts.
@@ -49,7 +49,6 @@ pub struct Cluster {
     pub(crate) backend: Backend,
     pub(crate) config: Config,
     pub(crate) tracker: Tracker,
-    admission: Arc<Admission>,
     /// The next beat, and since when the node has been ramping up.
     own: Mutex<(Heartbeat, Option<Instant>)>,
     /// Held during a round, so that views follow each other in order.
@@ -88,7 +87,6 @@ impl Cluster {
         };
         let cluster = Arc::new(Self {
             tracker: Tracker::default(),
-            admission: Arc::default(),
             round: tokio::sync::Mutex::default(),
             hurry: Notify::new(),
             lease: ArcSwap::from_pointee(MembershipLease::ended(now)),
@@ -165,10 +163,6 @@ impl Cluster {
     /// Waits for a view of which `condition` holds.
     pub async fn wait_for(&self, condition: impl Fn(&View) -> bool) {
         let _ = self.changes().wait_for(|()| condition(&self.view.load())).await;
-    }
-
-    pub fn admission(&self) -> &Arc<Admission> {
-        &self.admission
     }
 
     pub fn state(&self) -> State {

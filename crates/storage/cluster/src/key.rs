@@ -3,6 +3,7 @@
 use std::fmt;
 
 use bytes::{BufMut, Bytes};
+use unskew_base::gate::{Class, Flow};
 use unskew_base::{Error, Result};
 
 const HEAD: usize = 4;
@@ -84,6 +85,11 @@ impl Key {
     pub fn route(&self) -> u64 {
         let [namespace, group, name] = self.parts();
         unskew_rendezvous::key_hash(namespace, if group.is_empty() { name } else { group })
+    }
+
+    /// For work on this key that is part of no request.
+    pub fn flow(&self, class: Class) -> Flow<'_> {
+        Flow { class, namespace: self.namespace(), key: self.route() }
     }
 }
 

@@ -21,7 +21,5 @@ pub use cluster::{Cluster, Config};
 pub use heartbeat::{SETTLING, State, live_members};
 pub use hot::{HotKey, REMEMBERED};
 pub use key::{Key, KeyKind, route};
-pub use unskew_base::coalesce::{
-    Admission, CoalesceCounts, Coalescer, KEY_SHARE, KeyQueue, KeyQueues, Reply,
-};
+pub use unskew_base::coalesce::{CoalesceCounts, Coalescer, KeyQueue, KeyQueues, Reply};
 pub use view::{Holder, Member, View};

@@ -3,9 +3,9 @@
 //! Joining a query that is on its way would be wrong: it may have read the store before a write that the caller has
 //! seen acknowledged. So a caller joins only the query that has not been sent yet. One runs and one waits.
 //!
-//! The queries run in a task of their own, so a caller that hangs up fails nobody else. After a query that served a
-//! crowd, the next is held back a little for as long as callers keep coming, so that the store's load stops growing with
-//! the crowd.
+//! The queries run in a task of their own, so a caller that hangs up fails nobody else. Each passes the gate in the flow
+//! of its callers. After a query that served a crowd, the next is held back a little for as long as callers keep coming, so
+//! that the store's load stops growing with the crowd.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -17,7 +17,8 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 
-use crate::coalesce::{Admission, KeyQueue, KeyQueues};
+use crate::coalesce::{KeyQueue, KeyQueues};
+use crate::gate::Work;
 
 const CROWD: usize = 8;
 /// After a crowd, the next query may start this many times the last one's length after its start.
@@ -31,6 +32,7 @@ const IDLE_GAP: Duration = Duration::from_millis(1);
 struct Caller<V> {
     query: Box<dyn FnOnce() -> BoxFuture<'static, Result<V>> + Send>,
     reply: oneshot::Sender<Result<V>>,
+    work: Option<Work>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,31 +50,25 @@ pub struct Coalescer<K, V> {
 
 struct Shared {
     env: Env,
-    admission: Arc<Admission>,
     reads: AtomicU64,
     queries: AtomicU64,
 }
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static, V: Clone + Send + 'static> Coalescer<K, V> {
-    pub fn new(env: Env, admission: Arc<Admission>) -> Self {
-        let shared = Arc::new(Shared { env, admission, reads: 0.into(), queries: 0.into() });
+    pub fn new(env: Env) -> Self {
+        let shared = Arc::new(Shared { env, reads: 0.into(), queries: 0.into() });
         Self { queues: KeyQueues::default(), shared, tasks: Tasks::default() }
     }
 
-    /// The answer of `query`, or of another caller's for the same `read`. With a `route`, the query first waits for
-    /// a permit of that key.
-    pub async fn read<F>(
-        &self,
-        read: K,
-        route: Option<u64>,
-        query: impl FnOnce() -> F + Send + 'static,
-    ) -> Result<V>
+    /// The answer of `query`, or of another caller's for the same `read`.
+    pub async fn read<F>(&self, read: K, query: impl FnOnce() -> F + Send + 'static) -> Result<V>
     where
         F: Future<Output = Result<V>> + Send + 'static,
     {
         let (reply, answer) = oneshot::channel();
-        if let Some(queue) = self.queues.push(read, Caller { query: Box::new(|| query().boxed()), reply })? {
-            self.tasks.spawn("coalesced read", run(self.shared.clone(), queue, route));
+        let caller = Caller { query: Box::new(|| query().boxed()), reply, work: Work::current() };
+        if let Some(queue) = self.queues.push(read, caller)? {
+            self.tasks.spawn("coalesced read", run(self.shared.clone(), queue));
         }
         answer.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Unavailable, "the read was cut short")))
     }
@@ -84,35 +80,27 @@ impl<K: Hash + Eq + Clone + Send + Sync + 'static, V: Clone + Send + 'static> Co
     }
 }
 
-async fn run<K: Hash + Eq, V: Clone>(
-    shared: Arc<Shared>,
-    mut queue: KeyQueue<K, Caller<V>>,
-    route: Option<u64>,
-) {
+async fn run<K: Hash + Eq, V: Clone>(shared: Arc<Shared>, mut queue: KeyQueue<K, Caller<V>>) {
     while !queue.end() {
-        let permit = match route {
-            Some(route) => shared.admission.admit(route).await.map(Some),
-            None => Ok(None),
-        };
         let began = shared.env.instant();
         let callers = queue.take();
         let mut query = None;
+        let mut works = Vec::with_capacity(callers.len());
         let mut replies = Vec::with_capacity(callers.len());
         for caller in callers.into_iter().filter(|caller| !caller.reply.is_closed()) {
             query = Some(caller.query);
+            works.extend(caller.work);
             replies.push(caller.reply);
         }
         let Some(query) = query else { continue };
         shared.reads.fetch_add(replies.len() as u64, Ordering::Relaxed);
         shared.queries.fetch_add(1, Ordering::Relaxed);
-        let answer = match permit {
-            Ok(_permit) => tokio::select! {
-                biased;
-                answer = query() => answer,
-                () = all_gone(&mut replies) => continue,
-            },
-            Err(refusal) => Err(refusal),
+        let answer = tokio::select! {
+            biased;
+            answer = Work::run_in(Work::shared_by(&works), async { query().await }) => answer,
+            () = all_gone(&mut replies) => continue,
         };
+        drop(works);
         let served = replies.len();
         let took = shared.env.instant() - began;
         for reply in replies {
@@ -152,6 +140,7 @@ mod tests {
     use tokio::time::sleep;
 
     use super::*;
+    use crate::gate::{Class, Flow, Gate};
 
     const MOMENT: Duration = Duration::from_millis(1);
 
@@ -161,7 +150,7 @@ mod tests {
 
     impl Slow {
         fn new(value: u64) -> Self {
-            Self(Arc::new(Coalescer::new(Env::simulated(0), Arc::default())), Arc::new(value.into()))
+            Self(Arc::new(Coalescer::new(Env::simulated(0))), Arc::new(value.into()))
         }
 
         fn read(&self) -> tokio::task::JoinHandle<Result<u64>> {
@@ -171,7 +160,7 @@ mod tests {
                 sleep(1_000 * MOMENT).await;
                 if seen == 0 { Err(Error::new(ErrorKind::Unavailable, "down")) } else { Ok(seen) }
             };
-            tokio::spawn(async move { coalescer.read((), Some(1), query).await })
+            tokio::spawn(async move { coalescer.read((), query).await })
         }
     }
 
@@ -200,11 +189,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_steady_crowd_leaves_the_store_idle_most_of_the_time() {
-        let coalescer = Arc::new(Coalescer::new(Env::simulated(0), Arc::default()));
+        let coalescer = Arc::new(Coalescer::new(Env::simulated(0)));
         let mut reads = tokio::task::JoinSet::new();
         for read in 0..5_000 {
             let coalescer = coalescer.clone();
-            reads.spawn(async move { coalescer.read((), None, || sleep(2 * MOMENT).map(Ok)).await });
+            reads.spawn(async move { coalescer.read((), || sleep(2 * MOMENT).map(Ok)).await });
             if read % 5 == 4 {
                 sleep(MOMENT).await;
             }
@@ -212,6 +201,20 @@ mod tests {
         assert!(reads.join_all().await.iter().all(Result::is_ok));
         let counts = coalescer.counts();
         assert!(counts.reads - counts.shared < 200, "{counts:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_query_runs_in_the_flow_of_its_most_urgent_caller_and_outlives_a_deadline() {
+        let gate = Arc::<Gate>::default();
+        let coalescer = Coalescer::new(Env::simulated(0));
+        let read = |class, deadline| {
+            let work = gate.admit(Flow::of(class), 0, deadline).unwrap();
+            let gate = gate.clone();
+            let query = || async move { gate.query(1, async { gate.current().class() }).await };
+            work.run(coalescer.read((), query))
+        };
+        let reads = [read(Class::SmallRead, Some(Instant::now())), read(Class::Background, None)];
+        assert_eq!(join_all(reads).await, [Ok(Class::SmallRead), Ok(Class::SmallRead)]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -19,6 +19,7 @@ tokio::task_local! {
 pub struct Work {
     key: Arc<KeyShare>,
     request: Option<Arc<Request>>,
+    ignores_deadline: bool,
 }
 
 /// Keeps a key's share open.
@@ -43,7 +44,11 @@ pub struct Reservation {
 
 impl Work {
     pub(super) fn of_flow(gate: &Arc<Gate>, leaf: usize, class: Class) -> Self {
-        Self { key: Arc::new(KeyShare { gate: gate.clone(), leaf, class }), request: None }
+        Self {
+            key: Arc::new(KeyShare { gate: gate.clone(), leaf, class }),
+            request: None,
+            ignores_deadline: false,
+        }
     }
 
     pub(super) fn of_request(
@@ -55,7 +60,7 @@ impl Work {
     ) -> Self {
         let key = Self::of_flow(gate, leaf, class).key;
         let request = Request { key: key.clone(), bytes, deadline, has_begun_to_write: false.into() };
-        Self { key, request: Some(request.into()) }
+        Self { key, request: Some(request.into()), ignores_deadline: false }
     }
 
     /// That of the task, within [`Self::run`].
@@ -78,13 +83,23 @@ impl Work {
 
     /// The same flow, without the request's deadline and bytes. It is for work that serves other callers too.
     pub fn shared(&self) -> Self {
-        Self { key: self.key.clone(), request: None }
+        Self { key: self.key.clone(), request: None, ignores_deadline: false }
+    }
+
+    /// The same request, for a part that must run to its end.
+    pub fn without_deadline(self) -> Self {
+        Self { ignores_deadline: true, ..self }
+    }
+
+    /// The flow for what is done once for all of `works`: that of the most urgent class.
+    pub fn shared_by<'a>(works: impl IntoIterator<Item = &'a Self>) -> Option<Self> {
+        works.into_iter().min_by_key(|work| work.class()).map(Self::shared)
     }
 
     /// The same request, for its part that concerns another key of the namespace.
     pub fn for_key(&self, key: u64) -> Self {
         let (class, namespace) = self.gate().state.lock().shares.class_and_namespace(self.leaf());
-        Self { request: self.request.clone(), ..self.gate().work(Flow { class, namespace: &namespace, key }) }
+        Self { key: self.gate().work(Flow { class, namespace: &namespace, key }).key, ..self.clone() }
     }
 
     /// An empty one, to grow.
@@ -105,7 +120,8 @@ impl Work {
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.request.as_ref().filter(|request| !request.has_begun_to_write.load(Ordering::Relaxed))?.deadline
+        let request = self.request.as_ref().filter(|_| !self.ignores_deadline)?;
+        request.deadline.filter(|_| !request.has_begun_to_write.load(Ordering::Relaxed))
     }
 
     /// A change that has sent a query may have locks to give up, or a second half to write.

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use unskew_base::coalesce::KeyTicket;
-
+use super::key_limiter::KeyTicket;
 use super::{Protection, Read};
 use crate::Call;
 use crate::partitions::{Figures, Measure};

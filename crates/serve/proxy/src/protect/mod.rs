@@ -13,6 +13,7 @@
 
 mod blocked_tables;
 mod blocks;
+mod key_limiter;
 mod limit;
 mod rescue;
 mod resolve;
@@ -27,10 +28,10 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use unskew_base::coalesce::{KEY_SHARE, KeyLimiter};
 use unskew_base::{Env, Error, Result, Tasks};
 
 pub use self::blocks::{BlockRecord, Blocks, PartitionName};
+use self::key_limiter::{KEY_SHARE, KeyLimiter};
 use self::share::Sharing;
 use crate::partitions::{Figures, Measure, Sketch};
 use crate::rescue::{Rescuer, is_tombstone_failure};
@@ -127,7 +128,7 @@ impl Protection {
             blocks: Blocks::open(config.blocks_file.clone(), statements.clone(), env.clone())?.into(),
             statements,
             sketch: Sketch::new(env.clone()),
-            limiter: KeyLimiter::new(config.partition_reads, usize::MAX),
+            limiter: KeyLimiter::new(config.partition_reads),
             sharing: Sharing::default(),
             rescuer: Rescuer::new(env.clone()),
             held: Semaphore::new(MAX_HELD).into(),

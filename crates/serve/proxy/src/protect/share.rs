@@ -12,8 +12,9 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use unskew_base::Instant;
-use unskew_base::coalesce::{KeyQueue, KeyQueues, KeyTicket, hold_back};
+use unskew_base::coalesce::{KeyQueue, KeyQueues, hold_back};
 
+use super::key_limiter::KeyTicket;
 use super::limit::turn;
 use super::{Protection, Read};
 use crate::wire::{Opcode, Request, consistency, flags};

@@ -65,7 +65,7 @@ impl Router {
             owners: Owners::new(env.clone(), cluster.clone(), peers.clone()),
             forwarded: 0.into(),
             served_for_owner: 0.into(),
-            reads: Coalescer::new(env, cluster.admission().clone()),
+            reads: Coalescer::new(env),
             budget: ResponseBudget::default(),
             cluster,
             peers,
@@ -75,7 +75,7 @@ impl Router {
 
     pub async fn serve(self: &Arc<Self>, call: Call, target: &Target<'_>) -> Result<Reply, Status> {
         let routing = call.method.routing;
-        // The other data models count their reads, and admit them, themselves.
+        // The other data models count their reads themselves.
         let series = match routing.subject {
             Subject::Series => Key::new(KeyKind::Series, target.namespace, "", target.key).ok(),
             _ => None,
@@ -88,7 +88,7 @@ impl Router {
         let router = self.clone();
         let forward = move || router.forward(owner, call, effect, series).boxed();
         if effect == Effect::Read && !routing.is_stream {
-            self.share(read, None, forward).await
+            self.share(read, forward).await
         } else {
             forward().await
         }
@@ -115,7 +115,7 @@ impl Router {
             return call.run().await;
         }
         let read = ReadIdentity::of(&call, Destination::Here);
-        self.share(read, series.map(|key| key.route()), || call.run()).await
+        self.share(read, || call.run()).await
     }
 
     async fn forward(
@@ -140,11 +140,10 @@ impl Router {
         self.serve_here(call, series).await
     }
 
-    /// The answer of `query`, or of an identical read's. With a `route`, the query first waits to be admitted for that key.
+    /// The answer of `query`, or of an identical read's.
     async fn share(
         &self,
         read: ReadIdentity,
-        route: Option<u64>,
         query: impl FnOnce() -> BoxFuture<'static, Result<Reply, Status>> + Send + 'static,
     ) -> Result<Reply, Status> {
         let budget = self.budget.clone();
@@ -155,7 +154,7 @@ impl Router {
                 Err(status) => Ok(Err(status)),
             }
         };
-        self.reads.read(read, route, query).await.map_err(status)?.map(Reply::Unary)
+        self.reads.read(read, query).await.map_err(status)?.map(Reply::Unary)
     }
 
     /// With those of the records, which coalesce for themselves.

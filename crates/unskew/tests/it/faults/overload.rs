@@ -6,7 +6,6 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures::future::join_all;
-use prost::bytes::Bytes;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -15,7 +14,7 @@ use unskew_base::{Env, ErrorKind, Result, Tasks};
 use unskew_catalog::Backend;
 use unskew_cluster::Cluster;
 use unskew_events::{Batch, Event, Events, PageSink, ReadRequest, Selection, limits};
-use unskew_records::{Condition, NoPeers, Records};
+use unskew_records::{NoPeers, Records};
 use unskew_sets::Sets;
 use unskew_store::Position;
 use unskew_store::testing::{Call, Intercepted, MemoryStore, Verdict};
@@ -25,7 +24,6 @@ const HELD: &str = "held";
 
 struct InProcessNode {
     events: Events,
-    records: Arc<Records>,
     sets: Arc<Sets>,
     is_held: watch::Sender<bool>,
     _tasks: Tasks,
@@ -66,11 +64,10 @@ impl InProcessNode {
         cluster.serve().await;
         let events = Events::on(backend.clone(), Default::default()).await.unwrap();
         let records = Arc::new(Records::start(backend.clone(), cluster.clone(), Arc::new(NoPeers), 1 << 20));
-        let sets = Arc::new(Sets::start(backend, cluster, records.clone(), Default::default()).unwrap());
+        let sets = Arc::new(Sets::start(backend, cluster, records, Default::default()).unwrap());
         events.create_namespace("events", Default::default()).await.unwrap();
-        records.create_namespace("records", &Default::default()).await.unwrap();
         sets.create_namespace("redis", Default::default()).await.unwrap();
-        Arc::new(Self { events, records, sets, is_held, _tasks: tasks })
+        Arc::new(Self { events, sets, is_held, _tasks: tasks })
     }
 
     /// Holds the store and makes ten times as many requests as there is `room` for. Returns those admitted.
@@ -115,14 +112,6 @@ impl InProcessNode {
             if is_scan { self.events.scan(request).await? } else { self.events.read(request).await? };
         reader.next_page(&mut sink).await.map(|_| sink.events)
     }
-
-    async fn add(&self, members: Vec<Bytes>) -> Result<()> {
-        self.sets.add(&self.sets.key("redis", HELD.as_bytes()).await?, &members).await.map(drop)
-    }
-}
-
-fn long_members(count: usize) -> Vec<Bytes> {
-    vec![Bytes::from_static(&[b'm'; unskew_sets::limits::MEMBER_BYTES]); count]
 }
 
 #[tokio::test(start_paused = true)]
@@ -172,29 +161,6 @@ async fn pages_are_cut_short_while_others_hold_the_memory() {
     assert_eq!(node.page("a", false, 200 << 10).await, Ok(3));
 }
 
-#[tokio::test(start_paused = true)]
-async fn records_and_sets() {
-    let node = InProcessNode::start(Env::simulated(0)).await;
-    let value = Bytes::from(vec![0; 1_000_000]);
-    let key =
-        |group: &str, number: usize| unskew_records::key("records", group, &number.to_string()).unwrap();
-    let put = |node: Arc<InProcessNode>, number| {
-        let value = value.clone();
-        async move { node.records.put(key(HELD, number % 4), value, Condition::None).await.map(drop) }
-    };
-    node.release(node.flood(67, "67108864 bytes of record writes", put).await).await;
-
-    let get = |node: Arc<InProcessNode>, number| async move {
-        node.records.get(&key(HELD, number), true).await.map(drop)
-    };
-    let admitted = node.flood(2_048, "key is at its limit of 2048", get).await;
-    assert!(node.records.get(&key("neighbour", 0), true).await.unwrap().is_none());
-    node.release(admitted).await;
-
-    let add = |node: Arc<InProcessNode>, _| async move { node.add(long_members(256)).await };
-    node.release(node.flood(247, "268435456 bytes of changes to sets", add).await).await;
-}
-
 async fn redis(port: u16, command: String) -> String {
     let mut stream = BufReader::new(TcpStream::connect(("127.0.0.1", port)).await.unwrap());
     let mut reply = String::new();
@@ -205,7 +171,7 @@ async fn redis(port: u16, command: String) -> String {
 }
 
 #[tokio::test]
-async fn redis_connections_and_commands() {
+async fn redis_connections() {
     let node = InProcessNode::start(Env::system()).await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -227,22 +193,4 @@ async fn redis_connections_and_commands() {
     }
     node.is_held.send_replace(false);
     assert_eq!(clients.join_all().await, [":1\r\n"; 8]);
-
-    // Large changes and then small ones use up the room that the protocols share.
-    let members = [long_members(1_024), vec![Bytes::from("m")]];
-    let key = node.sets.key("redis", HELD.as_bytes()).await.unwrap();
-    let mut admitted = Vec::new();
-    node.is_held.send_replace(true);
-    for members in &members {
-        while let mut add = Box::pin(node.sets.add(&key, members))
-            && matches!(futures::poll!(&mut add), Poll::Pending)
-        {
-            admitted.push(add);
-        }
-    }
-    let reply = redis(port, "SADD other member".into()).await;
-    assert!(reply.starts_with("-REFUSED") && reply.contains("limit of 268435456 bytes"), "{reply}");
-    node.is_held.send_replace(false);
-    assert!(join_all(admitted).await.iter().all(Result::is_ok));
-    assert_eq!(redis(port, "SADD other member".into()).await, ":1\r\n");
 }

@@ -5,23 +5,16 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use unskew_base::{Error, ErrorKind, Result};
 
-use crate::{Error, ErrorKind, Result};
-
-pub(super) const KEY_WAITING: usize = 2_048;
+/// The reads of one key that run at once, by default.
+pub const KEY_SHARE: usize = 16;
+const KEY_WAITING: usize = 2_048;
 
 pub struct KeyLimiter {
     share: usize,
-    /// Of the reads of all keys.
-    limit: usize,
-    in_flight: Mutex<InFlight>,
-}
-
-/// The reads that run or wait.
-#[derive(Default)]
-struct InFlight {
-    all: usize,
-    by_key: HashMap<u64, (usize, Arc<Semaphore>)>,
+    /// How many reads of each key run or wait.
+    by_key: Mutex<HashMap<u64, (usize, Arc<Semaphore>)>>,
 }
 
 /// A place among a key's reads, until it is dropped.
@@ -33,34 +26,25 @@ pub struct KeyTicket {
 }
 
 impl KeyLimiter {
-    pub fn new(share: usize, limit: usize) -> Arc<Self> {
-        Arc::new(Self { share, limit, in_flight: Mutex::default() })
+    pub fn new(share: usize) -> Arc<Self> {
+        Arc::new(Self { share, by_key: Mutex::default() })
     }
 
     /// Refuses if too many wait already.
     pub fn enter(self: &Arc<Self>, key: u64) -> Result<KeyTicket> {
-        let overloaded = |problem| Err(Error::new(ErrorKind::Overloaded, problem));
-        let InFlight { all, by_key } = &mut *self.in_flight.lock();
-        if *all >= self.limit {
-            return overloaded(format!("this node is at its limit of {} waiting reads", self.limit));
-        }
+        let mut by_key = self.by_key.lock();
         let (count, share) = by_key.entry(key).or_insert_with(|| (0, Arc::new(Semaphore::new(self.share))));
         if *count >= KEY_WAITING {
-            return overloaded(format!("the key is at its limit of {KEY_WAITING} different waiting reads"));
+            let problem = format!("the key is at its limit of {KEY_WAITING} different waiting reads");
+            return Err(Error::new(ErrorKind::Overloaded, problem));
         }
-        *all += 1;
         *count += 1;
         Ok(KeyTicket { limiter: self.clone(), key, share: share.clone(), permit: None })
     }
 
     /// The key's reads that run or wait.
     pub fn reads_of(&self, key: u64) -> usize {
-        self.in_flight.lock().by_key.get(&key).map_or(0, |(count, _)| *count)
-    }
-
-    /// The keys that have any.
-    pub fn keys(&self) -> usize {
-        self.in_flight.lock().by_key.len()
+        self.by_key.lock().get(&key).map_or(0, |(count, _)| *count)
     }
 }
 
@@ -79,11 +63,27 @@ impl KeyTicket {
 
 impl Drop for KeyTicket {
     fn drop(&mut self) {
-        let InFlight { all, by_key } = &mut *self.limiter.in_flight.lock();
-        *all -= 1;
+        let mut by_key = self.limiter.by_key.lock();
         match by_key.get_mut(&self.key) {
             Some((count, _)) if *count > 1 => *count -= 1,
             _ => drop(by_key.remove(&self.key)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crowded_key_is_refused_by_name_and_its_neighbour_does_not_wait() {
+        let limiter = KeyLimiter::new(KEY_SHARE);
+        let mut tickets: Vec<_> = (0..KEY_WAITING).map(|_| limiter.enter(1).unwrap()).collect();
+        assert_eq!(tickets.iter_mut().map(KeyTicket::try_start).filter(|runs| *runs).count(), KEY_SHARE);
+        let refusal = limiter.enter(1).err().unwrap();
+        assert!(refusal.kind == ErrorKind::Overloaded && refusal.message.contains("2048"), "{refusal}");
+        assert!(limiter.enter(2).unwrap().try_start());
+        drop(tickets);
+        assert!(limiter.by_key.lock().is_empty());
     }
 }
