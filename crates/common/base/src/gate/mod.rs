@@ -49,11 +49,13 @@ pub enum Class {
     Background,
     /// Heartbeats, leases, views and invalidations. They have a capacity of their own.
     Reserved,
+    /// What a connection buffers, and whose namespace is not known yet or any more. It sends no query.
+    Transfer,
 }
 
 impl Class {
-    pub const ALL: [Self; 5] =
-        [Self::SmallRead, Self::Write, Self::LargeRead, Self::Background, Self::Reserved];
+    pub const ALL: [Self; 6] =
+        [Self::SmallRead, Self::Write, Self::LargeRead, Self::Background, Self::Reserved, Self::Transfer];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -62,6 +64,7 @@ impl Class {
             Self::LargeRead => "large_read",
             Self::Background => "background",
             Self::Reserved => "reserved",
+            Self::Transfer => "transfer",
         }
     }
 
@@ -69,7 +72,7 @@ impl Class {
         match self {
             Self::SmallRead | Self::Reserved => 8,
             Self::Write => 4,
-            Self::LargeRead | Self::Background => 2,
+            Self::LargeRead | Self::Background | Self::Transfer => 2,
         }
     }
 }
@@ -135,7 +138,9 @@ impl Gate {
         let mut state = self.state.lock();
         let leaf = state.shares.open(flow);
         let bytes = state.shares.clamp_bytes(bytes.saturating_add(REQUEST_BYTES));
-        if let Err(refusal) = state.check_wait(leaf).and_then(|()| state.shares.check_bytes(leaf, bytes)) {
+        if let Err(refusal) =
+            state.check_wait(leaf).and_then(|()| state.shares.check_bytes(leaf, bytes, false))
+        {
             state.count_refusal(leaf);
             state.shares.close(leaf);
             return Err(refusal);

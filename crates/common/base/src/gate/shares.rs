@@ -17,6 +17,8 @@ use crate::{Error, ErrorKind, Instant, Result};
 
 /// The capacity of [`Class::Reserved`].
 const RESERVE: usize = 64;
+/// The memory that it has even when the others have left none.
+const RESERVE_BYTES: usize = 16 << 20;
 
 pub struct Shares {
     pub capacity: usize,
@@ -170,8 +172,15 @@ impl Shares {
         bytes.min(self.memory / 3)
     }
 
-    pub fn check_bytes(&self, leaf: usize, bytes: usize) -> Result<()> {
-        let free = self.memory.saturating_sub(self.total(|share| share.bytes) + bytes);
+    /// With `has_slack`, a share may be half as large again.
+    pub fn check_bytes(&self, leaf: usize, bytes: usize, has_slack: bool) -> Result<()> {
+        let mut free = self.memory.saturating_sub(self.total(|share| share.bytes) + bytes);
+        if self.all[leaf].class == Class::Reserved {
+            free = free.max(RESERVE_BYTES.saturating_sub(self.all[Class::Reserved as usize].bytes + bytes));
+        }
+        if has_slack {
+            free += free / 2;
+        }
         let Some(full) = self.path(leaf).find(|id| self.all[*id].bytes >= self.all[*id].limit(free)) else {
             return Ok(());
         };

@@ -182,3 +182,16 @@ async fn work_that_outlives_its_caller_keeps_its_bytes() {
     sleep(QUERY).await;
     assert_eq!(gate.loads(), BTreeMap::new());
 }
+
+#[test]
+fn an_answer_is_kept_in_a_full_share_and_the_reserve_has_memory_when_none_is_left() {
+    let gate = Arc::<Gate>::default();
+    let mut held = gate.work(Flow::of(Class::LargeRead)).reservation();
+    while held.try_grow(1 << 20) {}
+    let share = held.bytes();
+    while held.keep(1 << 20).is_ok() {}
+    assert!((share + 1..share * 3 / 2).contains(&held.bytes()), "{share} and {}", held.bytes());
+    held.resize(MEMORY);
+    assert!(gate.admit(Flow::of(Class::SmallRead), 0, None).is_err());
+    assert!(gate.admit(Flow::of(Class::Reserved), 0, None).is_ok());
+}

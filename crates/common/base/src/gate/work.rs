@@ -42,6 +42,13 @@ pub struct Reservation {
     bytes: usize,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    Optional,
+    Required,
+    Kept,
+}
+
 impl Work {
     pub(super) fn of_flow(gate: &Arc<Gate>, leaf: usize, class: Class) -> Self {
         Self {
@@ -155,12 +162,18 @@ impl Reservation {
     /// Takes more if the key, its namespace and its class have room. It never waits. Use it for what can be done without,
     /// such as a longer page.
     pub fn try_grow(&mut self, bytes: usize) -> bool {
-        self.grow(bytes, false).is_ok()
+        self.grow(bytes, Need::Optional).is_ok()
     }
 
     /// As [`Self::try_grow`], where a lack of room fails the request.
     pub fn require(&mut self, bytes: usize) -> Result<()> {
-        self.grow(bytes, true)
+        self.grow(bytes, Need::Required)
+    }
+
+    /// As [`Self::require`], for bytes that work has gone into, such as an answer. They may pass the share by half, so
+    /// that a share which was filled by what can be done without does not fail them.
+    pub fn keep(&mut self, bytes: usize) -> Result<()> {
+        self.grow(bytes, Need::Kept)
     }
 
     /// Sets it whatever the room, for bytes that exist already or without which nothing can advance.
@@ -177,15 +190,15 @@ impl Reservation {
         Bytes::from_owner(Attached { bytes, _reservation: self })
     }
 
-    fn grow(&mut self, bytes: usize, is_required: bool) -> Result<()> {
+    fn grow(&mut self, bytes: usize, need: Need) -> Result<()> {
         let leaf = self.key.leaf;
         let mut state = self.key.gate.state.lock();
         let bytes = state.shares.clamp_bytes(bytes);
-        let checked = state.shares.check_bytes(leaf, bytes);
+        let checked = state.shares.check_bytes(leaf, bytes, need == Need::Kept);
         if checked.is_ok() {
             state.shares.along(leaf, |share| share.bytes += bytes);
             self.bytes += bytes;
-        } else if is_required {
+        } else if need != Need::Optional {
             state.count_refusal(leaf);
         }
         checked
