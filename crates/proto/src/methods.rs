@@ -113,14 +113,52 @@ pub fn namespace(message: &[u8]) -> Option<&str> {
     str::from_utf8(last).ok()
 }
 
+/// What stands for the key of a request that is routed by none: its first field 2, and of a write its first series.
+pub fn first_key<'a>(path: &str, message: &'a [u8]) -> Option<Target<'a>> {
+    let mut namespace = &[][..];
+    let mut first = None;
+    each_text(message, |number, value| match number {
+        1 => namespace = value,
+        2 => first = first.or(Some(value)),
+        _ => {}
+    })?;
+    let mut key = first.unwrap_or_default();
+    if path == "/unskew.v1.Events/Write" {
+        each_text(key, |number, value| key = if number == 1 { value } else { key });
+    }
+    Some(Target::new(str::from_utf8(namespace).ok()?, key))
+}
+
+/// The most events that an encoded `ReadRequest` asks for in a page. `None` where it leaves that to the default.
+pub fn most_events(message: &[u8]) -> Option<u64> {
+    let mut page_size = 0;
+    let mut limit = 0;
+    let note = |number, value| match number {
+        9 => page_size = value,
+        10 => limit = value,
+        _ => {}
+    };
+    each_field(message, |_, _| {}, note)?;
+    (page_size > 0).then(|| if limit > 0 { page_size.min(limit) } else { page_size })
+}
+
 /// Visits the fields that are strings, bytes or messages.
-fn each_text<'a>(mut message: &'a [u8], mut visit: impl FnMut(u32, &'a [u8])) -> Option<()> {
+fn each_text<'a>(message: &'a [u8], visit: impl FnMut(u32, &'a [u8])) -> Option<()> {
+    each_field(message, visit, |_, _| {})
+}
+
+fn each_field<'a>(
+    mut message: &'a [u8],
+    mut visit: impl FnMut(u32, &'a [u8]),
+    mut visit_number: impl FnMut(u32, u64),
+) -> Option<()> {
     while !message.is_empty() {
         match decode_key(&mut message).ok()? {
             (number, WireType::LengthDelimited) => {
                 let length = usize::try_from(decode_varint(&mut message).ok()?).ok()?;
                 visit(number, message.split_off(..length)?);
             }
+            (number, WireType::Varint) => visit_number(number, decode_varint(&mut message).ok()?),
             (number, wire) => skip_field(wire, number, &mut message, DecodeContext::default()).ok()?,
         }
     }

@@ -12,6 +12,7 @@ use http::Uri;
 use prost::Message;
 use prost_reflect::MethodDescriptor;
 use tonic::Status;
+use unskew_base::Instant;
 use unskew_base::access::{Grant, Right, Scope};
 use unskew_proto::methods;
 
@@ -66,6 +67,8 @@ pub(crate) struct Caller {
     pub grant: Arc<Grant>,
     /// Another node has sent the call on, so it goes no further.
     pub is_forwarded: bool,
+    /// When it stops waiting, if it has said.
+    pub deadline: Option<Instant>,
 }
 
 impl Caller {

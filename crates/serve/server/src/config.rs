@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use tokio::net::{UdpSocket, lookup_host};
+use unskew_base::gate::{self, Gate};
 use unskew_base::{Error, Result};
 use unskew_store::Location;
 
@@ -28,6 +29,10 @@ pub struct Config {
     pub record_cache_bytes: u64,
     pub bitmap_cache_bytes: u64,
     pub string_cache_bytes: u64,
+    /// For requests and their answers, from their first byte to their last.
+    pub request_memory_bytes: u64,
+    /// The queries that may be at the store at once, where a small one counts 1.
+    pub store_capacity: usize,
     /// The share of the time for which the splitter may keep the store busy. 1 is no throttle.
     pub split_duty: f64,
     pub kafka: Option<unskew_kafka::Config>,
@@ -54,6 +59,8 @@ impl Config {
             record_cache_bytes: unskew_records::DEFAULT_CACHE_BYTES,
             bitmap_cache_bytes,
             string_cache_bytes,
+            request_memory_bytes: gate::MEMORY as u64,
+            store_capacity: gate::CAPACITY,
             split_duty,
             kafka: None,
             security: Security::default(),
@@ -70,6 +77,18 @@ impl Config {
             split_duty: self.split_duty,
             ..Default::default()
         })
+    }
+
+    pub(crate) fn size_gate(&self, gate: &Gate) -> Result<()> {
+        if !(1 << 20..=1 << 40).contains(&self.request_memory_bytes) {
+            return Err(Error::invalid("request memory", "must be from 1MiB to 1TiB"));
+        }
+        if !(1..=1_000_000).contains(&self.store_capacity) {
+            return Err(Error::invalid("store capacity", "must be from 1 to 1000000"));
+        }
+        gate.set_memory(self.request_memory_bytes as usize);
+        gate.set_capacity(self.store_capacity);
+        Ok(())
     }
 
     pub(crate) fn resp(&self) -> Result<unskew_resp::Config> {

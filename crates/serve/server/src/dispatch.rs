@@ -5,11 +5,14 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
 use tonic::Status;
+use unskew_base::gate::Work;
 
 use crate::call::{Call, Reply, Service};
 use crate::node::LocalNode;
-use crate::{guard, metrics};
+use crate::{admission, guard, metrics};
 
 pub(crate) struct Dispatcher(pub Arc<LocalNode>);
 
@@ -21,13 +24,18 @@ impl Service for Dispatcher {
         // Its namespace and its key, found without decoding it.
         let target = call.method.routing.target(&message);
         guard::authorize(&call, target.as_ref())?;
-        let call = guard::authorize_profiles(call, &node.feeds).await?;
-        let Some(target) = target else {
-            // A large write would otherwise stay in memory twice.
-            drop(message);
-            return call.run().await;
+        let work = admission::admit(node.backend.store.gate(), &call, target.as_ref())?;
+        let serve = async {
+            let call = guard::authorize_profiles(call, &node.feeds).await?;
+            match &target {
+                Some(target) => node.router.serve(call, target).await,
+                None => call.run().await,
+            }
         };
-        node.router.serve(call, &target).await
+        Ok(match work.clone().run(serve).await? {
+            Reply::Stream(answers) => Reply::Stream(run_stream(work, answers)),
+            unary => unary,
+        })
     }
 
     fn unready(&self) -> Option<&'static str> {
@@ -37,4 +45,11 @@ impl Service for Dispatcher {
     async fn metrics(&self) -> String {
         metrics::render(&self.0).await
     }
+}
+
+fn run_stream<T: 'static>(work: Work, items: BoxStream<'static, T>) -> BoxStream<'static, T> {
+    let next = move |mut items: BoxStream<'static, T>| {
+        work.clone().run(async move { Some((items.next().await?, items)) })
+    };
+    stream::unfold(items, next).boxed()
 }

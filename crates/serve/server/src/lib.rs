@@ -5,13 +5,14 @@
 //! 1. `listener` accepts the connection. `front` finds the method, has the `guard` identify the caller, and times the
 //!    request.
 //! 2. `grpc` or `json` reads the body into a `call`. From here on the protocol makes no difference.
-//! 3. `dispatch` has the `guard` check the caller's rights.
+//! 3. `dispatch` has the `guard` check the caller's rights, and the gate admit the call as `admission` describes it.
 //! 4. `routing` forwards the call to an owner of its key, or lets it share the answer of an identical read.
 //! 5. A handler in `api`, found in the table of `methods`, calls a data model. It decides nothing about data.
 //!
 //! Steps 1 and 2 know only a table of methods and a `call::Service`, and nothing of a store or a cluster. So they
 //! also serve `proxy`, the admin address of the CQL proxy.
 
+mod admission;
 mod api;
 mod body;
 mod call;
@@ -33,6 +34,7 @@ mod routing;
 mod server;
 mod slow_reads;
 mod status;
+mod weight;
 
 pub use api::plan;
 pub use config::Config;

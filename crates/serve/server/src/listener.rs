@@ -20,6 +20,9 @@ use crate::front::Front;
 
 /// After a failed accept, which is mostly a lack of file descriptors.
 const PAUSE: Duration = Duration::from_millis(100);
+/// The calls of one connection that may be cancelled before the server has seen them, as when their deadlines pass while
+/// it is paused. One more closes the connection. No socket's buffer holds so many.
+const RESETS: usize = 100_000;
 
 pub(crate) async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
     let failed =
@@ -48,6 +51,7 @@ pub(crate) async fn listen(listener: TcpListener, tls: Acceptor, front: Front, s
         .initial_connection_window_size(16 << 20)
         .max_frame_size(256 << 10)
         .max_concurrent_streams(4_096)
+        .http2_max_pending_accept_reset_streams(Some(RESETS))
         .http2_keepalive_interval(Some(Duration::from_secs(60)))
         .serve_with_incoming_shutdown(service, connections, stop.cancelled());
     if let Err(error) = served.await {

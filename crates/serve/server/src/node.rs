@@ -41,6 +41,7 @@ impl LocalNode {
         let metrics = Metrics::new(&env);
         let (bus, inbox) = config.kafka.clone().map(|kafka| kafka::start(kafka, &env)).transpose()?.unzip();
         let store = metrics.queries.measure(unskew_store::open(&config.store, &env).await?);
+        config.size_gate(store.gate())?;
         let backend = Backend::open(store, env.clone(), &tasks).await?;
         let events = Arc::new(Events::on(backend.clone(), events).await?);
         let cluster = Cluster::join(backend.clone(), member, &tasks).await?;

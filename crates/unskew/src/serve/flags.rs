@@ -41,6 +41,9 @@ pub struct Args {
     /// The share of the time that a split may work, above 0 and up to 1, which is unthrottled
     #[arg(long, value_name = "SHARE", value_parser = parse_duty)]
     split_duty: Option<f64>,
+    /// The queries that may be at the store at once, where a small one counts 1 [default: 512]
+    #[arg(long, value_name = "QUERIES")]
+    store_capacity: Option<usize>,
     #[command(flatten)]
     member: Member,
     #[command(flatten)]
@@ -76,6 +79,9 @@ struct Member {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Memory (0 turns a cache off)")]
 struct Memory {
+    /// For requests and their answers, from 1MiB. Past it, requests are refused [default: 192MiB]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    request_memory: Option<u64>,
     /// For blocks that were read lately [default: 128MiB]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     block_cache: Option<u64>,
@@ -108,6 +114,8 @@ impl Args {
             record_cache_bytes: memory.record_cache.unwrap_or(usual.record_cache_bytes),
             bitmap_cache_bytes: memory.bitmap_cache.unwrap_or(usual.bitmap_cache_bytes),
             string_cache_bytes: memory.string_cache.unwrap_or(usual.string_cache_bytes),
+            request_memory_bytes: memory.request_memory.unwrap_or(usual.request_memory_bytes),
+            store_capacity: self.store_capacity.unwrap_or(usual.store_capacity),
             split_duty: self.split_duty.unwrap_or(usual.split_duty),
             kafka: self.kafka.config()?,
             security: self.security.config(&self.file)?,

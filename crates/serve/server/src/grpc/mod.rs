@@ -7,6 +7,7 @@ mod standard;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
@@ -41,9 +42,10 @@ impl Grpc {
     pub async fn serve(
         &self,
         method: Option<&Arc<Method>>,
-        caller: Caller,
+        mut caller: Caller,
         mut request: Request<Body>,
     ) -> Response<Body> {
+        caller.deadline = timeout(request.headers()).map(|timeout| self.env.instant() + timeout);
         let inflate_on = match take_encoding(request.headers_mut()) {
             Ok(is_gzip) => is_gzip.then(|| self.env.clone()),
             Err(status) => return refuse_encoding(status),
@@ -68,6 +70,22 @@ impl Grpc {
         let request = messages.only().await?;
         self.service.dispatch(Call { method, caller, request }).await
     }
+}
+
+/// Up to eight digits and a unit. The transport ignores anything else, too.
+fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get("grpc-timeout")?.to_str().ok().filter(|text| text.len() <= 9)?;
+    let (count, unit) = text.split_at(text.len().checked_sub(1)?);
+    let unit = match unit {
+        "H" => Duration::from_secs(3_600),
+        "M" => Duration::from_secs(60),
+        "S" => Duration::from_secs(1),
+        "m" => Duration::from_millis(1),
+        "u" => Duration::from_micros(1),
+        "n" => Duration::from_nanos(1),
+        _ => return None,
+    };
+    Some(unit * count.parse().ok()?)
 }
 
 /// Removes the header that names the request's encoding, and tells whether that is gzip.
@@ -129,6 +147,17 @@ mod tests {
             ["gzip", "identity", "zstd"].map(is_gzip),
             [Ok(true), Ok(false), Err(Code::Unimplemented)]
         );
+    }
+
+    #[test]
+    fn a_timeout_is_a_count_and_a_unit() {
+        let millis = |text| {
+            let mut headers = HeaderMap::new();
+            headers.insert("grpc-timeout", HeaderValue::from_static(text));
+            timeout(&headers).map(|timeout| timeout.as_millis())
+        };
+        assert_eq!(["100m", "2S", "99999999n"].map(millis), [Some(100), Some(2_000), Some(99)]);
+        assert_eq!(["", "S", "-1S", "1x", "999999999H"].map(millis), [None; 5]);
     }
 
     #[tokio::test]

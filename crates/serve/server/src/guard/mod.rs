@@ -45,7 +45,7 @@ impl Guard {
             Err(_) if Need::of(request.uri().path()) == Need::Nothing => Arc::new(Grant::new("anonymous")),
             Err(denial) => return Err(refusal(denial)),
         };
-        Ok(Caller { grant, is_forwarded: request.headers().contains_key(FORWARDED) })
+        Ok(Caller { grant, is_forwarded: request.headers().contains_key(FORWARDED), deadline: None })
     }
 }
 

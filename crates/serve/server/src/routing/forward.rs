@@ -92,7 +92,7 @@ mod tests {
             handler: Box::new(|_, _| unreachable!()),
             routing: methods::Method::of(&path),
         };
-        let caller = Caller { grant: Arc::new(Grant::new("test")), is_forwarded: false };
+        let caller = Caller { grant: Arc::new(Grant::new("test")), is_forwarded: false, deadline: None };
         Call { method: method.into(), caller, request: Encoded::of(request) }
     }
 
