@@ -9,6 +9,8 @@ use crate::report::Line;
 
 /// A scenario, its measure, what that is, and what it is compared with.
 const BARS: &[[&str; 4]] = &[
+    ["proxy", "hot-throughput", "A hot partition through the proxy", "direct CQL"],
+    ["proxy", "passthrough", "Ordinary traffic through the proxy", "direct CQL"],
     ["wide-read", "scan", "Scan a million events", "direct CQL"],
     ["wide-read", "page-10000", "Read 10,000 of a million events", "direct CQL"],
     ["search", "count", "Count a million events", "splitting off"],

@@ -115,7 +115,7 @@ fn an_ellipsis_stands_for_part_of_a_line_and_nothing_else_is_loose() {
 async fn the_readme() {
     let site = Site::new().await;
     let readme = file("README.md");
-    let section = readme.split_once("\n## Use it\n").unwrap().1;
+    let section = readme.split_once("\n### Try it\n").unwrap().1;
     let printed = run(&site.serve().await, &examples(section, "sh")[..1], &[]);
     assert!(printed.contains("text=hello") && printed.contains(r#""text":"hello""#), "{printed}");
 }
