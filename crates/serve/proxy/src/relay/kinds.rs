@@ -11,7 +11,7 @@ use quick_cache::sync::Cache;
 
 use super::Call;
 use crate::topology::{self, TopologyRead};
-use crate::wire::{Envelope, Metadata, Outcome, Response, Rows};
+use crate::wire::{Envelope, Outcome, Response};
 
 const CACHE_BYTES: u64 = 8 << 20;
 
@@ -69,11 +69,9 @@ impl PreparedKinds {
 pub enum Duty {
     /// The call prepares a statement of this kind.
     NoteKind(Kind),
-    /// The call runs a statement of an unknown kind. `skips_metadata` is what the client asked for.
-    FindKind {
-        id: Box<[u8]>,
-        skips_metadata: bool,
-    },
+    /// The call runs a statement of an unknown kind, and asks for the description of its columns. That stays in the
+    /// answer even if the client did not want it: the columns of a conditional write are not those that were prepared.
+    FindKind(Box<[u8]>),
     AwaitAgreement,
 }
 
@@ -83,25 +81,14 @@ impl Duty {
         let kinds = &call.link.relay.prepared;
         match (self, outcome) {
             (Self::NoteKind(kind), Outcome::Prepared(prepared)) => kinds.insert(prepared.id, kind),
-            (Self::FindKind { id, .. }, Outcome::Rows(rows)) if topology::is_read_of_it(&rows) => {
+            (Self::FindKind(id), Outcome::Rows(rows)) if topology::is_read_of_it(&rows) => {
                 return call.answer(Envelope::unprepared(answer.version, &id));
             }
-            (Self::FindKind { id, skips_metadata }, Outcome::Rows(rows)) => {
-                kinds.insert(&id, Kind::Ordinary);
-                return call.answer(if skips_metadata { without_metadata(&answer, rows) } else { answer });
-            }
-            (Self::FindKind { id, .. }, Outcome::Void) => kinds.insert(&id, Kind::Ordinary),
-            (Self::FindKind { id, .. }, Outcome::SetKeyspace(_)) => kinds.insert(&id, Kind::Use),
+            (Self::FindKind(id), Outcome::Rows(_) | Outcome::Void) => kinds.insert(&id, Kind::Ordinary),
+            (Self::FindKind(id), Outcome::SetKeyspace(_)) => kinds.insert(&id, Kind::Use),
             (_, Outcome::SchemaChange { .. }) => return topology::answer_once_agreed(call, answer),
             _ => {}
         }
         call.answer(answer);
     }
-}
-
-/// The answer as the database gives it to a client that has the description of the columns.
-pub fn without_metadata(answer: &Envelope, rows: Rows) -> Envelope {
-    let specs = if rows.metadata.new_metadata_id.is_some() { rows.metadata.specs } else { &[] };
-    let rows = Rows { metadata: Metadata { specs, ..rows.metadata }, ..rows };
-    answer.with_rows(&rows).unwrap_or_else(|_| answer.clone())
 }

@@ -21,7 +21,6 @@ mod tests;
 
 pub use call::{Call, Connection, Context, Layer, Lost, PassThrough, Role};
 pub use config::{Config, Mode, Sidecar, UpstreamTls};
-pub(crate) use kinds::without_metadata;
 pub(crate) use link::Link;
 #[cfg(test)]
 pub(crate) use nodes::Socket;

@@ -1,12 +1,13 @@
 //! The database's nodes, and connections to them.
 //!
 //! The proxy has no login of its own. It learns of nodes from what `topology` reads on clients' connections, and it
-//! asks each for its `OPTIONS` to see whether it is up. A gateway deals its clients out over the local data centre. A
-//! node that it has only heard of gets none until it has answered, since its address may be of no use from here.
+//! asks each for its `OPTIONS` to see whether it is up. A gateway gives a client the local node that has the fewest.
+//! A node that it has only heard of gets none until it has answered, since its address may be of no use from here.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -32,6 +33,10 @@ pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
+/// A client counts for its node while it holds a clone.
+#[derive(Clone, Default)]
+pub struct Assignment(Arc<()>);
+
 pub struct Nodes {
     names: Vec<String>,
     tls: Option<TlsConnector>,
@@ -50,6 +55,8 @@ struct Known {
     remote: Vec<SocketAddr>,
     /// Whether each answered when it was last tried.
     up: BTreeMap<SocketAddr, bool>,
+    assignments: BTreeMap<SocketAddr, Assignment>,
+    /// Decides between nodes with as many clients.
     turn: usize,
     refreshed: Option<Instant>,
 }
@@ -100,17 +107,18 @@ impl Nodes {
         }
     }
 
-    pub async fn connect(&self) -> Option<(SocketAddr, Box<dyn Socket>)> {
+    pub async fn connect(&self) -> Option<(SocketAddr, Box<dyn Socket>, Assignment)> {
         let candidates = {
             let mut known = self.known.lock();
             known.turn += 1;
             known.candidates()
         };
         for node in candidates.into_iter().take(ATTEMPTS) {
+            let assignment = self.known.lock().assignments.entry(node).or_default().clone();
             let socket = self.in_time(self.dial(node)).await;
             self.note(node, socket.as_ref().err());
             if let Ok(socket) = socket {
-                return Some((node, socket));
+                return Some((node, socket, assignment));
             }
         }
         None
@@ -218,11 +226,16 @@ impl Known {
         self.up.get(&node) == Some(&true)
     }
 
+    fn clients_of(&self, node: SocketAddr) -> usize {
+        self.assignments.get(&node).map_or(0, |assignment| Arc::strong_count(&assignment.0) - 1)
+    }
+
     /// Best first. No node of another data centre is among them, where `LOCAL_QUORUM` would mean something else.
     fn candidates(&self) -> Vec<SocketAddr> {
         let (mut nodes, down): (Vec<_>, Vec<_>) = self.local.iter().partition(|node| self.is_up(**node));
         let turn = self.turn % nodes.len().max(1);
         nodes.rotate_left(turn);
+        nodes.sort_by_cached_key(|node| self.clients_of(*node));
         nodes.extend(
             self.seeds.iter().filter(|seed| !self.local.contains(seed) && !self.remote.contains(seed)),
         );
@@ -240,6 +253,7 @@ impl Known {
         self.local.sort();
         self.remote = remote.iter().map(|node| node.address).collect();
         self.up.retain(|node, _| self.local.contains(node) || self.seeds.contains(node));
+        self.assignments.retain(|node, _| self.up.contains_key(node));
         self.local.iter().filter(|node| !self.up.contains_key(node)).copied().collect()
     }
 }

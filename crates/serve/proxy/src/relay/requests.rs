@@ -12,6 +12,7 @@ use tokio::io::AsyncRead;
 
 use super::kinds::{Duty, Kind};
 use super::link::{Link, Output, Side};
+use super::nodes::Assignment;
 use super::session::within;
 use super::{Call, Connection, Context, Layer, Role, handshake};
 use crate::topology;
@@ -38,10 +39,11 @@ pub struct Requests {
     framing: Framing,
     /// The next login's name is its role.
     reads_login: bool,
+    assignment: Option<Assignment>,
 }
 
 impl Requests {
-    pub fn new(link: Arc<Link>, layer: Arc<dyn Layer>, id: u64) -> Self {
+    pub fn new(link: Arc<Link>, layer: Arc<dyn Layer>, id: u64, assignment: Assignment) -> Self {
         let context =
             Context { node: link.node, version: Version::V4, role: Role::Opaque(id), keyspace: None };
         let framing = Framing::default();
@@ -53,6 +55,7 @@ impl Requests {
             context: context.into(),
             framing,
             reads_login: false,
+            assignment: Some(assignment),
         }
     }
 
@@ -111,7 +114,11 @@ impl Requests {
                     call.answer(handshake::supported(&answer).unwrap_or(answer))
                 });
             }
-            (Opcode::REGISTER, Phase::Ready) => call.forward(),
+            (Opcode::REGISTER, Phase::Ready) => {
+                // A driver registers its control connection, which carries none of the application's requests.
+                drop(self.assignment.take());
+                call.forward();
+            }
             // Some authenticators would let it run, and no layer would have seen it.
             _ => call.refuse(code::PROTOCOL, "Unexpected message: expecting STARTUP and a login first"),
         }
@@ -200,11 +207,11 @@ impl Requests {
                 None => {
                     // A `USE` has no values.
                     let kind = if parameters.values.count == 0 { Kind::Use } else { Kind::Ordinary };
-                    (kind, Some(Duty::FindKind { id: id.into(), skips_metadata: parameters.skip_metadata }))
+                    (kind, Some(Duty::FindKind(id.into())))
                 }
             },
         };
-        let is_unknown = matches!(duty, Some(Duty::FindKind { .. }));
+        let is_unknown = matches!(duty, Some(Duty::FindKind(_)));
         let changed = is_unknown.then(|| envelope.asking_for_metadata()).flatten();
         let mut call = self.call(changed.unwrap_or(envelope));
         call.duty = duty.or(matches!(kind, Kind::SchemaChange).then_some(Duty::AwaitAgreement));

@@ -65,10 +65,10 @@ pub async fn run(
         Err(error) => drop(write_one(&mut writer, requests::refusal(error)).await),
         Ok(first) => match relay.nodes.connect().await {
             None => drop(write_one(&mut writer, Some(no_database(&first))).await),
-            Some((node, database)) => {
+            Some((node, database, assignment)) => {
                 let link = Link::new(relay.clone(), node, address);
                 let _release = Release(&link);
-                let requests = Requests::new(link.clone(), layer, id).read(first, &mut reader);
+                let requests = Requests::new(link.clone(), layer, id, assignment).read(first, &mut reader);
                 link.drive(exchange(&link, requests, &mut writer, database, stop)).await;
             }
         },

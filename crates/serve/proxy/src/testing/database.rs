@@ -14,7 +14,7 @@ use unskew_base::Env;
 use unskew_base::tls::Acceptor;
 
 use super::{MockNode, soon, system};
-use crate::relay::{Config, without_metadata};
+use crate::relay::Config;
 use crate::transport::{Budget, Framing, Reader, Writer};
 use crate::wire::{Cursor, Envelope, Metadata, Opcode, Outcome, Put, Request, Version, code};
 
@@ -60,7 +60,7 @@ impl Received {
     pub fn answer(&self, answer: Envelope) {
         let answer = match (Request::parse(&self.request), super::outcome(&answer)) {
             (Ok(Request::Execute { parameters, .. }), Outcome::Rows(rows)) if parameters.skip_metadata => {
-                without_metadata(&answer, rows)
+                answer.without_metadata(rows)
             }
             _ => answer,
         };

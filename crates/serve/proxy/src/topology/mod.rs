@@ -26,7 +26,7 @@ pub use read::{TopologyRead, is_read_of_it};
 pub use snapshot::Snapshot;
 
 use self::view::View;
-use crate::relay::{Call, Link, Mode, without_metadata};
+use crate::relay::{Call, Link, Mode};
 use crate::wire::{Cursor, Envelope, Outcome, Put, Response, Version, code};
 
 /// A gateway reads the topology at a login if it has not for this long. An event makes it read sooner.
@@ -62,7 +62,7 @@ async fn rewritten(call: &Call, read: &TopologyRead) -> Option<Envelope> {
         answer = rewrite::rewrite(read, call.request(), &answer, rows, &view)?;
     }
     match Response::parse(&answer).ok()?.outcome {
-        Outcome::Rows(rows) if skips_metadata => Some(without_metadata(&answer, rows)),
+        Outcome::Rows(rows) if skips_metadata => Some(answer.without_metadata(rows)),
         _ => Some(answer),
     }
 }

@@ -71,18 +71,23 @@ fn peers<'a>(table: Table, view: &'a View, filter: &Filter) -> Vec<&'a Proxy> {
 /// Keeps the database's row, and changes only the cells that would give a node away.
 fn patch(cells: &mut Vec<u8>, row: &[u8], sources: &[Option<&str>], table: Table, view: &View) -> Option<()> {
     let mut row = Cursor(row);
-    for column in sources.iter().map(|source| source.unwrap_or_default()) {
-        let cell = row.bytes().ok()?;
+    let row = sources.iter().map(|source| Some((source.unwrap_or_default(), row.bytes().ok()?)));
+    let row: Vec<_> = row.collect::<Option<_>>()?;
+    let is_its = |peer: &&Proxy| row.iter().any(|(column, cell)| names(peer, column, *cell));
+    let proxy = view.others.iter().filter(|_| table != Table::Local).find(is_its).unwrap_or(&view.own);
+    for (column, cell) in row {
         match table {
-            Table::Local if IDENTITY.contains(&column) => cells.put_cell(view.own.cell(column)),
-            Table::Local => put(cells, &view.own, column, cell),
-            Table::Peers | Table::PeersV2 => {
-                let peer = view.others.iter().find(|peer| cell.is_some() && peer.cell(column) == cell);
-                put(cells, peer.unwrap_or(&view.own), column, cell);
-            }
+            Table::Local if IDENTITY.contains(&column) => cells.put_cell(proxy.cell(column)),
+            _ => put(cells, proxy, column, cell),
         }
     }
     Some(())
+}
+
+/// Whether the cell names the node that `proxy` stands for. The two tables of peers call an address differently.
+fn names(proxy: &Proxy, column: &str, cell: Option<&[u8]>) -> bool {
+    let has = |column: &&str| cell.is_some() && proxy.cell(column) == cell;
+    if ADDRESSES.contains(&column) { ADDRESSES.iter().any(has) } else { column == "host_id" && has(&column) }
 }
 
 /// `cell` is the value that the node has.

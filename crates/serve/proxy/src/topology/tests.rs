@@ -61,8 +61,11 @@ fn shown(answer: &Envelope) -> Vec<String> {
 /// The numbers of the nodes that new clients reach.
 async fn reached(proxy: &Proxy) -> Vec<u8> {
     let mut numbers = Vec::new();
-    for _ in 0..6 {
-        numbers.extend(cell_of(&proxy.client().await.query("who").await));
+    let mut clients = Vec::new();
+    for _ in 0..12 {
+        let mut client = proxy.client().await;
+        numbers.extend(cell_of(&client.query("who").await));
+        clients.push(client);
     }
     numbers.sort();
     numbers.dedup();
@@ -200,6 +203,10 @@ async fn sidecars_stand_for_their_nodes_in_tables_and_events() {
             "192.0.2.13, 9043, 192.0.2.13, 9043, east, rack of 3, #3, tokens of 3, #0, from_the_future of 3"
         ]
     );
+    assert_eq!(
+        shown(&client.query("SELECT rpc_address, now() FROM system.peers").await)[..2],
+        ["192.0.2.2, *", "192.0.2.13, *"]
+    );
     database.push_event(&node_event("STATUS_CHANGE", "UP", clashing));
     for (node, shown) in
         [(listed, "192.0.2.2:9043"), (beside, "192.0.2.13:9043"), (database.address, "192.0.2.1:9043")]
@@ -242,6 +249,22 @@ async fn a_gateway_follows_the_local_nodes_and_tells_drivers_of_none() {
     eventually(async || !proxy.relay.is_ready()).await;
     let mut client = Client::connect(proxy.address, Version::V4).await;
     assert_eq!(code_of(&client.startup(None).await), Some(code::OVERLOADED));
+}
+
+#[tokio::test]
+async fn drivers_with_one_connection_beside_their_control_connection_use_every_node() {
+    let databases = cluster(2).await;
+    let proxy = Proxy::before(&databases[0]).await;
+    let mut drivers = Vec::new();
+    let mut counts = [0; 2];
+    for _ in 0..4 {
+        let mut control = registered(&proxy).await;
+        control.query("SELECT * FROM system.peers_v2").await;
+        let mut pool = proxy.client().await;
+        counts[usize::from(cell_of(&pool.query("who").await)[0]) - 1] += 1;
+        drivers.push((control, pool));
+    }
+    assert_eq!(counts, [2, 2]);
 }
 
 #[tokio::test]

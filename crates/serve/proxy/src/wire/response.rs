@@ -159,6 +159,13 @@ impl Envelope {
         Self { flags, ..Self::new(version, Opcode::RESULT, body) }
     }
 
+    /// This answer and its `rows`, as the database gives them to a client that has the description of the columns.
+    pub fn without_metadata(&self, rows: Rows) -> Self {
+        let specs = if rows.metadata.new_metadata_id.is_some() { rows.metadata.specs } else { &[] };
+        let rows = Rows { metadata: Metadata { specs, ..rows.metadata }, ..rows };
+        self.with_rows(&rows).unwrap_or_else(|_| self.clone())
+    }
+
     /// This answer with other rows. Its tracing id, warnings and custom payload stay.
     pub fn with_rows(&self, rows: &Rows) -> Result<Self, Malformed> {
         let extras = Cursor(&self.body).span(|body| read_extras(self, body).map(drop))?;

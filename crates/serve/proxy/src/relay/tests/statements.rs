@@ -126,9 +126,9 @@ async fn a_statement_that_was_prepared_before_the_proxy_started_runs() {
     let proxy = Proxy::before(&database).await;
     let mut client = proxy.client().await;
     let parameters = Parameters { skip_metadata: true, ..Default::default() };
-    for _ in 0..2 {
-        assert_eq!(client.execute(&id, parameters).await, direct.execute(&id, parameters).await);
-    }
+    // Only the database knows whether the client has the right columns. For a conditional write it does not.
+    assert_eq!(client.execute(&id, parameters).await, direct.execute(&id, Parameters::default()).await);
+    assert_eq!(client.execute(&id, parameters).await, direct.execute(&id, parameters).await);
 }
 
 #[tokio::test]
