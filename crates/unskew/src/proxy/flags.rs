@@ -1,6 +1,6 @@
 //! The settings of a proxy.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -103,6 +103,9 @@ struct TlsToDatabase {
 impl Relay {
     pub fn config(&self, security: &unskew_server::Security) -> Result<Config> {
         ensure!(!self.upstream.is_empty(), "name the database, as in --upstream 127.0.0.1:9042");
+        if let Some(node) = self.upstream.iter().find(|node| self.listens_at(node)) {
+            bail!("--upstream {node} is the proxy's own address; name the database");
+        }
         let upstream_tls = self.tls.config()?;
         let is_downgrade =
             upstream_tls.is_some() && security.tls.is_none() && !self.listen.ip().is_loopback();
@@ -128,6 +131,14 @@ impl Relay {
     /// Whether it is one of several proxies.
     pub fn has_peers(&self) -> bool {
         !self.peers.is_empty() || matches!(self.mode, Mode::Sidecar)
+    }
+
+    /// A proxy that relays to itself opens connections until it has no more.
+    fn listens_at(&self, node: &str) -> bool {
+        let own = self.listen.ip();
+        let is_own = |ip: IpAddr| ip == own || own.is_unspecified() && ip.is_loopback();
+        let mut addresses = node.to_socket_addrs().into_iter().flatten();
+        addresses.any(|address| address.port() == self.listen.port() && is_own(address.ip()))
     }
 
     fn mode(&self) -> Result<relay::Mode> {

@@ -131,6 +131,8 @@ async fn a_wrong_setting_is_refused_by_name() {
     for (flags, problem) in [
         ("--mode sidecar --peers 127.0.0.1:1", "NODE_IP=HOST:PORT"),
         (&format!("--mode sidecar --upstream {upstream}"), "a sidecar needs one node"),
+        (&format!("--listen {upstream}"), "the proxy's own address"),
+        (&format!("--listen {}", upstream.replace("127.0.0.1", "0.0.0.0")), "the proxy's own address"),
         ("--advertise 0.0.0.0:9043", "no address that a driver can dial"),
         ("--upstream-tls-cert cert.pem", "go together"),
         ("--upstream-tls --listen 0.0.0.0:0", "--insecure-plaintext"),
