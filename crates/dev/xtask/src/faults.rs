@@ -14,7 +14,7 @@ use clap::ValueEnum;
 use crate::cassandra::{Cluster, Layout, Settings};
 use crate::{cargo, faketime, release};
 
-const NODES: u8 = 3;
+pub const NODES: u8 = 3;
 const SHORT_SECONDS: u32 = 25;
 const LONG_SECONDS: u32 = 180;
 /// The build of `cargo test --workspace --all-features`, so that nothing is compiled twice.
@@ -190,7 +190,7 @@ impl Run {
 }
 
 /// What a test must know to strike at the cluster.
-fn describe(cluster: &Cluster, layout: Layout) -> Result<[(&'static str, OsString); 3]> {
+pub fn describe(cluster: &Cluster, layout: Layout) -> Result<[(&'static str, OsString); 3]> {
     let nodes =
         cluster.members().into_iter().map(|(address, pid)| format!("{address} {}", pid.display()).into());
     let this = [env::current_exe()?.into()].into_iter().chain(env::args_os().skip(1));
@@ -211,13 +211,13 @@ fn may_mount() -> bool {
     command.output().is_ok_and(|output| output.status.success())
 }
 
-fn cargo_test(programs: &[&str]) -> Command {
+pub fn cargo_test(programs: &[&str]) -> Command {
     let mut command = cargo();
     command.args(CARGO_TEST).args(programs);
     command
 }
 
-fn succeeds(command: &mut Command) -> Result<bool> {
+pub fn succeeds(command: &mut Command) -> Result<bool> {
     Ok(command.status().context("cannot run cargo")?.success())
 }
 

@@ -1,7 +1,7 @@
 //! Runs gocql's own integration suite against a scratch Cassandra, directly and through `unskew proxy`.
 //!
-//! Some of its tests fail on any one server, so the verdict is a comparison: what passes directly must pass through
-//! the proxy.
+//! Which of its tests run depends on the server and the protocol, so the verdict is a comparison: what passes directly
+//! must pass through the proxy.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -19,8 +19,17 @@ const MODULE: &str = "github.com/apache/cassandra-gocql-driver/v2";
 const VERSION: &str = "v2.1.0";
 /// The suite creates these, which Cassandra refuses by default.
 const FEATURES: [&str; 2] = ["user_defined_functions_enabled: true", "materialized_views_enabled: true"];
-/// These dial addresses of their own, or start a container.
-const LEFT_OUT: [&str; 3] = ["TestCreateSessionTimeout", "TestDocker", "TestInvalidPeerEntry"];
+const LEFT_OUT: [&str; 4] = [
+    // It dials 127.0.0.1:1, which is not ours.
+    "TestCreateSessionTimeout",
+    // It reaches the cluster through a forwarder on 127.0.0.1, and gocql keeps that for the host's address. So it passes
+    // only where the cluster is at 127.0.0.1 too. Elsewhere the driver may dial port 9042 there, which is not ours.
+    "TestDiscoverViaProxy",
+    // It starts a container, and dials that.
+    "TestDocker",
+    // It would tell the driver of a peer at a link-local address. The suite skips it too.
+    "TestInvalidPeerEntry",
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -93,7 +102,8 @@ impl Suite {
         Ok(Self { folder, sources, cassandra_version: cassandra_version.into(), tests })
     }
 
-    /// Some tests assume the usual port. A test that panics ends the program, which is then run again with those that are left.
+    /// Some tests assume the usual port. A test that panics ends the program, which is then run again with
+    /// those that are left.
     fn passes(&self, address: IpAddr, protocol: u8, name: &str) -> Result<BTreeSet<String>> {
         let mut log = File::create(self.folder.join(format!("{name}-v{protocol}.log")))?;
         let mut left = self.tests.clone();

@@ -5,6 +5,7 @@
 
 mod cassandra;
 mod daemon;
+mod drivers;
 mod faketime;
 mod faults;
 mod gocql;
@@ -58,6 +59,14 @@ enum Command {
         #[command(flatten)]
         settings: cassandra::Settings,
     },
+    /// Run real drivers through proxies before three nodes, also while those join and restart. Needs Go
+    #[command(mut_arg("heap", |heap| heap.default_value("640m")))]
+    Drivers {
+        #[command(flatten)]
+        options: drivers::Options,
+        #[command(flatten)]
+        settings: cassandra::Settings,
+    },
     /// Run gocql's integration suite directly and through the proxy, and compare what passes. Needs Go
     Gocql {
         #[command(flatten)]
@@ -73,6 +82,7 @@ fn main() -> ExitCode {
         Command::Kafka { settings, action } => kafka::run(settings, action),
         Command::TestCassandra { settings, kafka, args } => suite::on_servers(settings, kafka, args),
         Command::Faults { options, settings } => faults::run(&options, settings),
+        Command::Drivers { options, settings } => drivers::run(&options, settings),
         Command::Gocql { options, settings } => gocql::run(&options, settings),
     };
     outcome.unwrap_or_else(|error| {

@@ -145,9 +145,10 @@ impl Cluster {
         self.folder().join("clock")
     }
 
-    /// Where each node takes requests, and the file with its process id.
+    /// Where each node takes requests, and the file with its process id. Some may be yet to join.
     pub fn members(&self) -> Vec<(SocketAddr, PathBuf)> {
-        self.nodes().map(|node| (node.cql(), node.daemon.pid_file())).collect()
+        let nodes = (1..=MAX_NODES).map(|number| CassandraNode::new(self, number));
+        nodes.map(|node| (node.cql(), node.daemon.pid_file())).collect()
     }
 
     /// A small scratch cluster that demands TLS and a login, at the first address after this one's.
@@ -189,7 +190,7 @@ impl Cluster {
     pub fn start(&self, count: u8) -> Result<()> {
         let known = self.nodes().count();
         ensure!(
-            known == 0 || known == usize::from(count),
+            known == 0 || known == usize::from(count) || self.mortal,
             "this cluster was made with --nodes {known}; run `cargo xtask cassandra wipe` to change that"
         );
         self.check_java()?;

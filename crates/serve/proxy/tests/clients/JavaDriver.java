@@ -1,6 +1,7 @@
 import static com.datastax.oss.driver.api.core.config.DefaultDriverOption.*;
 
 import com.datastax.oss.driver.api.core.CqlSession;
+import com.datastax.oss.driver.api.core.DriverException;
 import com.datastax.oss.driver.api.core.config.DriverConfigLoader;
 import com.datastax.oss.driver.api.core.cql.*;
 import java.net.InetSocketAddress;
@@ -14,6 +15,7 @@ import javax.net.ssl.*;
 
 /**
  * Works through a proxy with the Java driver, and prints the hosts that the driver is connected to.
+ * For each line of input it does so again.
  *
  * <p>Arguments: HOST PORT KEYSPACE, and for TLS and a login also CA_FILE USER PASSWORD_FILE.
  */
@@ -24,6 +26,8 @@ public class JavaDriver {
         .withString(PROTOCOL_COMPRESSION, "lz4")
         .withString(REQUEST_CONSISTENCY, "QUORUM")
         .withStringList(METADATA_SCHEMA_REFRESHED_KEYSPACES, List.of(args[2]))
+        .withDuration(RECONNECTION_MAX_DELAY, Duration.ofSeconds(2))
+        .withBoolean(REPREPARE_ENABLED, false)
         .withInt(NETTY_IO_SHUTDOWN_QUIET_PERIOD, 0)
         .withInt(NETTY_ADMIN_SHUTDOWN_QUIET_PERIOD, 0);
     List.of(REQUEST_TIMEOUT, CONNECTION_INIT_QUERY_TIMEOUT, CONTROL_CONNECTION_TIMEOUT,
@@ -40,13 +44,35 @@ public class JavaDriver {
     try (var session = builder.build()) {
       expect(session.getContext().getProtocolVersion().getCode(), 5);
       work(session);
-      System.out.println(session.getMetadata().getNodes().values().stream()
-          .filter(node -> node.getOpenConnections() > 0)
-          .map(node -> (InetSocketAddress) node.getEndPoint().resolve())
-          .map(address -> address.getAddress().getHostAddress() + ":" + address.getPort())
-          .sorted()
-          .collect(Collectors.joining(" ")));
+      var insert = session.prepare("INSERT INTO m (room, id, body) VALUES (?, 0, ?)");
+      var select = session.prepare("SELECT body AS java FROM m WHERE room = ?");
+      System.out.println(hosts(session));
+      for (var input = new Scanner(System.in); input.hasNextLine(); ) {
+        try {
+          writeAndRead(session, insert, select, input.nextLine());
+          System.out.println(hosts(session));
+        } catch (DriverException error) {
+          System.out.println("failed: " + error.toString().replace('\n', ' '));
+        }
+      }
     }
+  }
+
+  static void writeAndRead(CqlSession session, PreparedStatement insert, PreparedStatement select, String body) {
+    for (var number = 0; number < 12; number++) {
+      var room = "java again " + number;
+      session.execute(insert.bind(room, body));
+      expect(session.execute(select.bind(room)).one().getString(0), body);
+    }
+  }
+
+  static String hosts(CqlSession session) {
+    return session.getMetadata().getNodes().values().stream()
+        .filter(node -> node.getOpenConnections() > 0)
+        .map(node -> (InetSocketAddress) node.getEndPoint().resolve())
+        .map(address -> address.getAddress().getHostAddress() + ":" + address.getPort())
+        .sorted()
+        .collect(Collectors.joining(" "));
   }
 
   static void work(CqlSession session) {

@@ -1,4 +1,4 @@
-"""Works through a proxy with the Python driver, and prints the hosts that the driver knows.
+"""Works through a proxy in Python, and prints the hosts that are up. For each line of input it does so again.
 
 Arguments: HOST PORT KEYSPACE, and for TLS and a login also CA_FILE USER PASSWORD_FILE.
 """
@@ -7,10 +7,11 @@ import ssl
 import sys
 from pathlib import Path
 
-from cassandra import ConsistencyLevel, InvalidRequest
+from cassandra import ConsistencyLevel, DriverException, InvalidRequest
 from cassandra.auth import PlainTextAuthProvider
-from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, Session
-from cassandra.query import BatchStatement, SimpleStatement
+from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, NoHostAvailable, Session
+from cassandra.policies import ConstantReconnectionPolicy
+from cassandra.query import BatchStatement, PreparedStatement, SimpleStatement
 
 host, port, keyspace, *secrets = sys.argv[1:]
 
@@ -28,6 +29,8 @@ def connect(**options: object) -> Session:
         connect_timeout=60,
         control_connection_timeout=60,
         max_schema_agreement_wait=60,
+        reconnection_policy=ConstantReconnectionPolicy(1, max_attempts=None),
+        reprepare_on_up=False,
         **options,
     )
     return cluster.connect(keyspace, wait_for_all_pools=True)
@@ -68,6 +71,17 @@ def change_schema(session: Session) -> None:
     assert "v" in session.cluster.metadata.keyspaces[keyspace].tables["python"].columns
 
 
+def write_and_read(session: Session, insert: PreparedStatement, select: PreparedStatement, body: str) -> None:
+    for room in (f"python again {number}" for number in range(12)):
+        session.execute(insert, (room, body))
+        assert session.execute(select, [room]).one().python == body
+
+
+def hosts(session: Session) -> str:
+    known = session.cluster.metadata.all_hosts()
+    return " ".join(sorted(str(each.endpoint) for each in known if each.is_up))
+
+
 usual = connect()
 assert (usual.cluster.protocol_version, usual.cluster.compression) == (5, True)
 work(usual, "python")
@@ -76,5 +90,13 @@ for version, compression in [(4, "lz4"), (4, "snappy"), (5, False)]:
     other = connect(protocol_version=version, compression=compression, schema_metadata_enabled=False)
     work(other, f"python {version} {compression}")
     other.cluster.shutdown()
-print(*sorted(str(known.endpoint) for known in usual.cluster.metadata.all_hosts() if known.is_up))
+write = usual.prepare("INSERT INTO m (room, id, body) VALUES (?, 0, ?)")
+read = usual.prepare("SELECT body AS python FROM m WHERE room = ?")
+print(hosts(usual), flush=True)
+for line in sys.stdin:
+    try:
+        write_and_read(usual, write, read, line)
+        print(hosts(usual), flush=True)
+    except (DriverException, NoHostAvailable) as error:
+        print(f"failed: {error!r}", flush=True)
 usual.cluster.shutdown()

@@ -35,19 +35,27 @@ pub struct Database {
 }
 
 impl Database {
-    pub async fn find() -> Self {
+    /// Without the proxies, and whether or not the nodes run.
+    pub fn unproxied() -> Self {
         let parse =
             |line: &str| line.split_once(' ').map(|(at, file)| (at.parse().unwrap(), file.into())).unwrap();
-        let nodes: Vec<(SocketAddr, _)> =
-            variable::<String>("UNSKEW_TEST_NODES").lines().map(parse).collect();
+        let nodes = variable::<String>("UNSKEW_TEST_NODES").lines().map(parse).collect();
+        Self { nodes, proxies: Vec::new() }
+    }
+
+    pub async fn find() -> Self {
+        let Self { nodes, mut proxies } = Self::unproxied();
         // The driver dials every node at the port of its first contact, so the proxies share one.
-        let mut proxies: Vec<Proxy> = Vec::new();
         for (node, _) in &nodes {
             await_ring(*node).await;
             let port = proxies.first().map_or(0, |first| first.address.port());
             proxies.push(Proxy::start((node.ip(), port).into(), *node).await.unwrap());
         }
         Self { nodes, proxies }
+    }
+
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        self.nodes.iter().map(|(address, _)| *address).collect()
     }
 
     pub fn signal(&self, node: usize, signal: Signal) {

@@ -4,7 +4,7 @@
 
 mod check;
 mod clock;
-mod database;
+pub mod database;
 mod history;
 mod nemesis;
 mod overload;

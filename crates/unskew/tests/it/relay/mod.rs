@@ -1,7 +1,9 @@
 //! `unskew proxy` as a relay: its settings, its memory, and real drivers through it.
 
+mod clients;
 mod drivers;
 mod process;
+mod restarts;
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
