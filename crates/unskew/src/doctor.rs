@@ -5,15 +5,15 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use serde_json::json;
 use unskew_base::Env;
-use unskew_doctor::{Finding, Status};
+use unskew_doctor::{Finding, Status, inspect};
 use unskew_store::Location;
 
 use crate::output;
 use crate::units::count;
 
 const JSON_VERSION: u32 = 1;
-const POINTER: &str = "The doctor reads no rows. To find wide and tombstone-heavy partitions in your own tables, run \
-                       `unskew inspect cql://HOST[/KEYSPACE[/TABLE]]`.";
+const POINTER: &str =
+    "The doctor reads no rows. To find wide and tombstone-heavy partitions in your own tables, run:";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,7 +35,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         output::say(json!({"version": JSON_VERSION, "status": worst, "findings": findings}))?;
     } else {
         print(&findings)?;
-        output::say(POINTER)?;
+        output::say(format_args!("{POINTER}\n  {}", inspect::command(&location)))?;
     }
     Ok(if worst == Status::Fault { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

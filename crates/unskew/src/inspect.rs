@@ -56,8 +56,20 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let faults = count(number(Status::Fault), "fault");
         let warnings = count(number(Status::Warning), "warning");
         output::say(format_args!("{}: {faults}, {warnings}.", count(tables.len() as u64, "table")))?;
+        unseen(&tables).into_iter().try_for_each(output::say)?;
     }
     Ok(if worst == Status::Fault { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// So that "0 faults" is not taken for a clean bill.
+fn unseen(tables: &[TableReport]) -> Option<String> {
+    let partial = tables.iter().filter(|table| table.sampled_share < 1.0).count() as u64;
+    (partial > 0).then(|| {
+        format!(
+            "The sample did not cover all of {}, so there may be more. Unless a warning says why, give a longer --time.",
+            count(partial, "table")
+        )
+    })
 }
 
 async fn next_report(inspector: &mut Inspector) -> Result<Option<TableReport>> {

@@ -182,6 +182,7 @@ impl<'a> CassandraNode<'a> {
         let keys = keys.display();
         format!(
             "authenticator: PasswordAuthenticator
+authorizer: CassandraAuthorizer
 client_encryption_options:
   enabled: true
   optional: false

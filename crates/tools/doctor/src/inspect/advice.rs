@@ -2,6 +2,7 @@
 //!
 //! Keys and names are users' data. In a command each is one quoted word.
 
+use unskew_store::CqlLocation;
 use unskew_transfer::migrate::{Column, Role, Schema, quote};
 
 use super::{Advice, PartitionReport, Table, TableReport};
@@ -11,6 +12,24 @@ const WIDE_ROWS: u64 = 10_000;
 const WIDE_BYTES: u64 = 10 << 20;
 /// Where Cassandra begins to warn.
 const MANY_TOMBSTONES: u64 = 1_000;
+/// The words that CQL takes as names only in quotes.
+const RESERVED: &str = "add allow alter and apply asc authorize batch begin by columnfamily create default delete desc \
+                        describe drop entries execute from full grant if in index infinity insert into is keyspace \
+                        limit materialized mbean mbeans modify nan norecursive not null of on or order primary rename \
+                        replace revoke schema select set table to token truncate unlogged unset update use using view \
+                        where with";
+
+/// The command that inspects a whole cluster.
+pub fn command(cluster: &CqlLocation) -> String {
+    format!("unskew inspect {}", url(cluster, ""))
+}
+
+/// The cluster's URL with another path, as one word of a shell.
+fn url(cluster: &CqlLocation, path: &str) -> String {
+    let whole = cluster.to_string();
+    let options = whole.find('?').map_or("", |at| &whole[at..]);
+    word(&format!("cql://{}{path}{options}", cluster.hosts.join(",")))
+}
 
 pub fn advise(partition: &mut PartitionReport, table: &Table, schema: &Schema) {
     partition.condition = condition(partition, schema);
@@ -79,7 +98,8 @@ fn condition(partition: &PartitionReport, schema: &Schema) -> String {
 /// In quotes only where it needs them.
 fn name(name: &str) -> String {
     let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+        && !RESERVED.split(' ').any(|reserved| reserved == name);
     if is_plain { name.into() } else { quote(name) }
 }
 
@@ -91,11 +111,15 @@ fn literal(cql_type: &str, value: &str) -> String {
     value.into()
 }
 
-/// One word of a shell.
+/// One word of a shell. What a terminal would not show as it is, is written as the bytes that it has.
 fn word(text: &str) -> String {
-    let is_plain =
-        !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:,".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:,".contains(c)) {
+        text.into()
+    } else if text.chars().all(|c| c.is_alphanumeric() || (' '..='~').contains(&c)) {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    } else {
+        format!("$'{}'", text.as_bytes().escape_ascii())
+    }
 }
 
 fn find_key(partition: &PartitionReport) -> Option<Advice> {
@@ -149,20 +173,18 @@ fn import(table: &Table, schema: &Schema) -> Advice {
             return Advice { text: text.into(), commands: Vec::new() };
         }
     };
-    let cluster = table.location.cluster.to_string();
-    let (address, options) = cluster.split_at(cluster.find('?').unwrap_or(cluster.len()));
-    let url = word(&format!("{address}/{}{options}", schema.table));
+    let url = url(&table.location.cluster, &format!("/{}/{}", schema.keyspace, schema.table));
     let namespace = word(&schema.table.to_lowercase());
     let series: Vec<_> = columns(schema, Role::Partition).map(|column| name(&column.name)).collect();
     Advice {
-        text: format!("Move the table into events, which splits wide series by itself.{text}"),
-        commands: vec![
-            format!("unskew namespace create {namespace}"),
-            format!(
-                "unskew import {url} --namespace {namespace} --series {} --time {time}",
-                word(&series.join(","))
-            ),
-        ],
+        text: format!(
+            "Move the table into events, which splits wide series by itself. Start `unskew serve`, and name it in \
+             --server.{text}"
+        ),
+        commands: vec![format!(
+            "unskew import {url} --namespace {namespace} --series {} --time {time}",
+            word(&series.join(","))
+        )],
     }
 }
 
@@ -194,7 +216,8 @@ mod tests {
 
     /// The arguments that a shell passes to `command`.
     fn arguments(command: &str) -> Vec<String> {
-        let printed = Command::new("sh").args(["-c", &format!(r"printf '%s\0' {command}")]).output().unwrap();
+        let printed =
+            Command::new("bash").args(["-c", &format!(r"printf '%s\0' {command}")]).output().unwrap();
         String::from_utf8(printed.stdout).unwrap().split_terminator('\0').map(String::from).collect()
     }
 
@@ -210,9 +233,12 @@ mod tests {
             arguments(&partition.advice[0].commands[1]),
             ["nodetool", "compact", "--partition", key, "ks", "t"]
         );
+        let unseen = "a\n\x1b'\u{202e}\"\\";
+        assert!(word(unseen).is_ascii() && arguments(&word(unseen)) == [unseen]);
+        assert_eq!(name("order"), "\"order\"");
         let url = "cql://db:9042/ks/t?user=me&tls=true";
         assert_eq!(
-            arguments(&partition.advice[1].commands[1]),
+            arguments(&partition.advice[1].commands[0]),
             ["unskew", "import", url, "--namespace", "t", "--series", "\"Room $x\"", "--time", "at"]
         );
     }

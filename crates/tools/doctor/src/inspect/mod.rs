@@ -18,12 +18,14 @@ mod tests;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::future::BoxFuture;
 use scylla::client::session::Session;
 use unskew_base::Env;
+use unskew_store::{CqlLocation, StoreError};
 use unskew_transfer::migrate::{Schema, TableLocation};
 
+pub use self::advice::command;
 use self::reader::Reader;
 pub use self::report::{Advice, PartitionReport, Source, TableReport};
 use self::sample::Sampler;
@@ -59,7 +61,7 @@ struct Table {
 impl Inspector {
     pub fn open<'a>(scope: &'a Scope, settings: Settings, env: &'a Env) -> BoxFuture<'a, Result<Self>> {
         Box::pin(async move {
-            let (session, local_dc) = unskew_store::connect_cql(&scope.cluster).await?;
+            let (session, local_dc) = connect(&scope.cluster).await?;
             let listed = scope.tables(&session).await?;
             let mut statistics = statistics::collect(&session, &local_dc).await;
             let table = |(location, gc_grace_seconds)| Table {
@@ -102,5 +104,15 @@ impl Inspector {
         report.partitions.sort_by_key(|partition| Reverse(partition.status));
         report.problems.extend(advice::unexplained(report));
         sampled.context("the sample stopped")
+    }
+}
+
+async fn connect(cluster: &CqlLocation) -> Result<(Session, String)> {
+    match unskew_store::connect_cql(cluster).await {
+        Err(StoreError::Unavailable(cause)) if cluster.security.user.is_none() => bail!(
+            "{cause}. If the database demands TLS or a login, add the options tls_ca=FILE&user=NAME&password_file=FILE \
+             to the URL"
+        ),
+        connected => Ok(connected?),
     }
 }

@@ -1,8 +1,9 @@
 //! Reads the keys of one table's rows, one page at a time, and rests after each.
 //!
 //! Reads are at `LOCAL_ONE`, which starts no read repair. Cassandra warns of tombstones only where the coordinator is
-//! the replica, so a read covers tokens of one node, and is sent to that node.
+//! the replica, unless `read_thresholds_enabled` is set. So a read covers tokens of one node, and is sent to that node.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ use super::cursor::Span;
 const ROWS_FOR_SIZE: usize = 20;
 /// Nothing else tells this `ReadFailure` from one for a corrupt file.
 const TOO_MANY_TOMBSTONES: &str = "READ_TOO_MANY_TOMBSTONES";
+/// Each warning of tombstones has it.
+const THRESHOLD: &str = "(see tombstone_warn_threshold)";
 
 pub struct Reader<'a> {
     session: &'a Session,
@@ -84,6 +87,12 @@ impl<'a> Reader<'a> {
         let local = ring.filter(|(_, node)| node.datacenter.as_deref() == Some(local_dc));
         let ring = local.map(|(token, node)| (token.value(), node.clone())).collect();
         Self { session, schema, ring, duty, env }
+    }
+
+    /// The nodes that cannot be asked for their own tokens.
+    pub fn unreachable_nodes(&self) -> BTreeSet<String> {
+        let nodes = self.ring.iter().map(|(_, node)| node);
+        nodes.filter(|node| !node.is_connected()).map(|node| node.address.to_string()).collect()
     }
 
     /// The start of `tokens`, as far as one node owns it.
@@ -194,9 +203,10 @@ impl Page {
 }
 
 impl TombstoneWarning {
-    /// From `Read 0 live rows and 3000 tombstone cells for query ...; token 42 (see tombstone_warn_threshold)`.
+    /// From `Read 0 live rows and 3000 tombstone cells for query ...; token 42 (see tombstone_warn_threshold)`, or
+    /// with `read_thresholds_enabled` from `1 nodes scanned up to 3000 tombstones and issued tombstone warnings ...`.
     fn parse(warning: &str) -> Option<Self> {
-        let (counts, query) = warning.strip_prefix("Read ")?.split_once(" tombstone cells")?;
+        let (counts, query) = warning.split_once(" tombstone").filter(|_| warning.contains(THRESHOLD))?;
         let last_token =
             query.rsplit_once("; token ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
         Some(Self { tombstones: counts.rsplit(' ').next()?.parse().ok()?, last_token })
@@ -208,5 +218,26 @@ fn key_text(value: &Option<CqlValue>) -> String {
         Some(CqlValue::Blob(bytes)) => format!("0x{}", hex::encode(bytes)),
         Some(value) => text(value).into_owned(),
         None => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_of_cassandra_s_warnings_are_understood() {
+        let parse = |start, end| TombstoneWarning::parse(&format!("{start} {THRESHOLD}{end}"));
+        assert_eq!(
+            parse("Read 7 live rows and 3000 tombstone cells for query SELECT * FROM t; token -42", ""),
+            Some(TombstoneWarning { tombstones: 3_000, last_token: Some(-42) })
+        );
+        assert_eq!(
+            parse(
+                "1 nodes scanned up to 3000 tombstones and issued tombstone warnings for query SELECT * FROM t",
+                " with token range: (1, 2]"
+            ),
+            Some(TombstoneWarning { tombstones: 3_000, last_token: None })
+        );
     }
 }

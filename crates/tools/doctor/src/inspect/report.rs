@@ -63,7 +63,7 @@ pub enum Source {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Advice {
     pub text: String,
-    /// For a POSIX shell.
+    /// For a shell of POSIX.1-2024, such as bash.
     pub commands: Vec<String>,
 }
 

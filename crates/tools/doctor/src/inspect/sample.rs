@@ -29,12 +29,22 @@ pub struct Sampler<'a> {
     deadline: Instant,
     timeouts_in_a_row: u32,
     has_failed_read: bool,
+    has_lost_warning: bool,
 }
 
 impl<'a> Sampler<'a> {
     pub fn new(reader: Reader<'a>, settings: Settings, env: &'a Env, report: &'a mut TableReport) -> Self {
         let deadline = env.instant() + settings.time;
-        Self { reader, settings, env, report, deadline, timeouts_in_a_row: 0, has_failed_read: false }
+        Self {
+            reader,
+            settings,
+            env,
+            report,
+            deadline,
+            timeouts_in_a_row: 0,
+            has_failed_read: false,
+            has_lost_warning: false,
+        }
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -42,6 +52,16 @@ impl<'a> Sampler<'a> {
         let mut tokens = 0;
         for arc in [start..=*RING.end(), *RING.start()..=start - 1] {
             self.walk(&arc, &mut tokens).await?;
+        }
+        for node in self.reader.unreachable_nodes().iter().filter(|_| tokens > 0) {
+            let problem =
+                format!("no connection to {node}, so its tombstones show only where they fail a read");
+            self.report.problems.push(problem);
+        }
+        if self.has_lost_warning {
+            let problem =
+                "the database warned of tombstones, and the search for their partition was cut short";
+            self.report.problems.push(problem.into());
         }
         if self.has_failed_read && !self.report.partitions.iter().any(|partition| partition.reads_fail) {
             let problem = "a scan failed on tombstones, of several partitions or of one that a longer --time would find";
@@ -114,11 +134,15 @@ impl<'a> Sampler<'a> {
         }
     }
 
-    /// Reads ever smaller parts of `tokens`, which fit in a page, for as long as the database warns of them.
+    /// Reads ever smaller parts of `tokens`, which fit in a page, for as long as the database warns of them. A read
+    /// that fails ends that, since the database may be overloaded.
     async fn find_tombstones(&mut self, tokens: Span, warning: TombstoneWarning) {
         let mut suspects = parts(&tokens, warning);
-        while let Some(span) = suspects.pop().filter(|_| self.env.instant() < self.deadline) {
-            let Ok(mut page) = self.reader.first_rows(&span, PAGE_ROWS).await else { continue };
+        while let Some(span) = suspects.pop() {
+            let Some(mut page) = self.search(&span).await else {
+                self.has_lost_warning = true;
+                return;
+            };
             let threshold = self.report.threshold(PartitionReport::tombstone_weight, self.settings.top);
             let Some(warning) = page.warning.filter(|warning| warning.tombstones > threshold) else {
                 continue;
@@ -132,6 +156,14 @@ impl<'a> Sampler<'a> {
             self.report
                 .add(PartitionReport { tombstones: warning.tombstones, ..partition }, self.settings.top);
         }
+    }
+
+    /// It may run over, as the search for a partition that fails reads may.
+    async fn search(&self, span: &Span) -> Option<Page> {
+        if self.env.instant() >= self.deadline + self.settings.time / 2 {
+            return None;
+        }
+        self.reader.first_rows(span, PAGE_ROWS).await.ok()
     }
 
     /// Counts one partition, for up to half of the table's time.

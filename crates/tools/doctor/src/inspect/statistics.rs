@@ -54,12 +54,15 @@ pub async fn collect(session: &Session, local_dc: &str) -> ClusterStatistics {
     let local = cluster.get_nodes_info().iter().filter(|node| node.datacenter.as_deref() == Some(local_dc));
     let local: Vec<_> = local.collect();
     for (source, parser) in SOURCES {
-        let reads: Vec<_> = local.iter().map(|node| read(session, node, source)).collect();
+        let reads: Vec<_> = local
+            .iter()
+            .map(|node| async move { (node.address, read(session, node, source).await) })
+            .collect();
         let mut answers = stream::iter(reads).buffer_unordered(NODES_AT_ONCE);
-        while let Some(answer) = answers.next().await {
+        while let Some((node, answer)) = answers.next().await {
             match answer {
                 Ok(records) => records.iter().for_each(|record| all.add(parser, record)),
-                Err(error) => drop(all.unread.insert(source, error.to_string())),
+                Err(error) => drop(all.unread.insert(source, format!("on {node}: {error}"))),
             }
         }
     }
@@ -93,7 +96,7 @@ impl ClusterStatistics {
         let mut statistics = self.tables.remove(&name).unwrap_or_default();
         let unread = std::mem::take(&mut self.unread).into_iter();
         let problems: BTreeSet<_> =
-            unread.map(|(source, error)| format!("could not read {source}: {error}")).collect();
+            unread.map(|(source, error)| format!("could not read {source} {error}")).collect();
         statistics.problems.extend(problems);
         statistics
     }

@@ -131,7 +131,7 @@ async fn the_wide_and_the_deleted_partitions_are_named_before_and_after_a_flush(
             "{empty:#?}"
         );
         assert_eq!((&*lobby.key[0], lobby.rows, lobby.all_rows_counted), ("lobby", Some(60_000), true));
-        assert!(lobby.advice[0].commands[1].contains("--series room,day --time id"), "{lobby:#?}");
+        assert!(lobby.advice[0].commands[0].contains("--series room,day --time id"), "{lobby:#?}");
         keyspace.cql(&format!("SELECT * FROM ks.m WHERE {}", quoted.condition)).await;
     }
     keyspace.cql("DROP KEYSPACE ks").await;
