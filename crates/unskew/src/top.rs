@@ -1,11 +1,12 @@
 //! `unskew top`: the leading partitions of a proxy, or the hottest keys of a server.
 
+use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tonic::Code;
-use unicode_width::UnicodeWidthChar;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use unskew_base::{Env, StopSignals};
 use unskew_client::Client;
 use unskew_client::v1::{self, Partition, PartitionOrder};
@@ -16,8 +17,24 @@ use crate::{cluster, json};
 
 const REFRESH: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// So that a long key leaves room for the figures.
-const KEY_CHARACTERS: usize = 48;
+const TITLE: &str = "unskew top, each second until Ctrl-C";
+const HEADING: [&str; 13] = [
+    "TABLE",
+    "KEY",
+    "READS/S",
+    "WRITES/S",
+    "READS",
+    "SHARED",
+    "WRITES",
+    "ROWS",
+    "BYTES",
+    "TIME",
+    "TOMBSTONES",
+    "FAILED",
+    "REFUSED",
+];
+/// The columns before the figures.
+const NAMES: usize = 2;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -104,21 +121,15 @@ async fn fetch(client: &Client, args: &Args) -> Result<List> {
 /// A failure leaves the last list on the screen, and says so.
 async fn watch(client: &Client, args: &Args, mut list: List) -> Result<()> {
     let env = Env::system();
-    let mut status = String::new();
+    let mut status = String::from(TITLE);
     loop {
         let (height, width) = console::Term::stdout().size();
-        let cut = |line: &String| wrap(line, width.into()).swap_remove(0);
-        let mut lines = vec![cut(&status)];
-        lines.extend(list.table(args.by, KEY_CHARACTERS).iter().map(cut));
-        lines.push(String::new());
-        lines.extend(list.notes().iter().flat_map(|note| wrap(note, width.into())));
-        lines.truncate(usize::from(height).saturating_sub(1));
-        draw(&lines)?;
+        draw(&list.screen(args.by, &status, height.into(), width.into()))?;
         env.sleep(REFRESH).await;
         status = match tokio::time::timeout(TIMEOUT, fetch(client, args)).await {
             Ok(Ok(fresh)) => {
                 list = fresh;
-                String::new()
+                TITLE.into()
             }
             Ok(Err(error)) => format!("Out of date: {}", output::describe(&error)),
             Err(_) => format!("Out of date: no answer in {TIMEOUT:?}"),
@@ -126,22 +137,14 @@ async fn watch(client: &Client, args: &Args, mut list: List) -> Result<()> {
     }
 }
 
-/// At least one line, and each narrower than `width`.
-fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines = Vec::new();
-    let mut line = String::new();
+/// As much of `text` as is narrower than `width`.
+fn cut(text: &str, width: usize) -> String {
     let mut used = 0;
-    for character in text.chars() {
-        let columns = character.width().unwrap_or(0);
-        if used + columns >= width {
-            lines.push(std::mem::take(&mut line));
-            used = 0;
-        }
-        used += columns;
-        line.push(character);
-    }
-    lines.push(line);
-    lines
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used < width
+    };
+    text.chars().take_while(fits).collect()
 }
 
 /// Writes over the screen.
@@ -149,40 +152,34 @@ fn draw(lines: &[String]) -> Result<()> {
     const HOME: &str = "\x1b[H";
     const CLEAR_LINE: &str = "\x1b[K";
     const CLEAR_BELOW: &str = "\x1b[J";
-    let screen: String = lines.iter().flat_map(|line| [line, CLEAR_LINE, "\n"]).collect();
+    // After a line that ends at the right edge, the clearing would take its last character but for the space.
+    let screen: String = lines.iter().flat_map(|line| [line, " ", CLEAR_LINE, "\n"]).collect();
     let mut stdout = std::io::stdout();
     write!(stdout, "{HOME}{screen}{CLEAR_BELOW}")?;
     Ok(stdout.flush()?)
 }
 
 impl List {
-    /// The figure that gives the order comes first, so that a narrow terminal shows it.
-    fn table(&self, order: Order, key_characters: usize) -> Vec<String> {
-        let heading = [
-            "TABLE",
-            "KEY",
-            "READS/S",
-            "WRITES/S",
-            "READS",
-            "SHARED",
-            "WRITES",
-            "ROWS",
-            "BYTES",
-            "TIME",
-            "TOMBSTONES",
-            "FAILED",
-            "REFUSED",
-        ];
+    /// The table gives way to the notes. Those are left for the terminal to wrap, so that a command is copied whole.
+    fn screen(&self, order: Order, status: &str, height: usize, width: usize) -> Vec<String> {
+        let mut room = height.saturating_sub(3);
+        let mut notes = self.notes();
+        notes.retain(|note| {
+            let left = room.checked_sub(note.width() / width.max(1) + 1).filter(|left| *left >= height / 4);
+            room = left.unwrap_or(room);
+            left.is_some()
+        });
+        let mut lines = vec![cut(status, width)];
+        lines.extend(self.table(order, width).iter().take(room).map(|line| cut(line, width)));
+        lines.push(String::new());
+        lines.extend(notes);
+        lines
+    }
+
+    fn table(&self, order: Order, width: usize) -> Vec<String> {
         match self {
             Self::Server(list) => aligned(cluster::hot_rows(&list.keys)),
-            Self::Proxy(list) => {
-                let rows = list.partitions.iter().map(|partition| row(partition, key_characters));
-                let first = heading.iter().position(|name| *name == order.heading()).unwrap_or(2);
-                aligned([heading.map(String::from)].into_iter().chain(rows).map(|mut row| {
-                    row[2..=first].rotate_right(1);
-                    row
-                }))
-            }
+            Self::Proxy(list) => partition_table(&list.partitions, order, width),
         }
     }
 
@@ -191,28 +188,51 @@ impl List {
         let proxies =
             if list.proxies == 1 { "one proxy".into() } else { format!("{} proxies", list.proxies) };
         let mut notes = vec![format!("Counts are of the last minute, on {proxies}.")];
+        notes.extend(list.partitions.is_empty().then(|| "No partition has had any.".into()));
         notes.extend(list.is_watching_only.then(|| "Protection is off: the proxy only watches.".into()));
         notes.extend(
             list.failed_peers.iter().map(|peer| format!("Without {}: {}", peer.address, peer.problem)),
         );
-        for partition in list.partitions.iter().filter(|partition| !partition.advice.is_empty()) {
-            let note = format!("For wide partitions or tombstones: {}", partition.advice);
-            if !notes.contains(&note) {
-                notes.push(note);
-            }
-        }
+        let commands = list.partitions.iter().map(|partition| &partition.advice);
+        let commands: BTreeSet<_> = commands.filter(|command| !command.is_empty()).collect();
+        notes.extend((!commands.is_empty()).then(|| "For wide partitions or tombstones, run:".into()));
+        notes.extend(commands.iter().map(|command| format!("  {command}")));
         notes.iter().map(|note| escape(note).into_owned()).collect()
     }
 }
 
-fn row(partition: &Partition, key_characters: usize) -> [String; 13] {
-    let mut key = partition.key.join(", ");
-    if let Some((at, _)) = key.char_indices().nth(key_characters) {
-        key.replace_range(at.., "…");
+/// The figure that gives the order comes first. Those that do not fit are left out whole, since a part of a number
+/// would read as a smaller one.
+fn partition_table(partitions: &[Partition], order: Order, width: usize) -> Vec<String> {
+    let first = HEADING.iter().position(|name| *name == order.heading()).unwrap_or(NAMES);
+    let mut rows = vec![HEADING.map(String::from)];
+    rows.extend(partitions.iter().map(|partition| row(partition, width / 3)));
+    rows.iter_mut().for_each(|row| row[NAMES..=first].rotate_right(1));
+    for last in (NAMES + 1..HEADING.len()).rev() {
+        if aligned(rows.clone()).iter().all(|line| line.width() < width) {
+            break;
+        }
+        rows.iter_mut().for_each(|row| row[last].clear());
     }
+    aligned(rows)
+}
+
+/// A text is in JSON's quotes if its ends would be unclear without.
+fn key(partition: &Partition, width: usize) -> String {
+    let part = |text: &String| {
+        let is_unclear = text.is_empty() || text.trim() != text || text.contains([',', '"']);
+        if is_unclear { serde_json::json!(text).to_string() } else { text.clone() }
+    };
+    let parts: Vec<_> = partition.key.iter().map(part).collect();
+    let whole = escape(&parts.join(", ")).into_owned();
+    let shown = cut(&whole, width);
+    if partition.is_key_cut || shown != whole { shown + "…" } else { whole }
+}
+
+fn row(partition: &Partition, key_width: usize) -> [String; HEADING.len()] {
     [
         format!("{}.{}", partition.keyspace, partition.table),
-        key,
+        key(partition, key_width),
         format!("{:.1}", partition.reads_per_second),
         format!("{:.1}", partition.writes_per_second),
         partition.reads.to_string(),
@@ -231,12 +251,40 @@ fn row(partition: &Partition, key_characters: usize) -> [String; 13] {
 mod tests {
     use super::*;
 
+    fn list(partition: Partition) -> List {
+        List::Proxy(v1::PartitionsResponse {
+            partitions: vec![partition; 50],
+            proxies: 1,
+            ..Default::default()
+        })
+    }
+
     #[test]
-    fn a_narrow_terminal_shows_the_figure_of_the_order_and_no_line_too_wide() {
-        let partitions = vec![Partition { key: vec!["日本語".into()], failures: 7, ..Default::default() }];
-        let table = List::Proxy(v1::PartitionsResponse { partitions, ..Default::default() })
-            .table(Order::Failures, 2);
-        let shown: Vec<_> = table.iter().map(|line| wrap(line, 21).swap_remove(0)).collect();
-        assert_eq!(shown, ["TABLE  KEY    FAILED", ".      日本…  7     "]);
+    fn a_narrow_terminal_shows_the_figure_of_the_order_and_no_part_of_a_number() {
+        let key = vec!["日本語の長い鍵".into()];
+        let list = list(Partition { key, failures: 7, reads_per_second: 123_456.0, ..Default::default() });
+        assert_eq!(
+            list.screen(Order::Failures, "", 24, 30)[1..3],
+            ["TABLE  KEY        FAILED", ".      日本語の…  7"]
+        );
+    }
+
+    #[test]
+    fn a_long_list_leaves_room_for_a_whole_command() {
+        let advice = format!("unskew inspect cql://{}", "h".repeat(100));
+        let screen =
+            list(Partition { advice: advice.clone(), ..Default::default() }).screen(Order::Reads, "", 24, 80);
+        assert_eq!((screen.len(), screen[21].trim()), (22, &*advice));
+    }
+
+    #[test]
+    fn the_columns_of_a_key_stay_apart() {
+        let key_of = |texts: &[&str]| {
+            key(
+                &Partition { key: texts.iter().map(|text| (*text).into()).collect(), ..Default::default() },
+                99,
+            )
+        };
+        assert_eq!([key_of(&["a", "b"]), key_of(&["a, b", ""])], ["a, b", r#""a, b", """#]);
     }
 }
