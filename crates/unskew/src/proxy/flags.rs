@@ -128,11 +128,6 @@ impl Relay {
         })
     }
 
-    /// Whether it is one of several proxies.
-    pub fn has_peers(&self) -> bool {
-        !self.peers.is_empty() || matches!(self.mode, Mode::Sidecar)
-    }
-
     /// A proxy that relays to itself opens connections until it has no more.
     fn listens_at(&self, node: &str) -> bool {
         let own = self.listen.ip();

@@ -21,18 +21,15 @@ pub async fn run(args: Args) -> Result<()> {
     let security = args.security.config(&args.file)?;
     let env = Env::system();
     let config = args.relay.config(&security)?;
-    let upstream = config.upstream.first().cloned().unwrap_or_default();
     let protection = Protection::new(args.partitions.protection(), env.clone())?;
     let relay = Relay::start(config, env.clone()).await?;
     let address = args.relay.listen;
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    if args.relay.has_peers() && args.partitions.admin_peers.is_empty() {
-        tracing::warn!("without --admin-peers, figures and blocks are this proxy's alone");
-    }
+    let bound = listener.local_addr()?;
     let scheme = if security.tls.is_some() { "https" } else { "http" };
-    let admin = args.partitions.admin(security, upstream);
+    let admin = args.partitions.admin(security, relay.config().advertise.unwrap_or(bound));
     let admin = ProxyAdmin::start(admin, protection.clone(), relay.clone(), env).await?;
-    output::say(format_args!("unskew is listening on cql://{}", listener.local_addr()?))?;
+    output::say(format_args!("unskew is listening on cql://{bound}"))?;
     output::say(format_args!("unskew is listening on {scheme}://{}", admin.address()))?;
     let stop = CancellationToken::new();
     let mut serving = tokio::spawn(relay.serve(listener, protection, stop.clone()));

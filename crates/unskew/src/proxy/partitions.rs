@@ -12,9 +12,10 @@ pub(super) struct Partitions {
     /// The address of the dashboard, the metrics and the API. Port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7070")]
     admin_listen: SocketAddr,
-    /// The admin addresses of the other proxies, so that figures add up and blocks hold on all
+    /// The admin addresses of the other proxies, for blocks and figures [default: their hosts, at this proxy's admin
+    /// port]
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
-    pub admin_peers: Vec<String>,
+    admin_peers: Vec<String>,
     /// Only count: share, limit and rescue no read. Blocks still hold
     #[arg(long)]
     watch_only: bool,
@@ -33,7 +34,7 @@ impl Partitions {
         protect::Config { is_on: !self.watch_only, partition_reads, ..usual }
     }
 
-    pub fn admin(self, security: Security, upstream: String) -> ProxyAdminConfig {
-        ProxyAdminConfig { listen: self.admin_listen, security, peers: self.admin_peers, upstream }
+    pub fn admin(self, security: Security, cql: SocketAddr) -> ProxyAdminConfig {
+        ProxyAdminConfig { listen: self.admin_listen, security, cql, peers: self.admin_peers }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 use futures::future::join_all;
@@ -9,13 +10,17 @@ use rustix::process::Signal;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::errors::{DbError, ExecutionError, RequestAttemptError};
+use scylla::policies::host_filter::AllowListHostFilter;
 use scylla::value::Row;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
+use unskew_base::tls::testing::Authority;
 use unskew_client::{Client, Code, v1};
 use unskew_store::Location;
 
 use crate::dashboard::browse;
+use crate::inspect::{LockedTable, PASSWORD};
+use crate::manual::checkout;
 use crate::support::{Output, Server, Site, eventually, unskew};
 
 const ANY_PORT: &str = "127.0.0.1:0";
@@ -33,9 +38,13 @@ async fn launch(command: Command) -> Server {
 
 /// An address of the test's own at which nobody answers, for as long as the socket lives.
 fn deaf() -> (TcpSocket, String) {
+    deaf_at(ANY_PORT)
+}
+
+fn deaf_at(address: &str) -> (TcpSocket, String) {
     let socket = TcpSocket::new_v4().unwrap();
     socket.set_reuseaddr(true).unwrap();
-    socket.bind(ANY_PORT.parse().unwrap()).unwrap();
+    socket.bind(address.parse().unwrap()).unwrap();
     let address = socket.local_addr().unwrap().to_string();
     (socket, address)
 }
@@ -183,6 +192,148 @@ async fn a_proxy_that_was_away_catches_up_and_brings_back_no_lifted_block() {
 }
 
 #[tokio::test]
+async fn one_list_of_peers_is_enough_and_a_block_names_those_that_it_missed() {
+    let (_socket, down) = deaf();
+    let folder = tempfile::tempdir().unwrap();
+    let near = [deaf(), deaf()];
+    let far = near.each_ref().map(|(_, address)| deaf_at(&address.replace("127.0.0.1", "127.0.0.2")));
+    let start = |name: &str, addresses: [&str; 2]| {
+        let mut command = command(&down, &folder.path().join(name), addresses, &[]);
+        command.args(["--peers", &near[0].1, "--peers", &far[0].1]);
+        launch(command)
+    };
+    let block = |proxy: &Server, key| {
+        proxy.call("Proxy/Block", json!({"keyspace": "app", "table": "m", "key": [key]}))["failedPeers"]
+            .take()
+    };
+
+    let first = start("1", [&near[0].1, &near[1].1]).await;
+    assert_eq!(block(&first, "a")[0]["address"], far[1].1);
+    let second = start("2", [&far[0].1, &far[1].1]).await;
+    assert_eq!(block(&second, "b"), Value::Null);
+    assert_eq!([blocked_keys(&first), blocked_keys(&second)], [json!(["a", "b"]), json!(["a", "b"])]);
+    assert_eq!(second.call("Proxy/Partitions", json!({}))["proxies"], 2);
+
+    let missed = block(&start("3", [ANY_PORT; 2]).await, "c");
+    assert_eq!([&missed[0]["address"], &missed[1]["address"]], [&near[0].1[..], &far[0].1]);
+    assert!(missed[0]["problem"].as_str().unwrap().contains("no fixed port"), "{missed}");
+    first.run("namespace create chat").fails(1, "start `unskew serve`");
+}
+
+#[tokio::test]
+async fn proxies_call_each_other_over_tls_with_the_peer_token() {
+    let (_socket, down) = deaf();
+    let folder = tempfile::tempdir().unwrap();
+    let authority = Authority::new();
+    let (cert, key) = authority.issue();
+    for (name, text) in [("ca", authority.pem()), ("cert", cert), ("key", key)] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let token = "the-secret-token-of-the-admin";
+    let locked = |name: &str, peers: &[&str]| {
+        let mut command = command(&down, Path::new(name), [ANY_PORT; 2], peers);
+        command.args("--tls-cert cert --tls-key key --tls-ca ca".split(' '));
+        command.current_dir(&folder).env("UNSKEW_ADMIN_TOKEN", token);
+        command
+    };
+    let start = |mut command: Command, peer_token: &str| {
+        command.env("UNSKEW_PEER_TOKEN", peer_token);
+        Server::launch(command, |client| client.token(token).ca_pem(authority.pem()))
+    };
+    let top = |proxy: &Server| {
+        Output::of(proxy.command("top --ca ca").current_dir(&folder).env("UNSKEW_TOKEN", token)).stderr
+    };
+
+    let first = start(locked("1", &[]), "the-secret-token-of-the-peers").await;
+    let second = start(locked("2", &[first.address()]), "the-secret-token-of-the-peers").await;
+    let block =
+        v1::BlockPartitionRequest { keyspace: "app".into(), table: "m".into(), key: vec!["a".into()] };
+    assert_eq!(second.client.proxy().block(block).await.unwrap().into_inner().failed_peers, []);
+    let listed = first.client.proxy().list_blocks(v1::ListBlocksRequest {}).await.unwrap().into_inner();
+    assert_eq!(listed.blocks[0].key, ["a"]);
+    assert!(top(&second).contains("on 2 proxies"));
+    let mistaken = start(locked("3", &[first.address()]), "another-secret-token-of-peers").await;
+    assert!(top(&mistaken).contains("Unauthenticated"));
+}
+
+#[tokio::test]
+#[ignore = "needs Cassandra"]
+async fn a_sidecar_finds_the_others_once_a_client_has_connected() {
+    let database = Database::with_table(&[], "room text PRIMARY KEY").await;
+    let mut sidecar = command(&database.address, &database.folder.path().join("blocks"), [ANY_PORT; 2], &[]);
+    sidecar.args(["--mode", "sidecar"]);
+    let sidecar = launch(sidecar).await;
+    let missed = || sidecar.call("Proxy/Block", database.partition(json!(["a"])))["failedPeers"].take();
+    assert_eq!(missed()[0]["address"], "other sidecars");
+
+    // The other nodes have no sidecar here, so the driver is kept from dialling them.
+    let address = sidecar.cql.as_ref().unwrap();
+    let only = Arc::new(AllowListHostFilter::new([address]).unwrap());
+    let builder = SessionBuilder::new().known_node(address).fetch_schema_metadata(false);
+    let _session = builder.host_filter(only).build().await.unwrap();
+    let nodes = database.direct.get_cluster_state().get_nodes_info().len();
+    assert_eq!(missed().as_array().map_or(0, Vec::len), nodes - 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Cassandra"]
+async fn the_guide_s_crowd_fails_on_tombstones_only_without_the_proxy() {
+    let database = Database::with_table(&[], "room text PRIMARY KEY").await;
+    let proxy = database.proxy("blocks", [ANY_PORT; 2], &[]).await;
+    let failures = |address: &str| {
+        let mut python =
+            Command::new(checkout().join("crates/serve/proxy/tests/clients/installed/python/bin/python"));
+        python.arg(checkout().join("examples/python/crowd.py")).args([
+            address,
+            "--keyspace",
+            &database.keyspace,
+        ]);
+        let printed = Output::of(python.args(["--callers", "5", "--seconds", "0.5"])).text();
+        printed.lines().skip(1).map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(failures(&database.address), ["0", "0", "ReadFailure", "0"]);
+    assert_eq!(failures(proxy.cql.as_ref().unwrap()), ["0"; 4]);
+
+    let top = proxy.run("top --by bytes");
+    let import = format!(
+        "unskew import cql://{}/{}/messages --namespace messages --series room --time sent",
+        database.address, database.keyspace
+    );
+    assert!(top.stderr.contains(&import), "{top:?}");
+    assert!(top.stdout.lines().nth(1).unwrap().contains("archive"), "{top:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs Cassandra"]
+async fn reads_are_shared_within_a_role_and_never_between_roles() {
+    let locked = LockedTable::new().await;
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = command(&locked.location.hosts[0], &folder.path().join("blocks"), [ANY_PORT; 2], &[]);
+    command.arg("--upstream-tls-ca").arg(locked.location.security.ca.as_ref().unwrap());
+    let proxy = launch(command).await;
+    let log_in = async |role: &str| {
+        let builder = SessionBuilder::new().known_node(proxy.cql.as_ref().unwrap()).user(role, PASSWORD);
+        builder.fetch_schema_metadata(false).build().await.unwrap()
+    };
+    let reader = log_in(&locked.reader).await;
+    let stranger = log_in(&locked.stranger).await;
+    let text = format!("SELECT id FROM {}.m WHERE room = ?", locked.location.keyspace);
+    let read = reader.prepare(text).await.unwrap();
+    eventually("many reads to be shared", async || {
+        let callers = [&reader, &stranger].repeat(50);
+        let answers =
+            join_all(callers.iter().map(|session| session.execute_unpaged(&read, ("lobby",)))).await;
+        for pair in answers.chunks(2) {
+            assert!(pair[0].is_ok() && format!("{:?}", pair[1]).contains("Unauthorized"), "{pair:?}");
+        }
+        let listed = proxy.client.proxy().partitions(v1::PartitionsRequest::default()).await.unwrap();
+        listed.into_inner().partitions.pop().filter(|lobby| lobby.shared_reads > 500)
+    })
+    .await;
+    assert!(!proxy.log().contains(PASSWORD));
+}
+
+#[tokio::test]
 async fn top_lists_the_hottest_keys_of_a_server() {
     let site = Site::new().await;
     let server = site.serve().await;
@@ -318,11 +469,9 @@ async fn figures_add_up_over_proxies_and_a_block_holds_on_all_and_after_a_restar
     );
     let warned = second.run("top --by tombstones --json").json();
     assert_eq!(warned["partitions"].as_array().unwrap().len(), 1);
-    assert!(
-        warned["partitions"][0]["advice"]
-            .as_str()
-            .unwrap()
-            .ends_with("/m --namespace m --series room,day --time at")
+    assert_eq!(
+        warned["partitions"][0]["advice"],
+        format!("unskew inspect cql://{}/{}/m", database.address, database.keyspace)
     );
     assert!(first.get("/metrics").contains("\nunskew_proxy_requests_total{kind=\"read\"} 2\n"));
 

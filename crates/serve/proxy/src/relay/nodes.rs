@@ -137,11 +137,11 @@ impl Nodes {
         known.candidates().first().is_some_and(|node| known.is_up(*node))
     }
 
-    /// True for one caller, if a gateway has not read the topology for `age`. That caller should read it.
+    /// True for one caller, if the proxy has not read the topology for `age`. That caller should read it.
     pub fn claim_refresh(&self, age: Duration) -> bool {
         let now = self.env.instant();
         let mut known = self.known.lock();
-        let is_due = self.is_gateway && known.refreshed.is_none_or(|at| now >= at + age);
+        let is_due = known.refreshed.is_none_or(|at| now >= at + age);
         if is_due {
             known.refreshed = Some(now);
         }

@@ -1,11 +1,13 @@
 //! Accepts clients, and owns their tasks.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -13,7 +15,7 @@ use unskew_base::{Env, Result, Tasks};
 
 use super::kinds::PreparedKinds;
 use super::nodes::Nodes;
-use super::{Config, Layer, session};
+use super::{Config, Layer, Mode, session};
 use crate::topology::SchemaChanges;
 use crate::transport::Budget;
 
@@ -30,6 +32,8 @@ pub struct Relay {
     pub(crate) env: Env,
     pub(crate) nodes: Nodes,
     pub(crate) schema_changes: SchemaChanges,
+    /// Those of the other nodes, once a sidecar has read the topology.
+    pub(crate) sidecars: Mutex<Option<Vec<SocketAddr>>>,
     pub(crate) tasks: Tasks,
     pub(super) prepared: PreparedKinds,
     /// They are apart, so that requests cannot take the room that their own answers need.
@@ -53,6 +57,7 @@ impl Relay {
                 env,
                 nodes,
                 schema_changes: SchemaChanges::default(),
+                sidecars: Mutex::default(),
                 tasks: Tasks::default(),
                 prepared: PreparedKinds::new(),
                 request_budget: Budget::new(BUDGET),
@@ -93,6 +98,18 @@ impl Relay {
     /// Whether it takes clients, and a database node answers.
     pub fn is_ready(&self) -> bool {
         self.serving.load(Ordering::Relaxed) && self.nodes.any_is_up()
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// Where the other proxies serve CQL, and perhaps this one. A sidecar knows none until a client has connected.
+    pub fn proxies(&self) -> Option<Vec<SocketAddr>> {
+        match &self.config.mode {
+            Mode::Gateway { peers } => Some(peers.clone()),
+            Mode::Sidecar { .. } => self.sidecars.lock().clone(),
+        }
     }
 
     /// The clients that are connected.

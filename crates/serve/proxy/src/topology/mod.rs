@@ -29,7 +29,7 @@ use self::view::View;
 use crate::relay::{Call, Link, Mode};
 use crate::wire::{Cursor, Envelope, Outcome, Put, Response, Version, code};
 
-/// A gateway reads the topology at a login if it has not for this long. An event makes it read sooner.
+/// A proxy reads the topology at a login if it has not for this long. An event makes it read sooner.
 const OLD: Duration = Duration::from_secs(30);
 /// Every driver's connection brings the same event, and the tables change a moment after it.
 const AFTER_EVENT: Duration = Duration::from_secs(1);
@@ -69,6 +69,10 @@ async fn rewritten(call: &Call, read: &TopologyRead) -> Option<Envelope> {
 
 async fn learn(link: &Link, version: Version) -> Option<Snapshot> {
     let snapshot = Snapshot::read(link, version).await?;
+    if let Mode::Sidecar { peers } = &link.relay.config.mode {
+        let sidecars = snapshot.peers.iter().filter_map(|node| view::sidecar_of(node.address, link, peers));
+        *link.relay.sidecars.lock() = Some(sidecars.collect());
+    }
     link.relay.nodes.learn(&snapshot).await;
     Some(snapshot)
 }

@@ -207,6 +207,7 @@ async fn sidecars_stand_for_their_nodes_in_tables_and_events() {
         shown(&client.query("SELECT rpc_address, now() FROM system.peers").await)[..2],
         ["192.0.2.2, *", "192.0.2.13, *"]
     );
+    assert_eq!(proxy.relay.proxies().unwrap(), ["192.0.2.2:9043", "192.0.2.13:9043"].map(address));
     database.push_event(&node_event("STATUS_CHANGE", "UP", clashing));
     for (node, shown) in
         [(listed, "192.0.2.2:9043"), (beside, "192.0.2.13:9043"), (database.address, "192.0.2.1:9043")]

@@ -108,6 +108,7 @@ export interface Partition {
   keyspace: string;
   table: string;
   key?: string[];
+  isKeyCut?: boolean;
   readsPerSecond?: number;
   writesPerSecond?: number;
   reads?: string;

@@ -27,6 +27,10 @@ use crate::call::{Call, Caller, Encoded, Method, Reply, Service};
 
 const ENCODING: &str = "grpc-encoding";
 
+/// A proxy's admin address has a server's port by default, so commands that are meant for a server end up there.
+const NOT_A_SERVER: &str = "this is the admin address of a proxy, which stores nothing; start `unskew serve` at \
+                            another address, and name that in --server";
+
 pub(crate) struct Grpc {
     service: Arc<dyn Service>,
     standard: StandardServices,
@@ -48,6 +52,9 @@ impl Grpc {
             Ok(is_gzip) => is_gzip.then(|| self.env.clone()),
             Err(status) => return refuse_encoding(status),
         };
+        if method.is_none() && self.service.is_proxy() && request.uri().path().starts_with("/unskew.") {
+            return Status::unimplemented(NOT_A_SERVER).into_http();
+        }
         let Some(method) = method else { return self.standard.serve(request, inflate_on).await };
         let messages = MessageReader::new(request.into_body(), MAX_REQUEST_BYTES, inflate_on);
         match self.call(method.clone(), caller, messages).await {

@@ -1,7 +1,7 @@
 //! The admin address of the CQL proxy: the service `unskew.v1.Proxy`, the probes, the metrics and the dashboard.
 //!
-//! It stands behind the same front and the same guard as a server's API. It has no store and no cluster: `peers` is a
-//! fixed list of the other proxies' admin addresses.
+//! It stands behind the same front and the same guard as a server's API. It has no store and no cluster: it calls
+//! the other proxies as its `peers`.
 
 mod blocks;
 mod partitions;
@@ -15,7 +15,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use unskew_base::{Env, Error, Result, Tasks};
+use unskew_base::{Env, Result, Tasks};
 use unskew_proxy::Relay;
 use unskew_proxy::protect::Protection;
 
@@ -36,10 +36,11 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct ProxyAdminConfig {
     pub listen: SocketAddr,
     pub security: Security,
-    /// The admin addresses of the other proxies. This one's may be among them.
+    /// Where drivers reach this proxy.
+    pub cql: SocketAddr,
+    /// The admin addresses of the other proxies. This one's may be among them. If it is empty, they are derived from
+    /// the proxies that the relay knows.
     pub peers: Vec<String>,
-    /// A node of the database, for the commands that are suggested.
-    pub upstream: String,
 }
 
 pub struct ProxyAdmin {
@@ -53,7 +54,6 @@ struct Admin {
     protection: Arc<Protection>,
     relay: Arc<Relay>,
     peers: Peers,
-    upstream: String,
     incarnation: u64,
     metrics: ProxyMetrics,
 }
@@ -75,22 +75,16 @@ impl ProxyAdmin {
         relay: Arc<Relay>,
         env: Env,
     ) -> Result<Self> {
-        let ProxyAdminConfig { listen: wanted, security, peers, upstream } = config;
-        security.check_listeners([wanted])?;
-        if !peers.is_empty() && security.lacks_peer_token() {
-            let problem =
-                "is needed, since proxies call each other; give --peer-token-file or UNSKEW_PEER_TOKEN";
-            return Err(Error::invalid("peer token", problem));
-        }
-        let peers = Peers::new(peers, &security)?;
+        let security = &config.security;
+        security.check_listeners([config.listen])?;
+        let peers = Peers::new(&config, &relay)?;
         let tls = security.acceptor()?;
-        let (listener, address) = bind(wanted).await?;
-        let guard = Guard::new(&security, address, &address.to_string())?;
+        let (listener, address) = bind(config.listen).await?;
+        let guard = Guard::new(security, address, &address.to_string())?;
         let metrics = ProxyMetrics::new(&env);
         let requests = metrics.requests.clone();
         let incarnation = env.random();
-        let admin =
-            Arc::new(Admin { env: env.clone(), protection, relay, peers, upstream, incarnation, metrics });
+        let admin = Arc::new(Admin { env: env.clone(), protection, relay, peers, incarnation, metrics });
 
         let health = Health::unready(&SERVICES).await;
         let front = Front::new(admin.clone(), methods(&admin)?, guard, requests, &health, &env)?;

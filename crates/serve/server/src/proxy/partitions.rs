@@ -72,7 +72,7 @@ async fn own(admin: Arc<Admin>, order: Measure, limit: usize) -> PartitionsRespo
 fn partition(tally: Tally, admin: &Admin) -> Partition {
     let figures = tally.figures;
     Partition {
-        advice: tally.advice(&admin.upstream).unwrap_or_default(),
+        advice: tally.advice(admin.relay.config()).unwrap_or_default(),
         keyspace: tally.table.id.keyspace.to_string(),
         table: tally.table.id.table.to_string(),
         key: tally.key,

@@ -21,8 +21,8 @@ const ORDERS = new Map([
   ["failures", ["Failures", ({ failures }) => failures]],
 ]);
 
-/** @param {Partition | BlockedPartition} partition */
-const tableOf = ({ keyspace, table }) => name(`${keyspace}.${table}`);
+/** @param {Partition} partition */
+const tableOf = ({ keyspace, table }) => `${keyspace}.${table}`;
 
 /** @param {Partition | BlockedPartition} partition */
 const keyOf = ({ key = [] }) => key.map((text, index) => [index > 0 && " / ", name(text)]);
@@ -48,7 +48,7 @@ function leaders(partitions, by) {
   return table(
     partitions,
     [
-      ["Key", "text", (partition) => [keyOf(partition), refusals(partition)]],
+      ["Key", "text", (partition) => [keyOf(partition), partition.isKeyCut && "…", refusals(partition)]],
       ["Table", "short", tableOf],
       ["", "plot", (partition) => bar(amount(partition) / most)],
       ["Reads/s", "number", ({ readsPerSecond }) => rate(readsPerSecond)],
@@ -67,12 +67,13 @@ function leaders(partitions, by) {
 }
 
 /** @param {Answers["Proxy/Partitions"]} answer */
-function notes({ partitions = [], failedPeers = [] }) {
-  const commands = new Set(partitions.flatMap(({ advice }) => advice ?? []));
-  return [
-    failedPeers.map(({ address, problem }) => h("p", { class: "error" }, name(`Without ${address}: ${problem}`))),
-    [...commands].map((command) => h("p", {}, small("For wide partitions or tombstones: ", code(command)))),
-  ];
+const missing = ({ failedPeers = [] }) =>
+  failedPeers.map(({ address, problem }) => h("p", { class: "error" }, name(`Without ${address}: ${problem}`)));
+
+/** @param {Answers["Proxy/Partitions"]} answer */
+function commands({ partitions = [] }) {
+  const all = [...new Set(partitions.flatMap(({ advice }) => advice ?? []))].map((command) => small(code(command)));
+  return all.length > 0 && h("p", {}, small("For wide partitions or tombstones, run:"), all);
 }
 
 /** @param {BlockedPartition[]} blocks */
@@ -81,7 +82,7 @@ const blocked = (blocks) =>
     blocks,
     [
       ["Key", "text", keyOf],
-      ["Table", "short", tableOf],
+      ["Table", "text", ({ keyspace, table }) => name(`${keyspace}.${table}`)],
       ["Since", "short", ({ blockTime }) => time(blockTime)],
       ["Warning", "text", ({ warning = "" }) => name(warning)],
     ],
@@ -102,7 +103,7 @@ export default {
     return [
       heading("Partitions", ["What your application asks most of the database. ", protection]),
       orderLinks(by),
-      panel("Leading partitions", scope, leaders(answer.partitions ?? [], by), notes(answer)),
+      panel("Leading partitions", scope, missing(answer), leaders(answer.partitions ?? [], by), commands(answer)),
       panel("Blocked partitions", "Their requests never reach the database", blocked(blocks)),
     ];
   },

@@ -7,7 +7,7 @@ scenario("the partitions are listed in the order that is chosen", async (page) =
   await column(page, "Leading partitions", 0, ["<b>lobby / 7", "queue / 7"]);
   await page.getByRole("link", { name: "Tombstone warnings" }).click();
   await column(page, "Leading partitions", 0, ["queue / 7"]);
-  await panel(page, "Leading partitions").getByText("unskew import cql://").waitFor();
+  await panel(page, "Leading partitions").getByText("unskew inspect cql://").waitFor();
 });
 
 scenario("a block is listed, and a server's views are not", async (page) => {
