@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+const MICRO: &[u8] = "µ".as_bytes();
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// A keyword, or a name without quotes.
@@ -123,9 +125,27 @@ impl<'a> Lexer<'a> {
         start..self.taken_to.max(start)
     }
 
-    /// Those that were taken, and the next token if it is one.
+    /// How many were taken.
     pub fn markers(&self) -> usize {
-        self.markers
+        if let Kind::Marker(before) = self.next.kind { before } else { self.markers }
+    }
+
+    /// Takes a hint of a type, as in `(int) 7`, if one comes next. It does not change a value.
+    pub fn eat_hint(&mut self) -> bool {
+        let mut ahead = self.clone();
+        if !ahead.eat("(") || !matches!(ahead.next.kind, Kind::Word | Kind::QuotedName) {
+            return false;
+        }
+        while matches!(ahead.next.kind, Kind::Word | Kind::QuotedName | Kind::Constant)
+            || ahead.next.is_any(&["<", ">", ",", "."])
+        {
+            ahead.take();
+        }
+        let is_hint = ahead.eat(")") && !ahead.is_at_end() && !ahead.next.is_any(&[",", ":", ")", "]", "}"]);
+        if is_hint {
+            *self = ahead;
+        }
+        is_hint
     }
 
     fn scan(&mut self, rest: &str, previous: Token) -> (Kind, usize) {
@@ -180,19 +200,41 @@ fn word(bytes: &[u8]) -> usize {
     bytes.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count()
 }
 
-/// With its fraction and its exponent, the digits of a blob, or the units of a duration.
+/// With its fraction and its exponent, the digits of a blob, or the units of a duration. A keyword may follow with no
+/// space, as in `1LIMIT`.
 fn number(bytes: &[u8]) -> usize {
-    let is_blob = matches!(bytes, [b'0', b'x' | b'X', ..]);
-    let mut at = 1;
-    loop {
-        at += match &bytes[at..] {
-            [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] if !is_blob => 3,
-            [b'.', b'.', ..] => return at,
-            [0xc2, 0xb5, ..] => "µ".len(),
-            [byte, ..] if byte.is_ascii_alphanumeric() || *byte == b'.' => 1,
-            _ => return at,
-        };
+    let run =
+        |at: usize, fits: fn(&u8) -> bool| at + bytes[at..].iter().take_while(|byte| fits(byte)).count();
+    if matches!(bytes, [b'0', b'x' | b'X', ..]) {
+        return run(2, u8::is_ascii_hexdigit);
     }
+    let whole = run(1, u8::is_ascii_digit);
+    let mantissa = match &bytes[whole..] {
+        [b'.', b'.', ..] => return whole,
+        [b'.', ..] => run(whole + 1, u8::is_ascii_digit),
+        rest if starts_with_unit(rest) => return whole + units(rest),
+        _ => whole,
+    };
+    match &bytes[mantissa..] {
+        [b'e' | b'E', b'0'..=b'9', ..] | [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] => {
+            run(mantissa + 2, u8::is_ascii_digit)
+        }
+        _ => mantissa,
+    }
+}
+
+fn starts_with_unit(bytes: &[u8]) -> bool {
+    bytes.starts_with(MICRO)
+        || bytes.first().is_some_and(|byte| b"ymwdhsun".contains(&byte.to_ascii_lowercase()))
+}
+
+/// The rest of a duration such as `1h30m`.
+fn units(bytes: &[u8]) -> usize {
+    let mut at = word(bytes);
+    while bytes[at..].starts_with(MICRO) {
+        at += MICRO.len() + word(&bytes[at + MICRO.len()..]);
+    }
+    at
 }
 
 fn starts_with_uuid(bytes: &[u8]) -> bool {
@@ -246,6 +288,7 @@ mod tests {
                 "{a:b:: c}:d",
                 "Symbol { | Word a | Symbol : | Word b | Symbol : | Marker(0) : c | Symbol } | Marker(1) :d",
             ),
+            ("1IF 0xfLIMIT 1h2µs", "Constant 1 | Word IF | Constant 0xf | Word LIMIT | Constant 1h2µs"),
             ("a 'open", "Word a | Broken 'open"),
             ("/*/ a", "Broken /*/ a"),
             ("é a", "Broken é a"),

@@ -14,7 +14,7 @@ pub use statement::{
     Verb, Write,
 };
 pub use types::{Native, Type, UserTypes};
-pub use value::elements;
+pub use value::{BoundValues, elements};
 
 /// A keyspace's, a table's or a column's name in double quotes, which is right for any name.
 pub fn quoted(name: &str) -> String {

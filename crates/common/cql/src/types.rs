@@ -29,29 +29,37 @@ pub enum Native {
     VarInt,
 }
 
+/// The usual name of a type comes before any other.
+const NAMES: [(&str, Native); 20] = [
+    ("ascii", Native::Ascii),
+    ("bigint", Native::BigInt),
+    ("blob", Native::Blob),
+    ("boolean", Native::Boolean),
+    ("counter", Native::BigInt),
+    ("date", Native::Date),
+    ("decimal", Native::Decimal),
+    ("double", Native::Double),
+    ("float", Native::Float),
+    ("inet", Native::Inet),
+    ("int", Native::Int),
+    ("smallint", Native::SmallInt),
+    ("text", Native::Text),
+    ("time", Native::Time),
+    ("timestamp", Native::Timestamp),
+    ("timeuuid", Native::TimeUuid),
+    ("tinyint", Native::TinyInt),
+    ("uuid", Native::Uuid),
+    ("varchar", Native::Text),
+    ("varint", Native::VarInt),
+];
+
 impl Native {
     pub(crate) fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "ascii" => Self::Ascii,
-            "bigint" | "counter" => Self::BigInt,
-            "blob" => Self::Blob,
-            "boolean" => Self::Boolean,
-            "date" => Self::Date,
-            "decimal" => Self::Decimal,
-            "double" => Self::Double,
-            "float" => Self::Float,
-            "inet" => Self::Inet,
-            "int" => Self::Int,
-            "smallint" => Self::SmallInt,
-            "text" | "varchar" => Self::Text,
-            "time" => Self::Time,
-            "timestamp" => Self::Timestamp,
-            "timeuuid" => Self::TimeUuid,
-            "tinyint" => Self::TinyInt,
-            "uuid" => Self::Uuid,
-            "varint" => Self::VarInt,
-            _ => return None,
-        })
+        NAMES.iter().find(|(known, _)| *known == name).map(|(_, native)| *native)
+    }
+
+    pub fn name(self) -> &'static str {
+        NAMES.iter().find(|(_, native)| *native == self).expect("each type has a name").0
     }
 
     /// For the types that a vector holds with no length before each.

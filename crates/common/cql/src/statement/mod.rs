@@ -63,19 +63,20 @@ pub struct Select {
     pub functions: Vec<String>,
 }
 
-/// The built-in functions whose result follows from the data alone, without the underscores that some spellings have.
-const DETERMINISTIC: &str = "avg cast count dateof fromjson max maxtimeuuid maxwritetime min mintimeuuid sum todate \
-    tojson token totimestamp tounixtimestamp ttl unixtimestampof writetime abs exp log log10 round mapkeys mapvalues \
-    collectioncount collectionmin collectionmax collectionsum collectionavg similaritycosine similaritydotproduct \
-    similarityeuclidean";
+/// The built-in functions whose result follows from the data alone, but for those to and from blobs.
+const DETERMINISTIC: &str = "abs avg cast collection_avg collection_count collection_max collection_min collection_sum \
+    count dateof exp from_json fromjson log log10 map_keys map_values max max_timeuuid maxtimeuuid maxwritetime min \
+    min_timeuuid mintimeuuid round similarity_cosine similarity_dot_product similarity_euclidean sum to_date to_json \
+    to_timestamp to_unix_timestamp todate tojson token totimestamp tounixtimestamp ttl unixtimestampof writetime";
 
 impl Select {
     /// Whether it calls no `now()`, no `uuid()`, no user's function, and nothing else that may differ at each call.
     pub fn is_deterministic(&self) -> bool {
         self.functions.iter().all(|name| {
-            let name = name.strip_prefix("system.").unwrap_or(name).replace('_', "");
-            let converted = name.strip_prefix("blobas").or_else(|| name.strip_suffix("asblob"));
-            converted.is_some_and(|to| crate::Native::named(to).is_some())
+            let name = name.strip_prefix("system.").unwrap_or(name);
+            let from_blob = ["blob_as_", "blobas"].map(|prefix| name.strip_prefix(prefix));
+            let to_blob = ["_as_blob", "asblob"].map(|suffix| name.strip_suffix(suffix));
+            from_blob.into_iter().chain(to_blob).flatten().any(|other| crate::Native::named(other).is_some())
                 || DETERMINISTIC.split(' ').any(|known| known == name)
         })
     }
@@ -140,6 +141,8 @@ pub enum Operator {
 pub struct Term {
     pub kind: TermKind,
     pub span: Range<usize>,
+    /// The positions of the markers in it.
+    pub markers: Range<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,8 +13,6 @@ const CLAUSES: &[&str] = &[
 ];
 /// Of those, the ones that cannot be a column's name.
 const RESERVED_AFTER_SELECTOR: &[&str] = &["from"];
-/// A bracket after one of these is no call.
-const NOT_FUNCTIONS: &[&str] = &["in", "contains", "key", "like", "between", "of"];
 
 pub(super) fn parse(text: &str) -> Statement {
     let mut parser = Parser { tokens: Lexer::new(text), functions: Vec::new(), expressions: 0 };
@@ -223,7 +221,11 @@ impl Parser<'_> {
             _ if self.tokens.peek().is("in") && self.tokens.peek_second().is("(") => Operator::In,
             _ if self.tokens.peek().is("in") => Operator::InList,
             _ => {
-                let is_between = self.tokens.peek().is("between");
+                // A bracket after one of these is no call.
+                let is_between = self.tokens.eat("between");
+                for word in ["not", "like", "contains", "key"] {
+                    self.tokens.eat(word);
+                }
                 self.term()?;
                 if is_between && self.tokens.eat("and") {
                     self.term()?;
@@ -245,14 +247,13 @@ impl Parser<'_> {
         self.count()?;
         let first = self.tokens.peek();
         let calls = self.functions.len();
-        let mut has_marker = false;
+        let first_marker = self.tokens.markers();
         let mut depth = 0usize;
         let mut is_qualified = false;
         loop {
             let token = self.tokens.take();
             match (token.kind, token.text) {
                 (Kind::End | Kind::Broken, _) => return None,
-                (Kind::Marker(_), _) => has_marker = true,
                 (Kind::Symbol, "(" | "[" | "{") => depth += 1,
                 (Kind::Symbol, ")" | "]" | "}") => depth = depth.checked_sub(1)?,
                 (Kind::Word | Kind::QuotedName, _) if !is_qualified => self.note_call(token)?,
@@ -266,21 +267,20 @@ impl Parser<'_> {
             }
         }
         let span = self.tokens.since(first.start);
+        let markers = first_marker..self.tokens.markers();
         let kind = match first.kind {
             Kind::Marker(position) if span.len() == first.text.len() => {
                 TermKind::Marker { position, name: first.marker_name() }
             }
-            _ if has_marker || self.functions.len() > calls => TermKind::Other,
+            _ if !markers.is_empty() || self.functions.len() > calls => TermKind::Other,
             _ => TermKind::Literal,
         };
-        Some(Term { kind, span })
+        Some(Term { kind, span, markers })
     }
 
     /// Notes the function whose name begins with the token that was just taken, if it is one.
     fn note_call(&mut self, first: Token) -> Option<()> {
-        if !self.tokens.peek().is_any(&["(", "."])
-            || first.is_any(NOT_FUNCTIONS) && self.tokens.peek().is("(")
-        {
+        if !self.tokens.peek().is_any(&["(", "."]) || first.is("in") {
             return Some(());
         }
         let mut ahead = self.tokens.clone();

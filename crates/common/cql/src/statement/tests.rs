@@ -21,6 +21,8 @@ const CASES: &[(&str, &str)] = &[
         "read m: k Equal 'a'' AND j = ?'",
     ),
     ("SELECT * FROM m WHERE k = 1 BYPASS CACHE USING TIMEOUT 5s", "read m: k Equal 1"),
+    ("SELECT*FROM m WHERE k=1 AND j=0xfLIMIT 1", "read m: k Equal 1, j Equal 0xf"),
+    ("SELECT * FROM m WHERE a CONTAINS (?) AND k = (int) ?", "read m: a Other, k Equal other"),
     ("SELECT * FROM m ORDER BY v ANN OF [1, 2] LIMIT 3", "read m: "),
     (
         "INSERT INTO m (v, k) VALUES ({a: true, b: :b}, :k) IF NOT EXISTS USING TTL ? AND TIMESTAMP 5",
@@ -120,6 +122,9 @@ fn only_known_functions_are_deterministic() {
         ("current_timestamp()", false),
         ("mine(v)", false),
         ("ks.max(v)", false),
+        ("max_(v)", false),
+        ("contains(v)", false),
+        ("key(v)", false),
     ] {
         for text in
             [format!("SELECT {expression} FROM m"), format!("SELECT * FROM m WHERE a IN ({expression})")]
@@ -133,6 +138,32 @@ fn only_known_functions_are_deterministic() {
 fn no_nesting_and_no_length_is_too_much() {
     let brackets = |open: &str| format!("SELECT * FROM m WHERE {} k = 1", open.repeat(200_000));
     assert!(["(", "a = 1 AND "].iter().all(|open| summary(&brackets(open)) == "unknown"));
+    for (open, close) in [("(", ")"), ("[", "]"), ("{a:", "}"), ("(int)", "")] {
+        let term = format!("{}1{}", open.repeat(100_000), close.repeat(100_000));
+        assert_eq!(select(&format!("SELECT * FROM m WHERE k = {term}")).restrictions.len(), 1);
+        let value = crate::Type::Native(crate::Native::TinyInt).from_literal(&term);
+        assert_eq!(value, open.starts_with('(').then(|| vec![1]));
+    }
+}
+
+#[test]
+fn fuzzed_tokens_follow_each_other_to_the_end() {
+    let pieces: Vec<_> =
+        "' \" $ / * - \n 0 x e . : ? µ é { } ( ) a s < = 00000000-0000-0000-0000-".split(' ').collect();
+    for seed in seeds(20_000) {
+        let rng = &mut seed.rng();
+        let text: String = (0..rng.usize(..12)).map(|_| pick(rng, &pieces)).collect();
+        let mut lexer = crate::lexer::Lexer::new(&text);
+        let mut end = 0;
+        while !lexer.is_at_end() {
+            let token = lexer.take();
+            assert!(token.start >= end && !token.text.is_empty(), "{text}");
+            end = token.start + token.text.len();
+            let contents = [token.name(), token.string(), token.marker_name()];
+            assert!(contents.iter().flatten().all(|inner| inner.len() <= token.text.len()), "{text}");
+        }
+        assert_eq!(lexer.peek().start, text.len());
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{blob, cells, from_blob, native};
+use super::{BoundValues, blob, cells, from_blob, native};
 use crate::lexer::{Kind, Lexer};
 use crate::{Native, Type, quoted};
 
@@ -51,37 +51,60 @@ fn joined(brackets: &str, parts: impl Iterator<Item = Option<String>>) -> Option
     Some(format!("{open}{}{close}", parts.collect::<Option<Vec<_>>>()?.join(", ")))
 }
 
-pub(super) fn read(of: &Type, tokens: &mut Lexer) -> Option<Vec<u8>> {
+/// It recurses only as deep as the type is.
+pub(super) fn read(of: &Type, tokens: &mut Lexer, bound: &BoundValues) -> Option<Vec<u8>> {
+    let is_tuple = matches!(of, Type::Tuple(_) | Type::User(_));
+    let mut brackets = 0usize;
+    while tokens.peek().is("(") {
+        match () {
+            () if tokens.eat_hint() => {}
+            () if is_tuple => break,
+            () => brackets += usize::from(tokens.eat("(")),
+        }
+    }
+    let value = match tokens.peek().kind {
+        Kind::Marker(position) => bound(position, tokens.take().marker_name().as_deref())?,
+        _ => read_bare(of, tokens, bound)?,
+    };
+    (0..brackets).try_for_each(|_| tokens.expect(")"))?;
+    Some(value)
+}
+
+fn read_bare(of: &Type, tokens: &mut Lexer, bound: &BoundValues) -> Option<Vec<u8>> {
     match of {
         Type::Native(native) => read_native(*native, tokens),
         Type::Opaque => from_blob(tokens.take().text),
         Type::List(element) => {
-            let values = between("[]", tokens, |tokens| read(element, tokens))?;
+            let values = between("[]", tokens, |tokens| read(element, tokens, bound))?;
             Some(collection(values.len(), values))
         }
         Type::Set(element) => {
-            let mut values = between("{}", tokens, |tokens| read(element, tokens))?;
+            let mut values = between("{}", tokens, |tokens| read(element, tokens, bound))?;
             values.sort_by(|a, b| compare(element, a, b));
             values.dedup();
             Some(collection(values.len(), values))
         }
         Type::Map(keys, values) => {
             let pair = |tokens: &mut Lexer| {
-                let key = read(keys, tokens)?;
+                let key = read(keys, tokens, bound)?;
                 tokens.expect(":")?;
-                Some([key, read(values, tokens)?])
+                Some([key, read(values, tokens, bound)?])
             };
             let mut pairs = between("{}", tokens, pair)?;
             pairs.sort_by(|[a, _], [b, _]| compare(keys, a, b));
+            // Of a key that is given twice, the last value counts.
+            pairs.reverse();
+            pairs.dedup_by(|[a, _], [b, _]| a == b);
+            pairs.reverse();
             Some(collection(pairs.len(), pairs.into_flattened()))
         }
-        Type::Tuple(fields) => {
-            let mut fields = fields.iter();
-            Some(encode(between("()", tokens, |tokens| read_cell(fields.next()?, tokens))?))
+        Type::Tuple(fields) => read_tuple(fields.iter(), tokens, bound),
+        Type::User(fields) if tokens.peek().is("(") => {
+            read_tuple(fields.iter().map(|(_, of)| of), tokens, bound)
         }
-        Type::User(fields) => read_user(fields, tokens),
+        Type::User(fields) => read_user(fields, tokens, bound),
         Type::Vector(element) => {
-            Some(between("[]", tokens, |tokens| read_native(*element, tokens))?.concat())
+            Some(between("[]", tokens, |tokens| read(&Type::Native(*element), tokens, bound))?.concat())
         }
     }
 }
@@ -91,26 +114,34 @@ fn read_native(of: Native, tokens: &mut Lexer) -> Option<Vec<u8>> {
     let token = tokens.take();
     let is_text = matches!(of, Native::Ascii | Native::Text);
     match token.kind {
-        Kind::String => native::parse(of, &token.string()?),
+        Kind::String if sign.is_empty() => native::parse(of, &token.string()?),
         Kind::Constant | Kind::Word if !is_text => native::parse(of, &format!("{sign}{}", token.text)),
         _ => None,
     }
 }
 
-fn read_user(fields: &[(String, Type)], tokens: &mut Lexer) -> Option<Vec<u8>> {
+fn read_tuple<'a>(
+    mut fields: impl Iterator<Item = &'a Type>,
+    tokens: &mut Lexer,
+    bound: &BoundValues,
+) -> Option<Vec<u8>> {
+    Some(encode(between("()", tokens, |tokens| read_cell(fields.next()?, tokens, bound))?))
+}
+
+fn read_user(fields: &[(String, Type)], tokens: &mut Lexer, bound: &BoundValues) -> Option<Vec<u8>> {
     let mut values = vec![None; fields.len()];
     between("{}", tokens, |tokens| {
         let name = tokens.name()?;
         let at = fields.iter().position(|(field, _)| *field == name)?;
         tokens.expect(":")?;
-        values[at] = read_cell(&fields[at].1, tokens)?;
+        values[at] = read_cell(&fields[at].1, tokens, bound)?;
         Some(())
     })?;
     Some(encode(values))
 }
 
-fn read_cell(of: &Type, tokens: &mut Lexer) -> Option<Cell> {
-    if tokens.eat("null") { Some(None) } else { read(of, tokens).map(Some) }
+fn read_cell(of: &Type, tokens: &mut Lexer, bound: &BoundValues) -> Option<Cell> {
+    if tokens.eat("null") { Some(None) } else { read(of, tokens, bound).map(Some) }
 }
 
 fn between<T>(

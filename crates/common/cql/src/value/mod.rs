@@ -11,6 +11,9 @@ mod tests;
 use crate::lexer::Lexer;
 use crate::{Native, Type};
 
+/// Gives a marker's value, from how many markers come before it in its term, and from its name.
+pub type BoundValues<'a> = dyn Fn(usize, Option<&str>) -> Option<Vec<u8>> + 'a;
+
 impl Type {
     /// For people: `lobby`, `7`, `2027-01-15T08:00:00.000Z`. What holds other values is written as its literal.
     pub fn text(&self, value: &[u8]) -> String {
@@ -39,8 +42,13 @@ impl Type {
 
     /// The bytes that the database makes of a literal. A time with no zone is taken as UTC.
     pub fn from_literal(&self, text: &str) -> Option<Vec<u8>> {
+        self.from_term(text, &|_, _| None)
+    }
+
+    /// Of a literal that may hold markers, as `(?, 'a')` or `(int) ?`.
+    pub fn from_term(&self, text: &str, bound: &BoundValues) -> Option<Vec<u8>> {
         let mut tokens = Lexer::new(text);
-        literal::read(self, &mut tokens).filter(|_| tokens.is_at_end())
+        literal::read(self, &mut tokens, bound).filter(|_| tokens.is_at_end())
     }
 }
 

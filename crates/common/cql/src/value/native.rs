@@ -68,6 +68,8 @@ pub(super) fn parse(native: Native, text: &str) -> Option<Vec<u8>> {
         Native::BigInt => text.parse::<i64>().ok()?.to_be_bytes().into(),
         Native::VarInt => parse_integer(text)?,
         Native::Decimal => parse_decimal(text)?,
+        // The database has one NaN.
+        Native::Float | Native::Double if text.eq_ignore_ascii_case("-nan") => parse(native, "nan")?,
         Native::Float => text.parse::<f32>().ok()?.to_be_bytes().into(),
         Native::Double => text.parse::<f64>().ok()?.to_be_bytes().into(),
         Native::Uuid | Native::TimeUuid => Uuid::try_parse(text).ok()?.into_bytes().into(),
@@ -111,7 +113,7 @@ fn parse_decimal(text: &str) -> Option<Vec<u8>> {
 }
 
 fn milliseconds(text: &str) -> Option<i64> {
-    let text = text.replace(" +", "+").replace(" -", "-");
+    let text = with_two_digits(text).replace(" +", "+").replace(" -", "-");
     let text = text.strip_suffix(" UTC").or_else(|| text.strip_suffix(" GMT")).unwrap_or(&text);
     // A day can have a zone too.
     let text = match text.split_at_checked(10) {
@@ -119,7 +121,17 @@ fn milliseconds(text: &str) -> Option<i64> {
         _ => text.into(),
     };
     let in_utc = || Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    Some(text.parse().ok().or_else(in_utc)?.as_millisecond())
+    text.parse().ok().or_else(in_utc)?.as_nanosecond().div_euclid(1_000_000).try_into().ok()
+}
+
+/// The database takes `2027-1-5` for `2027-01-05`.
+fn with_two_digits(text: &str) -> String {
+    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+    let pad = |field: &str| match field.bytes().filter(u8::is_ascii_digit).count() {
+        1 => format!("0{field}"),
+        _ => field.into(),
+    };
+    whole.split_inclusive(|letter: char| !letter.is_ascii_digit()).map(pad).collect::<String>() + fraction
 }
 
 fn day(text: &str) -> Option<u32> {
@@ -127,5 +139,5 @@ fn day(text: &str) -> Option<u32> {
 }
 
 fn nanoseconds(text: &str) -> Option<i64> {
-    i64::try_from(text.parse::<Time>().ok()?.duration_since(Time::MIN).as_nanos()).ok()
+    i64::try_from(with_two_digits(text).parse::<Time>().ok()?.duration_since(Time::MIN).as_nanos()).ok()
 }

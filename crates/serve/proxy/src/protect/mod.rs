@@ -31,6 +31,7 @@ use unskew_base::coalesce::{KEY_SHARE, KeyLimiter};
 use unskew_base::{Env, Error, Result, Tasks};
 
 pub use self::blocks::{BlockRecord, Blocks, PartitionName};
+pub use self::rescue::Rescues;
 use self::share::Sharing;
 use crate::partitions::{Figures, Measure, Sketch};
 use crate::rescue::{Rescuer, is_tombstone_failure};
@@ -64,6 +65,7 @@ pub struct Totals {
     pub figures: Figures,
     /// Reads and writes whose partitions are not all known.
     pub unattributed: u64,
+    pub rescues: Rescues,
 }
 
 pub struct Protection {

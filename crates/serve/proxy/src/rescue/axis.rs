@@ -18,26 +18,23 @@ pub type Span = RangeInclusive<i64>;
 #[derive(Clone, Debug)]
 pub struct Axis {
     native: Native,
-    pub type_name: &'static str,
     pub whole: Span,
 }
 
 impl Axis {
     pub fn of(kind: &Type) -> Option<Self> {
         let Type::Native(native) = *kind else { return None };
-        let (type_name, whole) = match native {
-            Native::TinyInt => ("tinyint", i8::MIN.into()..=i8::MAX.into()),
-            Native::SmallInt => ("smallint", i16::MIN.into()..=i16::MAX.into()),
-            Native::Int => ("int", i32::MIN.into()..=i32::MAX.into()),
-            Native::BigInt => ("bigint", i64::MIN..=i64::MAX),
-            Native::VarInt => ("varint", i64::MIN..=i64::MAX),
-            Native::Timestamp => ("timestamp", i64::MIN..=i64::MAX),
-            Native::Date => ("date", 0..=u32::MAX.into()),
-            Native::Time => ("time", 0..=DAY_MICROS * 1_000 - 1),
-            Native::TimeUuid => ("timeuuid", 0..=(1 << 60) - 1),
+        let whole = match native {
+            Native::TinyInt => i8::MIN.into()..=i8::MAX.into(),
+            Native::SmallInt => i16::MIN.into()..=i16::MAX.into(),
+            Native::Int => i32::MIN.into()..=i32::MAX.into(),
+            Native::BigInt | Native::VarInt | Native::Timestamp => i64::MIN..=i64::MAX,
+            Native::Date => 0..=u32::MAX.into(),
+            Native::Time => 0..=DAY_MICROS * 1_000 - 1,
+            Native::TimeUuid => 0..=(1 << 60) - 1,
             _ => return None,
         };
-        Some(Self { native, type_name, whole })
+        Some(Self { native, whole })
     }
 
     /// Of an encoded value. All `timeuuid`s of one tick have one number.
@@ -56,13 +53,42 @@ impl Axis {
         self.whole.contains(&number).then_some(number)
     }
 
-    /// The least value that has this number.
-    pub fn literal(&self, number: i64) -> String {
-        if self.native != Native::TimeUuid {
-            return number.to_string();
-        }
-        // The database orders the last eight bytes as signed.
-        format!("{:08x}-{:04x}-1{:03x}-8080-808080808080", number as u32, (number >> 32) as u16, number >> 48)
+    /// Orders encoded values as the database does.
+    pub fn sort_key(&self, value: &[u8]) -> Option<(i64, Vec<u8>)> {
+        Some((self.number(value)?, value.iter().skip(8).map(|byte| byte ^ 0x80).collect()))
+    }
+
+    /// Of the values that have this number.
+    pub fn least(&self, number: i64) -> Vec<u8> {
+        self.value(number, i8::MIN)
+    }
+
+    pub fn greatest(&self, number: i64) -> Vec<u8> {
+        self.value(number, i8::MAX)
+    }
+
+    /// `None` if several values have this number.
+    pub fn only(&self, number: i64) -> Option<Vec<u8>> {
+        Some(self.least(number)).filter(|least| *least == self.greatest(number))
+    }
+
+    /// The database orders the last eight bytes of a `timeuuid` as signed. Each of them is `filler`.
+    fn value(&self, number: i64, filler: i8) -> Vec<u8> {
+        let bytes = number.to_be_bytes();
+        let width = match self.native {
+            Native::TinyInt => 1,
+            Native::SmallInt => 2,
+            Native::Int | Native::Date => 4,
+            Native::VarInt => {
+                (number ^ (number >> 63)).checked_ilog2().map_or(0, |bit| bit as usize + 1) / 8 + 1
+            }
+            Native::TimeUuid => {
+                return [&bytes[4..], &bytes[2..4], &[bytes[0] | 0x10, bytes[1]], &[filler as u8; 8]]
+                    .concat();
+            }
+            _ => 8,
+        };
+        bytes[8 - width..].into()
     }
 
     /// Values crowd around the present, or around zero. So the first parts grow with their distance from there.
@@ -80,11 +106,11 @@ impl Axis {
     }
 }
 
-/// Equal parts, ascending. A single number has none.
-pub fn parts(span: &Span) -> Option<Vec<Span>> {
+/// Equal parts, ascending. A single number is its only part.
+pub fn parts(span: &Span) -> Vec<Span> {
     let start = i128::from(*span.start());
     let length = i128::from(*span.end()) - start + 1;
-    (length > 1).then(|| cut(span, (1..PARTS).map(|part| start + length * part / PARTS)))
+    cut(span, (1..PARTS).map(|part| start + length * part / PARTS))
 }
 
 /// Begins a new part at each of the ascending `starts` that is inside `span`.

@@ -1,13 +1,13 @@
-//! Decides whether a read can be cut into slices, and writes its statement for one.
+//! Decides whether a read can be answered from slices, and writes its statement for one.
 //!
-//! The statement keeps the caller's own text, but for the bounds of the sliced column. The outermost slices keep even
-//! those, so what is inclusive, and what a time with no zone means, stays the database's business.
+//! The statement keeps the caller's own text and values, but for the restrictions that the slice replaces.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use unskew_cql::{Native, Operator, Restriction, Select, Statement, Subject, Term, Type, quoted};
+use unskew_cql::{Native, Operator, Restriction, Select, Subject, Term, Type, quoted};
 
-use super::axis::{Axis, Span};
+use super::slice::Slice;
 use crate::statements::{Bindings, Column, Parsed, Table};
 use crate::wire::{Envelope, Parameters, Put, Request, Value, Values, Version, consistency, flags};
 
@@ -16,17 +16,21 @@ const AGGREGATES: [&str; 5] = ["count", "min", "max", "sum", "avg"];
 pub struct Plan<'a> {
     parsed: &'a Parsed,
     select: &'a Select,
-    table: &'a Table,
+    bindings: Bindings<'a>,
+    pub table: &'a Table,
     pub version: Version,
     pub parameters: Parameters<'a>,
-    /// The first clustering column that is not fixed to one value.
-    column: &'a Column,
-    pub axis: Axis,
-    pub is_descending: bool,
-    /// The caller's lower and upper bound on that column.
-    pub bounds: [Option<&'a Restriction>; 2],
+    /// Whether it reads against the table's order.
+    pub is_reversed: bool,
     /// `usize::MAX` if there is none.
     pub limit: usize,
+}
+
+/// The value of a term.
+pub enum Operand {
+    Known(Vec<u8>),
+    /// A query for it, since only the database knows its functions and its time zone.
+    Ask(Envelope),
 }
 
 impl<'a> Plan<'a> {
@@ -42,19 +46,16 @@ impl<'a> Plan<'a> {
         {
             return None;
         }
-        let is_fixed = |column| restrictions(select, column).any(|found| found.operator == Operator::Equal);
-        let column = table.clustering.iter().find(|column| !is_fixed(column))?;
+        let bindings = Bindings::new(parsed, parameters.values);
         Some(Self {
             parsed,
             select,
             table,
             version: request.version,
             parameters,
-            column,
-            axis: Axis::of(&column.kind)?,
-            is_descending: column.is_descending != is_reversed(select, table)?,
-            bounds: bounds(select, column)?,
-            limit: limit(select, &Bindings::new(parsed, parameters.values))?,
+            is_reversed: is_reversed(select, table)?,
+            limit: limit(select, &bindings)?,
+            bindings,
         })
     }
 
@@ -64,49 +65,75 @@ impl<'a> Plan<'a> {
 
     /// Whether a partition with no live row may answer with its static columns. No slice does.
     pub fn may_return_static_row(&self) -> bool {
-        let is_restricted = |column| restrictions(self.select, column).next().is_some();
-        !self.table.statics.is_empty() && !self.table.clustering.iter().any(is_restricted)
+        let Table { key, statics, .. } = self.table;
+        let is_of_rows =
+            |name: &String| !statics.contains(name) && key.iter().all(|column| column.name != *name);
+        !statics.is_empty() && !self.select.restrictions.iter().flat_map(names).any(is_of_rows)
     }
 
-    /// A query for the value of one of [`Self::bounds`], which may be any expression.
-    pub fn value_of(&self, bound: &Restriction) -> Option<Envelope> {
-        let term = &self.parsed.text[bound.terms.first()?.span.clone()];
-        let text = format!("SELECT ({}) {term} AS bound FROM system.local", self.axis.type_name);
-        let markers = self.markers(bound);
+    pub fn is_fixed(&self, column: &Column) -> bool {
+        let fixes =
+            |found: &Restriction| found.operator == Operator::Equal && names(found).contains(&column.name);
+        self.select.restrictions.iter().any(fixes)
+    }
+
+    /// Those of the column alone, and of tuples that begin with it.
+    pub fn restrictions(&self, column: &Column) -> Vec<&'a Restriction> {
+        self.select.restrictions.iter().filter(|found| names(found).first() == Some(&column.name)).collect()
+    }
+
+    /// The values after an `IN`, or the one that a column or a tuple of columns is compared with.
+    pub fn operands(&self, column: &Column, restriction: &Restriction) -> Option<Vec<Operand>> {
+        let (kind, type_name, name) = match (&restriction.subject, restriction.operator) {
+            (Subject::Column(_), Operator::InList) => {
+                let values = self.bindings.choices(column, restriction)?;
+                return Some(values.into_iter().map(Cow::into_owned).map(Operand::Known).collect());
+            }
+            (Subject::Column(name), _) => (column.kind.clone(), native(column)?.name().into(), name.clone()),
+            (_, Operator::In | Operator::InList) | (Subject::Other, _) => return None,
+            (Subject::Columns(names), _) => {
+                let natives = names.iter().map(|name| native(clustering(self.table, name)?));
+                let natives = natives.collect::<Option<Vec<_>>>()?;
+                let type_names: Vec<_> = natives.iter().map(|native| native.name()).collect();
+                let kind = Type::Tuple(natives.into_iter().map(Type::Native).collect());
+                (kind, format!("tuple<{}>", type_names.join(", ")), format!("({})", names.join(",")))
+            }
+        };
+        Some(restriction.terms.iter().map(|term| self.operand(term, &name, &kind, &type_name)).collect())
+    }
+
+    fn operand(&self, term: &Term, name: &str, kind: &Type, type_name: &str) -> Operand {
+        let text = &self.parsed.text[term.span.clone()];
+        let may_lack_zone = type_name.contains("timestamp") && text.contains(['\'', '$']);
+        if let Some(value) = self.bindings.value(term, name, kind).filter(|_| !may_lack_zone) {
+            return Operand::Known(value.into_owned());
+        }
+        let text = match kind {
+            Type::Tuple(_) => format!("SELECT ({type_name}) {text} AS operand FROM system.local"),
+            _ => format!("SELECT ({type_name}) ({text}) AS operand FROM system.local"),
+        };
         let parameters = Parameters { consistency: consistency::ONE, ..Parameters::default() };
-        Some(self.query(&text, parameters, |position| markers.contains(&position)))
+        Operand::Ask(self.query(&text, parameters, |position| term.markers.contains(&position)))
     }
 
-    /// A query for the rows of `slice`, which is a part of the caller's `whole` range.
-    pub fn slice(
-        &self,
-        whole: &Span,
-        slice: &Span,
-        page_size: usize,
-        paging_state: Option<&[u8]>,
-    ) -> Envelope {
-        let cuts = [
-            (slice.start() > whole.start()).then(|| (">=", *slice.start())),
-            (slice.end() < whole.end()).then(|| ("<", slice.end() + 1)),
-        ];
-        let replaced: Vec<_> =
-            cuts.iter().zip(self.bounds).filter_map(|(cut, bound)| cut.and(bound)).collect();
-        let kept = self.select.restrictions.iter().filter(|restriction| !replaced.contains(restriction));
-        let kept = kept.map(|restriction| self.parsed.text[restriction.span.clone()].to_owned());
-        let name = quoted(&self.column.name);
-        let cuts = cuts
-            .into_iter()
-            .flatten()
-            .map(|(operator, at)| format!("{name} {operator} {}", self.axis.literal(at)));
-        let text = self.statement(&kept.chain(cuts).collect::<Vec<_>>().join(" AND "));
-        let dropped: Vec<_> = replaced.iter().flat_map(|bound| self.markers(bound)).collect();
+    /// A query for the rows of `slice`.
+    pub fn slice(&self, slice: &Slice, page_size: usize, paging_state: Option<&[u8]>) -> Option<Envelope> {
+        let columns = &self.table.clustering;
+        let is_replaced = |found: &&Restriction| {
+            let is_first = |column: &Column| names(found).first() == Some(&column.name);
+            found.operator != Operator::Equal && columns[..slice.replaced_columns()].iter().any(is_first)
+        };
+        let (replaced, kept): (Vec<_>, Vec<_>) = self.select.restrictions.iter().partition(is_replaced);
+        let kept = kept.iter().map(|restriction| self.parsed.text[restriction.span.clone()].to_owned());
+        let text = self.statement(&kept.chain(slice.conditions(columns)?).collect::<Vec<_>>().join(" AND "));
+        let dropped: Vec<_> = replaced.into_iter().filter_map(markers).collect();
         let parameters = Parameters {
             page_size: Some(page_size.try_into().unwrap_or(i32::MAX)),
             paging_state,
             skip_metadata: false,
             ..self.parameters
         };
-        self.query(&text, parameters, |position| !dropped.contains(&position))
+        Some(self.query(&text, parameters, |position| !dropped.iter().any(|range| range.contains(&position))))
     }
 
     fn statement(&self, condition: &str) -> String {
@@ -114,13 +141,6 @@ impl<'a> Plan<'a> {
         let end = self.select.restrictions.last().map_or(self.parsed.text.len(), |last| last.span.end);
         let table = format!("{}.{}", quoted(&self.table.id.keyspace), quoted(&self.table.id.table));
         format!("{head} FROM {table} WHERE {condition} {}", &self.parsed.text[end..])
-    }
-
-    /// The positions of a bound's markers.
-    fn markers(&self, bound: &Restriction) -> Range<usize> {
-        let own = format!("SELECT * FROM t WHERE {}", &self.parsed.text[bound.span.clone()]);
-        let end = Statement::parse(&self.parsed.text[..bound.span.end]).markers;
-        end.saturating_sub(Statement::parse(&own).markers)..end
     }
 
     /// With the caller's values at the positions that are `wanted`. The database picks named values by itself.
@@ -139,40 +159,34 @@ impl<'a> Plan<'a> {
 /// Whether each row of the answer follows from one row of the table. A user's function may be an aggregate.
 fn returns_plain_rows(select: &Select) -> bool {
     let is_aggregate = |name: &String| AGGREGATES.contains(&name.strip_prefix("system.").unwrap_or(name));
-    let is_tuple = |restriction: &Restriction| matches!(restriction.subject, Subject::Columns(_));
     let is_grouped = select.is_distinct || select.has_group_by || select.functions.iter().any(is_aggregate);
-    let has_unknown_order = select.has_other_clause || select.restrictions.iter().any(is_tuple);
-    select.is_deterministic() && !is_grouped && !has_unknown_order
+    select.is_deterministic() && !is_grouped && !select.has_other_clause
 }
 
-fn restrictions<'a>(select: &'a Select, column: &'a Column) -> impl Iterator<Item = &'a Restriction> {
-    let is_own =
-        |found: &&Restriction| matches!(&found.subject, Subject::Column(name) if *name == column.name);
-    select.restrictions.iter().filter(is_own)
+/// Of the columns that it restricts.
+fn names(restriction: &Restriction) -> &[String] {
+    match &restriction.subject {
+        Subject::Column(name) => std::slice::from_ref(name),
+        Subject::Columns(names) => names,
+        Subject::Other => &[],
+    }
+}
+
+fn markers(Restriction { terms, .. }: &Restriction) -> Option<Range<usize>> {
+    Some(terms.first()?.markers.start..terms.last()?.markers.end)
+}
+
+fn clustering<'a>(table: &'a Table, name: &str) -> Option<&'a Column> {
+    table.clustering.iter().find(|column| column.name == name)
+}
+
+fn native(column: &Column) -> Option<Native> {
+    if let Type::Native(native) = column.kind { Some(native) } else { None }
 }
 
 fn is_reversed(select: &Select, table: &Table) -> Option<bool> {
     let Some((name, descends)) = select.order_by.first() else { return Some(false) };
-    table
-        .clustering
-        .iter()
-        .find(|column| column.name == *name)
-        .map(|column| column.is_descending != *descends)
-}
-
-fn bounds<'a>(select: &'a Select, column: &'a Column) -> Option<[Option<&'a Restriction>; 2]> {
-    let mut bounds = [None; 2];
-    for restriction in restrictions(select, column) {
-        let side = match restriction.operator {
-            Operator::Greater | Operator::GreaterOrEqual => 0,
-            Operator::Less | Operator::LessOrEqual => 1,
-            _ => return None,
-        };
-        if bounds[side].replace(restriction).is_some() {
-            return None;
-        }
-    }
-    Some(bounds)
+    Some(clustering(table, name)?.is_descending != *descends)
 }
 
 fn limit(select: &Select, bindings: &Bindings) -> Option<usize> {

@@ -28,23 +28,42 @@ impl<'a> Bindings<'a> {
     /// What a marker is bound to. Where values have names, a `?` goes by `default_name`, which is its column's.
     pub fn bound(&self, term: &Term, default_name: &str) -> Option<Value<'a>> {
         let TermKind::Marker { position, name } = &term.kind else { return None };
+        self.at(*position, name.as_deref().unwrap_or(default_name))
+    }
+
+    fn at(&self, position: usize, name: &str) -> Option<Value<'a>> {
         let found = match self.values.first()? {
-            (Some(_), _) => {
-                let wanted = name.as_deref().unwrap_or(default_name);
-                self.values.iter().find(|(name, _)| *name == Some(wanted))
-            }
+            (Some(_), _) => self.values.iter().find(|(own, _)| *own == Some(name)),
             (None, _) => {
-                self.values.get(*position).filter(|_| self.values.len() == self.parsed.statement.markers)
+                self.values.get(position).filter(|_| self.values.len() == self.parsed.statement.markers)
             }
         };
         found.map(|(_, value)| *value)
     }
 
-    /// The encoded value of a marker or a literal. `None` for any other term, and for null.
+    /// The encoded value of a term. `None` for one that is computed, and for null.
     pub fn value(&self, term: &Term, name: &str, kind: &Type) -> Option<Cow<'a, [u8]>> {
-        match term.kind {
-            TermKind::Literal => kind.from_literal(&self.parsed.text[term.span.clone()]).map(Cow::Owned),
-            _ => self.bound(term, name)?.bytes().map(Cow::Borrowed),
+        if let TermKind::Marker { .. } = term.kind {
+            return self.bound(term, name)?.bytes().map(Cow::Borrowed);
+        }
+        let bound = |before, own: Option<&str>| {
+            self.at(term.markers.start + before, own.unwrap_or(name))?.bytes().map(Vec::from)
+        };
+        kind.from_term(&self.parsed.text[term.span.clone()], &bound).map(Cow::Owned)
+    }
+
+    /// The values that `=` or `IN` allow.
+    pub fn choices(&self, column: &Column, restriction: &Restriction) -> Option<Vec<Cow<'a, [u8]>>> {
+        let Restriction { operator, terms, .. } = restriction;
+        match operator {
+            Operator::Equal | Operator::In => {
+                terms.iter().map(|term| self.value(term, &column.name, &column.kind)).collect()
+            }
+            Operator::InList => {
+                let list = self.bound(terms.first()?, &format!("in({})", column.name))?.bytes()?;
+                Some(unskew_cql::elements(list)?.into_iter().map(Cow::Borrowed).collect())
+            }
+            _ => None,
         }
     }
 
@@ -55,8 +74,11 @@ impl<'a> Bindings<'a> {
         restrictions: &[Restriction],
         found: &mut Vec<Partition>,
     ) -> Option<()> {
-        let choices =
-            table.key.iter().map(|column| self.choices(column, restrictions)).collect::<Option<Vec<_>>>()?;
+        let choices = |column: &Column| {
+            let is_own = |found: &&Restriction| matches!(&found.subject, Subject::Column(name) if *name == column.name);
+            self.choices(column, restrictions.iter().find(is_own)?)
+        };
+        let choices = table.key.iter().map(choices).collect::<Option<Vec<_>>>()?;
         let count = choices.iter().try_fold(1usize, |count, values| count.checked_mul(values.len()))?;
         let longest: usize =
             choices.iter().filter_map(|values| values.iter().map(|value| value.len()).max()).sum();
@@ -75,21 +97,6 @@ impl<'a> Bindings<'a> {
         Some(())
     }
 
-    fn choices(&self, column: &Column, restrictions: &[Restriction]) -> Option<Vec<Cow<'a, [u8]>>> {
-        let is_own = |restriction: &&Restriction| matches!(&restriction.subject, Subject::Column(name) if *name == column.name);
-        let Restriction { operator, terms, .. } = restrictions.iter().find(is_own)?;
-        match operator {
-            Operator::Equal | Operator::In => {
-                terms.iter().map(|term| self.value(term, &column.name, &column.kind)).collect()
-            }
-            Operator::InList => {
-                let list = self.bound(terms.first()?, &format!("in({})", column.name))?.bytes()?;
-                Some(unskew_cql::elements(list)?.into_iter().map(Cow::Borrowed).collect())
-            }
-            _ => None,
-        }
-    }
-
     /// Adds the partition of an `INSERT JSON`.
     pub(super) fn in_json(
         &self,
@@ -104,11 +111,20 @@ impl<'a> Bindings<'a> {
                 Some(exact) => exact == column.name,
                 None => name.to_lowercase() == column.name,
             };
-            let raw = members.iter().find(|(name, _)| is_own(name))?.1.get();
-            column.kind.from_text(&serde_json::from_str(raw).unwrap_or_else(|_| raw.to_owned()))
+            let mut own = members.iter().filter(|(name, _)| is_own(name));
+            from_json(&column.kind, own.next().filter(|_| own.next().is_none())?.1.get())
         };
         let values = table.key.iter().map(value).collect::<Option<Vec<_>>>()?;
         found.push(Partition::new(table, values.iter().map(Vec::as_slice)));
         Some(())
+    }
+}
+
+fn from_json(kind: &Type, json: &str) -> Option<Vec<u8>> {
+    match serde_json::from_str::<String>(json) {
+        Ok(text) => kind.from_text(&text),
+        // The database reads such a number as a `double` first, which changes its digits.
+        Err(_) if *kind == Type::Native(Native::Decimal) && json.contains(['.', 'e', 'E']) => None,
+        Err(_) => kind.from_literal(json),
     }
 }

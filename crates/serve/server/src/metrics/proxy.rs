@@ -48,7 +48,7 @@ impl ProxyMetrics {
     }
 }
 
-fn add_totals(now: &mut Readings, Totals { figures, unattributed }: Totals) {
+fn add_totals(now: &mut Readings, Totals { figures, unattributed, rescues }: Totals) {
     let kinds = [("read", figures[Measure::Reads]), ("write", figures[Measure::Writes])];
     now.counters("unskew_proxy_requests", "Requests whose partitions are known", "kind", kinds);
     now.counter(
@@ -58,6 +58,19 @@ fn add_totals(now: &mut Readings, Totals { figures, unattributed }: Totals) {
     );
     let reasons = [("overloaded", figures[Measure::Overloaded]), ("blocked", figures[Measure::Blocked])];
     now.counters("unskew_proxy_refused_requests", "Requests that the proxy refused", "reason", reasons);
+    let outcomes = [
+        ("answered", rescues.answered),
+        ("unsupported", rescues.unsupported),
+        ("busy", rescues.busy),
+        ("over_budget", rescues.over_budget),
+        ("failed", rescues.failed),
+    ];
+    now.counters(
+        "unskew_proxy_rescues",
+        "Reads that the database failed for tombstones",
+        "outcome",
+        outcomes,
+    );
     for (name, help, measure) in [
         ("unskew_proxy_shared_reads", "Reads that another's query answered", Measure::Shared),
         (

@@ -1,12 +1,17 @@
-//! Checks what the model takes for granted: that Cassandra accepts the slices, and carries its paging state across them.
+//! Compares the whole proxy with the same table on a Cassandra whose threshold is never reached.
+//!
+//! Cassandra warns of a read that passes 1,000 tombstones. [`Strict`] stands between it and the proxy, and makes that
+//! warning a failure. So the proxy meets a database with a low threshold, which counts tombstones as Cassandra does.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::SocketAddr;
 
-use bytes::BufMut;
-
+use super::axis::Axis;
+use super::select::Point;
 use super::*;
-use crate::wire::Failure;
+use crate::protect::{self, Protection, Rescues};
+use crate::testing::{Client, Proxy, error_of, outcome};
+use crate::wire::Values;
+use crate::{Call, Layer, relay};
 
 pub fn address() -> String {
     let url = std::env::var("UNSKEW_TEST_STORE").expect("run `cargo xtask test-cassandra`");
@@ -14,60 +19,84 @@ pub fn address() -> String {
     if host.contains(':') { host.into() } else { format!("{host}:9042") }
 }
 
-/// A connection of version 4, on which chance fails some reads as if for tombstones.
-struct Connection {
-    socket: Mutex<TcpStream>,
-    rng: Mutex<Rng>,
-    request: Envelope,
-    context: Arc<Context>,
+struct Strict;
+
+impl Layer for Strict {
+    fn call(self: Arc<Self>, call: Call) {
+        call.forward_then(|call, answer| {
+            let is_warned = Response::parse(&answer).unwrap().warnings.concat().contains("tombstone cells");
+            call.answer(if is_warned { tombstone_failure(answer.version) } else { answer });
+        });
+    }
 }
 
-impl Connection {
-    fn open() -> Self {
-        let socket = TcpStream::connect(address()).unwrap();
-        let node = socket.peer_addr().unwrap();
-        let context = Context { node, version: Version::V4, role: Role::Anonymous, keyspace: None }.into();
-        let mut options = vec![0, 1];
-        options.put_string("CQL_VERSION");
-        options.put_string("3.0.0");
-        let request = Envelope::new(Version::V4, Opcode::STARTUP, options);
-        let connection = Self { socket: socket.into(), rng: Rng::with_seed(0).into(), request, context };
-        assert_eq!(connection.exchange(&connection.request).opcode, Opcode::READY);
-        connection
+/// A keyspace of its own, and the way to it both direct and through the proxy.
+struct Site {
+    keyspace: String,
+    direct: Client,
+    database: SocketAddr,
+    protection: Arc<Protection>,
+    proxy: Proxy,
+    _kept: (Proxy, tempfile::TempDir),
+}
+
+impl Site {
+    async fn open() -> Self {
+        let database = tokio::net::lookup_host(address()).await.unwrap().next().unwrap();
+        let before = |node: SocketAddr| relay::Config::new(vec![node.to_string()]);
+        let strict = Proxy::start(before(database), Arc::new(Strict)).await;
+        let folder = tempfile::tempdir().unwrap();
+        let protection =
+            Protection::new(protect::Config::new(folder.path().join("blocks")), Env::system()).unwrap();
+        let proxy = Proxy::start(before(strict.address), protection.clone()).await;
+        let direct = Client::start(database, Version::V5, None).await;
+        let keyspace = format!("rescue_{:x}", Env::system().random());
+        let mut site = Self { keyspace, direct, database, protection, proxy, _kept: (strict, folder) };
+        let replication = "{'class': 'SimpleStrategy', 'replication_factor': 1}";
+        site.run(&format!("CREATE KEYSPACE {} WITH replication = {replication}", site.keyspace)).await;
+        site.run(&format!("USE {}", site.keyspace)).await;
+        site
     }
 
-    fn exchange(&self, request: &Envelope) -> Envelope {
-        let mut socket = self.socket.lock();
-        let mut frame = vec![4, 0, 0, 0, request.opcode.0];
-        frame.put_u32(request.body.len() as u32);
-        frame.put_slice(&request.body);
-        socket.write_all(&frame).unwrap();
-        let mut header = [0; 9];
-        socket.read_exact(&mut header).unwrap();
-        let mut body = vec![0; u32::from_be_bytes(header[5..].try_into().unwrap()) as usize];
-        socket.read_exact(&mut body).unwrap();
-        let answer = Envelope { flags: header[1], ..Envelope::new(Version::V4, Opcode(header[4]), body) };
-        if let Outcome::Error(Failure { message, .. }) = Response::parse(&answer).unwrap().outcome {
-            panic!("{message}, for {}", String::from_utf8_lossy(&request.body));
-        }
-        answer
+    async fn run(&mut self, text: &str) {
+        assert_eq!(error_of(&self.direct.query(text).await), None, "{text}");
     }
 
-    fn run(&self, text: &str) {
-        self.exchange(&Request::query(text).encode(Version::V4));
+    async fn close(mut self) {
+        self.run(&format!("DROP KEYSPACE {}", self.keyspace)).await;
     }
 
-    /// Rescues each page, and compares it with the database's own. Returns the number of rows.
-    async fn compare(
-        &mut self,
-        table: &Arc<Table>,
-        text: &str,
-        values: Values<'_>,
-        page_size: Option<i32>,
-    ) -> usize {
-        let partition = Partition::new(table, [&[0, 0, 0, 1][..]].into_iter());
+    fn rescues(&self) -> Rescues {
+        self.protection.totals().rescues
+    }
+
+    async fn create(&mut self, name: &str, table: &Table) {
+        let Type::Native(id) = table.clustering[0].kind else { unreachable!() };
+        let [first, second] =
+            [0, 1].map(|at| if table.clustering[at].is_descending { "DESC" } else { "ASC" });
+        let columns = format!("room int, id {}, seq bigint, v int, topic text static", id.name());
+        let order = format!("CLUSTERING ORDER BY (id {first}, seq {second})");
+        self.run(&format!("CREATE TABLE {name} ({columns}, PRIMARY KEY (room, id, seq)) WITH {order}")).await;
+    }
+
+    async fn client(&self, address: SocketAddr, version: Version) -> Client {
+        let mut client = Client::start(address, version, None).await;
+        assert_eq!(error_of(&client.query(&format!("USE {}", self.keyspace)).await), None);
+        client
+    }
+
+    /// Each page must be the database's own, with its paging state. So either can go on from the other's.
+    async fn compare(&self, rng: &mut Rng, text: &str, values: Values<'_>) {
+        let version = pick(rng, &[Version::V4, Version::V5]);
+        let mut direct = self.client(self.database, version).await;
+        let mut proxy = self.client(self.proxy.address, version).await;
+        let prepared = proxy.ask(Request::Prepare { text, keyspace: None }.encode(version)).await;
+        let Outcome::Prepared(prepared) = outcome(&prepared) else {
+            panic!("{text}: {:?}", error_of(&prepared))
+        };
+        let is_prepared = rng.bool();
+        let page_size = pick(rng, &[None, Some(2), Some(7), Some(5_000)]);
         let mut state = None;
-        let mut rows = 0;
         loop {
             let paging_state = state.as_deref();
             let parameters = Parameters {
@@ -77,101 +106,170 @@ impl Connection {
                 paging_state,
                 ..Default::default()
             };
-            self.request = Request::Query { text, parameters }.encode(Version::V4);
-            let expected = Page::of(&self.exchange(&self.request));
-            let rescued = rescuer().rescue(self, &Parsed::new(text, None), &partition).await.unwrap();
-            assert_eq!(
-                rescued.as_ref().map(Page::of).as_ref(),
-                Some(&expected),
-                "{text}, {page_size:?} a page"
-            );
-            rows += expected.count;
+            let plain = Request::Query { text, parameters }.encode(version);
+            let execute = Request::Execute {
+                id: prepared.id,
+                result_metadata_id: prepared.result_metadata_id,
+                parameters: Parameters { skip_metadata: true, ..parameters },
+            };
+            let expected = Page::of(&direct.ask(plain.clone()).await);
+            let answer = proxy.ask(if is_prepared { execute.encode(version) } else { plain }).await;
+            assert_eq!(error_of(&answer), None, "{text}: {:?}", self.rescues());
+            let mut page = Page::of(&answer);
+            if is_prepared && page.specs.is_empty() {
+                page.specs.clone_from(&expected.specs);
+            }
+            assert_eq!(page, expected, "{text}, {page_size:?} a page");
             state = expected.paging_state;
             if state.is_none() {
-                return rows;
+                return;
             }
         }
     }
 }
 
-impl Caller for Connection {
-    fn request(&self) -> &Envelope {
-        &self.request
-    }
-
-    fn context(&self) -> &Arc<Context> {
-        &self.context
-    }
-
-    fn send(&self, request: Envelope) -> BoxFuture<'static, Result<Envelope, Lost>> {
-        let Ok(Request::Query { text, .. }) = Request::parse(&request) else { unreachable!() };
-        let fails = !text.ends_with("system.local") && self.rng.lock().u32(..100) == 0;
-        let failure = || Envelope::error(Version::V4, code::READ_FAILURE, "READ_TOO_MANY_TOMBSTONES");
-        Box::pin(std::future::ready(Ok(if fails { failure() } else { self.exchange(&request) })))
-    }
+fn list(numbers: std::ops::Range<i64>, literal: impl Fn(i64) -> String) -> String {
+    numbers.map(literal).collect::<Vec<_>>().join(", ")
 }
 
-#[tokio::test(start_paused = true)]
+/// Writes live rows at both ends of the type and among tombstones of every kind. Returns where they are.
+async fn fill(site: &mut Site, rng: &mut Rng, name: &str, kind: &Type) -> Vec<Point> {
+    let axis = Axis::of(kind).unwrap();
+    let id = |number| kind.literal(&axis.least(number)).unwrap();
+    let (least, greatest) = axis.whole.clone().into_inner();
+    let parts = axis.first_parts(&axis.whole, Env::system().now());
+    // It is near the centre, where few cuts reach it.
+    let narrowest = parts.iter().min_by_key(|part| part.end().abs_diff(*part.start())).unwrap();
+    let base = *narrowest.start() + rng.i64(1..50);
+    let delete = format!("DELETE FROM {name} WHERE room = 1 AND");
+    let seqs = |count| list(0..count, |seq| seq.to_string());
+    site.run(&format!("{delete} id IN ({}) AND seq IN ({})", list(base..base + 40, id), seqs(20))).await;
+    // A `timeuuid` is not cut within one tick.
+    let (heavy, rows) =
+        if axis.only(base).is_some() { (pick(rng, &[base, base + 50]), 1_100) } else { (base, 600) };
+    site.run(&format!("{delete} id = {} AND seq IN ({})", id(heavy), seqs(rows))).await;
+    site.run(&format!("{delete} id > {} AND id <= {}", id(base + 10), id(base + 30))).await;
+    site.run(&format!("{delete} id IN ({}) AND seq > 3 AND seq < 9", list(base..base + 45, id))).await;
+    let expire = format!("UPDATE {name} USING TTL 1 SET v = 1 WHERE room = 1 AND");
+    site.run(&format!("{expire} id IN ({}) AND seq IN ({})", list(base + 55..base + 65, id), seqs(40))).await;
+
+    let mut points = Vec::new();
+    let near: Vec<_> = (0..8).map(|_| base + rng.i64(-1..70)).collect();
+    for number in [least, greatest, heavy, heavy, heavy, heavy].into_iter().chain(near) {
+        let value = if rng.bool() { axis.least(number) } else { axis.greatest(number) };
+        let any = rng.i64(0..1_100);
+        let seq = pick(rng, &[i64::MIN, i64::MAX, 5, any, any]);
+        let row = format!("1, {}, {seq}, {}, 'a'", kind.literal(&value).unwrap(), rng.u32(..2));
+        site.run(&format!("INSERT INTO {name} (room, id, seq, v, topic) VALUES ({row})")).await;
+        points.push([value, seq.to_be_bytes().into()]);
+    }
+    // The axis has no number for these.
+    let beyond = match kind {
+        Type::Native(Native::VarInt) => &["-99999999999999999999", "99999999999999999999"][..],
+        Type::Native(Native::BigInt) => &["blobAsBigint(0x)"],
+        _ => &[],
+    };
+    for id in beyond {
+        site.run(&format!("INSERT INTO {name} (room, id, seq) VALUES (1, {id}, 0)")).await;
+    }
+    points
+}
+
+#[tokio::test]
 #[ignore = "needs Cassandra"]
-async fn pages_and_paging_states_are_cassandra_s_own() {
-    let mut connection = Connection::open();
-    let keyspace = format!("rescue_{:x}", Env::system().random());
-    let replication = "{'class': 'SimpleStrategy', 'replication_factor': 1}";
-    connection.run(&format!("CREATE KEYSPACE {keyspace} WITH replication = {replication}"));
-    let times = ["'1999-01-01'", "'2026-01-01'", "'2026-01-02'", "'2090-01-01'"];
-    let timeuuids = times.map(|time| format!("maxTimeuuid({time})"));
-    let cases = [
-        (Native::BigInt, true, ["-9223372036854775808", "0", "5000", "9223372036854775807"]),
-        (Native::Timestamp, false, times),
-        (Native::Date, true, times),
-        (Native::Time, false, ["'00:00:00'", "'00:00:01'", "'12:00:00'", "'23:59:59.999999999'"]),
-        (Native::TimeUuid, true, [0, 1, 2, 3].map(|at| &*timeuuids[at])),
-    ];
-    for (native, is_descending, ids) in cases {
-        let kind = axis::Axis::of(&Type::Native(native)).unwrap().type_name;
-        let name = format!("{keyspace}.t_{kind}");
-        let order = if is_descending { "DESC" } else { "ASC" };
-        connection.run(&format!(
-            "CREATE TABLE {name} (room int, id {kind}, seq bigint, topic text static, PRIMARY KEY (room, id, seq)) \
-             WITH CLUSTERING ORDER BY (id {order}, seq {order})"
-        ));
-        for (id, seq) in ids.iter().flat_map(|id| [(id, 0), (id, 1 << 20)]) {
-            connection
-                .run(&format!("INSERT INTO {name} (room, id, seq, topic) VALUES (1, {id}, {seq}, 'a')"));
+async fn every_page_is_that_of_cassandra_with_no_threshold() {
+    for seed in unskew_fuzz::seeds(1) {
+        let rng = &mut seed.rng();
+        let mut site = Site::open().await;
+        let mut tables = Vec::new();
+        for native in NUMBERED {
+            let name = format!("t_{}", native.name());
+            let table = table(native, [rng.bool(), rng.bool()], Vec::new());
+            site.create(&name, &table).await;
+            tables.push((fill(&mut site, rng, &name, &table.clustering[0].kind).await, name, table));
         }
-        let mut table = Arc::into_inner(table(native, is_descending, vec!["topic".into()])).unwrap();
-        table.id = TableId::new(&keyspace, &format!("t_{kind}"));
-        let table = Arc::new(table);
-        let [_, low, high, _] = ids;
-        let statements = [
-            (String::new(), Some(3), 8),
-            ("LIMIT 5".into(), None, 5),
-            ("ORDER BY id ASC LIMIT 7".into(), Some(4), 7),
-            (format!("AND id > {low} ORDER BY id DESC PER PARTITION LIMIT 3"), Some(2), 3),
-            (format!("AND id <= {high} AND id >= {low}"), Some(5_000), 4),
-            (format!("AND id = {low}"), Some(1), 2),
-            ("AND seq > 0 LIMIT 3 ALLOW FILTERING".into(), Some(2), 3),
-        ];
-        for (rest, page_size, rows) in statements {
-            let text = format!("SELECT id, seq, topic, writetime(topic) FROM {name} WHERE room = 1 {rest}");
-            assert_eq!(connection.compare(&table, &text, Values::default(), page_size).await, rows, "{text}");
-        }
-        if native == Native::TimeUuid {
-            let text = format!(
-                "SELECT JSON * FROM {name} WHERE id > minTimeuuid(:since) AND room = :room LIMIT :most"
-            );
-            for named in [false, true] {
-                let mut encoded = Vec::new();
-                let since = 1_000_000_000_000i64.to_be_bytes();
-                for (name, value) in [("since", &since[..]), ("room", &[0, 0, 0, 1]), ("most", &[0, 0, 0, 5])]
-                {
-                    named.then(|| encoded.put_string(name));
-                    encoded.put_cell(Some(value));
-                }
-                let values = Values { count: 3, named, encoded: &encoded };
-                assert_eq!(connection.compare(&table, &text, values, Some(3)).await, 5);
+        // Until the last cells have expired.
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        for (points, name, table) in &tables {
+            for _ in 0..6 {
+                let selectors =
+                    pick(rng, &["*", "JSON *", "v AS id, seq, writetime(v)", "topic, toJson(id)"]);
+                let select =
+                    RandomSelect::new(rng, &format!("SELECT {selectors} FROM {name}"), table, points);
+                site.compare(rng, &select.text, select.values()).await;
             }
         }
+        assert!(site.rescues().answered >= 15, "{:?}", site.rescues());
+        site.close().await;
     }
-    connection.run(&format!("DROP KEYSPACE {keyspace}"));
+}
+
+#[tokio::test]
+#[ignore = "needs Cassandra"]
+async fn filters_functions_texts_and_a_new_table_of_the_same_name_are_followed() {
+    let rng = &mut Rng::with_seed(0);
+    let mut site = Site::open().await;
+    let columns = "room int, kind text, at timestamp, v int, topic text static, PRIMARY KEY (room, kind, at)";
+    let times = list(0..1_100, |at| at.to_string());
+    let statements = [
+        "* FROM t WHERE room = 1 AND kind IN ('b', 'é', '', 'it''s', 'b') AND at >= (timestamp) '1970-01-01' - 1d",
+        "* FROM t WHERE room = 1 AND kind IN ('it''s', 'b') AND at < '1971-01-01' ORDER BY kind DESC",
+        "* FROM t WHERE room = 1 AND kind = 'it''s' AND at > toTimestamp(minTimeuuid(-5))",
+        "* FROM t WHERE room = 1 AND (kind) = ('it''s') AND (at) > ('1969-01-01')",
+        "* FROM t WHERE room = 1 AND kind = 'it''s' AND v = 1 LIMIT 3 ALLOW FILTERING",
+        "* FROM t WHERE room = 1 AND kind = 'it''s' AND v = 7 ALLOW FILTERING",
+    ];
+    for order in ["ASC", "DESC"] {
+        site.run("DROP TABLE IF EXISTS t").await;
+        site.run(&format!("CREATE TABLE t ({columns}) WITH CLUSTERING ORDER BY (kind ASC, at {order})"))
+            .await;
+        site.run(&format!("DELETE FROM t WHERE room = 1 AND kind = 'it''s' AND at IN ({times})")).await;
+        let rows = "kind IN ('', 'a', 'b', 'it''s', 'é') AND at IN (-1, 500, 9000)";
+        site.run(&format!("UPDATE t SET v = 1, topic = 'a' WHERE room = 1 AND {rows}")).await;
+        for rest in statements {
+            site.compare(rng, &format!("SELECT {rest}"), Values::default()).await;
+        }
+    }
+    assert!(site.rescues().answered >= 6, "{:?}", site.rescues());
+
+    let mut proxy = site.client(site.proxy.address, Version::V5).await;
+    assert!(is_tombstone_failure(&proxy.query("SELECT count(*) FROM t WHERE room = 1").await));
+    assert_eq!(site.rescues().unsupported, 1);
+    site.close().await;
+}
+
+#[tokio::test]
+#[ignore = "needs Cassandra"]
+async fn a_literal_has_the_bytes_that_cassandra_gives_it() {
+    let cases: [(&str, &[&str]); 12] = [
+        ("int", &["007", "-0", "- 7", "(7)", "(int) ((7))"]),
+        ("varint", &["128", "-129", "00"]),
+        ("decimal", &["1.50", "1.", "-0.0", "15E-1", "1e3"]),
+        ("float", &["1.1", "16777217", "-0.0", "NaN", "-NaN", "-Infinity", "1e40"]),
+        ("text", &["$$it's$$", "(varchar) 'a''b'", "'/* \\'"]),
+        ("inet", &["'::ffff:1.2.3.4'", "'::1'"]),
+        ("time", &["'1:2:3'", "'01:02:03.5'", "'5'"]),
+        ("date", &["'0001-01-01'", "'2147483648'"]),
+        ("timestamp", &["'2027-1-5 9:00Z'", "'2027-01-15T08:00:00.5+01:00'", "'2027-01-15+0100'", "'-5'"]),
+        ("frozen<map<int, int>>", &["{2: 1, 1: 1, 2: 3}", "(frozen<map<int, int>>) {(1): (int) 1}"]),
+        ("frozen<tuple<boolean, int>>", &["(true)", "(true, null)", "((true), 1)"]),
+        ("frozen<place>", &["{zip: 1}", "('a', 1)"]),
+    ];
+    let mut site = Site::open().await;
+    site.run("CREATE TYPE place (city text, zip int)").await;
+    let fields = vec![("city".into(), "text".into()), ("zip".into(), "int".into())];
+    let user_types = unskew_cql::UserTypes::from([("place".into(), fields)]);
+    let columns: Vec<_> = cases.iter().enumerate().map(|(at, (name, _))| format!("c{at} {name}")).collect();
+    site.run(&format!("CREATE TABLE t (k int PRIMARY KEY, {})", columns.join(", "))).await;
+    let mut differences = Vec::new();
+    for (at, (name, literals)) in cases.into_iter().enumerate() {
+        for literal in literals {
+            site.run(&format!("UPDATE t SET c{at} = {literal} WHERE k = 1")).await;
+            let stored = crate::testing::cell_of(&site.direct.query(&format!("SELECT c{at} FROM t")).await);
+            let read = Type::parse(name, &user_types).from_literal(literal);
+            differences.extend((read.as_ref() != Some(&stored)).then_some((literal, read, stored)));
+        }
+    }
+    site.close().await;
+    assert_eq!(differences, []);
 }

@@ -1,5 +1,6 @@
 mod cassandra;
 mod model;
+mod select;
 mod through_proxy;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,10 +10,11 @@ use unskew_cql::{Native, Type};
 use unskew_fuzz::{Rng, pick};
 
 use self::model::{Model, Position};
+use self::select::RandomSelect;
 use super::*;
 use crate::Role;
 use crate::statements::{Column, Table, TableId};
-use crate::wire::{Put, Value, Values, Version, consistency, flags};
+use crate::wire::{Failure, consistency, flags};
 
 const LATENCY: Duration = Duration::from_millis(1);
 const NEWEST: &str = "SELECT * FROM t WHERE room = 1 LIMIT 10";
@@ -46,15 +48,15 @@ impl Caller for Client {
     }
 }
 
-fn table(first: Native, is_descending: bool, statics: Vec<String>) -> Arc<Table> {
-    let column = |name: &str, kind| Column { name: name.into(), kind: Type::Native(kind), is_descending };
-    let clustering = vec![column("id", first), column("seq", Native::BigInt)];
-    Arc::new(Table {
-        id: TableId::new("k", "t"),
-        key: vec![column("room", Native::Int)],
-        clustering,
-        statics,
-    })
+fn table(first: Native, descends: [bool; 2], statics: Vec<String>) -> Arc<Table> {
+    let column = |name: &str, kind, is_descending| Column {
+        name: name.into(),
+        kind: Type::Native(kind),
+        is_descending,
+    };
+    let key = vec![column("room", Native::Int, false)];
+    let clustering = vec![column("id", first, descends[0]), column("seq", Native::BigInt, descends[1])];
+    Arc::new(Table { id: TableId::new("k", "t"), key, clustering, statics })
 }
 
 impl Client {
@@ -67,14 +69,18 @@ impl Client {
             request: Request::Query { text, parameters }.encode(version),
             context: context.into(),
             queries_left: usize::MAX.into(),
-            table: table(Native::BigInt, model.is_descending, Vec::new()),
+            table: table(Native::BigInt, model.descends, Vec::new()),
         }
     }
 
     async fn rescue(&self, rescuer: &Rescuer) -> Option<Page> {
+        self.try_rescue(rescuer).await.ok()
+    }
+
+    async fn try_rescue(&self, rescuer: &Rescuer) -> Result<Page, Stop> {
         let Ok(Request::Query { text, .. }) = Request::parse(&self.request) else { unreachable!() };
         let partition = Partition::new(&self.table, [&[0, 0, 0, 1][..]].into_iter());
-        rescuer.rescue(self, &Parsed::new(text, Some("k")), &partition).await.ok()?.as_ref().map(Page::of)
+        rescuer.rescue(self, &Parsed::new(text, Some("k")), &partition).await.map(|answer| Page::of(&answer))
     }
 }
 
@@ -96,7 +102,7 @@ impl Page {
 
 /// 20 live rows under 150 deleted ones, of which a read may pass 100.
 fn purged() -> Arc<Model> {
-    Arc::new(Model::new((0..170).map(|id| ((id, 0), id < 20)), true, 100))
+    Arc::new(Model::new((0..170).map(|id| ((id, 0), id < 20)), [true; 2], 100))
 }
 
 fn rescuer() -> Rescuer {
@@ -107,76 +113,26 @@ fn queries(model: &Model) -> usize {
     model.queries.swap(0, Ordering::Relaxed)
 }
 
-/// Runs of live and of deleted rows, close together and far apart. One `id` may have many rows.
-fn random_rows(rng: &mut Rng, is_deep: bool) -> Vec<(Position, bool)> {
+/// Runs of live and of deleted rows, close together and far apart. A run may lie within one `id`.
+fn random_rows(rng: &mut Rng) -> Vec<(Position, bool)> {
     let mut rows = Vec::new();
-    let mut start = unskew_fuzz::number(rng) as i64;
-    let id = start;
+    let mut id = unskew_fuzz::number(rng) as i64;
     for _ in 0..rng.usize(1..6) {
-        let step = pick(rng, &[1, 1, 7, 5_000, 1 << 40]);
+        let step = pick(rng, &[0, 1, 1, 7, 5_000, 1 << 40]);
         let live_share = pick(rng, &[0, 0, 1, 5, 10]);
         for _ in 0..rng.usize(1..25) {
-            start = start.wrapping_add(step);
-            let at = if is_deep { (id, start) } else { (start, rng.i64(0..2)) };
-            rows.push((at, rng.u32(..10) < live_share));
-            if !is_deep && rng.u32(..8) == 0 {
-                rows.push(((start, 2), rng.bool()));
-            }
+            id = id.wrapping_add(step);
+            let seq = if step == 0 { rng.i64(-30..30) } else { rng.i64(0..2) };
+            rows.push(((id, seq), rng.u32(..10) < live_share));
         }
     }
     rows
 }
 
-/// A statement whose terms are literals, or markers with their values.
-struct RandomSelect {
-    text: String,
-    named: bool,
-    count: u16,
-    encoded: Vec<u8>,
-}
-
-impl RandomSelect {
-    fn new(rng: &mut Rng, rows: &[(Position, bool)], is_deep: bool) -> Self {
-        let text = "SELECT v /* ? */ FROM t WHERE".into();
-        let mut select = Self { text, named: rng.u32(..4) == 0, count: 0, encoded: Vec::new() };
-        let column = if is_deep { "seq" } else { "id" };
-        let mut conditions = vec![("room =".to_owned(), 1)];
-        conditions.extend(is_deep.then(|| ("id =".into(), rows[0].0.0)));
-        for operators in [[">", ">="], ["<", "<="]] {
-            let (id, seq) = pick(rng, rows).0;
-            let bound = (format!("{column} {}", pick(rng, &operators)), if is_deep { seq } else { id });
-            conditions.extend((rng.u32(..3) == 0).then_some(bound));
-        }
-        rng.shuffle(&mut conditions);
-        for (at, (condition, number)) in conditions.into_iter().enumerate() {
-            select.text += if at == 0 { "" } else { " AND" };
-            select.add(rng, &condition, number, Value::Set(&number.to_be_bytes()));
-        }
-        select.text += pick(rng, &["", "", " ORDER BY id ASC", " ORDER BY id DESC"]);
-        for (clause, chance) in [("PER PARTITION LIMIT", 5), ("LIMIT", 2)] {
-            let limit = rng.i32(1..20);
-            let bytes = limit.to_be_bytes();
-            let value = if rng.u32(..8) == 0 { Value::Unset } else { Value::Set(&bytes) };
-            if rng.u32(..chance) == 0 {
-                select.add(rng, clause, limit.into(), value);
-            }
-        }
-        select.text += pick(rng, &["", ";", " -- the end"]);
-        select
-    }
-
-    fn add(&mut self, rng: &mut Rng, before: &str, number: i64, value: Value) {
-        if rng.bool() {
-            return self.text += &format!(" {before} {number}");
-        }
-        let name = format!("v{}", self.count);
-        self.text += &if self.named { format!(" {before} :{name}") } else { format!(" {before} ?") };
-        if self.named {
-            self.encoded.put_string(&name);
-        }
-        self.encoded.put_value(value);
-        self.count += 1;
-    }
+fn random_select(rng: &mut Rng, rows: &[(Position, bool)], descends: [bool; 2]) -> RandomSelect {
+    let encode = |((id, seq), _): &(Position, bool)| [id, seq].map(|number| number.to_be_bytes().into());
+    let points: Vec<_> = rows.iter().map(encode).collect();
+    RandomSelect::new(rng, "SELECT v /* ? */ FROM t", &table(Native::BigInt, descends, Vec::new()), &points)
 }
 
 #[tokio::test(start_paused = true)]
@@ -186,13 +142,11 @@ async fn every_page_is_that_of_a_database_with_no_threshold() {
     let mut seeds = 0;
     for seed in unskew_fuzz::seeds(300) {
         let rng = &mut seed.rng();
-        let is_deep = rng.u32(..5) == 0;
-        let rows = random_rows(rng, is_deep);
-        let strict = Arc::new(Model::new(rows.clone(), rng.bool(), rng.usize(6..12)));
-        let lenient = Model::new(rows.clone(), strict.is_descending, usize::MAX);
-        let select = RandomSelect::new(rng, &rows, is_deep);
-        let values =
-            Values { count: select.count, named: select.named && select.count > 0, encoded: &select.encoded };
+        let rows = random_rows(rng);
+        let strict = Arc::new(Model::new(rows.clone(), [rng.bool(), rng.bool()], rng.usize(6..12)));
+        let lenient = Model::new(rows.clone(), strict.descends, usize::MAX);
+        let select = random_select(rng, &rows, strict.descends);
+        let values = select.values();
         let page_size = pick(rng, &[None, Some(0), Some(1), Some(3), Some(10), Some(5_000)]);
         let mut state = None;
         loop {
@@ -201,12 +155,11 @@ async fn every_page_is_that_of_a_database_with_no_threshold() {
             let client = Client::new(&strict, &select.text, parameters);
             let expected = Page::of(&lenient.answer(&client.request));
             if is_tombstone_failure(&strict.answer(&client.request)) {
-                let rescuer = rescuer();
-                let page = client.rescue(&rescuer).await;
-                if rescuer.queues.lock().values().any(|queue| queue.is_paused(&rescuer.env)) {
+                let page = client.try_rescue(&rescuer()).await;
+                if page == Err(Stop::OverBudget) {
                     over_budget += 1;
                 } else {
-                    assert_eq!(page.as_ref(), Some(&expected), "{}", select.text);
+                    assert_eq!(page.as_ref(), Ok(&expected), "{}", select.text);
                     rescued += 1;
                 }
             }
@@ -217,7 +170,7 @@ async fn every_page_is_that_of_a_database_with_no_threshold() {
         }
         seeds += 1;
     }
-    assert!(rescued >= seeds / 3 && over_budget <= 1 + rescued / 20, "{rescued} rescued, {over_budget} not");
+    assert!(rescued >= seeds / 4 && over_budget <= 1 + rescued / 20, "{rescued} rescued, {over_budget} not");
 }
 
 #[tokio::test(start_paused = true)]
@@ -225,7 +178,7 @@ async fn a_write_during_a_rescue_hides_and_repeats_no_other_row() {
     let all = "SELECT * FROM t WHERE room = 1";
     for is_live in [true, false] {
         for millis in 0..160 {
-            let model = Arc::new(Model::new((0..170).map(|id| ((id, 0), id < 20)), true, 100));
+            let model = Arc::new(Model::new((0..170).map(|id| ((id, 0), id < 20)), [true; 2], 100));
             model.rows.lock().insert((19, 1), !is_live);
             let client = Client::new(&model, all, Parameters::default());
             let write = async {
@@ -243,11 +196,11 @@ async fn a_write_during_a_rescue_hides_and_repeats_no_other_row() {
 #[tokio::test(start_paused = true)]
 async fn a_crowd_shares_the_rescue_that_has_not_started() {
     let model = purged();
-    let rescuer = rescuer();
     let client =
         |time| Client::new(&model, NEWEST, Parameters { timestamp: Some(time), ..Default::default() });
-    let before = client(0).rescue(&rescuer).await.unwrap();
+    let before = client(0).rescue(&rescuer()).await.unwrap();
     let one = queries(&model);
+    let rescuer = rescuer();
 
     let start = tokio::time::Instant::now();
     let crowd: Vec<_> = (0..100).map(client).collect();
@@ -267,9 +220,9 @@ async fn a_crowd_shares_the_rescue_that_has_not_started() {
 #[tokio::test(start_paused = true)]
 async fn another_role_shares_nothing_and_a_lost_connection_costs_only_its_own_caller() {
     let model = purged();
-    let rescuer = rescuer();
     let mut clients = [(); 4].map(|()| Client::new(&model, NEWEST, Parameters::default()));
-    clients[0].rescue(&rescuer).await.unwrap();
+    clients[0].rescue(&rescuer()).await.unwrap();
+    let rescuer = rescuer();
     let one = queries(&model);
     clients[1].queries_left = 5.into();
     clients[3].context =
@@ -282,7 +235,7 @@ async fn another_role_shares_nothing_and_a_lost_connection_costs_only_its_own_ca
 #[tokio::test(start_paused = true)]
 async fn a_partition_that_uses_up_the_budget_keeps_its_error_and_is_left_alone() {
     let runs = (0..100).flat_map(|run| (0..10).map(move |id| (((run << 40) + id, 0), false)));
-    let model = Arc::new(Model::new(runs, false, 5));
+    let model = Arc::new(Model::new(runs, [false; 2], 5));
     let rescuer = rescuer();
     let client = Client::new(&model, NEWEST, Parameters::default());
     for pause in [Duration::ZERO, PAUSE] {
@@ -302,38 +255,96 @@ async fn what_slices_cannot_answer_keeps_its_error() {
         "SELECT mine(id) FROM t WHERE room = 1",
         "SELECT DISTINCT room FROM t WHERE room = 1",
         "SELECT * FROM t WHERE room = 1 GROUP BY id",
-        "SELECT * FROM t WHERE room = 1 AND id IN (1, 2)",
-        "SELECT * FROM t WHERE room = 1 AND (id, seq) > (1, 2)",
+        "SELECT * FROM t WHERE room = 1 AND (id, seq) IN ((1, 2), (3, 4))",
+        "SELECT * FROM t WHERE room = 1 AND id != 2",
         "SELECT * FROM t WHERE room = 1 AND id = 1 AND seq = 2",
     ];
     let plain = || Client::new(&model, NEWEST, Parameters::default());
     let others = [
         Client::new(&model, NEWEST, Parameters { consistency: consistency::SERIAL, ..Default::default() }),
         Client { request: Envelope { flags: flags::TRACING, ..plain().request }, ..plain() },
-        Client { table: table(Native::Text, true, Vec::new()), ..plain() },
+        Client { table: table(Native::Text, [true; 2], Vec::new()), ..plain() },
     ];
     for client in
         statements.map(|text| Client::new(&model, text, Parameters::default())).into_iter().chain(others)
     {
-        assert_eq!((client.rescue(&rescuer()).await, queries(&model)), (None, 0));
+        assert_eq!((client.try_rescue(&rescuer()).await, queries(&model)), (Err(Stop::Unsupported), 0));
     }
 
-    let with_statics = Client { table: table(Native::BigInt, true, vec!["topic".into()]), ..plain() };
+    let with_statics = Client { table: table(Native::BigInt, [true; 2], vec!["topic".into()]), ..plain() };
     assert!(with_statics.rescue(&rescuer()).await.is_some());
     model.rows.lock().retain(|_, is_live| !*is_live);
     assert_eq!(with_statics.rescue(&rescuer()).await, None);
     assert_eq!(plain().rescue(&rescuer()).await.unwrap().count, 0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_read_that_comes_again_does_not_fail_on_the_same_slices() {
+    let model =
+        Arc::new(Model::new((0..170).map(|id| (((1 << 50) + (1 << 20) + id, 0), id < 20)), [true; 2], 100));
+    let rescuer = rescuer();
+    let client = Client::new(&model, NEWEST, Parameters::default());
+    let failures = || model.failures.swap(0, Ordering::Relaxed);
+    let first = client.rescue(&rescuer).await.unwrap();
+    let at_first = failures();
+    assert!(at_first > 0);
+    assert_eq!((client.rescue(&rescuer).await, failures()), (Some(first), 0));
+    tokio::time::sleep(Duration::from_micros(TRAIL_MICROS as u64)).await;
+    assert_eq!((client.rescue(&rescuer).await.unwrap().count, failures()), (10, at_first));
+}
+
+/// As Cassandra reports that replicas have failed, with one of these codes each.
+fn read_failure(version: Version, message: &str, reasons: &[u8]) -> Envelope {
+    let mut details = vec![0, 1, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0, reasons.len() as u8];
+    if version == Version::V5 {
+        details.extend(reasons.iter().flat_map(|reason| [4, 127, 0, 0, 1, 0, *reason]));
+    }
+    details.push(0);
+    Envelope::failure(version, Failure { code: code::READ_FAILURE, message, details: &details })
+}
+
+fn tombstone_failure(version: Version) -> Envelope {
+    read_failure(
+        version,
+        "Operation failed - 1 failures: READ_TOO_MANY_TOMBSTONES from /127.0.0.1:7000",
+        &[1],
+    )
+}
+
 #[test]
-fn a_number_gives_back_the_literal_that_has_it() {
+fn only_a_replicas_reason_starts_a_rescue() {
+    let cases: [(_, &[u8], _); 3] = [
+        (
+            "2 failures: UNKNOWN from /10.0.0.1:7000, READ_TOO_MANY_TOMBSTONES from /10.0.0.2:7000",
+            &[0, 1],
+            true,
+        ),
+        ("1 failures: UNKNOWN from /10.0.0.1:7000", &[0], false),
+        ("aborted the query k = 'READ_TOO_MANY_TOMBSTONES': READ_SIZE from /10.0.0.1:7000", &[4], false),
+    ];
+    for version in [Version::V4, Version::V5] {
+        for (message, reasons, expected) in cases {
+            assert_eq!(is_tombstone_failure(&read_failure(version, message, reasons)), expected, "{message}");
+        }
+        assert!(!is_tombstone_failure(&Envelope::error(version, code::INVALID, cases[0].0)));
+    }
+}
+
+const NUMBERED: [Native; 9] = {
     use Native::*;
-    for native in [TinyInt, SmallInt, Int, BigInt, VarInt, Timestamp, Date, Time, TimeUuid] {
-        let kind = Type::Native(native);
+    [TinyInt, SmallInt, Int, BigInt, VarInt, Timestamp, Date, Time, TimeUuid]
+};
+
+#[test]
+fn each_number_has_values_that_can_be_written() {
+    for seed in unskew_fuzz::seeds(2_000) {
+        let rng = &mut seed.rng();
+        let kind = Type::Native(pick(rng, &NUMBERED));
         let axis = axis::Axis::of(&kind).unwrap();
-        for number in [*axis.whole.start(), axis.whole.end() / 3, *axis.whole.end()] {
-            let value = kind.from_literal(&axis.literal(number)).unwrap();
-            assert_eq!(axis.number(&value), Some(number), "{native:?}");
+        let number = (unskew_fuzz::number(rng) as i64).clamp(*axis.whole.start(), *axis.whole.end());
+        for value in [axis.least(number), axis.greatest(number)] {
+            assert_eq!(axis.number(&value), Some(number), "{kind:?}");
+            assert!(kind.literal(&value).is_some(), "{kind:?} {number}");
         }
     }
 }

@@ -8,29 +8,36 @@ use parking_lot::Mutex;
 use unskew_cql::{Native, Operator, Restriction, Select, Subject, Term, Type};
 
 use crate::statements::{Bindings, Parsed};
-use crate::wire::{Cursor, Envelope, Metadata, Parameters, Put, Request, Rows, Value, code};
+use crate::wire::{Cursor, Envelope, Metadata, Parameters, Put, Request, Rows, Value};
 
 /// The table `k.t`, and the `blob` column `v`.
 const SPECS: &[u8] = b"\0\x01k\0\x01t\0\x01v\0\x03";
-const FAILURE: &str = "Operation failed - received 0 responses and 1 failures: READ_TOO_MANY_TOMBSTONES";
 
 pub type Position = (i64, i64);
 
 pub struct Model {
     /// Whether each row is live.
     pub rows: Mutex<BTreeMap<Position, bool>>,
-    pub is_descending: bool,
+    /// By `id`, and by `seq`.
+    pub descends: [bool; 2],
     pub threshold: usize,
     pub queries: AtomicUsize,
+    pub failures: AtomicUsize,
 }
 
 impl Model {
     pub fn new(
         rows: impl IntoIterator<Item = (Position, bool)>,
-        is_descending: bool,
+        descends: [bool; 2],
         threshold: usize,
     ) -> Self {
-        Self { rows: Mutex::new(rows.into_iter().collect()), is_descending, threshold, queries: 0.into() }
+        Self {
+            rows: Mutex::new(rows.into_iter().collect()),
+            descends,
+            threshold,
+            queries: 0.into(),
+            failures: 0.into(),
+        }
     }
 
     pub fn answer(&self, request: &Envelope) -> Envelope {
@@ -42,17 +49,9 @@ impl Model {
             "{text}"
         );
         let bindings = Bindings::new(&parsed, parameters.values);
-        let (cells, state) = match text.strip_prefix("SELECT (bigint) ") {
-            Some(rest) => {
-                let term = rest.split(' ').next().unwrap();
-                let parsed = Parsed::new(&format!("SELECT * FROM t WHERE id = {term}"), None);
-                let term = &parsed.select().unwrap().restrictions[0].terms[0];
-                (vec![bigint(&Bindings::new(&parsed, parameters.values), term).to_be_bytes().to_vec()], None)
-            }
-            None => match self.read(parsed.select().expect(text), &bindings, &parameters) {
-                Some(page) => page,
-                None => return Envelope::error(request.version, code::READ_FAILURE, FAILURE),
-            },
+        let Some((cells, state)) = self.read(parsed.select().expect(text), &bindings, &parameters) else {
+            self.failures.fetch_add(1, Ordering::Relaxed);
+            return super::tombstone_failure(request.version);
         };
         let mut encoded = Vec::new();
         cells.iter().for_each(|cell| encoded.put_cell(Some(cell)));
@@ -106,42 +105,62 @@ impl Model {
         bindings: &Bindings,
         after: Option<Position>,
     ) -> Vec<(Position, bool)> {
-        let descends = select.order_by.first().map_or(self.is_descending, |order| order.1);
+        let is_reversed = select.order_by.first().is_some_and(|order| order.1 != self.descends[0]);
+        let key = |(id, seq): Position| {
+            let turn = |number: i64, descends| if descends == is_reversed { number } else { !number };
+            (turn(id, self.descends[0]), turn(seq, self.descends[1]))
+        };
         let mut rows: Vec<_> = self.rows.lock().iter().map(|(at, is_live)| (*at, *is_live)).collect();
         let mut sides = Vec::new();
-        for Restriction { subject, operator, terms, .. } in clustering(select) {
-            let Subject::Column(name) = subject else { panic!("{subject:?}") };
-            let bound = bigint(bindings, &terms[0]);
-            let side = (name, matches!(operator, Operator::Less | Operator::LessOrEqual));
+        for restriction in &select.restrictions {
+            let names = match &restriction.subject {
+                Subject::Column(name) if name == "room" => continue,
+                Subject::Column(name) => vec![name.clone()],
+                Subject::Columns(names) => names.clone(),
+                Subject::Other => panic!("{restriction:?}"),
+            };
+            let side =
+                (names[0].clone(), matches!(restriction.operator, Operator::Less | Operator::LessOrEqual));
             assert!(!sides.contains(&side), "the database takes one bound on each side");
             sides.push(side);
-            rows.retain(|((id, seq), _)| holds(*operator, if name == "id" { *id } else { *seq }, bound));
+            let operands = operands(bindings, restriction, names.len());
+            rows.retain(|((id, seq), _)| {
+                let own: Vec<_> = names.iter().map(|name| if name == "id" { *id } else { *seq }).collect();
+                holds(restriction.operator, &own, &operands)
+            });
         }
-        if descends {
-            rows.reverse();
-        }
-        rows.retain(|(at, _)| after.is_none_or(|after| if descends { *at < after } else { *at > after }));
+        rows.retain(|(at, _)| after.is_none_or(|after| key(*at) > key(after)));
+        rows.sort_by_key(|(at, _)| key(*at));
         rows
     }
 }
 
-fn clustering(select: &Select) -> impl Iterator<Item = &Restriction> {
-    select.restrictions.iter().filter(|restriction| restriction.subject != Subject::Column("room".into()))
-}
-
-fn holds(operator: Operator, value: i64, bound: i64) -> bool {
+fn holds(operator: Operator, own: &[i64], operands: &[i64]) -> bool {
     match operator {
-        Operator::Equal => value == bound,
-        Operator::Less => value < bound,
-        Operator::LessOrEqual => value <= bound,
-        Operator::Greater => value > bound,
-        Operator::GreaterOrEqual => value >= bound,
-        _ => panic!("{operator:?}"),
+        Operator::Equal => own == operands,
+        Operator::Less => own < operands,
+        Operator::LessOrEqual => own <= operands,
+        Operator::Greater => own > operands,
+        Operator::GreaterOrEqual => own >= operands,
+        Operator::In | Operator::InList => operands.contains(&own[0]),
+        Operator::Other => panic!("{operator:?}"),
     }
 }
 
-fn bigint(bindings: &Bindings, term: &Term) -> i64 {
-    Cursor(&bindings.value(term, "", &Type::Native(Native::BigInt)).unwrap()).long().unwrap()
+fn operands(bindings: &Bindings, restriction: &Restriction, columns: usize) -> Vec<i64> {
+    let bigint = Type::Native(Native::BigInt);
+    let kind = match (&restriction.subject, restriction.operator) {
+        (Subject::Columns(_), _) => Type::Tuple(vec![bigint; columns]),
+        (_, Operator::InList) => Type::List(bigint.into()),
+        _ => bigint,
+    };
+    let numbers = |term| {
+        // Each number ends a cell of 12 bytes, or stands alone.
+        let value = bindings.value(term, "", &kind).unwrap();
+        let cells = value.rchunks(12).filter_map(|cell| cell.last_chunk());
+        cells.rev().map(|number| i64::from_be_bytes(*number)).collect::<Vec<_>>()
+    };
+    restriction.terms.iter().flat_map(numbers).collect()
 }
 
 fn limit(bindings: &Bindings, term: &Option<Term>, name: &str) -> i32 {

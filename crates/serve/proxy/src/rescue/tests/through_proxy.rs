@@ -69,6 +69,11 @@ async fn the_newest_rows_are_found_under_150_000_deleted_ones() {
     for found in join_all([(); 2].map(|()| ids(&proxy, &newest, 5_000))).await {
         assert_eq!(found.unwrap(), Vec::from_iter((10..20).rev()));
     }
+    let answer = proxy.query_unpaged(newest.as_str(), ("lobby",)).await.unwrap();
+    assert_eq!(
+        Vec::from_iter(answer.warnings()),
+        ["The read failed on tombstones, and unskew answered it with 27 others"]
+    );
     assert_eq!(ids(&proxy, &newest, 3).await.unwrap(), Vec::from_iter((10..20).rev()));
 
     // The first page is the database's own, and the second is rescued from its paging state.
