@@ -9,7 +9,7 @@ use super::axis::Axis;
 use super::select::Point;
 use super::*;
 use crate::protect::{self, Protection, Rescues};
-use crate::testing::{Client, Proxy, error_of, outcome};
+use crate::testing::{Client, Proxy, cell_of, error_of, outcome};
 use crate::wire::Values;
 use crate::{Call, Layer, relay};
 
@@ -260,15 +260,18 @@ async fn a_literal_has_the_bytes_that_cassandra_gives_it() {
     let fields = vec![("city".into(), "text".into()), ("zip".into(), "int".into())];
     let user_types = unskew_cql::UserTypes::from([("place".into(), fields)]);
     let columns: Vec<_> = cases.iter().enumerate().map(|(at, (name, _))| format!("c{at} {name}")).collect();
-    site.run(&format!("CREATE TABLE t (k int PRIMARY KEY, {})", columns.join(", "))).await;
+    let names = list(0..cases.len() as i64, |at| format!("c{at}"));
+    site.run(&format!("CREATE TABLE t (k int, {}, PRIMARY KEY (k, {names}))", columns.join(", "))).await;
     let mut differences = Vec::new();
-    for (at, (name, literals)) in cases.into_iter().enumerate() {
-        for literal in literals {
-            site.run(&format!("UPDATE t SET c{at} = {literal} WHERE k = 1")).await;
-            let stored = crate::testing::cell_of(&site.direct.query(&format!("SELECT c{at} FROM t")).await);
-            let read = Type::parse(name, &user_types).from_literal(literal);
-            differences.extend((read.as_ref() != Some(&stored)).then_some((literal, read, stored)));
-        }
+    let all =
+        cases.iter().enumerate().flat_map(|(at, (_, literals))| literals.iter().map(move |one| (at, *one)));
+    for (key, (at, literal)) in all.enumerate() {
+        let mut row = cases.map(|(_, literals)| literals[0]);
+        row[at] = literal;
+        site.run(&format!("INSERT INTO t (k, {names}) VALUES ({key}, {})", row.join(", "))).await;
+        let stored = cell_of(&site.direct.query(&format!("SELECT c{at} FROM t WHERE k = {key}")).await);
+        let read = Type::parse(cases[at].0, &user_types).from_literal(literal);
+        differences.extend((read.as_ref() != Some(&stored)).then_some((literal, read, stored)));
     }
     site.close().await;
     assert_eq!(differences, []);
