@@ -92,11 +92,9 @@ fn read_bare(of: &Type, tokens: &mut Lexer, bound: &BoundValues) -> Option<Vec<u
             };
             let mut pairs = between("{}", tokens, pair)?;
             pairs.sort_by(|[a, _], [b, _]| compare(keys, a, b));
-            // Of a key that is given twice, the last value counts.
-            pairs.reverse();
-            pairs.dedup_by(|[a, _], [b, _]| a == b);
-            pairs.reverse();
-            Some(collection(pairs.len(), pairs.into_flattened()))
+            // Of a key that is given twice, the database keeps either value.
+            let is_ambiguous = pairs.windows(2).any(|two| two[0][0] == two[1][0]);
+            (!is_ambiguous).then(|| collection(pairs.len(), pairs.into_flattened()))
         }
         Type::Tuple(fields) => read_tuple(fields.iter(), tokens, bound),
         Type::User(fields) if tokens.peek().is("(") => {

@@ -67,6 +67,11 @@ fn every_type_of_key_goes_to_text_and_back() {
 }
 
 #[test]
+fn a_map_that_has_a_key_twice_has_no_value() {
+    assert_eq!(parse("frozen<map<int, int>>").from_literal("{2: 1, 1: 1, 2: 3}"), None);
+}
+
+#[test]
 fn a_value_with_no_exact_text_is_a_blob() {
     for (name, value) in
         [("varint", "0001"), ("int", ""), ("int", "01"), ("float", "7fc00001"), ("boolean", "02")]

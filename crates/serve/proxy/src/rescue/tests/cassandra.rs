@@ -251,7 +251,7 @@ async fn a_literal_has_the_bytes_that_cassandra_gives_it() {
         ("time", &["'1:2:3'", "'01:02:03.5'", "'5'"]),
         ("date", &["'0001-01-01'", "'2147483648'"]),
         ("timestamp", &["'2027-1-5 9:00Z'", "'2027-01-15T08:00:00.5+01:00'", "'2027-01-15+0100'", "'-5'"]),
-        ("frozen<map<int, int>>", &["{2: 1, 1: 1, 2: 3}", "(frozen<map<int, int>>) {(1): (int) 1}"]),
+        ("frozen<map<int, int>>", &["{2: 1, 1: 3}", "(frozen<map<int, int>>) {(1): (int) 1}"]),
         ("frozen<tuple<boolean, int>>", &["(true)", "(true, null)", "((true), 1)"]),
         ("frozen<place>", &["{zip: 1}", "('a', 1)"]),
     ];
