@@ -32,6 +32,7 @@ use unskew_base::{Env, Error, Result, Tasks};
 
 pub use self::blocks::{BlockRecord, Blocks, PartitionName};
 use self::key_limiter::{KEY_SHARE, KeyLimiter};
+pub use self::rescue::Rescues;
 use self::share::Sharing;
 use crate::partitions::{Figures, Measure, Sketch};
 use crate::rescue::{Rescuer, is_tombstone_failure};
@@ -65,6 +66,7 @@ pub struct Totals {
     pub figures: Figures,
     /// Reads and writes whose partitions are not all known.
     pub unattributed: u64,
+    pub rescues: Rescues,
 }
 
 pub struct Protection {

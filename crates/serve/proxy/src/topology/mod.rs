@@ -26,10 +26,10 @@ pub use read::{TopologyRead, is_read_of_it};
 pub use snapshot::Snapshot;
 
 use self::view::View;
-use crate::relay::{Call, Link, Mode, without_metadata};
+use crate::relay::{Call, Link, Mode};
 use crate::wire::{Cursor, Envelope, Outcome, Put, Response, Version, code};
 
-/// A gateway reads the topology at a login if it has not for this long. An event makes it read sooner.
+/// A proxy reads the topology at a login if it has not for this long. An event makes it read sooner.
 const OLD: Duration = Duration::from_secs(30);
 /// Every driver's connection brings the same event, and the tables change a moment after it.
 const AFTER_EVENT: Duration = Duration::from_secs(1);
@@ -62,13 +62,17 @@ async fn rewritten(call: &Call, read: &TopologyRead) -> Option<Envelope> {
         answer = rewrite::rewrite(read, call.request(), &answer, rows, &view)?;
     }
     match Response::parse(&answer).ok()?.outcome {
-        Outcome::Rows(rows) if skips_metadata => Some(without_metadata(&answer, rows)),
+        Outcome::Rows(rows) if skips_metadata => Some(answer.without_metadata(rows)),
         _ => Some(answer),
     }
 }
 
 async fn learn(link: &Link, version: Version) -> Option<Snapshot> {
     let snapshot = Snapshot::read(link, version).await?;
+    if let Mode::Sidecar { peers } = &link.relay.config.mode {
+        let sidecars = snapshot.peers.iter().filter_map(|node| view::sidecar_of(node.address, link, peers));
+        *link.relay.sidecars.lock() = Some(sidecars.collect());
+    }
     link.relay.nodes.learn(&snapshot).await;
     Some(snapshot)
 }
