@@ -139,7 +139,7 @@ impl Gate {
         let leaf = state.shares.open(flow);
         let bytes = state.shares.clamp_bytes(bytes.saturating_add(REQUEST_BYTES));
         if let Err(refusal) =
-            state.check_wait(leaf).and_then(|()| state.shares.check_bytes(leaf, bytes, false))
+            state.check_wait(leaf).and_then(|()| state.shares.check_bytes(leaf, bytes, false, 1))
         {
             state.count_refusal(leaf);
             state.shares.close(leaf);

@@ -172,8 +172,8 @@ impl Shares {
         bytes.min(self.memory / 3)
     }
 
-    /// With `has_slack`, a share may be half as large again.
-    pub fn check_bytes(&self, leaf: usize, bytes: usize, has_slack: bool) -> Result<()> {
+    /// With `has_slack`, a share may be half as large again. It may use one in so many `parts` of that.
+    pub fn check_bytes(&self, leaf: usize, bytes: usize, has_slack: bool, parts: usize) -> Result<()> {
         let mut free = self.memory.saturating_sub(self.total(|share| share.bytes) + bytes);
         if self.all[leaf].class == Class::Reserved {
             free = free.max(RESERVE_BYTES.saturating_sub(self.all[Class::Reserved as usize].bytes + bytes));
@@ -181,7 +181,8 @@ impl Shares {
         if has_slack {
             free += free / 2;
         }
-        let Some(full) = self.path(leaf).find(|id| self.all[*id].bytes >= self.all[*id].limit(free)) else {
+        let Some(full) = self.path(leaf).find(|id| self.all[*id].bytes * parts >= self.all[*id].limit(free))
+        else {
             return Ok(());
         };
         let problem = format!(

@@ -195,3 +195,13 @@ fn an_answer_is_kept_in_a_full_share_and_the_reserve_has_memory_when_none_is_lef
     assert!(gate.admit(Flow::of(Class::SmallRead), 0, None).is_err());
     assert!(gate.admit(Flow::of(Class::Reserved), 0, None).is_ok());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reservation_within_a_part_leaves_room_for_new_requests() {
+    let gate = Arc::<Gate>::default();
+    let flow = Flow::of(Class::LargeRead);
+    let mut ahead = gate.work(flow).reservation().within_one_in(4);
+    while ahead.try_grow(1 << 20) {}
+    assert_eq!(ahead.bytes() >> 20, 22);
+    assert!(gate.admit(flow, 16 << 20, None).is_ok());
+}

@@ -40,6 +40,8 @@ struct Request {
 pub struct Reservation {
     key: Arc<KeyShare>,
     bytes: usize,
+    /// It grows only while its shares hold less than one in so many parts of their limits.
+    parts: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,7 +113,7 @@ impl Work {
 
     /// An empty one, to grow.
     pub fn reservation(&self) -> Reservation {
-        Reservation { key: self.key.clone(), bytes: 0 }
+        Reservation { key: self.key.clone(), bytes: 0, parts: 1 }
     }
 
     pub fn class(&self) -> Class {
@@ -159,6 +161,13 @@ impl Reservation {
         self.bytes
     }
 
+    /// Makes it stop growing at one in so many `parts` of each share's limit. New requests are refused at the whole limit,
+    /// so this leaves room for them.
+    pub fn within_one_in(mut self, parts: usize) -> Self {
+        self.parts = parts.max(1);
+        self
+    }
+
     /// Takes more if the key, its namespace and its class have room. It never waits. Use it for what can be done without,
     /// such as a longer page.
     pub fn try_grow(&mut self, bytes: usize) -> bool {
@@ -194,7 +203,7 @@ impl Reservation {
         let leaf = self.key.leaf;
         let mut state = self.key.gate.state.lock();
         let bytes = state.shares.clamp_bytes(bytes);
-        let checked = state.shares.check_bytes(leaf, bytes, need == Need::Kept);
+        let checked = state.shares.check_bytes(leaf, bytes, need == Need::Kept, self.parts);
         if checked.is_ok() {
             state.shares.along(leaf, |share| share.bytes += bytes);
             self.bytes += bytes;
