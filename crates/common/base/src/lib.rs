@@ -1,4 +1,4 @@
-//! What every server-side crate of unskew shares: time and chance, errors, task ownership, limits on concurrency and
+//! What every server-side crate of unskew shares: time and chance, errors, task ownership, the gate, limits on
 //! rates, the signals to stop, versioned records, secrets, and a cache whose entries have a bounded age.
 
 pub mod access;
@@ -8,7 +8,6 @@ mod env;
 mod error;
 pub mod format;
 pub mod gate;
-mod limiter;
 mod rate_limiter;
 mod secret;
 mod signals;
@@ -19,7 +18,6 @@ mod ttl_cache;
 pub use backoff::{Backoff, Retries};
 pub use env::{Env, Instant, micros};
 pub use error::{Error, ErrorKind, Result};
-pub use limiter::ConcurrencyLimiter;
 pub use rate_limiter::RateLimiter;
 pub use secret::{Secret, SecretSource};
 pub use signals::StopSignals;

@@ -46,6 +46,14 @@ fn piece(bounds: &[u32], index: usize) -> Range<usize> {
 }
 
 impl Events {
+    /// The memory that they hold.
+    pub fn bytes(&self) -> usize {
+        let numbers = [&self.id_bounds, &self.payload_bounds, &self.cells, &self.cell_bounds];
+        let numbers: usize = numbers.iter().map(|numbers| size_of_val(&numbers[..])).sum();
+        let tables = size_of_val(&self.times[..]) + size_of_val(&self.entries[..]);
+        numbers + tables + self.text.len() + self.payloads.len()
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.times.len()

@@ -9,8 +9,6 @@ pub struct Config {
     pub block_bytes: usize,
     /// The most ranges in a section of a manifest, which is the unit of a checkpoint.
     pub section_ranges: usize,
-    /// The size of the buffer of queued writes.
-    pub queue_bytes: usize,
     #[cfg(test)]
     pub(crate) omit: Option<Safeguard>,
 }
@@ -22,7 +20,6 @@ impl Default for Config {
             split_duty: 0.55,
             block_bytes: 256 << 10,
             section_ranges: 128,
-            queue_bytes: 64 << 20,
             #[cfg(test)]
             omit: None,
         }

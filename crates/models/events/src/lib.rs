@@ -21,14 +21,14 @@
 //!
 //! To follow a read, begin in `read/path.rs`, and for a write in `write/path.rs`.
 //!
-//! Below them all are `keys`, which describes every stored key; `event`, `number`, `limits` and `config`; `admission`,
-//! which bounds the work in flight; `recovered`, which counts the errors that fail no call; and the pure planner,
+//! Below them all are `keys`, which describes every stored key; `event`, `number`, `limits` and `config`; `flows`,
+//! which names background work for the gate; `recovered`, which counts the errors that fail no call; and the pure planner,
 //! `plan`. Beside `service` stands [`relocation`], for tools that copy a namespace between stores.
 
 mod admin;
-mod admission;
 mod config;
 mod event;
+mod flows;
 mod keys;
 mod layout;
 pub mod limits;

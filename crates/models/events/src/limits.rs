@@ -33,13 +33,6 @@ pub const QUEUE_SHARD_BYTES: usize = 1 << 20;
 /// Tables of rows in one namespace. Each may have a table of copies beside it.
 pub const TABLES: usize = 16;
 
-pub const READS_IN_FLIGHT: usize = 4_096;
-pub const SCANS_IN_FLIGHT: usize = 64;
-/// The pages that are being filled. Past it, a page ends at [`FREE_PAGE_BYTES`].
-pub const PAGE_BYTES_IN_FLIGHT: usize = 128 << 20;
-pub const FREE_PAGE_BYTES: usize = 128 << 10;
-pub const WRITE_BYTES_IN_FLIGHT: usize = 96 << 20;
-
 /// The first microsecond of the year 1.
 pub const MIN_TIME: i64 = -62_135_596_800_000_000;
 /// The first microsecond after the year 9999.

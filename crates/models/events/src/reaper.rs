@@ -16,7 +16,7 @@ use unskew_store::{Partition, Span, Stamp};
 use crate::layout::Slice;
 use crate::namespace::{Body, Namespace, Namespaces, TableClosure, TableGroup};
 use crate::split::{Copies, Split};
-use crate::{keys, sizing};
+use crate::{flows, keys, sizing};
 
 /// Removes expired tables, and the data of deleted namespaces.
 pub(crate) struct Reaper {
@@ -28,6 +28,16 @@ pub(crate) struct Reaper {
 impl Reaper {
     pub fn new(backend: Backend, namespaces: Arc<Namespaces>, copies: Arc<Copies>) -> Self {
         Self { backend, namespaces, copies }
+    }
+
+    async fn look_after(&self, entry: &NamespaceEntry) -> Result<()> {
+        let namespace = Namespace::parse(entry)?;
+        // Its creator may have died before the directory existed.
+        if namespace.groups.is_empty() && self.backend.env.now() > namespace.created + micros(Self::INTERVAL)
+        {
+            self.namespaces.ensure_table(&namespace, &namespace.directory, None).await?;
+        }
+        self.apply_retention(entry).await
     }
 
     async fn apply_retention(&self, entry: &NamespaceEntry) -> Result<()> {
@@ -132,13 +142,7 @@ impl Maintenance<Namespace> for Reaper {
     const INTERVAL: Duration = Duration::from_secs(5);
 
     async fn maintain(&self, entry: &NamespaceEntry) -> Result<()> {
-        let namespace = Namespace::parse(entry)?;
-        // Its creator may have died before the directory existed.
-        if namespace.groups.is_empty() && self.backend.env.now() > namespace.created + micros(Self::INTERVAL)
-        {
-            self.namespaces.ensure_table(&namespace, &namespace.directory, None).await?;
-        }
-        self.apply_retention(entry).await
+        flows::background(&self.backend, &entry.name).run(self.look_after(entry)).await
     }
 
     async fn remove_data(&self, namespace: &Namespace) -> Result<()> {

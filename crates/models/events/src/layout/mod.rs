@@ -9,5 +9,5 @@ mod tables;
 
 pub(crate) use bucket::{Bucket, BucketId, SizeClass};
 pub(crate) use directory::{Directory, relocate_entry};
-pub(crate) use rows::RowScan;
+pub(crate) use rows::{RowScan, Stride};
 pub(crate) use slices::{Slice, Slices};

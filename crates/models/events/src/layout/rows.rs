@@ -17,12 +17,30 @@ const USUAL_BYTES: usize = 1 << 20;
 const WORST_BYTES: usize = 16 << 20;
 const MAX_ROWS: usize = 5_000;
 
+/// How much one step of a read fetches.
+#[derive(Clone, Copy)]
+pub(crate) enum Stride {
+    Full,
+    /// For a node that is short of memory.
+    Short,
+}
+
+impl Stride {
+    pub fn of(self, full: usize) -> usize {
+        match self {
+            Self::Full => full,
+            Self::Short => full / 8,
+        }
+    }
+}
+
 pub(crate) struct RowScan {
     lanes: Vec<Lane>,
     order: Order,
     rest: Span,
     widest_row: usize,
     mean_row: Option<usize>,
+    stride: Stride,
 }
 
 struct Lane {
@@ -44,7 +62,14 @@ impl RowScan {
             Lane { scan: backend.scan(query), fetched: VecDeque::new() }
         };
         let lanes = bucket.partitions().map(lane).collect();
-        Self { lanes, order, rest: span, widest_row: bucket.class.bytes(), mean_row: None }
+        Self {
+            lanes,
+            order,
+            rest: span,
+            widest_row: bucket.class.bytes(),
+            mean_row: None,
+            stride: Stride::Full,
+        }
     }
 
     /// What has not been handed out yet.
@@ -64,6 +89,23 @@ impl RowScan {
     /// Sizes the first round by what is known from elsewhere.
     pub fn expect(&mut self, mean_row: Option<usize>) {
         self.mean_row = mean_row;
+    }
+
+    pub fn set_stride(&mut self, stride: Stride) {
+        self.stride = stride;
+    }
+
+    /// About how much memory a full round takes that finds `rows`. Until their size is known, or `like` gives an idea
+    /// of it, they count as the largest that they can be.
+    pub fn round_bytes(&self, rows: usize, like: Option<usize>) -> usize {
+        let row = self.mean_row.or(like).map_or(self.widest_row, |mean| mean + size_of::<Row>());
+        rows.min(self.affordable(Stride::Full)).max(self.lanes.len()) * row
+    }
+
+    /// The memory of the rows that are fetched, and wait for other lanes.
+    pub fn kept_bytes(&self) -> usize {
+        let rows = |lane: &Lane| lane.fetched.iter().map(Row::size).sum::<usize>();
+        self.lanes.iter().map(|lane| rows(lane) + lane.fetched.capacity() * size_of::<Row>()).sum()
     }
 
     pub fn queries(&self) -> u32 {
@@ -90,9 +132,18 @@ impl RowScan {
         Ok(rows)
     }
 
+    /// The most rows of a round.
+    fn affordable(&self, stride: Stride) -> usize {
+        let usual = match (self.mean_row, stride) {
+            (Some(mean), _) => USUAL_BYTES / mean,
+            (None, Stride::Full) => 4 * USUAL_BYTES / self.widest_row,
+            (None, Stride::Short) => USUAL_BYTES / self.widest_row,
+        };
+        stride.of(usual.min(WORST_BYTES / self.widest_row).min(MAX_ROWS))
+    }
+
     fn rows_per_lane(&self, wanted: usize) -> usize {
-        let usual = self.mean_row.map_or(4 * USUAL_BYTES / self.widest_row, |mean| USUAL_BYTES / mean);
-        let affordable = usual.min(WORST_BYTES / self.widest_row).min(MAX_ROWS);
+        let affordable = self.affordable(self.stride);
         match self.lanes.len() {
             0 | 1 => wanted.min(affordable).max(1),
             // Lanes are uneven, and a little more from each saves a second round.

@@ -1,11 +1,12 @@
 //! A slice's layout is fixed once, by compare-and-set, from the settings of that moment. Whoever loses the race
 //! takes the winner's, so a node with old settings can never put a row where others would not look.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use prost::Message;
 use quick_cache::sync::Cache;
-use tokio::sync::Mutex;
 use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result, micros};
 use unskew_catalog::{Backend, STORE_VERSION_2, VALIDITY};
@@ -63,12 +64,15 @@ pub(crate) struct Slices {
     backend: Backend,
     namespaces: Arc<Namespaces>,
     known: Cache<(i64, i64, i64), Slice>,
-    creating: Mutex<()>,
+    /// By a namespace's id. It creates one slice at a time, because each changes the namespace's register.
+    creating: Mutex<BTreeMap<i64, Weak<CreationLock>>>,
 }
+
+type CreationLock = tokio::sync::Mutex<()>;
 
 impl Slices {
     pub fn new(backend: Backend, namespaces: Arc<Namespaces>) -> Self {
-        Self { backend, namespaces, known: Cache::new(65_536), creating: Mutex::new(()) }
+        Self { backend, namespaces, known: Cache::new(65_536), creating: Mutex::default() }
     }
 
     /// The slice that holds `time`, if anything was ever written to it.
@@ -99,14 +103,25 @@ impl Slices {
         if let Some(slice) = self.find(namespace, time).await? {
             return Ok(slice);
         }
-        let _guard = self.creating.lock().await;
+        let lock = self.creation_lock(namespace);
+        let _guard = lock.lock().await;
         let start = namespace.slice_start(time);
         if let Some(slice) = self.known.get(&cache_key(namespace, start)) {
             return Ok(slice);
         }
-        let slice = Box::pin(self.create(namespace, start)).await?;
+        // Writers of other series wait for it too, so it does not queue behind those of this one.
+        let work = self.backend.store.gate().current().for_key(namespace.id as u64);
+        let slice = Box::pin(work.run(self.create(namespace, start))).await?;
         self.known.insert(cache_key(namespace, start), slice);
         Ok(slice)
+    }
+
+    fn creation_lock(&self, namespace: &Namespace) -> Arc<CreationLock> {
+        let mut locks = self.creating.lock();
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        let lock = locks.get(&namespace.id).and_then(Weak::upgrade).unwrap_or_default();
+        locks.insert(namespace.id, Arc::downgrade(&lock));
+        lock
     }
 
     async fn create(&self, namespace: &Namespace, start: i64) -> Result<Slice> {

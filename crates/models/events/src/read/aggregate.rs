@@ -8,12 +8,17 @@ use unskew_base::{Error, Instant, Result};
 use super::chunk::{Content, Stats, decoded, inside};
 use super::cursor::Cursor;
 use super::filter::Filter;
+use super::memory::AnswerMemory;
 use super::page::PageEnd;
 use super::request::{Resolved, Selection};
 use super::steps::EVERYTHING;
 use super::token::Token;
 use crate::event::{Event, RowEvent};
 use crate::limits;
+
+/// What a count takes in its map, beside the text of its value.
+const INTERVAL_BYTES: usize = 32;
+const VALUE_BYTES: usize = 64;
 
 #[derive(Clone, Debug, Default)]
 pub struct AggregateRequest {
@@ -43,6 +48,7 @@ pub(super) async fn count(
 ) -> Result<Aggregate> {
     let filter = read.filter.as_deref();
     let mut counter = Counter { filter, interval, distinct, value_bytes: 0, total: Aggregate::default() };
+    let mut memory = AnswerMemory::of_whole(cursor.work());
     let mut stats = Stats::default();
     let mut reached = read.span.start.clone();
     while let Some(next) = cursor.next_by(deadline.filter(|_| reached != read.span.start), EVERYTHING).await
@@ -50,8 +56,11 @@ pub(super) async fn count(
     {
         stats.add(&chunk.content);
         counter.add(&chunk.content)?;
-        reached = chunk.through;
-        if chunk.content.bytes() > 0 {
+        reached = chunk.through.clone();
+        let took_time = chunk.memory.bytes() > 0;
+        drop(chunk);
+        memory.require(counter.bytes())?;
+        if took_time {
             tokio::task::yield_now().await;
         }
     }
@@ -74,6 +83,10 @@ struct Counter<'a> {
 }
 
 impl Counter<'_> {
+    fn bytes(&self) -> usize {
+        self.total.intervals.len() * INTERVAL_BYTES + self.total.values.len() * VALUE_BYTES + self.value_bytes
+    }
+
     fn add(&mut self, content: &Content) -> Result<()> {
         match content {
             Content::Rows(rows) => {

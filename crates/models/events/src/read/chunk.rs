@@ -1,5 +1,6 @@
 //! What a cursor hands out: the events of one stretch of a series, in whatever form they were found.
 
+use unskew_base::gate::{Reservation, Work};
 use unskew_base::{Error, Result};
 use unskew_block::{Block, BlockError, Events};
 use unskew_store::{Position, Row, Span};
@@ -8,6 +9,17 @@ pub(super) struct Chunk {
     pub content: Content,
     /// The bound that the read has reached once this chunk is used up.
     pub through: Position,
+    /// What its content holds of the node's budget.
+    pub memory: Reservation,
+}
+
+impl Chunk {
+    pub fn new(work: &Work, content: Content, through: Position) -> Self {
+        let beside = if let Content::Rows(rows) = &content { size_of_val(&rows[..]) } else { 0 };
+        let mut memory = work.reservation();
+        memory.resize(content.bytes() + beside);
+        Self { content, through, memory }
+    }
 }
 
 pub(super) enum Content {

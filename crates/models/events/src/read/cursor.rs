@@ -4,43 +4,44 @@
 //! what it found: chunks, and steps for smaller spans. Steps are started from the front for as long as those before
 //! them are not expected to meet the demand. So a small page costs one query at a time, and a scan keeps several
 //! buckets or runs of blocks in flight. All the state is in the slots, so waiting for a chunk can be given up.
+//!
+//! A step ahead of need starts only if the node has memory to spare for it, and then runs to its end by itself.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Context as TaskContext, Poll};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
+use unskew_base::gate::{Reservation, Work};
 use unskew_base::{Error, Instant, Result};
 use unskew_store::Span;
 
 use super::chunk::Chunk;
-use super::steps::{EVERYTHING, ReadContext, Step, StepOutput};
-use crate::admission::Permit;
+use super::memory;
+use super::steps::{EVERYTHING, GUESSED_EVENT_BYTES, ReadContext, Step, StepOutput};
+use crate::layout::Stride;
 
 const MAX_RUNNING: usize = 16;
 const MAX_SLOTS_AHEAD: usize = 512;
 const MAX_BYTES_AHEAD: usize = 4 << 20;
 const MAX_STEP_BYTES: usize = 1 << 20;
-const GUESSED_EVENT_BYTES: usize = 256;
+/// The memory of so few slots is not worth counting.
+const FEW_SLOTS: usize = 32;
+
+type Fetch = BoxFuture<'static, Result<Vec<StepOutput>>>;
 
 pub(super) struct Cursor {
     context: Arc<ReadContext>,
     slots: VecDeque<Slot>,
+    slot_memory: Reservation,
+    fetches_ahead: bool,
 }
 
 enum Slot {
     Todo(Step),
-    Running {
-        work: BoxFuture<'static, Result<Vec<StepOutput>>>,
-        expected: u64,
-        permit: Option<Permit>,
-    },
-    /// It keeps the permit under which it was fetched until it is handed out.
-    Ready {
-        chunk: Chunk,
-        bytes: usize,
-        _permit: Option<Arc<Permit>>,
-    },
+    Running { work: Fetch, expected: u64 },
+    Ready { chunk: Chunk, bytes: usize },
     Failed(Error),
 }
 
@@ -54,8 +55,26 @@ struct Ahead {
 
 impl Cursor {
     pub fn new(context: ReadContext, span: Span) -> Self {
+        Self::of(Arc::new(context), span, true)
+    }
+
+    /// Another cursor of the same read, for a caller that may well pause: it does not fetch ahead.
+    pub fn restart(&self, span: Span) -> Self {
+        Self::of(self.context.clone(), span, false)
+    }
+
+    fn of(context: Arc<ReadContext>, span: Span, fetches_ahead: bool) -> Self {
         let first = (!span.is_empty()).then(|| Slot::Todo(Step::first(span)));
-        Self { context: Arc::new(context), slots: first.into_iter().collect() }
+        let slot_memory = context.work.reservation();
+        Self { context, slots: first.into_iter().collect(), slot_memory, fetches_ahead }
+    }
+
+    pub fn fetch_ahead(&mut self) {
+        self.fetches_ahead = true;
+    }
+
+    pub fn work(&self) -> &Work {
+        &self.context.work
     }
 
     pub fn now(&self) -> Instant {
@@ -107,14 +126,13 @@ impl Cursor {
             }
             match &mut self.slots[index] {
                 Slot::Todo(_) | Slot::Failed(_) => return,
-                Slot::Ready { chunk, bytes, .. } => {
+                Slot::Ready { chunk, bytes } => {
                     ahead.events = ahead.events.saturating_add(chunk.content.events());
                     ahead.bytes += *bytes;
                 }
-                Slot::Running { work, expected, permit } => match work.as_mut().poll(task) {
+                Slot::Running { work, expected } => match work.as_mut().poll(task) {
                     Poll::Ready(outcome) => {
-                        let permit = permit.take();
-                        self.finish(index, outcome, permit);
+                        self.finish(index, outcome);
                         continue;
                     }
                     Poll::Pending => {
@@ -134,39 +152,59 @@ impl Cursor {
         if ahead.events >= demand || ahead.bytes >= MAX_BYTES_AHEAD || ahead.running >= MAX_RUNNING {
             return;
         }
-        let permit = (index > 0).then(|| self.context.fetch_ahead());
-        if matches!(permit, Some(None)) {
-            return;
-        }
-        let Some(Slot::Todo(step)) = self.slots.remove(index) else { return };
         let wanted = if demand == EVERYTHING { demand } else { demand - ahead.events };
-        let started = step.start(&self.context, wanted);
+        let Some((memory, stride)) = self.room_for(index, wanted) else { return };
+        let Some(Slot::Todo(step)) = self.slots.remove(index) else { return };
+        let started = step.start(&self.context, wanted, stride);
         if let Some(rest) = started.rest {
             self.slots.insert(index, Slot::Todo(rest));
         }
-        self.slots.insert(
-            index,
-            Slot::Running { work: started.work, expected: started.expected, permit: permit.flatten() },
-        );
+        let mut work = started.work;
+        if memory.bytes() > 0 {
+            work = work.inspect(|_| drop(memory)).boxed();
+        }
+        if index > 0 {
+            work = run_by_itself(self.work().clone(), work).boxed();
+        }
+        self.slots.insert(index, Slot::Running { work, expected: started.expected });
     }
 
-    fn finish(&mut self, index: usize, outcome: Result<Vec<StepOutput>>, permit: Option<Permit>) {
+    /// The memory that the step at `index` holds until its chunks count for themselves. The first step always runs.
+    fn room_for(&self, index: usize, wanted: u64) -> Option<(Reservation, Stride)> {
+        let Slot::Todo(step) = &self.slots[index] else { return None };
+        let bytes = step.expected_bytes(&self.context, wanted);
+        if index > 0 {
+            let mut memory = memory::for_fetch_ahead(self.work());
+            return (self.fetches_ahead && memory.try_grow(bytes)).then_some((memory, Stride::Full));
+        }
+        let mut memory = memory::for_full_size(self.work());
+        let has_room = memory::is_small_step(wanted, bytes) || memory.try_grow(bytes);
+        Some((memory, if has_room { Stride::Full } else { Stride::Short }))
+    }
+
+    fn finish(&mut self, index: usize, outcome: Result<Vec<StepOutput>>) {
         let found = match outcome {
             Ok(found) => found,
             Err(error) => return self.slots[index] = Slot::Failed(error),
         };
         self.slots.remove(index);
-        let permit = permit.map(Arc::new);
         for found in found.into_iter().rev() {
-            self.slots.insert(
-                index,
-                match found {
-                    StepOutput::Step(step) => Slot::Todo(step),
-                    StepOutput::Chunk(chunk) => {
-                        Slot::Ready { bytes: chunk.content.bytes(), chunk, _permit: permit.clone() }
-                    }
-                },
-            );
+            let slot = match found {
+                StepOutput::Step(step) => Slot::Todo(step),
+                StepOutput::Chunk(chunk) => Slot::Ready { bytes: chunk.content.bytes(), chunk },
+            };
+            self.slots.insert(index, slot);
         }
+        self.slot_memory.resize(self.slots.capacity().saturating_sub(FEW_SLOTS) * size_of::<Slot>());
     }
+}
+
+/// A fetch that has to wait moves to a task, which ends when this future is dropped.
+async fn run_by_itself(work: Work, mut fetch: Fetch) -> Result<Vec<StepOutput>> {
+    if let Some(outcome) = (&mut fetch).now_or_never() {
+        return outcome;
+    }
+    let (task, outcome) = work.run(fetch).remote_handle();
+    tokio::spawn(task);
+    outcome.await
 }

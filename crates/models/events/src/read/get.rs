@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
+use unskew_base::gate::{Reservation, Work};
 use unskew_base::{Error, Result};
 use unskew_catalog::Backend;
 use unskew_store::{Position, Query, Row, Span};
 
+use super::memory::AnswerMemory;
 use super::page::PageSink;
-use crate::admission::PageMemory;
 use crate::event::RowEvent;
 use crate::layout::Slices;
 use crate::limits;
@@ -24,14 +25,16 @@ pub(super) async fn get(
     series: &Arc<str>,
     keys: Vec<Position>,
     sink: &mut impl PageSink,
-    mut memory: PageMemory,
 ) -> Result<()> {
+    let work = backend.store.gate().current();
+    let mut memory = AnswerMemory::of_whole(&work);
     let oldest_kept = namespace.oldest_kept(backend.env.now());
     let kept = keys.into_iter().filter(|key| key.time >= oldest_kept);
-    let fetches: Vec<_> = kept.map(|key| Box::pin(fetch(backend, slices, namespace, series, key))).collect();
+    let fetches: Vec<_> =
+        kept.map(|key| Box::pin(fetch(backend, &work, slices, namespace, series, key))).collect();
     let mut rows = stream::iter(fetches).buffered(CONCURRENT_QUERIES);
     while let Some(row) = rows.next().await {
-        if let Some(row) = row? {
+        if let Some((row, _memory)) = row? {
             sink.push(&RowEvent::parse(&row)?);
             Error::at_most("events", sink.bytes(), limits::GET_BYTES, "bytes in the answer")?;
             memory.require(sink.bytes())?;
@@ -40,15 +43,20 @@ pub(super) async fn get(
     Ok(())
 }
 
+/// The row counts while it waits for those before it.
 async fn fetch(
     backend: &Backend,
+    work: &Work,
     slices: &Slices,
     namespace: &Arc<Namespace>,
     series: &Arc<str>,
     key: Position,
-) -> Result<Option<Row>> {
+) -> Result<Option<(Row, Reservation)>> {
     let Some(slice) = slices.find(namespace, key.time).await? else { return Ok(None) };
     let bucket = slice.bucket_at(namespace, series, key.time);
     let query = Query::new(&bucket.rows_table(), bucket.partition_of(&key));
-    Ok(backend.scan(Query { span: Span::only(key), rows: 2, ..query }).collect().await?.pop())
+    let row = backend.scan(Query { span: Span::only(key), rows: 2, ..query }).collect().await?.pop();
+    let mut memory = work.reservation();
+    memory.resize(row.as_ref().map_or(0, Row::size));
+    Ok(row.map(|row| (row, memory)))
 }

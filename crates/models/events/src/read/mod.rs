@@ -1,6 +1,6 @@
 //! The read path. A read begins in `path`. A `cursor` turns its span into chunks, by `steps` that fetch rows and the
 //! copies of split buckets, and fetches ahead as far as is worth it. A `reader` cuts the chunks into pages, and
-//! `aggregate` counts them.
+//! `aggregate` counts them. `memory` says how much of the node's budget each may take.
 
 mod aggregate;
 mod chunk;
@@ -8,8 +8,10 @@ mod cursor;
 mod erased;
 mod filter;
 mod get;
+mod memory;
 mod packed;
 mod page;
+mod parked;
 mod path;
 mod pending;
 mod reader;

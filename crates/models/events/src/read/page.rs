@@ -3,7 +3,7 @@
 use unskew_block::{Block, Events};
 
 use super::chunk::Stats;
-use crate::admission::PageMemory;
+use super::memory::AnswerMemory;
 use crate::event::Event;
 
 /// Receives the events of a page, in the order of the read.
@@ -44,7 +44,7 @@ pub(super) struct Page<'a, S> {
     /// How many more events it takes.
     pub room: u64,
     pub max_bytes: usize,
-    pub memory: PageMemory,
+    pub memory: AnswerMemory,
     /// Events looked at, whether they matched or not.
     pub scanned: u64,
     pub stats: Stats,
@@ -53,6 +53,10 @@ pub(super) struct Page<'a, S> {
 impl<S: PageSink> Page<'_, S> {
     pub fn is_full(&self) -> bool {
         self.room == 0 || self.sink.bytes() >= self.max_bytes
+    }
+
+    pub fn lacked_memory(&self) -> bool {
+        self.max_bytes == 0
     }
 
     pub fn push(&mut self, event: &impl Event) {
@@ -73,7 +77,7 @@ impl<S: PageSink> Page<'_, S> {
     /// A page for which the node has no more memory is full.
     fn added(&mut self, events: u64) {
         self.room -= events;
-        if !self.memory.grow_past(self.sink.bytes()) {
+        if !self.memory.grow_to(self.sink.bytes()) {
             self.max_bytes = 0;
         }
     }

@@ -1,4 +1,4 @@
-//! Where every read begins: it is checked and admitted, and its namespace is looked up.
+//! Where every read begins: it is checked, and its namespace is looked up.
 
 use std::sync::Arc;
 
@@ -11,20 +11,18 @@ use super::aggregate::{Aggregate, AggregateRequest};
 use super::cursor::Cursor;
 use super::erased::ErasureCheck;
 use super::page::PageSink;
-use super::reader::{PageOptions, Paging, ReadPermit, Reader};
+use super::reader::{PageOptions, Paging, Reader};
 use super::request::{ReadRequest, Resolved};
 use super::series::SeriesPage;
 use super::steps::{ReadContext, Sources};
 use super::token::Fingerprint;
 use super::{aggregate, get, series};
-use crate::admission::Admission;
 use crate::layout::Slices;
 use crate::limits;
 use crate::namespace::Namespaces;
 
 pub(crate) struct ReadPath {
     backend: Backend,
-    admission: Arc<Admission>,
     namespaces: Arc<Namespaces>,
     slices: Arc<Slices>,
     sources: Arc<Sources>,
@@ -34,13 +32,12 @@ pub(crate) struct ReadPath {
 impl ReadPath {
     pub fn new(
         backend: Backend,
-        admission: Arc<Admission>,
         namespaces: Arc<Namespaces>,
         slices: Arc<Slices>,
         sources: Arc<Sources>,
         erasure: Arc<ErasureCheck>,
     ) -> Self {
-        Self { backend, admission, namespaces, slices, sources, erasure }
+        Self { backend, namespaces, slices, sources, erasure }
     }
 
     pub fn open(&self, request: ReadRequest, paging: Paging) -> BoxFuture<'_, Result<Reader>> {
@@ -48,19 +45,13 @@ impl ReadPath {
             let opened = self.backend.env.instant();
             let ReadRequest { selection, oldest_first, page_size, limit } = request;
             Error::at_most("pageSize", page_size, limits::PAGE_EVENTS, "events")?;
-            let permit = match paging {
-                Paging::Single => ReadPermit::Single { _permit: self.admission.admit_read()? },
-                Paging::Stream => ReadPermit::Stream {
-                    _permit: self.admission.admit_scan(&selection.namespace, &selection.series)?,
-                },
-            };
             let order = if oldest_first { Order::Ascending } else { Order::Descending };
             let options =
                 PageOptions { paging, order, page_size, limit, time_budget: selection.time_budget, opened };
             let query = Fingerprint::default().text("read");
             let read = selection.resolve(&self.namespaces, &self.backend.env, order, query).await?;
             let cursor = self.cursor(&read, order, None);
-            Ok(Reader::open(&self.admission, permit, cursor, read, options).await)
+            Ok(Reader::new(cursor, read, options))
         })
     }
 
@@ -69,13 +60,11 @@ impl ReadPath {
         if interval.is_some_and(|interval| interval <= 0) {
             return Err(Error::invalid("interval", "must be at least one microsecond"));
         }
-        let _permit = self.admission.admit_read()?;
         let began = self.backend.env.instant();
         let budget = selection.time_budget.filter(|budget| !budget.is_zero());
         let query = Fingerprint::default().text("aggregate").number(interval.unwrap_or(0));
         let query = distinct.iter().fold(query, Fingerprint::text);
         let read = selection.resolve(&self.namespaces, &self.backend.env, Order::Ascending, query).await?;
-        let _large_page_permit = self.admission.admit_large_page().await;
         let count_per = (read.filter.is_none() && distinct.is_none()).then_some(interval.unwrap_or(i64::MAX));
         let cursor = self.cursor(&read, Order::Ascending, count_per);
         let deadline = budget.map(|budget| began + budget);
@@ -91,11 +80,9 @@ impl ReadPath {
     ) -> Result<()> {
         limits::check_series("series", series)?;
         limits::check_keys(&keys, limits::GET_EVENTS)?;
-        let _permit = self.admission.admit_read()?;
         let namespace = self.namespaces.get(namespace).await?;
         namespace.check_not_blocked(series)?;
-        let memory = self.admission.page_memory();
-        get::get(&self.backend, &self.slices, &namespace, &series.into(), keys, sink, memory).await
+        get::get(&self.backend, &self.slices, &namespace, &series.into(), keys, sink).await
     }
 
     pub async fn list_series(
@@ -105,7 +92,6 @@ impl ReadPath {
         page_token: &str,
     ) -> Result<SeriesPage> {
         let page_size = limits::list_page_size(page_size)?;
-        let _permit = self.admission.admit_read()?;
         let namespace = self.namespaces.get(namespace).await?;
         series::list(&self.backend, &self.erasure, &namespace, page_size, page_token).await
     }

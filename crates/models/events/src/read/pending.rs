@@ -77,6 +77,14 @@ impl PendingEvents {
         Ok(Some(Self::Decoded(decoded(block.decode())?, indexes.into())))
     }
 
+    /// The memory that it holds beyond that of its chunk.
+    pub fn decoded_bytes(&self) -> usize {
+        match self {
+            Self::Decoded(events, indexes) => events.bytes() + indexes.capacity() * size_of::<usize>(),
+            Self::Rows(_) | Self::WholeBlock(_) | Self::Run(..) => 0,
+        }
+    }
+
     /// Moves as many events into the page as it takes. Gives the position of the last, where that is known, and the
     /// rest.
     pub fn hand_out(

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use unskew_base::gate::Reservation;
 use unskew_base::{Instant, Result};
-use unskew_store::{Order, Position};
+use unskew_store::{Order, Position, Span};
 
 use super::chunk::{Chunk, Content, Stats};
 use super::cursor::Cursor;
 use super::filter::Filter;
+use super::memory::AnswerMemory;
 use super::page::{Page, PageEnd, PageSink};
+use super::parked::Parked;
 use super::pending::PendingEvents;
 use super::request::Resolved;
 use super::steps::EVERYTHING;
 use super::token::Token;
-use crate::admission::{Admission, Permit, ScanPermit};
 use crate::limits;
 
 const READ_PAGE: usize = 1_000;
@@ -22,6 +24,9 @@ const SCAN_PAGE: usize = 10_000;
 /// About three times what a row costs on Cassandra.
 const CAUTIOUS_ROW_TIME: Duration = Duration::from_micros(10);
 const FEWEST_ROWS: u64 = 128;
+/// How long a stream keeps what it has fetched for a caller that takes no page.
+const PAUSE: Duration = Duration::from_secs(1);
+const PAUSE_WITHOUT_MEMORY: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Paging {
@@ -29,12 +34,6 @@ pub(crate) enum Paging {
     Single,
     /// Every page. One may end early, so as not to cut a block.
     Stream,
-}
-
-/// What a reader holds for as long as it lives. Only its drop matters.
-pub(super) enum ReadPermit {
-    Single { _permit: Permit },
-    Stream { _permit: ScanPermit },
 }
 
 /// How a read is to be cut into pages.
@@ -52,7 +51,6 @@ pub(super) struct PageOptions {
 }
 
 pub struct Reader {
-    admission: Arc<Admission>,
     cursor: Cursor,
     order: Order,
     filter: Option<Arc<Filter>>,
@@ -66,31 +64,29 @@ pub struct Reader {
     fingerprint: u64,
     /// Every event before this bound has been handed out.
     reached: Position,
-    /// What is left of the last chunk, and the bound at its end.
-    pending: Option<(PendingEvents, Position)>,
-    _permit: ReadPermit,
-    _large_page_permit: Option<Permit>,
+    span: Span,
+    pending: Option<ChunkRest>,
+    /// Between the pages of a stream, this has the cursor and the rest of its last chunk.
+    parked: Option<Parked<(Cursor, Option<ChunkRest>)>>,
+}
+
+/// What is left of a chunk.
+struct ChunkRest {
+    events: PendingEvents,
+    /// The bound at its end.
+    through: Position,
+    memory: Reservation,
 }
 
 impl Reader {
-    /// A single page that is large waits here for its permit.
-    pub(super) async fn open(
-        admission: &Arc<Admission>,
-        permit: ReadPermit,
-        cursor: Cursor,
-        read: Resolved,
-        options: PageOptions,
-    ) -> Self {
+    pub(super) fn new(cursor: Cursor, read: Resolved, options: PageOptions) -> Self {
         let PageOptions { paging, order, page_size, limit, time_budget, opened } = options;
         let limit = if limit == 0 { EVERYTHING } else { limit };
         let left = read.token.as_ref().map_or(limit, |token| token.number);
         let default_page = if paging == Paging::Single { READ_PAGE } else { SCAN_PAGE };
         let page_size = if page_size == 0 { default_page } else { page_size } as u64;
-        let is_large = paging == Paging::Single && page_size.min(left) > READ_PAGE as u64;
-        let large_page_permit = if is_large { admission.admit_large_page().await } else { None };
         let default_budget = Duration::from_micros(read.namespace.settings.time_budget as u64);
         Self {
-            admission: admission.clone(),
             cursor,
             order,
             filter: read.filter,
@@ -101,14 +97,15 @@ impl Reader {
             opened: Some(opened),
             fingerprint: read.fingerprint,
             reached: read.span.near(order).clone(),
+            span: read.span,
             pending: None,
-            _permit: permit,
-            _large_page_permit: large_page_permit,
+            parked: None,
         }
     }
 
     /// Puts the next page into `sink`. After an error, or a page without a token, the reader is of no more use.
     pub async fn next_page(&mut self, sink: &mut impl PageSink) -> Result<PageEnd> {
+        self.unpark();
         let began = self.opened.take().unwrap_or_else(|| self.cursor.now());
         let max_bytes = match self.paging {
             Paging::Single if sink.takes_blocks() => limits::PACKED_PAGE_BYTES,
@@ -116,7 +113,7 @@ impl Reader {
             Paging::Stream => limits::SCAN_PAGE_BYTES,
         };
         let room = self.page_size.min(self.left);
-        let memory = self.admission.page_memory();
+        let memory = AnswerMemory::of_page(self.cursor.work());
         let mut page = Page { sink, room, max_bytes, memory, scanned: 0, stats: Stats::default() };
         let out_of_time = self.fill(&mut page, self.budget.map(|budget| began + budget)).await?;
         if self.left != EVERYTHING {
@@ -126,11 +123,29 @@ impl Reader {
         let token = has_more
             .then(|| Token { position: self.reached.clone(), number: self.left }.encode(self.fingerprint));
         let stats = Stats { queries: self.cursor.take_queries(), ..page.stats };
+        if has_more && self.paging == Paging::Stream {
+            self.park(if page.lacked_memory() { PAUSE_WITHOUT_MEMORY } else { PAUSE });
+        }
         Ok(PageEnd {
             next_page_token: token.unwrap_or_default(),
             partial: has_more && out_of_time && !page.is_full(),
             stats,
         })
+    }
+
+    /// Leaves a cursor that holds nothing, and goes on from the end of the page as a token would.
+    fn park(&mut self, kept_for: Duration) {
+        let restarted = self.cursor.restart(self.span.beyond(self.reached.clone(), self.order));
+        let cursor = std::mem::replace(&mut self.cursor, restarted);
+        self.parked = Some(Parked::new((cursor, self.pending.take()), kept_for));
+    }
+
+    fn unpark(&mut self) {
+        if let Some((cursor, pending)) = self.parked.take().and_then(Parked::take) {
+            self.cursor = cursor;
+            self.cursor.fetch_ahead();
+            self.pending = pending;
+        }
     }
 
     /// Fills the page, and looks one event further, so that the last page is mostly known as such. Tells whether the
@@ -180,7 +195,7 @@ impl Reader {
 
     async fn take(
         &mut self,
-        Chunk { content, through }: Chunk,
+        Chunk { content, through, mut memory }: Chunk,
         page: &mut Page<'_, impl PageSink>,
     ) -> Result<()> {
         page.stats.add(&content);
@@ -195,7 +210,10 @@ impl Reader {
             Content::Count { .. } | Content::Nothing => None,
         };
         match pending {
-            Some(pending) => self.pending = Some((pending, through)),
+            Some(events) => {
+                memory.resize(memory.bytes() + events.decoded_bytes());
+                self.pending = Some(ChunkRest { events, through, memory });
+            }
             // A full page's token stays right behind its last event, whatever was found empty beyond.
             None if !page.is_full() => self.reached = through,
             None => {}
@@ -209,20 +227,25 @@ impl Reader {
 
     /// Moves pending events into the page. False if the page is to end without them.
     fn hand_out(&mut self, page: &mut Page<'_, impl PageSink>, page_is_empty: bool) -> Result<bool> {
-        let Some((pending, through)) = self.pending.take() else { return Ok(true) };
+        let Some(pending) = self.pending.take() else { return Ok(true) };
         let would_be_cut =
-            matches!(&pending, PendingEvents::WholeBlock(block) if block.len() as u64 > page.room);
+            matches!(&pending.events, PendingEvents::WholeBlock(block) if block.len() as u64 > page.room);
         if would_be_cut && page.sink.takes_blocks() && self.paging == Paging::Stream && !page_is_empty {
-            self.pending = Some((pending, through));
+            self.pending = Some(pending);
             return Ok(false);
         }
-        let (last, rest) = pending.hand_out(page, self.order)?;
+        let ChunkRest { events, through, mut memory } = pending;
+        let chunk_bytes = memory.bytes() - events.decoded_bytes();
+        let (last, rest) = events.hand_out(page, self.order)?;
         match (last.filter(|_| page.is_full()), &rest) {
             (Some(last), _) => self.reached = self.order.past(&last),
             (None, None) => self.reached = through.clone(),
             (None, Some(_)) => {}
         }
-        self.pending = rest.map(|rest| (rest, through));
+        if let Some(events) = rest {
+            memory.resize(chunk_bytes + events.decoded_bytes());
+            self.pending = Some(ChunkRest { events, through, memory });
+        }
         Ok(true)
     }
 }

@@ -115,11 +115,6 @@ impl Events {
         })
     }
 
-    /// Refuses while a write that is not queued would be, so that a caller need not decode one to find that out.
-    pub fn check_room_to_write(&self) -> Result<()> {
-        self.parts.writes.check_room()
-    }
-
     pub fn write<'a>(
         &'a self,
         namespace: &'a str,

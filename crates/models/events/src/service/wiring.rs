@@ -6,8 +6,8 @@ use unskew_base::{Result, Tasks};
 use unskew_catalog::Backend;
 
 use crate::admin::{SplitControl, SplitLister, Verifier};
-use crate::admission::Admission;
 use crate::config::Config;
+use crate::flows;
 use crate::layout::{Directory, Slices};
 use crate::namespace::Namespaces;
 use crate::read::{ErasureCheck, ReadPath, Sources};
@@ -77,7 +77,7 @@ impl Parts {
     /// Starts all the background work.
     pub fn spawn(&self, tasks: &Tasks) {
         let view = self.view.clone();
-        tasks.spawn("view", async move { view.refresh_forever().await });
+        tasks.spawn("view", flows::reserved(&self.backend).run(async move { view.refresh_forever().await }));
         let copies = self.copies.clone();
         tasks.spawn("block cache", async move { copies.expire_forever().await });
         let detector = self.detector.clone();
@@ -102,7 +102,6 @@ impl Parts {
 /// The parts of `namespace`, `layout` and `split`, from which the upper ones are built. It lives only during the start.
 struct Lower {
     backend: Backend,
-    admission: Arc<Admission>,
     recovered: Arc<Recovered>,
     namespaces: Arc<Namespaces>,
     slices: Arc<Slices>,
@@ -124,7 +123,6 @@ impl Lower {
         let amendments = Arc::new(Amendments::new(backend.clone(), copies.clone(), recovered.clone()));
         let checker = CopyChecker::new(backend.clone(), copies.clone(), amendments.clone(), queue.clone());
         Ok(Self {
-            admission: Arc::default(),
             slices: Arc::new(Slices::new(backend.clone(), namespaces.clone())),
             directory: Arc::new(Directory::new(backend.clone())),
             view: Arc::new(View::open(backend.clone()).await?),
@@ -185,12 +183,10 @@ impl Lower {
             self.directory.clone(),
             splits,
             monitor,
-            self.admission.clone(),
         ));
         let erasure = Arc::new(ErasureCheck::new(self.backend.clone(), sources.clone()));
         let reads = ReadPath::new(
             self.backend.clone(),
-            self.admission.clone(),
             self.namespaces.clone(),
             self.slices.clone(),
             sources,
@@ -274,15 +270,12 @@ impl Lower {
         );
         let buffer = Arc::new(Buffer::new(
             self.backend.clone(),
-            self.admission.clone(),
             self.namespaces.clone(),
             self.view.clone(),
             rows.clone(),
-            config.queue_bytes,
         ));
         let writes = WritePath::new(
             self.backend.clone(),
-            self.admission.clone(),
             self.namespaces.clone(),
             self.slices.clone(),
             rows,

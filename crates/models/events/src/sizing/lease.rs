@@ -9,7 +9,7 @@ use unskew_base::format::Record;
 use unskew_base::{Error, ErrorKind, Result, micros};
 use unskew_catalog::Backend;
 
-use crate::keys;
+use crate::{flows, keys};
 
 pub(super) const TERM: Duration = Duration::from_secs(60);
 /// Work is given up this long before the lease ends.
@@ -53,7 +53,7 @@ pub(super) async fn hold<T>(backend: &Backend, work: impl Future<Output = Result
         *lease = lease.map(|stored| if stored == mine { SizingLease::default() } else { stored });
         Ok(())
     };
-    if let Err(error) = backend.registers.update(&key, release).await {
+    if let Err(error) = flows::reserved(backend).run(backend.registers.update(&key, release)).await {
         tracing::warn!(%error, "could not release the sizing lease; it will expire");
     }
     outcome.map(Some)

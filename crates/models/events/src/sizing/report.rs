@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use unskew_base::{Error, ErrorKind, Result, Tasks};
 use unskew_catalog::Backend;
 use unskew_store::Span;
@@ -20,7 +20,8 @@ use crate::namespace::{Namespace, Namespaces, SettingsPatch};
 use crate::plan::{Plan, Workload};
 use crate::read::ErasureCheck;
 
-const REQUESTS_IN_FLIGHT: usize = 16;
+/// A plan sends no query, and takes a thread for some milliseconds.
+const CONCURRENT_PLANS: usize = 2;
 const DEFAULT_SLICES: usize = 100;
 const MAX_SLICES: usize = 500;
 /// How many of the newest slices a sample takes when it names none.
@@ -52,8 +53,7 @@ pub(crate) struct Sizing {
     reviewer: Arc<Reviewer>,
     tuner: Arc<Tuner>,
     erasure: Arc<ErasureCheck>,
-    /// Permits for the plans and samples that callers ask for.
-    requests: Arc<Semaphore>,
+    plans: Arc<Semaphore>,
 }
 
 impl Sizing {
@@ -72,13 +72,13 @@ impl Sizing {
             reviewer,
             tuner,
             erasure,
-            requests: Arc::new(Semaphore::new(REQUESTS_IN_FLIGHT)),
+            plans: Arc::new(Semaphore::new(CONCURRENT_PLANS)),
         }
     }
 
     /// [`planning::plan`], off the threads that serve requests.
     pub async fn plan(&self, workload: Workload, settings: SettingsPatch, seed: u64) -> Result<Plan> {
-        let permit = self.admit()?;
+        let permit = self.plans.clone().acquire_owned().await;
         let work = move || {
             let _permit = permit;
             planning::plan(workload, &settings, seed)
@@ -94,7 +94,6 @@ impl Sizing {
     }
 
     pub async fn sample(&self, tasks: &Tasks, namespace: &str, time: Option<i64>) -> Result<SizingReport> {
-        let _permit = self.admit()?;
         let namespace = self.namespaces.fetch(namespace).await?;
         let slices = match time {
             Some(time) => vec![self.slice_at(&namespace, time).await?],
@@ -104,13 +103,6 @@ impl Sizing {
             self.review_when_free(tasks, &namespace, slice).await?;
         }
         self.describe(&namespace, &slices).await
-    }
-
-    fn admit(&self) -> Result<OwnedSemaphorePermit> {
-        self.requests.clone().try_acquire_owned().map_err(|_| {
-            let problem = format!("the limit of {REQUESTS_IN_FLIGHT} plans and samples in flight is reached");
-            Error::new(ErrorKind::Overloaded, problem)
-        })
     }
 
     async fn review_when_free(&self, tasks: &Tasks, namespace: &Arc<Namespace>, slice: Slice) -> Result<()> {

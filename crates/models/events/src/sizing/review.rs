@@ -14,6 +14,7 @@ use super::activity::{Activity, SliceId};
 use super::survey::{Candidate, Surveyor};
 use super::tuner::Tuner;
 use super::{choice, histogram, lease, tuner};
+use crate::flows;
 use crate::layout::{Slice, Slices};
 use crate::namespace::{Namespace, Namespaces};
 use crate::recovered::{Recovered, Work};
@@ -55,7 +56,8 @@ impl Reviewer {
                 let _ = tokio::time::timeout(TICK, activity.writer_waits()).await;
                 continue;
             };
-            let outcome = self.review_noted(&namespace, id).await;
+            let outcome =
+                flows::background(&self.backend, &namespace).run(self.review_noted(&namespace, id)).await;
             if let Err(error) = &outcome {
                 self.recovered.note(Work::Sample, Some(&namespace), error);
             }

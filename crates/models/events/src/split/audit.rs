@@ -14,6 +14,7 @@ use super::check::CopyChecker;
 use super::detect::Detector;
 use super::queue::Reason;
 use super::view::View;
+use crate::flows;
 use crate::layout::{Bucket, RowScan};
 use crate::recovered::{Recovered, Work};
 
@@ -91,15 +92,20 @@ impl Auditor {
     pub async fn audit_forever(&self) {
         let mut unread = self.unread.lock().await;
         while let Some((bucket, span, anomaly)) = unread.recv().await {
-            let outcome = match anomaly {
-                Anomaly::Unusable => self.compare(&bucket, &span, false).await,
-                Anomaly::Shadow => self.compare(&bucket, &span, true).await,
-                Anomaly::Slow { order, rows, published } => {
-                    self.probe(&bucket, &span, order, rows, published).await
-                }
-            };
-            if let Err(error) = outcome {
-                self.recovered.note(Work::Audit, Some(&bucket.namespace.name), &error);
+            let namespace = &bucket.namespace.name;
+            let work = flows::background(&self.backend, namespace);
+            if let Err(error) = work.run(self.audit(&bucket, &span, anomaly)).await {
+                self.recovered.note(Work::Audit, Some(namespace), &error);
+            }
+        }
+    }
+
+    async fn audit(&self, bucket: &Bucket, span: &Span, anomaly: Anomaly) -> Result<()> {
+        match anomaly {
+            Anomaly::Unusable => self.compare(bucket, span, false).await,
+            Anomaly::Shadow => self.compare(bucket, span, true).await,
+            Anomaly::Slow { order, rows, published } => {
+                self.probe(bucket, span, order, rows, published).await
             }
         }
     }

@@ -18,8 +18,8 @@ use super::manifest::Manifest;
 use super::queue::{Due, Queue, Reason};
 use super::registry;
 use crate::layout::Bucket;
-use crate::limits;
 use crate::namespace::SplitMode;
+use crate::{flows, limits};
 
 const MAX_SPANS: usize = 256;
 const REPORT_AGAIN_AFTER: Duration = Duration::from_secs(5);
@@ -122,7 +122,8 @@ impl Detector {
                 // Nobody need be listening.
                 let _ = self.found.send(Detection { namespace, series, time, reason: reason.text() });
             }
-            if let Err(error) = self.record(&detection).await {
+            let work = flows::background(&self.backend, &detection.bucket.namespace.name);
+            if let Err(error) = work.run(self.record(&detection)).await {
                 tracing::warn!(namespace = detection.bucket.namespace.name, %error, "could not queue a wide bucket");
             }
         }

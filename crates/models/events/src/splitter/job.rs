@@ -10,6 +10,7 @@ use unskew_catalog::Backend;
 use unskew_store::Reach;
 
 use super::throttle::Throttle;
+use crate::flows;
 use crate::layout::Bucket;
 use crate::split::{Amendments, Copies, Run, Section, SectionRef, Split, registry};
 
@@ -54,7 +55,9 @@ impl<'a> Job<'a> {
             change(split);
             Ok(true)
         };
-        let (split, leased) = self.backend.registers.update(&registry::key(&self.bucket), update).await?;
+        let key = registry::key(&self.bucket);
+        let (split, leased) =
+            flows::reserved(self.backend).run(self.backend.registers.update(&key, update)).await?;
         Ok(split.filter(|_| leased))
     }
 

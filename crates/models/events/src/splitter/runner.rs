@@ -14,6 +14,7 @@ use super::plan::TargetSizes;
 use super::throttle::Throttle;
 use super::{cleanup, copy, plan, schedule, validate};
 use crate::config::{Config, Safeguard, Safeguards};
+use crate::flows;
 use crate::layout::Bucket;
 use crate::namespace::Namespaces;
 use crate::recovered::{Recovered, Work};
@@ -112,7 +113,7 @@ impl JobRunner {
         tokio::select! {
             biased;
             outcome = work => outcome,
-            outcome = renew => outcome,
+            outcome = flows::reserved(&self.backend).run(renew) => outcome,
         }
     }
 

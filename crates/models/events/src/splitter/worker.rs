@@ -16,6 +16,7 @@ use unskew_store::Position;
 use super::job::LEASE;
 use super::runner::JobRunner;
 use super::schedule::{self, Next};
+use crate::flows;
 use crate::layout::{Bucket, Directory};
 use crate::namespace::Namespaces;
 use crate::recovered::{Recovered, Work};
@@ -106,7 +107,8 @@ impl Splitter {
     /// Takes one step for a bucket, and sets its entry aside until the next is due.
     async fn handle(&self, request: SplitRequest) {
         let env = &self.backend.env;
-        let until = Box::pin(self.step(&request)).await.unwrap_or_else(|error| {
+        let work = flows::background(&self.backend, &request.namespace);
+        let until = Box::pin(work.run(self.step(&request))).await.unwrap_or_else(|error| {
             let SplitRequest { namespace, series, .. } = &request;
             tracing::warn!(namespace, ?series, %error, "could not attend to a split");
             env.now() + micros(AFTER_ERROR)

@@ -12,6 +12,8 @@ use crate::namespace::Namespace;
 
 /// What an event in a batch takes in memory beyond its bytes.
 const OVERHEAD: usize = 128;
+/// What storing takes for each series: its bucket, its partition, and its entry in the directory.
+const SERIES_OVERHEAD: usize = 512;
 
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -61,8 +63,8 @@ impl Batch {
         let position = Position::new(time, self.arena.split().freeze());
         encode_value(&mut self.arena, items.iter().copied(), payload);
         let row = Row { position, value: self.arena.split().freeze() };
-        self.bytes += OVERHEAD + series.len() + row.size();
         let same_series = self.events.last().map(|last| &last.0).filter(|last| ***last == *series);
+        self.bytes += OVERHEAD + series.len() + row.size();
         self.events.push((same_series.cloned().unwrap_or_else(|| series.into()), row));
         Ok(())
     }
@@ -75,6 +77,11 @@ impl Batch {
     /// The memory that the batch holds.
     pub(super) fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// The memory that it takes while it is being stored.
+    pub(super) fn bytes_at_work(&self) -> usize {
+        self.bytes + SERIES_OVERHEAD * self.events.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)).count()
     }
 
     /// Refuses the whole batch if the namespace refuses any of its events.

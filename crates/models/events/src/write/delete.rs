@@ -27,7 +27,18 @@ pub enum Deletion {
     All,
 }
 
+/// What the delete of an event takes in memory beyond its id: its key several times over, and its trace.
+const KEY_OVERHEAD: usize = 256;
+
 impl Deletion {
+    /// The memory that carrying it out takes.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Events(keys) => keys.iter().map(|key| KEY_OVERHEAD + key.id.len()).sum(),
+            Self::Range { .. } | Self::All => 0,
+        }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         match *self {
             Self::Events(ref keys) if keys.is_empty() => Err(Error::invalid("events", "is empty")),

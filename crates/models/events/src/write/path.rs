@@ -1,11 +1,12 @@
-//! Where every write and delete begins: it is checked, admitted and stamped.
+//! Where every write and delete begins: it is checked, counted and stamped.
 //!
 //! A change that stopped halfway, because its caller hung up, could leave rows and copies apart. So each runs to its
 //! end in a task of its own.
 
 use std::sync::Arc;
 
-use unskew_base::{ConcurrencyLimiter, Result, Tasks};
+use unskew_base::gate::Reservation;
+use unskew_base::{Result, Tasks};
 use unskew_catalog::Backend;
 
 use super::backfill::check_backfill;
@@ -14,7 +15,6 @@ use super::buffer::Buffer;
 use super::delete::{Deleter, Deletion};
 use super::rows::RowWriter;
 use super::stamps::Stamps;
-use crate::admission::Admission;
 use crate::layout::Slices;
 use crate::limits;
 use crate::namespace::{Namespace, Namespaces};
@@ -29,41 +29,30 @@ pub struct WriteOptions {
 
 pub(crate) struct WritePath {
     backend: Backend,
-    admission: Arc<Admission>,
     namespaces: Arc<Namespaces>,
     slices: Arc<Slices>,
     rows: Arc<RowWriter>,
     buffer: Arc<Buffer>,
     deleter: Deleter,
-    /// Of the writes and deletes that go straight to the store.
-    changes: ConcurrencyLimiter,
 }
 
 impl WritePath {
     pub fn new(
         backend: Backend,
-        admission: Arc<Admission>,
         namespaces: Arc<Namespaces>,
         slices: Arc<Slices>,
         rows: Arc<RowWriter>,
         buffer: Arc<Buffer>,
         deleter: Deleter,
     ) -> Self {
-        Self {
-            backend,
-            admission,
-            namespaces,
-            slices,
-            rows,
-            buffer,
-            deleter,
-            changes: ConcurrencyLimiter::new("changes of events"),
-        }
+        Self { backend, namespaces, slices, rows, buffer, deleter }
     }
 
-    /// Refuses while a write that is not queued would be.
-    pub fn check_room(&self) -> Result<()> {
-        self.changes.check()
+    /// Counts what a request has decoded to.
+    fn count(&self, bytes: usize) -> Reservation {
+        let mut memory = self.backend.store.gate().current().reservation();
+        memory.resize(bytes);
+        memory
     }
 
     pub async fn write(
@@ -73,6 +62,7 @@ impl WritePath {
         batch: Batch,
         options: WriteOptions,
     ) -> Result<()> {
+        let memory = self.count(batch.bytes_at_work());
         let mut namespace = self.namespaces.get(namespace).await?;
         batch.check(&namespace, self.backend.env.now())?;
         if batch.has_event_before(namespace.floor) {
@@ -83,15 +73,19 @@ impl WritePath {
             Box::pin(check_backfill(&self.backend, &self.slices, &namespace, &batch)).await?;
         }
         if options.queued {
+            // The buffer counts it from here on.
+            drop(memory);
             return self.buffer.queue(namespace, batch, options.backfill).await;
         }
         let path = self.clone();
-        tasks.finish(async move { path.write_now(&namespace, batch, options.backfill).await }).await
+        let write = async move {
+            let _memory = memory;
+            path.write_now(&namespace, batch, options.backfill).await
+        };
+        tasks.finish(write).await
     }
 
     async fn write_now(&self, namespace: &Arc<Namespace>, batch: Batch, backfill: bool) -> Result<()> {
-        let _memory = self.admission.admit_write(batch.bytes())?;
-        let _permit = self.changes.acquire().await?;
         let stamp = self.backend.stamper.stamp()?;
         self.rows.store(namespace, batch, &Stamps::One(stamp), backfill).await?;
         self.backend.stamper.outlast(stamp).await
@@ -118,8 +112,7 @@ impl WritePath {
     ) -> Result<()> {
         limits::check_series("series", series)?;
         deletion.check()?;
-        let _memory = self.admission.admit_write(4_096)?;
-        let _permit = self.changes.acquire().await?;
+        let _memory = self.count(deletion.bytes());
         let stamp = self.backend.stamper.stamp()?;
         self.deleter.delete(namespace, series, deletion, stamp).await?;
         self.backend.stamper.outlast(stamp).await

@@ -23,6 +23,7 @@ macro_rules! on_every_store {
 
 mod deletes;
 mod faults;
+mod isolation;
 mod operating;
 mod queued;
 mod reads;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use unskew_base::ErrorKind;
-use unskew_events::{Config, Deletion, Selection, SettingsPatch, WriteOptions};
+use unskew_events::{Deletion, Selection, SettingsPatch, WriteOptions};
 use unskew_store::testing::{Intercepted, Kind, Verdict};
 
 use crate::world::{World, at, batch, config, key, numbered};
@@ -26,7 +26,8 @@ async fn a_stalled_store_fills_the_buffer_and_then_gets_all_that_was_taken() {
             Verdict::Pass
         }
     });
-    let node = world.node_on(store, Config { queue_bytes: 2 << 20, ..config() }).await;
+    store.gate().set_memory(6 << 20);
+    let node = world.node_on(store, config()).await;
     node.create(SettingsPatch::default()).await;
     let mut taken = 0;
     let refusal = loop {
@@ -36,7 +37,9 @@ async fn a_stalled_store_fills_the_buffer_and_then_gets_all_that_was_taken() {
         }
     };
     assert!(
-        refusal.kind == ErrorKind::Overloaded && refusal.message.contains("2097152") && taken > 500,
+        refusal.kind == ErrorKind::Overloaded
+            && refusal.message.contains("queued writes is full")
+            && taken > 500,
         "{refusal}"
     );
 

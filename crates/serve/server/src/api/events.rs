@@ -28,9 +28,6 @@ pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
 
 async fn write(node: Arc<LocalNode>, request: v1::WriteRequest) -> Result<v1::WriteResponse> {
     let v1::WriteRequest { namespace, events, queued, backfill } = request;
-    if !queued {
-        node.events.check_room_to_write()?;
-    }
     node.events.write(changeable(&namespace)?, batch(events)?, WriteOptions { queued, backfill }).await?;
     Ok(v1::WriteResponse {})
 }

@@ -13,6 +13,8 @@ pub(super) struct PlainSink<'a> {
     encoded: Vec<u8>,
     ends: Vec<usize>,
     items: event::SharedItems,
+    /// The room is made for the first event, so that a read which waits for the store holds none.
+    expected: PageSize,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -25,16 +27,20 @@ impl<'a> PlainSink<'a> {
     pub fn new(series: &'a str) -> Self {
         Self {
             series,
-            encoded: Vec::with_capacity(32 << 10),
-            ends: Vec::with_capacity(128),
+            encoded: Vec::new(),
+            ends: Vec::new(),
             items: Default::default(),
+            expected: PageSize::default(),
         }
     }
 
     /// Makes room for a page like the one before, which saves copying it as it grows.
-    fn expect(&mut self, size: PageSize) {
-        self.encoded.reserve(size.bytes + size.bytes / 16);
-        self.ends.reserve(size.events + size.events / 16);
+    fn make_room(&mut self) {
+        if self.ends.is_empty() {
+            let PageSize { bytes, events } = self.expected;
+            self.encoded.reserve((bytes + bytes / 16).max(32 << 10));
+            self.ends.reserve((events + events / 16).max(128));
+        }
     }
 
     fn size(&self) -> PageSize {
@@ -54,6 +60,7 @@ impl PageSink for PlainSink<'_> {
     }
 
     fn push(&mut self, event: &impl Event) {
+        self.make_room();
         event::encode(
             &mut self.encoded,
             self.series,
@@ -70,6 +77,7 @@ impl PageSink for PlainSink<'_> {
     }
 
     fn push_prepared(&mut self, event: unskew_block::Event<'_>) {
+        self.make_room();
         self.items.encode(
             &mut self.encoded,
             self.series,
@@ -104,8 +112,7 @@ impl Encoding {
     pub async fn next_page(&mut self, reader: &mut Reader) -> Result<v1::ReadResponse> {
         match self {
             Self::Plain { series, last_page } => {
-                let mut sink = PlainSink::new(series);
-                sink.expect(*last_page);
+                let mut sink = PlainSink { expected: *last_page, ..PlainSink::new(series) };
                 let end = reader.next_page(&mut sink).await?;
                 *last_page = sink.size();
                 Ok(v1::ReadResponse { events: sink.finish(), ..without_events(end) })

@@ -1,13 +1,13 @@
 //! What the steps of a read work with.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 
 use unskew_base::Instant;
+use unskew_base::gate::Work;
 use unskew_catalog::Backend;
 use unskew_store::Order;
 
-use crate::admission::{Admission, Permit};
 use crate::layout::Directory;
 use crate::namespace::{Namespace, Namespaces};
 use crate::read::filter::Filter;
@@ -26,7 +26,6 @@ pub(crate) struct Sources {
     pub(super) directory: Arc<Directory>,
     pub(super) splits: SplitReader,
     pub(super) monitor: ReadMonitor,
-    admission: Arc<Admission>,
 }
 
 impl Sources {
@@ -36,14 +35,15 @@ impl Sources {
         directory: Arc<Directory>,
         splits: SplitReader,
         monitor: ReadMonitor,
-        admission: Arc<Admission>,
     ) -> Self {
-        Self { backend, namespaces, directory, splits, monitor, admission }
+        Self { backend, namespaces, directory, splits, monitor }
     }
 }
 
 /// What all the steps of one read share.
 pub(in crate::read) struct ReadContext {
+    /// The request, as the gate knows it.
+    pub work: Work,
     pub(super) sources: Arc<Sources>,
     pub(super) namespace: Arc<Namespace>,
     pub(super) series: Arc<str>,
@@ -55,11 +55,14 @@ pub(in crate::read) struct ReadContext {
     /// The buckets that one query has read whole, and their rows. They say how many buckets a page will need.
     small_buckets: AtomicU64,
     small_bucket_rows: AtomicU64,
+    /// The mean size of the rows that were fetched last, or 0.
+    mean_row: AtomicUsize,
 }
 
 impl ReadContext {
     pub fn new(sources: &Arc<Sources>, read: &Resolved, order: Order, count_per: Option<i64>) -> Self {
         Self {
+            work: sources.backend.store.gate().current(),
             sources: sources.clone(),
             namespace: read.namespace.clone(),
             series: read.series.clone(),
@@ -69,16 +72,12 @@ impl ReadContext {
             queries: AtomicU32::new(0),
             small_buckets: AtomicU64::new(0),
             small_bucket_rows: AtomicU64::new(0),
+            mean_row: AtomicUsize::new(0),
         }
     }
 
     pub fn now(&self) -> Instant {
         self.sources.backend.env.instant()
-    }
-
-    /// The right to start a step ahead of need, if the node has one to spare.
-    pub fn fetch_ahead(&self) -> Option<Permit> {
-        self.sources.admission.fetch_ahead()
     }
 
     /// The queries made since the last call.
@@ -94,6 +93,14 @@ impl ReadContext {
     pub(super) fn count_small_bucket(&self, rows: usize) {
         self.small_buckets.fetch_add(1, Ordering::Relaxed);
         self.small_bucket_rows.fetch_add(rows as u64, Ordering::Relaxed);
+    }
+
+    pub(super) fn mean_row(&self) -> Option<usize> {
+        Some(self.mean_row.load(Ordering::Relaxed)).filter(|mean| *mean > 0)
+    }
+
+    pub(super) fn note_mean_row(&self, mean: usize) {
+        self.mean_row.store(mean, Ordering::Relaxed);
     }
 
     /// How many events to expect of a bucket that has not been asked yet.

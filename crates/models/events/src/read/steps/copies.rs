@@ -9,14 +9,15 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, join};
 use unskew_store::{Order, Span};
 
+use super::GUESSED_EVENT_BYTES;
 use super::context::ReadContext;
 use super::rows::RowsStep;
-use crate::layout::Bucket;
+use crate::layout::{Bucket, Stride};
 use crate::read::chunk::{Chunk, Content};
 use crate::split::{Amended, Fetched, Manifest, Range, RangeCopy, Section, SectionRef, Split, Summary};
 
 /// How many bytes of copies one step fetches.
-const STEP_BYTES: u64 = 512 << 10;
+const STEP_BYTES: usize = 512 << 10;
 
 /// What the copies gave, or the step that reads the same span from the rows.
 pub(super) enum OrRows<T> {
@@ -110,13 +111,17 @@ impl RangesStep {
         self.indexes.is_empty()
     }
 
+    pub(super) fn expected_bytes(wanted: u64) -> usize {
+        (wanted as usize).saturating_mul(GUESSED_EVENT_BYTES).min(STEP_BYTES)
+    }
+
     /// Takes off as many ranges as `wanted` calls for. Also tells how many events to expect of them.
-    pub(super) fn take(&mut self, context: &ReadContext, wanted: u64) -> (RangeBatch, u64) {
+    pub(super) fn take(&mut self, context: &ReadContext, wanted: u64, stride: Stride) -> (RangeBatch, u64) {
         let mut taken = Vec::new();
         let mut expected = 0;
         let mut bytes = 0;
         while expected < wanted
-            && bytes < STEP_BYTES
+            && bytes < stride.of(STEP_BYTES) as u64
             && let Some(index) =
                 if context.order == Order::Ascending { self.indexes.next() } else { self.indexes.next_back() }
         {
@@ -189,7 +194,9 @@ impl RangeBatch {
                 (_, None) => None,
             };
             match content {
-                Some(content) => OrRows::Copied(Chunk { content, through: clip.far(context.order).clone() }),
+                Some(content) => {
+                    OrRows::Copied(Chunk::new(&context.work, content, clip.far(context.order).clone()))
+                }
                 None => {
                     OrRows::Rows(generation.rows(context, clip.clone(), Some(events_in(range, &clip).max(1))))
                 }

@@ -14,12 +14,14 @@ use unskew_store::Span;
 use self::copies::{Generation, OrRows, RangeBatch, RangesStep, SectionStep};
 use self::rows::RowsStep;
 use super::chunk::Chunk;
-use crate::layout::Bucket;
+use crate::layout::{Bucket, Stride};
 use crate::namespace::SplitMode;
 
 pub(crate) use self::context::Sources;
 pub(super) use self::context::{EVERYTHING, ReadContext};
 
+/// For events whose size is not known.
+pub(super) const GUESSED_EVENT_BYTES: usize = 256;
 const FIRST_LISTING: usize = 16;
 const LARGEST_LISTING: usize = 1_024;
 
@@ -50,18 +52,28 @@ impl Step {
         Self::Directory { span, count: FIRST_LISTING }
     }
 
-    pub fn start(self, context: &Arc<ReadContext>, wanted: u64) -> Started {
+    /// About how much it fetches at a full stride.
+    pub fn expected_bytes(&self, context: &ReadContext, wanted: u64) -> usize {
+        match self {
+            Self::Directory { .. } | Self::Bucket { .. } | Self::Section(_) => 0,
+            Self::Rows(step) => step.expected_bytes(context, wanted),
+            Self::Ranges(_) => RangesStep::expected_bytes(wanted),
+        }
+    }
+
+    pub fn start(self, context: &Arc<ReadContext>, wanted: u64, stride: Stride) -> Started {
         let (expected, work) = match self {
             Self::Directory { span, count } => (1, list(context.clone(), span, count).boxed()),
             Self::Bucket { bucket, span } => {
                 (context.guess(wanted), open(context.clone(), bucket, span).boxed())
             }
-            Self::Rows(step) => {
+            Self::Rows(mut step) => {
+                step.set_stride(stride);
                 (step.expected(context, wanted), read_rows(context.clone(), step, wanted).boxed())
             }
             Self::Section(step) => (step.expected(), read_section(context.clone(), step).boxed()),
             Self::Ranges(mut step) => {
-                let (batch, expected) = step.take(context, wanted);
+                let (batch, expected) = step.take(context, wanted, stride);
                 let rest = (!step.is_done()).then_some(Self::Ranges(step));
                 return Started { work: read_ranges(context.clone(), batch).boxed(), expected, rest };
             }

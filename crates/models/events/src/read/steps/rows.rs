@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use unskew_base::gate::Reservation;
 use unskew_base::{Error, Result};
 use unskew_catalog::not_found;
 use unskew_store::{Reach, Span};
 
 use super::context::{ReadContext, full_query};
-use crate::layout::{Bucket, RowScan};
+use crate::layout::{Bucket, RowScan, Stride};
 use crate::namespace::SplitMode;
 use crate::read::chunk::{Chunk, Content};
 use crate::split::{ReadRound, Split};
@@ -18,6 +19,8 @@ pub(in crate::read) struct RowsStep {
     /// Where the bucket has a published generation.
     split: Option<Arc<Split>>,
     scan: RowScan,
+    /// For the rows that the scan keeps for its next round.
+    memory: Reservation,
     /// The number of events, where a manifest gives an idea of it.
     known: Option<u64>,
     is_first_round: bool,
@@ -32,7 +35,14 @@ impl RowsStep {
         known: Option<u64>,
     ) -> Box<Self> {
         let scan = RowScan::new(&context.sources.backend, &bucket, span, context.order, Reach::Local);
-        Box::new(Self { bucket, split, scan, known, is_first_round: true })
+        Box::new(Self {
+            bucket,
+            split,
+            scan,
+            memory: context.work.reservation(),
+            known,
+            is_first_round: true,
+        })
     }
 
     pub fn expected(&self, context: &ReadContext, wanted: u64) -> u64 {
@@ -41,6 +51,14 @@ impl RowsStep {
         } else {
             full_query(wanted)
         }
+    }
+
+    pub fn expected_bytes(&self, context: &ReadContext, wanted: u64) -> usize {
+        self.scan.round_bytes(self.expected(context, wanted) as usize, context.mean_row())
+    }
+
+    pub fn set_stride(&mut self, stride: Stride) {
+        self.scan.set_stride(stride);
     }
 
     /// One round. Also tells whether another must follow.
@@ -54,6 +72,10 @@ impl RowsStep {
             Ok(rows) => rows,
             Err(error) => return Ok((Box::pin(self.skip_if_dropped(context, unread, error)).await?, false)),
         };
+        if let Some(mean) = self.scan.mean_row() {
+            context.note_mean_row(mean);
+        }
+        self.memory.resize(self.scan.kept_bytes());
         context.count_queries(self.scan.queries() - queries);
         let through = self.scan.rest().near(order).clone();
         if self.is_first_round && self.scan.is_done() && self.known.is_none() {
@@ -73,7 +95,7 @@ impl RowsStep {
             });
         }
         self.is_first_round = false;
-        Ok((Chunk { content: Content::Rows(rows), through }, !self.scan.is_done()))
+        Ok((Chunk::new(&context.work, Content::Rows(rows), through), !self.scan.is_done()))
     }
 
     /// A table can be dropped under a long read. Only the catalogue can tell that from a failure.
@@ -83,7 +105,7 @@ impl RowsStep {
         match tokio::time::timeout(Duration::from_millis(500), asked).await {
             Ok(Ok(None)) => Err(not_found(&namespace.name)),
             Ok(Ok(Some(present))) if self.bucket.is_gone_in(&present) => {
-                Ok(Chunk { content: Content::Nothing, through: unread.far(context.order).clone() })
+                Ok(Chunk::new(&context.work, Content::Nothing, unread.far(context.order).clone()))
             }
             _ => Err(error),
         }
