@@ -35,7 +35,7 @@ impl Client {
     /// Reads through the cache. A namespace that does not exist is an error.
     pub async fn get_record(&self, key: RecordKey<'_>) -> Result<Option<Versioned>> {
         let gathered = self.sharing.as_ref().and_then(|sharing| sharing.get_record(self, key));
-        // What fails for several is tried alone, so that each caller gets its own error.
+        // What may have failed for another key's sake is tried alone, so that each caller gets its own error.
         match OptionFuture::from(gathered).await {
             Some(Ok(found)) => found,
             _ => self.fetch_record(key, false).await,
