@@ -28,8 +28,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 /// The server can send a page or more ahead while the caller decodes.
 const STREAM_WINDOW_BYTES: u32 = 8 << 20;
-/// Room for many scans whose callers have paused, before they hold up other calls.
-const CONNECTION_WINDOW_BYTES: u32 = 256 << 20;
+/// Of a stream that a node relays, and holds in its budget.
+pub const PEER_WINDOW_BYTES: u32 = 1 << 20;
+/// The most that HTTP/2 allows. Scans whose callers have paused hold up all other calls once they have filled it.
+const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 const MAX_FRAME_BYTES: u32 = 1 << 20;
 
 /// A gRPC request with its one message, in its frame.
@@ -166,12 +168,21 @@ pub struct Link {
 impl Link {
     /// To `HOST:PORT`, with or without the scheme that the credentials call for.
     pub fn new(url: &str, credentials: &Credentials) -> Result<Self> {
+        Self::with_window(url, credentials, STREAM_WINDOW_BYTES)
+    }
+
+    /// From one node to another.
+    pub fn to_peer(url: &str, credentials: &Credentials) -> Result<Self> {
+        Self::with_window(url, credentials, PEER_WINDOW_BYTES)
+    }
+
+    fn with_window(url: &str, credentials: &Credentials, stream_window: u32) -> Result<Self> {
         let channel = endpoint(url, credentials)?
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_nodelay(true)
             .http2_keep_alive_interval(PING_TIMEOUT / 4)
             .keep_alive_timeout(PING_TIMEOUT)
-            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_stream_window_size(stream_window)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .max_frame_size(MAX_FRAME_BYTES)
             .connect_lazy();

@@ -107,6 +107,10 @@ impl Sets {
         self.0.tasks.shutdown().await;
     }
 
+    pub fn gate(&self) -> &Arc<unskew_base::gate::Gate> {
+        self.0.backend.store.gate()
+    }
+
     pub fn namespaces(&self) -> &Namespaces<Namespace> {
         &self.0.namespaces
     }

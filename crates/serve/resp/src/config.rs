@@ -4,6 +4,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use unskew_base::access::Tokens;
 use unskew_base::tls::Acceptor;
 
@@ -18,11 +19,11 @@ pub struct Config {
     /// The sets namespace that is database 0. Database `n` is `NAME-n`.
     pub namespace: String,
     pub connections: usize,
+    /// Each connection takes one. The process's other ports share them.
+    pub slots: Arc<Semaphore>,
     /// Bounds each of: one request, one transaction, and the requests that are read while replies wait.
     pub connection_bytes: usize,
-    /// What all connections may buffer together, beyond a small allowance for each.
-    pub total_bytes: usize,
-    /// How long replies may wait while no byte moves in either direction.
+    /// How long replies may wait while no byte moves in either direction, and a large request for its next part.
     pub stall_timeout: Duration,
     pub tokens: Arc<Tokens>,
     pub tls: Acceptor,
@@ -34,8 +35,8 @@ impl Default for Config {
         Self {
             namespace: "redis".into(),
             connections: 10_000,
+            slots: Semaphore::new(Semaphore::MAX_PERMITS).into(),
             connection_bytes: 64 << 20,
-            total_bytes: 512 << 20,
             stall_timeout: Duration::from_secs(60),
             tokens: Arc::default(),
             tls: Acceptor::default(),

@@ -3,12 +3,12 @@
 //! [`serve`] gives each client a `connection`, which takes bytes from its `socket`, has `parse` turn them into requests
 //! and finds each in the table of `commands`. They run against a `database`: `atomic` runs any number at one
 //! moment, and `pipeline` uses that to run neighbours together.
-//! `reply` encodes the answers, and `members` streams those that may be of any size. `budget` bounds what all
-//! connections hold.
+//! `reply` encodes the answers, and `members` streams those that may be of any size. `admission` passes them
+//! through the node's gate.
 
+mod admission;
 mod arguments;
 mod atomic;
-mod budget;
 mod commands;
 mod config;
 mod connection;

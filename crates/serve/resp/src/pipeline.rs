@@ -11,9 +11,11 @@ use futures::stream::FuturesUnordered;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_sets::{OnConflict, SetKey};
 
+use crate::admission;
 use crate::atomic::{self, Job};
 use crate::commands::{Access, Answer, Command};
 use crate::database::Database;
+use crate::failure::Failure;
 use crate::reply::Reply;
 use crate::server::Server;
 use crate::watch::Watched;
@@ -46,24 +48,38 @@ pub enum GroupOutcome {
     Split(usize),
 }
 
+impl GroupOutcome {
+    fn failed(group: &[Command], error: Error) -> Self {
+        let failure = Failure::from(error);
+        Self::Answers(group.iter().map(|_| Reply::Error(failure.clone()).into()).collect())
+    }
+}
+
 pub async fn run(server: &Server, database: usize, group: &[Command]) -> GroupOutcome {
     let writes = group.iter().any(|command| command.spec.writes());
-    let outcome = match shared_access(group) {
-        Some(access @ (Access::Edit | Access::Add | Access::Remove)) => {
-            run_in_line(server, database, group, access).await
-        }
-        _ if writes && !server.sets.changes_keys_together() => return GroupOutcome::Split(1),
-        _ if !writes && server.sets.is_alone() => return GroupOutcome::Split(1),
-        _ => {
+    let in_line =
+        shared_access(group).filter(|access| matches!(access, Access::Edit | Access::Add | Access::Remove));
+    let gains = if writes { server.sets.changes_keys_together() } else { !server.sets.is_alone() };
+    if in_line.is_none() && !gains {
+        return GroupOutcome::Split(1);
+    }
+    let work = match admission::admit(server, database, group) {
+        Ok(work) => work,
+        Err(refusal) => return GroupOutcome::failed(group, refusal),
+    };
+    let outcome = match in_line {
+        Some(access) => work.run(run_in_line(server, database, group, access)).await,
+        None => {
             let jobs: Vec<_> = group.iter().map(|command| Job { database, command }).collect();
-            let answers = atomic::run_or(OnConflict::Fail, server, &jobs, &Watched::default()).await;
+            let answers =
+                work.run(atomic::run_or(OnConflict::Fail, server, &jobs, &Watched::default())).await;
             answers.map(Option::unwrap_or_default)
         }
     };
     match outcome {
         Ok(answers) => GroupOutcome::Answers(answers),
         Err(error) if matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Uncertain) => {
-            GroupOutcome::Answers(group.iter().map(|_| Reply::Error(error.clone().into()).into()).collect())
+            GroupOutcome::failed(group, error)
         }
         // A limit or a conflict, which a part may not meet.
         Err(_) if group.len() >= 2 * LEAST_PART => GroupOutcome::Split(group.len().div_ceil(2)),

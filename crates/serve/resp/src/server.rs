@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinError, JoinSet};
@@ -14,7 +15,6 @@ use unskew_base::{Env, Instant};
 use unskew_sets::Sets;
 use unskew_store::Partition;
 
-use crate::budget::Budget;
 use crate::cursors::Cursors;
 use crate::limits::DATABASES;
 use crate::{Config, connection};
@@ -31,7 +31,6 @@ pub struct Server {
     pub config: Config,
     /// The names of the namespaces.
     pub databases: [String; DATABASES],
-    pub budget: Budget,
     pub cursors: Cursors,
     /// Where in each database the next `RANDOMKEY` looks.
     pub random_places: [Mutex<Option<Partition>>; DATABASES],
@@ -60,10 +59,13 @@ pub async fn serve(
             biased;
             () = &mut stop => break,
             Some(ended) = connections.join_next() => note(ended),
-            stream = accept(&listener, &server.env) => if connections.len() < server.config.connections {
+            stream = accept(&listener, &server.env) => if connections.len() < server.config.connections
+                && let Ok(slot) = server.config.slots.clone().try_acquire_owned()
+            {
                 id += 1;
                 server.connected.store(connections.len() + 1, Ordering::Relaxed);
-                connections.spawn(connection::run(server.clone(), stream, id, stopping.child_token()));
+                let served = connection::run(server.clone(), stream, id, stopping.child_token());
+                connections.spawn(served.map(|()| drop(slot)));
             } else {
                 refuse(stream, &server.config);
             },
@@ -82,7 +84,6 @@ impl Server {
         };
         Self {
             databases: std::array::from_fn(name),
-            budget: Budget::new(config.total_bytes),
             cursors: Cursors::new(&env),
             random_places: Default::default(),
             connected: AtomicUsize::new(0),

@@ -3,6 +3,9 @@
 //! No command runs while replies wait for the client, which keeps the output small. But some clients write a whole
 //! pipeline before they read, and would then wait for ever. So the wire goes on reading, up to a bound, and gives the
 //! client up once nothing has moved for a while. Only that slow path has a timer.
+//!
+//! The buffers count in the node's budget in whole steps. So ordinary traffic never touches the gate, and still works while
+//! others have used everything.
 
 use std::future::poll_fn;
 use std::io;
@@ -11,9 +14,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use unskew_base::gate::Reservation;
 use unskew_base::tls::Stream;
+use unskew_base::{Instant, Result};
 
-use crate::budget::Reservation;
 use crate::failure::Failure;
 use crate::reply::{Output, Reply};
 use crate::server::Server;
@@ -23,6 +27,7 @@ const SMALL_READ: usize = 8 << 10;
 const LARGE_READ: usize = 64 << 10;
 /// Replies are sent when they reach this size, and an empty buffer keeps no more than twice as much.
 const CHUNK: usize = 64 << 10;
+const STEP: usize = 128 << 10;
 /// A closing connection waits this long for the next bytes, and this long in all.
 const QUIET: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_secs(2);
@@ -53,11 +58,21 @@ pub struct BufferedSocket<'a> {
     /// How much of the input has been parsed.
     used: usize,
     is_ended: bool,
+    /// The connection's, among those of all ports.
+    id: u64,
+    share: Option<Share>,
+}
+
+struct Share {
+    /// The reservation may be for less.
+    bytes: usize,
     reservation: Reservation,
+    /// When it last grew, or a reply was sent.
+    since: Instant,
 }
 
 impl<'a> BufferedSocket<'a> {
-    pub fn new(server: &'a Server, stream: Stream) -> Self {
+    pub fn new(server: &'a Server, stream: Stream, id: u64) -> Self {
         Self {
             output: Output::default(),
             server,
@@ -65,7 +80,8 @@ impl<'a> BufferedSocket<'a> {
             input: Vec::new(),
             used: 0,
             is_ended: false,
-            reservation: server.budget.reservation(),
+            id: !id,
+            share: None,
         }
     }
 
@@ -80,10 +96,21 @@ impl<'a> BufferedSocket<'a> {
     /// Waits for more input. `buffered` is what the rest of the connection has in memory.
     pub async fn fill(&mut self, buffered: usize) -> Result<(), End> {
         self.make_room();
-        if !self.fits(buffered) {
-            return Err(End::Refused(Failure::refused(self.over_budget())));
-        }
-        match self.stream.read_buf(&mut self.input).await? {
+        self.hold(buffered).map_err(|error| End::Refused(error.into()))?;
+        let patience = self.server.config.stall_timeout;
+        let read = self.stream.read_buf(&mut self.input);
+        let read = match &self.share {
+            None => read.await,
+            Some(share) => {
+                Box::pin(tokio::time::timeout_at(share.since + patience, read)).await.map_err(|_| {
+                    let problem = format!(
+                        "a large request, transaction or watch has stalled past the limit of {patience:?}"
+                    );
+                    End::Refused(Failure::refused(problem))
+                })?
+            }
+        };
+        match read? {
             0 => Err(End::Done),
             _ => Ok(()),
         }
@@ -99,6 +126,9 @@ impl<'a> BufferedSocket<'a> {
         let mut outcome = poll_fn(|context| Poll::Ready(self.poll_send(context, &mut sent))).await?;
         while outcome.is_pending() {
             outcome = Box::pin(self.wait(buffered, &mut sent)).await?;
+        }
+        if let Some(share) = self.share.as_mut().filter(|_| sent > 0) {
+            share.since = self.server.env.instant();
         }
         self.output.bytes.clear();
         self.output.bytes.shrink_to(2 * CHUNK);
@@ -119,9 +149,7 @@ impl<'a> BufferedSocket<'a> {
     /// Waits until something was written or read, and tells whether all is sent.
     async fn wait(&mut self, buffered: usize, sent: &mut usize) -> Result<Poll<()>, End> {
         self.make_room();
-        if !self.fits(buffered) {
-            return Err(End::CutOff(self.over_budget()));
-        }
+        self.hold(buffered).map_err(|error| End::CutOff(error.message))?;
         let Server { env, config, .. } = self.server;
         let before = *sent;
         let room = config.connection_bytes.saturating_sub(self.input.len() - self.used).min(LARGE_READ);
@@ -153,7 +181,7 @@ impl<'a> BufferedSocket<'a> {
         // It goes on reading, for a client that is still writing its pipeline.
         self.input = Vec::new();
         self.used = 0;
-        self.reservation.resize(0);
+        self.share = None;
         self.flush(0).await?;
         self.stream.shutdown().await?;
         let env = &self.server.env;
@@ -179,11 +207,35 @@ impl<'a> BufferedSocket<'a> {
         self.input.reserve(if was_filled { LARGE_READ } else { SMALL_READ });
     }
 
-    fn fits(&mut self, buffered: usize) -> bool {
-        self.reservation.resize(buffered + self.input.len() + self.output.bytes.len())
+    /// Takes the room that a large reply needs if the client is slow.
+    pub fn expect_reply(&mut self, bytes: usize, buffered: usize) -> Result<()> {
+        if bytes < STEP { Ok(()) } else { self.hold(buffered + bytes + STEP) }
     }
 
-    fn over_budget(&self) -> String {
-        format!("the connections are at their limit of {} buffered bytes", self.server.config.total_bytes)
+    /// Gives back the room of requests that have been read, and will count as commands.
+    pub fn release(&mut self, buffered: usize) {
+        let bytes = self.in_steps(buffered);
+        if bytes == 0 {
+            self.share = None;
+        } else if let Some(share) = self.share.as_mut().filter(|share| share.bytes > bytes) {
+            share.bytes = bytes;
+            share.reservation.resize(bytes.min(share.reservation.bytes()));
+        }
+    }
+
+    fn hold(&mut self, buffered: usize) -> Result<()> {
+        let bytes = self.in_steps(buffered);
+        if bytes <= self.share.as_ref().map_or(0, |share| share.bytes) {
+            self.release(buffered);
+            return Ok(());
+        }
+        self.share = None;
+        let reservation = self.server.sets.gate().buffer(self.id, bytes)?;
+        self.share = Some(Share { bytes, reservation, since: self.server.env.instant() });
+        Ok(())
+    }
+
+    fn in_steps(&self, buffered: usize) -> usize {
+        (buffered + self.input.len() + self.output.bytes.len()) / STEP * STEP
     }
 }

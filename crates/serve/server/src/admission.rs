@@ -8,16 +8,17 @@ use unskew_base::Instant;
 use unskew_base::gate::{Class, Flow, Gate, Work};
 use unskew_proto::methods::{self, Effect, Target};
 
-use crate::call::Call;
+use crate::answer::STREAM_BYTES;
+use crate::call::{Call, Method};
 use crate::status::status;
 use crate::weight;
 
+/// A writer on another node waits for it, and it takes nothing. So it is never refused.
+pub(crate) const INVALIDATE: &str = "Cluster/Invalidate";
 /// Operators' calls share this name, which no namespace can have. So they do not wait with the hog that they are to tame.
 const ADMIN: &str = "(admin)";
 /// A read that may return more events is a large one.
 const SMALL_READ_EVENTS: u64 = 1_000;
-/// What HTTP buffers of a stream, and the start of its page.
-pub(crate) const STREAM_BYTES: usize = 512 << 10;
 /// The deadlines of calls that name none.
 const DEADLINE: Duration = Duration::from_secs(30);
 const LARGE_READ_DEADLINE: Duration = Duration::from_secs(600);
@@ -26,8 +27,7 @@ const NAME_BYTES: usize = 129;
 
 pub(crate) fn admit(gate: &Arc<Gate>, call: &Call, target: Option<&Target>) -> Result<Work, Status> {
     let method = &call.method;
-    // A writer on another node waits for it, and it takes nothing.
-    if method.name == "Cluster/Invalidate" {
+    if method.name == INVALIDATE {
         return Ok(gate.work(Flow::of(Class::Reserved)));
     }
     let message = call.request.message();
@@ -67,6 +67,11 @@ fn flow<'a>(
         }
         _ => Flow::of(class),
     }
+}
+
+/// Whether it is for operators and peers, and light.
+pub(crate) fn is_reserved(method: &Method) -> bool {
+    method.name.split_once('/').and_then(admin_class) == Some(Class::Reserved)
 }
 
 fn admin_class(name: (&str, &str)) -> Option<Class> {

@@ -14,21 +14,23 @@ use prost_reflect::MethodDescriptor;
 use tonic::Status;
 use unskew_base::Instant;
 use unskew_base::access::{Grant, Right, Scope};
+use unskew_base::gate::Work;
 use unskew_proto::methods;
 
+use crate::answer;
 use crate::status::undecodable;
 
 /// What stands behind a port.
 #[tonic::async_trait]
 pub(crate) trait Service: Send + Sync {
     /// The caller has been identified, but its rights have not been checked.
-    async fn dispatch(&self, call: Call) -> Result<Reply, Status>;
+    async fn dispatch(&self, call: Call) -> Result<Served, Status>;
 
     /// Why it should get no requests, if so.
     fn unready(&self) -> Option<&'static str>;
 
     /// The text of `/metrics`.
-    async fn metrics(&self) -> String;
+    async fn metrics(&self, caller: &Caller) -> String;
 
     /// Whether the dashboard shows a proxy's page, and not a server's.
     fn is_proxy(&self) -> bool {
@@ -44,8 +46,8 @@ pub(crate) struct Call {
 
 impl Call {
     /// Runs the method's handler in this process.
-    pub fn run(self) -> BoxFuture<'static, Result<Reply, Status>> {
-        (self.method.handler)(self.caller, self.request)
+    pub async fn run(self) -> Result<Reply, Status> {
+        (self.method.handler)(self.caller, self.request).await?.held()
     }
 }
 
@@ -81,6 +83,20 @@ pub(crate) enum Reply {
     Unary(Encoded),
     /// It is not polled after an error.
     Stream(BoxStream<'static, Result<Encoded, Status>>),
+}
+
+impl Reply {
+    /// Counts a new answer against the task's work, once for all who will share it.
+    pub fn held(self) -> Result<Self, Status> {
+        let Self::Unary(Encoded { frame }) = self else { return Ok(self) };
+        Ok(Self::Unary(Encoded { frame: answer::hold(Work::current().as_ref(), frame)? }))
+    }
+}
+
+pub(crate) struct Served {
+    pub reply: Reply,
+    /// What a protocol makes of the reply counts against it.
+    pub work: Option<Work>,
 }
 
 /// A protobuf message behind gRPC's prefix, so that it can be sent to a caller or a peer as it is.

@@ -10,6 +10,11 @@ use unskew_store::Location;
 
 use crate::Security;
 
+/// The open files that are kept from clients, or an eighth of all. The embedded engine caches 256, and stops for good
+/// if it cannot open one more. The rest is for its journals and compactions, the database's and the peers' connections.
+const OWN_FILES: u64 = 448;
+const FEWEST_CONNECTIONS: u64 = 16;
+
 #[derive(Clone, Debug)]
 pub struct Config {
     pub store: Location,
@@ -33,6 +38,8 @@ pub struct Config {
     pub request_memory_bytes: u64,
     /// The queries that may be at the store at once, where a small one counts 1.
     pub store_capacity: usize,
+    /// The process's limit on open files, if it has one. Connections leave enough of them to the store.
+    pub open_files: Option<u64>,
     /// The share of the time for which the splitter may keep the store busy. 1 is no throttle.
     pub split_duty: f64,
     pub kafka: Option<unskew_kafka::Config>,
@@ -61,6 +68,7 @@ impl Config {
             string_cache_bytes,
             request_memory_bytes: gate::MEMORY as u64,
             store_capacity: gate::CAPACITY,
+            open_files: None,
             split_duty,
             kafka: None,
             security: Security::default(),
@@ -91,11 +99,20 @@ impl Config {
         Ok(())
     }
 
+    /// On both ports together.
+    pub(crate) fn connections(&self) -> usize {
+        let left = |files: u64| files.saturating_sub(OWN_FILES.max(files / 8)).max(FEWEST_CONNECTIONS);
+        self.open_files.and_then(|files| left(files).try_into().ok()).unwrap_or(usize::MAX)
+    }
+
     pub(crate) fn resp(&self) -> Result<unskew_resp::Config> {
         // The name of the last database must be one too.
         unskew_catalog::check_name("resp namespace", &self.resp_namespace)?;
         Error::at_most("resp namespace", self.resp_namespace.len(), 61, "bytes")?;
-        Ok(unskew_resp::Config { namespace: self.resp_namespace.clone(), ..Default::default() })
+        let usual = unskew_resp::Config::default();
+        // Idle Redis connections are never closed, and must not lock the other port.
+        let connections = usual.connections.min(self.connections() / 4 * 3);
+        Ok(unskew_resp::Config { namespace: self.resp_namespace.clone(), connections, ..usual })
     }
 
     pub(crate) fn sets(&self) -> unskew_sets::Config {
@@ -157,6 +174,16 @@ fn checked(given: &str) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn connections_leave_files_to_the_store_and_redis_leaves_connections_to_the_other_port() {
+        let limits = |open_files| {
+            let config = Config { open_files, ..Config::new(Location::Embedded("unused".into())) };
+            (config.connections(), config.resp().unwrap().connections)
+        };
+        let expected = [(16, 12), (576, 432), (57_344, 10_000), (usize::MAX, 10_000)];
+        assert_eq!([Some(256), Some(1_024), Some(65_536), None].map(limits), expected);
+    }
 
     #[test]
     fn only_an_address_that_can_be_dialled_is_advertised() {

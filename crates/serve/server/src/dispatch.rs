@@ -10,7 +10,7 @@ use futures::stream::{self, BoxStream};
 use tonic::Status;
 use unskew_base::gate::Work;
 
-use crate::call::{Call, Reply, Service};
+use crate::call::{Call, Caller, Reply, Served, Service};
 use crate::node::LocalNode;
 use crate::{admission, guard, metrics};
 
@@ -18,32 +18,35 @@ pub(crate) struct Dispatcher(pub Arc<LocalNode>);
 
 #[tonic::async_trait]
 impl Service for Dispatcher {
-    async fn dispatch(&self, call: Call) -> Result<Reply, Status> {
+    async fn dispatch(&self, call: Call) -> Result<Served, Status> {
         let node = &self.0;
         let message = call.request.message();
         // Its namespace and its key, found without decoding it.
         let target = call.method.routing.target(&message);
         guard::authorize(&call, target.as_ref())?;
         let work = admission::admit(node.backend.store.gate(), &call, target.as_ref())?;
-        let serve = async {
-            let call = guard::authorize_profiles(call, &node.feeds).await?;
-            match &target {
-                Some(target) => node.router.serve(call, target).await,
-                None => call.run().await,
+        let call = work.clone().run(guard::authorize_profiles(call, &node.feeds)).await?;
+        let reply = match target {
+            Some(target) => work.clone().run(node.router.serve(call, &target)).await?,
+            None => {
+                // A large write would otherwise stay in memory twice.
+                drop(message);
+                work.clone().run(call.run()).await?
             }
         };
-        Ok(match work.clone().run(serve).await? {
-            Reply::Stream(answers) => Reply::Stream(run_stream(work, answers)),
+        let reply = match reply {
+            Reply::Stream(answers) => Reply::Stream(run_stream(work.clone(), answers)),
             unary => unary,
-        })
+        };
+        Ok(Served { reply, work: Some(work) })
     }
 
     fn unready(&self) -> Option<&'static str> {
         self.0.unready()
     }
 
-    async fn metrics(&self) -> String {
-        metrics::render(&self.0).await
+    async fn metrics(&self, caller: &Caller) -> String {
+        metrics::render(&self.0, caller).await
     }
 }
 

@@ -11,14 +11,17 @@ use tonic::Status;
 use tonic::body::Body;
 use unskew_base::{Env, Result};
 
+use crate::admission::is_reserved;
 use crate::body::discard;
 use crate::call::Service;
+use crate::connection::Connection;
 use crate::dashboard::{self, Asset};
 use crate::grpc::{Grpc, Health};
 use crate::guard::Guard;
 use crate::json::{self, Json};
 use crate::methods::Methods;
 use crate::metrics::{self, Protocol, Requests};
+use crate::status::too_many_connections;
 
 pub(crate) struct Front {
     service: Arc<dyn Service>,
@@ -57,13 +60,19 @@ impl Front {
     }
 
     /// A caller without a valid token is refused before any work is done on the body.
-    async fn call(&self, protocol: Protocol, request: Request<Body>) -> Response<Body> {
+    async fn call(&self, protocol: Protocol, mut request: Request<Body>) -> Response<Body> {
+        let connection: Arc<Connection> = request.extensions_mut().remove().unwrap_or_default();
         let method = self.methods.find(request.uri().path());
         let timer = self.requests.start(protocol, method.map(Arc::as_ref));
-        let caller = self.guard.identify(&request);
+        let caller = match connection.past_limit {
+            Some(limit) if method.is_some_and(|method| !is_reserved(method)) => {
+                Err(too_many_connections(limit))
+            }
+            _ => self.guard.identify(&request),
+        };
         timer.stop_with(match (protocol, caller) {
-            (Protocol::Grpc, Ok(caller)) => self.grpc.serve(method, caller, request).await,
-            (Protocol::Json, Ok(caller)) => self.json.serve(method, caller, request).await,
+            (Protocol::Grpc, Ok(caller)) => self.grpc.serve(method, caller, request, connection).await,
+            (Protocol::Json, Ok(caller)) => self.json.serve(method, caller, request, connection).await,
             // A client of reflection does not end its body before it has an answer.
             (Protocol::Grpc, Err(status)) if method.is_none() => status.into_http(),
             (_, Err(status)) => refuse(protocol, request, status).await,
@@ -78,10 +87,10 @@ impl Front {
     }
 
     async fn metrics(&self, request: Request<Body>) -> Response<Body> {
-        if let Err(status) = self.guard.identify(&request) {
-            return json::failure(&status);
-        }
-        let text = self.service.metrics().await;
+        let text = match self.guard.identify(&request) {
+            Ok(caller) => self.service.metrics(&caller).await,
+            Err(status) => return json::failure(&status),
+        };
         json::response(StatusCode::OK, metrics::CONTENT_TYPE, Body::new(text))
     }
 }

@@ -8,15 +8,18 @@
 //! 3. `dispatch` has the `guard` check the caller's rights, and the gate admit the call as `admission` describes it.
 //! 4. `routing` forwards the call to an owner of its key, or lets it share the answer of an identical read.
 //! 5. A handler in `api`, found in the table of `methods`, calls a data model. It decides nothing about data.
+//! 6. `answer` keeps the reply in the budget until the caller has taken it.
 //!
 //! Steps 1 and 2 know only a table of methods and a `call::Service`, and nothing of a store or a cluster. So they
 //! also serve `proxy`, the admin address of the CQL proxy.
 
 mod admission;
+mod answer;
 mod api;
 mod body;
 mod call;
 mod config;
+mod connection;
 mod dashboard;
 mod dispatch;
 mod front;

@@ -13,7 +13,7 @@ use crate::dispatch::Dispatcher;
 use crate::front::Front;
 use crate::grpc::Health;
 use crate::guard::Guard;
-use crate::listener::{bind, listen};
+use crate::listener::{Limits, bind, listen};
 use crate::node::LocalNode;
 use crate::{Config, api, metrics};
 
@@ -60,10 +60,13 @@ impl Server {
             let requests = node.metrics.requests.clone();
             let service = Arc::new(Dispatcher(node.clone()));
             let front = Front::new(service, api::methods(&node)?, guard, requests.clone(), &health, &env)?;
-            tasks.spawn_to_end("listener", listen(listener, tls.clone(), front, stop.clone()));
+            let limits = Limits::new(node.backend.store.gate().clone(), config.connections());
+            let slots = limits.slots.clone();
+            tasks.spawn_to_end("listener", listen(listener, tls.clone(), limits, front, stop.clone()));
             tasks.spawn("certificate", tls.clone().reload_forever(env.clone()));
             tasks.spawn("census", metrics::take_on_demand(node.clone()));
-            let resp_config = unskew_resp::Config { tokens, tls, observer: Some(requests), ..resp_config };
+            let resp_config =
+                unskew_resp::Config { tokens, tls, slots, observer: Some(requests), ..resp_config };
             let resp = resp.map(|listener| (listener, resp_config));
             Ok(Self { address, resp_address, node, health, resp, tasks, stop })
         })

@@ -73,3 +73,9 @@ pub(crate) fn undecodable(error: prost::DecodeError) -> Status {
 pub(crate) fn not_one_message() -> Status {
     Status::invalid_argument("request: must be one whole, uncompressed protobuf message")
 }
+
+pub(crate) fn too_many_connections(limit: usize) -> Status {
+    Status::unavailable(format!(
+        "this node is at its limit of {limit} connections, which follows from its limit on open files (ulimit -n)"
+    ))
+}

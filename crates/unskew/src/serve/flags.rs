@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use rustix::process::{Resource, getrlimit};
 use unskew_server::Config;
 use unskew_store::Location;
 
@@ -116,6 +117,7 @@ impl Args {
             string_cache_bytes: memory.string_cache.unwrap_or(usual.string_cache_bytes),
             request_memory_bytes: memory.request_memory.unwrap_or(usual.request_memory_bytes),
             store_capacity: self.store_capacity.unwrap_or(usual.store_capacity),
+            open_files: getrlimit(Resource::Nofile).current,
             split_duty: self.split_duty.unwrap_or(usual.split_duty),
             kafka: self.kafka.config()?,
             security: self.security.config(&self.file)?,

@@ -2,14 +2,11 @@
 //!
 //! [`Coalescer`] lets identical reads share a query.
 //! [`KeyQueues`], on which it is built, gathers any work by key, and a [`Reply`] takes its outcome back.
-//! [`ResponseBudget`] bounds the answers that wait for slow callers.
 
-mod budget;
 mod coalescer;
 mod queues;
 mod reply;
 
-pub use budget::ResponseBudget;
 pub use coalescer::{CoalesceCounts, Coalescer, hold_back};
 pub use queues::{KeyQueue, KeyQueues};
 pub use reply::Reply;

@@ -35,6 +35,7 @@ pub const CAPACITY: usize = 512;
 pub const MEMORY: usize = 192 << 20;
 /// What a request takes beside its messages.
 const REQUEST_BYTES: usize = 4 << 10;
+const LARGE_BUFFER: usize = 1 << 20;
 /// The wait at which new requests are refused is this much, divided among the requests that share it.
 const PATIENCE: Duration = Duration::from_secs(1_000);
 const LONGEST_PATIENCE: Duration = Duration::from_secs(10);
@@ -155,6 +156,14 @@ impl Gate {
     /// For work that no caller waits for, and that is never refused.
     pub fn work(self: &Arc<Self>, flow: Flow) -> Work {
         Work::of_flow(self, self.state.lock().shares.open(flow), flow.class)
+    }
+
+    /// Room for what a connection buffers. Large buffers have a share of their own, so that they keep no smaller one out.
+    pub fn buffer(self: &Arc<Self>, connection: u64, bytes: usize) -> Result<Reservation> {
+        let namespace = if bytes > LARGE_BUFFER { "(large)" } else { "(small)" };
+        let mut reservation =
+            self.work(Flow { class: Class::Transfer, namespace, key: connection }).reservation();
+        reservation.require(bytes).map(|()| reservation)
     }
 
     /// The task's work, or else that of the background.

@@ -20,7 +20,7 @@ use std::fmt::Write;
 
 use bytes::Bytes;
 pub use session::Session;
-pub use spec::{Access, Control, Run, Spec};
+pub use spec::{Access, Control, Handler, Run, Spec};
 use unskew_sets::limits::BATCH_MEMBERS;
 
 use crate::arguments::{is, natural};

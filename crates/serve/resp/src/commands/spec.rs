@@ -73,6 +73,8 @@ pub struct Spec {
     pub access: Access,
     pub keys: Keys,
     pub size: Size,
+    /// It goes through whole sets, or through the keys of a database.
+    pub walks: bool,
     pub run: Run,
     pub subcommands: &'static [Spec],
 }
@@ -85,6 +87,7 @@ impl Spec {
             access: Access::Read,
             keys: Keys::First(0),
             size: Size::Small,
+            walks: false,
             run,
             subcommands: &[],
         }
@@ -109,6 +112,10 @@ impl Spec {
 
     pub const fn size(self, size: Size) -> Self {
         Self { size, ..self }
+    }
+
+    pub const fn walks(self) -> Self {
+        Self { walks: true, ..self }
     }
 
     pub const fn subcommands(self, subcommands: &'static [Spec]) -> Self {

@@ -1,8 +1,10 @@
 //! The commands that steer a connection: those of transactions, `RESET` and `QUIT`.
 
 use super::{Connection, request_limit};
+use crate::admission;
 use crate::atomic::{self, Job};
 use crate::commands::{Answer, Command, Control, Run};
+use crate::database::Database;
 use crate::failure::{Failure, Result};
 use crate::parse::weight;
 use crate::reply::{OK, Protocol, Reply, Shape};
@@ -61,10 +63,7 @@ impl Connection<'_> {
 
     async fn watch(&mut self, command: &Command) -> Reply {
         let began = self.server.env.instant();
-        let watched = match self.open(command).await {
-            Ok(database) => self.session.watched.add(&database, command.own_arguments()).await,
-            Err(failure) => Err(failure),
-        };
+        let watched = self.add_watched(command).await;
         if watched.is_err() {
             self.session.watched.mark_failed();
         }
@@ -73,11 +72,27 @@ impl Connection<'_> {
         reply
     }
 
+    async fn add_watched(&mut self, command: &Command) -> Result<()> {
+        let server = self.server;
+        let number = self.session.database;
+        self.session.may_run(server, command)?;
+        let add = async {
+            let database = Database::open(server, number, false).await?;
+            self.session.watched.add(&database, command.own_arguments()).await
+        };
+        admission::admit(server, number, [command])?.run(add).await
+    }
+
     async fn exec(&mut self, commands: &[Command], watched: &Watched) -> Result<(), End> {
         let began = self.server.env.instant();
         let before = self.session.clone();
         let (plan, jobs) = self.plan(commands);
-        let outcome = atomic::run(self.server, &jobs, watched).await;
+        self.socket.release(self.buffered());
+        let database = jobs.first().map_or(self.session.database, |job| job.database);
+        let outcome = match admission::admit(self.server, database, jobs.iter().map(|job| job.command)) {
+            Ok(work) => work.run(atomic::run(self.server, &jobs, watched)).await,
+            Err(refusal) => Err(refusal),
+        };
         let took = self.server.env.instant() - began;
         let Ok(Some(answers)) = outcome else {
             self.session = before;

@@ -17,6 +17,7 @@ use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use unskew_base::access::Denial;
 
+use crate::admission::Admission;
 use crate::arguments::is;
 use crate::commands::{Command, Control, Rejection, Run, Session};
 use crate::parse::{Parser, weight};
@@ -36,6 +37,7 @@ struct Connection<'a> {
     socket: BufferedSocket<'a>,
     parser: Parser,
     session: Session,
+    admission: Admission,
     transaction: Option<Transaction>,
     gathered: Vec<Command>,
     /// The weight of the commands that are running, and of their answers.
@@ -60,9 +62,10 @@ impl<'a> Connection<'a> {
         let session = Session::new(server, id, peer);
         Self {
             server,
-            socket: BufferedSocket::new(server, server.config.tls.accept(stream)),
+            socket: BufferedSocket::new(server, server.config.tls.accept(stream), id),
             parser: Parser::new(request_limit(server, &session)),
             session,
+            admission: Admission::new(id),
             transaction: None,
             gathered: Vec::new(),
             running_weight: 0,

@@ -1,9 +1,10 @@
 //! Running the commands that a connection has gathered, and sending their answers in order.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use super::Connection;
-use crate::commands::{Answer, Command, Run};
+use crate::commands::{Answer, Command, Handler, Run};
 use crate::database::Database;
 use crate::failure::Failure;
 use crate::members::Members;
@@ -14,9 +15,10 @@ use crate::server::Server;
 use crate::socket::End;
 use crate::{atomic, pipeline};
 
-impl<'a> Connection<'a> {
+impl Connection<'_> {
     /// Runs them all even if the client goes meanwhile, as Redis does.
     pub(super) async fn run_gathered(&mut self) -> Result<(), End> {
+        self.socket.release(self.buffered());
         let mut commands = std::mem::take(&mut self.gathered);
         let own_weight = commands.iter().map(|command| weight(&command.arguments)).sum();
         let mut rest = &commands[..];
@@ -78,23 +80,32 @@ impl<'a> Connection<'a> {
             }
             Run::Data(run) => {
                 let began = self.server.env.instant();
-                let answer = match self.open(command).await {
-                    Ok(_) if command.takes_steps() => {
-                        Box::pin(atomic::run_one(self.server, self.session.database, command)).await
-                    }
-                    Ok(database) => run(&database, arguments).await,
-                    Err(failure) => Reply::Error(failure).into(),
-                };
+                let answer =
+                    self.run_data(command, run).await.unwrap_or_else(|failure| Reply::Error(failure).into());
                 self.observe(command, self.server.env.instant() - began, &answer);
                 Some(answer)
             }
         }
     }
 
-    pub(super) async fn open(&mut self, command: &Command) -> Result<Database<'a>, Failure> {
+    async fn run_data(&mut self, command: &Command, run: Handler) -> Result<Answer, Failure> {
+        let server = self.server;
+        let number = self.session.database;
         let spec = command.spec;
-        self.session.may_run(self.server, command)?;
-        Ok(Database::open(self.server, self.session.database, spec.writes() && spec.has_keys()).await?)
+        self.session.may_run(server, command)?;
+        let running = pin!(async {
+            let database = Database::open(server, number, spec.writes() && spec.has_keys()).await?;
+            Ok::<_, Failure>(match command.takes_steps() {
+                true => Box::pin(atomic::run_one(server, number, command)).await,
+                false => run(&database, command.own_arguments()).await,
+            })
+        });
+        let answer = self.admission.run(server, number, command, running).await??;
+        // A read can still be refused, which is kinder than to cut the client off in the middle of its reply.
+        if !spec.writes() {
+            self.socket.expect_reply(answer.weight(), self.buffered())?;
+        }
+        Ok(answer)
     }
 
     pub(super) fn observe(&self, command: &Command, took: Duration, answer: &Answer) {
@@ -123,7 +134,10 @@ impl<'a> Connection<'a> {
     pub(super) async fn send(&mut self, answer: Answer) -> Result<(), End> {
         match answer {
             Answer::Whole(reply) => self.socket.output.reply(&reply),
-            Answer::Streamed(members) => Box::pin(self.stream(*members)).await?,
+            Answer::Streamed(members) => {
+                let work = self.admission.of_reply(self.server, self.session.database, members.left);
+                Box::pin(work.run(self.stream(*members))).await?;
+            }
         }
         if self.socket.is_full() { self.socket.flush(self.buffered()).await } else { Ok(()) }
     }

@@ -4,6 +4,8 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use fastrand::Rng;
+use tokio::sync::Semaphore;
+use unskew_base::gate::{Class, Flow, Reservation};
 use unskew_resp::Config;
 
 use crate::client::{Frame, encode, words};
@@ -13,6 +15,15 @@ const MIB: usize = 1 << 20;
 
 fn start(config: Config) -> Unskew {
     Unskew::with(config, |store| store)
+}
+
+/// Those of so many other connections, or of as many as have room.
+fn large_buffers(unskew: &Unskew, most: usize) -> Vec<Reservation> {
+    (0..).map_while(|other| unskew.sets.gate().buffer(other, 2 * MIB).ok()).take(most).collect()
+}
+
+fn bytes_held(unskew: &Unskew) -> usize {
+    unskew.sets.gate().loads().values().map(|load| load.bytes).sum()
 }
 
 fn echo(bytes: usize) -> Vec<u8> {
@@ -91,11 +102,10 @@ fn an_http_request_runs_no_command() {
 fn a_client_that_never_reads_is_cut_off() {
     let by_timeout =
         Config { connection_bytes: MIB, stall_timeout: Duration::from_millis(200), ..Config::default() };
-    for config in [
-        by_timeout,
-        Config { total_bytes: MIB, stall_timeout: Duration::from_secs(3_600), ..Config::default() },
-    ] {
+    let by_budget = Config { stall_timeout: Duration::from_secs(3_600), ..Config::default() };
+    for (config, others) in [(by_timeout, 0), (by_budget, usize::MAX)] {
         let unskew = start(config);
+        let _others = large_buffers(&unskew, others);
         let mut client = unskew.client();
         let request = echo(100_000);
         let error = (0..600).find_map(|_| client.write(&request).err()).expect("it took 60 MB");
@@ -116,26 +126,71 @@ fn a_reply_of_any_size_is_streamed() {
 }
 
 #[test]
-fn the_connections_share_a_limit_on_bytes_and_give_them_back() {
-    let unskew = start(Config { total_bytes: 3 * MIB, ..Config::default() });
-    for _ in 0..3 {
-        let mut client = unskew.client();
-        client.write(&echo(900_000)).unwrap();
-        assert_eq!(client.read().unwrap().text().len(), 900_001);
-        client.write(&echo(4 * MIB)).unwrap();
-        assert_eq!(
-            client.read_to_end(),
-            ["-REFUSED the connections are at their limit of 3145728 buffered bytes"]
-        );
-    }
+fn large_requests_and_replies_are_refused_while_others_fill_the_budget_and_smaller_ones_are_served() {
+    let unskew = Unskew::start();
+    let mut client = unskew.client();
+    assert_eq!(client.ask(&format!("set a {}", "x".repeat(800_000))), "+OK");
+    let others = large_buffers(&unskew, usize::MAX);
+    assert_eq!(client.ask("get a").len(), 800_001);
+    assert!(client.ask("mget a a a").starts_with("-REFUSED "));
+    client.write(&echo(4 * MIB)).unwrap();
+    let last = client.read_to_end();
+    assert!(last.len() == 1 && last[0].starts_with("-REFUSED ") && last[0].contains("192 MiB"), "{last:?}");
+    drop(others);
+    assert_eq!(unskew.client().call("mget a a a").items().len(), 3);
+}
+
+#[test]
+fn a_large_request_that_stalls_is_closed_and_gives_its_bytes_back() {
+    let unskew = start(Config { stall_timeout: Duration::from_millis(200), ..Config::default() });
+    let mut idle = unskew.client();
+    let mut client = unskew.client();
+    client.write(&echo(4 * MIB)[..3 * MIB]).unwrap();
+    assert!(client.read_to_end()[0].contains("has stalled past the limit of 200ms"));
+    assert_eq!((bytes_held(&unskew), idle.ask("ping")), (0, "+PONG".into()));
+}
+
+#[test]
+fn the_gate_refuses_a_namespace_at_its_share_and_spares_cached_reads_and_other_databases() {
+    let unskew = Unskew::start();
+    let mut client = unskew.client();
+    assert_eq!(["set a 1", "get a"].map(|line| client.ask(line)), ["+OK", "$1"]);
+    let fill = |class| {
+        let mut hog =
+            unskew.sets.gate().work(Flow { class, namespace: &unskew.namespace, key: 0 }).reservation();
+        hog.resize(if class == Class::LargeRead { 110 * MIB } else { 140 * MIB });
+        hog
+    };
+    let writes = fill(Class::Write);
+    assert!(client.ask("incr a").starts_with("-REFUSED "));
+    assert!(
+        client
+            .pipeline(&[words("incr a"), words("incr a")])
+            .iter()
+            .all(|reply| reply.text().starts_with("-REFUSED "))
+    );
+    assert!(["multi", "incr a", "exec"].map(|line| client.ask(line))[2].starts_with("-REFUSED "));
+    assert_eq!(["select 1", "set a 2", "select 0"].map(|line| client.ask(line)), ["+OK"; 3]);
+    drop(writes);
+    let large_reads = fill(Class::LargeRead);
+    assert!(client.ask("keys *").starts_with("-REFUSED "));
+    assert_eq!(client.ask("get a"), "$1");
+    drop(large_reads);
+    let mut everything = fill(Class::SmallRead);
+    everything.resize(1 << 30);
+    assert!(client.ask("mget a b").starts_with("-REFUSED "));
+    assert!((0..100).any(|_| client.ask("get a") == "$1"), "a cached read needs no admission");
 }
 
 #[test]
 fn connections_past_the_limit_are_refused() {
-    let unskew = start(Config { connections: 2, ..Config::default() });
-    let mut clients = [unskew.client(), unskew.client()];
-    assert_eq!(unskew.client().read_to_end(), ["-ERR max number of clients reached"]);
-    assert_eq!(clients.each_mut().map(|client| client.ask("ping")), ["+PONG"; 2]);
+    let shared = Config { slots: Semaphore::new(2).into(), ..Config::default() };
+    for config in [Config { connections: 2, ..Config::default() }, shared] {
+        let unskew = start(config);
+        let mut clients = [unskew.client(), unskew.client()];
+        assert_eq!(unskew.client().read_to_end(), ["-ERR max number of clients reached"]);
+        assert_eq!(clients.each_mut().map(|client| client.ask("ping")), ["+PONG"; 2]);
+    }
 }
 
 #[test]

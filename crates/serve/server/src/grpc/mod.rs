@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body::Frame;
@@ -23,8 +23,11 @@ use unskew_base::Env;
 pub(crate) use self::reader::MessageReader;
 pub(crate) use self::standard::Health;
 use self::standard::StandardServices;
-use crate::MAX_REQUEST_BYTES;
-use crate::call::{Call, Caller, Encoded, Method, Reply, Service};
+use crate::admission::INVALIDATE;
+use crate::body::Intake;
+use crate::call::{Call, Caller, Method, Reply, Served, Service};
+use crate::connection::Connection;
+use crate::{MAX_REQUEST_BYTES, answer};
 
 const ENCODING: &str = "grpc-encoding";
 
@@ -48,6 +51,7 @@ impl Grpc {
         method: Option<&Arc<Method>>,
         mut caller: Caller,
         mut request: Request<Body>,
+        connection: Arc<Connection>,
     ) -> Response<Body> {
         caller.deadline = timeout(request.headers()).map(|timeout| self.env.instant() + timeout);
         let inflate_on = match take_encoding(request.headers_mut()) {
@@ -58,12 +62,18 @@ impl Grpc {
             return Status::unimplemented(NOT_A_SERVER).into_http();
         }
         let Some(method) = method else { return self.standard.serve(request, inflate_on).await };
-        let messages = MessageReader::new(request.into_body(), MAX_REQUEST_BYTES, inflate_on);
+        let is_from_peer = caller.is_forwarded && method.name == INVALIDATE;
+        let intake =
+            if is_from_peer { Intake::reserved(connection.clone()) } else { Intake::new(connection.clone()) };
+        let messages = MessageReader::new(request.into_body(), MAX_REQUEST_BYTES, inflate_on, Some(intake));
         match self.call(method.clone(), caller, messages).await {
-            Ok(Reply::Unary(answer)) => {
-                response(stream::iter([Frame::data(answer.frame), trailers(Status::ok(""))]))
+            Ok(Served { reply: Reply::Unary(answer), .. }) => {
+                let pieces = answer::pieces(answer.frame, &connection).map(Frame::data);
+                response(stream::iter(pieces.chain([trailers(Status::ok(""))])))
             }
-            Ok(Reply::Stream(answers)) => response(frames(answers)),
+            Ok(Served { reply: Reply::Stream(answers), work }) => {
+                response(frames(answer::chunks(answers.map_ok(|answer| answer.frame), work, connection)))
+            }
             Err(status) => status.into_http(),
         }
     }
@@ -73,8 +83,10 @@ impl Grpc {
         method: Arc<Method>,
         caller: Caller,
         mut messages: MessageReader,
-    ) -> Result<Reply, Status> {
+    ) -> Result<Served, Status> {
         let request = messages.only().await?;
+        // From here on its bytes are the call's.
+        drop(messages);
         self.service.dispatch(Call { method, caller, request }).await
     }
 }
@@ -111,11 +123,11 @@ fn refuse_encoding(status: Status) -> Response<Body> {
 }
 
 /// The answers up to the first error, and then the status.
-fn frames(answers: BoxStream<'static, Result<Encoded, Status>>) -> impl Stream<Item = Frame<Bytes>> {
+fn frames(answers: BoxStream<'static, Result<Bytes, Status>>) -> impl Stream<Item = Frame<Bytes>> {
     let frames = stream::unfold(Some(answers), |answers| async {
         let mut answers = answers?;
         Some(match answers.next().await {
-            Some(Ok(answer)) => (Frame::data(answer.frame), Some(answers)),
+            Some(Ok(answer)) => (Frame::data(answer), Some(answers)),
             Some(Err(status)) => (trailers(status), None),
             None => (trailers(Status::ok("")), None),
         })
@@ -169,10 +181,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_stream_ends_with_its_first_error() {
-        let page = Encoded::copy_of(b"page");
+        let page = Bytes::from("page");
         let answers = [Ok(page.clone()), Err(Status::data_loss("damaged")), Ok(page.clone())];
         let body = response(frames(stream::iter(answers).boxed())).into_body().collect().await.unwrap();
         assert_eq!(Status::from_header_map(body.trailers().unwrap()).unwrap().code(), Code::DataLoss);
-        assert_eq!(body.to_bytes(), page.frame);
+        assert_eq!(body.to_bytes(), page);
     }
 }

@@ -6,12 +6,14 @@ use http_body_util::BodyExt;
 use tonic::Status;
 use tonic::body::Body;
 use unskew_base::Env;
+use unskew_base::gate::Reservation;
 
+use crate::body::Intake;
 use crate::call::Encoded;
-use crate::{gzip, status};
+use crate::{MAX_REQUEST_BYTES, gzip, status};
 
-/// The most that is set aside on the word of a prefix alone. It holds any page.
-const RESERVED_BYTES: usize = 4 << 20;
+/// The most that is set aside on the word of a prefix alone. It holds any request.
+const RESERVED_BYTES: usize = Encoded::PREFIX_BYTES + MAX_REQUEST_BYTES;
 
 pub(crate) struct MessageReader {
     body: Body,
@@ -21,11 +23,15 @@ pub(crate) struct MessageReader {
     limit: usize,
     /// `None` unless the messages may be compressed.
     inflate_on: Option<Env>,
+    /// `None` for a body that may take its time, and whose messages are small or counted elsewhere.
+    intake: Option<Intake>,
+    /// For the latest message.
+    reservation: Option<Reservation>,
 }
 
 impl MessageReader {
-    pub fn new(body: Body, limit: usize, inflate_on: Option<Env>) -> Self {
-        Self { body, unread: BytesMut::new(), trailers: None, limit, inflate_on }
+    pub fn new(body: Body, limit: usize, inflate_on: Option<Env>, intake: Option<Intake>) -> Self {
+        Self { body, unread: BytesMut::new(), trailers: None, limit, inflate_on, intake, reservation: None }
     }
 
     /// The message of a body that must have exactly one.
@@ -52,12 +58,20 @@ impl MessageReader {
             });
         }
         let whole = Encoded::PREFIX_BYTES + length;
+        if let Some(intake) = &self.intake {
+            self.reservation = intake.reserve(whole)?;
+        }
         self.expect(whole).await?;
         let message = Encoded { frame: self.unread.split_to(whole).freeze() };
         match (flag, self.inflate_on.clone()) {
             (0, _) => Ok(Some(message)),
             (1, Some(env)) => {
-                Ok(Some(Encoded::copy_of(&gzip::inflate(message.message(), &env, self.limit).await?)))
+                let plain = gzip::inflate(message.message(), &env, self.limit, self.intake.clone()).await?;
+                if let Some(intake) = &self.intake {
+                    self.reservation = None;
+                    self.reservation = intake.reserve(plain.len())?;
+                }
+                Ok(Some(Encoded::copy_of(&plain)))
             }
             (1, None) => Err(status::not_one_message()),
             _ => Err(Status::invalid_argument("request: a message's flag is neither 0 nor 1")),
@@ -79,12 +93,16 @@ impl MessageReader {
     /// Tells whether the body had that many more bytes.
     async fn fill(&mut self, bytes: usize) -> Result<bool, Status> {
         while self.unread.len() < bytes {
-            let Some(frame) = self.body.frame().await else {
+            let frame = match &mut self.intake {
+                Some(intake) => intake.frame(&mut self.body).await?,
+                None => self.body.frame().await.transpose()?,
+            };
+            let Some(frame) = frame else {
                 // Not every body may be polled past its end.
                 self.body = Body::empty();
                 return Ok(false);
             };
-            match frame?.into_data() {
+            match frame.into_data() {
                 Ok(data) => {
                     let missing = bytes - self.unread.len();
                     self.unread.reserve(missing.min(RESERVED_BYTES).max(data.len()));
@@ -125,7 +143,12 @@ mod tests {
     fn reader(body: &[u8], is_gzip: bool) -> MessageReader {
         let pieces: Vec<_> = body.chunks(3).map(Bytes::copy_from_slice).collect();
         let body = StreamBody::new(stream::iter(pieces.into_iter().map(Frame::data).map(Ok::<_, Status>)));
-        MessageReader::new(Body::new(body), 1_000, is_gzip.then(Env::system))
+        MessageReader::new(
+            Body::new(body),
+            1_000,
+            is_gzip.then(Env::system),
+            Some(Intake::new(Default::default())),
+        )
     }
 
     #[tokio::test]
@@ -144,6 +167,22 @@ mod tests {
             b"\x02\0\0\0\0".to_vec(),
         ] {
             assert_eq!(reader(&bad, true).next().await.unwrap_err().code(), Code::InvalidArgument);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_message_is_refused_by_its_prefix_or_as_it_inflates_when_there_is_no_room() {
+        let connection = std::sync::Arc::<crate::connection::Connection>::default();
+        let _others: Vec<_> = (1..).map_while(|other| connection.gate.buffer(other, 2 << 20).ok()).collect();
+        for (body, code) in [
+            (plain(&vec![0; 4 << 20])[..100].to_vec(), Some(Code::ResourceExhausted)),
+            (compressed(&vec![0; 4 << 20]), Some(Code::ResourceExhausted)),
+            (compressed(&vec![0; 500_000]), None),
+        ] {
+            let body = Body::new(http_body_util::Full::new(Bytes::from(body)));
+            let intake = Some(Intake::new(connection.clone()));
+            let mut reader = MessageReader::new(body, MAX_REQUEST_BYTES, Some(Env::system()), intake);
+            assert_eq!(reader.only().await.err().map(|status| status.code()), code);
         }
     }
 

@@ -20,11 +20,10 @@ use tower::util::BoxCloneSyncService;
 use unskew_base::{Env, Error, ErrorKind, Result};
 
 use super::MessageReader;
-use crate::MAX_REQUEST_BYTES;
 use crate::call::Service;
 
-/// What is inflated for a check of health, which needs no token.
-const HEALTH_BYTES: usize = 16 << 10;
+/// Their requests are a name, and are outside the budget.
+const REQUEST_BYTES: usize = 16 << 10;
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
 type TonicService = BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>;
@@ -90,23 +89,27 @@ impl StandardServices {
         };
         let internal = |error| Error::new(ErrorKind::Internal, error);
         Ok(Self {
-            health: TonicService::new(health),
-            reflection: TonicService::new(reflection().build_v1().map_err(internal)?),
-            alpha_reflection: TonicService::new(reflection().build_v1alpha().map_err(internal)?),
+            health: TonicService::new(health.max_decoding_message_size(REQUEST_BYTES)),
+            reflection: TonicService::new(
+                reflection().build_v1().map_err(internal)?.max_decoding_message_size(REQUEST_BYTES),
+            ),
+            alpha_reflection: TonicService::new(
+                reflection().build_v1alpha().map_err(internal)?.max_decoding_message_size(REQUEST_BYTES),
+            ),
         })
     }
 
     /// Any other service is `unimplemented`.
     pub async fn serve(&self, mut request: Request<Body>, inflate_on: Option<Env>) -> Response<Body> {
-        let (service, limit) = match request.uri().path().split('/').nth(1).unwrap_or_default() {
-            health_server::SERVICE_NAME => (&self.health, HEALTH_BYTES),
-            v1::server_reflection_server::SERVICE_NAME => (&self.reflection, MAX_REQUEST_BYTES),
-            v1alpha::server_reflection_server::SERVICE_NAME => (&self.alpha_reflection, MAX_REQUEST_BYTES),
+        let service = match request.uri().path().split('/').nth(1).unwrap_or_default() {
+            health_server::SERVICE_NAME => &self.health,
+            v1::server_reflection_server::SERVICE_NAME => &self.reflection,
+            v1alpha::server_reflection_server::SERVICE_NAME => &self.alpha_reflection,
             _ => return Status::unimplemented("").into_http(),
         };
         if inflate_on.is_some() {
             request.headers_mut().remove(CONTENT_LENGTH);
-            request = request.map(|body| inflated(MessageReader::new(body, limit, inflate_on)));
+            request = request.map(|body| inflated(MessageReader::new(body, REQUEST_BYTES, inflate_on, None)));
         }
         let Ok(response) = service.clone().oneshot(request).await;
         Status::from_header_map(response.headers())

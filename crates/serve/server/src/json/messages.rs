@@ -24,7 +24,16 @@ const MAX_NESTING: usize = 100;
 const MAX_ERROR_BYTES: usize = 1_024;
 
 pub(super) fn from_json(descriptor: MessageDescriptor, json: Bytes) -> Result<Encoded, Status> {
-    let json = if json.trim_ascii().is_empty() { b"{}" } else { &json[..] };
+    Ok(Encoded::of(&parse(descriptor, &json, None)?))
+}
+
+/// `entry` is the list and the index of a message that is a part of the request.
+pub(super) fn parse(
+    descriptor: MessageDescriptor,
+    json: &[u8],
+    entry: Option<(&str, usize)>,
+) -> Result<DynamicMessage, Status> {
+    let json = if json.trim_ascii().is_empty() { b"{}" } else { json };
     let mut parser = serde_json::Deserializer::from_slice(json);
     let mut track = serde_path_to_error::Track::new();
     let message = DynamicMessage::deserialize(
@@ -36,18 +45,19 @@ pub(super) fn from_json(descriptor: MessageDescriptor, json: Bytes) -> Result<En
         super::bounds::restore_in_request(&mut message, json)?;
         Ok(message)
     });
-    match whole {
-        Ok(message) => Ok(Encoded::of(&message)),
-        Err(error) => {
-            let path = track.path();
-            if path.iter().len() > MAX_NESTING {
-                return Err(too_deep());
-            }
-            let path = Some(path.to_string()).filter(|path| path != "." && path != "?");
-            let problem = format!("{}: {error}", path.as_deref().unwrap_or("request"));
-            Err(Status::invalid_argument(&problem[..problem.floor_char_boundary(MAX_ERROR_BYTES)]))
+    whole.map_err(|error| {
+        let path = track.path();
+        if path.iter().len() > MAX_NESTING {
+            return too_deep();
         }
-    }
+        let path = Some(path.to_string()).filter(|path| path != "." && path != "?");
+        let problem = match (entry, path) {
+            (Some((list, index)), Some(path)) => format!("{list}[{index}].{path}: {error}"),
+            (Some((list, index)), None) => format!("{list}[{index}]: {error}"),
+            (None, path) => format!("{}: {error}", path.as_deref().unwrap_or("request")),
+        };
+        Status::invalid_argument(&problem[..problem.floor_char_boundary(MAX_ERROR_BYTES)])
+    })
 }
 
 /// One line of JSON.

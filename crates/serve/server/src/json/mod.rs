@@ -6,6 +6,7 @@
 
 mod bounds;
 mod errors;
+mod large;
 mod messages;
 
 use std::convert::Infallible;
@@ -14,10 +15,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Frame;
-use http_body_util::{Full, StreamBody};
+use http_body_util::StreamBody;
 use prost_reflect::MessageDescriptor;
 use tonic::Status;
 use tonic::body::Body;
@@ -25,9 +26,10 @@ use unskew_base::Env;
 
 pub use self::bounds::restore_bounds;
 pub(crate) use self::errors::failure;
-use crate::body::{discard, read_body};
-use crate::call::{Call, Caller, Encoded, Method, Reply, Service};
-use crate::{MAX_REQUEST_BYTES, gzip};
+use crate::body::{Intake, discard};
+use crate::call::{Call, Caller, Encoded, Method, Reply, Served, Service};
+use crate::connection::Connection;
+use crate::{MAX_REQUEST_BYTES, answer, gzip};
 
 const JSON: &str = "application/json";
 const JSON_LINES: &str = "application/x-ndjson";
@@ -49,6 +51,7 @@ impl Json {
         method: Option<&Arc<Method>>,
         caller: Caller,
         request: Request<Body>,
+        connection: Arc<Connection>,
     ) -> Response<Body> {
         let (http_status, status) = match method {
             None => (
@@ -64,7 +67,7 @@ impl Json {
             ),
             Some(method) => {
                 return self
-                    .call(method.clone(), caller, request)
+                    .call(method.clone(), caller, request, connection)
                     .await
                     .unwrap_or_else(|status| failure(&status));
             }
@@ -78,57 +81,70 @@ impl Json {
         method: Arc<Method>,
         caller: Caller,
         request: Request<Body>,
+        connection: Arc<Connection>,
     ) -> Result<Response<Body>, Status> {
-        let input = method.descriptor.input();
         let output = method.descriptor.output();
-        let json = self.read(request).await?;
-        let request = translate(&self.env, json, |json| messages::from_json(input, json)).await?;
-        match self.service.dispatch(Call { method, caller, request }).await? {
+        let request = self.read(method.descriptor.input(), request, Intake::new(connection.clone())).await?;
+        let Served { reply, work } = self.service.dispatch(Call { method, caller, request }).await?;
+        match reply {
             Reply::Unary(answer) => {
                 let line = to_json(self.env.clone(), output, answer).await?;
-                Ok(response(StatusCode::OK, JSON, Body::new(Full::new(line))))
+                Ok(json_line(answer::hold(work.as_ref(), line)?, &connection))
             }
             Reply::Stream(answers) => {
                 let env = self.env.clone();
-                json_lines(
-                    answers.and_then(move |answer| to_json(env.clone(), output.clone(), answer)).boxed(),
-                )
-                .await
+                let lines = answers.and_then(move |answer| to_json(env.clone(), output.clone(), answer));
+                json_lines(answer::chunks(lines, work, connection)).await
             }
         }
     }
 
-    async fn read(&self, request: Request<Body>) -> Result<Bytes, Status> {
+    async fn read(
+        &self,
+        input: MessageDescriptor,
+        request: Request<Body>,
+        mut intake: Intake,
+    ) -> Result<Encoded, Status> {
         let encoding = request.headers().get(CONTENT_ENCODING);
         let is_gzip = encoding.is_some_and(|name| name.as_bytes().eq_ignore_ascii_case(b"gzip"));
-        let body = read_body(request.into_body()).await?;
-        if is_gzip { Ok(gzip::inflate(body, &self.env, MAX_REQUEST_BYTES).await?.into()) } else { Ok(body) }
+        let mut json = intake.read(request.into_body()).await?;
+        if is_gzip {
+            json = gzip::inflate(json, &self.env, MAX_REQUEST_BYTES, Some(intake.clone())).await?;
+        }
+        if json.len() <= SMALL_BYTES {
+            return messages::from_json(input, json);
+        }
+        self.env.compute(move || large::from_json(input, &json, &intake)).await
     }
 }
 
 async fn to_json(env: Env, descriptor: MessageDescriptor, answer: Encoded) -> Result<Bytes, Status> {
-    translate(&env, answer.message(), |message| messages::to_json(descriptor, message)).await
+    let is_small = answer.frame.len() <= SMALL_BYTES;
+    let work = move || messages::to_json(descriptor, answer.message());
+    if is_small { work() } else { env.compute(work).await }
 }
 
-async fn translate<T: Send + 'static>(
-    env: &Env,
-    input: Bytes,
-    work: impl FnOnce(Bytes) -> T + Send + 'static,
-) -> T {
-    if input.len() <= SMALL_BYTES { work(input) } else { env.compute(|| work(input)).await }
+fn json_line(line: Bytes, connection: &Connection) -> Response<Body> {
+    let length = HeaderValue::from(line.len());
+    let frames = answer::pieces(line, connection).map(Frame::data).map(Ok::<_, Infallible>);
+    let mut response = response(StatusCode::OK, JSON, Body::new(StreamBody::new(stream::iter(frames))));
+    response.headers_mut().insert(CONTENT_LENGTH, length);
+    response
 }
 
 /// Waits for the first line, so that an error before it still gets its HTTP status.
-async fn json_lines(mut lines: BoxStream<'static, Result<Bytes, Status>>) -> Result<Response<Body>, Status> {
-    let first = lines.next().await.unwrap_or_else(|| Err(Status::internal("no reply")))?;
-    let rest = stream::unfold(Some(lines), |lines| async {
-        let mut lines = lines?;
-        Some(match lines.next().await? {
-            Ok(line) => (line, Some(lines)),
-            Err(status) => (errors::last_line(&status), None),
-        })
+async fn json_lines(mut chunks: BoxStream<'static, Result<Bytes, Status>>) -> Result<Response<Body>, Status> {
+    let first = chunks.next().await.unwrap_or_else(|| Err(Status::internal("no reply")))?;
+    let mut is_within_line = false;
+    let frames = stream::iter([Ok(first)]).chain(chunks).map(move |chunk| {
+        let bytes = match chunk {
+            Ok(bytes) => bytes,
+            Err(status) if is_within_line => [&b"\n"[..], &errors::last_line(&status)].concat().into(),
+            Err(status) => errors::last_line(&status),
+        };
+        is_within_line = !bytes.ends_with(b"\n");
+        Ok::<_, Infallible>(Frame::data(bytes))
     });
-    let frames = stream::iter([first]).chain(rest.fuse()).map(Frame::data).map(Ok::<_, Infallible>);
     Ok(response(StatusCode::OK, JSON_LINES, Body::new(StreamBody::new(frames))))
 }
 

@@ -1,10 +1,11 @@
 //! What `/metrics` shows.
 //!
 //! `requests` and `store` time calls as they pass. `readings` asks the services for what they count anyway, and `census`
-//! the store for the splits and the feeds' backlogs. Every label's value is a name from the code, never from a request,
-//! so the number of series has a bound.
+//! the store for the splits and the feeds' backlogs. Every label's value is a name from the code, but for the namespaces
+//! in `loads`, of which the gate keeps a bounded number.
 
 mod census;
+mod loads;
 mod proxy;
 mod readings;
 mod requests;
@@ -24,6 +25,7 @@ pub(crate) use self::census::take_on_demand;
 pub(crate) use self::proxy::ProxyMetrics;
 pub(crate) use self::requests::{Protocol, Requests};
 use self::store::Queries;
+use crate::call::Caller;
 use crate::node::LocalNode;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -71,9 +73,11 @@ fn counts<const N: usize>(registry: &mut Registry, name: &str, help: &str) -> Co
     family
 }
 
-pub(crate) async fn render(node: &LocalNode) -> String {
+pub(crate) async fn render(node: &LocalNode, caller: &Caller) -> String {
     let totals = node.metrics.census.totals(&node.backend.env).await;
-    encode(&node.metrics.registry, &readings::take(node, totals))
+    let mut readings = readings::take(node, totals);
+    loads::register(&mut readings, node.backend.store.gate(), |namespace| caller.may_read(namespace));
+    encode(&node.metrics.registry, &readings)
 }
 
 fn encode(timed: &Registry, readings: &Registry) -> String {

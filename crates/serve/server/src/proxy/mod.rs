@@ -20,11 +20,11 @@ use unskew_proxy::Relay;
 use unskew_proxy::protect::Protection;
 
 use self::peers::Peers;
-use crate::call::{Call, Reply, Service};
+use crate::call::{Call, Caller, Served, Service};
 use crate::front::Front;
 use crate::grpc::Health;
 use crate::guard::{self, Guard, Security};
-use crate::listener::{bind, listen};
+use crate::listener::{Limits, bind, listen};
 use crate::methods::{Handlers, Methods};
 use crate::metrics::ProxyMetrics;
 
@@ -90,7 +90,8 @@ impl ProxyAdmin {
         let front = Front::new(admin.clone(), methods(&admin)?, guard, requests, &health, &env)?;
         let tasks = Tasks::default();
         let stop = CancellationToken::new();
-        tasks.spawn_to_end("admin listener", listen(listener, tls.clone(), front, stop.clone()));
+        let limits = Limits::new(Arc::default(), usize::MAX);
+        tasks.spawn_to_end("admin listener", listen(listener, tls.clone(), limits, front, stop.clone()));
         tasks.spawn("certificate", tls.reload_forever(env.clone()));
         blocks::exchange_with_peers(&admin).await;
         tasks.spawn("blocks", blocks::exchange_forever(admin.clone()));
@@ -123,16 +124,16 @@ fn methods(admin: &Arc<Admin>) -> Result<Methods> {
 
 #[tonic::async_trait]
 impl Service for Admin {
-    async fn dispatch(&self, call: Call) -> Result<Reply, Status> {
+    async fn dispatch(&self, call: Call) -> Result<Served, Status> {
         guard::authorize(&call, None)?;
-        call.run().await
+        Ok(Served { reply: call.run().await?, work: None })
     }
 
     fn unready(&self) -> Option<&'static str> {
         (!self.relay.is_ready()).then_some("no database node answers, or it is draining")
     }
 
-    async fn metrics(&self) -> String {
+    async fn metrics(&self, _: &Caller) -> String {
         self.metrics.render(&self.protection, &self.relay, self.peers.failing())
     }
 

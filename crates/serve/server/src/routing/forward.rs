@@ -31,7 +31,7 @@ pub(super) async fn send(
     if is_stream {
         return Ok(Ok(Reply::Stream(relay(link.watch(body)))));
     }
-    let mut messages = MessageReader::new(body, usize::MAX, None);
+    let mut messages = MessageReader::new(body, usize::MAX, None, None);
     match (messages.only().await, messages.status()) {
         (_, Some(status)) if status.code() != Code::Ok => Ok(Err(without_headers(status))),
         (Ok(answer), Some(_)) => Ok(Ok(Reply::Unary(answer))),
@@ -42,8 +42,9 @@ pub(super) async fn send(
 /// An owner's stream. If it breaks off, the caller is told `unavailable`, and can go on from its last page.
 fn relay(body: Body) -> BoxStream<'static, Result<Encoded, Status>> {
     let broke_off = |cause: &str| Status::unavailable(format!("the owner's stream broke off: {cause}"));
-    let answers =
-        stream::try_unfold(MessageReader::new(body, usize::MAX, None), move |mut messages| async move {
+    let answers = stream::try_unfold(
+        MessageReader::new(body, usize::MAX, None, None),
+        move |mut messages| async move {
             if let Some(answer) = messages.next().await.map_err(|error| broke_off(error.message()))? {
                 return Ok(Some((answer, messages)));
             }
@@ -52,7 +53,8 @@ fn relay(body: Body) -> BoxStream<'static, Result<Encoded, Status>> {
                 Some(status) => Err(without_headers(status)),
                 None => Err(broke_off("it has no status")),
             }
-        });
+        },
+    );
     answers.boxed()
 }
 

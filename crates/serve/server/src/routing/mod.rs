@@ -13,11 +13,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
 use tonic::{Code, Status};
-use unskew_base::coalesce::ResponseBudget;
+use unskew_base::gate::Work;
 use unskew_base::{Env, Error, ErrorKind};
+use unskew_client::link::PEER_WINDOW_BYTES;
 use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, Key, KeyKind, Member};
 use unskew_proto::methods::{Effect, Subject, Target};
 use unskew_records::Records;
@@ -26,6 +27,9 @@ use self::owners::Owners;
 pub(crate) use self::peers::Peers;
 use crate::call::{Call, Encoded, Reply};
 use crate::status::status;
+
+/// What waits here of an owner's stream while the caller does not read: the link's window, and a page.
+const RELAY_BYTES: usize = PEER_WINDOW_BYTES as usize + (1 << 20);
 
 /// A read that is served here must never wait for one that is sent away: two nodes could then wait for each other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -56,7 +60,6 @@ pub(crate) struct Router {
     peers: Arc<Peers>,
     records: Arc<Records>,
     reads: Coalescer<ReadIdentity, Result<Encoded, Status>>,
-    budget: ResponseBudget,
 }
 
 impl Router {
@@ -66,7 +69,6 @@ impl Router {
             forwarded: 0.into(),
             served_for_owner: 0.into(),
             reads: Coalescer::new(env),
-            budget: ResponseBudget::default(),
             cluster,
             peers,
             records,
@@ -115,7 +117,7 @@ impl Router {
             return call.run().await;
         }
         let read = ReadIdentity::of(&call, Destination::Here);
-        self.share(read, || call.run()).await
+        self.share(read, || call.run().boxed()).await
     }
 
     async fn forward(
@@ -125,17 +127,26 @@ impl Router {
         effect: Effect,
         series: Option<Key>,
     ) -> Result<Reply, Status> {
+        let window = Work::current().filter(|_| call.method.routing.is_stream).map(|work| {
+            let mut window = work.reservation();
+            window.require(RELAY_BYTES).map(|()| window)
+        });
+        let window = window.transpose().map_err(status)?;
         self.forwarded.fetch_add(1, Ordering::Relaxed);
         let sent = forward::send(&self.peers, &owner.address, &call);
         match self.owners.unless_lost(&owner, effect, sent).await {
             Ok(Err(status)) if status.code() == Code::Unavailable => {}
-            Ok(outcome) => return outcome,
+            Ok(Ok(Reply::Stream(pages))) => {
+                return Ok(Reply::Stream(pages.inspect(move |_| _ = window.as_ref()).boxed()));
+            }
+            Ok(outcome) => return outcome?.held(),
             Err(failure) if failure.may_have_arrived && effect != Effect::Read => {
                 let problem = format!("the call to the owner {} broke off: {}", owner.address, failure.cause);
                 return Err(status(Error::new(ErrorKind::Unavailable, problem).uncertain()));
             }
             Err(_) => {}
         }
+        drop(window);
         self.served_for_owner.fetch_add(1, Ordering::Relaxed);
         self.serve_here(call, series).await
     }
@@ -146,10 +157,9 @@ impl Router {
         read: ReadIdentity,
         query: impl FnOnce() -> BoxFuture<'static, Result<Reply, Status>> + Send + 'static,
     ) -> Result<Reply, Status> {
-        let budget = self.budget.clone();
         let query = || async move {
             match query().await {
-                Ok(Reply::Unary(answer)) => Ok(Ok(Encoded { frame: budget.hold(answer.frame)? })),
+                Ok(Reply::Unary(answer)) => Ok(Ok(answer)),
                 Ok(Reply::Stream(_)) => Err(Error::new(ErrorKind::Internal, "a stream cannot be shared")),
                 Err(status) => Ok(Err(status)),
             }

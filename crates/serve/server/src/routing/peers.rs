@@ -56,7 +56,8 @@ impl Peers {
             peer.used = now;
             return peer.link.clone();
         }
-        let link = Link::new(address, &self.credentials).map_err(|error| Failure::unsent(error.message()));
+        let link =
+            Link::to_peer(address, &self.credentials).map_err(|error| Failure::unsent(error.message()));
         if let Err(Failure { cause, .. }) = &link {
             tracing::warn!(peer = address, cause, "another node cannot be called");
         }

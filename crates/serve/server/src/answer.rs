@@ -1,0 +1,248 @@
+//! Answers on their way to callers, who may never take them.
+//!
+//! They count in the gate's budget until they are sent. HTTP does not give back what it was handed, and stops polling a
+//! body that the caller does not read. So it gets a stream in small copies, and a task frees the rest in time. A unary
+//! answer may be shared by a crowd and is not copied: to free that, its connection is closed.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::Status;
+use unskew_base::Instant;
+use unskew_base::gate::{Class, Flow, Work};
+
+use crate::connection::Connection;
+use crate::status::status;
+
+/// For how long a caller may take nothing.
+pub(crate) const UNREAD: Duration = Duration::from_secs(60);
+/// After that, for how long the rest of a page is kept. Clients hide the status of a stream that ends within a message.
+const LAST_PAGE_UNREAD: Duration = Duration::from_secs(300);
+/// What a stream is admitted with: the two chunks that HTTP may hold, and as much of its page.
+pub(crate) const STREAM_BYTES: usize = 4 * CHUNK_BYTES;
+const CHUNK_BYTES: usize = 128 << 10;
+const PIECE_BYTES: usize = 512 << 10;
+/// Smaller answers are not counted.
+const FREE_BYTES: usize = 16 << 10;
+
+type Pages = BoxStream<'static, Result<Bytes, Status>>;
+
+/// The same bytes, counted for as long as they live. Only a read can still be refused.
+pub(crate) fn hold(work: Option<&Work>, answer: Bytes) -> Result<Bytes, Status> {
+    let Some(work) = work.filter(|_| answer.len() > FREE_BYTES) else { return Ok(answer) };
+    let mut reservation = work.reservation();
+    match work.class() {
+        Class::SmallRead | Class::LargeRead => reservation.keep(answer.len()).map_err(status)?,
+        _ => reservation.resize(answer.len()),
+    }
+    Ok(reservation.attach(answer))
+}
+
+/// A unary answer, in pieces that tell the connection when they have been sent.
+pub(crate) fn pieces(mut answer: Bytes, connection: &Connection) -> impl Iterator<Item = Bytes> + use<> {
+    let taken = (answer.len() > FREE_BYTES).then(|| connection.watch_answer());
+    std::iter::from_fn(move || {
+        let bytes = match answer.len() {
+            0 => return None,
+            1..=PIECE_BYTES => std::mem::take(&mut answer),
+            _ => answer.split_to(PIECE_BYTES),
+        };
+        Some(match taken.clone() {
+            Some(taken) => Bytes::from_owner(Piece { bytes, taken }),
+            None => bytes,
+        })
+    })
+}
+
+struct Piece {
+    bytes: Bytes,
+    taken: Arc<Mutex<Instant>>,
+}
+
+impl AsRef<[u8]> for Piece {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Drop for Piece {
+    fn drop(&mut self) {
+        *self.taken.lock() = Instant::now();
+    }
+}
+
+/// The bytes of the pages, up to the first error. It ends with one if it is not polled in time.
+pub(crate) fn chunks(
+    pages: impl Stream<Item = Result<Bytes, Status>> + Send + 'static,
+    work: Option<Work>,
+    connection: Arc<Connection>,
+) -> Pages {
+    let hold = move |page: Bytes| {
+        let Some(mut reservation) = work.as_ref().map(Work::reservation) else { return page };
+        reservation.resize(page.len().saturating_sub(STREAM_BYTES / 2));
+        reservation.attach(page)
+    };
+    let outbox =
+        Arc::new(Mutex::new(Outbox { pages: Some(pages.map_ok(hold).boxed()), ..Outbox::default() }));
+    let watcher = AbortOnDropHandle::new(tokio::spawn(end_when_unread(outbox.clone(), connection)));
+    let poll = move |context: &mut Context<'_>| {
+        let _ends_with_the_stream = &watcher;
+        outbox.lock().poll_chunk(context)
+    };
+    stream::poll_fn(poll).boxed()
+}
+
+#[derive(Default)]
+struct Outbox {
+    pages: Option<Pages>,
+    /// Of the page that is being sent.
+    rest: Bytes,
+    /// When the last chunk was taken. `None` while the next is being made.
+    taken: Option<Instant>,
+    /// Of a stream that was ended unread, until the caller has been told.
+    abandoned: Option<Arc<()>>,
+}
+
+impl Outbox {
+    fn poll_chunk(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Bytes, Status>>> {
+        self.taken = None;
+        while self.rest.is_empty() {
+            let Some(pages) = &mut self.pages else {
+                return Poll::Ready(self.abandoned.take().map(|_| Err(unread())));
+            };
+            match ready!(pages.poll_next_unpin(context)) {
+                Some(Ok(page)) => self.rest = page,
+                end => {
+                    self.pages = None;
+                    return Poll::Ready(end);
+                }
+            }
+        }
+        let chunk = Bytes::copy_from_slice(&self.rest[..self.rest.len().min(CHUNK_BYTES)]);
+        self.rest.advance(chunk.len());
+        if self.rest.is_empty() {
+            self.rest = Bytes::new();
+        }
+        self.taken = Some(Instant::now());
+        Poll::Ready(Some(Ok(chunk)))
+    }
+
+    /// The rest of the page is kept if there is room, and no longer at the cost of its namespace.
+    fn abandon(&mut self, connection: &Connection) {
+        self.pages = None;
+        self.abandoned = Some(connection.abandon_stream());
+        let flow = Flow { class: Class::Transfer, namespace: "(unread)", key: 0 };
+        let mut reservation = connection.gate.work(flow).reservation();
+        let is_kept = !self.rest.is_empty() && reservation.try_grow(self.rest.len());
+        self.rest =
+            if is_kept { reservation.attach(Bytes::copy_from_slice(&self.rest)) } else { Bytes::new() };
+    }
+}
+
+async fn end_when_unread(outbox: Arc<Mutex<Outbox>>, connection: Arc<Connection>) {
+    until_unread(&outbox, UNREAD).await;
+    outbox.lock().abandon(&connection);
+    until_unread(&outbox, LAST_PAGE_UNREAD).await;
+    outbox.lock().rest = Bytes::new();
+}
+
+async fn until_unread(outbox: &Mutex<Outbox>, time: Duration) {
+    loop {
+        let due = outbox.lock().taken.unwrap_or_else(Instant::now) + time;
+        if due <= Instant::now() {
+            return;
+        }
+        tokio::time::sleep_until(due).await;
+    }
+}
+
+fn unread() -> Status {
+    Status::deadline_exceeded(format!(
+        "the stream was not read for {} s, which is the limit",
+        UNREAD.as_secs()
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+    use tonic::Code;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn held(connection: &Connection, class: Class) -> usize {
+        connection.gate.loads().iter().filter(|((of, _), _)| *of == class).map(|(_, load)| load.bytes).sum()
+    }
+
+    /// Of pages that each take `making` to make.
+    fn endless(connection: &Arc<Connection>, making: Duration) -> Pages {
+        let work = connection.gate.admit(Flow::of(Class::LargeRead), STREAM_BYTES, None).unwrap();
+        let pages = stream::repeat(making).then(sleep).map(|()| Ok(vec![7; MIB].into()));
+        chunks(pages, Some(work), connection.clone())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unread_stream_frees_its_memory_unpolled_and_says_why_it_ended() {
+        for (pause, later_chunks) in [(UNREAD, MIB / CHUNK_BYTES - 1), (LAST_PAGE_UNREAD, 0)] {
+            let connection = Arc::<Connection>::default();
+            let mut stream = endless(&connection, SECOND);
+            stream.next().await.unwrap().unwrap();
+            assert!(held(&connection, Class::LargeRead) > MIB);
+            sleep(pause + SECOND).await;
+            assert_eq!(held(&connection, Class::LargeRead), 0);
+            assert_eq!(held(&connection, Class::Transfer), later_chunks * CHUNK_BYTES);
+            let mut rest: Vec<_> = stream.collect().await;
+            let status = rest.pop().unwrap().unwrap_err();
+            assert!(status.message().contains("not read for 60 s"), "{status}");
+            assert_eq!((rest.len(), held(&connection, Class::Transfer)), (later_chunks, 0));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stream_goes_on_while_it_is_read_slowly_or_waits_for_the_store() {
+        let mut stream = endless(&Arc::default(), 10 * UNREAD);
+        for _ in 0..20 {
+            assert_eq!(stream.next().await.unwrap().unwrap().len(), CHUNK_BYTES);
+            sleep(UNREAD - SECOND).await;
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_connection_is_at_fault_once_a_unary_answer_has_stopped_moving() {
+        let connection = Connection::default();
+        let mut answer = pieces(vec![7; 4 * PIECE_BYTES].into(), &connection);
+        for _ in 0..3 {
+            sleep(UNREAD - SECOND).await;
+            assert_eq!((connection.fault(), answer.next().unwrap().len()), (None, PIECE_BYTES));
+        }
+        sleep(UNREAD).await;
+        assert!(connection.fault().is_some());
+        drop(answer);
+        assert_eq!(connection.fault(), None);
+    }
+
+    #[test]
+    fn untaken_answers_refuse_the_large_reads_of_their_key_and_nothing_else() {
+        let connection = Connection::default();
+        let page = Bytes::from(vec![7; MIB]);
+        let answer = |class, key, bytes| {
+            hold(Some(&connection.gate.work(Flow { class, namespace: "n", key })), page.slice(..bytes))
+        };
+        let untaken: Vec<_> = (0..1_000).map_while(|_| answer(Class::SmallRead, 1, MIB).ok()).collect();
+        assert!((100..160).contains(&untaken.len()), "{}", untaken.len());
+        assert_eq!(answer(Class::SmallRead, 1, MIB).unwrap_err().code(), Code::ResourceExhausted);
+        assert!(answer(Class::SmallRead, 1, FREE_BYTES).is_ok() && answer(Class::SmallRead, 2, MIB).is_ok());
+        assert!(answer(Class::Write, 1, MIB).is_ok());
+        drop(untaken);
+        assert_eq!(held(&connection, Class::SmallRead), 0);
+    }
+}
