@@ -68,6 +68,15 @@ impl<K: Eq + Hash + Clone, V: Clone> TtlCache<K, V> {
             .then(|| entry.value.clone())
     }
 
+    /// Whether it has had a value, of whatever age.
+    pub fn knows<Q>(&self, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.entries.contains_key(key)
+    }
+
     pub fn invalidate(&self) {
         self.epoch.fetch_add(1, Ordering::SeqCst);
     }

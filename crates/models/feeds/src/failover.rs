@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use unskew_base::gate::Class;
 use unskew_base::{Env, Result};
 use unskew_cluster::Cluster;
 
@@ -57,5 +58,6 @@ async fn adopt(registry: &Registry, cluster: &Cluster, name: &str) -> Result<()>
     let feed = registry.feed(name).await?;
     let is_first_in_line =
         |journal: i64| cluster.view().owners(journal as u64, 1).iter().all(|owner| owner.is_self);
-    feed.jobs().adopt_orphans(is_first_in_line, feed.clone()).await
+    let adoption = feed.jobs().adopt_orphans(is_first_in_line, feed.clone());
+    registry.backend().work(Class::Background, name).run(adoption).await
 }

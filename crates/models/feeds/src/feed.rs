@@ -6,12 +6,14 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use tokio::sync::Semaphore;
 use unskew_base::{Error, Result};
 
-use crate::fan_out::{Deliverer, FanOut};
+use crate::fan_out::{Deliverer, FanOut, Window};
 use crate::follows::Follows;
 use crate::graph::Graph;
-use crate::jobs::{ActiveJob, DeliveryCounters, JobPermit, Jobs, Worker};
+use crate::jobs::{ActiveJob, DeliveryCounters, JobPermit, Jobs, Scheduler, Worker};
+use crate::limits::REBUILDS_AT_ONCE;
 use crate::lossy::{Lossy, SamplerCache};
 use crate::namespace::Namespace;
 use crate::posts::Posts;
@@ -30,6 +32,8 @@ struct FeedState {
     jobs: Arc<Jobs>,
     sampler: Arc<SamplerCache>,
     deliveries: Arc<DeliveryCounters>,
+    window: Arc<Window>,
+    rebuilds: Arc<Semaphore>,
 }
 
 pub(crate) struct Feed {
@@ -51,9 +55,18 @@ impl Feed {
         follows: Arc<unskew_sets::Namespace>,
     ) -> Arc<Self> {
         let deliveries = Arc::<DeliveryCounters>::default();
-        let jobs = Jobs::new(node.backend.clone(), &namespace, node.scheduler.clone(), deliveries.clone());
+        let scheduler = Arc::new(Scheduler::new(node.tasks.clone(), node.config.backlog_bytes));
+        let window = Window::new(node.backend.store.is_exclusive(), node.config.window, node.readers.clone());
+        let jobs = Jobs::new(node.backend.clone(), &namespace, scheduler, deliveries.clone());
         let graph = Arc::new(Graph::new(node.sets.clone(), follows));
-        let state = FeedState { graph, jobs: Arc::new(jobs), sampler: Arc::default(), deliveries };
+        let state = FeedState {
+            graph,
+            jobs: Arc::new(jobs),
+            sampler: Arc::default(),
+            deliveries,
+            window: Arc::new(window),
+            rebuilds: Arc::new(Semaphore::new(REBUILDS_AT_ONCE)),
+        };
         Self::assemble(node, state, namespace)
     }
 
@@ -67,8 +80,8 @@ impl Feed {
 
     fn assemble(node: Arc<NodeResources>, state: FeedState, namespace: Arc<Namespace>) -> Arc<Self> {
         let parts = BaseParts::new(&node, &state, &namespace);
-        let reader = parts.reader(&node);
-        let fan_out = parts.fan_out(&node, state.deliveries.clone());
+        let reader = parts.reader(&node, &state);
+        let fan_out = parts.fan_out(&node, &state);
         let BaseParts { graph, posts, lossy, .. } = parts;
         let follows = Follows { graph, lossy: lossy.clone(), stamper: node.backend.stamper.clone() };
         Arc::new(Self { namespace, posts, reader, follows, fan_out, lossy, state, node })
@@ -177,7 +190,7 @@ impl BaseParts {
         Self { graph, posts: Arc::new(posts), timelines, lossy: Arc::new(lossy) }
     }
 
-    fn fan_out(&self, node: &NodeResources, counters: Arc<DeliveryCounters>) -> FanOut {
+    fn fan_out(&self, node: &NodeResources, state: &FeedState) -> FanOut {
         let trimmer = Trimmer {
             env: node.backend.env.clone(),
             graph: self.graph.clone(),
@@ -190,14 +203,14 @@ impl BaseParts {
             timelines: self.timelines.clone(),
             lossy: self.lossy.clone(),
             trimmer,
-            window: node.window.clone(),
-            counters,
+            window: state.window.clone(),
+            counters: state.deliveries.clone(),
         };
         let merge_after_followers = self.timelines.namespace().settings.merge_after_followers.into();
         FanOut { graph: self.graph.clone(), posts: self.posts.clone(), deliverer, merge_after_followers }
     }
 
-    fn reader(&self, node: &NodeResources) -> Reader {
+    fn reader(&self, node: &NodeResources, state: &FeedState) -> Reader {
         let rebuilder = Rebuilder {
             backend: node.backend.clone(),
             graph: self.graph.clone(),
@@ -205,6 +218,7 @@ impl BaseParts {
             timelines: self.timelines.clone(),
             lossy: self.lossy.clone(),
             pool: node.rebuilds.clone(),
+            permits: state.rebuilds.clone(),
         };
         let refresher = Refresher {
             backend: node.backend.clone(),
@@ -217,7 +231,12 @@ impl BaseParts {
             graph: self.graph.clone(),
             timelines: self.timelines.clone(),
             lossy: self.lossy.clone(),
-            hydrator: Hydrator { posts: self.posts.clone(), records: node.records.clone(), profiles },
+            hydrator: Hydrator {
+                gate: node.backend.store.gate().clone(),
+                posts: self.posts.clone(),
+                records: node.records.clone(),
+                profiles,
+            },
             rebuilder: Arc::new(rebuilder),
             refresher,
             counters: node.refreshes.clone(),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use unskew_base::{Error, ErrorKind, Result};
-use unskew_catalog::{Kind, Maintenance, Namespaces, not_found};
+use unskew_catalog::{Backend, Kind, Maintenance, Namespaces, not_found};
 
 use crate::feed::Feed;
 use crate::namespace::Namespace;
@@ -24,6 +24,10 @@ pub(crate) struct Registry {
 impl Registry {
     pub fn new(node: Arc<NodeResources>) -> Self {
         Self { node, open: Mutex::default() }
+    }
+
+    pub fn backend(&self) -> &Backend {
+        &self.node.backend
     }
 
     pub fn namespaces(&self) -> &Namespaces<Namespace> {

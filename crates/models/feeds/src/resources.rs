@@ -1,4 +1,4 @@
-//! What all feeds of a node share: the services below, and the pools that bound their work.
+//! What all feeds of a node share: the services below, and what is counted for them all.
 
 use std::sync::Arc;
 
@@ -10,8 +10,7 @@ use unskew_records::Records;
 use unskew_sets::Sets;
 use unskew_store::Page;
 
-use crate::fan_out::Window;
-use crate::jobs::Scheduler;
+use crate::fan_out::Readers;
 use crate::namespace::Namespace;
 use crate::posts::PostReads;
 use crate::read::RefreshCounters;
@@ -21,7 +20,7 @@ use crate::trim::TrimSchedule;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
-    /// The deliveries in flight on CQL.
+    /// One feed's deliveries in flight on CQL.
     pub window: u32,
     /// The memory that one feed's unfinished jobs may take on this node. Past it, changes are refused.
     pub backlog_bytes: usize,
@@ -40,11 +39,11 @@ pub(crate) struct NodeResources {
     pub events: Arc<Events>,
     pub sets: Arc<Sets>,
     pub tasks: Arc<Tasks>,
-    pub window: Arc<Window>,
+    pub config: Config,
+    pub readers: Arc<Readers>,
     pub rebuilds: Arc<RebuildPool>,
     pub refreshes: Arc<RefreshCounters>,
     pub records: Arc<Records>,
-    pub scheduler: Arc<Scheduler>,
     pub trims: Arc<TrimSchedule>,
     pub timeline_reads: Arc<Coalescer<QueryKey, Page>>,
     pub post_reads: Arc<PostReads>,
@@ -64,13 +63,13 @@ impl NodeResources {
         let is_embedded = backend.store.is_exclusive();
         Self {
             namespaces: Namespaces::new(backend.clone()),
-            window: Arc::new(Window::new(is_embedded, config.window)),
+            config,
+            readers: Arc::default(),
             rebuilds: Arc::new(RebuildPool::new(tasks.clone())),
             refreshes: Arc::default(),
             trims: Arc::default(),
             timeline_reads: Arc::new(Coalescer::new(backend.env.clone())),
             post_reads: Arc::new(Coalescer::new(backend.env.clone())),
-            scheduler: Arc::new(Scheduler::new(tasks.clone(), config.backlog_bytes)),
             process: if is_embedded { backend.env.random() | 1 } else { 0 },
             backend,
             events,

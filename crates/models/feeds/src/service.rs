@@ -180,13 +180,13 @@ impl Feeds {
     /// The posts of one author. The author of `after` is not looked at.
     pub async fn posts(&self, namespace: &str, author: &str, request: PageRequest) -> Result<PostPage> {
         limits::check_name("author", author)?;
-        let _reading = self.node.window.narrow_for_read();
+        let _reading = self.node.readers.narrow_windows();
         self.registry.feed(namespace).await?.posts.page(author, request).await
     }
 
     pub async fn timeline(&self, namespace: &str, user: &str, request: PageRequest) -> Result<PostPage> {
         limits::check_name("user", user)?;
-        let _reading = self.node.window.narrow_for_read();
+        let _reading = self.node.readers.narrow_windows();
         self.registry.feed(namespace).await?.reader.timeline(user, request).await
     }
 

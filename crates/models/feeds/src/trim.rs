@@ -16,7 +16,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use futures::future::join_all;
+use futures::future::{OptionFuture, join_all};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use unskew_base::format::Record;
@@ -31,21 +31,14 @@ use crate::timelines::{Metadata, OVERLAP, Timelines};
 use crate::types::Side;
 
 const COUNTDOWNS: usize = 400_000;
-const AT_ONCE: usize = 16;
 /// References to authors that are no longer followed do not count, until there are this many lengths in all.
 const MOST_LENGTHS: usize = 4;
 
-/// When each timeline is trimmed next, and how many are at once, for all feeds of a node.
+/// When each timeline is trimmed next, for all feeds of a node.
+#[derive(Default)]
 pub(crate) struct TrimSchedule {
     /// By the namespace's id too.
     countdowns: Mutex<HashMap<(i64, Timeline), u32>>,
-    permits: Semaphore,
-}
-
-impl Default for TrimSchedule {
-    fn default() -> Self {
-        Self { countdowns: Mutex::default(), permits: Semaphore::new(AT_ONCE) }
-    }
 }
 
 pub(crate) struct Trimmer {
@@ -58,9 +51,9 @@ pub(crate) struct Trimmer {
 
 impl Trimmer {
     /// Counts what was written, and trims the timelines whose time has come. One that fails is trimmed the next time.
-    pub async fn trim_where_due(&self, written: &[(Timeline, Vec<Row>)]) {
+    pub async fn trim_where_due(&self, written: &[(Timeline, Vec<Row>)], permits: Option<&Semaphore>) {
         let trim = |timeline| async move {
-            let _permit = self.schedule.permits.acquire().await;
+            let _permit = OptionFuture::from(permits.map(Semaphore::acquire)).await;
             let outcome = match timeline {
                 Timeline::Home(account) => Box::pin(self.trim_home(account)).await,
                 Timeline::Merged(author) => Box::pin(self.trim_merged(author)).await,

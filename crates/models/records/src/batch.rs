@@ -10,12 +10,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use unskew_base::gate::Work;
+use unskew_base::gate::{Reservation, Work};
 use unskew_base::{Env, Error, ErrorKind, Result, Tasks};
 use unskew_cluster::{Key, KeyQueue, KeyQueues, Reply};
 
 /// The pause before a batch runs again grows by this much with each conflict.
 const PAUSE_STEP: Duration = Duration::from_millis(3);
+/// The gate counts every request for more than this.
+const FREE_BYTES: usize = 1 << 10;
 
 /// A key, with a number that tells its namespace from an earlier one of that name.
 pub type KeyIdentity = (i64, Key);
@@ -44,6 +46,11 @@ pub trait BatchWriter: Send + Sync + Sized + 'static {
         changes.count()
     }
 
+    /// The memory that a change takes beside its request.
+    fn bytes(_change: &Self::Change) -> usize {
+        0
+    }
+
     /// Reads the key, applies the changes and stores the result. `None` is a conflict.
     fn try_batch(
         self: &Arc<Self>,
@@ -62,9 +69,23 @@ pub trait BatchWriter: Send + Sync + Sized + 'static {
     }
 }
 
+/// Keeps a change's bytes counted until it is stored, even if its caller has gone.
+struct Charge {
+    work: Work,
+    _memory: Reservation,
+}
+
+impl Charge {
+    fn of_caller(bytes: usize) -> Option<Self> {
+        let work = Work::current()?;
+        let mut memory = work.reservation();
+        memory.resize(if bytes > FREE_BYTES { bytes } else { 0 });
+        Some(Self { work, _memory: memory })
+    }
+}
+
 enum Request<W: BatchWriter> {
-    /// With its caller's work, so that its bytes count until it is stored.
-    Change(W::Change, Reply<W::Outcome>, Option<Work>),
+    Change(W::Change, Reply<W::Outcome>, Option<Charge>),
     Guard(oneshot::Sender<KeyGuard<W>>),
 }
 
@@ -73,8 +94,8 @@ impl<W: BatchWriter> Request<W> {
         if let Self::Change(change, ..) = self { Some(change) } else { None }
     }
 
-    fn into_change(self) -> Option<(W::Change, Reply<W::Outcome>, Option<Work>)> {
-        if let Self::Change(change, reply, work) = self { Some((change, reply, work)) } else { None }
+    fn into_change(self) -> Option<(W::Change, Reply<W::Outcome>, Option<Charge>)> {
+        if let Self::Change(change, reply, charge) = self { Some((change, reply, charge)) } else { None }
     }
 }
 
@@ -94,7 +115,8 @@ pub fn enqueue<W: BatchWriter>(
     change: W::Change,
     reply: Reply<W::Outcome>,
 ) -> Result<()> {
-    let request = Request::Change(change, reply, Work::current());
+    let charge = Charge::of_caller(W::bytes(&change));
+    let request = Request::Change(change, reply, charge);
     if let Some(queue) = writer.queues().0.push(W::identity(target), request)? {
         Runner::new(writer, target, queue).spawn();
     }
@@ -103,15 +125,39 @@ pub fn enqueue<W: BatchWriter>(
 
 /// Waits for the key's earlier changes, and holds up its later ones.
 pub async fn guard<W: BatchWriter>(writer: &Arc<W>, target: &W::Target) -> Result<KeyGuard<W>> {
-    let queues = &writer.queues().0;
-    if let Some(queue) = queues.start_if_idle(W::identity(target)) {
-        return Ok(KeyGuard(Some(Runner::new(writer, target, queue))));
+    if let Some(guard) = guard_if_idle(writer, target) {
+        return Ok(guard);
     }
     let (give, given) = oneshot::channel();
-    if let Some(queue) = queues.push(W::identity(target), Request::Guard(give))? {
+    if let Some(queue) = writer.queues().0.push(W::identity(target), Request::Guard(give))? {
         Runner::new(writer, target, queue).spawn();
     }
     given.await.map_err(|_| Error::new(ErrorKind::Unavailable, "the server stopped"))
+}
+
+fn guard_if_idle<W: BatchWriter>(writer: &Arc<W>, target: &W::Target) -> Option<KeyGuard<W>> {
+    let queue = writer.queues().0.start_if_idle(W::identity(target))?;
+    Some(KeyGuard(Some(Runner::new(writer, target, queue))))
+}
+
+/// Guards keys that are in order. It holds none while it waits for the first that is busy, so one contended key does
+/// not stop the others. For further busy keys it waits in order, which makes sure that it gets them all.
+pub async fn guard_all<W: BatchWriter>(writer: &Arc<W>, targets: &[W::Target]) -> Result<Vec<KeyGuard<W>>> {
+    let while_idle = |targets: &[W::Target]| -> Vec<_> {
+        targets.iter().map_while(|target| guard_if_idle(writer, target)).collect()
+    };
+    let mut guards = while_idle(targets);
+    let busy = guards.len();
+    if (1..targets.len()).contains(&busy) {
+        guards.clear();
+        let awaited = guard(writer, &targets[busy]).await?;
+        guards = while_idle(&targets[..busy]);
+        guards.extend((guards.len() == busy).then_some(awaited));
+    }
+    for target in &targets[guards.len()..] {
+        guards.push(guard(writer, target).await?);
+    }
+    Ok(guards)
 }
 
 /// Holds up this node's other changes to a key until it is dropped.
@@ -166,7 +212,7 @@ impl<W: BatchWriter> Runner<W> {
 
     /// Stores the first `count` changes as one batch, in the flow of their callers.
     async fn serve(&mut self, count: usize) {
-        let (changes, replies, works): (Vec<_>, Vec<_>, Vec<_>) =
+        let (changes, replies, charges): (Vec<_>, Vec<_>, Vec<_>) =
             self.taken.drain(..count).filter_map(Request::into_change).collect();
         let Self { writer, target, .. } = &*self;
         let batch = async {
@@ -174,7 +220,7 @@ impl<W: BatchWriter> Runner<W> {
             let is_ready = writer.before_replying(target, outcomes.is_err()).await;
             outcomes.and_then(|outcomes| is_ready.map(|()| outcomes))
         };
-        let flow = Work::shared_by(works.iter().flatten());
+        let flow = Work::shared_by(charges.iter().flatten().map(|charge| &charge.work));
         let outcomes = Work::run_in(flow, std::pin::pin!(batch)).await;
         Reply::send_all(replies.into_iter(), outcomes);
     }

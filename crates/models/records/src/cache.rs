@@ -17,6 +17,7 @@ use unskew_base::{Instant, Result, micros};
 use unskew_cluster::Key;
 
 use crate::Slot;
+use crate::key_counts::{Counted, KeyCounts};
 
 const SHARDS: usize = 64;
 /// What an entry takes beside its key and value.
@@ -66,19 +67,6 @@ struct IssuedTicket {
     answer: Option<FillReceiver>,
 }
 
-/// Keeps a key out of the cache until it is dropped, so that its readers see a change when the store shows it.
-pub(crate) struct Bypass<'a>(&'a Cache, Key);
-
-impl Drop for Bypass<'_> {
-    fn drop(&mut self) {
-        let mut bypasses = self.0.bypasses(&self.1);
-        match bypasses.get_mut(&self.1) {
-            Some(count @ 2..) => *count -= 1,
-            _ => drop(bypasses.remove(&self.1)),
-        }
-    }
-}
-
 pub(crate) struct Hit {
     pub slot: Slot,
     pub wants_refresh: bool,
@@ -104,7 +92,7 @@ impl Weighter<Key, Arc<CachedRecord>> for Size {
 pub(crate) struct Cache {
     entries: quick_cache::sync::Cache<Key, Arc<CachedRecord>, Size>,
     tickets: [Mutex<HashMap<Key, IssuedTicket>>; SHARDS],
-    bypasses: [Mutex<HashMap<Key, u32>>; SHARDS],
+    bypasses: KeyCounts,
     hasher: RandomState,
     issued: AtomicU64,
     since: Instant,
@@ -119,7 +107,7 @@ impl Cache {
         Self {
             entries: quick_cache::sync::Cache::with_weighter((bytes / 2_048).max(1) as usize, bytes, Size),
             tickets: std::array::from_fn(|_| Mutex::default()),
-            bypasses: std::array::from_fn(|_| Mutex::default()),
+            bypasses: KeyCounts::default(),
             hasher: RandomState::default(),
             issued: 0.into(),
             since: now,
@@ -198,21 +186,22 @@ impl Cache {
         true
     }
 
-    pub fn bypass(&self, key: &Key) -> Bypass<'_> {
-        *self.bypasses(key).entry(key.clone()).or_default() += 1;
+    /// Keeps a key out of the cache until the guard is dropped, so that its readers see a change when the store shows it.
+    pub fn bypass(&self, key: &Key) -> Counted {
+        let bypass = self.bypasses.count(key.clone());
         self.invalidate(key);
-        Bypass(self, key.clone())
+        bypass
     }
 
     pub fn is_bypassed(&self, key: &Key) -> bool {
-        self.bypasses(key).contains_key(key)
+        self.bypasses.contains(key)
     }
 
     /// Keeps what a change has stored, or else forgets the key. The `ticket` is from before the change.
     pub fn finish_change(
         &self,
         key: &Key,
-        bypass: Option<Bypass>,
+        bypass: Option<Counted>,
         ticket: Option<Ticket>,
         slot: Option<Slot>,
     ) {
@@ -227,10 +216,6 @@ impl Cache {
         if !ticket.is_some_and(|ticket| self.settle(ticket, slot)) {
             self.invalidate(key);
         }
-    }
-
-    fn bypasses(&self, key: &Key) -> MutexGuard<'_, HashMap<Key, u32>> {
-        self.bypasses[self.hasher.hash_one(key) as usize % SHARDS].lock()
     }
 
     /// Forgets the key, and tells whether it was hot.

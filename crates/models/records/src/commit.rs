@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use unskew_base::format::Record;
+use unskew_base::gate::Work;
 use unskew_base::{ErrorKind, Result};
 use unskew_cluster::{Key, Reply};
 use unskew_store::{Across, Cas, Expect, Stamp, Swap};
@@ -73,13 +74,14 @@ impl Records {
     ) -> Result<bool> {
         let node = self.0.clone();
         let (reply, outcome) = Reply::channel();
+        let request = Work::current();
         let commit = async move {
             node.commit(&steps, locks, reply).await;
             steps
                 .iter()
                 .filter(|step| step.deletes())
                 .for_each(|step| node.purge_later(&step.namespace, &step.key));
-            drop(guard);
+            drop((guard, request));
         };
         self.0.tasks.spawn_to_end("transaction", commit);
         outcome.await

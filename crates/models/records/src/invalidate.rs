@@ -14,6 +14,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use foldhash::HashSet;
 use futures::future::{join_all, try_join_all};
+use unskew_base::gate::Class;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_cluster::{Holder, Key, KeyQueue, Reply};
 
@@ -97,7 +98,8 @@ impl RecordsNode {
     fn echo_later(self: &Arc<Self>, namespace: &Arc<Namespace>, key: &Key) {
         let count = |uncertain_writes| (uncertain_writes < MAX_ECHOES).then_some(uncertain_writes + 1);
         if self.uncertain_writes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, count).is_ok() {
-            self.tasks.spawn("repeated invalidation", self.clone().echo(namespace.clone(), key.clone()));
+            let echo = self.clone().echo(namespace.clone(), key.clone());
+            self.tasks.spawn("repeated invalidation", self.work(Class::Background, key).run(echo));
         }
     }
 

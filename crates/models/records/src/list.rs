@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use unskew_base::format::{PageToken, Record};
+use unskew_base::gate::Tally;
 use unskew_base::{Error, Result};
 use unskew_cluster::Key;
 use unskew_store::{Partition, Position, Query, Span};
@@ -77,11 +78,12 @@ impl RecordsNode {
         Error::at_most("pageSize", size, PAGE_RECORDS, "records")?;
         let size = if size == 0 { 1_000 } else { size };
         let last = parse_token(token, &namespace.name, group)?;
+        let memory = &self.backend.store.gate().tally();
         let (slots, next) = match group {
-            "" => self.next_of_all(namespace, last, size).await?,
+            "" => self.next_of_all(namespace, last, size, memory).await?,
             _ => {
                 let (slots, more) = self
-                    .run_after(namespace, &Partition::new(group, 0, GROUPED), last.as_ref(), size)
+                    .run_after(namespace, &Partition::new(group, 0, GROUPED), last.as_ref(), size, memory)
                     .await?;
                 let next = slots.last().filter(|_| more).map(|(key, _)| key.clone());
                 (slots, next)
@@ -105,6 +107,7 @@ impl RecordsNode {
         namespace: &Arc<Namespace>,
         last: Option<Key>,
         size: usize,
+        memory: &Tally,
     ) -> Result<(Vec<(Key, Slot)>, Option<Key>)> {
         let after = last.as_ref().map(stored::partition);
         let page =
@@ -115,8 +118,11 @@ impl RecordsNode {
         let runs = unfinished.into_iter().chain(begun);
         let read = |(partition, last, record): (Partition, Option<Key>, Option<(Key, Slot)>)| async move {
             match record {
-                Some(record) => Ok((vec![record], false)),
-                None => self.run_after(namespace, &partition, last.as_ref(), size).await,
+                Some(record) => {
+                    memory.add_regardless(record.1.bytes());
+                    Ok((vec![record], false))
+                }
+                None => self.run_after(namespace, &partition, last.as_ref(), size, memory).await,
             }
         };
         let mut runs = stream::iter(runs).map(read).buffered(PARTITIONS_AT_ONCE);
@@ -143,17 +149,20 @@ impl RecordsNode {
         partition: &Partition,
         last: Option<&Key>,
         most: usize,
+        memory: &Tally,
     ) -> Result<PartitionRows> {
         let start = last.map_or(RECORDS.start, |last| stored::position(last).successor());
-        self.run(namespace, partition, Span { start, ..RECORDS }, most).await
+        self.run(namespace, partition, Span { start, ..RECORDS }, most, memory).await
     }
 
+    /// It ends early, after at least one row, where `memory` has no room.
     async fn run(
         &self,
         namespace: &Namespace,
         partition: &Partition,
         span: Span,
         most: usize,
+        memory: &Tally,
     ) -> Result<PartitionRows> {
         let query = Query::new(&namespace.table, partition.clone());
         let mut scan =
@@ -163,6 +172,11 @@ impl RecordsNode {
         while let Some(rows) = scan.next().await? {
             for row in rows {
                 if slots.len() >= most || bytes >= PAGE_BYTES {
+                    return Ok((slots, true));
+                }
+                if slots.is_empty() {
+                    memory.add_regardless(row.size());
+                } else if !memory.try_add(row.size()) {
                     return Ok((slots, true));
                 }
                 bytes += row.size();
@@ -186,13 +200,15 @@ impl RecordsNode {
         let mut seen = 0;
         let mut kept = 0;
         loop {
-            let (keys, more) = self.run_after(namespace, &partition, last.as_ref(), PAGE_RECORDS).await?;
+            let memory = &self.backend.store.gate().tally();
+            let (keys, more) =
+                self.run_after(namespace, &partition, last.as_ref(), PAGE_RECORDS, memory).await?;
             let now = self.backend.env.instant();
             let reserve = |(key, _): &(Key, Slot)| {
                 Some(self.cache.reserve(key, self.policy(namespace, key, now)?, now))
             };
             let tickets: Vec<_> = keys.iter().filter_map(reserve).collect();
-            let again = self.run_after(namespace, &partition, last.as_ref(), keys.len().max(1)).await;
+            let again = self.run_after(namespace, &partition, last.as_ref(), keys.len().max(1), memory).await;
             let mut slots: HashMap<_, _> =
                 again.iter().flat_map(|(slots, _)| slots.iter().cloned()).collect();
             for ticket in tickets {

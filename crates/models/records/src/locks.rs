@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use tokio::sync::Notify;
+use unskew_base::gate::{Class, Work};
 use unskew_base::{Error, ErrorKind, Result, micros};
 use unskew_catalog::STORE_VERSION_2;
 use unskew_cluster::{Key, KeyKind};
@@ -19,6 +20,8 @@ use crate::{Namespace, Records, Slot};
 
 const MAX_CONFLICTS: u32 = 100;
 const COORDINATOR_PREFIX: &str = "transaction-";
+/// A renewal writes the primary's value again, and is reserved work unless that is larger.
+const RESERVED_BYTES: usize = 16 << 10;
 const PARTITIONS_AT_ONCE: usize = 200;
 
 /// A key with the transaction's intent on it.
@@ -155,7 +158,10 @@ impl RecordsNode {
         let renew = async {
             while tokio::time::timeout(LEASE / 3, done.notified()).await.is_err() {
                 let intent = Intent { id: primary.id(), until: self.lease_end(), ..Intent::default() };
-                let renewed = self.lock(&primary.namespace, &primary.key, &primary.slot, intent).await;
+                let is_small = !primary.slot.lacks_value() && primary.slot.bytes() <= RESERVED_BYTES;
+                let reserved = is_small.then(|| self.work(Class::Reserved, &primary.key));
+                let renewal = self.lock(&primary.namespace, &primary.key, &primary.slot, intent);
+                let renewed = Work::run_in(reserved, renewal).await;
                 if let Ok(Some(renewed)) = renewed {
                     *primary = renewed;
                 }

@@ -6,14 +6,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
 use futures::StreamExt;
-use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use unskew_base::gate::Class;
 use unskew_base::{Instant, Result, micros};
 use unskew_cluster::Key;
 use unskew_store::{Expect, Stamp, Swap};
 
+use crate::key_counts::Counted;
 use crate::service::RecordsNode;
 use crate::stored::{self, Stored};
 use crate::{Namespace, Records};
@@ -27,13 +27,9 @@ const PURGES_AT_ONCE: usize = 8;
 /// A marker that is due to be removed.
 pub(crate) type Purge = (Instant, Arc<Namespace>, Key);
 
-/// How many pins each key has.
-pub(crate) type Pins = Arc<Mutex<HashMap<Key, usize>>>;
-
 /// Keeps this node from removing a key's marker.
 pub struct MarkerPin {
-    pins: Pins,
-    key: Key,
+    _pin: Counted,
     /// From then on another node may have removed one.
     until: Option<Instant>,
 }
@@ -45,23 +41,13 @@ impl MarkerPin {
     }
 }
 
-impl Drop for MarkerPin {
-    fn drop(&mut self) {
-        let mut pins = self.pins.lock();
-        match pins.get_mut(&self.key) {
-            Some(count @ 2..) => *count -= 1,
-            _ => drop(pins.remove(&self.key)),
-        }
-    }
-}
-
 impl Records {
     /// The key's namespace need not exist yet.
     pub fn pin_marker(&self, key: Key) -> MarkerPin {
         let backend = &self.0.backend;
-        *self.0.pins.lock().entry(key.clone()).or_default() += 1;
+        let pin = self.0.pins.count(key);
         let until = (!backend.store.is_exclusive()).then(|| backend.env.instant() + self.absence_holds_for());
-        MarkerPin { pins: self.0.pins.clone(), key, until }
+        MarkerPin { _pin: pin, until }
     }
 
     /// For how long after a key was found absent, finding it absent again proves that it was so in between.
@@ -92,7 +78,7 @@ impl RecordsNode {
     pub async fn purge_forever(self: Arc<Self>, mut purges: mpsc::Receiver<Purge>) {
         let purge = async |(due, namespace, key): Purge| {
             tokio::time::sleep_until(due).await;
-            if let Err(error) = self.purge(&namespace, &key).await {
+            if let Err(error) = self.work(Class::Background, &key).run(self.purge(&namespace, &key)).await {
                 tracing::debug!(namespace = namespace.name, %error, "left the marker of a deleted record");
             }
         };
@@ -104,7 +90,7 @@ impl RecordsNode {
     async fn purge(&self, namespace: &Namespace, key: &Key) -> Result<()> {
         let slot = self.fetch_unlocked(namespace, key).await?;
         // The sweep comes back to it. A pin that is made after this check is later than the delete.
-        if self.pins.lock().contains_key(key) {
+        if self.pins.contains(key) {
             return Ok(());
         }
         let stamp = self.backend.stamper.stamp()?;

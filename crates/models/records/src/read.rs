@@ -141,7 +141,7 @@ impl RecordsNode {
     fn work_to_fill(&self, key: &Key) -> Work {
         match Work::current().filter(|work| work.class() != Class::Reserved) {
             Some(work) => work.without_deadline(),
-            None => self.backend.store.gate().work(key.flow(Class::SmallRead)),
+            None => self.work(Class::SmallRead, key),
         }
     }
 

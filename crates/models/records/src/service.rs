@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 use unskew_base::format::Record;
+use unskew_base::gate::{Class, Work};
 use unskew_base::{Error, Instant, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
 use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, Holder, Key, KeyQueues, Reply};
@@ -16,7 +17,8 @@ use unskew_store::{Partition, Swap};
 use crate::batch::{self, KeyGuard, WriteQueues};
 use crate::cache::Cache;
 use crate::invalidate::PendingInvalidation;
-use crate::markers::{Pins, Purge};
+use crate::key_counts::KeyCounts;
+use crate::markers::Purge;
 use crate::read::Level;
 use crate::stored::Stored;
 use crate::write::{Action, next_version};
@@ -45,7 +47,8 @@ pub(crate) struct RecordsNode {
     pub outboxes: KeyQueues<Holder, PendingInvalidation>,
     /// Where the transactions that span namespaces are decided.
     pub coordinator: Arc<Namespace>,
-    pub pins: Pins,
+    /// The keys whose markers must stay.
+    pub pins: KeyCounts,
     pub purges: mpsc::Sender<Purge>,
     /// The changes of unknown outcome that have yet to be settled and told of.
     pub uncertain_writes: AtomicUsize,
@@ -54,6 +57,13 @@ pub(crate) struct RecordsNode {
     /// The transactions that this node has aborted because their leases had run out.
     pub aborted: AtomicU64,
     pub tasks: Tasks,
+}
+
+impl RecordsNode {
+    /// For a job on one key.
+    pub fn work(&self, class: Class, key: &Key) -> Work {
+        self.backend.store.gate().work(key.flow(class))
+    }
 }
 
 /// The records of a store. Dropping it stops its work as a crash would; [`Self::shutdown`] is the gentle way.
@@ -74,7 +84,7 @@ impl Records {
             coalescer: Coalescer::new(backend.env.clone()),
             first_seen: quick_cache::sync::Cache::new(4_096),
             changes: WriteQueues::default(),
-            pins: Pins::default(),
+            pins: KeyCounts::default(),
             coordinator: Arc::new(Namespace::of_coordinator()),
             outboxes: KeyQueues::default(),
             uncertain_writes: 0.into(),
@@ -136,9 +146,12 @@ impl Records {
         let mut answers = stream::iter(keys).map(get).buffered(GETS_AT_ONCE);
         let mut found = Vec::new();
         let mut bytes = 0;
+        let memory = self.0.backend.store.gate().tally();
         while let Some(answer) = answers.try_next().await? {
-            bytes += answer.as_ref().map_or(0, |found| found.value.len());
+            let size = answer.as_ref().map_or(0, |found| found.value.len());
+            bytes += size;
             Self::check_many(0, bytes)?;
+            memory.add(size)?;
             found.push(answer);
         }
         Ok(found)

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Mutex;
+use unskew_base::gate::Tally;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_cluster::Key;
 use unskew_records::{Content, Slot};
@@ -22,12 +23,16 @@ use crate::stored::{Generation, Head};
 use crate::{Bitmap, Edit, KeyEntry, KeyPage, Namespace, SetKey};
 
 pub(crate) const READS_AT_ONCE: usize = 32;
+/// What a tracked key takes beside its name and contents.
+const KEY_OVERHEAD: usize = 512;
 
 pub(crate) struct Attempt {
     node: Arc<SetsNode>,
     pub now: i64,
     /// Whether it holds the guards of the keys that were named beforehand. Without them it only reads.
     pub has_guards: bool,
+    /// The keys and containers that it has read.
+    memory: Tally,
     has_read_containers: AtomicBool,
     state: Mutex<AttemptState>,
 }
@@ -80,13 +85,14 @@ impl TrackedKey {
 
 impl AttemptState {
     /// Values past the limit are left out, which fails only work that needs them.
-    fn insert(&mut self, key: &SetKey, mut slot: Slot) -> Result<()> {
+    fn insert(&mut self, key: &SetKey, mut slot: Slot, memory: &Tally) -> Result<()> {
         if let btree_map::Entry::Vacant(place) = self.keys.entry(key.record.clone()) {
             self.value_bytes += slot.value_bytes();
             self.head_bytes += slot.bytes() - slot.value_bytes();
             if self.value_bytes > TRANSACTION_READ_BYTES {
                 slot = slot.without_value();
             }
+            memory.add(KEY_OVERHEAD + key.record.bytes().len() + slot.bytes())?;
             place.insert(Box::new(TrackedKey { key: key.clone(), slot, draft: None }));
         }
         Error::at_most("the transaction", self.keys.len(), TRANSACTION_KEYS, "keys")?;
@@ -113,6 +119,7 @@ impl Attempt {
             node: node.clone(),
             now,
             has_guards,
+            memory: node.tally(),
             has_read_containers: false.into(),
             state: Mutex::default(),
         }
@@ -134,7 +141,7 @@ impl Attempt {
     /// For the keys that were read when they were locked.
     pub async fn adopt(&self, key: &SetKey, slot: Slot) -> Result<()> {
         let mut state = self.state.lock().await;
-        let inserted = state.insert(key, slot);
+        let inserted = state.insert(key, slot, &self.memory);
         state.fail(inserted)
     }
 
@@ -151,7 +158,7 @@ impl Attempt {
                 continue;
             }
             match self.peek(key) {
-                Some(slot) => state.insert(key, slot)?,
+                Some(slot) => state.insert(key, slot, &self.memory)?,
                 None => missing.push(key),
             }
             tokio::task::consume_budget().await;
@@ -169,7 +176,7 @@ impl Attempt {
                 |index: usize| async move { self.read(missing[index]).await.map(|slot| (index, slot)) };
             let mut reads = stream::iter(0..missing.len()).map(read).buffer_unordered(READS_AT_ONCE);
             while let Some((index, slot)) = reads.try_next().await? {
-                state.insert(missing[index], slot)?;
+                state.insert(missing[index], slot, &self.memory)?;
                 tokio::task::consume_budget().await;
             }
             Ok(())
@@ -195,7 +202,7 @@ impl Attempt {
             return Err(failure.clone());
         }
         if !state.keys.contains_key(&key.record) {
-            let read = Box::pin(self.read(key)).await.and_then(|slot| state.insert(key, slot));
+            let read = Box::pin(self.read(key)).await.and_then(|slot| state.insert(key, slot, &self.memory));
             state.fail(read)?;
         }
         state.tracked(key)
@@ -326,6 +333,7 @@ impl Attempt {
             let Some(generation) = head.generation else { return Ok(true) };
             let Some(wanted) = wanted else {
                 let (mut whole, is_exact) = self.node.load(key, &head, generation).await?;
+                self.memory.add(whole.bytes() as usize)?;
                 for high in read.keys() {
                     whole.set_container(*high, bitmap.container(*high).cloned().unwrap_or_default());
                 }
@@ -336,6 +344,7 @@ impl Attempt {
             };
             let missing = wanted.iter().copied().filter(|high| !read.contains_key(high)).collect();
             let (more, versions) = self.node.fetch_containers(key, &head, generation, missing).await?;
+            self.memory.add(more.bytes() as usize)?;
             *bitmap = bitmap.union(&more);
             read.extend(versions);
             Ok(true)

@@ -51,6 +51,14 @@ impl BatchWriter for SetsNode {
         key.identity()
     }
 
+    fn bytes(op: &Op) -> usize {
+        match op {
+            Op::Add(ids) | Op::Remove(ids) => size_of_val(&ids[..]),
+            Op::Replace(bitmap, _) => bitmap.bytes() as usize,
+            Op::Pop(_) | Op::Edit(_) | Op::Load => 0,
+        }
+    }
+
     /// Loads go only with loads, which need no compare-and-set.
     fn batch_len<'a>(ops: impl Iterator<Item = &'a Op>) -> usize {
         let mut ops = ops.peekable();

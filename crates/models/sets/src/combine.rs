@@ -95,12 +95,18 @@ impl View<'_> {
     async fn fold(&self, how: Combination, sets: &[(SetKey, Head)]) -> Result<Arc<Bitmap>> {
         let [(first, head), rest @ ..] = sets else { return Ok(Arc::default()) };
         let mut so_far = self.whole(first, head).await?;
+        let memory = self.node.tally();
+        let mut counted = 0;
         for (key, head) in rest {
             let next = match how {
                 Combination::Union => self.whole(key, head).await?,
                 _ if so_far.is_empty() => break,
                 _ => self.part(key, head, so_far.highs()).await?,
             };
+            // The most that the result can take. The sets themselves are mostly the cache's.
+            let bytes = (so_far.bytes() + if how == Combination::Union { next.bytes() } else { 0 }) as usize;
+            memory.add(bytes.saturating_sub(counted))?;
+            counted = counted.max(bytes);
             let step = match how {
                 Combination::Intersection => Bitmap::intersection,
                 Combination::Union => Bitmap::union,

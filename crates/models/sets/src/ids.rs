@@ -5,8 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use unskew_base::{Error, Result};
 
-use crate::limits::{self, check_members};
-use crate::{IdPage, Namespace, Sets};
+use crate::{IdPage, Namespace, Sets, limits};
 
 impl Sets {
     /// No id is 0.
@@ -16,7 +15,7 @@ impl Sets {
     }
 
     pub async fn look_up(&self, namespace: &Arc<Namespace>, strings: &[Bytes]) -> Result<Vec<Option<u64>>> {
-        check_members("strings", strings)?;
+        let _room = self.0.admit("strings", strings)?;
         self.0.interner.look_up(namespace, strings).await
     }
 
@@ -45,11 +44,14 @@ impl Sets {
         Error::at_most("ids", ids.len(), limits::BATCH_MEMBERS, "ids")?;
         let mut all = Vec::with_capacity(ids.len());
         let mut bytes = 0;
+        let memory = self.0.tally();
         for ids in ids.chunks(8_192) {
             let offered = self.0.interner.resolve(namespace, ids).await?;
             let strings: Vec<_> = offered.iter().flatten().cloned().collect();
-            bytes += strings.iter().map(Bytes::len).sum::<usize>();
+            let size: usize = strings.iter().map(Bytes::len).sum();
+            bytes += size;
             Error::at_most("ids", bytes, limits::RESOLVED_BYTES, "bytes in the answer")?;
+            memory.add(size)?;
             let mut winners = self.0.interner.look_up(namespace, &strings).await?.into_iter();
             all.extend(
                 ids.iter()

@@ -20,8 +20,6 @@ pub const TRANSACTION_NAME_BYTES: usize = 2 << 20;
 pub const TRANSACTION_READ_BYTES: usize = 128 << 20;
 /// The values and containers that it stores, apart from those of large sets that it replaces whole.
 pub const TRANSACTION_WRITTEN_BYTES: usize = 64 << 20;
-/// On one node. A change counts for 4 KiB, its members, and 128 bytes more for each.
-pub const CHANGE_BYTES_IN_FLIGHT: usize = 256 << 20;
 
 pub(crate) fn check_members(field: &str, members: &[Bytes]) -> Result<()> {
     Error::at_most(field, members.len(), BATCH_MEMBERS, "strings")?;

@@ -61,10 +61,12 @@ impl Sets {
         let size = if size == 0 { 1_000 } else { size };
         let mut members = Vec::new();
         let mut bytes = 0;
+        let memory = self.0.tally();
         let mut next = bitmap.iter_from(start).next();
         while let Some(start) = next.filter(|_| members.len() < size && bytes < limits::PAGE_BYTES) {
             let ids: Vec<_> = bitmap.iter_from(start).take(STRIDE.min(size - members.len())).collect();
             let mut last = start;
+            let before = bytes;
             for (id, member) in ids.iter().zip(self.members_of(namespace, &ids).await?) {
                 last = *id;
                 bytes += member.len() + 4;
@@ -74,6 +76,9 @@ impl Sets {
                 }
             }
             next = bitmap.iter_from(last + 1).next();
+            if !memory.try_add(bytes - before + ids.len() * size_of::<Bytes>()) {
+                break;
+            }
             tokio::task::consume_budget().await;
         }
         Ok(MemberPage { members, next })

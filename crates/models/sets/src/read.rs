@@ -12,7 +12,7 @@ use unskew_base::format::Record;
 use unskew_base::{Error, Result};
 use unskew_cluster::KeyKind;
 use unskew_records::{Content, Slot};
-use unskew_store::{Expect, Position, Query, Version};
+use unskew_store::{Expect, Position, Query, Row, Version};
 
 use crate::change::generation_of;
 use crate::draft::Op;
@@ -156,7 +156,13 @@ impl SetsNode {
     /// Reads every container, and tells whether they are exactly those of `head`. If so, it keeps them.
     pub async fn load(&self, key: &SetKey, head: &Head, generation: Generation) -> Result<(Bitmap, bool)> {
         let query = Query::new(&key.namespace.keys.table, unskew_records::partition(&key.record));
-        let rows = self.backend.scan(Query { span: generation.span(), rows: 256, ..query }).collect().await?;
+        let mut scan = self.backend.scan(Query { span: generation.span(), rows: 256, ..query });
+        let mut rows = Vec::new();
+        let memory = self.tally();
+        while let Some(page) = scan.next().await? {
+            memory.add(page.iter().map(Row::size).sum())?;
+            rows.extend(page);
+        }
         let own = head.clone();
         let decode = move || {
             let mut bitmap = Bitmap::default();

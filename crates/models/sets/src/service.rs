@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::stream::FuturesOrdered;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::{Semaphore, SemaphorePermit};
 use unskew_base::format::Record;
-use unskew_base::{Error, ErrorKind, Result, Tasks};
+use unskew_base::gate::{Tally, Work};
+use unskew_base::{Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
 use unskew_cluster::{Cluster, Key, Reply};
 use unskew_records::Records;
@@ -16,13 +16,15 @@ use unskew_records::batch::WriteQueues;
 use crate::cache::BitmapCache;
 use crate::draft::Op;
 use crate::interner::Interner;
-use crate::limits::{self, check_members};
+use crate::limits::check_members;
 use crate::transaction::Counters;
 use crate::view::fits_one_swap;
 use crate::{Bitmap, Namespace, SetKey, SettingsPatch};
 
 /// The sets of one [`Sets::add_many`] that are changed at once.
 const SETS_AT_ONCE: usize = 128;
+/// What a string takes beside its bytes, on its way to an id.
+const STRING_OVERHEAD: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -45,23 +47,25 @@ pub(crate) struct SetsNode {
     pub interner: Interner,
     pub bitmaps: BitmapCache,
     pub changes: WriteQueues<Self>,
-    pub change_bytes: Semaphore,
     pub transactions: Counters,
     pub tasks: Tasks,
 }
 
 impl SetsNode {
-    /// Checks the strings of a change, and counts them among those in flight until the permit is dropped.
-    pub fn admit(&self, field: &str, strings: &[Bytes]) -> Result<SemaphorePermit<'_>> {
+    /// Checks the strings of a call, and counts what the work on them takes. Their own bytes are the request's.
+    pub fn admit(&self, field: &str, strings: &[Bytes]) -> Result<Tally> {
         check_members(field, strings)?;
-        let limit = limits::CHANGE_BYTES_IN_FLIGHT;
-        let bytes = strings.iter().fold(4_096, |sum, string| sum + string.len() + 128).min(limit);
-        self.change_bytes.try_acquire_many(bytes as u32).map_err(|_| {
-            Error::new(
-                ErrorKind::Overloaded,
-                format!("this node is at its limit of {limit} bytes of changes to sets in flight"),
-            )
-        })
+        let memory = self.tally();
+        let bytes = strings.len() * STRING_OVERHEAD;
+        match Work::current().is_none_or(|work| work.is_under_way()) {
+            true => memory.add_regardless(bytes),
+            false => memory.add(bytes)?,
+        }
+        Ok(memory)
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.backend.store.gate().tally()
     }
 }
 
@@ -89,7 +93,6 @@ impl Sets {
             interner: Interner::new(backend.clone(), config.string_cache_bytes),
             bitmaps: BitmapCache::new(config.bitmap_cache_bytes, backend.store.is_exclusive())?,
             changes: WriteQueues::default(),
-            change_bytes: Semaphore::new(limits::CHANGE_BYTES_IN_FLIGHT),
             transactions: Counters::default(),
             tasks: Tasks::default(),
             backend,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use unskew_base::gate::Class;
 use unskew_base::{Result, micros};
 use unskew_records::Slot;
 use unskew_store::{Partition, Query, Span};
@@ -35,7 +36,8 @@ impl SetsNode {
                 tracing::warn!(%error, "could not end abandoned transactions; will try again later");
             }
             for namespace in namespaces {
-                if let Err(error) = self.sweep(&namespace, places.entry(namespace.id).or_default()).await {
+                let sweep = self.sweep(&namespace, places.entry(namespace.id).or_default());
+                if let Err(error) = self.backend.work(Class::Background, &namespace.name).run(sweep).await {
                     tracing::warn!(namespace = namespace.name, %error, "could not remove expired keys; will go on later");
                 }
             }

@@ -220,7 +220,7 @@ impl SetsNode {
         let changes =
             state.keys.values().any(|tracked| tracked.draft.as_ref().is_some_and(|draft| draft.is_changed));
         let stands = match changes || locks.is_some() {
-            true => self.store_attempt(state, locks, guards).await?,
+            true => self.store_attempt(state, locks, (guards, attempt)).await?,
             false => Box::pin(self.is_unchanged(&state, purpose, began, locking)).await?,
         };
         Ok(stands.then_some(output.map_err(Error::not_applied)))
@@ -233,9 +233,7 @@ impl SetsNode {
     ) -> Result<(Guards, Option<Locks>)> {
         let mut guards = Guards::default();
         if locking >= Locking::Local {
-            for key in keys {
-                guards.sets.push(batch::guard(self, key).await?);
-            }
+            guards.sets = batch::guard_all(self, keys).await?;
         }
         if locking < Locking::Global {
             return Ok((guards, None));
@@ -291,12 +289,12 @@ impl SetsNode {
         Ok(is_known || self.slot(key).await?.version() == slot.version())
     }
 
-    /// Tells whether there was no conflict.
+    /// Tells whether there was no conflict. The guards and the attempt's memory are `held` until the keys are free.
     async fn store_attempt(
         self: &Arc<Self>,
         state: AttemptState,
         locks: Option<Locks>,
-        guards: Guards,
+        held: (Guards, Arc<Attempt>),
     ) -> Result<bool> {
         let mut steps = Vec::with_capacity(state.keys.len());
         let mut cleanups = Vec::new();
@@ -324,7 +322,7 @@ impl SetsNode {
             None => stage.await,
         };
         let is_stored = match &staged {
-            Ok(()) => self.records.commit(steps, locks, guards).await?,
+            Ok(()) => self.records.commit(steps, locks, held).await?,
             Err(_) => {
                 self.release(locks).await;
                 false

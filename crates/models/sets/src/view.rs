@@ -11,7 +11,6 @@ use unskew_cluster::KeyKind;
 use crate::attempt::Attempt;
 use crate::bitmap::container_of;
 use crate::draft::{MAX_CONTAINERS, Op, Outcome};
-use crate::limits::check_members;
 use crate::read::head_of;
 use crate::service::SetsNode;
 use crate::stored::{self, Head};
@@ -140,7 +139,7 @@ impl<'a> View<'a> {
     }
 
     pub async fn contains(&self, key: &SetKey, members: &[Bytes]) -> Result<Vec<bool>> {
-        check_members("members", members)?;
+        let _room = self.node.admit("members", members)?;
         let head = self.head(key).await?;
         if head.count == 0 {
             return Ok(vec![false; members.len()]);

@@ -36,8 +36,8 @@ pub struct Config {
     pub string_cache_bytes: u64,
     /// For requests and their answers, from their first byte to their last.
     pub request_memory_bytes: u64,
-    /// The queries that may be at the store at once, where a small one counts 1.
-    pub store_capacity: usize,
+    /// The queries that may be at the store at once, where a small one counts 1. By default the engine decides.
+    pub store_capacity: Option<usize>,
     /// The process's limit on open files, if it has one. Connections leave enough of them to the store.
     pub open_files: Option<u64>,
     /// The share of the time for which the splitter may keep the store busy. 1 is no throttle.
@@ -67,7 +67,7 @@ impl Config {
             bitmap_cache_bytes,
             string_cache_bytes,
             request_memory_bytes: gate::MEMORY as u64,
-            store_capacity: gate::CAPACITY,
+            store_capacity: None,
             open_files: None,
             split_duty,
             kafka: None,
@@ -91,11 +91,13 @@ impl Config {
         if !(1 << 20..=1 << 40).contains(&self.request_memory_bytes) {
             return Err(Error::invalid("request memory", "must be from 1MiB to 1TiB"));
         }
-        if !(1..=1_000_000).contains(&self.store_capacity) {
+        if self.store_capacity.is_some_and(|capacity| !(1..=1_000_000).contains(&capacity)) {
             return Err(Error::invalid("store capacity", "must be from 1 to 1000000"));
         }
         gate.set_memory(self.request_memory_bytes as usize);
-        gate.set_capacity(self.store_capacity);
+        if let Some(capacity) = self.store_capacity {
+            gate.set_capacity(capacity);
+        }
         Ok(())
     }
 

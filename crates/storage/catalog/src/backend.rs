@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use unskew_base::gate::{Class, Flow, Work};
 use unskew_base::{Backoff, Env, Result, Tasks};
 use unskew_store::{Query, Scan, Stamper, Store};
 
@@ -50,6 +51,11 @@ impl Backend {
 
     pub fn catalog(&self) -> Catalog {
         Catalog { versions: self.versions.clone(), ..Catalog::new(self.registers.clone(), self.env.clone()) }
+    }
+
+    /// For a job on a whole namespace, or with an empty name on none.
+    pub fn work(&self, class: Class, namespace: &str) -> Work {
+        self.store.gate().work(Flow { class, namespace, key: 0 })
     }
 
     pub fn scan(&self, query: Query) -> Scan {

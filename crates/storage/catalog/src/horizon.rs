@@ -11,6 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prost::Message;
 use unskew_base::format::Record;
+use unskew_base::gate::{Class, Flow};
 use unskew_base::{Env, Instant, Result, Tasks, micros};
 use unskew_store::{ClockFault, Partition, Position, Stamp, Stamper, Store};
 
@@ -163,7 +164,8 @@ impl Horizon {
             *found = Some(ClockRecord { stamp, ..saved.clone() });
             Ok(())
         };
-        self.registers.update(&key(), replace).await?;
+        let reserved = self.registers.gate().work(Flow::of(Class::Reserved));
+        reserved.run(self.registers.update(&key(), replace)).await?;
         self.saved_stamp.store(stamp, SeqCst);
         Ok(())
     }

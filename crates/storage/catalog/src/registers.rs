@@ -1,11 +1,10 @@
 //! Typed records in `unskew_meta`, the one compare-and-set table of a store.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Mutex;
 use unskew_base::format::Record;
+use unskew_base::gate::Gate;
 use unskew_base::{Env, Error, ErrorKind, Result};
 use unskew_store::{
     Cas, Expect, Order, Partition, Position, Query, Scan, Shape, Span, Stamper, Store, Swap, Table, Version,
@@ -13,7 +12,6 @@ use unskew_store::{
 
 use crate::VALIDITY;
 
-const LOCK_STRIPES: usize = 256;
 const MAX_CONFLICTS: u32 = 20;
 
 #[derive(Clone, Debug)]
@@ -27,8 +25,6 @@ pub struct Registers {
     store: Arc<dyn Store>,
     table: Table,
     env: Env,
-    /// Conditional writes to one partition spoil each other's rounds, so this process sends them one at a time.
-    locks: Arc<[Mutex<()>]>,
 }
 
 impl Registers {
@@ -39,11 +35,15 @@ impl Registers {
 
     /// Creates nothing. Where the table is missing, every call fails.
     pub fn existing(store: Arc<dyn Store>, env: Env) -> Self {
-        Self { store, table: Self::table(), env, locks: (0..LOCK_STRIPES).map(|_| Mutex::new(())).collect() }
+        Self { store, table: Self::table(), env }
     }
 
     pub fn table() -> Table {
         Table::new("unskew_meta", Shape::Registers)
+    }
+
+    pub(crate) fn gate(&self) -> &Arc<Gate> {
+        self.store.gate()
     }
 
     pub(crate) async fn outlast_caches(&self, periods: u32) {
@@ -83,8 +83,6 @@ impl Registers {
     }
 
     async fn set<R: Record>(&self, key: &Key, expected: Option<Version>, record: Option<&R>) -> Result<bool> {
-        let stripe = foldhash::fast::FixedState::default().hash_one(&key.partition) as usize % LOCK_STRIPES;
-        let _guard = self.locks[stripe].lock().await;
         let value = record.map(R::to_bytes);
         let outcome =
             self.store.compare_and_set(&self.table, &key.partition, &key.position, expected, value).await?;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
+use unskew_base::gate::{Class, Work};
 use unskew_base::{Error, ErrorKind, Instant, Result, Tasks};
 use unskew_catalog::{Backend, KNOWN_STORE_VERSION};
 
@@ -114,7 +115,7 @@ impl Cluster {
         if !self.has_lease() {
             let _turn = self.round.lock().await;
             if !self.has_lease() {
-                self.adopt(&heartbeat::read(&self.backend, &self.config.address).await?);
+                self.adopt(&self.reserved().run(heartbeat::read(&self.backend, &self.config.address)).await?);
                 self.changes.send_replace(());
             }
         }
@@ -275,10 +276,14 @@ impl Cluster {
         if self.is_alone_for_good() {
             self.adopt(&MemberSnapshot { time: 0, heartbeats: Vec::new(), weight: None });
         } else {
-            self.exchange(beat, began).await?;
+            self.reserved().run(self.exchange(beat, began)).await?;
         }
         self.changes.send_replace(());
         Ok(())
+    }
+
+    pub(crate) fn reserved(&self) -> Work {
+        self.backend.work(Class::Reserved, "")
     }
 
     async fn exchange(&self, mut beat: Heartbeat, began: Instant) -> Result<()> {

@@ -32,7 +32,7 @@ pub(crate) async fn follow_forever(cluster: Arc<Cluster>) {
         let outcome = if is_behind && now >= doubted + QUIET {
             backend.move_store_on().await
         } else {
-            backend.follow_store_version().await
+            cluster.reserved().run(backend.follow_store_version()).await
         };
         if let (Err(error), true) = (&outcome, was_well) {
             tracing::warn!(%error, "could not follow the store's version");

@@ -42,7 +42,7 @@ pub struct Args {
     /// The share of the time that a split may work, above 0 and up to 1, which is unthrottled
     #[arg(long, value_name = "SHARE", value_parser = parse_duty)]
     split_duty: Option<f64>,
-    /// The queries that may be at the store at once, where a small one counts 1 [default: 512]
+    /// The queries that may be at the store at once, where a small one counts 1 [default: 512 to 1536, by its nodes]
     #[arg(long, value_name = "QUERIES")]
     store_capacity: Option<usize>,
     #[command(flatten)]
@@ -116,7 +116,7 @@ impl Args {
             bitmap_cache_bytes: memory.bitmap_cache.unwrap_or(usual.bitmap_cache_bytes),
             string_cache_bytes: memory.string_cache.unwrap_or(usual.string_cache_bytes),
             request_memory_bytes: memory.request_memory.unwrap_or(usual.request_memory_bytes),
-            store_capacity: self.store_capacity.unwrap_or(usual.store_capacity),
+            store_capacity: self.store_capacity,
             open_files: getrlimit(Resource::Nofile).current,
             split_duty: self.split_duty.unwrap_or(usual.split_duty),
             kafka: self.kafka.config()?,

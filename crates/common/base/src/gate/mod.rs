@@ -13,6 +13,7 @@
 mod permit;
 mod queue;
 mod shares;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod work;
@@ -27,6 +28,7 @@ use parking_lot::Mutex;
 pub use self::permit::Permit;
 use self::queue::Queue;
 use self::shares::Shares;
+pub use self::tally::Tally;
 pub use self::work::{Reservation, Work};
 use crate::{Error, ErrorKind, Instant, Result};
 
@@ -115,18 +117,33 @@ struct State {
     shares: Shares,
     queue: Queue,
     refused: BTreeMap<(Class, Arc<str>), u64>,
+    is_capacity_set: bool,
 }
 
 impl Default for Gate {
     fn default() -> Self {
         let shares = Shares::new(CAPACITY, MEMORY);
-        Self { state: State { shares, queue: Queue::default(), refused: BTreeMap::new() }.into() }
+        let state =
+            State { shares, queue: Queue::default(), refused: BTreeMap::new(), is_capacity_set: false };
+        Self { state: state.into() }
     }
 }
 
 impl Gate {
     pub fn set_capacity(&self, capacity: usize) {
-        self.change(|state| state.shares.capacity = capacity);
+        self.change(|state| {
+            state.shares.capacity = capacity;
+            state.is_capacity_set = true;
+        });
+    }
+
+    /// What the engine finds fitting. [`Self::set_capacity`] overrides it for good.
+    pub fn set_default_capacity(&self, capacity: usize) {
+        self.change(|state| {
+            if !state.is_capacity_set {
+                state.shares.capacity = capacity;
+            }
+        });
     }
 
     pub fn set_memory(&self, memory: usize) {

@@ -205,3 +205,13 @@ async fn a_reservation_within_a_part_leaves_room_for_new_requests() {
     assert_eq!(ahead.bytes() >> 20, 22);
     assert!(gate.admit(flow, 16 << 20, None).is_ok());
 }
+
+#[test]
+fn the_operators_capacity_outlasts_the_engines() {
+    let gate = gate();
+    gate.set_default_capacity(1_024);
+    assert_eq!(gate.state.lock().shares.capacity, 1_024);
+    gate.set_capacity(64);
+    gate.set_default_capacity(1_536);
+    assert_eq!(gate.state.lock().shares.capacity, 64);
+}

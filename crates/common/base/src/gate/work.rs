@@ -120,6 +120,15 @@ impl Work {
         self.key.class
     }
 
+    pub fn namespace(&self) -> Arc<str> {
+        self.gate().state.lock().shares.class_and_namespace(self.leaf()).1
+    }
+
+    /// Whether it is a job, or a change that has sent a query. To refuse it now would leave it halfway.
+    pub fn is_under_way(&self) -> bool {
+        self.request.as_ref().is_none_or(|request| request.has_begun_to_write.load(Ordering::Relaxed))
+    }
+
     pub fn gate(&self) -> &Arc<Gate> {
         &self.key.gate
     }
@@ -197,6 +206,21 @@ impl Reservation {
     /// The same bytes, which hold the reservation until their last clone is dropped.
     pub fn attach(self, bytes: Bytes) -> Bytes {
         Bytes::from_owner(Attached { bytes, _reservation: self })
+    }
+
+    /// Whether there is room for more. Where the key has one request, what it holds counts as part of this step.
+    pub(super) fn check_beside_others(&self, bytes: usize, is_required: bool) -> Result<()> {
+        let leaf = self.key.leaf;
+        let mut state = self.key.gate.state.lock();
+        let shares = &mut state.shares;
+        let own = if shares[leaf].requests <= 1 { shares[leaf].bytes } else { 0 };
+        shares.along(leaf, |share| share.bytes -= own);
+        let checked = shares.check_bytes(leaf, shares.clamp_bytes(own + bytes), false, self.parts);
+        shares.along(leaf, |share| share.bytes += own);
+        if checked.is_err() && is_required {
+            state.count_refusal(leaf);
+        }
+        checked
     }
 
     fn grow(&mut self, bytes: usize, need: Need) -> Result<()> {

@@ -135,15 +135,15 @@ impl Deliverer {
         }
         drop(permit);
         self.counters.add(batch.rows() as u64, batch.skipped);
-        self.trimmer.trim_where_due(&batch.deliveries).await;
+        self.trimmer.trim_where_due(&batch.deliveries, Some(&self.window.trims)).await;
         Ok((batch.number, batch.end))
     }
 
-    /// Writes one reference, outside the window.
+    /// Writes one reference, outside the window. Nor does its trim wait behind those of the jobs.
     pub async fn deliver_one(&self, timeline: Timeline, reference: Row) -> Result<()> {
         let deliveries = [(timeline, vec![reference])];
         self.timelines.deliver(&deliveries).await?;
-        self.trimmer.trim_where_due(&deliveries).await;
+        self.trimmer.trim_where_due(&deliveries, None).await;
         Ok(())
     }
 }

@@ -1,5 +1,5 @@
 //! Who gets a post: its author's followers, and later each new one. `delivery` writes the references, through the
-//! node's one `window`.
+//! feed's `window`.
 //!
 //! A post is stored before its job reads the followers, and a follower is stored before its job reads the posts. So
 //! where the two race, at least one sees the other. If both do they write the same row.
@@ -17,7 +17,7 @@ use bytes::Bytes;
 use unskew_base::{Error, Result};
 
 pub(crate) use self::delivery::Deliverer;
-pub(crate) use self::window::Window;
+pub(crate) use self::window::{Readers, Window};
 use crate::graph::{Edge, Graph};
 use crate::jobs::ActiveJob;
 use crate::posts::Posts;

@@ -1,12 +1,13 @@
-//! The node's one bound on deliveries in flight.
+//! A feed's bound on its deliveries and trims in flight. Feeds share the store through the gate, and nothing here.
 //!
 //! A write starts as soon as any other ends, so a slow one holds its own permits and nothing more. A job waits with one
-//! write at a time, first come first served, so the jobs that run share the window evenly. While timelines are being
-//! read, each write takes several times the permits.
+//! write at a time, first come first served, so the jobs that run share the window evenly. While the node reads any
+//! timeline, each write takes several times the permits.
 //!
 //! On CQL a write goes to a few timelines, which share a request where they have the same replicas. The embedded engine
 //! syncs its disk for each write, so there one goes to thousands.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -17,32 +18,46 @@ const GROUPED_ROWS: usize = 2_048;
 const GROUPED_WINDOW: u32 = 8_192;
 /// The window narrows by this factor for reads.
 const NARROWING: u32 = 4;
+const TRIMS_AT_ONCE: usize = 16;
 
 pub(crate) struct Window {
     permits: Semaphore,
     size: u32,
     is_grouped: bool,
-    readers: AtomicUsize,
+    readers: Arc<Readers>,
+    pub(super) trims: Semaphore,
 }
 
-/// Narrows the window until it is dropped.
-pub(crate) struct ReadGuard<'a>(&'a Window);
+/// How many timelines the node is reading.
+#[derive(Default)]
+pub(crate) struct Readers(AtomicUsize);
+
+/// Narrows the windows until it is dropped.
+pub(crate) struct ReadGuard<'a>(&'a Readers);
 
 impl Drop for ReadGuard<'_> {
     fn drop(&mut self) {
-        self.0.readers.fetch_sub(1, Ordering::Relaxed);
+        self.0.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Readers {
+    pub fn narrow_windows(&self) -> ReadGuard<'_> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        ReadGuard(self)
     }
 }
 
 impl Window {
-    pub fn new(is_grouped: bool, single_writes: u32) -> Self {
+    pub fn new(is_grouped: bool, single_writes: u32, readers: Arc<Readers>) -> Self {
         let size = if is_grouped { GROUPED_WINDOW } else { single_writes.max(1) };
-        Self { permits: Semaphore::new(size as usize), size, is_grouped, readers: AtomicUsize::new(0) }
-    }
-
-    pub fn narrow_for_read(&self) -> ReadGuard<'_> {
-        self.readers.fetch_add(1, Ordering::Relaxed);
-        ReadGuard(self)
+        Self {
+            permits: Semaphore::new(size as usize),
+            size,
+            is_grouped,
+            readers,
+            trims: Semaphore::new(TRIMS_AT_ONCE),
+        }
     }
 
     /// How many followers one write serves, with so many references for each.
@@ -53,7 +68,7 @@ impl Window {
     /// Waits for room for a write of `rows` to `timelines`.
     pub(super) async fn acquire(&self, timelines: usize, rows: usize) -> Option<SemaphorePermit<'_>> {
         let permits = if self.is_grouped { rows } else { timelines } as u32;
-        let factor = if self.readers.load(Ordering::Relaxed) > 0 { NARROWING } else { 1 };
+        let factor = if self.readers.0.load(Ordering::Relaxed) > 0 { NARROWING } else { 1 };
         self.permits.acquire_many((permits * factor).min(self.size)).await.ok()
     }
 }

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 use unskew_base::format::Record;
+use unskew_base::gate::Class;
 use unskew_base::{Error, ErrorKind, Instant, Result, micros};
 use unskew_catalog::Backend;
 use unskew_store::{Partition, Position, Query, Reach, Row, Span, Stamp, Table};
@@ -224,12 +225,19 @@ impl Journal {
         self.state.lock().unfinished.values().map(|(created, _)| *created).collect()
     }
 
+    /// Only the lease is reserved work. The progress may be that of thousands of jobs.
     pub async fn renew(&self) -> Result<()> {
-        let sent = self.table.backend.env.instant();
-        let first = self.write_lease(self.table.backend.env.now() + micros(LEASE)).await?;
+        let backend = &self.table.backend;
+        let sent = backend.env.instant();
+        let (first, changed) = self.state.lock().take_progress();
+        self.write_lease(first, backend.env.now() + micros(LEASE)).await?;
         self.check_held()?;
         self.state.lock().until = sent + LEASE;
-        self.sweep(first).await
+        let tidy = async {
+            self.write_progress(first, &changed).await?;
+            self.sweep(first).await
+        };
+        backend.work(Class::Background, &self.table.feed).run(tidy).await
     }
 
     /// Stops using it, and ends the lease, so that others adopt what is left.
@@ -238,21 +246,28 @@ impl Journal {
         if self.bytes() == 0 {
             return self.table.discard(self.id).await;
         }
-        self.write_lease(self.table.backend.env.now() - micros(CLOCK_MARGIN)).await.map(drop)
+        let (first, changed) = self.state.lock().take_progress();
+        let stored = self.write_progress(first, &changed).await;
+        self.write_lease(first, self.table.backend.env.now() - micros(CLOCK_MARGIN)).await.and(stored)
     }
 
-    /// Returns the number of the first unfinished job. A checkpoint that fails to be stored only costs repeated work.
-    async fn write_lease(&self, until: i64) -> Result<i64> {
-        let (first, changed) = self.state.lock().take_progress();
+    /// `first` is the number of the first unfinished job.
+    async fn write_lease(&self, first: i64, until: i64) -> Result<()> {
         let written = self.deliveries.written();
         let skipped = self.deliveries.skipped();
         let lease = stored::numbered(self.id, &JournalLease { until, first, written, skipped });
+        let write = self.table.write(self.table.stamp()?, vec![(stored::journals(), vec![lease])]);
+        self.table.backend.work(Class::Reserved, &self.table.feed).run(write).await
+    }
+
+    /// A checkpoint that fails to be stored only costs repeated work.
+    async fn write_progress(&self, first: i64, changed: &BTreeMap<i64, Job>) -> Result<()> {
         let jobs: Vec<_> =
             changed.range(first..).map(|(number, job)| stored::numbered(*number, job)).collect();
-        let mut rows = vec![(stored::journals(), vec![lease]), (stored::journal(self.id), jobs)];
-        rows.retain(|(_, rows)| !rows.is_empty());
-        self.table.write(self.table.stamp()?, rows).await?;
-        Ok(first)
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        self.table.write(self.table.stamp()?, vec![(stored::journal(self.id), jobs)]).await
     }
 
     async fn sweep(&self, first: i64) -> Result<()> {

@@ -1,19 +1,23 @@
-//! Running the jobs of all feeds of a node, each until it succeeds.
+//! Running a feed's jobs on a node, each until it succeeds.
 //!
-//! Jobs wait for a permit among those of their own size, so a small one never queues behind a large one.
+//! Jobs wait for a permit among those of their own size, so a small one never queues behind a large one. Only a few
+//! jobs of one account wait for those, so its backlog is not in the way of the others.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use unskew_base::{Result, Tasks};
+use unskew_base::gate::{Class, Flow};
+use unskew_base::{KeyLocks, Result, Tasks};
 
 use super::journal::Journal;
 use crate::stored::{FanOutJob, Job, Work};
 
 /// The largest job of each class, in deliveries, and how many of the class run at once.
 const CLASSES: [(u64, usize); 3] = [(1_000, 64), (30_000, 8), (u64::MAX, 4)];
+/// The jobs of one account that run, or wait for a permit.
+const LANES: i64 = 16;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
@@ -40,6 +44,15 @@ impl ActiveJob {
     /// What is left to do.
     pub fn work(&self) -> Option<Work> {
         self.job.work.clone()
+    }
+
+    /// The author, or the first follower.
+    fn account(&self) -> u64 {
+        match &self.job.work {
+            Some(Work::FanOut(post)) => post.account,
+            Some(Work::Follows(change)) => change.followers.first().copied().unwrap_or(0),
+            Some(Work::Recount(())) | None => 0,
+        }
     }
 
     pub fn checkpoint(&mut self, progress: FanOutJob) {
@@ -70,14 +83,21 @@ impl JobPermit<'_> {
 
 pub(crate) struct Scheduler {
     classes: [Semaphore; 3],
+    /// By account.
+    lanes: KeyLocks<(u64, i64)>,
     tasks: Arc<Tasks>,
-    /// The memory that one feed's unfinished jobs may take.
+    /// The memory that the unfinished jobs may take.
     pub(super) backlog_bytes: usize,
 }
 
 impl Scheduler {
     pub fn new(tasks: Arc<Tasks>, backlog_bytes: usize) -> Self {
-        Self { classes: CLASSES.map(|(_, at_once)| Semaphore::new(at_once)), tasks, backlog_bytes }
+        Self {
+            classes: CLASSES.map(|(_, at_once)| Semaphore::new(at_once)),
+            lanes: KeyLocks::default(),
+            tasks,
+            backlog_bytes,
+        }
     }
 
     async fn permit(&self, class: usize) -> JobPermit<'_> {
@@ -94,12 +114,16 @@ impl Scheduler {
 
     async fn retry(self: Arc<Self>, mut job: ActiveJob, mut pause: Duration, worker: Arc<dyn Worker>) {
         let table = job.journal.table.clone();
+        let account = job.account();
+        let flow = Flow { class: Class::Background, namespace: &table.feed, key: account };
         for failures in 0.. {
             if !pause.is_zero() {
                 table.backend.env.sleep(pause).await;
             }
+            let _lane = self.lanes.lock((account, job.number % LANES)).await;
             let permit = self.permit(0).await;
-            let Err(error) = worker.clone().attempt(&mut job, permit).await else { break };
+            let attempt = worker.clone().attempt(&mut job, permit);
+            let Err(error) = table.backend.store.gate().work(flow).run(attempt).await else { break };
             if failures == 3 {
                 tracing::warn!(namespace = table.feed, %error, "a job keeps failing, and is tried again");
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use unskew_base::format::Record;
+use unskew_base::gate::Gate;
 use unskew_base::{ErrorKind, Result};
 use unskew_records::Records;
 use unskew_store::Row;
@@ -16,6 +17,7 @@ use crate::support::ignoring;
 use crate::types::Post;
 
 pub(crate) struct Hydrator {
+    pub gate: Arc<Gate>,
     pub posts: Arc<Posts>,
     pub records: Arc<Records>,
     /// The name of a records namespace. Empty is none.

@@ -71,7 +71,12 @@ impl PageBuilder {
     ) -> Result<Stop> {
         let mut looked_at = 0;
         let mut dead = BTreeMap::<Timeline, usize>::new();
+        let memory = hydrator.gate.tally();
+        let mut has_room = true;
         while !self.is_full() && !merge.is_finished() && looked_at < limits::PAGE_REFERENCES {
+            if !has_room {
+                return Ok(Stop::Full);
+            }
             let least = if looked_at == 0 { 1 } else { LATER_ROUND };
             let references =
                 merge.take((self.options.size - self.page.posts.len()).clamp(least, ROUND)).await?;
@@ -79,6 +84,8 @@ impl PageBuilder {
             let posts = gather(fetches, ROUND).await?;
             let mut profiles =
                 if self.options.has_profiles { hydrator.profiles(&posts).await? } else { BTreeMap::new() };
+            let bytes = posts.iter().flatten().map(Post::size).chain(profiles.values().map(Bytes::len));
+            has_room = memory.try_add(bytes.sum());
             for ((timeline, reference), post) in references.into_iter().zip(posts) {
                 match post {
                     _ if self.is_full() => return Ok(Stop::Full),

@@ -19,7 +19,9 @@ mod sources;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use unskew_base::format::Record;
+use unskew_base::gate::{Class, Flow};
 use unskew_base::{Result, micros};
 use unskew_catalog::{Backend, STORE_VERSION_2};
 use unskew_sets::Bitmap;
@@ -28,6 +30,7 @@ use unskew_store::{Position, Row, Span, Stamp};
 pub(crate) use self::pool::RebuildPool;
 use self::sources::Newest;
 use crate::graph::Graph;
+use crate::limits::REBUILDS_AT_ONCE;
 use crate::lossy::{self, Lossy};
 use crate::posts::Posts;
 use crate::stored::{self, Generation, RebuildDue, Reference, Timeline};
@@ -39,6 +42,8 @@ use crate::types::Side;
 const ABANDONED_AFTER: Duration = Duration::from_secs(10);
 const ROWS_IN_A_WRITE: usize = 256;
 const WRITES_AT_ONCE: usize = 4;
+/// About what a post's key takes in memory.
+const POST_BYTES: usize = 160;
 
 pub(crate) struct Rebuilder {
     pub backend: Backend,
@@ -47,6 +52,8 @@ pub(crate) struct Rebuilder {
     pub timelines: Arc<Timelines>,
     pub lossy: Arc<Lossy>,
     pub pool: Arc<RebuildPool>,
+    /// The feed's.
+    pub permits: Arc<Semaphore>,
 }
 
 impl Rebuilder {
@@ -68,13 +75,18 @@ impl Rebuilder {
         metadata.is_unverified
             && !self.lossy.is_lossy(following)
             && self.backend.store_version() >= STORE_VERSION_2
-            && self.pool.has_spare_room()
+            && self.permits.available_permits() > REBUILDS_AT_ONCE / 2
     }
 
     /// Rebuilds a timeline, to the end even if the caller hangs up. Returns `false` if it has waited for a rebuild that
     /// had already begun instead, which may have failed, or have missed what the caller has seen.
     pub async fn rebuild(self: &Arc<Self>, timeline: Timeline) -> Result<bool> {
-        self.pool.run((self.timelines.namespace().id, timeline), Box::pin(self.clone().run(timeline))).await
+        let namespace = self.timelines.namespace();
+        let (Timeline::Home(key) | Timeline::Merged(key)) = timeline;
+        let work =
+            self.backend.store.gate().work(Flow { class: Class::LargeRead, namespace: &namespace.name, key });
+        let rebuild = Box::pin(work.run(self.clone().run(timeline)));
+        self.pool.run((namespace.id, timeline), self.permits.clone(), rebuild).await
     }
 
     async fn run(self: Arc<Self>, timeline: Timeline) -> Result<()> {
@@ -131,6 +143,8 @@ impl Rebuilder {
     async fn read_contents(&self, authors: &[u64], now: i64) -> Result<Contents> {
         // A quarter more than a timeline must show, so that the next few deletes call for no rebuild.
         let depth = self.timelines.length() + self.timelines.length().div_ceil(4);
+        let memory = self.backend.store.gate().tally();
+        memory.add_regardless(POST_BYTES * (2 * depth + 4 * authors.len()));
         Ok(Contents::of(Newest::read(&self.graph, &self.posts, authors, depth, now).await?, depth, now))
     }
 

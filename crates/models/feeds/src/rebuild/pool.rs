@@ -1,20 +1,16 @@
-//! The rebuilds that run on a node: a bounded number, each shared by all who want it, and each run to its end.
+//! The rebuilds that run on a node: each is shared by all who want it, and once begun runs to its end.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use foldhash::HashMap;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-use unskew_base::{Error, ErrorKind, Result, Tasks};
+use unskew_base::{Error, Result, Tasks};
 
-use crate::limits::REBUILDS_AT_ONCE;
 use crate::stored::Timeline;
-
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A timeline, with the id of its namespace.
 type Key = (i64, Timeline);
@@ -22,7 +18,6 @@ type Key = (i64, Timeline);
 pub(crate) struct RebuildPool {
     /// Each token is cancelled when its rebuild ends.
     running: Mutex<HashMap<Key, CancellationToken>>,
-    permits: Semaphore,
     tasks: Arc<Tasks>,
     succeeded: AtomicU64,
     failed: AtomicU64,
@@ -43,8 +38,7 @@ impl Drop for Registration {
 
 impl RebuildPool {
     pub fn new(tasks: Arc<Tasks>) -> Self {
-        let permits = Semaphore::new(REBUILDS_AT_ONCE);
-        Self { running: Mutex::default(), permits, tasks, succeeded: 0.into(), failed: 0.into() }
+        Self { running: Mutex::default(), tasks, succeeded: 0.into(), failed: 0.into() }
     }
 
     pub fn succeeded(&self) -> u64 {
@@ -55,15 +49,12 @@ impl RebuildPool {
         self.failed.load(Ordering::Relaxed)
     }
 
-    /// Whether one that can wait may run without keeping the others waiting.
-    pub(super) fn has_spare_room(&self) -> bool {
-        self.running.lock().len() < REBUILDS_AT_ONCE / 2
-    }
-
-    /// Returns `false` if it has waited for another rebuild of the same timeline instead.
+    /// Returns `false` if it has waited for another rebuild of the same timeline instead. A caller that hangs up while it
+    /// waits for one of its feed's `permits` leaves nothing to do.
     pub(super) async fn run(
         self: &Arc<Self>,
         key: Key,
+        permits: Arc<Semaphore>,
         rebuild: BoxFuture<'static, Result<()>>,
     ) -> Result<bool> {
         let registration = match self.register(key) {
@@ -73,12 +64,13 @@ impl RebuildPool {
                 return Ok(false);
             }
         };
+        let permit = permits.acquire_owned().await;
         let work = async move {
             let pool = &registration.pool;
-            let outcome = pool.with_permit(rebuild).await;
+            let outcome = rebuild.await;
             let counter = if outcome.is_ok() { &pool.succeeded } else { &pool.failed };
             counter.fetch_add(1, Ordering::Relaxed);
-            drop(registration);
+            drop((permit, registration));
             outcome
         };
         // The caller is a read, and may be repeated whatever became of this.
@@ -92,15 +84,5 @@ impl RebuildPool {
         }
         running.insert(key, CancellationToken::new());
         Ok(Registration { pool: self.clone(), key })
-    }
-
-    async fn with_permit(&self, rebuild: BoxFuture<'static, Result<()>>) -> Result<()> {
-        let late = |_| {
-            let problem =
-                format!("the timeline must be rebuilt, and a node runs {REBUILDS_AT_ONCE} rebuilds at once");
-            Error::new(ErrorKind::Overloaded, problem)
-        };
-        let _permit = tokio::time::timeout(QUEUE_TIMEOUT, self.permits.acquire()).await.map_err(late)?;
-        rebuild.await
     }
 }

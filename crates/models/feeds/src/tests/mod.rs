@@ -2,6 +2,7 @@
 
 mod delivery;
 mod faults;
+mod gate;
 mod healing;
 mod model;
 mod namespaces;
@@ -89,9 +90,12 @@ impl World {
         let tasks = Tasks::default();
         let rule = Arc::new(Mutex::new(Box::new(|_: &Call| pass()) as Rule));
         let judge = rule.clone();
+        let gate = self.store.gate().clone();
         let store = Intercepted::new(self.store.clone(), move |call| {
             let (delay, verdict) = judge.lock()(&call);
+            let gate = gate.clone();
             async move {
+                gate.permit(1).await.unwrap();
                 if !delay.is_zero() {
                     tokio::time::sleep(delay).await;
                 }

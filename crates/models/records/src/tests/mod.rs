@@ -2,6 +2,7 @@
 
 mod cache;
 mod faults;
+mod gate;
 mod unreachable;
 mod values;
 
@@ -182,7 +183,15 @@ impl World {
         let controls = Arc::<Controls>::default();
         let address = format!("{}-{number}:1", self.namespace);
         let judge = controls.clone();
-        let store = Intercepted::new(self.store.clone(), move |call| judge.clone().intercept(call));
+        let gate = self.store.gate().clone();
+        let store = Intercepted::new(self.store.clone(), move |call| {
+            let gate = gate.clone();
+            let verdict = judge.clone().intercept(call);
+            async move {
+                gate.permit(1).await.unwrap();
+                verdict.await
+            }
+        });
         let backend = Backend::open(store, self.env.fork(), &tasks).await.unwrap();
         let config = Config { hot_rate: 100.0, ..Config::new(&address) };
         let cluster = Cluster::join(backend.clone(), config, &tasks).await.unwrap();

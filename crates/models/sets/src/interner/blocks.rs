@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 use tokio::sync::Mutex;
+use unskew_base::gate::Class;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::Backend;
 use unskew_store::{Cas, Position, StoreError};
@@ -47,7 +48,9 @@ impl IdAllocator {
             if ids.len() == count {
                 return Ok(ids);
             }
-            self.renew(namespace, &mut block).await?;
+            // Every new string of the namespace waits for it.
+            let reserved = self.backend.work(Class::Reserved, &namespace.name);
+            reserved.run(self.renew(namespace, &mut block)).await?;
         }
     }
 

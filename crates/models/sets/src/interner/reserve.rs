@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use unskew_base::format::Record;
+use unskew_base::gate::Class;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::Backend;
 use unskew_store::{Cas, Position, Swap};
@@ -28,7 +29,9 @@ pub(super) async fn reserve(
 ) -> Result<()> {
     let origin = xxh3_64(origin.as_bytes());
     let sequences = (0..namespace.settings.sequences).map(|number| Sequence { backend, namespace, number });
-    try_join_all(sequences.map(|sequence| sequence.reserve(origin, ids))).await.map(drop)
+    let all = try_join_all(sequences.map(|sequence| sequence.reserve(origin, ids)));
+    // A lease may wait behind it for the sequence's partition.
+    backend.work(Class::Reserved, &namespace.name).run(all).await.map(drop)
 }
 
 struct Sequence<'a> {

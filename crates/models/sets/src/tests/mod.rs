@@ -1,6 +1,7 @@
 //! Several nodes on one store, each with a hook on its calls.
 
 mod expiry;
+mod gate;
 mod interning;
 mod keys;
 mod members;
@@ -68,12 +69,15 @@ impl World {
         let hook = Arc::new(Mutex::new(Box::new(|_: &Call| Verdict::Pass) as Hook));
         let judge = hook.clone();
         let chance = env.clone();
+        let gate = self.store.gate().clone();
         let store = Intercepted::new(self.store.clone(), move |call| {
             let verdict =
                 if call.table_name().starts_with("unskew_") { Verdict::Pass } else { judge.lock()(&call) };
             // Calls of different nodes then interleave.
             let turns = chance.random() % 3;
+            let gate = gate.clone();
             async move {
+                gate.permit(1).await.unwrap();
                 for _ in 0..turns {
                     tokio::task::yield_now().await;
                 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use futures::future::{join_all, try_join_all};
+use futures::TryStreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
 use tonic::Code;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_cluster::{Key, Member};
@@ -161,12 +163,20 @@ async fn get_scattered(node: &LocalNode, request: &v1::GetManyRecordsRequest) ->
         consistent: request.consistent,
         ..Default::default()
     };
-    let answers =
-        try_join_all(parts.into_values().map(|(owner, keys)| get_from(node, owner, part(keys)))).await?;
+    let mut parts: FuturesUnordered<_> =
+        parts.into_values().map(|(owner, keys)| get_from(node, owner, part(keys))).collect();
+    let mut answers = Vec::new();
+    let mut bytes = 0;
+    let memory = node.backend.store.gate().tally();
+    while let Some(answer) = parts.try_next().await? {
+        let size: usize = answer.iter().map(|record| record.value.len()).sum();
+        bytes += size;
+        Records::check_many(0, bytes)?;
+        memory.add(size)?;
+        answers.push(answer);
+    }
     let found: HashMap<_, _> = answers.iter().flatten().map(|record| (&record.key, record)).collect();
-    let records: Vec<_> = request.keys.iter().filter_map(|name| found.get(name).copied().cloned()).collect();
-    Records::check_many(0, records.iter().map(|record| record.value.len()).sum())?;
-    Ok(records)
+    Ok(request.keys.iter().filter_map(|name| found.get(name).copied().cloned()).collect())
 }
 
 async fn get_from(
@@ -180,6 +190,9 @@ async fn get_from(
         Ok(Ok(v1::GetManyRecordsResponse { records })) => Ok(records),
         Ok(Err(status)) if status.code() == Code::ResourceExhausted => {
             Err(Error::new(ErrorKind::Overloaded, status.message()))
+        }
+        Ok(Err(status)) if status.code() == Code::InvalidArgument => {
+            Err(Error::new(ErrorKind::InvalidArgument, status.message()))
         }
         _ => get_here(node, &request).await,
     }

@@ -7,6 +7,7 @@ use std::future::ready;
 use std::time::Duration;
 
 use foldhash::HashMap;
+use unskew_base::gate::Class;
 use unskew_base::{Error, Result};
 
 use super::{Definition, Namespaces};
@@ -69,9 +70,12 @@ impl<N: Definition> Namespaces<N> {
             entries.retain(|entry| entry.kind() == N::KIND);
             rounds = count_round(&rounds, &entries);
             for entry in &entries {
+                let work = self.backend.work(Class::Background, &entry.name);
                 let outcome = match rounds.get(&entry.id) {
-                    None => kind.maintain(entry).await,
-                    Some(waited) if *waited >= M::PATIENT_ROUNDS => self.finish_deleting(entry, kind).await,
+                    None => work.run(kind.maintain(entry)).await,
+                    Some(waited) if *waited >= M::PATIENT_ROUNDS => {
+                        work.run(self.finish_deleting(entry, kind)).await
+                    }
                     Some(_) => continue,
                 };
                 if let Err(error) = outcome {

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use unskew_base::gate::{Class, Work};
 use unskew_base::{Error, ErrorKind, Result, TtlCache};
 use unskew_store::Table;
 
@@ -45,8 +46,15 @@ impl<N: Definition> Namespaces<N> {
     pub async fn get(&self, name: &str) -> Result<Arc<N>> {
         match self.peek(name) {
             Some(namespace) => Ok(namespace),
-            None => Box::pin(self.cache.get(name, self.fetch(name))).await,
+            None => Box::pin(self.cache.get(name, self.refresh(name))).await,
         }
+    }
+
+    /// A slow answer would be too old to keep, so this is reserved work. That is only for a namespace that has been found
+    /// before, since callers can ask for any number of others.
+    async fn refresh(&self, name: &str) -> Result<Arc<N>> {
+        let reserved = self.cache.knows(name).then(|| self.backend.work(Class::Reserved, name));
+        self.ensure_tables(&Work::run_in(reserved, self.catalog.get(name)).await?).await
     }
 
     /// As [`Self::get`], where that needs no read.

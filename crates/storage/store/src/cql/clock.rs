@@ -13,7 +13,7 @@ use super::single_node::statement_for_node;
 use crate::{Quorum, Result, StoreError};
 
 /// So many clocks outvote two wrong ones, and with three racks outlive the loss of one.
-const PANEL: usize = 5;
+pub(super) const PANEL: usize = 5;
 /// Unlike `now()`, this follows a clock that is set back.
 const SELECT: &str = "SELECT currentTimestamp() FROM system.local WHERE key = 'local'";
 
@@ -51,14 +51,19 @@ impl Cql {
     }
 }
 
-/// Takes one node of each rack in turn. An even number has no middle, so one is left out, unless there are only two.
-fn spread<N, R: Ord>(nodes: Vec<N>, rack: impl Fn(&N) -> R) -> Vec<N> {
+/// An even number has no middle, so one is left out, unless there are only two.
+pub(super) fn spread<N, R: Ord>(nodes: Vec<N>, rack: impl Fn(&N) -> R) -> Vec<N> {
     let size = nodes.len() - usize::from(nodes.len() > 2 && nodes.len().is_multiple_of(2));
+    by_turns(nodes, rack).take(size.min(PANEL)).collect()
+}
+
+/// One node of each rack in turn.
+pub(super) fn by_turns<N, R: Ord>(nodes: Vec<N>, rack: impl Fn(&N) -> R) -> impl Iterator<Item = N> {
     let mut taken = BTreeMap::new();
     let mut turn = |node: &N| *taken.entry(rack(node)).and_modify(|count| *count += 1).or_insert(0);
     let mut nodes: Vec<_> = nodes.into_iter().map(|node| (turn(&node), node)).collect();
     nodes.sort_by_key(|(turn, _)| *turn);
-    nodes.into_iter().take(size.min(PANEL)).map(|(_, node)| node).collect()
+    nodes.into_iter().map(|(_, node)| node)
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use scylla::client::execution_profile::ExecutionProfile;
 use scylla::client::session::Session;
 use scylla::client::session_builder::SessionBuilder;
 use scylla::errors::NewSessionError;
+use scylla::policies::host_filter::HostFilter;
 use scylla::policies::load_balancing::DefaultPolicy;
 use scylla::policies::retry::FallthroughRetryPolicy;
 use scylla::statement::{Consistency, SerialConsistency};
@@ -37,6 +38,14 @@ pub fn consistency(quorum: Quorum) -> Consistency {
 
 /// A session, and the data centre that it prefers.
 pub fn connect(location: &CqlLocation) -> BoxFuture<'_, Result<(Session, String)>> {
+    connect_with(location, None)
+}
+
+/// As [`connect`], to the nodes that `filter` accepts.
+pub fn connect_with(
+    location: &CqlLocation,
+    filter: Option<Arc<dyn HostFilter>>,
+) -> BoxFuture<'_, Result<(Session, String)>> {
     Box::pin(async move {
         let profile = ExecutionProfile::builder()
             .consistency(consistency(location.quorum))
@@ -44,7 +53,7 @@ pub fn connect(location: &CqlLocation) -> BoxFuture<'_, Result<(Session, String)
             .retry_policy(Arc::new(FallthroughRetryPolicy::new()))
             .request_timeout(Some(REQUEST_TIMEOUT));
         let mut handle = profile.clone().build().into_handle();
-        let builder = SessionBuilder::new()
+        let mut builder = SessionBuilder::new()
             .known_nodes(&location.hosts)
             .default_execution_profile_handle(handle.clone())
             .pool_size(PoolSize::PerShard(CONNECTIONS_PER_SHARD))
@@ -55,6 +64,7 @@ pub fn connect(location: &CqlLocation) -> BoxFuture<'_, Result<(Session, String)
             .auto_await_schema_agreement(false)
             .schema_agreement_interval(Duration::from_millis(50))
             .schema_agreement_timeout(Duration::from_secs(10));
+        builder.config.host_filter = filter;
         let builder = location.security.apply(builder).map_err(|error| StoreError::Refused(error.message))?;
         let unreachable = |cause: String| {
             StoreError::Unavailable(format!("no connection to {}: {cause}", location.hosts.join(", ")))

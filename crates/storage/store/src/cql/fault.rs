@@ -2,6 +2,8 @@
 //!
 //! Where the database has one code for several causes, its words tell them apart. They are read in this file alone.
 
+use std::time::Duration;
+
 use scylla::errors::{ConnectionPoolError, DbError, ExecutionError, PrepareError, RequestAttemptError};
 
 use crate::StoreError;
@@ -32,11 +34,13 @@ pub enum Cause {
 pub struct Fault {
     pub cause: Cause,
     pub message: String,
+    /// How long the attempt was at the database.
+    pub took: Duration,
 }
 
 impl Fault {
     pub fn new(cause: Cause, message: impl ToString) -> Self {
-        Self { cause, message: message.to_string() }
+        Self { cause, message: message.to_string(), took: Duration::ZERO }
     }
 
     pub fn is_transient(&self) -> bool {
@@ -101,7 +105,7 @@ impl From<ConnectionPoolError> for Fault {
 impl From<RequestAttemptError> for Fault {
     fn from(error: RequestAttemptError) -> Self {
         match error {
-            RequestAttemptError::DbError(error, message) => Self { cause: cause(&error, &message), message },
+            RequestAttemptError::DbError(error, message) => Self::new(cause(&error, &message), message),
             RequestAttemptError::SerializationError(_) | RequestAttemptError::CqlRequestSerialization(_) => {
                 Self::new(Cause::Refused, error)
             }

@@ -18,17 +18,21 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use scylla::client::session::Session;
 use unskew_base::gate::Gate;
-use unskew_base::{Backoff, Env, Instant, Retries};
+use unskew_base::{Backoff, Env, Retries};
 
+use super::connect::data_centres;
 use super::fault::{Cause, Fault};
+use super::topology::{self, UnusedNodes};
 use crate::{Result, StoreError, cost};
 
 /// Above the servers' own timeouts, so that they answer before a request is abandoned.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
-/// No attempt starts later than this after the first.
+/// No attempt starts once the earlier ones and their pauses have taken this long. Waits at the gate do not count.
 pub const RETRY_DEADLINE: Duration = Duration::from_secs(10);
 /// How long a request waits in vain before it counts the nodes.
 const SILENCE: Duration = Duration::from_millis(500);
+/// The list of nodes is looked at again after so many answers.
+const TOPOLOGY_EVERY: u64 = 256;
 const RETRIES: usize = 6;
 const BACKOFF: Backoff = Backoff::starting_at(Duration::from_millis(25)).retries(RETRIES);
 
@@ -40,6 +44,7 @@ pub struct Link {
     session: RwLock<Option<Arc<Session>>>,
     outage: Outage,
     most_connected: AtomicUsize,
+    unused: Arc<UnusedNodes>,
 }
 
 /// The database is down while the two counts are equal.
@@ -64,11 +69,12 @@ impl Outage {
 
     fn backoff<'a>(&'a self, env: &'a Env) -> RequestBackoff<'a> {
         let retries = BACKOFF.start(env);
-        RequestBackoff { env, outage: self, successes: self.successes(), started: env.instant(), retries }
+        RequestBackoff { env, outage: self, successes: self.successes(), spent: Duration::ZERO, retries }
     }
 
-    fn note_success(&self) {
-        self.successes.fetch_add(1, Ordering::Relaxed);
+    /// Returns the count before it.
+    fn note_success(&self) -> u64 {
+        self.successes.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Ends when, after a silence, too few nodes are connected. The database then counts as down.
@@ -101,28 +107,48 @@ pub struct RequestBackoff<'a> {
     outage: &'a Outage,
     /// When the request began.
     successes: u64,
-    started: Instant,
+    spent: Duration,
     retries: Retries<'a>,
 }
 
 impl RequestBackoff<'_> {
-    /// Pauses before another attempt, or says that there is to be none.
-    pub async fn again(&mut self) -> bool {
-        if self.retries.are_used_up() || self.env.instant() - self.started >= RETRY_DEADLINE {
+    /// After an attempt that `took` so long, pauses before another, or says that there is to be none.
+    pub async fn again(&mut self, took: Duration) -> bool {
+        self.spent += took;
+        if self.retries.are_used_up() || self.spent >= RETRY_DEADLINE {
             self.outage.given_up_at.fetch_max(self.successes, Ordering::Relaxed);
             return false;
         }
-        !self.outage.is_known() && self.retries.wait().await
+        let paused = self.env.instant();
+        let goes_on = !self.outage.is_known() && self.retries.wait().await;
+        self.spent += self.env.instant() - paused;
+        goes_on
     }
 }
 
 impl Link {
-    pub fn new(session: Session, dc: String, env: Env) -> Self {
+    pub fn new(session: Session, dc: String, env: Env, unused: Arc<UnusedNodes>) -> Self {
         let session = RwLock::new(Some(Arc::new(session)));
         let gate = Arc::default();
-        let link = Self { env, dc, gate, session, outage: Outage::new(), most_connected: 0.into() };
+        let link = Self { env, dc, gate, session, outage: Outage::new(), most_connected: 0.into(), unused };
         link.count_nodes();
+        link.follow_topology();
         link
+    }
+
+    fn follow_topology(&self) {
+        let Ok(session) = self.session() else { return };
+        let nodes = data_centres(&session).get(&self.dc).copied().unwrap_or(0);
+        self.gate.set_default_capacity(topology::capacity(nodes));
+        self.unused.update(&session.get_cluster_state(), &self.dc);
+    }
+
+    /// The driver would otherwise do so within a minute.
+    pub async fn disconnect_unused(&self) -> Result<()> {
+        if !self.unused.is_empty() {
+            drop(tokio::time::timeout(REQUEST_TIMEOUT, self.session()?.refresh_metadata()).await);
+        }
+        Ok(())
     }
 
     pub fn session(&self) -> Result<Arc<Session>> {
@@ -145,21 +171,25 @@ impl Link {
         request: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Fault> {
         let sent = async {
-            tokio::select! {
+            let began = self.env.instant();
+            let reply = tokio::select! {
                 biased;
                 reply = request => reply.map_err(Into::into),
                 Nodes { connected, all } = self.outage.lost_majority(&self.env, || self.count_nodes()) => Err(Fault::new(
                     Cause::Unknown,
                     format!("no answer came, and {connected} of the database's {all} nodes can be reached"),
                 )),
-            }
+            };
+            reply.map_err(|fault: Fault| Fault { took: self.env.instant() - began, ..fault })
         };
         self.gate.query(cost, sent).await.map_err(|late| Fault::new(Cause::Late, late))?
     }
 
     /// Says that a quorum has answered a request sent by [`Self::attempt`].
     pub fn note_success(&self) {
-        self.outage.note_success();
+        if self.outage.note_success().is_multiple_of(TOPOLOGY_EVERY) {
+            self.follow_topology();
+        }
     }
 
     pub fn reaches_most_nodes(&self) -> bool {
@@ -189,7 +219,7 @@ impl Link {
         F: Future<Output = Result<T, E>>,
     {
         let reply = self.retry(cost::read(rows), request).await.map_err(|(fault, _)| fault.into_error(table));
-        reply.inspect(|_| self.outage.note_success())
+        reply.inspect(|_| self.note_success())
     }
 
     /// As [`Self::read`], for what one node answers alone. That does not show that a quorum is up.
@@ -210,7 +240,7 @@ impl Link {
     where
         F: Future<Output = Result<T, E>>,
     {
-        match self.retry(cost, request).await.inspect(|_| self.outage.note_success()) {
+        match self.retry(cost, request).await.inspect(|_| self.note_success()) {
             Ok(_) => Ok(()),
             Err((fault, true)) => Err(StoreError::Uncertain(fault.message)),
             Err((fault, false)) => Err(fault.into_error(table)),
@@ -234,7 +264,7 @@ impl Link {
                 Err(fault) => fault,
             };
             may_have_written |= fault.may_have_written();
-            if !fault.is_transient() || !backoff.again().await {
+            if !fault.is_transient() || !backoff.again(fault.took).await {
                 return Err((fault, may_have_written));
             }
         }
@@ -252,7 +282,7 @@ mod tests {
 
     async fn retries(mut backoff: RequestBackoff<'_>) -> usize {
         let mut retries = 0;
-        while backoff.again().await {
+        while backoff.again(Duration::ZERO).await {
             retries += 1;
         }
         retries
@@ -269,6 +299,16 @@ mod tests {
         assert_eq!(retries(outage.backoff(&env)).await, 0);
         outage.note_success();
         assert_eq!(retries(outage.backoff(&env)).await, RETRIES);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_time_at_the_database_uses_up_the_retries() {
+        let env = Env::simulated(0);
+        let outage = Outage::new();
+        let mut backoff = outage.backoff(&env);
+        env.sleep(3 * RETRY_DEADLINE).await;
+        assert!(backoff.again(RETRY_DEADLINE / 2).await && !outage.is_known());
+        assert!(!backoff.again(RETRY_DEADLINE / 2).await);
     }
 
     #[tokio::test(start_paused = true)]

@@ -12,6 +12,7 @@ mod fault;
 mod hedge;
 mod lag;
 mod link;
+mod locks;
 mod partitions;
 mod read;
 mod register;
@@ -23,6 +24,7 @@ mod stamps;
 mod statements;
 #[cfg(test)]
 pub mod tests;
+mod topology;
 mod walk;
 mod write;
 
@@ -33,17 +35,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use scylla::statement::Consistency;
-use tokio::sync::Mutex;
 use unskew_base::Env;
 use unskew_base::gate::Gate;
 
 use self::coordinators::Coordinators;
 use self::hedge::Hedger;
 use self::link::Link;
+use self::locks::{PartitionLocks, SchemaLock};
 use self::partitions::Widths;
 use self::register::{Proposal, Register};
 use self::server::Server;
 use self::statements::Statements;
+use self::topology::UnusedNodes;
 use crate::{
     Cas, CqlLocation, LastRows, Page, Partition, PartitionPage, Position, Query, Quorum, Result, Row,
     RowStamps, Span, Stamp, Store, StoreError, Swap, Table, TableOptions, Version, Versioned, check,
@@ -66,19 +69,19 @@ pub struct Cql {
     refuses_each_quorum: AtomicBool,
     statements: Statements,
     widths: Widths,
-    schema_changes: Mutex<()>,
-    /// One for each stripe of partitions, held during a conditional write.
-    partition_locks: Vec<Mutex<()>>,
+    schema_lock: SchemaLock,
+    partition_locks: PartitionLocks,
 }
 
 impl Cql {
     pub async fn open(location: &CqlLocation, env: &Env) -> Result<Self> {
         location::check_keyspace(&location.keyspace).map_err(StoreError::Refused)?;
-        let (session, dc) = connect::connect(location).await?;
+        let unused = Arc::<UnusedNodes>::default();
+        let (session, dc) = connect::connect_with(location, Some(unused.clone())).await?;
         let hedge = location.hedge.unwrap_or(DEFAULT_HEDGE_PERCENT);
         let mut store = Self {
             coordinators: Coordinators::install(&session),
-            link: Link::new(session, dc.clone(), env.clone()),
+            link: Link::new(session, dc.clone(), env.clone(), unused),
             keyspace: location.keyspace.clone(),
             hedger: (hedge > 0).then(|| Hedger::new(env.clone(), hedge)),
             server: Server::Cassandra,
@@ -88,9 +91,10 @@ impl Cql {
             consistency: connect::consistency(location.quorum),
             refuses_each_quorum: AtomicBool::new(false),
             statements: Statements::default(),
-            schema_changes: Mutex::new(()),
-            partition_locks: (0..register::STRIPES).map(|_| Mutex::new(())).collect(),
+            schema_lock: SchemaLock::default(),
+            partition_locks: PartitionLocks::default(),
         };
+        store.link.disconnect_unused().await?;
         store.server = store.identify().await?;
         store.check_fresh_start().await?;
         store.ensure_keyspace(location, &dc).await?;

@@ -4,24 +4,22 @@
 //! itself. Its new version is random, so a `SERIAL` read settles the matter: our version means applied, and the
 //! expected one means try again. A third may have replaced ours or beaten it, and that stays uncertain.
 
+use std::pin::pin;
+
 use scylla::response::query_result::QueryResult;
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::Consistency;
 use scylla::statement::batch::{Batch, BatchStatement, BatchType};
 use scylla::value::CqlValue;
-use tokio::sync::MutexGuard;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Cql;
 use super::fault::{Cause, Fault};
-use super::link::{RETRY_DEADLINE, unreadable};
+use super::link::unreadable;
 use super::statements::Op;
 use crate::{
     Cas, Expect, Partition, Position, Query, Reach, Result, Span, StoreError, Swap, Table, Version,
     Versioned, cost,
 };
-
-pub const STRIPES: usize = 1_024;
 
 #[derive(Clone, Copy)]
 pub struct Register<'a> {
@@ -84,7 +82,10 @@ impl Cql {
 
     /// A `SERIAL` read is a round of Paxos, which completes or supersedes any round that was left open.
     pub(super) async fn settle_under_lock(&self, at: Register<'_>) -> Result<Option<Versioned>> {
-        let _lock = self.lock_partition(at.partition).await?;
+        self.partition_locks.run(&self.link.env, at.table, at.partition, pin!(self.settle_round(at))).await
+    }
+
+    async fn settle_round(&self, at: Register<'_>) -> Result<Option<Versioned>> {
         let settled = self.read_register(at, Consistency::Serial).await?;
         if self.spans_data_centres(&*self.link.session()?) {
             // It is settled even while a data centre is lost, which then has no reader to mislead.
@@ -95,20 +96,12 @@ impl Cql {
         Ok(settled)
     }
 
-    /// Paxos runs by partition, and rivals only undo each other's rounds. Those of this process take turns.
-    async fn lock_partition(
-        &self,
-        Partition { key, bucket, lane }: &Partition,
-    ) -> Result<MutexGuard<'_, ()>> {
-        let stripe = xxh3_64_with_seed(key.as_bytes(), (bucket ^ i64::from(*lane) << 40).cast_unsigned());
-        let lock =
-            tokio::time::timeout(RETRY_DEADLINE, self.partition_locks[stripe as usize % STRIPES].lock())
-                .await;
-        lock.map_err(|_| StoreError::Overloaded("too many conditional writes wait for one partition".into()))
+    pub(super) async fn swap_under_lock(&self, proposal: &Proposal<'_>) -> Result<Cas> {
+        let round = pin!(self.swap_round(proposal));
+        self.partition_locks.run(&self.link.env, proposal.table, proposal.partition, round).await
     }
 
-    pub(super) async fn swap_under_lock(&self, proposal: &Proposal<'_>) -> Result<Cas> {
-        let _lock = self.lock_partition(proposal.partition).await?;
+    async fn swap_round(&self, proposal: &Proposal<'_>) -> Result<Cas> {
         let mut in_doubt = false;
         match self.swap_until_settled(proposal, &mut in_doubt).await {
             Err(error) if in_doubt && !matches!(error, StoreError::Uncertain(_)) => {
@@ -147,7 +140,7 @@ impl Cql {
                     _ => {}
                 }
             }
-            if !backoff.again().await {
+            if !backoff.again(fault.took).await {
                 return Err(fault.into_error(&at.table.name));
             }
         }

@@ -130,13 +130,15 @@ impl Cql {
         let session = self.link.session()?;
         let mut statement = Statement::new(text);
         statement.set_request_timeout(Some(SCHEMA_TIMEOUT));
-        let _alone = self.schema_changes.lock().await;
-        let outcome = self.link.write(name, 1, || session.query_unpaged(statement.clone(), ())).await;
-        // Only connected nodes are asked. One that lags answers "missing table" until it has caught up.
-        if let (Err(error), Ok(())) = (session.await_schema_agreement().await, &outcome) {
-            tracing::warn!(%error, name, "the database's nodes do not yet agree on the schema");
-        }
-        outcome
+        let change = async {
+            let outcome = self.link.write(name, 1, || session.query_unpaged(statement.clone(), ())).await;
+            // Only connected nodes are asked. One that lags answers "missing table" until it has caught up.
+            if let (Err(error), Ok(())) = (session.await_schema_agreement().await, &outcome) {
+                tracing::warn!(%error, name, "the database's nodes do not yet agree on the schema");
+            }
+            outcome
+        };
+        self.schema_lock.run(&self.link.gate, Box::pin(change)).await
     }
 
     /// The first row of a query on one node's own tables.

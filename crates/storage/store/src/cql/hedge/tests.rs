@@ -3,7 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::process::Command;
 
+use futures::FutureExt;
 use futures::future::join_all;
+use unskew_base::gate::Gate;
 
 use super::*;
 use crate::conformance::{Case, at, row, stamp};
@@ -84,6 +86,19 @@ async fn second_attempts_stay_within_the_budget_when_every_read_is_slow() {
         join_all((0..10).map(|_| cluster.slowest_of(100, 1))).await;
         assert_eq!(cluster.hedged(), 2_000 * u64::from(percent) / 100);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_at_the_gate_is_no_reason_to_hedge() {
+    let cluster = Cluster::warm(5).await;
+    let gate = Arc::<Gate>::default();
+    gate.set_capacity(1);
+    let read =
+        || cluster.hedger.race(Class::of(Shape::Rows, 1), |_| tokio::time::sleep(FAST).map(Ok::<_, ()>));
+    let began = Instant::now();
+    join_all((0..1_000).map(|_| gate.query(1, read()))).await;
+    assert!(began.elapsed() > delay::LONGEST);
+    assert_eq!(cluster.hedged(), 0);
 }
 
 #[tokio::test(start_paused = true)]

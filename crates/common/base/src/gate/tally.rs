@@ -1,0 +1,89 @@
+//! The bytes that one piece of work gathers bit by bit, such as the values of a transaction.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Gate, Reservation};
+use crate::Result;
+
+/// Up to this much is not counted, and the rest in such steps, so that the gate is seldom asked.
+const STEP: usize = 32 << 10;
+
+/// It counts for the task's work until it is dropped. Only what others hold can leave it without room, so a request that
+/// is alone gets all that its own limits allow.
+pub struct Tally {
+    gate: Arc<Gate>,
+    gathered: Mutex<(usize, Option<Reservation>)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Optional,
+    Required,
+    Regardless,
+}
+
+impl Gate {
+    pub fn tally(self: &Arc<Self>) -> Tally {
+        Tally { gate: self.clone(), gathered: Mutex::default() }
+    }
+}
+
+impl Tally {
+    /// Refuses if there is no room.
+    pub fn add(&self, bytes: usize) -> Result<()> {
+        self.grow(bytes, Need::Required)
+    }
+
+    /// Tells whether there was room, for work that can end early.
+    pub fn try_add(&self, bytes: usize) -> bool {
+        self.grow(bytes, Need::Optional).is_ok()
+    }
+
+    /// For work that must not stop halfway.
+    pub fn add_regardless(&self, bytes: usize) {
+        drop(self.grow(bytes, Need::Regardless));
+    }
+
+    fn grow(&self, bytes: usize, need: Need) -> Result<()> {
+        let (gathered, reservation) = &mut *self.gathered.lock();
+        let total = *gathered + bytes;
+        if total > reservation.as_ref().map_or(0, Reservation::bytes).max(STEP) {
+            let reservation = reservation.get_or_insert_with(|| self.gate.current().reservation());
+            let wanted = total.next_multiple_of(STEP);
+            if need != Need::Regardless {
+                reservation.check_beside_others(wanted - reservation.bytes(), need == Need::Required)?;
+            }
+            reservation.resize(wanted);
+        }
+        *gathered = total;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gate::{Class, Flow, MEMORY};
+
+    #[tokio::test]
+    async fn only_the_bytes_of_others_refuse_a_request() {
+        let gate = Arc::<Gate>::default();
+        let gather = async |key, megabytes: usize| {
+            let work = gate.admit(Flow { key, ..Flow::of(Class::LargeRead) }, 0, None).unwrap();
+            work.run(async {
+                let tallies = [gate.tally(), gate.tally()];
+                (0..megabytes).try_for_each(|at: usize| tallies[at % 2].add(1 << 20)).map(|()| tallies)
+            })
+            .await
+        };
+        drop(gather(1, 2 * (MEMORY >> 20)).await.unwrap());
+        let held = gather(1, 40).await.unwrap();
+        assert!(gather(2, 100).await.is_ok());
+        let more = gather(2, 40).await.unwrap();
+        assert_eq!(gather(3, 50).await.err().map(|error| error.kind), Some(crate::ErrorKind::Overloaded));
+        drop((held, more));
+        assert!(gate.loads().values().all(|load| load.bytes == 0));
+    }
+}

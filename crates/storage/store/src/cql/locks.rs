@@ -1,0 +1,105 @@
+//! What this process sends one at a time: the conditional writes to a partition, and changes of the schema.
+
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+use unskew_base::gate::{Class, Flow, Gate};
+use unskew_base::{Env, KeyLocks};
+
+use super::link::RETRY_DEADLINE;
+use crate::{Partition, Result, StoreError, Table};
+
+/// Paxos runs by partition, and rivals only undo each other's rounds. A lock tells whether the database failed its last holder.
+#[derive(Default)]
+pub struct PartitionLocks(KeyLocks<(Arc<str>, Partition), bool>);
+
+impl PartitionLocks {
+    /// A long wait is no fault, since the holders may have waited at the gate. But where the database fails them, those
+    /// that have waited long do not each try in turn.
+    pub async fn run<T>(
+        &self,
+        env: &Env,
+        table: &Table,
+        partition: &Partition,
+        round: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let began = env.instant();
+        let mut lock = self.0.lock((table.name.clone(), partition.clone())).await;
+        if *lock.value && env.instant() - began >= RETRY_DEADLINE {
+            return Err(StoreError::Unavailable(
+                "an earlier conditional write to the partition failed".into(),
+            ));
+        }
+        let outcome = round.await;
+        *lock.value = matches!(outcome, Err(StoreError::Unavailable(_) | StoreError::Uncertain(_)));
+        outcome
+    }
+}
+
+/// Nodes may come to disagree if their schemas change together. Namespaces take turns at it.
+#[derive(Default)]
+pub struct SchemaLock {
+    by_namespace: KeyLocks<Arc<str>>,
+    all: Mutex<()>,
+}
+
+impl SchemaLock {
+    /// The change is reserved work, so that the lock is not held in a queue at the gate.
+    pub async fn run<T>(&self, gate: &Arc<Gate>, change: impl Future<Output = T>) -> T {
+        let namespace = gate.current().namespace();
+        let _first_of_namespace = self.by_namespace.lock(namespace.clone()).await;
+        let _alone = self.all.lock().await;
+        gate.work(Flow { namespace: &namespace, ..Flow::of(Class::Reserved) }).run(change).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::future::join_all;
+
+    use super::*;
+    use crate::Shape;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_partition_holds_up_no_other_and_only_a_failing_one_gives_up() {
+        let env = Env::simulated(0);
+        let locks = PartitionLocks::default();
+        let table = Table::new("t", Shape::Registers);
+        let write = async |bucket, outcome: Result<()>| {
+            let began = env.instant();
+            let round = async {
+                env.sleep(SECOND).await;
+                outcome
+            };
+            let outcome = locks.run(&env, &table, &Partition::new("p", bucket, 0), round).await;
+            (outcome.is_ok(), (env.instant() - began).as_secs())
+        };
+        let busy = join_all((0..30).map(|_| write(0, Ok(()))));
+        let failing = join_all((0..30).map(|_| write(1, Err(StoreError::Unavailable("down".into())))));
+        let others = join_all((2..3_000).map(|bucket| write(bucket, Ok(()))));
+        let (busy, failing, others) = tokio::join!(busy, failing, others);
+        assert!(busy.iter().all(|(is_done, _)| *is_done) && busy[29].1 == 30);
+        assert_eq!(failing[29], (false, RETRY_DEADLINE.as_secs()));
+        assert!(others.iter().all(|outcome| *outcome == (true, 1)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_namespace_that_makes_many_tables_delays_another_by_one() {
+        let env = Env::simulated(0);
+        let gate = Arc::<Gate>::default();
+        gate.set_capacity(0);
+        let lock = SchemaLock::default();
+        let began = env.instant();
+        let create = async |namespace| {
+            let work = gate.work(Flow { namespace, ..Flow::of(Class::Write) });
+            work.run(lock.run(&gate, gate.query(1, env.sleep(SECOND)))).await.unwrap();
+            (env.instant() - began).as_secs()
+        };
+        let (many, one) = tokio::join!(join_all(["many"; 20].map(&create)), create("one"));
+        assert_eq!((many[19], one), (21, 2));
+    }
+}
