@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use unskew_client::Code;
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
@@ -50,8 +50,7 @@ pub struct Completed<L> {
     pub outcome: Outcome,
     /// From when it was due.
     pub seconds: f64,
-    /// When it started and ended, from the start of the schedule.
-    pub started: Duration,
+    /// When it ended, from the start of the schedule.
     pub at: Duration,
 }
 
@@ -74,24 +73,20 @@ impl Schedule {
                 note(ended?);
             }
             let (label, request) = next(number);
-            let end = move |started, outcome| Completed {
+            let end = move |outcome| Completed {
                 label,
                 outcome,
                 seconds: due.elapsed().as_secs_f64(),
-                started,
                 at: began.elapsed(),
             };
             if running.len() >= self.most_in_flight {
-                note(end(began.elapsed(), Outcome::Unsent));
+                note(end(Outcome::Unsent));
                 continue;
             }
             running.spawn(async move {
                 let silence =
                     |_| Outcome::Failed(Code::DeadlineExceeded, format!("no answer in {TIMEOUT:?}"));
-                end(
-                    began.elapsed(),
-                    timeout_at(due + TIMEOUT, request).await.map_or_else(silence, Outcome::of),
-                )
+                end(timeout_at(due + TIMEOUT, request).await.map_or_else(silence, Outcome::of))
             });
         }
         while let Some(ended) = running.join_next().await {

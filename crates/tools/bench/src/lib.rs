@@ -6,10 +6,13 @@
 //!   baseline of sets.
 //! - `data` makes seeded events, and knows what any read of them must return.
 //! - `timing` alternates the sides, and `arrivals` starts requests on a schedule.
+//! - `hogs` has callers that take all they can, which the binary's tests use too. `grpc` is their cheap client.
 //! - `report` prints the measures, and `plot` draws them.
 
 mod arrivals;
 mod data;
+mod grpc;
+pub mod hogs;
 mod plot;
 mod redis;
 mod report;

@@ -113,7 +113,7 @@ impl Connection {
     }
 }
 
-fn encode(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<u8>> {
+pub fn encode(words: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<u8>> {
     let mut body = Vec::new();
     let mut count = 0;
     for word in words {

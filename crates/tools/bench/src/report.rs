@@ -5,7 +5,7 @@ use std::io::{BufRead, Write, stdout};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::server::Server;
+use crate::server::{CpuMeter, Server};
 
 const MEMORY_LIMIT_MIB: f64 = 512.0;
 
@@ -63,6 +63,12 @@ impl Report {
     /// Requests that went wrong, against none. The ratio is the share of `all` that did not.
     pub fn errors(&self, measure: &str, errors: usize, all: usize) -> Result<()> {
         self.print(measure, "requests", [errors as f64, 0.0], 1.0 - errors as f64 / all as f64)
+    }
+
+    /// The cores that the load generator has used, against those of the machine.
+    pub fn processor(&self, measure: &str, meter: &CpuMeter) -> Result<()> {
+        let all = std::thread::available_parallelism()?.get() as f64;
+        meter.cores().map_or(Ok(()), |used| self.cost(measure, "cores", [used, all]))
     }
 
     /// The server's peak resident memory, against what it promises to stay under.

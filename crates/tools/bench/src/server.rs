@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
@@ -12,6 +12,8 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::ChildStdout;
 use unskew_client::{Client, v1};
 use unskew_store::Location;
+
+use crate::hogs::under_file_limit;
 
 pub const DEFAULTS: &[&str] = &[];
 /// Every block is fetched from the store, and splits are not throttled.
@@ -44,13 +46,13 @@ impl Drop for Process {
 }
 
 impl Process {
-    /// Runs this program again, until it has printed its first line.
-    async fn start(arguments: &[&str], log: File) -> Result<(Self, String)> {
+    /// Runs this program again by `command`, until it has printed its first line.
+    async fn start(mut command: Command, arguments: &[&str], log: File) -> Result<(Self, String)> {
         // The operator's own settings are not meant for this server.
         let is_setting = |name: &std::ffi::OsStr| {
             name.to_str().is_some_and(|name| name.starts_with("UNSKEW_") && !name.ends_with("PASSWORD"))
         };
-        let child = Command::new(std::env::current_exe()?)
+        let child = command
             .env_clear()
             .envs(std::env::vars_os().filter(|(name, _)| !is_setting(name)))
             .args(arguments)
@@ -77,6 +79,10 @@ impl Process {
     }
 }
 
+fn this_program() -> Result<Command> {
+    Ok(Command::new(std::env::current_exe()?))
+}
+
 /// A running `unskew proxy`, killed when this is dropped.
 pub struct Proxy {
     process: Process,
@@ -85,8 +91,12 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn start(options: &[&str], log: File) -> Result<Proxy> {
-        let (process, line) =
-            Process::start(&[&["proxy", "--admin-listen", "127.0.0.1:0"], options].concat(), log).await?;
+        let (process, line) = Process::start(
+            this_program()?,
+            &[&["proxy", "--admin-listen", "127.0.0.1:0"], options].concat(),
+            log,
+        )
+        .await?;
         let (_, address) =
             line.split_once("cql://").with_context(|| format!("the proxy printed {line:?}"))?;
         Ok(Proxy { process, address: address.into() })
@@ -111,7 +121,15 @@ impl Proxy {
 
 impl Server {
     pub async fn start(store: &Location, options: &[&str], log: File) -> Result<Server> {
-        Self::start_at("127.0.0.1:0", store, options, log).await
+        Self::start_at(this_program()?, "127.0.0.1:0", store, options, log).await
+    }
+
+    pub async fn start_under_file_limit(store: &Location, options: &[&str], log: File) -> Result<Server> {
+        Self::start_at(under_file_limit(std::env::current_exe()?), "127.0.0.1:0", store, options, log).await
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.0.id()
     }
 
     /// Stops it gently, and starts another at its address.
@@ -120,13 +138,20 @@ impl Server {
         while self.process.0.try_wait()?.is_none() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        Self::start_at(&self.address, &self.store, options, log).await
+        Self::start_at(this_program()?, &self.address, &self.store, options, log).await
     }
 
-    async fn start_at(address: &str, store: &Location, options: &[&str], log: File) -> Result<Server> {
+    async fn start_at(
+        command: Command,
+        address: &str,
+        store: &Location,
+        options: &[&str],
+        log: File,
+    ) -> Result<Server> {
         let store_flag = format!("--store={store}");
         let (process, line) =
-            Process::start(&[&["serve", "--listen", address, &store_flag], options].concat(), log).await?;
+            Process::start(command, &[&["serve", "--listen", address, &store_flag], options].concat(), log)
+                .await?;
         let url = line.strip_prefix(READY).with_context(|| format!("the server printed {line:?}"))?;
         Ok(Server {
             client: Client::connect_only(url).await?,
@@ -171,8 +196,24 @@ impl Server {
     }
 }
 
-/// The processor time that the benchmark itself has used, without its servers. `None` where there is no Linux `/proc`.
-pub fn own_cpu_seconds() -> Option<f64> {
+/// The processor time that the benchmark itself uses, without its servers.
+pub struct CpuMeter {
+    began: Instant,
+    before: Option<f64>,
+}
+
+impl CpuMeter {
+    pub fn start() -> Self {
+        Self { began: Instant::now(), before: own_cpu_seconds() }
+    }
+
+    /// On average since the start. `None` where there is no Linux `/proc`.
+    pub fn cores(&self) -> Option<f64> {
+        Some((own_cpu_seconds()? - self.before?) / self.began.elapsed().as_secs_f64())
+    }
+}
+
+fn own_cpu_seconds() -> Option<f64> {
     const TICKS_A_SECOND: f64 = 100.0;
     let stat = std::fs::read_to_string("/proc/self/stat").ok()?;
     let user_and_system = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);

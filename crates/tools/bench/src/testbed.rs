@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use unskew_store::Location;
 
 use crate::Args;
+use crate::hogs::Node;
 use crate::redis::free_port;
 use crate::server::{Proxy, RespServer, Server};
 use crate::target::{FjallRows, Keyspace, Target};
@@ -21,7 +22,7 @@ const SERVER_LOG: &str = "server.log";
 pub struct Testbed {
     folder: TempDir,
     keyspace: Option<Keyspace>,
-    scale: f64,
+    pub scale: f64,
     flush_command: Option<String>,
     kafka: Option<String>,
     /// The requests a second of `soak`.
@@ -65,10 +66,16 @@ impl Testbed {
 
     /// Starts a server on the chosen store.
     pub async fn server(&self, options: &[&str]) -> Result<Server> {
-        match &self.keyspace {
-            Some(keyspace) => Server::start(&keyspace.location(), options, self.log()?).await,
-            None => self.embedded_server(options).await,
-        }
+        Server::start(&self.store()?, options, self.log()?).await
+    }
+
+    /// Starts a server for hogs on the chosen store. It also speaks the Redis protocol.
+    pub async fn server_under_file_limit(&self) -> Result<(Server, Node)> {
+        let redis_port = free_port()?;
+        let options = ["--resp-listen", &format!("127.0.0.1:{redis_port}")];
+        let server = Server::start_under_file_limit(&self.store()?, &options, self.log()?).await?;
+        let node = Node { address: server.address.clone(), redis_port, pid: server.pid() };
+        Ok((server, node))
     }
 
     /// Starts a server on the embedded engine, whichever store was chosen.
@@ -175,6 +182,13 @@ impl Testbed {
         match &lines[lines.len().saturating_sub(10)..] {
             [] => error,
             tail => anyhow!("{error:#}\nThe server's log ends:\n{}", tail.join("\n")),
+        }
+    }
+
+    fn store(&self) -> Result<Location> {
+        match &self.keyspace {
+            Some(keyspace) => Ok(keyspace.location()),
+            None => Ok(Location::Embedded(self.folder()?)),
         }
     }
 

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 /// A round runs each side once.
@@ -112,6 +114,29 @@ pub async fn keep_calling<F: Future<Output = Result<()>> + Send>(
         }
     };
     Ok(in_parallel(callers, callers, caller).await?.into_iter().sum())
+}
+
+/// A runtime on one thread, which other load does not delay and which wakes no second thread. It ends when this is dropped.
+pub struct OwnThread {
+    runtime: Handle,
+    _stop: oneshot::Sender<()>,
+}
+
+impl OwnThread {
+    pub fn start() -> Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let (stop, stopped) = oneshot::channel();
+        let thread = Self { runtime: runtime.handle().clone(), _stop: stop };
+        std::thread::spawn(move || runtime.block_on(stopped));
+        Ok(thread)
+    }
+
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.runtime.spawn(work).await?
+    }
 }
 
 pub fn median(mut figures: Vec<f64>) -> f64 {

@@ -21,6 +21,7 @@ mod fuzz;
 mod hot_key;
 mod import;
 mod inspect;
+mod isolation;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod manual;

@@ -7,6 +7,7 @@ mod fan_out;
 mod hot_key;
 mod huge;
 mod intern;
+mod isolation;
 mod live;
 mod overload;
 mod proxy;
@@ -67,6 +68,8 @@ pub enum Scenario {
     FanOut,
     /// A page that merges in large authors, and one of a timeline that was trimmed again and again
     Timeline,
+    /// The p99 of small requests beside callers that take all they can
+    Isolation,
     /// Ten times the reads, and then the writes, that a server can take
     Overload,
     /// Pages, scans and memory at ten million events, against one million. About seven minutes
@@ -113,6 +116,7 @@ impl Scenario {
             Self::Resp => resp::run(testbed, report).await,
             Self::FanOut => fan_out::run(testbed, report).await,
             Self::Timeline => timeline::run(testbed, report).await,
+            Self::Isolation => isolation::run(testbed, report).await,
             Self::Overload => overload::run(testbed, report).await,
             Self::Scale => scale::run(testbed, report).await,
             Self::Soak => soak::run(testbed, report).await,

@@ -7,7 +7,6 @@ mod clock;
 pub mod database;
 mod history;
 mod nemesis;
-mod overload;
 mod probe;
 mod proxy;
 mod scenario;

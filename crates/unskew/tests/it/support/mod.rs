@@ -15,7 +15,7 @@ pub use server::Server;
 pub use site::Site;
 
 /// Only a hung test waits this long.
-const TIMEOUT: Duration = Duration::from_secs(180);
+pub const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Polls until `probe` gives a value.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
