@@ -38,8 +38,14 @@ enum Scenario {
 /// Those that share the cluster of one data centre, and one history.
 const TOGETHER: [Scenario; 5] =
     [Scenario::Upgrade, Scenario::Crashes, Scenario::Cuts, Scenario::Clocks, Scenario::Outages];
-const SHORT: [Scenario; 5] =
-    [Scenario::Disk, Scenario::Crashes, Scenario::Cuts, Scenario::Clocks, Scenario::Outages];
+const SHORT: [Scenario; 6] = [
+    Scenario::Disk,
+    Scenario::Hedging,
+    Scenario::Crashes,
+    Scenario::Cuts,
+    Scenario::Clocks,
+    Scenario::Outages,
+];
 
 #[derive(clap::Args)]
 pub struct Options {

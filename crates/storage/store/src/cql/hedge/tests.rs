@@ -187,7 +187,7 @@ async fn reads_go_on_while_one_of_three_nodes_is_frozen() {
     let case = Case::new(vec![store.clone()]).await;
     case.write(stamp(0), (0..10).map(|time| row(at(time, ""), [0; 100]))).await;
     measure("warming up", &case).await;
-    measure("healthy", &case).await;
+    let healthy = measure("healthy", &case).await;
     let frozen = Frozen::new(pid.to_string());
     let latencies = measure("one node frozen", &case).await;
     drop(frozen);
@@ -198,5 +198,7 @@ async fn reads_go_on_while_one_of_three_nodes_is_frozen() {
         println!("{hedged} of {reads} reads were hedged");
         assert!(hedged > 0 && hedged * 100 <= reads * u64::from(hedger.percent));
         assert!(latencies[latencies.len() - 1] < FROZEN / 2);
+        // Without hedging, every reader soon waits for the frozen node, and a hundredth as many reads are made.
+        assert!(latencies.len() > healthy.len() / 10);
     }
 }
