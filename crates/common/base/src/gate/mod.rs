@@ -37,6 +37,7 @@ pub const CAPACITY: usize = 512;
 pub const MEMORY: usize = 192 << 20;
 /// What a request takes beside its messages.
 const REQUEST_BYTES: usize = 4 << 10;
+const MEDIUM_BUFFER: usize = 128 << 10;
 const LARGE_BUFFER: usize = 1 << 20;
 /// The wait at which new requests are refused is this much, divided among the requests that share it.
 const PATIENCE: Duration = Duration::from_secs(1_000);
@@ -175,12 +176,18 @@ impl Gate {
         Work::of_flow(self, self.state.lock().shares.open(flow), flow.class)
     }
 
-    /// Room for what a connection buffers. Large buffers have a share of their own, so that they keep no smaller one out.
+    /// Room for what a connection buffers. Each size has a share of its own, so that it keeps no smaller buffer out. Two
+    /// sizes can fill the class, so small buffers may pass its share.
     pub fn buffer(self: &Arc<Self>, connection: u64, bytes: usize) -> Result<Reservation> {
-        let namespace = if bytes > LARGE_BUFFER { "(large)" } else { "(small)" };
+        let namespace = match bytes {
+            ..MEDIUM_BUFFER => "(small)",
+            MEDIUM_BUFFER..=LARGE_BUFFER => "(medium)",
+            _ => "(large)",
+        };
         let mut reservation =
             self.work(Flow { class: Class::Transfer, namespace, key: connection }).reservation();
-        reservation.require(bytes).map(|()| reservation)
+        let taken = if bytes < MEDIUM_BUFFER { reservation.keep(bytes) } else { reservation.require(bytes) };
+        taken.map(|()| reservation)
     }
 
     /// The task's work, or else that of the background.

@@ -215,3 +215,14 @@ fn the_operators_capacity_outlasts_the_engines() {
     gate.set_default_capacity(1_536);
     assert_eq!(gate.state.lock().shares.capacity, 64);
 }
+
+#[test]
+fn a_small_buffer_has_room_when_larger_ones_have_filled_their_shares() {
+    for sizes in [[LARGE_BUFFER, 2 << 20, MEDIUM_BUFFER], [16 << 20, LARGE_BUFFER, MEDIUM_BUFFER]] {
+        let gate = Arc::<Gate>::default();
+        let fill =
+            |bytes| (0..).map_while(|connection| gate.buffer(connection, bytes).ok()).collect::<Vec<_>>();
+        let _stalled = sizes.map(fill);
+        assert!(gate.buffer(u64::MAX, MEDIUM_BUFFER - 1).is_ok());
+    }
+}
