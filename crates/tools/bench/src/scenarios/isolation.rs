@@ -174,9 +174,13 @@ impl Run<'_> {
         {
             sleep(POLL).await;
         }
-        if sort != Sort::Deadlines {
-            sleep(self.testbed.scaled_time(TAKING_HOLD)).await;
-        }
+        let time = match sort {
+            Sort::Deadlines => return,
+            // The server reads and discards the bodies that it refuses.
+            Sort::SlowBodies => 3 * TAKING_HOLD,
+            _ => TAKING_HOLD,
+        };
+        sleep(self.testbed.scaled_time(time)).await;
     }
 
     /// What a hog leaves behind must not slow the other side.
