@@ -49,6 +49,8 @@ impl RecordsNode {
     ) -> Result<Option<Lock>> {
         let Some(stored) = self.with_value(namespace, key, slot).await? else { return Ok(None) };
         let stored = Stored { intent: Some(Box::new(intent)), ..stored };
+        // A read takes locks too, and must be able to give them up.
+        Work::current().iter().for_each(Work::begin_to_write);
         let locked =
             self.put(namespace, key, slot.row, stored, Vec::new()).await.map_err(Error::not_applied)?;
         let locked = locked.map(|locked| if slot.lacks_value() { locked.without_value() } else { locked });

@@ -219,9 +219,9 @@ impl Gate {
 
 impl State {
     fn check_wait(&self, leaf: usize) -> Result<()> {
-        for (id, since) in self.waits(leaf) {
+        for (id, since, crowd) in self.waits(leaf) {
             let share = &self.shares[id];
-            let patience = (PATIENCE / share.requests.max(1) as u32).min(LONGEST_PATIENCE);
+            let patience = PATIENCE.div_f64(crowd.max(1) as f64).min(LONGEST_PATIENCE);
             if since.elapsed() > patience {
                 let problem = format!(
                     "this node is overloaded: the {} requests of {} have waited for the store past the limit of {} ms",

@@ -9,8 +9,9 @@ use futures::task::AtomicWaker;
 use parking_lot::Mutex;
 
 use super::queue::{CLAIM_WITHIN, Claim};
-use super::{Gate, State, Work};
-use crate::{Error, ErrorKind, Result};
+use super::work::late;
+use super::{Class, Gate, State, Work};
+use crate::{Instant, Result};
 
 /// Move it to the thread that does the work. A future that nobody polls would hold it for ever.
 pub struct Permit {
@@ -30,11 +31,9 @@ impl Gate {
     /// Waits for the turn of the task's work. A small query costs 1. It fails only past the work's deadline.
     pub async fn permit(self: &Arc<Self>, cost: usize) -> Result<Permit> {
         let work = self.current();
-        let late =
-            || Error::new(ErrorKind::Overloaded, "the request's deadline passed before the store had room");
         loop {
             let deadline = work.deadline();
-            if deadline.is_some_and(|deadline| deadline <= crate::Instant::now()) {
+            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Err(late());
             }
             let (cost, ticket) = self.enter(&work, cost);
@@ -46,7 +45,9 @@ impl Gate {
                 }
             };
             if is_granted {
-                work.begin();
+                if work.class() == Class::Write {
+                    work.begin_to_write();
+                }
                 return Ok(Permit { work, cost });
             }
         }

@@ -135,15 +135,17 @@ impl State {
         self.shares[id].line.iter().map(|(.., id)| *id).take_while(|id| self.shares.has_room(*id))
     }
 
-    /// For each share of the path, since when the query has waited behind which a new one would stand.
-    pub(super) fn waits(&self, leaf: usize) -> impl Iterator<Item = (usize, Instant)> {
+    /// For each share of the path: since when the query has waited behind which a new one would stand, and how many
+    /// requests there would be if all who wait had as many as this share.
+    pub(super) fn waits(&self, leaf: usize) -> impl Iterator<Item = (usize, Instant, usize)> {
         self.shares.path(leaf).filter_map(|id| {
             let share = &self.shares[id];
             let since = match share.line.first() {
                 Some((0, _, first)) => self.shares[*first].turn.1,
                 _ => self.queue.waiting.get(share.queries.front()?)?.since,
             };
-            Some((id, since))
+            let rivals = self.shares.path(id).skip(1).map(|outer| self.shares[outer].line.len());
+            Some((id, since, rivals.fold(share.requests, usize::saturating_mul)))
         })
     }
 }

@@ -164,7 +164,7 @@ impl Shares {
 
     /// No query takes more than a part of the capacity, whatever it costs.
     pub fn clamp_cost(&self, class: Class, cost: usize) -> usize {
-        if class == Class::Reserved { 1 } else { cost.min(self.capacity / 8).max(1) }
+        if class == Class::Reserved { 1 } else { cost.min(self.capacity / 4).max(1) }
     }
 
     /// So that an idle node has room for any one request.

@@ -51,11 +51,11 @@ impl Tally {
         let total = *gathered + bytes;
         if total > reservation.as_ref().map_or(0, Reservation::bytes).max(STEP) {
             let reservation = reservation.get_or_insert_with(|| self.gate.current().reservation());
-            let wanted = total.next_multiple_of(STEP);
+            let lacking = total.next_multiple_of(STEP) - reservation.bytes();
             if need != Need::Regardless {
-                reservation.check_beside_others(wanted - reservation.bytes(), need == Need::Required)?;
+                reservation.check_beside_others(lacking, need == Need::Required)?;
             }
-            reservation.resize(wanted);
+            reservation.grow_within_half(lacking);
         }
         *gathered = total;
         Ok(())
@@ -78,12 +78,24 @@ mod tests {
             })
             .await
         };
-        drop(gather(1, 2 * (MEMORY >> 20)).await.unwrap());
+        let huge = gather(1, 2 * (MEMORY >> 20)).await.unwrap();
+        for class in Class::ALL {
+            assert!(gate.admit(Flow { class, namespace: "other", key: 0 }, 1 << 20, None).is_ok());
+        }
+        drop(huge);
         let held = gather(1, 40).await.unwrap();
         assert!(gather(2, 100).await.is_ok());
         let more = gather(2, 40).await.unwrap();
         assert_eq!(gather(3, 50).await.err().map(|error| error.kind), Some(crate::ErrorKind::Overloaded));
         drop((held, more));
         assert!(gate.loads().values().all(|load| load.bytes == 0));
+    }
+
+    #[tokio::test]
+    async fn a_caller_who_only_waits_for_the_same_key_takes_no_room() {
+        let gate = Arc::<Gate>::default();
+        let [work, _waiting] = [0; 2].map(|_| gate.admit(Flow::of(Class::LargeRead), 0, None).unwrap());
+        let tally = gate.tally();
+        work.run(async { (0..128).try_for_each(|_| tally.add(1 << 20)) }).await.unwrap();
     }
 }

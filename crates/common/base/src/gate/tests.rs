@@ -129,7 +129,7 @@ async fn a_burst_is_served_and_a_lasting_excess_is_refused_at_once_and_at_full_t
         (served.len(), served.into_iter().max().unwrap())
     };
     assert_eq!(offer(1_000, 10, u64::MAX).await.0, 10_000);
-    for keys in [1, u64::MAX] {
+    for keys in [1, 50, u64::MAX] {
         let (served, longest) = offer(10, 8_000, keys).await;
         assert!((8_500..14_000).contains(&served) && longest < 4 * SECOND, "{served} {longest:?}");
     }
@@ -143,6 +143,11 @@ async fn a_query_is_dropped_at_its_deadline_unless_its_request_has_begun_to_writ
         work.clone().run(query(&gate, 1)).await.unwrap();
         assert_eq!(work.run(query(&gate, 1)).await.is_ok(), goes_on);
     }
+    let read = || gate.admit(flow(Class::LargeRead, "a", 0), 0, Some(Instant::now() + QUERY / 2)).unwrap();
+    assert!(read().run(Work::until_deadline(sleep(QUERY))).await.is_err());
+    let locking = read();
+    locking.begin_to_write();
+    assert!(locking.run(Work::until_deadline(sleep(QUERY))).await.is_ok());
     gate.set_capacity(0);
     let work = gate.admit(flow(Class::Write, "a", 0), 0, Some(Instant::now() + SECOND)).unwrap();
     assert!(work.run(query(&gate, 1)).await.unwrap_err().message.contains("deadline"));

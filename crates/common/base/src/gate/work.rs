@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::future::Either;
 
 use super::{Class, Flow, Gate};
-use crate::{Instant, Result};
+use crate::{Error, ErrorKind, Instant, Result};
 
 tokio::task_local! {
     static CURRENT: Work;
@@ -142,12 +142,22 @@ impl Work {
         request.deadline.filter(|_| !request.has_begun_to_write.load(Ordering::Relaxed))
     }
 
-    /// A change that has sent a query may have locks to give up, or a second half to write.
-    pub(super) fn begin(&self) {
-        if let Some(request) = self.request.as_ref().filter(|_| self.class() == Class::Write) {
-            request.has_begun_to_write.store(true, Ordering::Relaxed);
+    /// Lifts the deadline, since the request may now have locks to give up, or a second half to write.
+    pub fn begin_to_write(&self) {
+        self.request.iter().for_each(|request| request.has_begun_to_write.store(true, Ordering::Relaxed));
+    }
+
+    /// For a wait that is not at the gate. It fails at the deadline of the task's request.
+    pub async fn until_deadline<T>(wait: impl Future<Output = T>) -> Result<T> {
+        match Self::current().and_then(|work| work.deadline()) {
+            Some(deadline) => tokio::time::timeout_at(deadline, wait).await.map_err(|_| late()),
+            None => Ok(wait.await),
         }
     }
+}
+
+pub(super) fn late() -> Error {
+    Error::new(ErrorKind::Overloaded, "the request's deadline passed before its turn came")
 }
 
 impl Drop for KeyShare {
@@ -208,19 +218,27 @@ impl Reservation {
         Bytes::from_owner(Attached { bytes, _reservation: self })
     }
 
-    /// Whether there is room for more. Where the key has one request, what it holds counts as part of this step.
+    /// Whether there is room for more beside what others hold. All that a key holds is its request's, if it has only one.
     pub(super) fn check_beside_others(&self, bytes: usize, is_required: bool) -> Result<()> {
         let leaf = self.key.leaf;
         let mut state = self.key.gate.state.lock();
         let shares = &mut state.shares;
-        let own = if shares[leaf].requests <= 1 { shares[leaf].bytes } else { 0 };
+        let own = if shares[leaf].requests <= 1 { shares[leaf].bytes } else { self.bytes };
         shares.along(leaf, |share| share.bytes -= own);
-        let checked = shares.check_bytes(leaf, shares.clamp_bytes(own + bytes), false, self.parts);
+        let checked = shares.check_bytes(leaf, (own + bytes).min(shares.memory / 2), false, self.parts);
         shares.along(leaf, |share| share.bytes += own);
         if checked.is_err() && is_required {
             state.count_refusal(leaf);
         }
         checked
+    }
+
+    /// A key counts for half of the memory at most, so that one huge request does not get everyone else refused.
+    pub(super) fn grow_within_half(&mut self, bytes: usize) {
+        let shares = &mut self.key.gate.state.lock().shares;
+        let bytes = bytes.min((shares.memory / 2).saturating_sub(shares[self.key.leaf].bytes));
+        shares.along(self.key.leaf, |share| share.bytes += bytes);
+        self.bytes += bytes;
     }
 
     fn grow(&mut self, bytes: usize, need: Need) -> Result<()> {

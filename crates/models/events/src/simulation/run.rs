@@ -75,7 +75,6 @@ fn config(random: &Random, omit: Option<Safeguard>) -> Config {
         block_bytes: random.pick(&[40, 40, 150]),
         section_ranges: random.pick(&[3, 16, 64]),
         omit,
-        ..Config::default()
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
+use unskew_base::gate::Work;
 use unskew_base::{Error, ErrorKind, Result, Tasks};
 use unskew_catalog::Backend;
 use unskew_store::Span;
@@ -78,7 +79,7 @@ impl Sizing {
 
     /// [`planning::plan`], off the threads that serve requests.
     pub async fn plan(&self, workload: Workload, settings: SettingsPatch, seed: u64) -> Result<Plan> {
-        let permit = self.plans.clone().acquire_owned().await;
+        let permit = Work::until_deadline(self.plans.clone().acquire_owned()).await?;
         let work = move || {
             let _permit = permit;
             planning::plan(workload, &settings, seed)

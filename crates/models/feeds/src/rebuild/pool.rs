@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use unskew_base::gate::Work;
 use unskew_base::{Error, Result, Tasks};
 
 use crate::stored::Timeline;
@@ -64,7 +65,7 @@ impl RebuildPool {
                 return Ok(false);
             }
         };
-        let permit = permits.acquire_owned().await;
+        let permit = Work::until_deadline(permits.acquire_owned()).await?;
         let work = async move {
             let pool = &registration.pool;
             let outcome = rebuild.await;

@@ -53,7 +53,8 @@ impl<N: Definition> Namespaces<N> {
     pub async fn delete_with(&self, name: &str, kind: &impl Maintenance<N>) -> Result<()> {
         let entry = self.catalog.mark_deleting(name, N::KIND).await;
         self.forget();
-        self.finish_deleting(&entry?, kind).await.map_err(Error::uncertain)
+        let work = self.backend.work(Class::Background, name);
+        work.run(self.finish_deleting(&entry?, kind)).await.map_err(Error::uncertain)
     }
 
     /// [`Self::maintain_forever`], for a kind whose fixed tables hold all its data.

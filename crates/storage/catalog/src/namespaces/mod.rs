@@ -54,7 +54,11 @@ impl<N: Definition> Namespaces<N> {
     /// before, since callers can ask for any number of others.
     async fn refresh(&self, name: &str) -> Result<Arc<N>> {
         let reserved = self.cache.knows(name).then(|| self.backend.work(Class::Reserved, name));
-        self.ensure_tables(&Work::run_in(reserved, self.catalog.get(name)).await?).await
+        let entry = Work::run_in(reserved, self.catalog.get(name)).await;
+        if entry.as_ref().is_err_and(|error| error.kind == ErrorKind::NotFound) {
+            self.cache.remove(name);
+        }
+        self.ensure_tables(&entry?).await
     }
 
     /// As [`Self::get`], where that needs no read.

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
-use unskew_base::gate::{Class, Flow, Gate};
+use unskew_base::gate::{Class, Flow, Gate, Work};
 use unskew_base::{Env, KeyLocks};
 
 use super::link::RETRY_DEADLINE;
 use crate::{Partition, Result, StoreError, Table};
 
 /// Paxos runs by partition, and rivals only undo each other's rounds. A lock tells whether the database failed its last holder.
+/// Reserved work has locks of its own, since the holder of another may be waiting at the gate.
 #[derive(Default)]
-pub struct PartitionLocks(KeyLocks<(Arc<str>, Partition), bool>);
+pub struct PartitionLocks(KeyLocks<(Arc<str>, Partition, bool), bool>);
 
 impl PartitionLocks {
     /// A long wait is no fault, since the holders may have waited at the gate. But where the database fails them, those
@@ -24,7 +25,8 @@ impl PartitionLocks {
         round: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let began = env.instant();
-        let mut lock = self.0.lock((table.name.clone(), partition.clone())).await;
+        let is_reserved = Work::current().is_some_and(|work| work.class() == Class::Reserved);
+        let mut lock = self.0.lock((table.name.clone(), partition.clone(), is_reserved)).await;
         if *lock.value && env.instant() - began >= RETRY_DEADLINE {
             return Err(StoreError::Unavailable(
                 "an earlier conditional write to the partition failed".into(),
@@ -81,7 +83,9 @@ mod tests {
         let busy = join_all((0..30).map(|_| write(0, Ok(()))));
         let failing = join_all((0..30).map(|_| write(1, Err(StoreError::Unavailable("down".into())))));
         let others = join_all((2..3_000).map(|bucket| write(bucket, Ok(()))));
-        let (busy, failing, others) = tokio::join!(busy, failing, others);
+        let renewal = Arc::<Gate>::default().work(Flow::of(Class::Reserved)).run(write(0, Ok(())));
+        let (busy, failing, others, renewal) = tokio::join!(busy, failing, others, renewal);
+        assert_eq!(renewal, (true, 1));
         assert!(busy.iter().all(|(is_done, _)| *is_done) && busy[29].1 == 30);
         assert_eq!(failing[29], (false, RETRY_DEADLINE.as_secs()));
         assert!(others.iter().all(|outcome| *outcome == (true, 1)));

@@ -97,6 +97,7 @@ impl Cql {
                         *partitions += 1;
                         *room -= bytes;
                         batches[*batch].rows.extend(values);
+                        batches[*batch].bytes += bytes;
                     }
                     _ => {
                         let shared = |replicas| {
