@@ -84,6 +84,8 @@ impl Charge {
     }
 }
 
+type QueuedChange<W> = (<W as BatchWriter>::Change, Reply<<W as BatchWriter>::Outcome>, Option<Charge>);
+
 enum Request<W: BatchWriter> {
     Change(W::Change, Reply<W::Outcome>, Option<Charge>),
     Guard(oneshot::Sender<KeyGuard<W>>),
@@ -94,7 +96,7 @@ impl<W: BatchWriter> Request<W> {
         if let Self::Change(change, ..) = self { Some(change) } else { None }
     }
 
-    fn into_change(self) -> Option<(W::Change, Reply<W::Outcome>, Option<Charge>)> {
+    fn into_change(self) -> Option<QueuedChange<W>> {
         if let Self::Change(change, reply, charge) = self { Some((change, reply, charge)) } else { None }
     }
 }
