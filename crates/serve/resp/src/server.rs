@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::task::{JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 use unskew_base::{Env, Instant};
@@ -34,6 +35,8 @@ pub struct Server {
     pub cursors: Cursors,
     /// Where in each database the next `RANDOMKEY` looks.
     pub random_places: [Mutex<Option<Partition>>; DATABASES],
+    /// For the one connection that may read a pipeline past its share of the memory.
+    pub overdraft: Semaphore,
     pub connected: AtomicUsize,
     pub started: Instant,
     pub port: u16,
@@ -86,6 +89,7 @@ impl Server {
             databases: std::array::from_fn(name),
             cursors: Cursors::new(&env),
             random_places: Default::default(),
+            overdraft: Semaphore::new(1),
             connected: AtomicUsize::new(0),
             started: env.instant(),
             sets,

@@ -6,6 +6,10 @@
 //!
 //! The buffers count in the node's budget in whole steps. So ordinary traffic never touches the gate, and still works while
 //! others have used everything.
+//!
+//! A lack of room never drops a reply: the socket stops reading instead. Pipelines that have filled the share between them
+//! would then wait for each other, so one at a time may read on outside the budget. One that waits in vain has the rest of
+//! its requests thrown away, so that it gets to read its replies.
 
 use std::future::poll_fn;
 use std::io;
@@ -14,9 +18,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use unskew_base::gate::Reservation;
+use tokio::sync::SemaphorePermit;
+use unskew_base::gate::{Class, Flow, Reservation};
 use unskew_base::tls::Stream;
-use unskew_base::{Instant, Result};
+use unskew_base::{Error, Instant, Result};
 
 use crate::failure::Failure;
 use crate::reply::{Output, Reply};
@@ -31,6 +36,8 @@ const STEP: usize = 128 << 10;
 /// A closing connection waits this long for the next bytes, and this long in all.
 const QUIET: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_secs(2);
+/// How often a connection that has no room asks again.
+const RETRY: Duration = Duration::from_millis(250);
 
 /// Why a connection ends.
 pub enum End {
@@ -58,9 +65,17 @@ pub struct BufferedSocket<'a> {
     /// How much of the input has been parsed.
     used: usize,
     is_ended: bool,
+    /// Whether input has come since the last parse, while replies waited.
+    has_new_input: bool,
+    /// Whether the client has ever sent on while replies waited.
+    has_read_ahead: bool,
     /// The connection's, among those of all ports.
     id: u64,
     share: Option<Share>,
+    /// While it reads on past its share.
+    overdraft: Option<SemaphorePermit<'a>>,
+    /// The bytes of requests that were thrown away, once it has waited for room in vain.
+    discarded: Option<usize>,
 }
 
 struct Share {
@@ -80,8 +95,12 @@ impl<'a> BufferedSocket<'a> {
             input: Vec::new(),
             used: 0,
             is_ended: false,
+            has_new_input: false,
+            has_read_ahead: false,
             id: !id,
             share: None,
+            overdraft: None,
+            discarded: None,
         }
     }
 
@@ -89,14 +108,25 @@ impl<'a> BufferedSocket<'a> {
     pub fn take<T>(&mut self, parse: impl FnOnce(&mut &[u8]) -> T) -> T {
         let mut rest = &self.input[self.used..];
         let parsed = parse(&mut rest);
+        self.has_new_input = false;
         self.used = self.input.len() - rest.len();
         parsed
     }
 
     /// Waits for more input. `buffered` is what the rest of the connection has in memory.
     pub async fn fill(&mut self, buffered: usize) -> Result<(), End> {
+        if self.discarded.is_some() {
+            let problem =
+                "this node is overloaded: it had no room for the rest of the pipeline, which did not run";
+            return Err(End::Refused(Failure::refused(problem)));
+        }
+        if self.has_new_input {
+            return Ok(());
+        }
         self.make_room();
-        self.hold(buffered).map_err(|error| End::Refused(error.into()))?;
+        if let Err(refusal) = self.hold(buffered) {
+            Box::pin(self.wait_for_room(buffered, refusal)).await?;
+        }
         let patience = self.server.config.stall_timeout;
         let read = self.stream.read_buf(&mut self.input);
         let read = match &self.share {
@@ -114,6 +144,20 @@ impl<'a> BufferedSocket<'a> {
             0 => Err(End::Done),
             _ => Ok(()),
         }
+    }
+
+    /// A pipeline that has begun waits for the others to end. Any other request is refused at once.
+    async fn wait_for_room(&mut self, buffered: usize, refusal: Error) -> Result<(), End> {
+        let Server { env, config, .. } = self.server;
+        let due = env.instant() + config.stall_timeout;
+        self.overdraft = None;
+        while self.has_read_ahead && env.instant() < due {
+            env.sleep(RETRY).await;
+            if self.hold(buffered).is_ok() {
+                return Ok(());
+            }
+        }
+        Err(End::Refused(refusal.into()))
     }
 
     pub fn is_full(&self) -> bool {
@@ -148,27 +192,71 @@ impl<'a> BufferedSocket<'a> {
 
     /// Waits until something was written or read, and tells whether all is sent.
     async fn wait(&mut self, buffered: usize, sent: &mut usize) -> Result<Poll<()>, End> {
-        self.make_room();
-        self.hold(buffered).map_err(|error| End::CutOff(error.message))?;
-        let Server { env, config, .. } = self.server;
-        let before = *sent;
-        let room = config.connection_bytes.saturating_sub(self.input.len() - self.used).min(LARGE_READ);
-        let moved = poll_fn(|context| {
-            let outcome = self.poll_send(context, sent)?;
-            if outcome.is_pending() && *sent == before {
-                if room == 0 || self.is_ended {
-                    return Poll::Pending;
-                }
-                let mut reader = (&mut self.stream).take(room as u64);
-                self.is_ended = ready!(pin!(reader.read_buf(&mut self.input)).poll(context))? == 0;
+        let Server { env, config, overdraft, .. } = self.server;
+        let due = env.instant() + config.stall_timeout;
+        loop {
+            self.make_room();
+            let has_room =
+                self.overdraft.is_some() || self.discarded.is_some() || self.hold(buffered).is_ok();
+            let _excess = self.count_excess(buffered);
+            let left = due.saturating_duration_since(env.instant());
+            tokio::select! {
+                biased;
+                outcome = poll_fn(|context| self.poll_move(context, sent, has_room)) => return Ok(outcome?),
+                Ok(permit) = overdraft.acquire(), if !has_room => self.overdraft = Some(permit),
+                () = env.sleep(RETRY), if !has_room && RETRY < left => {}
+                () = env.sleep(left) => break self.give_up(has_room),
             }
-            Poll::Ready(Ok(outcome))
-        });
-        tokio::select! {
-            biased;
-            outcome = moved => outcome,
-            () = env.sleep(config.stall_timeout) => Err(End::CutOff(format!("it read no reply for {:?}", config.stall_timeout))),
         }
+    }
+
+    fn poll_move(
+        &mut self,
+        context: &mut Context<'_>,
+        sent: &mut usize,
+        has_room: bool,
+    ) -> Poll<io::Result<Poll<()>>> {
+        let before = *sent;
+        let outcome = self.poll_send(context, sent)?;
+        if outcome.is_pending() && *sent == before {
+            let waiting = self.discarded.unwrap_or(self.input.len() - self.used);
+            let room = self.server.config.connection_bytes.saturating_sub(waiting).min(LARGE_READ);
+            if !has_room || room == 0 || self.is_ended {
+                return Poll::Pending;
+            }
+            let mut reader = (&mut self.stream).take(room as u64);
+            self.is_ended = ready!(pin!(reader.read_buf(&mut self.input)).poll(context))? == 0;
+            self.has_read_ahead = true;
+            self.has_new_input = true;
+            if let Some(discarded) = &mut self.discarded {
+                *discarded += self.input.len();
+                self.input.clear();
+            }
+        }
+        Poll::Ready(Ok(outcome))
+    }
+
+    /// After nothing has moved for too long. That is the client's fault only if it could have sent.
+    fn give_up(&mut self, had_room: bool) -> Result<Poll<()>, End> {
+        if had_room {
+            return Err(End::CutOff(format!("it read no reply for {:?}", self.server.config.stall_timeout)));
+        }
+        self.input = Vec::new();
+        self.used = 0;
+        self.discarded = Some(0);
+        Ok(Poll::Pending)
+    }
+
+    /// Counts the replies and commands that exist although the share had no room for them. As with any buffer, a huge one
+    /// counts for less, so that it does not get everyone else refused.
+    fn count_excess(&self, buffered: usize) -> Option<Reservation> {
+        let held = self.share.as_ref().map_or(0, |share| share.bytes);
+        let existing = (buffered + self.output.bytes.len()).min(self.server.config.connection_bytes);
+        let excess = (existing / STEP * STEP).checked_sub(held).filter(|excess| *excess > 0)?;
+        let flow = Flow { class: Class::Transfer, namespace: "(unread)", key: self.id };
+        let mut reservation = self.server.sets.gate().work(flow).reservation();
+        reservation.resize(excess);
+        Some(reservation)
     }
 
     /// Closing a socket with unread input resets it, which can destroy the last replies. So this reads on for a moment.
@@ -182,6 +270,7 @@ impl<'a> BufferedSocket<'a> {
         self.input = Vec::new();
         self.used = 0;
         self.share = None;
+        self.overdraft = None;
         self.flush(0).await?;
         self.stream.shutdown().await?;
         let env = &self.server.env;
@@ -215,6 +304,9 @@ impl<'a> BufferedSocket<'a> {
     /// Gives back the room of requests that have been read, and will count as commands.
     pub fn release(&mut self, buffered: usize) {
         let bytes = self.in_steps(buffered);
+        if bytes <= self.share.as_ref().map_or(0, |share| share.bytes) {
+            self.overdraft = None;
+        }
         if bytes == 0 {
             self.share = None;
         } else if let Some(share) = self.share.as_mut().filter(|share| share.bytes > bytes) {
@@ -229,8 +321,13 @@ impl<'a> BufferedSocket<'a> {
             self.release(buffered);
             return Ok(());
         }
-        self.share = None;
-        let reservation = self.server.sets.gate().buffer(self.id, bytes)?;
+        // What it has must not count against it, and stays if it gets no more.
+        let held = self.share.as_ref().map_or(0, |share| share.reservation.bytes());
+        self.share.iter_mut().for_each(|share| share.reservation.resize(0));
+        let grown = self.server.sets.gate().buffer(self.id, bytes);
+        let reservation =
+            grown.inspect_err(|_| self.share.iter_mut().for_each(|share| share.reservation.resize(held)))?;
+        self.overdraft = None;
         self.share = Some(Share { bytes, reservation, since: self.server.env.instant() });
         Ok(())
     }

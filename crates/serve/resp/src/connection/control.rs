@@ -93,6 +93,14 @@ impl Connection<'_> {
             Ok(work) => work.run(atomic::run(self.server, &jobs, watched)).await,
             Err(refusal) => Err(refusal),
         };
+        let outcome = outcome.and_then(|answers| {
+            // One that changes nothing can still be refused for the size of its reply.
+            if !jobs.iter().any(|job| job.command.spec.writes()) {
+                self.socket
+                    .expect_reply(answers.iter().flatten().map(Answer::weight).sum(), self.buffered())?;
+            }
+            Ok(answers)
+        });
         let took = self.server.env.instant() - began;
         let Ok(Some(answers)) = outcome else {
             self.session = before;

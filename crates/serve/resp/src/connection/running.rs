@@ -118,9 +118,15 @@ impl Connection<'_> {
         let began = self.server.env.instant();
         let outcome = pipeline::run(self.server, self.session.database, group).await;
         if let GroupOutcome::Answers(answers) = &outcome {
+            let weight = answers.iter().map(Answer::weight).sum::<usize>();
+            // Reads that have no room together may have it one by one, or else be refused.
+            let writes = group.iter().any(|command| command.spec.writes());
+            if !writes && self.socket.expect_reply(weight, self.buffered()).is_err() {
+                return GroupOutcome::Split(1);
+            }
             let took = self.server.env.instant() - began;
             group.iter().zip(answers).for_each(|(command, answer)| self.observe(command, took, answer));
-            self.running_weight += answers.iter().map(Answer::weight).sum::<usize>();
+            self.running_weight += weight;
         }
         outcome
     }

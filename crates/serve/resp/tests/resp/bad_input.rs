@@ -8,10 +8,11 @@ use tokio::sync::Semaphore;
 use unskew_base::gate::{Class, Flow, Reservation};
 use unskew_resp::Config;
 
-use crate::client::{Frame, encode, words};
+use crate::client::{Client, Frame, encode, words};
 use crate::servers::Unskew;
 
 const MIB: usize = 1 << 20;
+const PAIRS: usize = 550;
 
 fn start(config: Config) -> Unskew {
     Unskew::with(config, |store| store)
@@ -100,11 +101,10 @@ fn an_http_request_runs_no_command() {
 
 #[test]
 fn a_client_that_never_reads_is_cut_off() {
-    let by_timeout =
-        Config { connection_bytes: MIB, stall_timeout: Duration::from_millis(200), ..Config::default() };
-    let by_budget = Config { stall_timeout: Duration::from_secs(3_600), ..Config::default() };
-    for (config, others) in [(by_timeout, 0), (by_budget, usize::MAX)] {
-        let unskew = start(config);
+    let config =
+        Config { connection_bytes: 4 * MIB, stall_timeout: Duration::from_millis(200), ..Config::default() };
+    for others in [0, usize::MAX] {
+        let unskew = start(config.clone());
         let _others = large_buffers(&unskew, others);
         let mut client = unskew.client();
         let request = echo(100_000);
@@ -112,6 +112,66 @@ fn a_client_that_never_reads_is_cut_off() {
         assert!(matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset), "{error}");
         assert_eq!(unskew.client().ask("ping"), "+PONG");
     }
+}
+
+/// Pairs of a write and a large echo: more than the sockets' buffers hold.
+fn long_pipeline(key: &str) -> Vec<u8> {
+    [encode(&words(&format!("incr {key}"))), echo(100_000)].concat().repeat(PAIRS)
+}
+
+#[test]
+fn pipelines_that_are_written_before_they_are_read_take_turns_when_there_is_no_room() {
+    let unskew = Unskew::start();
+    let _others = large_buffers(&unskew, usize::MAX);
+    let port = unskew.port;
+    std::thread::scope(|scope| {
+        for key in ["a", "b", "c"] {
+            scope.spawn(move || {
+                let mut client = Client::connect(port);
+                client.write(&long_pipeline(key)).unwrap();
+                for count in 1..=PAIRS {
+                    assert_eq!(client.read().unwrap().text(), format!(":{count}"));
+                    let echoed = client.read().unwrap().text();
+                    assert!(echoed.starts_with('$'), "{echoed}");
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn a_pipeline_that_waits_for_room_in_vain_gets_the_replies_of_all_that_ran() {
+    let unskew = start(Config { stall_timeout: Duration::from_secs(1), ..Config::default() });
+    let _others = large_buffers(&unskew, usize::MAX);
+    let mut first = unskew.client();
+    first.write(&long_pipeline("a")).unwrap();
+    let port = unskew.port;
+    let second = std::thread::spawn(move || {
+        let mut client = Client::connect(port);
+        client.write(&long_pipeline("b")).unwrap();
+        client.read_to_end()
+    });
+    while !second.is_finished() {
+        first.write(b"ping\r\n").unwrap();
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let replies = second.join().unwrap();
+    assert!(replies.last().unwrap().starts_with("-REFUSED "));
+    let answered = replies.iter().filter(|reply| reply.starts_with(':')).count();
+    assert_eq!(unskew.client().ask("get b"), format!("${answered}"));
+}
+
+#[test]
+fn a_transaction_that_has_written_gets_its_reply_when_there_is_no_room() {
+    let unskew = Unskew::start();
+    let mut client = unskew.client();
+    assert_eq!(client.ask(&format!("set a {}", "x".repeat(800_000))), "+OK");
+    let _others = large_buffers(&unskew, usize::MAX);
+    client.write(format!("multi\r\nincr n\r\n{}exec\r\n", "get a\r\n".repeat(16)).as_bytes()).unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    assert_eq!(client.read_many(19).pop().unwrap().items().len(), 17);
+    let reads = ["multi", "mget a a a", "exec"].map(|line| client.ask(line));
+    assert!(reads[2].starts_with("-REFUSED "));
 }
 
 #[test]
