@@ -127,7 +127,15 @@ impl Client {
 
     pub async fn scan_as(&self, request: ReadRequest, encoding: Encoding) -> Result<Scan> {
         let oldest_first = request.oldest_first;
-        Ok(Scan::start(self.events().scan(encoded_as(request, encoding)).await?.into_inner(), oldest_first))
+        let request = encoded_as(request, encoding);
+        let stream = self.events().scan(request.clone()).await?.into_inner();
+        let client = self.unshared();
+        let resume = move |page_token| {
+            let mut events = client.events();
+            let request = ReadRequest { page_token, ..request.clone() };
+            async move { events.scan(request).await.map(tonic::Response::into_inner) }
+        };
+        Ok(Scan::start(stream, resume, oldest_first))
     }
 }
 

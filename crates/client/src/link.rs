@@ -33,6 +33,8 @@ pub const PEER_WINDOW_BYTES: u32 = 1 << 20;
 /// The most that HTTP/2 allows. Scans whose callers have paused hold up all other calls once they have filled it.
 const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 const MAX_FRAME_BYTES: u32 = 1 << 20;
+/// The metadata of a status that ends a stream because it was not read in time.
+pub const ENDED_UNREAD: &str = "unskew-unread";
 
 /// A gRPC request with its one message, in its frame.
 #[derive(Clone, Debug)]

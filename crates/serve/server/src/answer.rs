@@ -14,15 +14,20 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
+use tonic::metadata::MetadataValue;
 use unskew_base::Instant;
-use unskew_base::gate::{Class, Flow, Work};
+use unskew_base::gate::{Class, Flow, Reservation, Work};
+use unskew_client::link::ENDED_UNREAD;
 
 use crate::connection::Connection;
 use crate::status::status;
 
 /// For how long a caller may take nothing.
 pub(crate) const UNREAD: Duration = Duration::from_secs(60);
-/// After that, for how long the rest of a page is kept. Clients hide the status of a stream that ends within a message.
+/// A node that relays a stream asks for more only between pages, and cancels it once its own caller takes nothing.
+pub(crate) const RELAYED_UNREAD: Duration = Duration::from_secs(3_600);
+/// After that, for how long the connection is kept, and the rest of a page: clients hide the status of a stream that ends
+/// within a message.
 const LAST_PAGE_UNREAD: Duration = Duration::from_secs(300);
 /// What a stream is admitted with: the two chunks that HTTP may hold, and as much of its page.
 pub(crate) const STREAM_BYTES: usize = 4 * CHUNK_BYTES;
@@ -77,11 +82,12 @@ impl Drop for Piece {
     }
 }
 
-/// The bytes of the pages, up to the first error. It ends with one if it is not polled in time.
+/// The bytes of the pages, up to the first error. It ends with one if it is not polled within `patience`.
 pub(crate) fn chunks(
     pages: impl Stream<Item = Result<Bytes, Status>> + Send + 'static,
     work: Option<Work>,
     connection: Arc<Connection>,
+    patience: Duration,
 ) -> Pages {
     let hold = move |page: Bytes| {
         let Some(mut reservation) = work.as_ref().map(Work::reservation) else { return page };
@@ -90,7 +96,7 @@ pub(crate) fn chunks(
     };
     let outbox =
         Arc::new(Mutex::new(Outbox { pages: Some(pages.map_ok(hold).boxed()), ..Outbox::default() }));
-    let watcher = AbortOnDropHandle::new(tokio::spawn(end_when_unread(outbox.clone(), connection)));
+    let watcher = AbortOnDropHandle::new(tokio::spawn(end_when_unread(outbox.clone(), connection, patience)));
     let poll = move |context: &mut Context<'_>| {
         let _ends_with_the_stream = &watcher;
         outbox.lock().poll_chunk(context)
@@ -105,8 +111,10 @@ struct Outbox {
     rest: Bytes,
     /// When the last chunk was taken. `None` while the next is being made.
     taken: Option<Instant>,
-    /// Of a stream that was ended unread, until the caller has been told.
-    abandoned: Option<Arc<()>>,
+    /// Why a stream was ended unread, until the caller has been told.
+    ending: Option<Status>,
+    /// Counts such a stream, and the chunks that HTTP holds of it.
+    abandoned: Option<(Arc<()>, Reservation)>,
 }
 
 impl Outbox {
@@ -114,7 +122,8 @@ impl Outbox {
         self.taken = None;
         while self.rest.is_empty() {
             let Some(pages) = &mut self.pages else {
-                return Poll::Ready(self.abandoned.take().map(|_| Err(unread())));
+                self.taken = self.abandoned.as_ref().map(|_| Instant::now());
+                return Poll::Ready(self.ending.take().map(Err));
             };
             match ready!(pages.poll_next_unpin(context)) {
                 Some(Ok(page)) => self.rest = page,
@@ -134,22 +143,28 @@ impl Outbox {
     }
 
     /// The rest of the page is kept if there is room, and no longer at the cost of its namespace.
-    fn abandon(&mut self, connection: &Connection) {
+    fn abandon(&mut self, connection: &Connection, patience: Duration) {
         self.pages = None;
-        self.abandoned = Some(connection.abandon_stream());
-        let flow = Flow { class: Class::Transfer, namespace: "(unread)", key: 0 };
-        let mut reservation = connection.gate.work(flow).reservation();
+        self.ending = Some(unread(patience));
+        let flow = Flow { class: Class::Transfer, namespace: "(unread)", key: connection.id };
+        let work = connection.gate.work(flow);
+        let mut chunks = work.reservation();
+        if chunks.keep(2 * CHUNK_BYTES).is_err() {
+            connection.close("it left a stream unread, and there is no room for that");
+        }
+        self.abandoned = Some((connection.abandon_stream(), chunks));
+        let mut reservation = work.reservation();
         let is_kept = !self.rest.is_empty() && reservation.try_grow(self.rest.len());
         self.rest =
             if is_kept { reservation.attach(Bytes::copy_from_slice(&self.rest)) } else { Bytes::new() };
     }
 }
 
-async fn end_when_unread(outbox: Arc<Mutex<Outbox>>, connection: Arc<Connection>) {
-    until_unread(&outbox, UNREAD).await;
-    outbox.lock().abandon(&connection);
-    until_unread(&outbox, LAST_PAGE_UNREAD).await;
-    outbox.lock().rest = Bytes::new();
+async fn end_when_unread(outbox: Arc<Mutex<Outbox>>, connection: Arc<Connection>, patience: Duration) {
+    until_unread(&outbox, patience).await;
+    outbox.lock().abandon(&connection, patience);
+    until_unread(&outbox, patience + LAST_PAGE_UNREAD).await;
+    connection.close("it neither read nor cancelled a stream that had ended");
 }
 
 async fn until_unread(outbox: &Mutex<Outbox>, time: Duration) {
@@ -162,11 +177,11 @@ async fn until_unread(outbox: &Mutex<Outbox>, time: Duration) {
     }
 }
 
-fn unread() -> Status {
-    Status::deadline_exceeded(format!(
-        "the stream was not read for {} s, which is the limit",
-        UNREAD.as_secs()
-    ))
+fn unread(patience: Duration) -> Status {
+    let problem = format!("the stream was not read for {} s, which is the limit", patience.as_secs());
+    let mut status = Status::deadline_exceeded(problem);
+    status.metadata_mut().insert(ENDED_UNREAD, MetadataValue::from_static("1"));
+    status
 }
 
 #[cfg(test)]
@@ -187,23 +202,40 @@ mod tests {
     fn endless(connection: &Arc<Connection>, making: Duration) -> Pages {
         let work = connection.gate.admit(Flow::of(Class::LargeRead), STREAM_BYTES, None).unwrap();
         let pages = stream::repeat(making).then(sleep).map(|()| Ok(vec![7; MIB].into()));
-        chunks(pages, Some(work), connection.clone())
+        chunks(pages, Some(work), connection.clone(), UNREAD)
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_unread_stream_frees_its_memory_unpolled_and_says_why_it_ended() {
-        for (pause, later_chunks) in [(UNREAD, MIB / CHUNK_BYTES - 1), (LAST_PAGE_UNREAD, 0)] {
+        let connection = Arc::<Connection>::default();
+        let mut stream = endless(&connection, SECOND);
+        stream.next().await.unwrap().unwrap();
+        assert!(held(&connection, Class::LargeRead) > MIB);
+        sleep(UNREAD + SECOND).await;
+        assert_eq!(held(&connection, Class::LargeRead), 0);
+        assert_eq!(held(&connection, Class::Transfer), MIB + CHUNK_BYTES);
+        let mut rest: Vec<_> = stream.collect().await;
+        let status = rest.pop().unwrap().unwrap_err();
+        assert!(
+            status.message().contains("not read for 60 s") && status.metadata().contains_key(ENDED_UNREAD)
+        );
+        sleep(2 * LAST_PAGE_UNREAD).await;
+        assert_eq!((rest.len(), held(&connection, Class::Transfer)), (MIB / CHUNK_BYTES - 1, 0));
+        assert_eq!(connection.fault(), None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_unread_stream_closes_its_connection_in_the_end_or_when_there_is_no_room() {
+        for (others, lifetime) in [(0, UNREAD + LAST_PAGE_UNREAD), (180 * MIB, UNREAD)] {
             let connection = Arc::<Connection>::default();
             let mut stream = endless(&connection, SECOND);
             stream.next().await.unwrap().unwrap();
-            assert!(held(&connection, Class::LargeRead) > MIB);
-            sleep(pause + SECOND).await;
-            assert_eq!(held(&connection, Class::LargeRead), 0);
-            assert_eq!(held(&connection, Class::Transfer), later_chunks * CHUNK_BYTES);
-            let mut rest: Vec<_> = stream.collect().await;
-            let status = rest.pop().unwrap().unwrap_err();
-            assert!(status.message().contains("not read for 60 s"), "{status}");
-            assert_eq!((rest.len(), held(&connection, Class::Transfer)), (later_chunks, 0));
+            let mut crowd = connection.gate.work(Flow::of(Class::Transfer)).reservation();
+            crowd.resize(others);
+            sleep(lifetime - SECOND).await;
+            assert_eq!(connection.fault(), None);
+            sleep(2 * SECOND).await;
+            assert!(connection.fault().is_some());
         }
     }
 

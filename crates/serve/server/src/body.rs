@@ -15,7 +15,7 @@ use unskew_base::Instant;
 use unskew_base::gate::{Class, Flow, Reservation};
 
 use crate::MAX_REQUEST_BYTES;
-use crate::connection::Connection;
+use crate::connection::{Connection, LONGEST_TURN};
 use crate::status::too_large;
 
 const DISCARD_TIME: Duration = Duration::from_secs(5);
@@ -24,6 +24,10 @@ pub(crate) const FREE_BYTES: usize = 16 << 10;
 /// A body may stall for this long, and be this far behind the slowest rate.
 const PATIENCE: Duration = Duration::from_secs(10);
 const SLOWEST_BYTES_A_SECOND: usize = 64 << 10;
+/// For how long it may be silent while the other bodies of its connection keep that rate.
+const BUSY_PATIENCE: Duration = Duration::from_secs(60);
+/// And for how long while it keeps others out. It is also how often a silent body is checked.
+const CROWDED_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The receiving of one request.
 #[derive(Clone)]
@@ -60,13 +64,51 @@ impl Intake {
         reservation.map(Some).map_err(refusal)
     }
 
-    pub async fn frame(&mut self, body: &mut Body) -> Result<Option<Frame<Bytes>>, Status> {
-        let earned = Duration::from_secs((self.received / SLOWEST_BYTES_A_SECOND) as u64);
-        let due = Instant::now().min(self.began + earned) + PATIENCE;
-        let frame = tokio::time::timeout_at(due, body.frame()).await.map_err(|_| too_slow())?;
-        let frame = frame.transpose().map_err(unreadable)?;
-        self.received += frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
+    /// `held` is the room that the body has.
+    pub async fn frame(
+        &mut self,
+        body: &mut Body,
+        held: Option<&Reservation>,
+    ) -> Result<Option<Frame<Bytes>>, Status> {
+        let since = Instant::now();
+        let frame = loop {
+            match tokio::time::timeout(CROWDED_PATIENCE, body.frame()).await {
+                Ok(frame) => break frame.transpose().map_err(unreadable)?,
+                Err(_) => self.check_silence(since.elapsed(), held)?,
+            }
+        };
+        let bytes = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
+        self.received += bytes;
+        self.connection.received.add(bytes);
+        if frame.is_some() && !body.is_end_stream() && self.is_behind() {
+            return Err(too_slow());
+        }
         Ok(frame)
+    }
+
+    fn check_silence(&self, silence: Duration, held: Option<&Reservation>) -> Result<(), Status> {
+        let is_excused = self.is_excused();
+        let patience = if is_excused { BUSY_PATIENCE } else { PATIENCE };
+        if silence >= patience || self.is_behind() {
+            return Err(too_slow());
+        }
+        if !is_excused && held.is_some_and(|held| self.reserve(held.bytes()).is_err()) {
+            return Err(Status::deadline_exceeded(format!(
+                "request: its body was silent for {} s, which is the limit while there is no room for others",
+                CROWDED_PATIENCE.as_secs()
+            )));
+        }
+        Ok(())
+    }
+
+    fn is_behind(&self) -> bool {
+        let earned = Duration::from_secs((self.received / SLOWEST_BYTES_A_SECOND) as u64);
+        self.began.elapsed() >= earned + PATIENCE && !self.is_excused()
+    }
+
+    /// Whether the link is busy with the connection's bodies.
+    fn is_excused(&self) -> bool {
+        self.connection.received.is_within(PATIENCE) && self.began.elapsed() < LONGEST_TURN
     }
 
     /// The bytes count for as long as they live.
@@ -74,7 +116,7 @@ impl Intake {
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut whole = Vec::new();
         let mut reservation = None;
-        while let Some(frame) = self.frame(&mut body).await? {
+        while let Some(frame) = self.frame(&mut body, reservation.as_ref()).await? {
             let Ok(data) = frame.into_data() else { continue };
             let needed = announced.max(whole.len() + data.len());
             if let Err(refusal) = self.make_room(&mut whole, &mut reservation, needed) {
@@ -176,6 +218,34 @@ mod tests {
                 && outcomes.contains(&Err(Code::DeadlineExceeded))
         );
         assert_eq!(held(&gate), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn bodies_that_share_a_slow_link_arrive_and_a_silent_one_among_them_ends() {
+        let connection = Arc::<Connection>::default();
+        let read = async |body| Intake::new(connection.clone()).read(body).await.map(|bytes| bytes.len());
+        let busy = (0..50).map(|_| read(body(100, 8 << 10, Duration::from_secs(1), true)));
+        let late = read(body(1, MIB, 3 * PATIENCE, true));
+        let silent = async {
+            let began = Instant::now();
+            (read(body(0, 0, Duration::ZERO, false)).await.unwrap_err().code(), began.elapsed())
+        };
+        let (busy, late, silent) = tokio::join!(futures::future::try_join_all(busy), late, silent);
+        assert_eq!((busy.unwrap(), late.unwrap()), (vec![800 << 10; 50], MIB));
+        assert_eq!(silent, (Code::DeadlineExceeded, BUSY_PATIENCE));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn silent_bodies_soon_make_way_when_their_share_is_full() {
+        let gate = Arc::<Gate>::default();
+        let mut stalled = tokio::task::JoinSet::new();
+        stalled.spawn(read(gate.clone(), 0, body(1, 256 << 10, Duration::ZERO, false)));
+        sleep(CROWDED_PATIENCE * 5 / 4).await;
+        assert!(stalled.try_join_next().is_none());
+        let _others: Vec<_> = (1..).map_while(|other| gate.buffer(other, 256 << 10).ok()).collect();
+        sleep(CROWDED_PATIENCE).await;
+        assert_eq!(stalled.try_join_next().unwrap().unwrap(), Err(Code::DeadlineExceeded));
+        assert!(gate.buffer(0, 256 << 10).is_ok());
     }
 
     #[tokio::test(start_paused = true)]

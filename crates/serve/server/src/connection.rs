@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -24,6 +24,34 @@ const GREETING_BYTES: usize = 24;
 const GREETING_TIME: Duration = Duration::from_secs(10);
 /// HTTP holds two chunks of each stream that was ended unread, until the caller reads or cancels it.
 const ABANDONED_STREAMS: usize = 256;
+/// The longest that a body or an answer is excused by the others on its connection.
+pub(crate) const LONGEST_TURN: Duration = Duration::from_secs(600);
+const STRIDE_BYTES: usize = 512 << 10;
+
+/// Of one direction of a connection. Its requests share the link, so one may have to wait while the others move.
+#[derive(Default)]
+pub(crate) struct Progress(Mutex<Stride>);
+
+#[derive(Default)]
+struct Stride {
+    bytes: usize,
+    began: Option<Instant>,
+}
+
+impl Progress {
+    pub fn add(&self, bytes: usize) {
+        let mut stride = self.0.lock();
+        stride.bytes += bytes;
+        if stride.bytes >= STRIDE_BYTES {
+            *stride = Stride { bytes: stride.bytes % STRIDE_BYTES, began: Some(Instant::now()) };
+        }
+    }
+
+    /// Whether it has completed a stride within this time.
+    pub fn is_within(&self, time: Duration) -> bool {
+        self.0.lock().began.is_some_and(|began| began.elapsed() < time)
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Connection {
@@ -31,6 +59,11 @@ pub(crate) struct Connection {
     pub id: u64,
     /// The limit on connections, if this one is past it. It then serves only probes and operators, and only briefly.
     pub past_limit: Option<usize>,
+    /// Of the bodies of requests.
+    pub received: Progress,
+    sent: Progress,
+    /// Why it is to be closed, once a stream has asked for that.
+    closing: OnceLock<&'static str>,
     /// For each large answer on its way, when the caller last took a piece of it.
     answers: Mutex<Vec<Weak<Mutex<Instant>>>>,
     /// Each stream that was ended unread has a clone.
@@ -39,7 +72,21 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub fn new(gate: Arc<Gate>, id: u64, past_limit: Option<usize>) -> Self {
-        Self { gate, id, past_limit, answers: Mutex::default(), abandoned: Arc::default() }
+        Self {
+            gate,
+            id,
+            past_limit,
+            received: Progress::default(),
+            sent: Progress::default(),
+            closing: OnceLock::new(),
+            answers: Mutex::default(),
+            abandoned: Arc::default(),
+        }
+    }
+
+    /// It takes effect at the next check.
+    pub fn close(&self, reason: &'static str) {
+        self.closing.get_or_init(|| reason);
     }
 
     /// The connection is closed if the time that this returns grows too old before it is dropped.
@@ -62,9 +109,13 @@ impl Connection {
 
     /// Why it must be closed, if so.
     pub fn fault(&self) -> Option<&'static str> {
-        let is_unread = |taken: Arc<Mutex<Instant>>| taken.lock().elapsed() >= UNREAD;
+        if let Some(reason) = self.closing.get() {
+            return Some(reason);
+        }
+        let patience = if self.sent.is_within(UNREAD) { LONGEST_TURN } else { UNREAD };
+        let is_unread = |taken: Arc<Mutex<Instant>>| taken.lock().elapsed() >= patience;
         if self.answers.lock().iter().filter_map(Weak::upgrade).any(is_unread) {
-            return Some("it left an answer unread for 60 s");
+            return Some("it left an answer unread for too long");
         }
         (Arc::strong_count(&self.abandoned) - 1 > ABANDONED_STREAMS)
             .then_some("it left too many streams unread")
@@ -144,7 +195,9 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.poll(context, |stream, context| stream.poll_write(context, bytes))
+        let written = ready!(self.poll(context, |stream, context| stream.poll_write(context, bytes)))?;
+        self.connection.sent.add(written);
+        Poll::Ready(Ok(written))
     }
 
     fn poll_write_vectored(
@@ -152,7 +205,10 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        self.poll(context, |stream, context| stream.poll_write_vectored(context, slices))
+        let written =
+            ready!(self.poll(context, |stream, context| stream.poll_write_vectored(context, slices)))?;
+        self.connection.sent.add(written);
+        Poll::Ready(Ok(written))
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -192,6 +248,18 @@ mod tests {
         let lasted = began.elapsed().as_secs_f64().round() as u64;
         tokio::time::resume();
         lasted
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_answer_may_wait_its_turn_on_a_busy_connection_but_not_for_ever() {
+        let connection = Connection::default();
+        let began = Instant::now();
+        let _answer = connection.watch_answer();
+        while connection.fault().is_none() {
+            connection.sent.add(STRIDE_BYTES / 4);
+            tokio::time::sleep(CHECK).await;
+        }
+        assert_eq!(began.elapsed(), LONGEST_TURN);
     }
 
     #[tokio::test]

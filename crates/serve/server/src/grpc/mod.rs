@@ -27,7 +27,7 @@ use crate::admission::INVALIDATE;
 use crate::body::Intake;
 use crate::call::{Call, Caller, Method, Reply, Served, Service};
 use crate::connection::Connection;
-use crate::{MAX_REQUEST_BYTES, answer};
+use crate::{MAX_REQUEST_BYTES, answer, guard};
 
 const ENCODING: &str = "grpc-encoding";
 
@@ -62,9 +62,10 @@ impl Grpc {
             return Status::unimplemented(NOT_A_SERVER).into_http();
         }
         let Some(method) = method else { return self.standard.serve(request, inflate_on).await };
-        let is_from_peer = caller.is_forwarded && method.name == INVALIDATE;
+        let is_from_peer = guard::is_peer(&caller);
+        let is_reserved = is_from_peer && method.name == INVALIDATE;
         let intake =
-            if is_from_peer { Intake::reserved(connection.clone()) } else { Intake::new(connection.clone()) };
+            if is_reserved { Intake::reserved(connection.clone()) } else { Intake::new(connection.clone()) };
         let messages = MessageReader::new(request.into_body(), MAX_REQUEST_BYTES, inflate_on, Some(intake));
         match self.call(method.clone(), caller, messages).await {
             Ok(Served { reply: Reply::Unary(answer), .. }) => {
@@ -72,7 +73,9 @@ impl Grpc {
                 response(stream::iter(pieces.chain([trailers(Status::ok(""))])))
             }
             Ok(Served { reply: Reply::Stream(answers), work }) => {
-                response(frames(answer::chunks(answers.map_ok(|answer| answer.frame), work, connection)))
+                let patience = if is_from_peer { answer::RELAYED_UNREAD } else { answer::UNREAD };
+                let pages = answers.map_ok(|answer| answer.frame);
+                response(frames(answer::chunks(pages, work, connection, patience)))
             }
             Err(status) => status.into_http(),
         }

@@ -94,7 +94,7 @@ impl MessageReader {
     async fn fill(&mut self, bytes: usize) -> Result<bool, Status> {
         while self.unread.len() < bytes {
             let frame = match &mut self.intake {
-                Some(intake) => intake.frame(&mut self.body).await?,
+                Some(intake) => intake.frame(&mut self.body, self.reservation.as_ref()).await?,
                 None => self.body.frame().await.transpose()?,
             };
             let Some(frame) = frame else {

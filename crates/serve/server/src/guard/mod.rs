@@ -62,6 +62,11 @@ pub(crate) fn authorize(call: &Call, target: Option<&Target>) -> Result<(), Stat
     }
 }
 
+/// Anyone can say that a call is forwarded. It earns more than others get only with the rights of a node.
+pub(crate) fn is_peer(caller: &Caller) -> bool {
+    caller.is_forwarded && has_every_right(&caller.grant)
+}
+
 fn has_every_right(grant: &Grant) -> bool {
     grant.allows(Right::Admin, Scope::Everything)
 }
@@ -78,5 +83,18 @@ fn refusal(denial: Denial) -> Status {
         }
         Denial::UnknownToken => Status::unauthenticated(denial.to_string()),
         Denial::NoRight { .. } => Status::permission_denied(denial.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_alone_does_not_make_a_peer() {
+        let is_peer =
+            |grant, is_forwarded| is_peer(&Caller { grant: Arc::new(grant), is_forwarded, deadline: None });
+        assert!(is_peer(Grant::unlimited("peer"), true));
+        assert!(!is_peer(Grant::new("reader"), true) && !is_peer(Grant::unlimited("admin"), false));
     }
 }

@@ -94,7 +94,7 @@ impl Json {
             Reply::Stream(answers) => {
                 let env = self.env.clone();
                 let lines = answers.and_then(move |answer| to_json(env.clone(), output.clone(), answer));
-                json_lines(answer::chunks(lines, work, connection)).await
+                json_lines(answer::chunks(lines, work, connection, answer::UNREAD)).await
             }
         }
     }

@@ -52,6 +52,8 @@ impl ReadIdentity {
     }
 }
 
+type Reads = Coalescer<ReadIdentity, Result<Encoded, Status>>;
+
 pub(crate) struct Router {
     pub owners: Owners,
     pub forwarded: AtomicU64,
@@ -59,7 +61,7 @@ pub(crate) struct Router {
     cluster: Arc<Cluster>,
     peers: Arc<Peers>,
     records: Arc<Records>,
-    reads: Coalescer<ReadIdentity, Result<Encoded, Status>>,
+    reads: Reads,
 }
 
 impl Router {
@@ -90,7 +92,7 @@ impl Router {
         let router = self.clone();
         let forward = move || router.forward(owner, call, effect, series).boxed();
         if effect == Effect::Read && !routing.is_stream {
-            self.share(read, forward).await
+            share(&self.reads, read, forward).await
         } else {
             forward().await
         }
@@ -117,7 +119,7 @@ impl Router {
             return call.run().await;
         }
         let read = ReadIdentity::of(&call, Destination::Here);
-        self.share(read, || call.run().boxed()).await
+        share(&self.reads, read, || call.run().boxed()).await
     }
 
     async fn forward(
@@ -151,26 +153,48 @@ impl Router {
         self.serve_here(call, series).await
     }
 
-    /// The answer of `query`, or of an identical read's.
-    async fn share(
-        &self,
-        read: ReadIdentity,
-        query: impl FnOnce() -> BoxFuture<'static, Result<Reply, Status>> + Send + 'static,
-    ) -> Result<Reply, Status> {
-        let query = || async move {
-            match query().await {
-                Ok(Reply::Unary(answer)) => Ok(Ok(answer)),
-                Ok(Reply::Stream(_)) => Err(Error::new(ErrorKind::Internal, "a stream cannot be shared")),
-                Err(status) => Ok(Err(status)),
-            }
-        };
-        self.reads.read(read, query).await.map_err(status)?.map(Reply::Unary)
-    }
-
     /// With those of the records, which coalesce for themselves.
     pub fn coalesce_counts(&self) -> CoalesceCounts {
         let own = self.reads.counts();
         let records = self.records.coalesce_counts();
         CoalesceCounts { reads: own.reads + records.reads, shared: own.shared + records.shared }
+    }
+}
+
+/// The answer of `query`, or of an identical read's.
+async fn share(
+    reads: &Reads,
+    read: ReadIdentity,
+    query: impl FnOnce() -> BoxFuture<'static, Result<Reply, Status>> + Send + 'static,
+) -> Result<Reply, Status> {
+    let query = || async move {
+        match query().await {
+            Ok(Reply::Unary(answer)) => Ok(Ok(answer)),
+            Ok(Reply::Stream(_)) => Err(Error::new(ErrorKind::Internal, "a stream cannot be shared")),
+            Err(status) => Ok(Err(status)),
+        }
+    };
+    // The query may serve others too, so it runs without this caller's deadline.
+    Work::until_deadline(reads.read(read, query)).await.map_err(status)?.map_err(status)?.map(Reply::Unary)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use unskew_base::Instant;
+    use unskew_base::gate::{Class, Flow, Gate};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_shared_read_ends_at_its_callers_deadline() {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        let work = Arc::<Gate>::default().admit(Flow::of(Class::SmallRead), 0, Some(deadline)).unwrap();
+        let reads = Reads::new(Env::system());
+        let read =
+            ReadIdentity { destination: Destination::Here, method: "Events/Read", request: Bytes::new() };
+        let outcome = work.run(share(&reads, read, || std::future::pending().boxed())).await;
+        assert_eq!((outcome.err().unwrap().code(), Instant::now()), (Code::ResourceExhausted, deadline));
     }
 }
