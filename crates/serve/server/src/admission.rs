@@ -22,6 +22,7 @@ const SMALL_READ_EVENTS: u64 = 1_000;
 /// The deadlines of calls that name none.
 const DEADLINE: Duration = Duration::from_secs(30);
 const LARGE_READ_DEADLINE: Duration = Duration::from_secs(600);
+const WEIGHED_AT_ONCE: usize = 4 << 10;
 /// Of a namespace that is a part of another.
 const NAME_BYTES: usize = 129;
 
@@ -31,11 +32,15 @@ pub(crate) fn admit(gate: &Arc<Gate>, call: &Call, target: Option<&Target>) -> R
         return Ok(gate.work(Flow::of(Class::Reserved)));
     }
     let message = call.request.message();
+    let flow = flow(method.uri.path(), &method.routing, &message, target);
+    if message.len() > WEIGHED_AT_ONCE {
+        // Under overload, most are refused without the cost of weighing them.
+        gate.admit(flow, message.len(), None).map_err(status)?;
+    }
     let mut bytes = weight::of_protobuf(&method.descriptor, &message)?;
     if method.routing.is_stream {
         bytes += STREAM_BYTES;
     }
-    let flow = flow(method.uri.path(), &method.routing, &message, target);
     let deadline = match flow.class {
         // A change to a namespace must not stop half-way.
         Class::Reserved => None,

@@ -4,7 +4,7 @@
 //! first, which allocates nothing and stops at the limit.
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
-use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor, MethodDescriptor};
+use prost_reflect::{FieldDescriptor, MessageDescriptor, MethodDescriptor};
 use tonic::Status;
 use unskew_events::limits::{FILTER_CONDITIONS, FILTER_DEPTH};
 
@@ -46,6 +46,23 @@ struct Count {
     filters: usize,
 }
 
+/// What the descriptors say of a field. It is slow to look up, and the same for every entry of a list.
+struct Field {
+    descriptor: FieldDescriptor,
+    inner: Option<MessageDescriptor>,
+    is_repeated: bool,
+    is_event: bool,
+}
+
+impl Field {
+    fn of(descriptor: FieldDescriptor) -> Self {
+        let inner = descriptor.kind().as_message().cloned();
+        let is_repeated = descriptor.is_list() || descriptor.is_map();
+        let is_event = inner.as_ref().is_some_and(|inner| inner.name() == "Event");
+        Self { descriptor, inner, is_repeated, is_event }
+    }
+}
+
 impl Count {
     fn message(
         &mut self,
@@ -61,22 +78,27 @@ impl Count {
         }
         // No request has two lists in one message.
         let mut entries = 0;
+        let mut latest: Option<Field> = None;
         while let Some((number, bytes)) = next_field(&mut rest) {
-            let field = descriptor.get_field(number);
-            let values = field.as_ref().map_or(1, |field| values(field, bytes));
+            if latest.as_ref().is_none_or(|field| field.descriptor.number() != number) {
+                latest = descriptor.get_field(number).map(Field::of);
+            }
+            let values = latest
+                .as_ref()
+                .filter(|field| field.inner.is_none())
+                .map_or(1, |field| values(&field.descriptor, bytes));
             self.fields += values;
             if self.fields > FIELDS {
                 return Err(too_many_fields());
             }
-            let Some(field) = field else { continue };
-            entries += if field.is_list() || field.is_map() { values } else { 0 };
+            let Some(field) = &latest else { continue };
+            entries += if field.is_repeated { values } else { 0 };
             if entries > LIST_ENTRIES {
-                return Err(too_many_entries(field.json_name()));
+                return Err(too_many_entries(field.descriptor.json_name()));
             }
-            if let Kind::Message(inner) = field.kind()
-                && (bytes.len() > SMALL_EVENT || inner.name() != "Event")
+            if let Some(inner) = field.inner.as_ref().filter(|_| bytes.len() > SMALL_EVENT || !field.is_event)
             {
-                self.message(&inner, bytes, depth + 1)?;
+                self.message(inner, bytes, depth + 1)?;
             }
         }
         Ok(())

@@ -15,6 +15,8 @@ pub fn read(rows: usize) -> usize {
     let cost = 1 + rows / READ_ROWS;
     match Work::current().map(|work| work.class()) {
         Some(Class::SmallRead | Class::Write) => cost.min(SMALL_READ + cost / 4),
+        // Their rows keep the node busy as well, and small reads would wait behind more of them in the database.
+        Some(Class::LargeRead) => 2 * cost,
         _ => cost,
     }
 }
