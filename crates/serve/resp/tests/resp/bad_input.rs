@@ -239,7 +239,8 @@ fn the_gate_refuses_a_namespace_at_its_share_and_spares_cached_reads_and_other_d
     let mut everything = fill(Class::SmallRead);
     everything.resize(1 << 30);
     assert!(client.ask("mget a b").starts_with("-REFUSED "));
-    assert!((0..100).any(|_| client.ask("get a") == "$1"), "a cached read needs no admission");
+    // A cached read needs no admission. On a shared store, every read asks the store.
+    assert_eq!((0..100).any(|_| client.ask("get a") == "$1"), unskew.sets.is_alone());
 }
 
 #[test]
