@@ -100,6 +100,13 @@ impl Client {
         Ok(())
     }
 
+    /// Writes the events as a backfill. Returns how many of them were left out because they had been deleted.
+    pub async fn backfill(&self, namespace: &str, batch: Batch) -> Result<u32> {
+        let events = batch.into_events();
+        let request = WriteRequest { namespace: namespace.into(), events, queued: false, backfill: true };
+        Ok(self.events().write(request).await?.into_inner().deleted)
+    }
+
     /// Reads one page, packed if the request says so or allows 2,000 events or more.
     pub async fn read(&self, request: ReadRequest) -> Result<Page> {
         let encoding = suitable_encoding(&request, 1000);

@@ -9,6 +9,7 @@
 mod chunk;
 mod event;
 mod pairs;
+mod preview;
 mod restore;
 mod source;
 mod table;
@@ -44,6 +45,9 @@ pub struct Args {
     /// Report each row that cannot be read, and go on
     #[arg(long)]
     skip_bad_rows: bool,
+    /// Print the first 10 events, members or follows as they would be stored, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Lose to every ordinary write and delete, to copy history in beside live traffic
     #[arg(long, conflicts_with_all = ["sets", "follows"])]
     backfill: bool,

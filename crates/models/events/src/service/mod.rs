@@ -115,12 +115,13 @@ impl Events {
         })
     }
 
+    /// Returns how many events of a backfill were left out because they had been deleted, or 0 if it is queued.
     pub fn write<'a>(
         &'a self,
         namespace: &'a str,
         batch: Batch,
         options: WriteOptions,
-    ) -> BoxFuture<'a, Result<()>> {
+    ) -> BoxFuture<'a, Result<usize>> {
         Box::pin(async move { self.parts.writes.write(&self.tasks, namespace, batch, options).await })
     }
 

@@ -122,6 +122,7 @@ pub async fn write(
         batch.push(series, key.time, id, &mut items(write, &number), &payload(key, write)).unwrap();
     }
     let outcome = process.serve(process.events.write(NAMESPACE, batch, options)).await;
+    let outcome = outcome.map(drop);
     end(world, write, outcome, if options.queued { Answer::Queued } else { Answer::Acknowledged });
 }
 

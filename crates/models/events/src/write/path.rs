@@ -61,7 +61,7 @@ impl WritePath {
         namespace: &str,
         batch: Batch,
         options: WriteOptions,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let memory = self.count(batch.bytes_at_work());
         let mut namespace = self.namespaces.get(namespace).await?;
         batch.check(&namespace, self.backend.env.now())?;
@@ -75,7 +75,7 @@ impl WritePath {
         if options.queued {
             // The buffer counts it from here on.
             drop(memory);
-            return self.buffer.queue(namespace, batch, options.backfill).await;
+            return self.buffer.queue(namespace, batch, options.backfill).await.map(|()| 0);
         }
         let path = self.clone();
         let write = async move {
@@ -85,10 +85,10 @@ impl WritePath {
         tasks.finish(write).await
     }
 
-    async fn write_now(&self, namespace: &Arc<Namespace>, batch: Batch, backfill: bool) -> Result<()> {
+    async fn write_now(&self, namespace: &Arc<Namespace>, batch: Batch, backfill: bool) -> Result<usize> {
         let stamp = self.backend.stamper.stamp()?;
-        self.rows.store(namespace, batch, &Stamps::One(stamp), backfill).await?;
-        self.backend.stamper.outlast(stamp).await
+        let deleted = self.rows.store(namespace, batch, &Stamps::One(stamp), backfill).await?;
+        self.backend.stamper.outlast(stamp).await.map(|()| deleted)
     }
 
     pub async fn delete(

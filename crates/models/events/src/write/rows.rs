@@ -40,14 +40,19 @@ impl RowWriter {
         Self { backend, locator, directory, protocol, activity, safeguards }
     }
 
+    /// Returns how many events of a backfill were left out because they had been deleted.
     pub(super) async fn store(
         &self,
         namespace: &Arc<Namespace>,
         batch: Batch,
         stamps: &Stamps,
         backfill: bool,
-    ) -> Result<()> {
-        let buckets = self.prepare(namespace, batch, backfill).await.map_err(Error::not_applied)?;
+    ) -> Result<usize> {
+        let mut buckets = self.prepare(namespace, batch).await.map_err(Error::not_applied)?;
+        let deleted = match backfill {
+            true => self.drop_deleted(&mut buckets).await.map_err(Error::not_applied)?,
+            false => 0,
+        };
         let touched = |rows: &[Row]| Touched::Events(rows.iter().map(|row| row.position.clone()).collect());
         let changes =
             buckets.iter().map(|(bucket, rows)| Change::new(bucket.clone(), touched(rows))).collect();
@@ -58,15 +63,10 @@ impl RowWriter {
         let apply = async { Ok(join_all(writes).await.into_iter().collect::<Result<(), _>>()?) };
         self.protocol.change(changes, None, apply).await?;
         self.activity.note(namespace, written);
-        Ok(())
+        Ok(deleted)
     }
 
-    async fn prepare(
-        &self,
-        namespace: &Arc<Namespace>,
-        batch: Batch,
-        backfill: bool,
-    ) -> Result<Vec<(Bucket, Vec<Row>)>> {
+    async fn prepare(&self, namespace: &Arc<Namespace>, batch: Batch) -> Result<Vec<(Bucket, Vec<Row>)>> {
         let mut buckets = Vec::new();
         for (series, rows) in batch.into_series() {
             buckets.extend(self.locator.by_bucket(namespace, &series, rows, |row| row.position.time).await?);
@@ -75,13 +75,18 @@ impl RowWriter {
             bucket.class = SizeClass::of(rows);
         }
         self.directory.record(buckets.iter().map(|(bucket, _)| bucket)).await?;
-        if backfill {
-            markers::drop_deleted(&self.backend, &mut buckets).await?;
-            if self.safeguards.keeps(Safeguard::Traces) {
-                traces::drop_deleted(&self.backend, &mut buckets).await?;
-            }
-        }
         Ok(buckets)
+    }
+
+    /// Returns how many rows it dropped. The buckets must be in the directory by now.
+    async fn drop_deleted(&self, buckets: &mut Vec<(Bucket, Vec<Row>)>) -> Result<usize> {
+        let rows = |buckets: &[(Bucket, Vec<Row>)]| buckets.iter().map(|(_, rows)| rows.len()).sum::<usize>();
+        let before = rows(buckets);
+        markers::drop_deleted(&self.backend, buckets).await?;
+        if self.safeguards.keeps(Safeguard::Traces) {
+            traces::drop_deleted(&self.backend, buckets).await?;
+        }
+        Ok(before - rows(buckets))
     }
 
     /// Puts the batch's buckets in the directory. Those that this node has written to before cost nothing.

@@ -28,7 +28,9 @@ async fn no_backfill_revives_any_kind_of_delete_that_the_store_has_forgotten() {
             node.write(&all[..10]).await;
             node.delete(deletion.clone()).await;
             world.memory.as_ref().unwrap().forget_deletes();
-            node.write_with(&all, WriteOptions { queued, backfill: true }).await.unwrap();
+            let options = WriteOptions { queued, backfill: true };
+            let deleted = node.events.write(&node.namespace, batch(SERIES, &all), options).await.unwrap();
+            assert_eq!(deleted, if queued { 0 } else { gone.len() });
             world.sleep(1).await;
             node.expect(&[&all[..gone.start], &all[gone.end..]].concat()).await;
             node.write(&all).await;

@@ -32,7 +32,7 @@ async fn a_stalled_store_fills_the_buffer_and_then_gets_all_that_was_taken() {
     let mut taken = 0;
     let refusal = loop {
         match node.events.write(&node.namespace, batch(&taken.to_string(), &numbered(20)), QUEUED).await {
-            Ok(()) => taken += 1,
+            Ok(_) => taken += 1,
             Err(error) => break error,
         }
     };

@@ -212,7 +212,7 @@ impl EventsNode {
     }
 
     pub async fn write_with(&self, events: &[Seen], options: WriteOptions) -> Result<()> {
-        self.events.write(&self.namespace, batch(SERIES, events), options).await
+        self.events.write(&self.namespace, batch(SERIES, events), options).await.map(drop)
     }
 
     pub async fn delete(&self, deletion: unskew_events::Deletion) {

@@ -28,8 +28,9 @@ pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
 
 async fn write(node: Arc<LocalNode>, request: v1::WriteRequest) -> Result<v1::WriteResponse> {
     let v1::WriteRequest { namespace, events, queued, backfill } = request;
-    node.events.write(changeable(&namespace)?, batch(events)?, WriteOptions { queued, backfill }).await?;
-    Ok(v1::WriteResponse {})
+    let options = WriteOptions { queued, backfill };
+    let deleted = node.events.write(changeable(&namespace)?, batch(events)?, options).await?;
+    Ok(v1::WriteResponse { deleted: deleted as u32 })
 }
 
 async fn read(node: Arc<LocalNode>, request: v1::ReadRequest) -> Result<v1::ReadResponse> {
