@@ -129,6 +129,16 @@ pub fn first_key<'a>(path: &str, message: &'a [u8]) -> Option<Target<'a>> {
     Some(Target::new(str::from_utf8(namespace).ok()?, key))
 }
 
+/// The whole fields with which a request begins, as far as the first field 2. That is enough for [`first_key`].
+pub fn opening(start: &[u8]) -> Option<&[u8]> {
+    let mut rest = start;
+    for expected in [1, 2] {
+        let (number, wire) = decode_key(&mut rest).ok().filter(|(number, _)| *number == expected)?;
+        skip_field(wire, number, &mut rest, DecodeContext::default()).ok()?;
+    }
+    Some(&start[..start.len() - rest.len()])
+}
+
 /// The most events that an encoded `ReadRequest` asks for in a page. `None` where it leaves that to the default.
 pub fn most_events(message: &[u8]) -> Option<u64> {
     let mut page_size = 0;
@@ -217,6 +227,18 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn the_opening_of_a_write_shows_its_key_or_is_missing_wherever_the_write_is_cut() {
+        let event = |series: &str| v1::Event { series: series.into(), ..Default::default() }.encode_to_vec();
+        let events = vec![event("first").into(), event("second").into()];
+        let write = v1::WriteRequest { namespace: "n".into(), events, ..Default::default() }.encode_to_vec();
+        for length in 0..=write.len() {
+            let key = opening(&write[..length]).and_then(|start| first_key("/unskew.v1.Events/Write", start));
+            assert_eq!(key, (length >= 12).then(|| Target::new("n", b"first")), "{length}");
+        }
+        assert_eq!(opening(&write[3..]), None);
     }
 
     #[test]

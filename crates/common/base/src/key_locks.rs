@@ -3,51 +3,29 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
-/// A lock, and how many hold it or wait for it.
-type CountedLock<V> = (Arc<tokio::sync::Mutex<V>>, usize);
+use crate::{Counted, KeyCounts};
 
 /// Callers get a key's lock in the order in which they came. Each may leave a `V` to the next in line.
-pub struct KeyLocks<K, V = ()>(Mutex<HashMap<K, CountedLock<V>>>);
+pub struct KeyLocks<K, V = ()>(KeyCounts<K, Arc<Mutex<V>>>);
 
-pub struct KeyLock<'a, K: Hash + Eq, V = ()> {
+pub struct KeyLock<K: Hash + Eq, V = ()> {
     pub value: OwnedMutexGuard<V>,
-    _user: LockUser<'a, K, V>,
+    _user: Counted<K, Arc<Mutex<V>>>,
 }
-
-struct LockUser<'a, K: Hash + Eq, V>(&'a KeyLocks<K, V>, K);
 
 impl<K, V> Default for KeyLocks<K, V> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self(KeyCounts::default())
     }
 }
 
 impl<K: Hash + Eq + Clone, V: Default> KeyLocks<K, V> {
-    pub async fn lock(&self, key: K) -> KeyLock<'_, K, V> {
-        let lock = self.join(key.clone());
-        let user = LockUser(self, key);
+    pub async fn lock(&self, key: K) -> KeyLock<K, V> {
+        let user = self.0.count(key);
+        let lock = user.with(|lock| lock.clone());
         KeyLock { value: lock.lock_owned().await, _user: user }
-    }
-
-    fn join(&self, key: K) -> Arc<tokio::sync::Mutex<V>> {
-        let mut locks = self.0.lock();
-        let (lock, users) = locks.entry(key).or_default();
-        *users += 1;
-        lock.clone()
-    }
-}
-
-impl<K: Hash + Eq, V> Drop for LockUser<'_, K, V> {
-    fn drop(&mut self) {
-        let mut locks = self.0.0.lock();
-        match locks.get_mut(&self.1) {
-            Some((_, users @ 2..)) => *users -= 1,
-            _ => drop(locks.remove(&self.1)),
-        }
     }
 }
 
@@ -70,6 +48,6 @@ mod tests {
         *held.value = 7;
         drop(held);
         assert_eq!(*next.await.value, 7);
-        assert!(locks.0.lock().is_empty());
+        assert_eq!(locks.0.keys(), 0);
     }
 }

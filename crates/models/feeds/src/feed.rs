@@ -6,14 +6,12 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use tokio::sync::Semaphore;
 use unskew_base::{Error, Result};
 
 use crate::fan_out::{Deliverer, FanOut, Window};
 use crate::follows::Follows;
 use crate::graph::Graph;
 use crate::jobs::{ActiveJob, DeliveryCounters, JobPermit, Jobs, Scheduler, Worker};
-use crate::limits::REBUILDS_AT_ONCE;
 use crate::lossy::{Lossy, SamplerCache};
 use crate::namespace::Namespace;
 use crate::posts::Posts;
@@ -33,7 +31,6 @@ struct FeedState {
     sampler: Arc<SamplerCache>,
     deliveries: Arc<DeliveryCounters>,
     window: Arc<Window>,
-    rebuilds: Arc<Semaphore>,
 }
 
 pub(crate) struct Feed {
@@ -65,7 +62,6 @@ impl Feed {
             sampler: Arc::default(),
             deliveries,
             window: Arc::new(window),
-            rebuilds: Arc::new(Semaphore::new(REBUILDS_AT_ONCE)),
         };
         Self::assemble(node, state, namespace)
     }
@@ -218,7 +214,6 @@ impl BaseParts {
             timelines: self.timelines.clone(),
             lossy: self.lossy.clone(),
             pool: node.rebuilds.clone(),
-            permits: state.rebuilds.clone(),
         };
         let refresher = Refresher {
             backend: node.backend.clone(),

@@ -18,8 +18,8 @@ pub const PAGE_BYTES: usize = 2 << 20;
 pub const PAGE_REFERENCES: usize = 2_048;
 /// A page of a timeline ends, however short, once it has waited for this many rebuilds.
 pub const PAGE_REBUILDS: usize = 4;
-/// Of one feed, on one node.
-pub const REBUILDS_AT_ONCE: usize = 8;
+/// A rebuild that only verifies a timeline starts while its feed has fewer on the node.
+pub const VERIFYING_REBUILDS: usize = 4;
 /// The authors whose posts one rebuild reads at once.
 pub const REBUILD_READS_AT_ONCE: usize = 32;
 /// A refresh that would have to read more references reports a gap.

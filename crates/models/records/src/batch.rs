@@ -5,7 +5,7 @@
 //!
 //! A transaction queues like a change, and gets a [`KeyGuard`], which holds up the changes behind it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,9 @@ use unskew_cluster::{Key, KeyQueue, KeyQueues, Reply};
 const PAUSE_STEP: Duration = Duration::from_millis(3);
 /// The gate counts every request for more than this.
 const FREE_BYTES: usize = 1 << 10;
+/// How often a transaction waits for one busy key alone, and how often in all before it takes its keys one by one.
+const SINGLE_WAITS: usize = 3;
+const WAITS: usize = 8;
 
 /// A key, with a number that tells its namespace from an earlier one of that name.
 pub type KeyIdentity = (i64, Key);
@@ -142,24 +145,28 @@ fn guard_if_idle<W: BatchWriter>(writer: &Arc<W>, target: &W::Target) -> Option<
     Some(KeyGuard(Some(Runner::new(writer, target, queue))))
 }
 
-/// Guards keys that are in order. It holds none while it waits for the first that is busy, so one contended key does
-/// not stop the others. For further busy keys it waits in order, which makes sure that it gets them all.
+/// Guards keys that are in order. It takes idle keys only after its waits, so that a contended key does not stop them.
+///
+/// At first it waits for one busy key and holds none. Keys that are never idle together would starve it, so it then waits
+/// for all that it has found busy. Whatever it holds during a wait comes earlier in the order.
 pub async fn guard_all<W: BatchWriter>(writer: &Arc<W>, targets: &[W::Target]) -> Result<Vec<KeyGuard<W>>> {
-    let while_idle = |targets: &[W::Target]| -> Vec<_> {
-        targets.iter().map_while(|target| guard_if_idle(writer, target)).collect()
-    };
-    let mut guards = while_idle(targets);
-    let busy = guards.len();
-    if (1..targets.len()).contains(&busy) {
-        guards.clear();
-        let awaited = guard(writer, &targets[busy]).await?;
-        guards = while_idle(&targets[..busy]);
-        guards.extend((guards.len() == busy).then_some(awaited));
+    let mut awaited = BTreeSet::<usize>::new();
+    let mut waits = 0;
+    loop {
+        let mut guards = Vec::with_capacity(targets.len());
+        for &index in &awaited {
+            guards.push(guard(writer, &targets[index]).await?);
+        }
+        let mut others = (0..targets.len()).filter(|index| !awaited.contains(index));
+        let is_busy =
+            |index: &usize| guard_if_idle(writer, &targets[*index]).map(|idle| guards.push(idle)).is_none();
+        let Some(busy) = others.find(is_busy) else { return Ok(guards) };
+        waits += 1;
+        if waits <= SINGLE_WAITS {
+            awaited.clear();
+        }
+        awaited.extend(if waits <= WAITS { busy..busy + 1 } else { 0..targets.len() });
     }
-    for target in &targets[guards.len()..] {
-        guards.push(guard(writer, target).await?);
-    }
-    Ok(guards)
 }
 
 /// Holds up this node's other changes to a key until it is dropped.

@@ -13,11 +13,10 @@ use foldhash::fast::RandomState;
 use parking_lot::{Mutex, MutexGuard};
 use quick_cache::Weighter;
 use tokio::sync::watch;
-use unskew_base::{Instant, Result, micros};
+use unskew_base::{Counted, Instant, KeyCounts, Result, micros};
 use unskew_cluster::Key;
 
 use crate::Slot;
-use crate::key_counts::{Counted, KeyCounts};
 
 const SHARDS: usize = 64;
 /// What an entry takes beside its key and value.
@@ -92,7 +91,7 @@ impl Weighter<Key, Arc<CachedRecord>> for Size {
 pub(crate) struct Cache {
     entries: quick_cache::sync::Cache<Key, Arc<CachedRecord>, Size>,
     tickets: [Mutex<HashMap<Key, IssuedTicket>>; SHARDS],
-    bypasses: KeyCounts,
+    bypasses: KeyCounts<Key>,
     hasher: RandomState,
     issued: AtomicU64,
     since: Instant,
@@ -187,21 +186,21 @@ impl Cache {
     }
 
     /// Keeps a key out of the cache until the guard is dropped, so that its readers see a change when the store shows it.
-    pub fn bypass(&self, key: &Key) -> Counted {
+    pub fn bypass(&self, key: &Key) -> Counted<Key> {
         let bypass = self.bypasses.count(key.clone());
         self.invalidate(key);
         bypass
     }
 
     pub fn is_bypassed(&self, key: &Key) -> bool {
-        self.bypasses.contains(key)
+        self.bypasses.of(key) > 0
     }
 
     /// Keeps what a change has stored, or else forgets the key. The `ticket` is from before the change.
     pub fn finish_change(
         &self,
         key: &Key,
-        bypass: Option<Counted>,
+        bypass: Option<Counted<Key>>,
         ticket: Option<Ticket>,
         slot: Option<Slot>,
     ) {

@@ -16,7 +16,6 @@ mod import;
 mod in_use;
 mod intent;
 mod invalidate;
-mod key_counts;
 mod list;
 mod locks;
 mod markers;

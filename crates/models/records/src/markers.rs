@@ -9,11 +9,10 @@ use std::time::Duration;
 use futures::StreamExt;
 use tokio::sync::mpsc;
 use unskew_base::gate::Class;
-use unskew_base::{Instant, Result, micros};
+use unskew_base::{Counted, Instant, Result, micros};
 use unskew_cluster::Key;
 use unskew_store::{Expect, Stamp, Swap};
 
-use crate::key_counts::Counted;
 use crate::service::RecordsNode;
 use crate::stored::{self, Stored};
 use crate::{Namespace, Records};
@@ -29,7 +28,7 @@ pub(crate) type Purge = (Instant, Arc<Namespace>, Key);
 
 /// Keeps this node from removing a key's marker.
 pub struct MarkerPin {
-    _pin: Counted,
+    _pin: Counted<Key>,
     /// From then on another node may have removed one.
     until: Option<Instant>,
 }
@@ -90,7 +89,7 @@ impl RecordsNode {
     async fn purge(&self, namespace: &Namespace, key: &Key) -> Result<()> {
         let slot = self.fetch_unlocked(namespace, key).await?;
         // The sweep comes back to it. A pin that is made after this check is later than the delete.
-        if self.pins.contains(key) {
+        if self.pins.of(key) > 0 {
             return Ok(());
         }
         let stamp = self.backend.stamper.stamp()?;

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 use unskew_base::format::Record;
 use unskew_base::gate::{Class, Work};
-use unskew_base::{Error, Instant, Result, Tasks};
+use unskew_base::{Error, Instant, KeyCounts, Result, Tasks};
 use unskew_catalog::{Backend, Namespaces};
 use unskew_cluster::{Cluster, CoalesceCounts, Coalescer, Holder, Key, KeyQueues, Reply};
 use unskew_store::{Partition, Swap};
@@ -17,7 +17,6 @@ use unskew_store::{Partition, Swap};
 use crate::batch::{self, KeyGuard, WriteQueues};
 use crate::cache::Cache;
 use crate::invalidate::PendingInvalidation;
-use crate::key_counts::KeyCounts;
 use crate::markers::Purge;
 use crate::read::Level;
 use crate::stored::Stored;
@@ -48,7 +47,7 @@ pub(crate) struct RecordsNode {
     /// Where the transactions that span namespaces are decided.
     pub coordinator: Arc<Namespace>,
     /// The keys whose markers must stay.
-    pub pins: KeyCounts,
+    pub pins: KeyCounts<Key>,
     pub purges: mpsc::Sender<Purge>,
     /// The changes of unknown outcome that have yet to be settled and told of.
     pub uncertain_writes: AtomicUsize,

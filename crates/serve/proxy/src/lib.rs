@@ -20,6 +20,7 @@
 
 pub mod partitions;
 pub mod protect;
+mod query;
 pub mod relay;
 mod rescue;
 pub mod statements;

@@ -8,8 +8,8 @@
 //! others have used everything.
 //!
 //! A lack of room never drops a reply: the socket stops reading instead. Pipelines that have filled the share between them
-//! would then wait for each other, so one at a time may read on outside the budget. One that waits in vain has the rest of
-//! its requests thrown away, so that it gets to read its replies.
+//! would then wait for each other, so one at a time may read on past it, until the node's memory is short. One that waits in
+//! vain has the rest of its requests thrown away, so that it gets to read its replies.
 
 use std::future::poll_fn;
 use std::io;
@@ -72,6 +72,8 @@ pub struct BufferedSocket<'a> {
     /// The connection's, among those of all ports.
     id: u64,
     share: Option<Share>,
+    /// Counts what it holds although the share had no room for it.
+    excess: Option<Reservation>,
     /// While it reads on past its share.
     overdraft: Option<SemaphorePermit<'a>>,
     /// The bytes of requests that were thrown away, once it has waited for room in vain.
@@ -99,6 +101,7 @@ impl<'a> BufferedSocket<'a> {
             has_read_ahead: false,
             id: !id,
             share: None,
+            excess: None,
             overdraft: None,
             discarded: None,
         }
@@ -192,18 +195,19 @@ impl<'a> BufferedSocket<'a> {
 
     /// Waits until something was written or read, and tells whether all is sent.
     async fn wait(&mut self, buffered: usize, sent: &mut usize) -> Result<Poll<()>, End> {
-        let Server { env, config, overdraft, .. } = self.server;
+        let Server { env, config, overdraft, sets, .. } = self.server;
         let due = env.instant() + config.stall_timeout;
         loop {
             self.make_room();
-            let has_room =
-                self.overdraft.is_some() || self.discarded.is_some() || self.hold(buffered).is_ok();
-            let _excess = self.count_excess(buffered);
+            let has_turn = self.overdraft.is_some();
+            let has_room = self.discarded.is_some()
+                || if has_turn { !sets.gate().is_memory_short() } else { self.hold(buffered).is_ok() };
+            self.count_excess(buffered);
             let left = due.saturating_duration_since(env.instant());
             tokio::select! {
                 biased;
                 outcome = poll_fn(|context| self.poll_move(context, sent, has_room)) => return Ok(outcome?),
-                Ok(permit) = overdraft.acquire(), if !has_room => self.overdraft = Some(permit),
+                Ok(permit) = overdraft.acquire(), if !has_room && !has_turn => self.overdraft = Some(permit),
                 () = env.sleep(RETRY), if !has_room && RETRY < left => {}
                 () = env.sleep(left) => break self.give_up(has_room),
             }
@@ -243,20 +247,22 @@ impl<'a> BufferedSocket<'a> {
         }
         self.input = Vec::new();
         self.used = 0;
+        self.overdraft = None;
         self.discarded = Some(0);
         Ok(Poll::Pending)
     }
 
-    /// Counts the replies and commands that exist although the share had no room for them. As with any buffer, a huge one
-    /// counts for less, so that it does not get everyone else refused.
-    fn count_excess(&self, buffered: usize) -> Option<Reservation> {
+    /// Huge replies and commands count for less, as any buffer does, so that they do not get everyone else refused.
+    fn count_excess(&mut self, buffered: usize) {
         let held = self.share.as_ref().map_or(0, |share| share.bytes);
         let existing = (buffered + self.output.bytes.len()).min(self.server.config.connection_bytes);
-        let excess = (existing / STEP * STEP).checked_sub(held).filter(|excess| *excess > 0)?;
+        let excess = ((existing + self.input.len()) / STEP * STEP).saturating_sub(held);
+        if excess == 0 {
+            self.excess = None;
+            return;
+        }
         let flow = Flow { class: Class::Transfer, namespace: "(unread)", key: self.id };
-        let mut reservation = self.server.sets.gate().work(flow).reservation();
-        reservation.resize(excess);
-        Some(reservation)
+        self.excess.get_or_insert_with(|| self.server.sets.gate().work(flow).reservation()).resize(excess);
     }
 
     /// Closing a socket with unread input resets it, which can destroy the last replies. So this reads on for a moment.
@@ -270,6 +276,7 @@ impl<'a> BufferedSocket<'a> {
         self.input = Vec::new();
         self.used = 0;
         self.share = None;
+        self.excess = None;
         self.overdraft = None;
         self.flush(0).await?;
         self.stream.shutdown().await?;
@@ -305,7 +312,10 @@ impl<'a> BufferedSocket<'a> {
     pub fn release(&mut self, buffered: usize) {
         let bytes = self.in_steps(buffered);
         if bytes <= self.share.as_ref().map_or(0, |share| share.bytes) {
+            self.excess = None;
             self.overdraft = None;
+        } else if self.excess.is_some() {
+            self.count_excess(buffered);
         }
         if bytes == 0 {
             self.share = None;
@@ -322,11 +332,13 @@ impl<'a> BufferedSocket<'a> {
             return Ok(());
         }
         // What it has must not count against it, and stays if it gets no more.
-        let held = self.share.as_ref().map_or(0, |share| share.reservation.bytes());
-        self.share.iter_mut().for_each(|share| share.reservation.resize(0));
+        let own = self.share.iter_mut().map(|share| &mut share.reservation).chain(&mut self.excess);
+        let mut held: Vec<_> = own.map(|own| (own.bytes(), own)).collect();
+        held.iter_mut().for_each(|(_, own)| own.resize(0));
         let grown = self.server.sets.gate().buffer(self.id, bytes);
         let reservation =
-            grown.inspect_err(|_| self.share.iter_mut().for_each(|share| share.reservation.resize(held)))?;
+            grown.inspect_err(|_| held.into_iter().for_each(|(bytes, own)| own.resize(bytes)))?;
+        self.excess = None;
         self.overdraft = None;
         self.share = Some(Share { bytes, reservation, since: self.server.env.instant() });
         Ok(())

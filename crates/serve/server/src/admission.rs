@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use tonic::Status;
 use unskew_base::Instant;
+use unskew_base::access::{Right, Scope};
 use unskew_base::gate::{Class, Flow, Gate, Work};
-use unskew_proto::methods::{self, Effect, Target};
+use unskew_proto::methods::{self, Effect, Subject, Target};
 
 use crate::answer::STREAM_BYTES;
-use crate::call::{Call, Method};
+use crate::call::{Call, Caller, Method};
 use crate::status::status;
 use crate::weight;
 
@@ -22,7 +23,6 @@ const SMALL_READ_EVENTS: u64 = 1_000;
 /// The deadlines of calls that name none.
 const DEADLINE: Duration = Duration::from_secs(30);
 const LARGE_READ_DEADLINE: Duration = Duration::from_secs(600);
-const WEIGHED_AT_ONCE: usize = 4 << 10;
 /// Of a namespace that is a part of another.
 const NAME_BYTES: usize = 129;
 
@@ -33,10 +33,6 @@ pub(crate) fn admit(gate: &Arc<Gate>, call: &Call, target: Option<&Target>) -> R
     }
     let message = call.request.message();
     let flow = flow(method.uri.path(), &method.routing, &message, target);
-    if message.len() > WEIGHED_AT_ONCE {
-        // Under overload, most are refused without the cost of weighing them.
-        gate.admit(flow, message.len(), None).map_err(status)?;
-    }
     let mut bytes = weight::of_protobuf(&method.descriptor, &message)?;
     if method.routing.is_stream {
         bytes += STREAM_BYTES;
@@ -49,6 +45,26 @@ pub(crate) fn admit(gate: &Arc<Gate>, call: &Call, target: Option<&Target>) -> R
         _ => Some(Instant::now() + DEADLINE),
     };
     gate.admit(flow, bytes, deadline).map_err(status)
+}
+
+/// Refuses a change of so many `bytes` by its `start`, where that shows whose it is. Under overload, most writes are then
+/// neither copied nor weighed.
+pub(crate) fn screen(
+    gate: &Gate,
+    method: &Method,
+    caller: &Caller,
+    start: &[u8],
+    bytes: usize,
+) -> Result<(), Status> {
+    let Method { uri, routing, .. } = method;
+    let is_unrouted_change = routing.subject == Subject::Nothing && routing.effect != Effect::Read;
+    let Some(opening) = methods::opening(start).filter(|_| is_unrouted_change) else { return Ok(()) };
+    let flow = flow(uri.path(), routing, opening, None);
+    // Whoever may not write there is told so, and nothing about the namespace's load.
+    if flow.namespace == ADMIN || !caller.grant.allows(Right::Write, Scope::Namespace(flow.namespace)) {
+        return Ok(());
+    }
+    gate.screen(flow, bytes).map_err(status)
 }
 
 fn flow<'a>(

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 use tonic::metadata::MetadataValue;
-use unskew_base::Instant;
 use unskew_base::gate::{Class, Flow, Reservation, Work};
+use unskew_base::{Instant, guarded};
 use unskew_client::link::ENDED_UNREAD;
 
 use crate::connection::Connection;
@@ -59,26 +59,18 @@ pub(crate) fn pieces(mut answer: Bytes, connection: &Connection) -> impl Iterato
             _ => answer.split_to(PIECE_BYTES),
         };
         Some(match taken.clone() {
-            Some(taken) => Bytes::from_owner(Piece { bytes, taken }),
+            Some(taken) => guarded(bytes, Piece(taken)),
             None => bytes,
         })
     })
 }
 
-struct Piece {
-    bytes: Bytes,
-    taken: Arc<Mutex<Instant>>,
-}
-
-impl AsRef<[u8]> for Piece {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
-}
+/// Notes when it was sent.
+struct Piece(Arc<Mutex<Instant>>);
 
 impl Drop for Piece {
     fn drop(&mut self) {
-        *self.taken.lock() = Instant::now();
+        *self.0.lock() = Instant::now();
     }
 }
 

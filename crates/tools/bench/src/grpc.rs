@@ -54,17 +54,6 @@ impl Call {
     }
 }
 
-struct Guarded<G> {
-    body: Bytes,
-    _guard: G,
-}
-
-impl<G> AsRef<[u8]> for Guarded<G> {
-    fn as_ref(&self) -> &[u8] {
-        &self.body
-    }
-}
-
 /// It is closed when its last clone is dropped.
 #[derive(Clone)]
 pub struct Connection {
@@ -105,7 +94,7 @@ impl Connection {
 
     /// As [`Self::call`], and keeps `guard` until the connection has written the request.
     pub async fn call_holding(&self, call: &Call, guard: impl Send + 'static) -> Result<Bytes, Status> {
-        let body = Bytes::from_owner(Guarded { body: call.body.clone(), _guard: guard });
+        let body = unskew_base::guarded(call.body.clone(), guard);
         let (response, _) = self.send(call, body, true).await?;
         self.finish(self.answer(response).await?).await
     }

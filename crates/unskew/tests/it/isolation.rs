@@ -6,7 +6,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use unskew_bench::hogs::{
@@ -16,7 +15,7 @@ use unskew_client::Batch;
 use unskew_store::Location;
 
 use self::Expect::{Holds, Nothing, Refused, Served, TurnedAway};
-use crate::support::{Server, Site, TIMEOUT, eventually};
+use crate::support::{Server, Site, TIMEOUT, eventually, raise_file_limit};
 
 const SMALL_GATE: [&str; 2] = ["--request-memory=16MiB", "--store-capacity=32"];
 /// What the server's peak may be above its size before the hogs. The embedded engine's own buffers take up to 142 MiB,
@@ -58,9 +57,7 @@ const HOGS: [(Sort, f64, usize, Expect); 13] = [
 ];
 
 async fn serve(store: &Location, flags: &[&str]) -> (Server, Node) {
-    // The hogs' own sockets are more than the usual soft limit.
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    raise_file_limit();
     let usual = Server::command_at("127.0.0.1:0", store);
     let mut command = under_file_limit(usual.get_program());
     command.args(usual.get_args()).arg("--resp-listen=127.0.0.1:0").args(flags);

@@ -8,7 +8,7 @@
 //! each query through [`Gate::query`], which charges it to the task's work, or else to the background.
 //!
 //! `shares` divides both resources among classes, then namespaces, then keys. `queue` has the queries that wait,
-//! `permit` those that run, and `work` the requests and their bytes.
+//! `permit` those that run, and `work` the requests and their bytes. `window` holds large work back for small reads.
 
 mod permit;
 mod queue;
@@ -16,6 +16,8 @@ mod shares;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod turn;
+mod window;
 mod work;
 
 use std::collections::BTreeMap;
@@ -42,6 +44,10 @@ const LARGE_BUFFER: usize = 1 << 20;
 /// The wait at which new requests are refused is this much, divided among the requests that share it.
 const PATIENCE: Duration = Duration::from_secs(1_000);
 const LONGEST_PATIENCE: Duration = Duration::from_secs(10);
+/// Patience is for bursts. For this long after it has run out, only a part of it is left, so that a lasting excess does
+/// not keep a long queue.
+const IMPATIENT_FOR: Duration = Duration::from_secs(2);
+const IMPATIENT_PART: f64 = 1.0 / 16.0;
 /// Refusals in further namespaces are counted under no name.
 const NAMED_REFUSALS: usize = 1_000;
 
@@ -70,6 +76,11 @@ impl Class {
             Self::Reserved => "reserved",
             Self::Transfer => "transfer",
         }
+    }
+
+    /// Whether it keeps within the [`window`].
+    fn is_bulk(self) -> bool {
+        matches!(self, Self::LargeRead | Self::Background)
     }
 
     fn weight(self) -> usize {
@@ -142,7 +153,7 @@ impl Gate {
     pub fn set_default_capacity(&self, capacity: usize) {
         self.change(|state| {
             if !state.is_capacity_set {
-                state.shares.capacity = capacity;
+                state.shares.capacity = knob("K_CAP", capacity as f64) as usize;
             }
         });
     }
@@ -155,20 +166,20 @@ impl Gate {
     /// been waiting for too long, or has no room. At the `deadline` its queries are dropped, unless it has begun to write.
     pub fn admit(self: &Arc<Self>, flow: Flow, bytes: usize, deadline: Option<Instant>) -> Result<Work> {
         let mut state = self.state.lock();
-        let leaf = state.shares.open(flow);
         let bytes = state.shares.clamp_bytes(bytes.saturating_add(REQUEST_BYTES));
-        if let Err(refusal) =
-            state.check_wait(leaf).and_then(|()| state.shares.check_bytes(leaf, bytes, false, 1))
-        {
-            state.count_refusal(leaf);
-            state.shares.close(leaf);
-            return Err(refusal);
-        }
+        let leaf = state.open_if_welcome(flow, bytes)?;
         state.shares.along(leaf, |share| {
             share.requests += 1;
             share.bytes += bytes;
         });
         Ok(Work::of_request(self, leaf, flow.class, bytes, deadline))
+    }
+
+    /// Refuses as [`Self::admit`] would, so that a long request need not be taken in first.
+    pub fn screen(&self, flow: Flow, bytes: usize) -> Result<()> {
+        let mut state = self.state.lock();
+        let bytes = state.shares.clamp_bytes(bytes);
+        state.open_if_welcome(flow, bytes).map(|leaf| state.shares.close(leaf))
     }
 
     /// For work that no caller waits for, and that is never refused.
@@ -218,21 +229,32 @@ impl Gate {
 }
 
 impl State {
-    fn check_wait(&self, leaf: usize) -> Result<()> {
-        for (id, since, crowd) in self.waits(leaf) {
-            let share = &self.shares[id];
-            let patience = PATIENCE.div_f64(crowd.max(1) as f64).min(LONGEST_PATIENCE);
-            if since.elapsed() > patience {
-                let problem = format!(
-                    "this node is overloaded: the {} requests of {} have waited for the store past the limit of {} ms",
-                    share.requests,
-                    self.shares.describe(id),
-                    patience.as_millis()
-                );
-                return Err(Error::new(ErrorKind::Overloaded, problem));
-            }
+    fn open_if_welcome(&mut self, flow: Flow, bytes: usize) -> Result<usize> {
+        let leaf = self.shares.open(flow);
+        let checked = self.check_wait(leaf).and_then(|()| self.shares.check_bytes(leaf, bytes, false, 1));
+        if checked.is_err() {
+            self.count_refusal(leaf);
+            self.shares.close(leaf);
         }
-        Ok(())
+        checked.map(|()| leaf)
+    }
+
+    fn check_wait(&mut self, leaf: usize) -> Result<()> {
+        if self.queue.is_empty() {
+            return Ok(());
+        }
+        let now = Instant::now();
+        let is_too_long = |(id, since, crowd): &(usize, Instant, usize)| {
+            let is_impatient = self.shares[*id].refused_at.is_some_and(|at| now - at < IMPATIENT_FOR);
+            let part = if is_impatient { IMPATIENT_PART } else { 1.0 };
+            now - *since > PATIENCE.mul_f64(part / (*crowd).max(1) as f64).min(LONGEST_PATIENCE)
+        };
+        let Some((id, ..)) = self.waits(leaf).find(is_too_long) else { return Ok(()) };
+        self.shares[id].refused_at = Some(now);
+        // HTTP/2 sends a text that repeats as one byte, so this one has no figures.
+        let whose = self.shares.describe(id);
+        let problem = format!("this node is overloaded: {whose} is past the limit on waiting for the store");
+        Err(Error::new(ErrorKind::Overloaded, problem))
     }
 
     fn count_refusal(&mut self, leaf: usize) {
@@ -242,4 +264,8 @@ impl State {
         }
         *self.refused.entry(name).or_default() += 1;
     }
+}
+
+fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
 }

@@ -17,6 +17,8 @@ use crate::{Instant, Result};
 pub struct Permit {
     work: Work,
     cost: usize,
+    /// Of a small read, whose time tells how busy the store is.
+    began: Option<Instant>,
 }
 
 struct Ticket<'a>(&'a Gate, u64);
@@ -36,6 +38,9 @@ impl Gate {
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Err(late());
             }
+            if let Some(permit) = self.permit_in_turn(&work, cost) {
+                return Ok(permit);
+            }
             let (cost, ticket) = self.enter(&work, cost);
             let is_granted = match (ticket, deadline) {
                 (None, _) => true,
@@ -48,7 +53,8 @@ impl Gate {
                 if work.class() == Class::Write {
                     work.begin_to_write();
                 }
-                return Ok(Permit { work, cost });
+                let began = (work.class() == Class::SmallRead).then(Instant::now);
+                return Ok(Permit { work, cost, began });
             }
         }
     }
@@ -83,6 +89,7 @@ impl Gate {
     async fn watch_grants(self: Arc<Self>) {
         let watch = |state: &mut State| {
             state.take_back_unclaimed();
+            state.shares.window.open_if_unneeded();
             state.queue.is_watched = !state.queue.is_empty();
             state.queue.is_watched
         };
@@ -114,16 +121,21 @@ impl Drop for Ticket<'_> {
 
 impl Permit {
     /// For a query that is at the store already.
-    fn regardless(work: &Work, cost: usize) -> Self {
+    pub(super) fn regardless(work: &Work, cost: usize) -> Self {
         work.gate().state.lock().shares.along(work.leaf(), |share| share.running += cost);
-        Self { work: work.clone(), cost }
+        Self { work: work.clone(), cost, began: None }
     }
 }
 
 impl Drop for Permit {
     fn drop(&mut self) {
         let leaf = self.work.leaf();
-        self.work.gate().change(|state| state.shares.along(leaf, |share| share.running -= self.cost));
+        self.work.gate().change(|State { shares, .. }| {
+            shares.along(leaf, |share| share.running -= self.cost);
+            if let Some(began) = self.began {
+                shares.window.observe(began, shares.bulk());
+            }
+        });
     }
 }
 

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use slab::Slab;
 
+use super::window::Window;
 use super::{Class, Flow, Load};
 use crate::{Error, ErrorKind, Instant, Result};
 
@@ -23,6 +24,7 @@ const RESERVE_BYTES: usize = 16 << 20;
 pub struct Shares {
     pub capacity: usize,
     pub memory: usize,
+    pub window: Window,
     /// Those of the classes come first, and stay.
     all: Slab<Share>,
     namespaces: [HashMap<Arc<str>, usize>; Class::ALL.len()],
@@ -49,6 +51,8 @@ pub struct Share {
     pub queries: VecDeque<u64>,
     /// When it began to wait or was last served, as a number that never repeats and as a time.
     pub turn: (u64, Instant),
+    /// When it last had waited so long that a request was refused.
+    pub refused_at: Option<Instant>,
     owner: Owner,
     /// The shares within it, or the works of a key.
     users: usize,
@@ -67,6 +71,7 @@ impl Share {
             line: BTreeSet::new(),
             queries: VecDeque::new(),
             turn: (0, Instant::now()),
+            refused_at: None,
             users: 0,
         }
     }
@@ -92,6 +97,7 @@ impl Shares {
         Self {
             capacity,
             memory,
+            window: Window::default(),
             all: all.into_iter().collect(),
             namespaces: Default::default(),
             keys: HashMap::default(),
@@ -159,7 +165,20 @@ impl Shares {
             Class::Reserved => RESERVE.saturating_sub(reserved),
             _ => (self.capacity + reserved).saturating_sub(self.total(|share| share.running)),
         };
-        share.running < share.limit(free)
+        share.running < share.limit(free) && !self.is_held_back(share)
+    }
+
+    /// A namespace may always have one query in flight.
+    fn is_held_back(&self, share: &Share) -> bool {
+        share.class.is_bulk()
+            && matches!(share.owner, Owner::Namespace(_))
+            && share.running > 0
+            && !self.window.has_room(self.bulk())
+    }
+
+    /// The cost of the large and background queries in flight.
+    pub fn bulk(&self) -> usize {
+        self.total(|share| if share.class.is_bulk() { share.running } else { 0 })
     }
 
     /// No query takes more than a part of the capacity, whatever it costs.
@@ -172,7 +191,8 @@ impl Shares {
         bytes.min(self.memory / 3)
     }
 
-    /// With `has_slack`, a share may be half as large again. It may use one in so many `parts` of that.
+    /// With `has_slack`, a share may be half as large again. It may use one in so many `parts` of that. A few namespaces
+    /// can fill their class, so its limit spares one that stays below an eighth of what is free.
     pub fn check_bytes(&self, leaf: usize, bytes: usize, has_slack: bool, parts: usize) -> Result<()> {
         let mut free = self.memory.saturating_sub(self.total(|share| share.bytes) + bytes);
         if self.all[leaf].class == Class::Reserved {
@@ -181,8 +201,9 @@ impl Shares {
         if has_slack {
             free += free / 2;
         }
-        let Some(full) = self.path(leaf).find(|id| self.all[*id].bytes * parts >= self.all[*id].limit(free))
-        else {
+        let is_spared = self.all[leaf].parent.is_some_and(|id| self.all[id].bytes + bytes < free / 8);
+        let mut limited = self.path(leaf).filter(|id| !is_spared || self.all[*id].parent.is_some());
+        let Some(full) = limited.find(|id| self.all[*id].bytes * parts >= self.all[*id].limit(free)) else {
             return Ok(());
         };
         let problem = format!(

@@ -136,6 +136,28 @@ async fn a_burst_is_served_and_a_lasting_excess_is_refused_at_once_and_at_full_t
 }
 
 #[tokio::test(start_paused = true)]
+async fn once_a_request_was_refused_the_queue_stays_short_until_the_excess_is_over() {
+    let gate = gate();
+    gate.set_capacity(16);
+    let busy = flow(Class::Write, "a", 0);
+    let mut requests = JoinSet::new();
+    for _ in 0..5_000 {
+        for work in (0..10).filter_map(|_| gate.admit(busy, 0, None).ok()) {
+            let gate = gate.clone();
+            requests.spawn(work.run(async move { query(&gate, 1).await.unwrap() }));
+        }
+        sleep(Duration::from_millis(1)).await;
+        let quiet = flow(Class::Write, "b", 0);
+        assert!(gate.screen(quiet, 1 << 20).is_ok());
+        assert_eq!(gate.screen(busy, 0).is_ok(), gate.admit(busy, 0, None).is_ok());
+    }
+    let began = Instant::now();
+    while requests.join_next().await.is_some() {}
+    assert!(began.elapsed() < SECOND / 2, "{:?}", began.elapsed());
+    assert!(gate.screen(busy, 0).is_ok() && gate.loads().values().all(|load| load.requests == 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_query_is_dropped_at_its_deadline_unless_its_request_has_begun_to_write() {
     let gate = gate();
     for (class, goes_on) in [(Class::SmallRead, false), (Class::Write, true)] {

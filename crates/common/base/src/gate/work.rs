@@ -45,7 +45,7 @@ pub struct Reservation {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Need {
+pub(super) enum Need {
     Optional,
     Required,
     Kept,
@@ -215,30 +215,29 @@ impl Reservation {
 
     /// The same bytes, which hold the reservation until their last clone is dropped.
     pub fn attach(self, bytes: Bytes) -> Bytes {
-        Bytes::from_owner(Attached { bytes, _reservation: self })
+        crate::guarded(bytes, self)
     }
 
-    /// Whether there is room for more beside what others hold. All that a key holds is its request's, if it has only one.
-    pub(super) fn check_beside_others(&self, bytes: usize, is_required: bool) -> Result<()> {
+    /// Takes more if there is room beside what others hold, or in any case with no `need`. All that a key holds is its
+    /// request's, if it has only one. A key counts for half of the memory at most, so that one huge request does not get
+    /// everyone else refused.
+    pub(super) fn grow_beside_others(&mut self, bytes: usize, need: Option<Need>) -> Result<()> {
         let leaf = self.key.leaf;
         let mut state = self.key.gate.state.lock();
         let shares = &mut state.shares;
+        let half = shares.memory / 2;
         let own = if shares[leaf].requests <= 1 { shares[leaf].bytes } else { self.bytes };
+        let counted = bytes.min(half.saturating_sub(shares[leaf].bytes));
         shares.along(leaf, |share| share.bytes -= own);
-        let checked = shares.check_bytes(leaf, (own + bytes).min(shares.memory / 2), false, self.parts);
-        shares.along(leaf, |share| share.bytes += own);
-        if checked.is_err() && is_required {
+        let checked =
+            need.map_or(Ok(()), |_| shares.check_bytes(leaf, (own + bytes).min(half), false, self.parts));
+        let counted = if checked.is_ok() { counted } else { 0 };
+        shares.along(leaf, |share| share.bytes += own + counted);
+        self.bytes += counted;
+        if checked.is_err() && need != Some(Need::Optional) {
             state.count_refusal(leaf);
         }
         checked
-    }
-
-    /// A key counts for half of the memory at most, so that one huge request does not get everyone else refused.
-    pub(super) fn grow_within_half(&mut self, bytes: usize) {
-        let shares = &mut self.key.gate.state.lock().shares;
-        let bytes = bytes.min((shares.memory / 2).saturating_sub(shares[self.key.leaf].bytes));
-        shares.along(self.key.leaf, |share| share.bytes += bytes);
-        self.bytes += bytes;
     }
 
     fn grow(&mut self, bytes: usize, need: Need) -> Result<()> {
@@ -259,16 +258,5 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.resize(0);
-    }
-}
-
-struct Attached {
-    bytes: Bytes,
-    _reservation: Reservation,
-}
-
-impl AsRef<[u8]> for Attached {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
     }
 }

@@ -8,7 +8,7 @@ use unskew_base::{Error, Instant, Result};
 use super::chunk::{Content, Stats, decoded, inside};
 use super::cursor::Cursor;
 use super::filter::Filter;
-use super::memory::AnswerMemory;
+use super::memory;
 use super::page::PageEnd;
 use super::request::{Resolved, Selection};
 use super::steps::EVERYTHING;
@@ -48,7 +48,7 @@ pub(super) async fn count(
 ) -> Result<Aggregate> {
     let filter = read.filter.as_deref();
     let mut counter = Counter { filter, interval, distinct, value_bytes: 0, total: Aggregate::default() };
-    let mut memory = AnswerMemory::of_whole(cursor.work());
+    let mut memory = memory::for_whole_answer(cursor.work());
     let mut stats = Stats::default();
     let mut reached = read.span.start.clone();
     while let Some(next) = cursor.next_by(deadline.filter(|_| reached != read.span.start), EVERYTHING).await
@@ -59,7 +59,7 @@ pub(super) async fn count(
         reached = chunk.through.clone();
         let took_time = chunk.memory.bytes() > 0;
         drop(chunk);
-        memory.require(counter.bytes())?;
+        memory.reach(counter.bytes())?;
         if took_time {
             tokio::task::yield_now().await;
         }

@@ -8,7 +8,7 @@ use unskew_base::{Error, Result};
 use unskew_catalog::Backend;
 use unskew_store::{Position, Query, Row, Span};
 
-use super::memory::AnswerMemory;
+use super::memory;
 use super::page::PageSink;
 use crate::event::RowEvent;
 use crate::layout::Slices;
@@ -27,7 +27,7 @@ pub(super) async fn get(
     sink: &mut impl PageSink,
 ) -> Result<()> {
     let work = backend.store.gate().current();
-    let mut memory = AnswerMemory::of_whole(&work);
+    let mut memory = memory::for_whole_answer(&work);
     let oldest_kept = namespace.oldest_kept(backend.env.now());
     let kept = keys.into_iter().filter(|key| key.time >= oldest_kept);
     let fetches: Vec<_> =
@@ -37,7 +37,7 @@ pub(super) async fn get(
         if let Some((row, _memory)) = row? {
             sink.push(&RowEvent::parse(&row)?);
             Error::at_most("events", sink.bytes(), limits::GET_BYTES, "bytes in the answer")?;
-            memory.require(sink.bytes())?;
+            memory.reach(sink.bytes())?;
         }
     }
     Ok(())

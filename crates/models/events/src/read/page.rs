@@ -1,9 +1,9 @@
 //! A page: what receives its events, and when it is full.
 
+use unskew_base::gate::Tally;
 use unskew_block::{Block, Events};
 
 use super::chunk::Stats;
-use super::memory::AnswerMemory;
 use crate::event::Event;
 
 /// Receives the events of a page, in the order of the read.
@@ -44,7 +44,7 @@ pub(super) struct Page<'a, S> {
     /// How many more events it takes.
     pub room: u64,
     pub max_bytes: usize,
-    pub memory: AnswerMemory,
+    pub memory: Tally,
     /// Events looked at, whether they matched or not.
     pub scanned: u64,
     pub stats: Stats,
@@ -77,7 +77,7 @@ impl<S: PageSink> Page<'_, S> {
     /// A page for which the node has no more memory is full.
     fn added(&mut self, events: u64) {
         self.room -= events;
-        if !self.memory.grow_to(self.sink.bytes()) {
+        if !self.memory.has_room_at(self.sink.bytes()) {
             self.max_bytes = 0;
         }
     }

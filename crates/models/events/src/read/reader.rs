@@ -10,7 +10,7 @@ use unskew_store::{Order, Position, Span};
 use super::chunk::{Chunk, Content, Stats};
 use super::cursor::Cursor;
 use super::filter::Filter;
-use super::memory::AnswerMemory;
+use super::memory;
 use super::page::{Page, PageEnd, PageSink};
 use super::parked::Parked;
 use super::pending::PendingEvents;
@@ -113,7 +113,7 @@ impl Reader {
             Paging::Stream => limits::SCAN_PAGE_BYTES,
         };
         let room = self.page_size.min(self.left);
-        let memory = AnswerMemory::of_page(self.cursor.work());
+        let memory = memory::for_page(self.cursor.work());
         let mut page = Page { sink, room, max_bytes, memory, scanned: 0, stats: Stats::default() };
         let out_of_time = self.fill(&mut page, self.budget.map(|budget| began + budget)).await?;
         if self.left != EVERYTHING {

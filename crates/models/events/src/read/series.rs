@@ -8,7 +8,7 @@ use unskew_catalog::Backend;
 use unskew_store::{Partition, Position};
 
 use super::erased::ErasureCheck;
-use super::memory::AnswerMemory;
+use super::memory;
 use super::token::{self, Fingerprint, Token};
 use crate::keys;
 use crate::namespace::Namespace;
@@ -37,7 +37,7 @@ pub(super) async fn list(
     let mut after = Token::parse(page_token, query)?.map(partition_of).transpose()?;
     let mut series = Vec::<Arc<str>>::new();
     let mut skipped = 0;
-    let mut memory = AnswerMemory::of_page(&backend.store.gate().current());
+    let mut memory = memory::for_page(&backend.store.gate().current());
     loop {
         let count = (page_size - series.len()).min(1_000);
         let page = backend.store.partitions(&namespace.directory, after.as_ref(), count).await?;
@@ -54,7 +54,7 @@ pub(super) async fn list(
         let bytes: usize = series.iter().map(|series| series.len()).sum();
         let is_full = series.len() >= page_size
             || bytes >= MAX_BYTES
-            || !memory.grow_to(bytes + NAME_OVERHEAD * series.len());
+            || !memory.has_room_at(bytes + NAME_OVERHEAD * series.len());
         if after.is_none() || is_full || is_empty || skipped >= MAX_SKIPPED {
             // A token spells its partition, which must not be that of a deleted series where it can be helped.
             let after = after.map(|next| series.last().map_or(next, keys::directory));

@@ -22,6 +22,10 @@ use crate::recovered::{Recovered, Work};
 const MAX_RANGES: usize = 8;
 /// How many times slower than a trivial query a read must be, so that a busy store does not make every bucket suspect.
 const SLOWER: u32 = 10;
+/// A slow read must be slow so many times more, each beside so many trivial ones that are all quick. Deleted rows slow it
+/// every time, while a busy node or store delays any query now and then.
+const REPEATS: usize = 5;
+const TRIVIAL_READS: usize = 4;
 
 pub(crate) enum Anomaly {
     Unusable,
@@ -105,7 +109,8 @@ impl Auditor {
             Anomaly::Unusable => self.compare(bucket, span, false).await,
             Anomaly::Shadow => self.compare(bucket, span, true).await,
             Anomaly::Slow { order, rows, published } => {
-                self.probe(bucket, span, order, rows, published).await
+                let probe = Box::pin(self.probe(bucket, span, order, rows, published));
+                self.backend.store.gate().in_one_turn(probe).await?
             }
         }
     }
@@ -132,8 +137,8 @@ impl Auditor {
         Ok(())
     }
 
-    /// Repeats a slow read twice, each time beside a trivial one. If it stays slow, it is most likely behind deleted
-    /// rows.
+    /// Repeats a slow read beside trivial ones, with no wait at the gate in their times. If it stays slow, it is most
+    /// likely behind deleted rows.
     async fn probe(
         &self,
         bucket: &Bucket,
@@ -147,12 +152,15 @@ impl Auditor {
             let found = RowScan::new(&self.backend, bucket, span, order, Reach::Local).next(rows).await?;
             Result::<_>::Ok((self.backend.env.instant() - began, found))
         };
-        for _ in 0..2 {
-            let (trivial, _) = timed(Span::only(bucket.span().start)).await?;
+        for _ in 0..REPEATS {
             let (elapsed, found) = timed(span.clone()).await?;
-            let bytes = found.iter().map(|row| row.size()).sum();
-            if elapsed < SLOWER * trivial || !Anomaly::is_slow(elapsed, found.len(), bytes) {
+            if !Anomaly::is_slow(elapsed, found.len(), found.iter().map(|row| row.size()).sum()) {
                 return Ok(());
+            }
+            for _ in 0..TRIVIAL_READS {
+                if elapsed < SLOWER * timed(Span::only(bucket.span().start)).await?.0 {
+                    return Ok(());
+                }
             }
         }
         self.detector.report(bucket, published, Reason::Slow, i64::MIN);

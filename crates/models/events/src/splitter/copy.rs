@@ -55,7 +55,7 @@ impl Writer<'_> {
             return Ok(range);
         }
         let backend = self.job.backend;
-        let throttle = self.job.throttle;
+        let throttle = &self.job.throttle;
         let summarise = move || {
             let events = rows.iter().map(RowEvent::parse).collect::<Result<Vec<_>>>();
             (events.map(|events| Summary::encode_of(&events)), rows)

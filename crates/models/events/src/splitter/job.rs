@@ -21,7 +21,7 @@ pub(super) struct Job<'a> {
     pub backend: &'a Backend,
     pub copies: &'a Copies,
     pub amendments: &'a Amendments,
-    pub throttle: &'a Throttle,
+    pub throttle: Throttle<'a>,
     pub bucket: Bucket,
     /// Names both the lease and the keys that the attempt writes.
     pub attempt: i64,
@@ -33,7 +33,7 @@ impl<'a> Job<'a> {
         backend: &'a Backend,
         copies: &'a Copies,
         amendments: &'a Amendments,
-        throttle: &'a Throttle,
+        throttle: Throttle<'a>,
         bucket: Bucket,
         attempt: i64,
     ) -> Self {

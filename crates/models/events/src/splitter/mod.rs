@@ -2,8 +2,9 @@
 //!
 //! The `worker` takes an entry of the queue, asks the `schedule` what its bucket needs, and takes the bucket's lease.
 //! The `runner` then takes a `job` through its phases: announce, `plan`, `copy`, `validate`, publish. A later job does
-//! the `cleanup`. All their reads and writes go through one `throttle`.
+//! the `cleanup`. All their reads and writes go through the `throttle`. The `backlog` says whose entry is next.
 
+mod backlog;
 mod cleanup;
 mod copy;
 mod job;

@@ -11,7 +11,7 @@ use unskew_catalog::Backend;
 
 use super::job::{Job, LEASE};
 use super::plan::TargetSizes;
-use super::throttle::Throttle;
+use super::throttle::Throttles;
 use super::{cleanup, copy, plan, schedule, validate};
 use crate::config::{Config, Safeguard, Safeguards};
 use crate::flows;
@@ -25,7 +25,7 @@ const KEEP_OLD_COPIES: Duration = Duration::from_secs(5);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(3_600);
 
-/// Runs jobs, many at once. They share one throttle.
+/// Runs jobs, many at once.
 pub(crate) struct JobRunner {
     backend: Backend,
     namespaces: Arc<Namespaces>,
@@ -33,7 +33,7 @@ pub(crate) struct JobRunner {
     copies: Arc<Copies>,
     amendments: Arc<Amendments>,
     recovered: Arc<Recovered>,
-    throttle: Throttle,
+    throttles: Throttles,
     sizes: TargetSizes,
     safeguards: Safeguards,
 }
@@ -49,7 +49,7 @@ impl JobRunner {
         config: &Config,
     ) -> Self {
         Self {
-            throttle: Throttle::new(backend.env.clone(), config.split_duty),
+            throttles: Throttles::new(backend.env.clone(), config.split_duty),
             sizes: TargetSizes { block_bytes: config.block_bytes, section_ranges: config.section_ranges },
             safeguards: config.safeguards(),
             backend,
@@ -63,7 +63,8 @@ impl JobRunner {
 
     /// The job of whoever holds the lease of `bucket` as `attempt`.
     pub(super) fn job(&self, bucket: Bucket, attempt: i64) -> Job<'_> {
-        Job::new(&self.backend, &self.copies, &self.amendments, &self.throttle, bucket, attempt)
+        let throttle = self.throttles.of(bucket.namespace.id);
+        Job::new(&self.backend, &self.copies, &self.amendments, throttle, bucket, attempt)
     }
 
     /// Brings a generation to publication, or records why it failed.

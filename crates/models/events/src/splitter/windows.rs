@@ -67,7 +67,7 @@ impl<'a> WindowedScan<'a> {
     }
 
     async fn next_plain(&mut self) -> Result<Vec<Row>> {
-        let throttle = self.job.throttle;
+        let throttle = &self.job.throttle;
         let rows = throttle.step(self.plain.next(throttle.rows())).await?;
         let time =
             rows.first().zip(rows.last()).map_or(0, |(first, last)| last.position.time - first.position.time);
@@ -91,7 +91,7 @@ impl<'a> WindowedScan<'a> {
 
     /// Newest first, unless there are too many.
     async fn window(&self, span: Span) -> Result<Option<Vec<Row>>> {
-        let throttle = self.job.throttle;
+        let throttle = &self.job.throttle;
         let mut scan = scan(self.job, span, Order::Descending);
         let mut rows = Vec::new();
         scan.expect(self.mean_row);

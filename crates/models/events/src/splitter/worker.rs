@@ -1,18 +1,20 @@
 //! Takes the entries of the queue, and does for each bucket what the schedule says.
 //!
-//! Many buckets are in progress at once, because most of a small split's time is the wait for other nodes' views. They
-//! share one throttle.
+//! Many buckets are in progress at once, because most of a small split's time is the wait for other nodes' views.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use unskew_base::{Result, micros};
 use unskew_catalog::Backend;
 use unskew_store::Position;
 
+use super::backlog::Backlog;
 use super::job::LEASE;
 use super::runner::JobRunner;
 use super::schedule::{self, Next};
@@ -25,7 +27,8 @@ use crate::split::{Queue, Reason, Split, SplitLease, SplitRequest, View, registr
 const POLL: Duration = Duration::from_secs(1);
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(60);
 const AFTER_ERROR: Duration = Duration::from_secs(2);
-const CONCURRENT_BUCKETS: usize = 32;
+/// While entries wait for a place, the queue may be long. Listing it then takes one part in so many of the time, at most.
+const LISTING_PARTS: u32 = 10;
 
 enum RequestState {
     InProgress,
@@ -48,6 +51,7 @@ pub(crate) struct Splitter {
     states: Mutex<BTreeMap<Position, RequestState>>,
     /// The buckets of the running jobs, by the holder of their lease.
     leases: Mutex<BTreeMap<i64, Bucket>>,
+    listing_took: Mutex<Duration>,
 }
 
 impl Splitter {
@@ -72,25 +76,48 @@ impl Splitter {
             process,
             states: Mutex::default(),
             leases: Mutex::default(),
+            listing_took: Mutex::default(),
         }
     }
 
     pub async fn work_forever(&self) {
-        let requests = stream::unfold(VecDeque::new(), |mut due| async move {
-            while due.is_empty() {
-                let _ = tokio::time::timeout(POLL, self.queue.changed()).await;
-                match self.queue.list(None).await {
-                    Ok(requests) => due = self.take_due(requests, self.backend.env.now()),
-                    Err(error) => self.recovered.note(Work::PollQueue, None, &error),
-                }
+        let backlog = Mutex::new(Backlog::default());
+        let mut listings = pin!(stream::repeat(()).then(|()| self.list_due(&backlog)));
+        let mut running = FuturesUnordered::new();
+        loop {
+            running.extend(std::iter::from_fn(|| backlog.lock().start()).map(|request| {
+                let namespace_id = request.namespace_id;
+                self.handle(request).map(move |()| namespace_id)
+            }));
+            tokio::select! {
+                biased;
+                Some(namespace_id) = running.next() => backlog.lock().end(namespace_id),
+                _ = listings.next() => {}
             }
-            due.pop_front().map(|request| (request, due))
-        });
-        requests.for_each_concurrent(CONCURRENT_BUCKETS, |request| self.handle(request)).await;
+        }
+    }
+
+    /// Waits until the queue is worth a look, and adds what is due in it to the backlog.
+    async fn list_due(&self, backlog: &Mutex<Backlog>) {
+        let env = &self.backend.env;
+        let took = *self.listing_took.lock();
+        if backlog.lock().is_empty() {
+            let _ = tokio::time::timeout(POLL, self.queue.changed()).await;
+        } else {
+            env.sleep((took * LISTING_PARTS).clamp(POLL, LONGEST_DEFERRAL)).await;
+        }
+        let began = env.instant();
+        match self.queue.list(None).await {
+            Ok(requests) => {
+                self.take_due(requests, env.now()).into_iter().for_each(|due| backlog.lock().push(due))
+            }
+            Err(error) => self.recovered.note(Work::PollQueue, None, &error),
+        }
+        *self.listing_took.lock() = env.instant() - began;
     }
 
     /// Keeps those of `requests` that are due, and marks them as in progress.
-    fn take_due(&self, mut requests: Vec<SplitRequest>, now: i64) -> VecDeque<SplitRequest> {
+    fn take_due(&self, mut requests: Vec<SplitRequest>, now: i64) -> Vec<SplitRequest> {
         let mut states = self.states.lock();
         // A time that lies too far ahead was set by a clock that has since been put right.
         let is_ahead = |until: i64| (1..=micros(LONGEST_DEFERRAL)).contains(&(until - now));
@@ -101,7 +128,7 @@ impl Splitter {
             None => true,
         });
         states.extend(requests.iter().map(|request| (request.key().position, RequestState::InProgress)));
-        requests.into()
+        requests
     }
 
     /// Takes one step for a bucket, and sets its entry aside until the next is due.

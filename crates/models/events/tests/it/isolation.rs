@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use unskew_base::gate::{Class, Flow, Gate, MEMORY, Work};
 use unskew_base::{ErrorKind, Result};
 use unskew_events::{
-    Aggregate, AggregateRequest, Batch, ReadRequest, Reader, Selection, SettingsPatch, WriteOptions,
+    Action, Aggregate, AggregateRequest, Batch, ReadRequest, Reader, Selection, SettingsPatch, WriteOptions,
 };
 use unskew_store::testing::{Call, Kind, Verdict};
 
@@ -273,4 +273,71 @@ async fn a_split_is_background_work_of_its_namespace_and_renews_its_lease_in_the
     let is_split = |call: &Call| call.partition.as_ref().is_some_and(|at| &*at.key == "registry");
     let mut changes = seen.iter().filter(|(call, _)| call.kind == Kind::CompareAndSet && is_split(call));
     assert_eq!(changes.next_back().unwrap().1.0, Class::Reserved);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_namespace_whose_splits_hang_keeps_no_others_waiting() {
+    let world = World::simulated().await;
+    let node = beside_stuck(&world, Kind::Read).await;
+    for series in (0..100).map(|series| series.to_string()) {
+        node.events.write("stuck", batch(&series, &numbered(3)), WriteOptions::default()).await.unwrap();
+        node.events.control_splits(Action::Start, "stuck", &series, None).await.unwrap();
+    }
+    world.sleep(20).await;
+    node.write(&numbered(100)).await;
+    timeout(Duration::from_secs(20), node.split_now()).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn queued_writes_of_several_stalled_namespaces_leave_room_for_anothers() {
+    let world = World::simulated().await;
+    let node = beside_stuck(&world, Kind::Write).await;
+    let events = large(64, 1);
+    for name in ["stuck_1", "stuck_2", "stuck_3", "stuck_4", "stuck_5"] {
+        node.events.create_namespace(name, SettingsPatch::default()).await.unwrap();
+        while node.events.write(name, batch(SERIES, &events), QUEUED).await.is_ok() {}
+    }
+    assert!(bytes(world.store.gate()) > MEMORY * 2 / 3);
+    node.write_with(&events, QUEUED).await.unwrap();
+    sleep(Duration::from_millis(50)).await;
+    assert!(node.all().await == events);
+}
+
+#[tokio::test(start_paused = true)]
+async fn neither_waits_at_the_gate_nor_delays_at_random_split_a_small_series() {
+    for is_random in [false, true] {
+        let world = World::simulated().await;
+        let gate = world.store.gate().clone();
+        let env = world.env.clone();
+        let hook = move |call: Call| {
+            let gate = gate.clone();
+            let is_delayed = env.random().is_multiple_of(2);
+            async move {
+                let is_wide = call.span.as_ref().is_some_and(|span| span.end.time > span.start.time);
+                if call.kind != Kind::Read || !call.table_name().starts_with("events") {
+                    return Verdict::Pass;
+                }
+                if is_random && is_delayed {
+                    sleep(45 * QUERY).await;
+                } else if !is_random && is_wide {
+                    gate.set_capacity(0);
+                    let later = gate.clone();
+                    tokio::spawn(async move {
+                        sleep(45 * QUERY).await;
+                        later.set_capacity(8);
+                    });
+                    gate.permit(1).await.unwrap();
+                }
+                Verdict::Pass
+            }
+        };
+        let node = world.hooked(hook).await;
+        node.create(SettingsPatch::default()).await;
+        node.write(&numbered(10)).await;
+        for _ in 0..200 {
+            node.all().await;
+            world.sleep(1).await;
+        }
+        assert!(node.splits().await.is_empty(), "at random: {is_random}");
+    }
 }

@@ -19,9 +19,8 @@ mod sources;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
 use unskew_base::format::Record;
-use unskew_base::gate::{Class, Flow};
+use unskew_base::gate::{Class, Flow, Work};
 use unskew_base::{Result, micros};
 use unskew_catalog::{Backend, STORE_VERSION_2};
 use unskew_sets::Bitmap;
@@ -30,7 +29,7 @@ use unskew_store::{Position, Row, Span, Stamp};
 pub(crate) use self::pool::RebuildPool;
 use self::sources::Newest;
 use crate::graph::Graph;
-use crate::limits::REBUILDS_AT_ONCE;
+use crate::limits::VERIFYING_REBUILDS;
 use crate::lossy::{self, Lossy};
 use crate::posts::Posts;
 use crate::stored::{self, Generation, RebuildDue, Reference, Timeline};
@@ -52,8 +51,6 @@ pub(crate) struct Rebuilder {
     pub timelines: Arc<Timelines>,
     pub lossy: Arc<Lossy>,
     pub pool: Arc<RebuildPool>,
-    /// The feed's.
-    pub permits: Arc<Semaphore>,
 }
 
 impl Rebuilder {
@@ -70,23 +67,31 @@ impl Rebuilder {
     }
 
     /// Whether to rebuild a home timeline that the first release has trimmed. After an upgrade that is most of them, so
-    /// no read queues for it. While nodes of that release run, they would undo it.
+    /// only a few run at once. While nodes of that release run, they would undo it.
     pub fn should_verify(&self, metadata: &Metadata, following: &Bitmap) -> bool {
         metadata.is_unverified
             && !self.lossy.is_lossy(following)
             && self.backend.store_version() >= STORE_VERSION_2
-            && self.permits.available_permits() > REBUILDS_AT_ONCE / 2
+            && self.pool.running_in(self.timelines.namespace().id) < VERIFYING_REBUILDS
     }
 
     /// Rebuilds a timeline, to the end even if the caller hangs up. Returns `false` if it has waited for a rebuild that
     /// had already begun instead, which may have failed, or have missed what the caller has seen.
     pub async fn rebuild(self: &Arc<Self>, timeline: Timeline) -> Result<bool> {
-        let namespace = self.timelines.namespace();
-        let (Timeline::Home(key) | Timeline::Merged(key)) = timeline;
-        let work =
-            self.backend.store.gate().work(Flow { class: Class::LargeRead, namespace: &namespace.name, key });
-        let rebuild = Box::pin(work.run(self.clone().run(timeline)));
-        self.pool.run((namespace.id, timeline), self.permits.clone(), rebuild).await
+        let this = self.clone();
+        let rebuild = Box::pin(async move { this.admit(timeline)?.run(this.run(timeline)).await });
+        self.pool.run((self.timelines.namespace().id, timeline), rebuild).await
+    }
+
+    /// A rebuild outlives its readers, so it is a request of its own.
+    fn admit(&self, (Timeline::Home(key) | Timeline::Merged(key)): Timeline) -> Result<Work> {
+        let flow = Flow { class: Class::LargeRead, namespace: &self.timelines.namespace().name, key };
+        self.backend.store.gate().admit(flow, POST_BYTES * 2 * self.depth(), None)
+    }
+
+    /// A quarter more than a timeline must show, so that the next few deletes call for no rebuild.
+    fn depth(&self) -> usize {
+        self.timelines.length() + self.timelines.length().div_ceil(4)
     }
 
     async fn run(self: Arc<Self>, timeline: Timeline) -> Result<()> {
@@ -141,10 +146,9 @@ impl Rebuilder {
     }
 
     async fn read_contents(&self, authors: &[u64], now: i64) -> Result<Contents> {
-        // A quarter more than a timeline must show, so that the next few deletes call for no rebuild.
-        let depth = self.timelines.length() + self.timelines.length().div_ceil(4);
+        let depth = self.depth();
         let memory = self.backend.store.gate().tally();
-        memory.add_regardless(POST_BYTES * (2 * depth + 4 * authors.len()));
+        memory.add(POST_BYTES * 4 * authors.len())?;
         Ok(Contents::of(Newest::read(&self.graph, &self.posts, authors, depth, now).await?, depth, now))
     }
 

@@ -6,9 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-use unskew_base::gate::Work;
 use unskew_base::{Error, Result, Tasks};
 
 use crate::stored::Timeline;
@@ -50,12 +48,14 @@ impl RebuildPool {
         self.failed.load(Ordering::Relaxed)
     }
 
-    /// Returns `false` if it has waited for another rebuild of the same timeline instead. A caller that hangs up while it
-    /// waits for one of its feed's `permits` leaves nothing to do.
+    pub(super) fn running_in(&self, namespace_id: i64) -> usize {
+        self.running.lock().keys().filter(|(id, _)| *id == namespace_id).count()
+    }
+
+    /// Returns `false` if it has waited for another rebuild of the same timeline instead.
     pub(super) async fn run(
         self: &Arc<Self>,
         key: Key,
-        permits: Arc<Semaphore>,
         rebuild: BoxFuture<'static, Result<()>>,
     ) -> Result<bool> {
         let registration = match self.register(key) {
@@ -65,13 +65,12 @@ impl RebuildPool {
                 return Ok(false);
             }
         };
-        let permit = Work::until_deadline(permits.acquire_owned()).await?;
         let work = async move {
             let pool = &registration.pool;
             let outcome = rebuild.await;
             let counter = if outcome.is_ok() { &pool.succeeded } else { &pool.failed };
             counter.fetch_add(1, Ordering::Relaxed);
-            drop((permit, registration));
+            drop(registration);
             outcome
         };
         // The caller is a read, and may be repeated whatever became of this.

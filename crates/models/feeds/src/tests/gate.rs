@@ -5,7 +5,6 @@ use tokio::time::timeout;
 use unskew_base::gate::{Class, Flow, MEMORY};
 
 use super::*;
-use crate::limits::REBUILDS_AT_ONCE;
 
 fn is_background(world: &World) -> impl Fn() -> bool + Send + use<> {
     let gate = world.store.gate().clone();
@@ -67,7 +66,7 @@ async fn a_feed_whose_jobs_and_rebuilds_hang_holds_up_no_other() {
     let rebuild = async |name, account| {
         node.feeds.registry.feed(name).await?.reader.rebuilder.rebuild(Timeline::Home(account)).await
     };
-    let hanging = join_all((0..2 * REBUILDS_AT_ONCE as u64).map(|account| rebuild("stuck", account)));
+    let hanging = join_all((0..16).map(|account| rebuild("stuck", account)));
     assert!(timeout(SECOND, hanging).await.is_err());
     assert_eq!(timeout(SECOND, rebuild("n", 1)).await, Ok(Ok(true)));
     node.post("b", 1).await;
@@ -98,4 +97,24 @@ async fn pages_end_early_while_others_hold_the_memory_and_lose_nothing() {
     others.resize(MEMORY);
     assert!(node.page("a", request.clone()).await.posts.len() < 300);
     assert_eq!(times(&node.pages("a", request).await), newest_first(0..300));
+}
+
+#[tokio::test(start_paused = true)]
+async fn rebuilds_that_hang_hold_up_no_other_timeline_and_are_bounded_by_the_gate() {
+    let (world, node) = World::with_feed(SettingsPatch::default()).await;
+    node.follow("a", "b").await;
+    node.settle().await;
+    let feed = node.feeds.registry.feed("n").await.unwrap();
+    let rebuild = |account| timeout(SECOND, feed.reader.rebuilder.rebuild(Timeline::Home(account)));
+    let hang = |_: &Call| (3_600 * SECOND, Verdict::Pass);
+    node.set_rule(hang);
+    assert!(join_all((100..120).map(rebuild)).await.iter().all(|waited| waited.is_err()));
+    node.set_rule(|_| (Duration::ZERO, Verdict::Pass));
+    assert_eq!(rebuild(1).await, Ok(Ok(true)));
+
+    node.set_rule(hang);
+    let ended: Vec<_> = join_all((1_000..2_000).map(rebuild)).await.into_iter().flatten().collect();
+    let is_refusal = |error: &unskew_base::Error| error.kind == unskew_base::ErrorKind::Overloaded;
+    assert!(!ended.is_empty() && ended.iter().all(|outcome| outcome.as_ref().is_err_and(is_refusal)));
+    assert!(world.store.gate().loads().values().map(|load| load.bytes).sum::<usize>() < MEMORY * 2 / 3);
 }

@@ -86,6 +86,58 @@ async fn a_transaction_that_waits_for_a_busy_key_leaves_its_other_keys_free() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_transaction_that_waits_for_a_second_busy_key_leaves_the_earlier_ones_free() {
+    let world = World::simulated(5);
+    let node = world.node().await;
+    let keys = &["a", "b", "c"].map(|name| node.key(name));
+    let members = strings(0..1);
+    let hold = |index: usize, time| {
+        node.sets.transact(&keys[index..=index], Purpose::Write, move |_| async move {
+            tokio::time::sleep(time).await;
+            Ok(())
+        })
+    };
+    let all = async {
+        world.env.sleep(SECOND).await;
+        node.sets.transact(keys, Purpose::Write, |view| async move { view.count(&keys[1]).await }).await
+    };
+    let neighbours = async {
+        world.env.sleep(4 * SECOND).await;
+        let adds =
+            async { (node.sets.add(&keys[0], &members).await, node.sets.add(&keys[1], &members).await) };
+        timeout(SECOND, adds).await
+    };
+    let outcomes = tokio::join!(hold(1, 2 * SECOND), hold(2, 10 * SECOND), all, neighbours);
+    assert_eq!(outcomes, (Ok(()), Ok(()), Ok(1), Ok((Ok(1), Ok(1)))));
+}
+
+#[tokio::test(start_paused = true)]
+async fn keys_that_are_never_idle_neither_starve_a_transaction_nor_stop_its_idle_key() {
+    let world = World::simulated(6);
+    let node = world.node().await;
+    let keys = &["a", "b", "c"].map(|name| node.key(name));
+    let keep_busy = async |index: usize| {
+        let hold = |_| async {
+            tokio::time::sleep(SECOND).await;
+            Ok(())
+        };
+        while node.sets.transact(&keys[index..=index], Purpose::Write, hold).await.is_ok() {}
+    };
+    let neighbour = async {
+        while timeout(SECOND / 10, node.sets.add(&keys[0], &strings(0..1))).await.is_ok() {
+            world.env.sleep(SECOND / 3).await;
+        }
+    };
+    let all = node.sets.transact(keys, Purpose::Write, |view| async move { view.count(&keys[0]).await });
+    tokio::select! {
+        biased;
+        _ = futures::future::join_all([1, 1, 2, 2].map(keep_busy)) => unreachable!(),
+        () = neighbour => panic!("the idle key was held up"),
+        count = timeout(30 * SECOND, all) => assert_eq!(count, Ok(Ok(1))),
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn only_the_lease_of_ids_is_reserved_work() {
     let world = World::simulated(4);
     let node = world.node().await;

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use unskew_base::{Error, ErrorKind, Result};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use unskew_base::{Counted, KeyCounts};
 
 /// The reads of one key that run at once, by default.
 pub const KEY_SHARE: usize = 16;
@@ -13,77 +11,90 @@ const KEY_WAITING: usize = 2_048;
 
 pub struct KeyLimiter {
     share: usize,
-    /// How many reads of each key run or wait.
-    by_key: Mutex<HashMap<u64, (usize, Arc<Semaphore>)>>,
+    reads: KeyCounts<u64, Running>,
+}
+
+#[derive(Default)]
+struct Running {
+    count: usize,
+    /// Takes over from the count once a read has had to wait. Most keys never need one.
+    queue: Option<Arc<Semaphore>>,
 }
 
 /// A place among a key's reads, until it is dropped.
 pub struct KeyTicket {
-    limiter: Arc<KeyLimiter>,
-    key: u64,
-    share: Arc<Semaphore>,
-    permit: Option<OwnedSemaphorePermit>,
+    read: Counted<u64, Running>,
+    share: usize,
+    is_started: bool,
 }
 
 impl KeyLimiter {
-    pub fn new(share: usize) -> Arc<Self> {
-        Arc::new(Self { share, by_key: Mutex::default() })
+    pub fn new(share: usize) -> Self {
+        Self { share, reads: KeyCounts::default() }
     }
 
-    /// Refuses if too many wait already.
-    pub fn enter(self: &Arc<Self>, key: u64) -> Result<KeyTicket> {
-        let mut by_key = self.by_key.lock();
-        let (count, share) = by_key.entry(key).or_insert_with(|| (0, Arc::new(Semaphore::new(self.share))));
-        if *count >= KEY_WAITING {
-            let problem = format!("the key is at its limit of {KEY_WAITING} different waiting reads");
-            return Err(Error::new(ErrorKind::Overloaded, problem));
-        }
-        *count += 1;
-        Ok(KeyTicket { limiter: self.clone(), key, share: share.clone(), permit: None })
+    /// `None` if too many wait already.
+    pub fn enter(&self, key: u64) -> Option<KeyTicket> {
+        let read = self.reads.count(key);
+        (read.earlier < KEY_WAITING).then_some(KeyTicket { read, share: self.share, is_started: false })
     }
 
     /// The key's reads that run or wait.
     pub fn reads_of(&self, key: u64) -> usize {
-        self.by_key.lock().get(&key).map_or(0, |(count, _)| *count)
+        self.reads.of(&key)
     }
 }
 
 impl KeyTicket {
     /// Takes a part of the key's share if one is free and nobody waits for it.
     pub fn try_start(&mut self) -> bool {
-        self.permit = self.share.clone().try_acquire_owned().ok();
-        self.permit.is_some()
+        self.is_started = self.read.with(|Running { count, queue }| match queue {
+            Some(queue) => queue.try_acquire().map(SemaphorePermit::forget).is_ok(),
+            None => (*count < self.share).then(|| *count += 1).is_some(),
+        });
+        self.is_started
     }
 
     pub async fn start(&mut self) {
-        // The semaphore is never closed.
-        self.permit = self.share.clone().acquire_owned().await.ok();
+        let queue = self.read.with(|Running { count, queue }| {
+            queue.get_or_insert_with(|| Semaphore::new(self.share - *count).into()).clone()
+        });
+        self.is_started = queue.acquire().await.map(SemaphorePermit::forget).is_ok();
     }
 }
 
 impl Drop for KeyTicket {
     fn drop(&mut self) {
-        let mut by_key = self.limiter.by_key.lock();
-        match by_key.get_mut(&self.key) {
-            Some((count, _)) if *count > 1 => *count -= 1,
-            _ => drop(by_key.remove(&self.key)),
+        if self.is_started {
+            self.read.with(|Running { count, queue }| match queue {
+                Some(queue) => queue.add_permits(1),
+                None => *count -= 1,
+            });
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     #[test]
-    fn a_crowded_key_is_refused_by_name_and_its_neighbour_does_not_wait() {
+    fn a_crowded_key_is_refused_and_its_neighbour_does_not_wait() {
         let limiter = KeyLimiter::new(KEY_SHARE);
         let mut tickets: Vec<_> = (0..KEY_WAITING).map(|_| limiter.enter(1).unwrap()).collect();
         assert_eq!(tickets.iter_mut().map(KeyTicket::try_start).filter(|runs| *runs).count(), KEY_SHARE);
-        let refusal = limiter.enter(1).err().unwrap();
-        assert!(refusal.kind == ErrorKind::Overloaded && refusal.message.contains("2048"), "{refusal}");
-        assert!(limiter.enter(2).unwrap().try_start());
+        assert!(limiter.enter(1).is_none() && limiter.enter(2).unwrap().try_start());
+
+        let mut last = tickets.pop().unwrap();
+        let mut waiting = Box::pin(last.start());
+        assert!((&mut waiting).now_or_never().is_none());
+        tickets.remove(0);
+        assert!(!limiter.enter(1).unwrap().try_start() && waiting.now_or_never().is_some());
+        drop(last);
+        assert!(limiter.enter(1).unwrap().try_start());
         drop(tickets);
-        assert!(limiter.by_key.lock().is_empty());
+        assert_eq!(limiter.reads.keys(), 0);
     }
 }

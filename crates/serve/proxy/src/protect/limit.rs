@@ -14,7 +14,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 impl Protection {
     pub(super) fn limit(self: Arc<Self>, call: Call, read: Read) {
-        let Ok(mut ticket) = self.limiter.enter(read.partition.hash()) else {
+        let Some(mut ticket) = self.limiter.enter(read.partition.hash()) else {
             return self.refuse_overloaded(vec![call], &read);
         };
         if ticket.try_start() {

@@ -75,7 +75,7 @@ pub struct Protection {
     statements: Arc<Statements>,
     sketch: Sketch,
     blocks: Arc<Blocks>,
-    limiter: Arc<KeyLimiter>,
+    limiter: KeyLimiter,
     sharing: Sharing,
     rescuer: Rescuer,
     held: Arc<Semaphore>,

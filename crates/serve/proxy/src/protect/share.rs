@@ -8,7 +8,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use unskew_base::Instant;
@@ -17,8 +16,9 @@ use unskew_base::coalesce::{KeyQueue, KeyQueues, hold_back};
 use super::key_limiter::KeyTicket;
 use super::limit::turn;
 use super::{Protection, Read};
-use crate::wire::{Opcode, Request, consistency, flags};
-use crate::{Call, Context};
+use crate::Call;
+use crate::query::Query;
+use crate::wire::{consistency, flags};
 
 /// A partition is hot when it has this many reads at once, and for a while after.
 const HOT_READS: usize = 4;
@@ -31,16 +31,6 @@ pub(super) struct Sharing {
     queues: KeyQueues<Query, Waiter>,
     /// A partition's hash, and until when it is hot. One that loses its slot turns hot again by its next reads.
     hot: Vec<Mutex<Option<(u64, Instant)>>>,
-}
-
-/// All that decides a read's answer.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Query {
-    context: Arc<Context>,
-    flags: u8,
-    opcode: Opcode,
-    /// Without the client's timestamp.
-    body: Bytes,
 }
 
 struct Waiter {
@@ -64,24 +54,14 @@ impl Sharing {
     }
 }
 
-impl Query {
-    /// `None` for a read whose answer must be its own.
-    fn of(call: &Call, read: &Read) -> Option<Self> {
-        let envelope = call.request();
-        let mut request = Request::parse(envelope).ok()?;
-        let (Request::Query { parameters, .. } | Request::Execute { parameters, .. }) = &mut request else {
-            return None;
-        };
-        if envelope.has(flags::TRACING | flags::CUSTOM_PAYLOAD)
-            || matches!(parameters.consistency, consistency::SERIAL | consistency::LOCAL_SERIAL)
-            || !read.statement.select()?.is_deterministic()
-        {
-            return None;
-        }
-        parameters.timestamp = None;
-        let body = request.encode(envelope.version).body;
-        Some(Self { context: call.context().clone(), flags: envelope.flags, opcode: envelope.opcode, body })
+/// `None` for a read whose answer must be its own.
+fn shared_query(call: &Call, read: &Read) -> Option<Query> {
+    let envelope = call.request();
+    if envelope.has(flags::TRACING | flags::CUSTOM_PAYLOAD) || !read.statement.select()?.is_deterministic() {
+        return None;
     }
+    let query = Query::of(call.context(), envelope)?;
+    (!matches!(query.consistency, consistency::SERIAL | consistency::LOCAL_SERIAL)).then_some(query)
 }
 
 impl Protection {
@@ -95,7 +75,7 @@ impl Protection {
             }
             self.sharing.heat(hash, now);
         }
-        Query::of(call, read)
+        shared_query(call, read)
     }
 
     pub(super) fn share(self: Arc<Self>, call: Call, read: Read, query: Query) {
@@ -113,8 +93,8 @@ impl Protection {
         let hash = read.partition.hash();
         while !queue.end() {
             let ticket = match self.limiter.enter(hash) {
-                Ok(ticket) => turn(ticket).await,
-                Err(_) => None,
+                Some(ticket) => turn(ticket).await,
+                None => None,
             };
             let calls = queue.take().into_iter().map(|waiter| waiter.call).collect();
             let Some((calls, ticket)) = self.after_waiting(calls, &read, ticket) else { continue };

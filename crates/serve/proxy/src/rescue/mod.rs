@@ -19,7 +19,6 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 use futures::future::BoxFuture;
@@ -31,10 +30,9 @@ use unskew_base::{Env, Instant};
 
 use self::plan::Plan;
 use self::walk::Trail;
+use crate::query::Query;
 use crate::statements::{Parsed, Partition};
-use crate::wire::{
-    Cursor, Envelope, Malformed, Opcode, Outcome, Parameters, Request, Response, Version, code,
-};
+use crate::wire::{Cursor, Envelope, Malformed, Opcode, Outcome, Response, Version, code};
 use crate::{Context, Lost};
 
 /// Of all partitions together.
@@ -105,7 +103,7 @@ pub struct Rescuer {
     env: Env,
     permits: Semaphore,
     queues: Mutex<HashMap<Partition, Arc<Queue>>>,
-    /// By the hash of an [`Identity`]. A wrong one costs only queries.
+    /// By the hash of a [`Query`]. A wrong one costs only queries.
     trails: Cache<u64, Trail>,
 }
 
@@ -114,12 +112,10 @@ pub struct Rescuer {
 struct Queue {
     running: tokio::sync::Mutex<()>,
     /// Those that have not started.
-    waiting: Mutex<HashMap<Identity, Arc<Answer>>>,
+    waiting: Mutex<HashMap<Query, Arc<Answer>>>,
     paused_until: Mutex<Option<Instant>>,
 }
 
-/// All that decides an answer: the context and the request.
-type Identity = (Arc<Context>, Bytes);
 type Answer = OnceCell<Result<Envelope, Stop>>;
 
 impl Rescuer {
@@ -140,10 +136,9 @@ impl Rescuer {
         partition: &Partition,
     ) -> Result<Envelope, Stop> {
         let plan = Plan::new(caller.request(), parsed, partition.table()).ok_or(Stop::Unsupported)?;
-        let identity =
-            (caller.context().clone(), without_timestamp(caller.request()).ok_or(Stop::Unsupported)?);
+        let query = Query::of(caller.context(), caller.request()).ok_or(Stop::Unsupported)?;
         let queue = self.queue(partition).ok_or(Stop::Busy)?;
-        let answer = queue.join(&identity).ok_or(Stop::Busy)?;
+        let answer = queue.join(&query).ok_or(Stop::Busy)?;
         let run = async || {
             let turn = async { (queue.running.lock().await, self.permits.acquire().await) };
             let turn = timeout(MAX_WAIT, turn).await;
@@ -151,7 +146,7 @@ impl Rescuer {
             if turn.is_err() || queue.is_paused(&self.env) {
                 return Ok(Err(Stop::Busy));
             }
-            match self.run(caller, &plan, &identity).await {
+            match self.run(caller, &plan, &query).await {
                 // The next caller that shares the answer takes over.
                 Err(Stop::Lost) => Err(Stop::Lost),
                 Err(Stop::OverBudget) => {
@@ -164,8 +159,8 @@ impl Rescuer {
         answer.get_or_try_init(run).await?.clone()
     }
 
-    async fn run(&self, caller: &dyn Caller, plan: &Plan<'_>, identity: &Identity) -> Result<Envelope, Stop> {
-        let key = FixedState::default().hash_one(identity);
+    async fn run(&self, caller: &dyn Caller, plan: &Plan<'_>, query: &Query) -> Result<Envelope, Stop> {
+        let key = FixedState::default().hash_one(query);
         let now_micros = self.env.now();
         let known = self.trails.remove(&key).map(|(_, trail)| trail);
         let known = known.filter(|trail| (0..TRAIL_MICROS).contains(&(now_micros - trail.now_micros)));
@@ -190,19 +185,10 @@ impl Queue {
         self.paused_until.lock().is_some_and(|until| env.instant() < until)
     }
 
-    fn join(&self, identity: &Identity) -> Option<Arc<Answer>> {
+    fn join(&self, query: &Query) -> Option<Arc<Answer>> {
         let mut waiting = self.waiting.lock();
         waiting.retain(|_, answer| Arc::strong_count(answer) > 1);
-        let has_room = waiting.len() < MAX_WAITING || waiting.contains_key(identity);
-        has_room.then(|| waiting.entry(identity.clone()).or_default().clone())
+        let has_room = waiting.len() < MAX_WAITING || waiting.contains_key(query);
+        has_room.then(|| waiting.entry(query.clone()).or_default().clone())
     }
-}
-
-/// The opcode and the body, less the client's timestamp, which means nothing to a read.
-fn without_timestamp(envelope: &Envelope) -> Option<Bytes> {
-    let mut request = Request::parse(envelope).ok()?;
-    if let Request::Query { parameters, .. } | Request::Execute { parameters, .. } = &mut request {
-        *parameters = Parameters { timestamp: None, ..*parameters };
-    }
-    Some([&[envelope.opcode.0][..], &request.encode(envelope.version).body].concat().into())
 }

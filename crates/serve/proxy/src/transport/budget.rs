@@ -18,11 +18,6 @@ pub struct Reservation {
     _permit: OwnedSemaphorePermit,
 }
 
-struct Reserved {
-    bytes: Vec<u8>,
-    _reservation: Reservation,
-}
-
 struct Waiting<'a>(&'a AtomicUsize);
 
 impl Budget {
@@ -59,14 +54,8 @@ impl Budget {
 /// The bytes keep the reservation until the last slice of them is dropped.
 pub fn attach(bytes: Vec<u8>, reservation: Option<Reservation>) -> Bytes {
     match reservation {
-        Some(_reservation) => Bytes::from_owner(Reserved { bytes, _reservation }),
+        Some(reservation) => unskew_base::guarded(bytes, reservation),
         None => bytes.into(),
-    }
-}
-
-impl AsRef<[u8]> for Reserved {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
     }
 }
 

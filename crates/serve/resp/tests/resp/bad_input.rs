@@ -162,6 +162,24 @@ fn a_pipeline_that_waits_for_room_in_vain_gets_the_replies_of_all_that_ran() {
 }
 
 #[test]
+fn a_pipeline_that_is_read_past_its_share_counts_in_the_budget_and_stops_when_that_is_short() {
+    let unskew = start(Config { stall_timeout: Duration::from_secs(1), ..Config::default() });
+    let _others = large_buffers(&unskew, usize::MAX);
+    let before = bytes_held(&unskew);
+    let mut client = unskew.client();
+    client.write(&long_pipeline("a")).unwrap();
+    assert!(bytes_held(&unskew) > before + 8 * MIB);
+    assert_eq!(client.read_many(2 * PAIRS).len(), 2 * PAIRS);
+    assert_eq!([client.ask("ping"), client.ask("ping")], ["+PONG"; 2]);
+    assert_eq!(bytes_held(&unskew), before);
+
+    let mut more = unskew.sets.gate().work(Flow::of(Class::Background)).reservation();
+    more.resize(164 * MIB - before);
+    client.write(&long_pipeline("b")).unwrap();
+    assert!(client.read_to_end().last().unwrap().starts_with("-REFUSED "));
+}
+
+#[test]
 fn a_transaction_that_has_written_gets_its_reply_when_there_is_no_room() {
     let unskew = Unskew::start();
     let mut client = unskew.client();

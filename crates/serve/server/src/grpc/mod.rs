@@ -23,7 +23,7 @@ use unskew_base::Env;
 pub(crate) use self::reader::MessageReader;
 pub(crate) use self::standard::Health;
 use self::standard::StandardServices;
-use crate::admission::INVALIDATE;
+use crate::admission::{self, INVALIDATE};
 use crate::body::Intake;
 use crate::call::{Call, Caller, Method, Reply, Served, Service};
 use crate::connection::Connection;
@@ -67,7 +67,7 @@ impl Grpc {
         let intake =
             if is_reserved { Intake::reserved(connection.clone()) } else { Intake::new(connection.clone()) };
         let messages = MessageReader::new(request.into_body(), MAX_REQUEST_BYTES, inflate_on, Some(intake));
-        match self.call(method.clone(), caller, messages).await {
+        match self.call(method.clone(), caller, messages, &connection).await {
             Ok(Served { reply: Reply::Unary(answer), .. }) => {
                 let pieces = answer::pieces(answer.frame, &connection).map(Frame::data);
                 response(stream::iter(pieces.chain([trailers(Status::ok(""))])))
@@ -86,7 +86,14 @@ impl Grpc {
         method: Arc<Method>,
         caller: Caller,
         mut messages: MessageReader,
+        connection: &Connection,
     ) -> Result<Served, Status> {
+        if let Some((start, bytes)) = messages.peek().await?
+            && let Err(refusal) = admission::screen(&connection.gate, &method, &caller, start, bytes)
+        {
+            messages.discard().await;
+            return Err(refusal);
+        }
         let request = messages.only().await?;
         // From here on its bytes are the call's.
         drop(messages);

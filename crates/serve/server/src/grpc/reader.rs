@@ -1,6 +1,6 @@
 //! Cuts the body of a request, or of a peer's answer, into its messages.
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use http::HeaderMap;
 use http_body_util::BodyExt;
 use tonic::Status;
@@ -8,16 +8,20 @@ use tonic::body::Body;
 use unskew_base::Env;
 use unskew_base::gate::Reservation;
 
-use crate::body::Intake;
+use crate::body::{self, Intake};
 use crate::call::Encoded;
 use crate::{MAX_REQUEST_BYTES, gzip, status};
 
 /// The most that is set aside on the word of a prefix alone. It holds any request.
 const RESERVED_BYTES: usize = Encoded::PREFIX_BYTES + MAX_REQUEST_BYTES;
+/// A shorter message costs little to take in whole.
+const PEEKED_BYTES: usize = 2 << 10;
 
 pub(crate) struct MessageReader {
     body: Body,
     unread: BytesMut,
+    /// A frame that was only looked at.
+    peeked: Option<Bytes>,
     trailers: Option<HeaderMap>,
     /// On each message, compressed or inflated.
     limit: usize,
@@ -31,7 +35,30 @@ pub(crate) struct MessageReader {
 
 impl MessageReader {
     pub fn new(body: Body, limit: usize, inflate_on: Option<Env>, intake: Option<Intake>) -> Self {
-        Self { body, unread: BytesMut::new(), trailers: None, limit, inflate_on, intake, reservation: None }
+        Self {
+            body,
+            unread: BytesMut::new(),
+            peeked: None,
+            trailers: None,
+            limit,
+            inflate_on,
+            intake,
+            reservation: None,
+        }
+    }
+
+    /// Before anything is read: the start and the length of the first message, if it is long and not compressed.
+    pub async fn peek(&mut self) -> Result<Option<(&[u8], usize)>, Status> {
+        self.peeked = self.data().await?;
+        let parts = self.peeked.as_ref().and_then(|data| data.split_first_chunk());
+        let Some((&[0, a, b, c, d], start)) = parts else { return Ok(None) };
+        let length = u32::from_be_bytes([a, b, c, d]) as usize;
+        Ok((PEEKED_BYTES..=self.limit).contains(&length).then_some((start, length)))
+    }
+
+    pub async fn discard(self) {
+        drop(self.peeked);
+        body::discard(self.body).await;
     }
 
     /// The message of a body that must have exactly one.
@@ -93,6 +120,16 @@ impl MessageReader {
     /// Tells whether the body had that many more bytes.
     async fn fill(&mut self, bytes: usize) -> Result<bool, Status> {
         while self.unread.len() < bytes {
+            let Some(data) = self.data().await? else { return Ok(false) };
+            let missing = bytes - self.unread.len();
+            self.unread.reserve(missing.min(RESERVED_BYTES).max(data.len()));
+            self.unread.extend_from_slice(&data);
+        }
+        Ok(true)
+    }
+
+    async fn data(&mut self) -> Result<Option<Bytes>, Status> {
+        while self.peeked.is_none() {
             let frame = match &mut self.intake {
                 Some(intake) => intake.frame(&mut self.body, self.reservation.as_ref()).await?,
                 None => self.body.frame().await.transpose()?,
@@ -100,18 +137,14 @@ impl MessageReader {
             let Some(frame) = frame else {
                 // Not every body may be polled past its end.
                 self.body = Body::empty();
-                return Ok(false);
+                break;
             };
             match frame.into_data() {
-                Ok(data) => {
-                    let missing = bytes - self.unread.len();
-                    self.unread.reserve(missing.min(RESERVED_BYTES).max(data.len()));
-                    self.unread.extend_from_slice(&data);
-                }
+                Ok(data) => return Ok(Some(data)),
                 Err(frame) => self.trailers = frame.into_trailers().ok(),
             }
         }
-        Ok(true)
+        Ok(self.peeked.take())
     }
 }
 
@@ -119,10 +152,9 @@ impl MessageReader {
 mod tests {
     use std::io::Read;
 
-    use bytes::Bytes;
     use flate2::Compression;
     use flate2::bufread::GzEncoder;
-    use futures::stream;
+    use futures::{StreamExt, stream};
     use http_body::Frame;
     use http_body_util::StreamBody;
     use tonic::Code;
@@ -183,6 +215,22 @@ mod tests {
             let intake = Some(Intake::new(connection.clone()));
             let mut reader = MessageReader::new(body, MAX_REQUEST_BYTES, Some(Env::system()), intake);
             assert_eq!(reader.only().await.err().map(|status| status.code()), code);
+        }
+    }
+
+    #[tokio::test]
+    async fn only_a_long_plain_message_shows_its_start_and_none_loses_it() {
+        let long: Vec<u8> = (0..5_000_u32).flat_map(|number| number.pow(2).to_le_bytes()).collect();
+        for (body, message, is_shown) in [
+            (plain(&long), &long[..], true),
+            (compressed(&long), &long, false),
+            (plain(b"short"), b"short", false),
+        ] {
+            let frames: Vec<_> = body.chunks(9).map(Bytes::copy_from_slice).map(Frame::data).collect();
+            let body = Body::new(StreamBody::new(stream::iter(frames).map(Ok::<_, Status>)));
+            let mut reader = MessageReader::new(body, MAX_REQUEST_BYTES, Some(Env::system()), None);
+            assert_eq!(reader.peek().await.unwrap(), is_shown.then(|| (&long[..4], long.len())));
+            assert_eq!(reader.only().await.unwrap().message(), message);
         }
     }
 

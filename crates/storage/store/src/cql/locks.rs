@@ -10,14 +10,26 @@ use super::link::RETRY_DEADLINE;
 use crate::{Partition, Result, StoreError, Table};
 
 /// Paxos runs by partition, and rivals only undo each other's rounds. A lock tells whether the database failed its last holder.
-/// Reserved work has locks of its own, since the holder of another may be waiting at the gate.
+/// Reserved work has locks of its own, so that it stands in nobody's line.
 #[derive(Default)]
 pub struct PartitionLocks(KeyLocks<(Arc<str>, Partition, bool), bool>);
 
 impl PartitionLocks {
-    /// A long wait is no fault, since the holders may have waited at the gate. But where the database fails them, those
-    /// that have waited long do not each try in turn.
+    /// The wait at the gate comes before the lock, so that a flow which waits there holds up no other.
     pub async fn run<T>(
+        &self,
+        env: &Env,
+        gate: &Arc<Gate>,
+        table: &Table,
+        partition: &Partition,
+        round: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let turn = gate.in_one_turn(self.under_lock(env, table, partition, round));
+        turn.await.map_err(|late| StoreError::Overloaded(late.message))?
+    }
+
+    /// A long line is no fault. But where the database fails the holders, those that have waited long do not each try in turn.
+    async fn under_lock<T>(
         &self,
         env: &Env,
         table: &Table,
@@ -69,6 +81,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_slow_partition_holds_up_no_other_and_only_a_failing_one_gives_up() {
         let env = Env::simulated(0);
+        let gate = Arc::<Gate>::default();
         let locks = PartitionLocks::default();
         let table = Table::new("t", Shape::Registers);
         let write = async |bucket, outcome: Result<()>| {
@@ -77,18 +90,53 @@ mod tests {
                 env.sleep(SECOND).await;
                 outcome
             };
-            let outcome = locks.run(&env, &table, &Partition::new("p", bucket, 0), round).await;
+            let outcome = locks.run(&env, &gate, &table, &Partition::new("p", bucket, 0), round).await;
             (outcome.is_ok(), (env.instant() - began).as_secs())
         };
         let busy = join_all((0..30).map(|_| write(0, Ok(()))));
         let failing = join_all((0..30).map(|_| write(1, Err(StoreError::Unavailable("down".into())))));
         let others = join_all((2..3_000).map(|bucket| write(bucket, Ok(()))));
-        let renewal = Arc::<Gate>::default().work(Flow::of(Class::Reserved)).run(write(0, Ok(())));
+        let renewal = gate.work(Flow::of(Class::Reserved)).run(write(0, Ok(())));
         let (busy, failing, others, renewal) = tokio::join!(busy, failing, others, renewal);
         assert_eq!(renewal, (true, 1));
         assert!(busy.iter().all(|(is_done, _)| *is_done) && busy[29].1 == 30);
         assert_eq!(failing[29], (false, RETRY_DEADLINE.as_secs()));
         assert!(others.iter().all(|outcome| *outcome == (true, 1)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flow_that_waits_at_the_gate_holds_no_partition_and_keeps_to_its_share() {
+        let env = Env::simulated(0);
+        let gate = Arc::<Gate>::default();
+        gate.set_capacity(8);
+        let locks = PartitionLocks::default();
+        let table = Table::new("t", Shape::Registers);
+        let began = env.instant();
+        let write = async |key, bucket| {
+            let round = async {
+                gate.query(1, async { env.sleep(SECOND).await }).await.unwrap();
+                gate.query(1, async { env.sleep(SECOND).await }).await.unwrap();
+                Ok(())
+            };
+            let work = gate.work(Flow { key, ..Flow::of(Class::Write) });
+            work.run(locks.run(&env, &gate, &table, &Partition::new("p", bucket, 0), round)).await.unwrap();
+            (env.instant() - began).as_secs()
+        };
+        let hog = join_all((0..200).map(|bucket| write(1, bucket)));
+        let neighbour = async {
+            env.sleep(SECOND / 2).await;
+            write(2, 199).await
+        };
+        let peak = async {
+            let mut peak = 0;
+            for _ in 0..100 {
+                env.sleep(SECOND * 3 / 10).await;
+                peak = gate.loads().values().map(|load| load.running).sum::<usize>().max(peak);
+            }
+            peak
+        };
+        let (hog, neighbour, peak) = tokio::join!(hog, neighbour, peak);
+        assert!(neighbour <= 3 && hog[199] > 30 && peak <= 12, "{neighbour} s, {} s, {peak}", hog[199]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -82,7 +82,8 @@ impl Cql {
 
     /// A `SERIAL` read is a round of Paxos, which completes or supersedes any round that was left open.
     pub(super) async fn settle_under_lock(&self, at: Register<'_>) -> Result<Option<Versioned>> {
-        self.partition_locks.run(&self.link.env, at.table, at.partition, pin!(self.settle_round(at))).await
+        let round = pin!(self.settle_round(at));
+        self.partition_locks.run(&self.link.env, &self.link.gate, at.table, at.partition, round).await
     }
 
     async fn settle_round(&self, at: Register<'_>) -> Result<Option<Versioned>> {
@@ -98,7 +99,9 @@ impl Cql {
 
     pub(super) async fn swap_under_lock(&self, proposal: &Proposal<'_>) -> Result<Cas> {
         let round = pin!(self.swap_round(proposal));
-        self.partition_locks.run(&self.link.env, proposal.table, proposal.partition, round).await
+        self.partition_locks
+            .run(&self.link.env, &self.link.gate, proposal.table, proposal.partition, round)
+            .await
     }
 
     async fn swap_round(&self, proposal: &Proposal<'_>) -> Result<Cas> {

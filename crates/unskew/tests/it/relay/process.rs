@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 
@@ -77,8 +77,7 @@ fn query(stream: u16, text: &str) -> Vec<u8> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_thousand_clients_that_stop_reading_take_under_256_mib() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    crate::support::raise_file_limit();
     let proxy = Proxy::start(Proxy::command().args(["--listen", "127.0.0.1:0", "--upstream", &database()]));
     let mut deaf = Vec::new();
     for _ in 0..1000 {

@@ -8,6 +8,8 @@ mod site;
 
 use std::time::{Duration, Instant};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 pub use command::{Output, unskew};
 pub use disk::SmallDisk;
 pub use model::{Content, Key, Model, Seen, content};
@@ -16,6 +18,12 @@ pub use site::Site;
 
 /// Only a hung test waits this long.
 pub const TIMEOUT: Duration = Duration::from_secs(180);
+
+/// For a test whose own sockets are more than the usual soft limit.
+pub fn raise_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
 
 /// Polls until `probe` gives a value.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {

@@ -15,6 +15,7 @@ use super::*;
 use crate::Role;
 use crate::statements::{Column, Table, TableId};
 use crate::wire::{Failure, consistency, flags};
+use crate::wire::{Parameters, Request};
 
 const LATENCY: Duration = Duration::from_millis(1);
 const NEWEST: &str = "SELECT * FROM t WHERE room = 1 LIMIT 10";
