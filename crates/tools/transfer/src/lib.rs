@@ -2,6 +2,7 @@
 //! from one store to another.
 
 mod batch;
+pub mod columns;
 pub mod copy;
 pub mod files;
 pub mod migrate;

@@ -1,39 +1,46 @@
 //! `unskew import`: loads a file of any size in bounded memory.
 //!
-//! A thread reads rows (`source`), turns each into an event (`event`) and gathers the events into
+//! A thread reads rows (`source`), turns each into an event (`event`, as the flags in `columns` say) and gathers the events into
 //! chunks (`chunk`). The chunks cross a short channel to `upload`, which keeps a few in flight. A file of sets or
 //! follows goes to `pairs` instead, an export to `restore`, and a Cassandra table to `table`.
 //!
 //! An event's identity comes from the file alone, so an import that failed half-way is repaired by running it again.
 
 mod chunk;
+mod columns;
+mod dry_run;
 mod event;
 mod pairs;
 mod preview;
 mod restore;
 mod source;
+mod spool;
+mod summary;
 mod table;
 mod target;
 mod upload;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use indicatif::HumanCount;
+use indicatif::ProgressBar;
 use tokio::sync::mpsc;
-use unskew_client::WriteOptions;
-use unskew_transfer::files::Rows;
+use unskew_transfer::files::export::{Header, Reader};
+use unskew_transfer::files::{Input, Rows};
 
 use self::chunk::Chunker;
-use self::event::Columns;
+use self::columns::Columns;
+use self::dry_run::DryRun;
+use self::event::Mapper;
 use self::pairs::{FollowColumns, Pairs, SetColumns};
 use self::restore::Restore;
-use self::target::Target;
+use self::summary::Tally;
+use self::target::{Target, Written};
 use self::upload::Uploader;
+use crate::output;
 use crate::remote::Remote;
 use crate::units::count;
-use crate::{output, times};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,20 +83,18 @@ struct Import {
     target: Target,
 }
 
-/// What an import came to. `stored` counts the rows from the top of the file that are known to be stored.
-struct Outcome {
-    stored: u64,
-    tally: Result<Tally>,
+/// What a file holds, ready to be read.
+enum Content {
+    Events(Box<dyn Rows>, Box<Mapper>),
+    Pairs(Box<dyn Rows>, Pairs),
+    Export(Header, Box<Reader>),
 }
 
-/// What an import has seen besides the rows that it stored.
-#[derive(Default)]
-pub struct Tally {
-    pub skipped: u64,
-    /// Events of an export that are past the namespace's retention.
-    pub expired: u64,
-    /// The oldest and the newest.
-    pub times: Option<(i64, i64)>,
+/// What an import came to.
+struct Outcome {
+    /// The rows from the top of the file that are known to be written.
+    written: Written,
+    tally: Result<Tally>,
 }
 
 impl Args {
@@ -107,40 +112,32 @@ impl Args {
             series: &columns.series,
             time: &columns.time,
             id: columns.id.as_deref(),
+            payload: columns.payload.as_deref(),
+            omit: columns.omit.as_deref(),
+            snowflake_epoch: columns.snowflake_epoch,
             nanos_per_unit: columns.time_unit.map(|unit| unit.nanoseconds()),
             skip_bad_rows: self.skip_bad_rows,
             remote: &self.remote,
         })
     }
 
-    async fn import_file(&self) -> Result<Outcome> {
-        let name = self.file.display().to_string();
-        let skip_bad_rows = self.skip_bad_rows;
-        let backfill = self.backfill;
-        let (input, bar) = source::open(&self.file, &self.options).context(name.clone())?;
-        let target =
-            async || anyhow::Ok(Target::new(self.remote.connect().await?, &self.namespace, bar.clone()));
+    fn content(&self, input: Input) -> Result<Content> {
         let pairs = self.sets.clone().map(Pairs::Sets).or(self.follows.clone().map(Pairs::Follows));
         if input.is_export() {
             ensure!(
                 self.events.iter().all(Columns::match_an_export) && pairs.iter().all(Pairs::match_an_export),
-                "{name}: it is an export, which is restored as it is; leave out the flags that name columns"
+                "it is an export, which is restored as it is; leave out the flags that name columns"
             );
-            let (header, reader) = input.export().context(name.clone())?;
-            let restore =
-                Restore { name, skip_bad_rows, backfill, renumber: self.renumber, target: target().await? };
-            return Ok(restore.run(header, reader).await);
+            return input.export().map(|(header, reader)| Content::Export(header, reader.into()));
         }
-        ensure!(!self.renumber, "{name}: --renumber is for an export, and this is none");
-        let open = async |columns: &[&str]| {
-            let rows = input.rows(columns).context(name.clone())?;
-            anyhow::Ok(Import { name, rows, skip_bad_rows, target: target().await? })
-        };
-        match (&self.events, pairs) {
-            (Some(columns), _) => {
-                Ok(import_events(open(&columns.names()).await?, columns.clone(), backfill).await)
+        ensure!(!self.renumber, "--renumber is for an export, and this is none");
+        match (self.events.as_ref().map(Mapper::new), pairs) {
+            (Some(mapper), _) => {
+                let names = mapper.names();
+                let wanted: Vec<_> = names.identity().chain(names.optional()).map(String::as_str).collect();
+                Ok(Content::Events(input.rows(&wanted)?, mapper.into()))
             }
-            (None, Some(pairs)) => Ok(pairs::import(open(&pairs.columns()).await?, pairs).await),
+            (None, Some(pairs)) => Ok(Content::Pairs(input.rows(&pairs.columns())?, pairs)),
             (None, None) => {
                 bail!(
                     "name the columns: --series and --time, --key and --member, or --follower and --followee"
@@ -148,41 +145,78 @@ impl Args {
             }
         }
     }
+
+    fn preview(&self, content: Content) -> Result<()> {
+        let dry_run = DryRun::new(self.skip_bad_rows);
+        match content {
+            Content::Events(rows, mapper) => dry_run.events(rows, *mapper),
+            Content::Pairs(rows, pairs) => dry_run.pairs(rows, &pairs),
+            Content::Export(_, reader) => dry_run.export(*reader, self.renumber),
+        }
+    }
+
+    async fn store(&self, content: Content, name: String, bar: ProgressBar) -> Result<Outcome> {
+        let Self { skip_bad_rows, backfill, renumber, .. } = *self;
+        let target = Target::new(self.remote.connect().await?, &self.namespace, bar);
+        Ok(match content {
+            Content::Events(rows, mapper) => {
+                import_events(Import { name, rows, skip_bad_rows, target }, *mapper, backfill).await
+            }
+            Content::Pairs(rows, pairs) => {
+                pairs::import(Import { name, rows, skip_bad_rows, target }, pairs).await
+            }
+            Content::Export(header, reader) => {
+                Restore { name, skip_bad_rows, backfill, renumber, target }.run(header, *reader).await
+            }
+        })
+    }
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    args.events.iter().try_for_each(Columns::check)?;
     if let Some(url) = args.file.to_str().filter(|file| file.starts_with("cql://")) {
         return table::run(args.for_table(url)?, &args.table).await;
     }
     ensure!(
         args.table == Default::default(),
-        "--snowflake-epoch, --payload, --omit, --rate, --parallel, --checkpoint and --compare are for tables, not \
-         for files"
+        "--rate, --parallel, --checkpoint and --compare are for tables, not for files"
     );
     let began = Instant::now();
-    let Outcome { stored, tally } = args.import_file().await?;
-    let tally = tally.map_err(|error| match stored {
+    let name = args.file.display().to_string();
+    let (input, bar) = source::open(&args.file, &args.options).context(name.clone())?;
+    let content = args.content(input).context(name.clone())?;
+    if args.dry_run {
+        bar.finish_and_clear();
+        return args.preview(content).context(name);
+    }
+    let Outcome { written, tally } = args.store(content, name, bar).await?;
+    let tally = tally.map_err(|error| match written.rows {
         0 => error,
         _ => anyhow!(
             "{} ({} stored so far; importing again is safe)",
             output::describe(&error),
-            count(stored, "row")
+            count(written.rows, "row")
         ),
     })?;
-    summarize(&args.namespace, &tally, stored, began.elapsed())
+    summary::print(
+        &args.namespace,
+        &Tally { deleted: written.deleted, ..tally },
+        written.rows,
+        began.elapsed(),
+    )
 }
 
 async fn import_events(
     Import { name, rows, skip_bad_rows, target }: Import,
-    columns: Columns,
+    mapper: Mapper,
     backfill: bool,
 ) -> Outcome {
     let (sender, chunks) = mpsc::channel(1);
     let bar = target.bar.clone();
-    let chunker = Chunker::new(columns, skip_bad_rows, bar.clone(), sender);
+    let chunker = Chunker::new(mapper, backfill, bar.clone(), sender);
     // Not a task of the runtime, whose shutdown would wait for a read of standard input.
-    let reader = std::thread::spawn(move || chunker.run(rows));
-    let mut uploader = Uploader::new(target, WriteOptions { queued: false, backfill });
+    let reader = std::thread::spawn(move || chunker.run(rows, skip_bad_rows));
+    let mut uploader = Uploader::new(target, backfill);
     let tally = async {
         uploader.run(chunks).await?;
         let tally = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).context(name)?;
@@ -190,29 +224,5 @@ async fn import_events(
     };
     let tally = tally.await;
     bar.finish_and_clear();
-    Outcome { stored: uploader.stored(), tally }
-}
-
-fn summarize(namespace: &str, tally: &Tally, stored: u64, took: Duration) -> Result<()> {
-    let rows = count(stored, "row");
-    let seconds = took.as_secs_f64();
-    let rate = HumanCount((stored as f64 / seconds) as u64);
-    output::say(format_args!("Imported {rows} into {namespace} in {seconds:.1} s ({rate} a second)."))?;
-    if let Some((oldest, newest)) = tally.times {
-        output::say(format_args!(
-            "Their times run from {} to {}.",
-            times::format(oldest),
-            times::format(newest)
-        ))?;
-    }
-    if tally.expired > 0 {
-        output::say(format_args!(
-            "Left out {} past the namespace's retention.",
-            count(tally.expired, "event")
-        ))?;
-    }
-    if tally.skipped > 0 {
-        output::say(format_args!("Skipped {}.", count(tally.skipped, "bad row")))?;
-    }
-    Ok(())
+    Outcome { written: uploader.written(), tally }
 }

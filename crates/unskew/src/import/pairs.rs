@@ -10,10 +10,11 @@ use unskew_client::v1::create_namespace_request::Kind;
 use unskew_client::{Error, v1};
 use unskew_cluster::Key;
 use unskew_sets::limits::MEMBER_BYTES;
+use unskew_transfer::files::export::{self, ExportEntry, Follow};
 use unskew_transfer::files::{BadRow, Field, find, key_part};
 
 use super::source::each_row;
-use super::target::Target;
+use super::target::{Target, Written};
 use super::{Import, Outcome, Tally};
 use crate::units::count;
 
@@ -65,6 +66,13 @@ struct Chunk {
     bytes: usize,
 }
 
+impl Chunk {
+    fn add(&mut self, of_row: impl Iterator<Item = (String, String)>) {
+        self.pairs.extend(of_row.inspect(|(key, member)| self.bytes += key.len() + member.len()));
+        self.rows += 1;
+    }
+}
+
 impl Pairs {
     pub fn columns(&self) -> [&str; 2] {
         match self {
@@ -91,23 +99,31 @@ impl Pairs {
         }
     }
 
-    fn add(&self, fields: &[Field<'_>], chunk: &mut Chunk) -> Result<(), BadRow> {
+    /// One pair, or that and its reverse.
+    pub fn of_row(
+        &self,
+        fields: &[Field<'_>],
+    ) -> Result<impl Iterator<Item = (String, String)> + use<>, BadRow> {
         let names = fields.iter().map(|field| &*field.0);
         let [first, second] = self.columns().map(|column| find(column, names.clone()).map(|at| &fields[at]));
         let first = first?;
         let second = second?;
-        let before = chunk.pairs.len();
         let (forward, back) = match self {
             Self::Sets(sets) => (sets.key_prefix.as_deref().unwrap_or_default(), sets.reverse.as_deref()),
             Self::Follows(follows) => ("", follows.both_ways.then_some("")),
         };
         let forward = self.pair(forward, first, second)?;
         let back = back.map(|prefix| self.pair(prefix, second, first)).transpose()?;
-        chunk.pairs.extend([forward].into_iter().chain(back));
-        chunk.bytes +=
-            chunk.pairs[before..].iter().map(|(key, member)| key.len() + member.len()).sum::<usize>();
-        chunk.rows += 1;
-        Ok(())
+        Ok([forward].into_iter().chain(back))
+    }
+
+    pub fn entry<'a>(&self, (key, member): &'a (String, String)) -> ExportEntry<'a> {
+        match self {
+            Self::Sets(_) => {
+                ExportEntry::Key(export::Key::with_member(key.as_bytes(), member.as_bytes(), None))
+            }
+            Self::Follows(_) => ExportEntry::Follow(Follow { follower: key.into(), followee: member.into() }),
+        }
     }
 
     fn pair(&self, prefix: &str, key: &Field<'_>, member: &Field<'_>) -> Result<(String, String), BadRow> {
@@ -159,8 +175,8 @@ pub(super) async fn import(
     let kind = pairs.clone();
     let reader = std::thread::spawn(move || {
         let mut chunk = Chunk::default();
-        let skipped = each_row(&mut *rows, skip_bad_rows, &bar, |fields, _, _| {
-            let added = kind.add(fields, &mut chunk);
+        let skipped = each_row(&mut *rows, skip_bad_rows, &bar, |fields, _| {
+            let added = kind.of_row(fields).map(|pairs| chunk.add(pairs));
             if chunk.pairs.len() + 2 > kind.most() || chunk.bytes >= BYTES {
                 send(&sender, &mut chunk)?;
             }
@@ -175,7 +191,7 @@ pub(super) async fn import(
         Ok(Tally { skipped, ..Tally::default() })
     });
     target.bar.finish_and_clear();
-    Outcome { stored, tally }
+    Outcome { written: Written { rows: stored, deleted: 0 }, tally }
 }
 
 fn send(sender: &Sender<Chunk>, chunk: &mut Chunk) -> Result<()> {

@@ -41,19 +41,18 @@ pub fn skip(bad: &BadRow, line: u64, skip_bad_rows: bool, bar: &ProgressBar) -> 
     Ok(())
 }
 
-/// Hands each row to `take`, with its line and its number from 1, and returns how many bad rows were skipped.
-/// Bad rows are numbered too, so that correcting one leaves the numbers of the others as they were.
+/// Hands each row to `take`, with its line, and returns how many bad rows were skipped.
 pub fn each_row(
     rows: &mut dyn Rows,
     skip_bad_rows: bool,
     bar: &ProgressBar,
-    mut take: impl FnMut(&[Field<'_>], u64, u64) -> Result<Result<(), BadRow>>,
+    mut take: impl FnMut(&[Field<'_>], u64) -> Result<Result<(), BadRow>>,
 ) -> Result<u64> {
     let mut number = 0;
     let mut skipped = 0;
     while let Some(Row { line, fields }) = rows.next()? {
         number += 1;
-        if let Err(bad) = fields.map_or_else(|bad| Ok(Err(bad)), |fields| take(&fields, line, number))? {
+        if let Err(bad) = fields.map_or_else(|bad| Ok(Err(bad)), |fields| take(&fields, line))? {
             skip(&bad, line, skip_bad_rows, bar)?;
             skipped += 1;
         }

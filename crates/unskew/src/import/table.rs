@@ -19,23 +19,12 @@ use crate::{output, times};
 
 const DEFAULT_RATE: u32 = 20_000;
 const DEFAULT_PARALLEL: NonZeroU8 = NonZeroU8::new(8).unwrap();
-const DISCORD_EPOCH: i64 = 1_420_070_400_000_000;
-const TWITTER_EPOCH: i64 = 1_288_834_974_657_000;
 
 /// Equal to its default when none of the flags is given.
 #[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "Cassandra tables")]
 #[group(id = "table")]
 pub struct Options {
-    /// The time column holds snowflake ids, which count from this epoch: discord, twitter, or a time
-    #[arg(long, value_name = "EPOCH", value_parser = parse_epoch)]
-    snowflake_epoch: Option<i64>,
-    /// The column that becomes each event's payload
-    #[arg(long, value_name = "COLUMN")]
-    payload: Option<String>,
-    /// Columns that do not become items, separated by commas
-    #[arg(long, value_name = "COLUMNS")]
-    omit: Option<String>,
     /// The most rows a second to read, or 0 for no limit [default: 20000]
     #[arg(long, value_name = "ROWS")]
     rate: Option<u32>,
@@ -57,6 +46,9 @@ pub struct Common<'a> {
     pub series: &'a str,
     pub time: &'a str,
     pub id: Option<&'a str>,
+    pub payload: Option<&'a str>,
+    pub omit: Option<&'a str>,
+    pub snowflake_epoch: Option<i64>,
     /// Of `--time-unit`.
     pub nanos_per_unit: Option<i64>,
     pub skip_bad_rows: bool,
@@ -68,27 +60,17 @@ fn parse_time(text: &str) -> Result<i64, &'static str> {
     Reading::default().parse(text).map_err(|problem| problem.split(';').next().unwrap_or(problem))
 }
 
-fn parse_epoch(text: &str) -> Result<i64, &'static str> {
-    match text.to_lowercase().as_str() {
-        "discord" => Ok(DISCORD_EPOCH),
-        "twitter" => Ok(TWITTER_EPOCH),
-        _ => parse_time(text).map_err(|_| "expected discord, twitter, or a time such as 2015-01-01"),
+impl<'a> Common<'a> {
+    fn columns(&self) -> Columns<'a> {
+        let snowflake = self.snowflake_epoch.map(|epoch_micros| Numbers::Snowflake { epoch_micros });
+        let numbers =
+            snowflake.or(self.nanos_per_unit.map(|nanos_per_unit| Numbers::Unix { nanos_per_unit }));
+        let Self { series, time, id, payload, omit, .. } = *self;
+        Columns { series, time, id, payload, omit, numbers, parse_time }
     }
 }
 
 impl Options {
-    fn columns<'a>(&'a self, common: &Common<'a>) -> Result<Columns<'a>> {
-        let numbers = match (self.snowflake_epoch, common.nanos_per_unit) {
-            (Some(_), Some(_)) => bail!("pass only one of --snowflake-epoch and --time-unit"),
-            (Some(epoch_micros), None) => Some(Numbers::Snowflake { epoch_micros }),
-            (None, unit) => unit.map(|nanos_per_unit| Numbers::Unix { nanos_per_unit }),
-        };
-        let Common { series, time, id, .. } = *common;
-        let payload = self.payload.as_deref();
-        let omit = self.omit.as_deref();
-        Ok(Columns { series, time, id, payload, omit, numbers, parse_time })
-    }
-
     fn checkpoint(&self, Schema { keyspace, table, .. }: &Schema, namespace: &str) -> PathBuf {
         let name = format!("unskew-import-{keyspace}-{table}-{namespace}.json");
         self.checkpoint.clone().unwrap_or_else(|| name.replace(['/', '\\'], "_").into())
@@ -97,7 +79,7 @@ impl Options {
 
 pub async fn run(common: Common<'_>, options: &Options) -> Result<()> {
     let table = common.url.parse::<TableLocation>()?;
-    let columns = options.columns(&common)?;
+    let columns = common.columns();
     let settings = Settings {
         parallel: options.parallel.unwrap_or(DEFAULT_PARALLEL).into(),
         rate: options.rate.unwrap_or(DEFAULT_RATE),

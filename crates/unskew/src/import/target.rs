@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use indicatif::ProgressBar;
+use prost::bytes::Bytes;
 use tonic::Code;
 use unskew_base::{Backoff, Env};
 use unskew_client::v1::create_namespace_request::Kind;
-use unskew_client::v1::{CreateNamespaceRequest, GetNamespaceRequest};
+use unskew_client::v1::{CreateNamespaceRequest, GetNamespaceRequest, WriteRequest};
 use unskew_client::{Client, Error};
 
 use crate::output;
@@ -47,10 +48,20 @@ impl Target {
         }
     }
 
-    pub async fn retrying<F: Future<Output = Result<(), Error>>>(
+    /// Returns how many events of a backfill were left out because they had been deleted.
+    pub async fn write(&self, events: &[Bytes], backfill: bool) -> Result<u64, Error> {
+        let attempt = || async move {
+            let namespace = self.namespace.clone();
+            let request = WriteRequest { namespace, events: events.to_vec(), queued: false, backfill };
+            Ok(answer(self.client.events().write(request).await)?.deleted.into())
+        };
+        self.retrying(attempt).await
+    }
+
+    pub async fn retrying<T, F: Future<Output = Result<T, Error>>>(
         &self,
         attempt: impl Fn() -> F,
-    ) -> Result<(), Error> {
+    ) -> Result<T, Error> {
         let mut retries = BACKOFF.start(&self.env);
         loop {
             match attempt().await {
@@ -62,5 +73,20 @@ impl Target {
                 outcome => return outcome,
             }
         }
+    }
+}
+
+/// What the server has acknowledged.
+#[derive(Clone, Copy, Default)]
+pub struct Written {
+    pub rows: u64,
+    /// Those of them that a backfill left out.
+    pub deleted: u64,
+}
+
+impl std::ops::AddAssign for Written {
+    fn add_assign(&mut self, more: Self) {
+        self.rows += more.rows;
+        self.deleted += more.deleted;
     }
 }

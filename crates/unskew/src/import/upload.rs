@@ -8,50 +8,56 @@ use std::collections::{HashSet, VecDeque};
 use anyhow::{Result, anyhow};
 use tokio::sync::mpsc::Receiver;
 use tokio_util::task::AbortOnDropHandle;
+use unskew_client::Error;
 use unskew_client::v1::create_namespace_request::Kind;
-use unskew_client::{Error, WriteOptions};
 use unskew_transfer::RefusedEvent;
 
 use super::chunk::Chunk;
-use super::target::Target;
+use super::target::{Target, Written};
 use crate::units::count;
 
 const IN_FLIGHT: usize = 4;
 
 pub struct Uploader {
     target: Target,
-    options: WriteOptions,
+    backfill: bool,
     namespace_exists: bool,
     /// Oldest first.
     in_flight: VecDeque<PendingWrite>,
-    stored: u64,
+    written: Written,
 }
 
 struct PendingWrite {
     identities: HashSet<u64>,
-    /// Gives the number of rows that it stored.
-    write: AbortOnDropHandle<Result<u64>>,
+    write: AbortOnDropHandle<Result<Written>>,
 }
 
 impl Uploader {
-    pub fn new(target: Target, options: WriteOptions) -> Self {
-        Self { target, options, namespace_exists: false, in_flight: VecDeque::new(), stored: 0 }
+    pub fn new(target: Target, backfill: bool) -> Self {
+        Self {
+            target,
+            backfill,
+            namespace_exists: false,
+            in_flight: VecDeque::new(),
+            written: Written::default(),
+        }
     }
 
-    /// The rows from the top of the file that are known to be stored.
-    pub fn stored(&self) -> u64 {
-        self.stored
+    /// The rows from the top of the file that are known to be written.
+    pub fn written(&self) -> Written {
+        self.written
     }
 
     pub async fn run(&mut self, mut chunks: Receiver<Chunk>) -> Result<()> {
-        while let Some(mut chunk) = chunks.recv().await {
+        while let Some(chunk) = chunks.recv().await {
             self.ensure_namespace().await?;
-            let identities = std::mem::take(&mut chunk.identities);
+            let identities = HashSet::from_iter(chunk.identities.iter().copied());
             let clashes = |pending: &PendingWrite| !pending.identities.is_disjoint(&identities);
             while self.in_flight.len() >= IN_FLIGHT || self.in_flight.iter().any(clashes) {
                 self.await_oldest().await?;
             }
-            let write = AbortOnDropHandle::new(tokio::spawn(write(self.target.clone(), self.options, chunk)));
+            let write =
+                AbortOnDropHandle::new(tokio::spawn(write(self.target.clone(), self.backfill, chunk)));
             self.in_flight.push_back(PendingWrite { identities, write });
         }
         while !self.in_flight.is_empty() {
@@ -70,19 +76,17 @@ impl Uploader {
 
     async fn await_oldest(&mut self) -> Result<()> {
         if let Some(pending) = self.in_flight.pop_front() {
-            self.stored += pending.write.await??;
-            self.target.bar.set_message(count(self.stored, "row"));
+            self.written += pending.write.await??;
+            self.target.bar.set_message(count(self.written.rows, "row"));
         }
         Ok(())
     }
 }
 
-async fn write(target: Target, options: WriteOptions, chunk: Chunk) -> Result<u64> {
-    match target.retrying(|| target.client.write_with(&target.namespace, chunk.batch.clone(), options)).await
-    {
-        Ok(()) => Ok(chunk.lines.len() as u64),
-        Err(error) => Err(anyhow!(with_line(&error, &chunk.lines))),
-    }
+async fn write(target: Target, backfill: bool, chunk: Chunk) -> Result<Written> {
+    let written = target.write(&chunk.events, backfill).await;
+    let deleted = written.map_err(|error| anyhow!(with_line(&error, &chunk.lines)))?;
+    Ok(Written { rows: chunk.lines.len() as u64, deleted: if chunk.is_repeated { 0 } else { deleted } })
 }
 
 /// The server names a refused event by its place in the write. The user knows it by its line.

@@ -69,7 +69,7 @@ async fn a_bad_row_is_named_and_can_be_skipped_or_corrected() {
     import(&server, "a.csv", "film,at\na,1\n", &format!("{flags} --compare")).fails(1, "for tables");
     server.run(&format!("namespace get {namespace}")).fails(1, &namespace);
 
-    let file = "film,at\na,1\n\na,01/02/2024\na,3\n";
+    let file = "film,at\na,1700000001\n\na,01/02/2024\na,1700000003\n";
     import(&server, "a.csv", file, &flags).fails(1, r#"line 4, column "at": "01/02/2024" may have the day"#);
     assert_eq!(read(&server, &namespace, "a").len(), 1);
     let skipping = import(&server, "a.csv", file, &format!("{flags} --skip-bad-rows"));
@@ -77,7 +77,7 @@ async fn a_bad_row_is_named_and_can_be_skipped_or_corrected() {
     skipping.prints("Skipped 1 bad row.");
 
     let corrected = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&corrected, file.replace("01/02/2024", "2")).unwrap();
+    std::fs::write(&corrected, file.replace("01/02/2024", "1700000002")).unwrap();
     let mut piped = server.command(&format!("import - --series film --time at {flags}"));
     Output::of(piped.stdin(File::open(&corrected).unwrap())).prints("Imported 3 rows");
     assert_eq!(read(&server, &namespace, "a").len(), 3);

@@ -20,6 +20,7 @@ mod fixtures;
 mod fuzz;
 mod hot_key;
 mod import;
+mod import_events;
 mod inspect;
 mod isolation;
 #[cfg(feature = "kafka")]

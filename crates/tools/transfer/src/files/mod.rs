@@ -8,6 +8,7 @@
 //! Nothing here may know a server or the API.
 
 mod charset;
+mod counts;
 mod delimited;
 mod destination;
 pub mod export;
@@ -22,6 +23,7 @@ mod sheet;
 mod tests;
 pub mod times;
 
+pub use counts::Counts;
 pub use destination::Destination;
 pub use input::Input;
 pub use options::{Format, Options};

@@ -6,11 +6,11 @@ use anyhow::{Context, Result, anyhow};
 use futures::{StreamExt, TryStreamExt, stream};
 use tonic::Code;
 use unskew_client::time::timestamp;
-use unskew_client::{Batch, Error, WriteOptions, v1};
+use unskew_client::{Batch, Error, v1};
 use unskew_transfer::files::export::{Event, ExportEntry, Follow, Key, Kind, Post, Record};
 
 use crate::export::dictionary_of;
-use crate::import::target::Target;
+use crate::import::target::{Target, Written};
 use crate::import::upload::with_line;
 
 const ROWS: usize = 2_000;
@@ -21,7 +21,7 @@ const CALLS_AT_ONCE: usize = 32;
 /// What holds for every batch of a restore.
 pub struct RestoreOptions {
     pub kind: Kind,
-    pub write: WriteOptions,
+    pub backfill: bool,
     /// Names the exported namespace.
     pub origin: String,
 }
@@ -118,20 +118,20 @@ impl RestoreBatch {
         }
     }
 
-    /// Returns how many rows it stored.
-    pub async fn write(self, target: &Target, options: &RestoreOptions) -> Result<u64> {
-        let (Some(first), Some(last)) = (self.lines.first(), self.lines.last()) else { return Ok(0) };
-        if !self.events.is_empty() {
-            let write = || target.client.write_with(&target.namespace, self.events.clone(), options.write);
-            target.retrying(write).await.map_err(|error| anyhow!(with_line(&error, &self.lines)))?;
-        }
+    pub async fn write(mut self, target: &Target, options: &RestoreOptions) -> Result<Written> {
+        let events = std::mem::take(&mut self.events).into_events();
+        let (Some(first), Some(last)) = (self.lines.first(), self.lines.last()) else {
+            return Ok(Written::default());
+        };
+        let deleted = if events.is_empty() { Ok(0) } else { target.write(&events, options.backfill).await };
+        let deleted = deleted.map_err(|error| anyhow!(with_line(&error, &self.lines)))?;
         let written = target.retrying(|| self.write_calls(target, options)).await;
         written.map_err(|error| self.advise(error)).with_context(|| format!("lines {first} to {last}"))?;
         let calls = stream::iter(&self.calls).map(async |(line, call)| {
             target.retrying(|| call.clone().send(target)).await.with_context(|| format!("line {line}"))
         });
         calls.buffer_unordered(CALLS_AT_ONCE).try_collect::<()>().await?;
-        Ok(self.lines.len() as u64)
+        Ok(Written { rows: self.lines.len() as u64, deleted })
     }
 
     fn advise(&self, error: Error) -> anyhow::Error {

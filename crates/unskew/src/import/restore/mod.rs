@@ -13,12 +13,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
 use tokio::sync::mpsc::{self, Receiver, Sender};
 use unskew_base::Env;
-use unskew_client::WriteOptions;
 use unskew_transfer::files::export::{ExportEntry, Header, Kind, Reader, Record};
 
 use self::batch::{RestoreBatch, RestoreOptions};
 use self::settings::Settings;
-use super::target::Target;
+use super::target::{Target, Written};
 use super::{Outcome, Tally, source};
 use crate::units::count;
 
@@ -48,7 +47,7 @@ struct Batcher {
 
 impl Restore {
     pub(super) async fn run(self, header: Header, reader: Reader) -> Outcome {
-        let mut stored = 0;
+        let mut written = Written::default();
         let tally = async {
             ensure!(!self.backfill || header.kind == Kind::Events, "--backfill is for events");
             let settings = Settings::of(&header).context(self.name.clone())?;
@@ -65,32 +64,47 @@ impl Restore {
                 tally: Tally::default(),
             };
             let reader = std::thread::spawn(move || batcher.run(reader));
-            let options = WriteOptions { queued: false, backfill: self.backfill };
-            let options = RestoreOptions { kind: header.kind, write: options, origin: settings.origin() };
-            self.upload(batches, &options, &mut stored).await?;
+            let options =
+                RestoreOptions { kind: header.kind, backfill: self.backfill, origin: settings.origin() };
+            self.upload(batches, &options, &mut written).await?;
             let tally = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             let tally = tally.context(self.name.clone())?;
             settings.finish(&self.target, &prepared).await.map(|()| tally)
         };
         let tally = tally.await;
         self.target.bar.finish_and_clear();
-        Outcome { stored, tally }
+        Outcome { written, tally }
     }
 
     async fn upload(
         &self,
         mut batches: Receiver<RestoreBatch>,
         options: &RestoreOptions,
-        stored: &mut u64,
+        written: &mut Written,
     ) -> Result<()> {
         let mut writes = stream::poll_fn(|context| batches.poll_recv(context))
             .map(|batch| batch.write(&self.target, options))
             .buffered(if options.kind == Kind::Events { IN_FLIGHT } else { 1 });
-        while let Some(rows) = writes.try_next().await? {
-            *stored += rows;
-            self.target.bar.set_message(count(*stored, "row"));
+        while let Some(more) = writes.try_next().await? {
+            *written += more;
+            self.target.bar.set_message(count(written.rows, "row"));
         }
         Ok(())
+    }
+}
+
+/// What is stored of an entry.
+pub fn restored(entry: ExportEntry<'_>, renumber: bool) -> Option<ExportEntry<'_>> {
+    match entry {
+        ExportEntry::Interned(_) if renumber => None,
+        ExportEntry::Record(record) if renumber => {
+            Some(ExportEntry::Record(Record { version: None, ..record }))
+        }
+        ExportEntry::Key(mut key) if renumber => {
+            key.version = None;
+            Some(ExportEntry::Key(key))
+        }
+        entry => Some(entry),
     }
 }
 
@@ -108,15 +122,11 @@ impl Batcher {
                 Ok(ExportEntry::Event(event)) if self.has_expired(event.time.0, &env) => {
                     self.tally.expired += 1
                 }
-                Ok(ExportEntry::Interned(_)) if self.renumber => {}
-                Ok(ExportEntry::Record(record)) if self.renumber => {
-                    self.batch.add(line, ExportEntry::Record(Record { version: None, ..record }));
+                Ok(entry) => {
+                    if let Some(entry) = restored(entry, self.renumber) {
+                        self.batch.add(line, entry);
+                    }
                 }
-                Ok(ExportEntry::Key(mut key)) if self.renumber => {
-                    key.version = None;
-                    self.batch.add(line, ExportEntry::Key(key));
-                }
-                Ok(entry) => self.batch.add(line, entry),
                 Err(bad) => {
                     source::skip(&bad, line, self.skip_bad_rows, &self.bar)?;
                     self.tally.skipped += 1;

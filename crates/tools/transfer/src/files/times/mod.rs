@@ -2,8 +2,17 @@
 //!
 //! A form that could mean two instants is refused, and the message names the option that settles it: `03/04/2024`,
 //! `20240102`, or an hour that a change of the clocks repeats.
+//!
+//! A [`Reading`] reads one value: `documents` takes off a wrapper, and the rest is for `numbers` or `calendar`. A
+//! [`TimeColumn`] reads all those of a file, takes times from [`ids`] too, and checks any `guess` at their unit.
 
+mod calendar;
+mod column;
 mod dates;
+mod documents;
+mod guess;
+pub mod ids;
+mod numbers;
 mod problem;
 #[cfg(test)]
 mod tests;
@@ -11,49 +20,34 @@ mod tests;
 use std::ops::Range;
 
 use jiff::SignedDuration;
-use jiff::civil::{Date, DateTime, Time};
-use jiff::fmt::temporal::{DateTimeParser, Pieces};
+use jiff::civil::DateTime;
+use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
+pub use self::column::{Doubt, Moment, TimeColumn};
 pub use self::dates::DateOrder;
-use self::problem::FORMS;
+use self::documents::Unwrapped;
+use self::numbers::Number;
+pub use self::numbers::Unit;
 pub use self::problem::Problem;
+use self::problem::{DAY_OR_MONTH, FORMS};
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 const YEARS_1_TO_9999: Range<i64> = -62_135_596_800_000_000..253_402_300_800_000_000;
 
-/// What a number counts since 1970.
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Unit {
-    #[value(alias = "seconds")]
-    S,
-    #[value(alias = "milliseconds")]
-    Ms,
-    #[value(alias = "microseconds")]
-    Us,
-    #[value(alias = "nanoseconds")]
-    Ns,
-}
-
-impl Unit {
-    /// The unit that puts a whole number of so many digits between 1973 and 5138; seconds for smaller ones.
-    fn of_digits(digits: usize) -> Self {
-        match digits {
-            ..=11 => Self::S,
-            12..=14 => Self::Ms,
-            15..=17 => Self::Us,
-            _ => Self::Ns,
-        }
-    }
-
-    pub fn nanoseconds(self) -> i64 {
-        match self {
-            Self::S => 1_000_000_000,
-            Self::Ms => 1_000_000,
-            Self::Us => 1_000,
-            Self::Ns => 1,
-        }
-    }
+/// What a reading rests on, besides the flags.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Basis {
+    /// Nothing: the text says it all.
+    Stated,
+    /// The length of a number, which suggests this unit.
+    Length(Unit),
+    /// That the date fits only one order of day and month.
+    OnlyOrder,
+    /// A choice of one order where both fit. The time must not be used.
+    EitherOrder,
+    /// That a year of two digits lies in 1969 to 2068.
+    Century,
 }
 
 /// Which of two instants a time of day is, where a change of the clocks repeats or skips it.
@@ -75,48 +69,47 @@ pub struct Reading {
 
 impl Reading {
     pub fn parse(&self, text: &str) -> Result<i64, Problem> {
-        let text = text.trim();
-        let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-        let nanoseconds = if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
-            self.calendar(text)?
-        } else if self.unit.is_some() || !looks_like_a_date(whole) {
-            sign * self.unix(whole, fraction).ok_or(FORMS)?
-        } else if self.order == Some(DateOrder::Ymd) && sign > 0 {
-            self.calendar(&compact(whole, fraction))?
-        } else {
-            return Err("may be a date or Unix time; import it with --date-order ymd or with --time-unit");
-        };
-        let micros = i64::try_from(nanoseconds.div_euclid(1_000)).ok();
-        micros.filter(|micros| YEARS_1_TO_9999.contains(micros)).ok_or("lies outside the years 1 to 9999")
+        match self.read(text)? {
+            (_, Basis::EitherOrder) => Err(DAY_OR_MONTH),
+            (micros, _) => Ok(micros),
+        }
     }
 
-    fn unix(&self, whole: &str, fraction: &str) -> Option<i128> {
-        let unit = self.unit.unwrap_or(Unit::of_digits(whole.trim_start_matches('0').len()));
-        let scale = i128::from(unit.nanoseconds());
-        let part =
-            fraction.bytes().rev().fold(0, |part, digit| (part + i128::from(digit - b'0') * scale) / 10);
-        whole.parse::<i128>().ok()?.checked_mul(scale)?.checked_add(part)
+    fn read(&self, text: &str) -> Result<(i64, Basis), Problem> {
+        let (nanoseconds, basis) = match documents::unwrap(text.trim())? {
+            Some(Unwrapped::Nanoseconds(nanoseconds)) => (nanoseconds, Basis::Stated),
+            Some(Unwrapped::Text(inner)) => self.plain(&inner)?,
+            None => self.plain(text.trim())?,
+        };
+        Ok((in_range(nanoseconds.div_euclid(1_000))?, basis))
     }
 
-    fn calendar(&self, text: &str) -> Result<i128, Problem> {
-        // Databases and logs put a space before the zone.
-        let joined = match text.rsplit_once(' ') {
-            Some((clock, "UTC" | "GMT" | "Z")) => clock.replace(" +0000", "") + "Z",
-            Some((clock, offset)) if offset.starts_with(['+', '-']) => [clock, offset].concat(),
-            _ => text.to_owned(),
-        };
-        let (clock, offset) = match iso(&joined) {
-            Some(found) => found,
-            None => iso(&dates::respell(&joined, self.order)?).ok_or(FORMS)?,
-        };
-        let offset = offset.map_or_else(|| self.offset_at(clock), Ok)?;
-        Ok((clock.duration_since(EPOCH) - offset.duration_since(Offset::UTC)).as_nanos())
+    /// In nanoseconds.
+    fn plain(&self, text: &str) -> Result<(i128, Basis), Problem> {
+        let Some(number) = Number::parse(text)? else { return self.calendar(text) };
+        match self.unit {
+            Some(unit) => Ok((number.nanoseconds(unit).ok_or(FORMS)?, Basis::Stated)),
+            None if !number.looks_like_a_date() => {
+                let unit = number.unit_by_length();
+                let nanoseconds = number.nanoseconds(unit).ok_or(FORMS)?;
+                Ok((nanoseconds, if nanoseconds == 0 { Basis::Stated } else { Basis::Length(unit) }))
+            }
+            None if self.order == Some(DateOrder::Ymd) && !number.is_negative => {
+                self.calendar(&number.as_date())
+            }
+            None => Err("may be a date or Unix time; import it with --date-order ymd or with --time-unit"),
+        }
     }
 
-    fn offset_at(&self, clock: DateTime) -> Result<Offset, Problem> {
+    fn calendar(&self, text: &str) -> Result<(i128, Basis), Problem> {
+        let calendar::Written { clock, zone, basis } = calendar::read(text, self.order)?;
+        let offset = self.offset_at(clock, zone.as_ref().or(self.zone.as_ref()))?;
+        Ok(((clock.duration_since(EPOCH) - offset.duration_since(Offset::UTC)).as_nanos(), basis))
+    }
+
+    fn offset_at(&self, clock: DateTime, zone: Option<&TimeZone>) -> Result<Offset, Problem> {
         use AmbiguousOffset::{Fold, Gap, Unambiguous};
-        let Some(zone) = &self.zone else { return Ok(Offset::UTC) };
+        let Some(zone) = zone else { return Ok(Offset::UTC) };
         match (zone.to_ambiguous_timestamp(clock).offset(), self.dst) {
             (Unambiguous { offset }, _) => Ok(offset),
             (Fold { before, after } | Gap { before, after }, Some(Dst::Earlier)) => Ok(before.max(after)),
@@ -131,30 +124,9 @@ impl Reading {
     }
 }
 
-fn iso(text: &str) -> Option<(DateTime, Option<Offset>)> {
-    let pieces = Pieces::parse(text).ok()?;
-    let clock = pieces.time().unwrap_or(Time::midnight());
-    let offset = pieces.to_numeric_offset();
-    (offset.is_some() || pieces.time_zone_annotation().is_none())
-        .then(|| (pieces.date().to_datetime(clock), offset))
-}
-
-/// Whether digits read as `YYYYMMDD`, alone or with a time of day. As Unix time they lie before 1977 or after 2500.
-fn looks_like_a_date(digits: &str) -> bool {
-    matches!(digits.len(), 8 | 12 | 14 | 17)
-        && (digits.starts_with("19") || digits.starts_with("20"))
-        && digits[..8].parse::<Date>().is_ok()
-}
-
-/// Digits that look like a date, in ISO 8601's basic form.
-fn compact(whole: &str, fraction: &str) -> String {
-    let (date, clock) = whole.split_at(8);
-    let (clock, millis) = clock.split_at(clock.len().min(6));
-    match (clock, [millis, fraction].concat()) {
-        ("", fraction) if fraction.is_empty() => date.into(),
-        (clock, fraction) if fraction.is_empty() => format!("{date}T{clock}"),
-        (clock, fraction) => format!("{date}T{clock}.{fraction}"),
-    }
+fn in_range(micros: i128) -> Result<i64, Problem> {
+    let micros = i64::try_from(micros).ok();
+    micros.filter(|micros| YEARS_1_TO_9999.contains(micros)).ok_or("lies outside the years 1 to 9999")
 }
 
 pub fn parse_zone(text: &str) -> Result<TimeZone, &'static str> {

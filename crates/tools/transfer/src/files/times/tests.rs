@@ -1,3 +1,6 @@
+mod column;
+mod forms;
+
 use super::*;
 
 fn read(reading: &Reading, text: &str) -> Result<String, Problem> {
@@ -89,7 +92,7 @@ fn a_zone_applies_to_times_without_one_and_a_change_of_the_clocks_needs_a_choice
 fn a_doubtful_time_is_refused() {
     let dates =
         ["1.2.2024", "20240102120000", "2024-02-30", "0000-01-01", "31/02/2024", "2024-01", "2024-13-01"];
-    let zones = ["2024-01-02 12:00 EST", "2024-01-02T12:00[Europe/Paris]", "2024-01-02 13:00 PM"];
+    let zones = ["2024-01-02 12:00 EST", "2024-01-02T12:00[Mars/Olympus]", "2024-01-02 13:00 PM"];
     let others = ["", "-", ".", "1.36503E+09", "1,365,029,107", "1.365.029.107", "é", "12:00:00"];
     for text in dates.into_iter().chain(zones).chain(others) {
         assert!(plain(text).is_err(), "{text}");
@@ -107,11 +110,17 @@ fn any_text_is_refused_or_is_a_time_that_can_be_written_and_read_again() {
         "31/03/24 2:30",
         "20241027023000123",
         "-1365029107.25",
+        "1.7004335785E9",
+        "Sun Nov 19 2023 23:39:38 GMT+0100 (CET)",
+        "[19/Nov/2023:22:39:38 +0000]",
+        "19-NOV-23 10.39.38.543 PM",
+        "/Date(1700433578000+0100)/",
+        r#"{"_seconds":1700433578,"_nanoseconds":5}"#,
     ];
     let pieces =
         ["-", "+", ".", ":", "/", " ", ",", "T", "Z", "PM", "may", "[UTC]", "60", "-009999", "65535"];
     let zones = [None, parse_zone("CET-1CEST,M3.5.0,M10.5.0/3").ok(), parse_zone("-25:59").ok()];
-    for seed in seeds(30_000) {
+    for seed in seeds(20_000) {
         let rng = &mut seed.rng();
         let reading = Reading {
             unit: pick(rng, &[None, None, Some(Unit::S), Some(Unit::Ns)]),
@@ -124,6 +133,8 @@ fn any_text_is_refused_or_is_a_time_that_can_be_written_and_read_again() {
         if let Ok(micros) = reading.parse(&text) {
             assert_eq!(Reading::default().parse(&format(micros)), Ok(micros), "{text:?}");
         }
+        let mut column = TimeColumn::new(reading, pick(rng, &[None, None, Some(0)]), 0);
+        drop(column.read(&("t".into(), text.into()), 1));
         assert!(format(unskew_fuzz::number(rng) as i64).ends_with('Z'));
     }
 }

@@ -9,17 +9,15 @@ use num_bigint::BigInt;
 use scylla::value::CqlValue;
 
 use super::text::{EPOCH_DAY, text};
+use crate::columns;
+use crate::files::times::ids::ordered_timeuuid;
 
 /// Twenty digits hold every signed and unsigned 64-bit number.
 const LIMIT: i128 = 10i128.pow(20);
 const PLACES: u32 = 18;
 
-/// Joins the parts of a key so that no two lists give one text. A single part is left as it is.
-pub fn join(mut parts: Vec<Cow<'_, str>>) -> String {
-    if parts.len() == 1 {
-        return parts.swap_remove(0).into_owned();
-    }
-    parts.iter().map(|part| part.replace('\\', "\\\\").replace(':', "\\:")).collect::<Vec<_>>().join(":")
+pub fn join(parts: Vec<Cow<'_, str>>) -> String {
+    columns::join(parts).into_owned()
 }
 
 pub fn id_part(value: &CqlValue) -> Result<Cow<'_, str>, &'static str> {
@@ -36,10 +34,7 @@ pub fn id_part(value: &CqlValue) -> Result<Cow<'_, str>, &'static str> {
         }
         CqlValue::Float(number) => float((*number).into()),
         CqlValue::Double(number) => float(*number),
-        CqlValue::Timeuuid(id) => {
-            // The database orders the last eight bytes as signed.
-            format!("{:015x}-{:016x}", ticks(id.as_u128()), id.as_u64_pair().1 ^ 0x8080_8080_8080_8080)
-        }
+        CqlValue::Timeuuid(id) => ordered_timeuuid((*id).into()),
         CqlValue::Blob(bytes) => hex::encode(bytes),
         _ => match integer(value) {
             Some(number) => ordered(number)?,
@@ -87,12 +82,6 @@ pub fn integer(value: &CqlValue) -> Option<i128> {
 
 fn signed(bytes: &[u8]) -> Option<i128> {
     BigInt::from_signed_bytes_be(bytes).try_into().ok()
-}
-
-/// The time of a version 1 UUID, in steps of 100 ns since 1582-10-15.
-pub fn ticks(uuid: u128) -> u64 {
-    let high = (uuid >> 64) as u64;
-    (high & 0x0fff) << 48 | (high >> 16 & 0xffff) << 32 | high >> 32
 }
 
 #[cfg(test)]

@@ -5,14 +5,11 @@ use scylla::value::CqlValue;
 use serde::Serialize;
 use unskew_events::limits::{END_TIME, MIN_TIME};
 
-use super::key::{integer, ticks};
+use super::key::integer;
 use super::text::EPOCH_DAY;
+use crate::files::times::ids::{NOT_A_SNOWFLAKE, time_of_snowflake, time_of_timeuuid, time_of_uuid};
 use crate::migrate::source::Column;
 
-/// 1970 in a UUID's steps of 100 ns.
-const EPOCH_TICKS: i128 = 0x01b2_1dd2_1381_4000;
-/// Below a snowflake's milliseconds lie its worker and sequence numbers.
-const SNOWFLAKE_SHIFT: u32 = 22;
 const NEEDS_A_FLAG: &str =
     "pass --snowflake-epoch discord, twitter or a time for snowflake ids, or --time-unit for Unix time";
 
@@ -64,9 +61,8 @@ impl Clock {
         let micros = match (value, self.numbers) {
             (CqlValue::Timestamp(time), _) => i128::from(time.0) * 1_000,
             (CqlValue::Date(date), _) => i128::from(i64::from(date.0) - EPOCH_DAY) * 86_400_000_000,
-            (CqlValue::Timeuuid(id), _) => of_uuid(id.as_u128()),
-            (CqlValue::Uuid(id), _) if id.get_version_num() == 1 => of_uuid(id.as_u128()),
-            (CqlValue::Uuid(id), _) if id.get_version_num() == 7 => (id.as_u128() >> 80) as i128 * 1_000,
+            (CqlValue::Timeuuid(id), _) => time_of_timeuuid((*id).into()),
+            (CqlValue::Uuid(id), _) => time_of_uuid(*id).ok_or("holds no time")?,
             (CqlValue::Double(number), Some(Numbers::Unix { nanos_per_unit })) if number.is_finite() => {
                 (number * (nanos_per_unit as f64 / 1e3)).round() as i128
             }
@@ -92,14 +88,10 @@ impl Clock {
                 Ok(number.saturating_mul(nanos_per_unit.into()).div_euclid(1_000))
             }
             Some(Numbers::Snowflake { epoch_micros }) => match u64::try_from(number) {
-                Ok(id) => Ok(i128::from(id >> SNOWFLAKE_SHIFT) * 1_000 + i128::from(epoch_micros)),
-                Err(_) => Err("is not a snowflake id, which is a number from 0 to 2^64".into()),
+                Ok(id) => Ok(time_of_snowflake(id, epoch_micros)),
+                Err(_) => Err(NOT_A_SNOWFLAKE.into()),
             },
             None => Err(format!("is a number; {NEEDS_A_FLAG}")),
         }
     }
-}
-
-fn of_uuid(uuid: u128) -> i128 {
-    (i128::from(ticks(uuid)) - EPOCH_TICKS).div_euclid(10)
 }

@@ -8,6 +8,7 @@ use scylla::statement::{Consistency, Statement};
 use uuid::Uuid;
 
 use super::location::TableLocation;
+use crate::columns::{split, unquote};
 
 /// In the order in which a [`Schema`] lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,17 +58,12 @@ impl Schema {
     /// The places of the columns in a list such as `channel_id,"Odd, name"`, which `flag` gave.
     pub(in crate::migrate) fn resolve(&self, flag: &str, list: &str) -> Result<Vec<usize>> {
         let names: Vec<_> = self.columns.iter().map(|column| &*column.name).collect();
-        let mut is_quoted = false;
-        let is_separator = |c| {
-            is_quoted ^= c == '"';
-            c == ',' && !is_quoted
-        };
         let place = |name: &str| {
-            find(&names, name.trim()).with_context(|| {
+            find(&names, name).with_context(|| {
                 format!("{flag}: {} has no column {name:?}; it has {}", self.table, some_of(&names))
             })
         };
-        list.split(is_separator).map(place).collect()
+        split(list).map(place).collect()
     }
 
     pub(in crate::migrate) fn count(&self, role: Role) -> usize {
@@ -109,8 +105,8 @@ where
 /// A name in double quotes is exact. Any other is exact if it can be, and otherwise in lower case, as in CQL.
 fn find(names: &[&str], written: &str) -> Option<usize> {
     let place = |wanted: &str| names.iter().position(|name| *name == wanted);
-    match written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(quoted) => place(&quoted.replace("\"\"", "\"")),
+    match unquote(written) {
+        Some(exact) => place(&exact),
         None => place(written).or_else(|| place(&written.to_lowercase())),
     }
 }

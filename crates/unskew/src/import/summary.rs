@@ -1,0 +1,48 @@
+//! What became of a file's rows.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::HumanCount;
+
+use crate::units::count;
+use crate::{output, times};
+
+#[derive(Default)]
+pub struct Tally {
+    /// Bad rows.
+    pub skipped: u64,
+    /// Events of an export that are past the namespace's retention.
+    pub expired: u64,
+    /// Rows that were written, and then gave way to a later row with the same series, time and id.
+    pub replaced: u64,
+    /// Events of a backfill that the server left out.
+    pub deleted: u64,
+    /// The oldest and the newest.
+    pub times: Option<(i64, i64)>,
+}
+
+/// `written` counts the rows that the server acknowledged.
+pub fn print(namespace: &str, tally: &Tally, written: u64, took: Duration) -> Result<()> {
+    let stored = written.saturating_sub(tally.replaced + tally.deleted);
+    let share = if stored < written { format!("{} of ", HumanCount(stored)) } else { String::new() };
+    let rows = count(written, "row");
+    let seconds = took.as_secs_f64();
+    let rate = HumanCount((written as f64 / seconds) as u64);
+    output::say(format_args!(
+        "Imported {share}{rows} into {namespace} in {seconds:.1} s ({rate} a second)."
+    ))?;
+    if let Some([oldest, newest]) = tally.times.map(|times| <[i64; 2]>::from(times).map(times::format)) {
+        output::say(format_args!("Their times run from {oldest} to {newest}."))?;
+    }
+    let others = [
+        ("Replaced", tally.replaced, "row", " by a later one with the same series, time and id"),
+        ("Skipped", tally.deleted, "event", " that had been deleted, which a backfill does not undo"),
+        ("Left out", tally.expired, "event", " past the namespace's retention"),
+        ("Skipped", tally.skipped, "bad row", ""),
+    ];
+    let mut present = others.into_iter().filter(|other| other.1 > 0);
+    present.try_for_each(|(verb, number, noun, why)| {
+        output::say(format_args!("{verb} {}{why}.", count(number, noun)))
+    })
+}
