@@ -53,6 +53,7 @@ pub fn each_row(
     while let Some(Row { line, fields }) = rows.next()? {
         number += 1;
         if let Err(bad) = fields.map_or_else(|bad| Ok(Err(bad)), |fields| take(&fields, line))? {
+            rows.check_skip()?;
             skip(&bad, line, skip_bad_rows, bar)?;
             skipped += 1;
         }

@@ -95,7 +95,7 @@ async fn a_file_from_a_european_spreadsheet_gives_the_events_of_a_clean_one() {
     let saved = unique("saved");
     import(&server, "a.csv", "film,at,note\na,2024-04-03T10:00:00Z,\"café\n€\"\n", &format!("-n {clean}"))
         .text();
-    let file = b"Ratings;;\r\n;;\r\nFILM;AT;NOTE\r\n\r\na;03.04.2024 05:00;\"caf\xe9\r\n\x80\"\r\n";
+    let file = b"Ratings;;\r\n;;\r\nFILM;AT;NOTE\r\n\r\na;03.04.2024 05:00;\"caf\xe9\n\x80\"\r\n";
     let done = import(&server, "a.txt", file, &format!("-n {saved} --date-order dmy --time-zone -05:00"));
     for note in ["begins on line 3", "Windows-1252", "lower case"] {
         assert!(done.stderr.contains(note), "{done:?}");

@@ -21,6 +21,7 @@ mod fuzz;
 mod hot_key;
 mod import;
 mod import_events;
+mod import_syntax;
 mod inspect;
 mod isolation;
 #[cfg(feature = "kafka")]

@@ -1,29 +1,27 @@
-//! Opening a stream: undoing gzip, finding the encoding and the format, and keeping a head to look at.
+//! Opening a stream: undoing gzip, making text of it, and finding its format.
 
 use std::io::{self, BufReader, Cursor, Read};
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use anyhow::{Result, bail};
+use encoding_rs::Encoding;
 use flate2::read::MultiGzDecoder;
 
-use crate::files::charset::{Charset, Transcoder};
-use crate::files::delimited::Delimited;
-use crate::files::export;
-use crate::files::json_lines::JsonLines;
-use crate::files::layout::{self, Layout};
+use crate::files::charset::Text;
+use crate::files::json::{self, Json, JsonLines};
 use crate::files::options::{Format, Options};
 use crate::files::row::{ByteStream, Notes, Rows};
+use crate::files::window::Window;
+use crate::files::{delimited, export};
 
-const HEAD_BYTES: u64 = 64 << 10;
+/// Enough to tell what kind of file it is.
+const HEAD_BYTES: u64 = 8;
 
 pub struct Input {
     options: Options,
-    format: Format,
-    /// The first bytes, without a byte-order mark.
-    head: Vec<u8>,
-    rest: ByteStream,
-    charset: Charset,
+    /// As the user or the extension says.
+    format: Option<Format>,
+    window: Window,
     notes: Notes,
 }
 
@@ -35,73 +33,49 @@ impl Input {
         options: &Options,
         notes: Notes,
     ) -> Result<Self> {
-        let (mut head, mut rest) = split(Box::new(bytes))?;
+        let (mut head, mut rest) = split(Box::new(Fused(Some(bytes))))?;
         if head.starts_with(&[0x1f, 0x8b]) {
             (head, rest) = split(Box::new(Gzip(MultiGzDecoder::new(join(head, rest)))))?;
         }
-        refuse_binary(&head)?;
-        let marked = Encoding::for_bom(&head);
-        head.drain(..marked.map_or(0, |(_, length)| length));
-        let named = marked.map(|(encoding, _)| encoding).or(options.encoding).or(unmarked_utf16(&head));
-        if let Some(encoding) = named.filter(|encoding| *encoding != UTF_8) {
-            (head, rest) = split(Box::new(Transcoder::new(BufReader::new(join(head, rest)), encoding)))?;
-        }
-        let shown = if head.trim_ascii_start().starts_with(b"{") { Format::Jsonl } else { Format::Csv };
-        let format = options.format.or(Format::of(name)).unwrap_or(shown);
-        let charset = Charset::new(named, &head, notes.clone());
-        Ok(Self { options: options.clone(), format, head, rest, charset, notes })
+        let named = Encoding::for_bom(&head).map(|(encoding, _)| encoding).or(options.encoding);
+        refuse_binary(&head, named.is_some())?;
+        let window =
+            Window::new(Box::new(Text::new(BufReader::new(join(head, rest)), named, notes.clone())))?;
+        Ok(Self { options: options.clone(), format: options.format.or(Format::of(name)), window, notes })
     }
 
     /// Whether `unskew export` wrote it as JSON Lines.
     pub fn is_export(&self) -> bool {
-        export::begins(&self.head)
+        export::begins(self.window.rest())
     }
 
     pub fn export(self) -> Result<(export::Header, export::Reader)> {
-        export::Reader::new(JsonLines::new(join(self.head, self.rest), self.charset, 1, b'\n'))
+        export::Reader::new(JsonLines(self.window))
     }
 
-    /// The rows of a table that has the `wanted` columns.
+    /// The rows of a table that has the `wanted` columns. In JSON a column may be a dotted path, and its field then has
+    /// that name. A wanted column never holds an object or a list.
     pub fn rows(mut self, wanted: &[&str]) -> Result<Box<dyn Rows>> {
-        if self.format != Format::Jsonl {
-            let layout = Layout::find(&self.head, self.format, &self.options, wanted, &self.notes)?;
-            let bytes = join(self.head.split_off(layout.start), self.rest);
-            return Ok(Box::new(Delimited::new(bytes, self.charset, layout, wanted)?));
+        self.window.skip_lines(self.options.skip_lines.unwrap_or(0))?;
+        let is_json = json::begins(self.window.rest()) || self.options.rows.is_some();
+        match self.format.unwrap_or(if is_json { Format::Jsonl } else { Format::Csv }) {
+            Format::Jsonl => Ok(Box::new(Json::new(self.window, &self.options, wanted)?)),
+            format => delimited::open(self.window, format, &self.options, wanted, &self.notes),
         }
-        let Options { delimiter, no_header, skip_lines, .. } = self.options;
-        ensure!(delimiter.is_none() && !no_header, "JSON Lines take neither --delimiter nor --no-header");
-        let skipped = skip_lines.unwrap_or(0);
-        let line_end = layout::line_end(&self.head);
-        let head = self.head.split_off(layout::start_after(&self.head, skipped)?);
-        ensure!(
-            !head.trim_ascii_start().starts_with(b"["),
-            "it is a JSON array, not one object a line; pipe it through jq -c '.[]'"
-        );
-        Ok(Box::new(JsonLines::new(join(head, self.rest), self.charset, skipped as u64 + 1, line_end)))
     }
 }
 
 fn split(mut bytes: ByteStream) -> io::Result<(Vec<u8>, ByteStream)> {
     let mut head = Vec::new();
     bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-    // A terminal that has said "end" would be asked again.
-    let has_ended = (head.len() as u64) < HEAD_BYTES;
-    Ok((head, if has_ended { Box::new(io::empty()) } else { bytes }))
+    Ok((head, bytes))
 }
 
 fn join(head: Vec<u8>, rest: ByteStream) -> ByteStream {
     Box::new(Cursor::new(head).chain(rest))
 }
 
-fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
-    match head {
-        [0, ..] => Some(UTF_16BE),
-        [_, 0, ..] => Some(UTF_16LE),
-        _ => None,
-    }
-}
-
-fn refuse_binary(head: &[u8]) -> Result<()> {
+fn refuse_binary(head: &[u8], has_encoding: bool) -> Result<()> {
     match head {
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             bail!("it is a zip archive or a workbook; save it as CSV")
@@ -112,6 +86,9 @@ fn refuse_binary(head: &[u8]) -> Result<()> {
         [b'P', b'A', b'R', b'1', ..=0x1f, ..] => bail!("it is Parquet; convert it to CSV or JSON Lines"),
         [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] | [_, 0, 0, 0, ..] => {
             bail!("it is UTF-32 or binary; save it as UTF-8")
+        }
+        [0, ..] | [_, 0, ..] if !has_encoding => {
+            bail!("it is binary, or UTF-16 with no byte-order mark; pass --encoding utf-16le or utf-16be")
         }
         _ => Ok(()),
     }
@@ -125,5 +102,16 @@ impl Read for Gzip {
         self.0.read(buffer).map_err(|error| {
             io::Error::new(error.kind(), format!("the gzip data is cut short or damaged ({error})"))
         })
+    }
+}
+
+/// Stays at its end. A terminal that has said "end" would be asked again.
+struct Fused<R>(Option<R>);
+
+impl<R: Read> Read for Fused<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.as_mut().map_or(Ok(0), |bytes| bytes.read(buffer))?;
+        self.0.take_if(|_| length == 0 && !buffer.is_empty());
+        Ok(length)
     }
 }

@@ -1,7 +1,7 @@
 //! Tables of rows, from files as people save them; and the files that unskew writes.
 //!
-//! [`Input`] undoes gzip and finds the format, `charset` makes text of the bytes, and `layout` finds the header and the
-//! delimiter. `delimited` or `json_lines` then yields [`Rows`], in bounded memory. [`times`] reads their times.
+//! [`Input`] undoes gzip and finds the format, and `charset` makes text of the bytes. `delimited` or `json` then yields
+//! [`Rows`] from a `window` on that text, in bounded memory. [`times`] reads their times.
 //! [`export`] is the exact format, both ways, and [`Sheet`] the CSV for spreadsheets, which `formula` makes safe. Both
 //! go to a [`Destination`].
 //!
@@ -14,18 +14,18 @@ mod destination;
 pub mod export;
 mod formula;
 mod input;
-mod json_lines;
-mod layout;
+mod json;
 mod options;
 mod row;
 mod sheet;
 #[cfg(test)]
 mod tests;
 pub mod times;
+mod window;
 
 pub use counts::Counts;
 pub use destination::Destination;
 pub use input::Input;
-pub use options::{Format, Options};
+pub use options::{Escaping, Format, Options, Spaces};
 pub use row::{BadRow, Field, Notes, Row, Rows, excerpt, find, key_part};
 pub use sheet::{Escape, Sheet};

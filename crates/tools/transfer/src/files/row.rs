@@ -10,7 +10,7 @@ use anyhow::Result;
 
 /// Far more than the largest event takes in any format. It bounds memory when a row never ends.
 pub(super) const ROW_BYTES: usize = 8 << 20;
-const LISTED_COLUMNS: usize = 50;
+pub(super) const LISTED_COLUMNS: usize = 50;
 
 pub(super) type ByteStream = Box<dyn Read + Send>;
 
@@ -29,6 +29,11 @@ pub struct Row<'a> {
 pub trait Rows: Send {
     /// The next row that is not empty. After an error no later row can be trusted.
     fn next(&mut self) -> Result<Option<Row<'_>>>;
+
+    /// Fails if the last row, which was bad, shows that those after it would be misread.
+    fn check_skip(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What is wrong with one row. It reads on from `line 7`.

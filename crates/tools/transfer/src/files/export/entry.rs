@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::files::json_lines::{fields, parse};
+use crate::files::json::{keys, parse};
 use crate::files::{BadRow, times};
 
 type Text<'a> = Cow<'a, str>;
@@ -110,8 +110,8 @@ pub struct Post<'a> {
 
 impl ExportEntry<'_> {
     pub(super) fn parse(kind: Kind, text: &str) -> Result<Self, BadRow> {
-        let fields = if matches!(kind, Kind::Sets | Kind::Feeds) { fields(text)? } else { Vec::new() };
-        let has = |wanted: &str| fields.iter().any(|(name, _)| name == wanted);
+        let keys = if matches!(kind, Kind::Sets | Kind::Feeds) { keys(text)? } else { Vec::new() };
+        let has = |wanted: &str| keys.iter().any(|key| key == wanted);
         match kind {
             Kind::Events => parse(text).map(Self::Event),
             Kind::Records => parse(text).map(Self::Record),

@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 pub use self::entry::{Binary, Event, ExportEntry, Follow, Interned, Key, Kind, Number, Post, Record, Time};
 use crate::files::BadRow;
-use crate::files::json_lines::{JsonLines, parse};
+use crate::files::json::{JsonLines, parse};
 
 /// Version 1 has no ids of strings, and no versions of records.
 const VERSION: u32 = 2;
