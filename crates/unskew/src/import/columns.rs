@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use unskew_base::Env;
 use unskew_transfer::columns::{split, unquote};
 use unskew_transfer::files::times::{self, DateOrder, Dst, Reading, TimeColumn, Unit};
-use unskew_transfer::files::{BadRow, Field, find};
+use unskew_transfer::files::{BadRow, Field, Role, Wanted, find};
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Events")]
@@ -105,6 +105,20 @@ impl<T> Roles<T> {
 }
 
 impl Roles<String> {
+    pub fn wanted(&self) -> Vec<Wanted> {
+        let roles = [
+            (&self.series[..], Role::Name),
+            (std::slice::from_ref(&self.time), Role::Time),
+            (&self.id, Role::Name),
+            (self.payload.as_slice(), Role::Payload),
+            (&self.omit, Role::Omitted),
+        ];
+        roles
+            .into_iter()
+            .flat_map(|(names, role)| names.iter().map(move |name| Wanted::new(name, role)))
+            .collect()
+    }
+
     pub fn locate(&self, fields: &[Field<'_>]) -> Result<Roles<usize>, BadRow> {
         let place = |name: &String| find(name, fields.iter().map(|field| &*field.0));
         let if_present = |name: &String| place(name).ok();

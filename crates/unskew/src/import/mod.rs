@@ -103,8 +103,8 @@ impl Args {
         ensure!(!self.renumber, "--renumber is for an export, not for a table");
         ensure!(
             self.options == Default::default() && !columns.has_calendar_flags(),
-            "--format, --encoding, --delimiter, --no-quoting, --no-header, --skip-lines, --time-zone and --date-order \
-             are for files, not for tables"
+            "--format, --encoding, --delimiter, --no-quoting, --escape, --spaces, --rows, --no-header, \
+             --skip-lines, --time-zone and --date-order are for files, not for tables"
         );
         Ok(table::Common {
             url,
@@ -132,12 +132,8 @@ impl Args {
         }
         ensure!(!self.renumber, "--renumber is for an export, and this is none");
         match (self.events.as_ref().map(Mapper::new), pairs) {
-            (Some(mapper), _) => {
-                let names = mapper.names();
-                let wanted: Vec<_> = names.identity().chain(names.optional()).map(String::as_str).collect();
-                Ok(Content::Events(input.rows(&wanted)?, mapper.into()))
-            }
-            (None, Some(pairs)) => Ok(Content::Pairs(input.rows(&pairs.columns())?, pairs)),
+            (Some(mapper), _) => Ok(Content::Events(input.rows(&mapper.names().wanted())?, mapper.into())),
+            (None, Some(pairs)) => Ok(Content::Pairs(input.rows(&pairs.wanted())?, pairs)),
             (None, None) => {
                 bail!(
                     "name the columns: --series and --time, --key and --member, or --follower and --followee"

@@ -11,7 +11,7 @@ use unskew_client::{Error, v1};
 use unskew_cluster::Key;
 use unskew_sets::limits::MEMBER_BYTES;
 use unskew_transfer::files::export::{self, ExportEntry, Follow};
-use unskew_transfer::files::{BadRow, Field, find, key_part};
+use unskew_transfer::files::{BadRow, Field, Role, Wanted, find, key_part};
 
 use super::source::each_row;
 use super::target::{Target, Written};
@@ -74,11 +74,15 @@ impl Chunk {
 }
 
 impl Pairs {
-    pub fn columns(&self) -> [&str; 2] {
+    fn columns(&self) -> [&str; 2] {
         match self {
             Self::Sets(sets) => [&sets.key, &sets.member],
             Self::Follows(follows) => [&follows.follower, &follows.followee],
         }
+    }
+
+    pub fn wanted(&self) -> [Wanted; 2] {
+        self.columns().map(|name| Wanted::new(name, Role::Name))
     }
 
     /// Whether the flags say no more than an export does by itself.

@@ -72,9 +72,11 @@ async fn every_flag_that_names_a_column_takes_a_path() {
     let events = unique("events");
     run(&events, "--series user --time commit.at").fails(1, "--rows \"log\"");
     run(&events, "--rows log --series user --time commit.at").fails(1, "such as \"user.id\"");
-    run(&events, "--rows log --series user.id --time commit.at --id commit.record.subject").text();
+    run(&events, "--rows log --series user.id --time commit.at --id commit.record.subject --payload user --omit commit.record").text();
     let event = &server.run(&format!("read {events} 1 --format jsonl")).json_lines()[0];
     assert_eq!([&event["time"], &event["id"]], ["2017-09-01T00:00:00Z", "b"]);
+    assert_eq!(event["payload"], "eyJpZCI6IDF9");
+    assert_eq!(event["items"], json!({"commit": r#"{"at":"2017-09-01"}"#}));
 
     let sets = unique("sets");
     run(&sets, "--rows log --key user.id --member commit.record.subject").text();

@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use crate::files::charset::Text;
 use crate::files::json::{self, Json, JsonLines};
 use crate::files::options::{Format, Options};
-use crate::files::row::{ByteStream, Notes, Rows};
+use crate::files::row::{ByteStream, Notes, Rows, Wanted};
 use crate::files::window::Window;
 use crate::files::{delimited, export};
 
@@ -54,8 +54,8 @@ impl Input {
     }
 
     /// The rows of a table that has the `wanted` columns. In JSON a column may be a dotted path, and its field then has
-    /// that name. A wanted column never holds an object or a list.
-    pub fn rows(mut self, wanted: &[&str]) -> Result<Box<dyn Rows>> {
+    /// that name.
+    pub fn rows(mut self, wanted: &[Wanted]) -> Result<Box<dyn Rows>> {
         self.window.skip_lines(self.options.skip_lines.unwrap_or(0))?;
         let is_json = json::begins(self.window.rest()) || self.options.rows.is_some();
         match self.format.unwrap_or(if is_json { Format::Jsonl } else { Format::Csv }) {

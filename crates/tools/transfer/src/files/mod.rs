@@ -27,5 +27,5 @@ pub use counts::Counts;
 pub use destination::Destination;
 pub use input::Input;
 pub use options::{Escaping, Format, Options, Spaces};
-pub use row::{BadRow, Field, Notes, Row, Rows, excerpt, find, key_part};
+pub use row::{BadRow, Field, Notes, Role, Row, Rows, Wanted, excerpt, find, key_part};
 pub use sheet::{Escape, Sheet};

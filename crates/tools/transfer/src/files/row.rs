@@ -20,6 +20,35 @@ pub type Notes = Arc<dyn Fn(String) + Send + Sync>;
 /// A column's name, and its value in one row.
 pub type Field<'a> = (Cow<'a, str>, Cow<'a, str>);
 
+/// A column that a flag names.
+#[derive(Clone)]
+pub struct Wanted {
+    pub name: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// A series, an id, a key, a member or an account. It is never an object or a list.
+    Name,
+    /// It may be an object, as document databases write times.
+    Time,
+    Payload,
+    /// If it lies inside another value, it is taken out of that.
+    Omitted,
+}
+
+impl Wanted {
+    pub fn new(name: &str, role: Role) -> Self {
+        Self { name: name.into(), role }
+    }
+
+    /// Whether every row needs it.
+    pub(super) fn is_required(&self) -> bool {
+        matches!(self.role, Role::Name | Role::Time)
+    }
+}
+
 pub struct Row<'a> {
     /// Where the row begins, from 1.
     pub line: u64,

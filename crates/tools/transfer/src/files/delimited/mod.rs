@@ -16,7 +16,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use self::header::{Column, Header};
 use self::layout::Layout;
 use self::records::{Padding, Records};
-use crate::files::row::{BadRow, Field, Notes, Row, Rows, find};
+use crate::files::row::{BadRow, Field, Notes, Row, Rows, Wanted, find};
 use crate::files::window::Window;
 use crate::files::{Format, Options, Spaces, formula};
 
@@ -24,8 +24,8 @@ struct Delimited {
     records: Records,
     header: Header,
     has_header: bool,
-    /// The columns that the flags name.
-    wanted: Vec<usize>,
+    /// The columns that the flags name, and that every row needs.
+    required: Vec<usize>,
     /// The columns that begin with a digit in the first row.
     numeric: Option<Vec<usize>>,
     line: u64,
@@ -44,11 +44,12 @@ pub(super) fn open(
     mut window: Window,
     format: Format,
     options: &Options,
-    wanted: &[&str],
+    wanted: &[Wanted],
     notes: &Notes,
 ) -> Result<Box<dyn Rows>> {
     ensure!(options.rows.is_none(), "--rows is for JSON");
-    let Some(layout) = Layout::find(&window, format, options, wanted, notes)? else {
+    let names: Vec<_> = wanted.iter().map(|column| column.name.as_str()).collect();
+    let Some(layout) = Layout::find(&window, format, options, &names, notes)? else {
         ensure!(window.has_ended(), "its first 64 KiB hold no row; pass --skip-lines");
         return Ok(Box::new(Empty));
     };
@@ -70,9 +71,12 @@ pub(super) fn open(
     let has_header = !options.no_header;
     let advice =
         if has_header { "; if it has no header, pass --no-header and number the columns from 1" } else { "" };
-    let wanted: Result<_, _> = wanted.iter().map(|name| find(name, header.names())).collect();
-    let wanted = wanted.map_err(|bad| anyhow!("{}{advice}", bad.at(line)))?;
-    Ok(Box::new(Delimited { records, header, has_header, wanted, numeric: None, line }))
+    let mut required = Vec::new();
+    for column in wanted {
+        let place = find(&column.name, header.names()).map_err(|bad| anyhow!("{}{advice}", bad.at(line)))?;
+        required.extend(column.is_required().then_some(place));
+    }
+    Ok(Box::new(Delimited { records, header, has_header, required, numeric: None, line }))
 }
 
 impl Delimited {
@@ -122,7 +126,7 @@ impl Delimited {
 
     /// A row of data may hold the names of columns, but has a number in one of those that the flags name.
     fn may_be_header(&self) -> bool {
-        self.has_header && !self.wanted.iter().any(|column| self.begins_with_digit(*column))
+        self.has_header && !self.required.iter().any(|column| self.begins_with_digit(*column))
     }
 
     /// Whether all cells are different words, in a table with several columns of numbers or of another width.
@@ -162,7 +166,7 @@ impl Rows for Delimited {
                 Some((0..self.records.width()).filter(|column| self.begins_with_digit(*column)).collect());
         }
         if self.may_be_header()
-            && self.wanted.iter().all(|at| self.holds_name(&self.header.columns[*at].name))
+            && self.required.iter().all(|at| self.holds_name(&self.header.columns[*at].name))
         {
             if !self.repeats_header() {
                 self.refuse_header()?;

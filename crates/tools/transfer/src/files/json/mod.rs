@@ -13,7 +13,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 pub(super) use self::lines::{JsonLines, keys, parse};
 use self::object::Member;
 use self::walk::{Found, Walk};
-use crate::files::row::{BadRow, Field, Row, Rows, excerpt, find};
+use crate::files::row::{BadRow, Field, Row, Rows, Wanted, excerpt, find};
 use crate::files::window::Window;
 use crate::files::{Options, charset};
 
@@ -22,7 +22,7 @@ const ENCLOSING: &str = "../";
 
 pub(super) struct Json {
     walk: Walk,
-    wanted: Vec<String>,
+    wanted: Vec<Wanted>,
     /// Of the row that the window begins with.
     length: usize,
     /// As `--rows` gives it.
@@ -38,7 +38,7 @@ pub(super) fn begins(head: &[u8]) -> bool {
 }
 
 impl Json {
-    pub fn new(window: Window, options: &Options, wanted: &[&str]) -> Result<Self> {
+    pub fn new(window: Window, options: &Options, wanted: &[Wanted]) -> Result<Self> {
         ensure!(
             options.delimiter.is_none()
                 && !options.no_header
@@ -48,7 +48,7 @@ impl Json {
         );
         Ok(Self {
             walk: Walk::new(window, options.rows.as_deref()),
-            wanted: wanted.iter().map(|column| (*column).to_owned()).collect(),
+            wanted: wanted.to_vec(),
             length: 0,
             path: options.rows.clone(),
         })
@@ -81,23 +81,27 @@ impl Json {
     fn fields<'a>(&'a self, text: &str, members: &[Member<'a>]) -> Result<Vec<Field<'a>>, BadRow> {
         let mut fields = object::fields(members, &self.wanted)?;
         for column in &self.wanted {
-            let Some(path) = column.strip_prefix(ENCLOSING) else { continue };
+            let Some(path) = column.name.strip_prefix(ENCLOSING) else { continue };
             let enclosing: Vec<Member> =
                 self.walk.enclosing.iter().map(|(key, value)| (key.into(), value.as_str())).collect();
             if let Some(value) = object::at_path(&enclosing, path)?
-                && fields.iter().all(|field| field.0 != **column)
+                && fields.iter().all(|field| field.0 != *column.name)
             {
-                fields.push((column.into(), object::single(column, value)?));
+                fields.push((column.name.as_str().into(), object::value_for(column, value)?));
             }
         }
         let is_missing = |column: &&String| find(column, fields.iter().map(|field| &*field.0)).is_err();
-        let missing: Vec<_> = self.wanted.iter().filter(is_missing).collect();
+        let missing: Vec<_> = self.required().filter(is_missing).collect();
         if missing.is_empty() {
             return Ok(fields);
         }
         let advice =
             self.list_advice(text.as_bytes(), &missing).or_else(|| object::map_advice(members, &missing));
         advice.map_or(Ok(fields), |advice| Err(BadRow::new(advice)))
+    }
+
+    fn required(&self) -> impl Iterator<Item = &String> {
+        self.wanted.iter().filter(|column| column.is_required()).map(|column| &column.name)
     }
 
     /// For an object that is no row, but holds a list whose objects have these columns.
@@ -110,7 +114,7 @@ impl Json {
 
     fn too_long(&self) -> anyhow::Error {
         let window = &self.walk.window;
-        let advice = self.list_advice(window.rest(), &Vec::from_iter(&self.wanted));
+        let advice = self.list_advice(window.rest(), &Vec::from_iter(self.required()));
         let advice = advice.as_deref().unwrap_or("if it holds a list of rows, name that with --rows");
         anyhow!("{}; {advice}", window.too_long())
     }

@@ -10,14 +10,12 @@ use serde_json::value::RawValue;
 
 use crate::files::json::lines::cause;
 use crate::files::json::scan;
-use crate::files::row::{BadRow, Field, excerpt, find};
+use crate::files::row::{BadRow, Field, Role, Wanted, excerpt, find};
 
 /// What Python writes for numbers that JSON lacks.
 const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 /// The keys of the objects in which MongoDB's Extended JSON wraps one value.
 const WRAPPERS: [&str; 6] = ["$oid", "$uuid", "$numberInt", "$numberLong", "$numberDouble", "$numberDecimal"];
-/// An object with one of these keys is a time, which `times` reads.
-const TIMES: [&str; 5] = ["$date", "$timestamp", "seconds", "_seconds", "timestampValue"];
 
 /// A key, and its value as it is spelt.
 pub(super) type Member<'a> = (Cow<'a, str>, &'a str);
@@ -54,7 +52,7 @@ fn members_of<'a>(name: &str, object: &'a str) -> Result<Vec<Member<'a>>, BadRow
 }
 
 /// The row's fields, with one for each of the `wanted` columns that it has.
-pub(super) fn fields<'a>(members: &[Member<'a>], wanted: &'a [String]) -> Result<Vec<Field<'a>>, BadRow> {
+pub(super) fn fields<'a>(members: &[Member<'a>], wanted: &'a [Wanted]) -> Result<Vec<Field<'a>>, BadRow> {
     let mut names: Vec<_> = members.iter().map(|member| &member.0).collect();
     names.sort_unstable();
     if let Some([name, _]) = names.array_windows().find(|[a, b]| a == b) {
@@ -64,17 +62,56 @@ pub(super) fn fields<'a>(members: &[Member<'a>], wanted: &'a [String]) -> Result
     let fields = present.clone().map(|(name, value)| Ok((name.clone(), text(name, value)?)));
     let mut fields: Vec<Field> = fields.collect::<Result<_, BadRow>>()?;
     for column in wanted {
-        if let Ok(place) = find(column, fields.iter().map(|field| &*field.0)) {
-            if let Some((name, value)) =
-                present.clone().nth(place).filter(|member| !member.1.starts_with('"'))
-            {
-                fields[place].1 = single(name, value)?;
+        let name = column.name.as_str();
+        if let Ok(place) = find(name, fields.iter().map(|field| &*field.0)) {
+            let spelt = present.clone().nth(place).filter(|_| column.is_required());
+            if let Some((_, value)) = spelt.filter(|member| !member.1.starts_with('"')) {
+                fields[place].1 = value_for(column, value)?;
             }
-        } else if let Some(value) = at_path(members, column)? {
-            fields.push((column.into(), single(column, value)?));
+        } else if let Some(value) = at_path(members, name)? {
+            match column.role {
+                Role::Omitted => omit(&mut fields[..present.clone().count()], name)?,
+                _ => fields.push((name.into(), value_for(column, value)?)),
+            }
         }
     }
     Ok(fields)
+}
+
+/// Takes the value at a path out of the fields that hold it.
+fn omit(fields: &mut [Field<'_>], path: &str) -> Result<(), BadRow> {
+    for (name, value) in fields {
+        if let Some(rest) = below(path, name) {
+            *value = without(value, rest)?.into();
+        }
+    }
+    Ok(())
+}
+
+fn below<'a>(path: &'a str, key: &str) -> Option<&'a str> {
+    path.strip_prefix(key)?.strip_prefix('.')
+}
+
+fn without(value: &str, path: &str) -> Result<String, BadRow> {
+    let part = |key: &str, value: &str| match below(path, key) {
+        _ if key == path => Ok(None),
+        Some(rest) => without(value, rest).map(Some),
+        None => Ok(Some(value.to_owned())),
+    };
+    let mut parts = Vec::new();
+    if let Ok(spelt) = split(value) {
+        for [key, value] in spelt {
+            parts.extend(part(&string(key, key)?, value)?.map(|value| format!("{key}:{value}")));
+        }
+        return Ok(format!("{{{}}}", parts.join(",")));
+    }
+    if !value.starts_with('[') {
+        return Ok(value.into());
+    }
+    for (key, value) in elements(value) {
+        parts.extend(part(&key, value)?);
+    }
+    Ok(format!("[{}]", parts.join(",")))
 }
 
 /// Of the keys that the path may begin with, the longest comes first, so a key may have dots of its own.
@@ -111,23 +148,20 @@ fn elements(list: &str) -> Vec<Member<'_>> {
 }
 
 /// The value of a column that a flag names.
-pub(super) fn single<'a>(name: &str, value: &'a str) -> Result<Cow<'a, str>, BadRow> {
-    let (kind, inner) = match value.as_bytes().first() {
-        Some(b'{') => match members_of(name, value)? {
-            members if members.iter().any(|member| TIMES.contains(&&*member.0)) => return text(name, value),
-            members => match &members[..] {
-                [(key, inner)] if WRAPPERS.contains(&&**key) && inner.starts_with('"') => {
-                    return string(name, inner);
-                }
-                _ => ("an object", members),
-            },
-        },
-        Some(b'[') => ("a list", elements(value)),
-        _ if NOT_FINITE.contains(&value) => {
+pub(super) fn value_for<'a>(Wanted { name, role }: &Wanted, value: &'a str) -> Result<Cow<'a, str>, BadRow> {
+    let (kind, inner) = match (role, value.as_bytes().first()) {
+        (Role::Name | Role::Time, Some(b'{')) => ("an object", members_of(name, value)?),
+        (Role::Name, Some(b'[')) => ("a list", elements(value)),
+        (Role::Name, _) if NOT_FINITE.contains(&value) => {
             return Err(BadRow::in_column(name, format_args!("is {value}")));
         }
         _ => return text(name, value),
     };
+    match &inner[..] {
+        [(key, inner)] if WRAPPERS.contains(&&**key) && inner.starts_with('"') => return string(name, inner),
+        _ if *role == Role::Time => return text(name, value),
+        _ => {}
+    }
     let part = inner.iter().find(|member| member.0.eq_ignore_ascii_case("id")).or(inner.first());
     let advice = part
         .map(|part| format!("; name one of its values, such as {}", excerpt(&format!("{name}.{}", part.0))));

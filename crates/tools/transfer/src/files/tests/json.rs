@@ -101,6 +101,14 @@ fn a_flag_names_one_value_by_its_path() {
 }
 
 #[test]
+fn an_omitted_path_is_taken_out_of_the_value_that_holds_it() {
+    let row = r#"{"u":{"id":1.0,"mail":"m","to":[{"mail":"m","n":NaN},2]},"big":{"k":[]}}"#;
+    let wanted = ["u.id", "-u.mail", "-u.to.0.mail", "-u.to.1", "-big", "-u.absent"];
+    let expected = r#"u={"id":1.0,"to":[{"n":NaN}]}|big={"k":[]}|u.id=1.0"#;
+    assert_eq!(read_with(row, &Options::default(), &wanted).values(), [expected]);
+}
+
+#[test]
 fn values_keep_their_spelling() {
     let file = r#"{"a\u00e9": "x\ty", "n": 1.50, "big": 1e999, "no": null, "in": {"k": [NaN]}, "f": -Infinity, "w": "NaN"}"#;
     assert_eq!(read(file).rows, ["line 1: aé=x\ty|n=1.50|big=1e999|in={\"k\": [NaN]}|f=-Infinity|w=NaN"]);

@@ -13,7 +13,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::files::export::{Binary, Event, ExportEntry, Follow, Header, Kind, Time, Writer};
-use crate::files::{Field, Input, Options, Row, Sheet};
+use crate::files::{Field, Input, Options, Role, Row, Sheet, Wanted};
 
 const CLEAN: &str = "s,t,note\ncafé,1,\"5 €\nor so\"\nb,2,\n";
 const ROWS: [&str; 2] = ["s=café|t=1|note=5 €\nor so", "s=b|t=2|note="];
@@ -34,13 +34,22 @@ impl Seen {
     }
 }
 
+/// `t` is the time, and a name that begins with `-` is omitted.
+fn column(name: &str) -> Wanted {
+    match name.strip_prefix('-') {
+        Some(name) => Wanted::new(name, Role::Omitted),
+        None => Wanted::new(name, if name == "t" { Role::Time } else { Role::Name }),
+    }
+}
+
 fn read_stream(bytes: impl Read + Send + 'static, options: &Options, wanted: &[&str]) -> Seen {
+    let wanted: Vec<_> = wanted.iter().map(|name| column(name)).collect();
     let notes = Arc::new(Mutex::new(Vec::new()));
     let mut rows = Vec::new();
     let sink = notes.clone();
     let input =
         Input::new(bytes, Path::new("-"), options, Arc::new(move |note| sink.lock().unwrap().push(note)));
-    let outcome = input.and_then(|input| input.rows(wanted)).and_then(|mut table| {
+    let outcome = input.and_then(|input| input.rows(&wanted)).and_then(|mut table| {
         while let Some(Row { line, fields }) = table.next()? {
             let pairs = |fields: Vec<Field>| {
                 Vec::from_iter(fields.iter().map(|(name, value)| format!("{name}={value}")))
