@@ -73,15 +73,20 @@ impl Columns {
             && self.snowflake_epoch.is_none()
     }
 
-    pub fn roles(&self) -> Roles<String> {
+    /// `has_column` tells whether the file has a column of some name, beside another. Such a name is no list.
+    pub fn roles(&self, has_column: impl Fn(&str, &str) -> bool) -> Roles<String> {
         let one = |name: &str| unquote(name).unwrap_or_else(|| name.into());
-        let list = |list: Option<&str>| list.into_iter().flat_map(split).map(one).collect();
+        let time = one(&self.time);
+        let list = |list: &str| match list.contains(',') && has_column(list, &time) {
+            true => vec![list.into()],
+            false => split(list).map(one).collect(),
+        };
         Roles {
-            series: list(Some(&self.series)),
-            time: one(&self.time),
-            id: list(self.id.as_deref()),
+            series: list(&self.series),
+            id: self.id.as_deref().map(list).unwrap_or_default(),
             payload: self.payload.as_deref().map(one),
-            omit: list(self.omit.as_deref()),
+            omit: self.omit.as_deref().map(list).unwrap_or_default(),
+            time,
         }
     }
 

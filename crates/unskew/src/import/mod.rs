@@ -131,8 +131,12 @@ impl Args {
             return input.export().map(|(header, reader)| Content::Export(header, reader.into()));
         }
         ensure!(!self.renumber, "--renumber is for an export, and this is none");
-        match (self.events.as_ref().map(Mapper::new), pairs) {
-            (Some(mapper), _) => Ok(Content::Events(input.rows(&mapper.names().wanted())?, mapper.into())),
+        match (&self.events, pairs) {
+            (Some(columns), _) => {
+                let names = columns.roles(|name, other| input.has_column(name, other));
+                let rows = input.rows(&names.wanted())?;
+                Ok(Content::Events(rows, Mapper::new(names, columns.time_column()).into()))
+            }
             (None, Some(pairs)) => Ok(Content::Pairs(input.rows(&pairs.wanted())?, pairs)),
             (None, None) => {
                 bail!(

@@ -19,6 +19,12 @@ fn import(server: &Server, flags: &str, contents: &str) -> Output {
     piped(server.command(&format!("import - {flags}")), contents)
 }
 
+fn dry_run(flags: &str, contents: &str) -> Output {
+    let mut command = unskew();
+    command.args("import - -n any --dry-run".split(' ').chain(flags.split(' ')));
+    piped(command, contents)
+}
+
 fn read(server: &Server, namespace: &str, series: &str) -> Vec<Value> {
     server.run(&format!("read {namespace} {series} --format jsonl")).json_lines()
 }
@@ -110,11 +116,6 @@ async fn a_dry_run_shows_what_the_import_then_stores_and_creates_nothing() {
 
 #[test]
 fn a_dry_run_needs_no_server_and_reads_no_further_than_it_must() {
-    let dry_run = |flags: &str, contents: &str| {
-        let mut command = unskew();
-        command.args("import - -n any --dry-run".split(' ').chain(flags.split(' ')));
-        piped(command, contents)
-    };
     let file = format!("a,b\n{}x,\n", "ada,1700000000\n".repeat(10));
     assert_eq!(dry_run("--series a --time b", &file).json_lines().len(), 10);
     let sets = dry_run("--key a --member b --key-prefix by: --reverse of:", &file).json_lines();
@@ -126,4 +127,29 @@ fn a_dry_run_needs_no_server_and_reads_no_further_than_it_must() {
     assert_eq!(follows[9..], [json!({"follower": "ada", "followee": "1700000000"})]);
     let late = format!("a,b\n{}ada,1700000000000\n", "ada,5\n".repeat(20));
     dry_run("--series a --time b", &late).fails(1, "line 22");
+}
+
+#[test]
+fn a_name_with_a_comma_comes_before_a_list() {
+    for (file, series) in [
+        ("a,b,t\n1,2,5", "1:2"),
+        ("a,b,\"a,b\",t\n1,2,3,5", "3"),
+        ("a,b;t\n3;5", "3"),
+        (r#"{"a":1,"b":2,"t":5,"c":"a,b"}"#, "1:2"),
+        (r#"{"a":1,"b":2,"t":5,"a,b":3}"#, "3"),
+    ] {
+        assert_eq!(dry_run("--series a,b --time t", file).json()["series"], series, "{file}");
+    }
+}
+
+#[test]
+fn a_payload_and_what_is_omitted_may_lie_anywhere_in_json() {
+    let file = r#"{"u":{"id":1,"mail":"x","pets":[{"a":1,"b":null}]},"t":{"$date":-86400000},"m":{"body":[1]}}
+        {"u":{"id":2},"t":{"_seconds":5,"_nanoseconds":0},"s":"{\"a\":1}","u.mail":"y"}"#;
+    let flags = "--series u.id --time t --payload m.body --omit m,u.mail,u.pets.0.b,s.a";
+    let [first, second] = &dry_run(flags, file).json_lines()[..] else { panic!("expected two events") };
+    assert_eq!([&first["time"], &first["payload"]], ["1969-12-31T00:00:00Z", "WzFd"]);
+    assert_eq!(first["items"], json!({"u": r#"{"id":1,"pets":[{"a":1}]}"#}));
+    assert_eq!([&second["time"], &second["payload"]], [&json!("1970-01-01T00:00:05Z"), &Value::Null]);
+    assert_eq!(second["items"], json!({"u": r#"{"id":2}"#, "s": r#"{"a":1}"#}));
 }

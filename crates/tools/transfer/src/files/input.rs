@@ -57,11 +57,23 @@ impl Input {
     /// that name.
     pub fn rows(mut self, wanted: &[Wanted]) -> Result<Box<dyn Rows>> {
         self.window.skip_lines(self.options.skip_lines.unwrap_or(0))?;
-        let is_json = json::begins(self.window.rest()) || self.options.rows.is_some();
-        match self.format.unwrap_or(if is_json { Format::Jsonl } else { Format::Csv }) {
+        match self.format() {
             Format::Jsonl => Ok(Box::new(Json::new(self.window, &self.options, wanted)?)),
             format => delimited::open(self.window, format, &self.options, wanted, &self.notes),
         }
+    }
+
+    /// Whether the file has a column of this name, beside the `other` one. It tells a name with a comma from a list.
+    pub fn has_column(&self, name: &str, other: &str) -> bool {
+        match self.format() {
+            Format::Jsonl => json::has_key(self.window.rest(), name),
+            format => delimited::has_header(&self.window, format, &self.options, &[name, other]),
+        }
+    }
+
+    fn format(&self) -> Format {
+        let is_json = json::begins(self.window.rest()) || self.options.rows.is_some();
+        self.format.unwrap_or(if is_json { Format::Jsonl } else { Format::Csv })
     }
 }
 

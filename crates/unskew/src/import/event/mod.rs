@@ -14,7 +14,7 @@ use unskew_transfer::files::times::{Moment, TimeColumn};
 use unskew_transfer::files::{BadRow, Field, key_part};
 
 use self::identity::{DEFAULT_ID_BYTES, Identities};
-use super::columns::{Columns, Roles};
+use super::columns::Roles;
 
 /// Makes the events of one file, in the order of its rows.
 pub struct Mapper {
@@ -39,12 +39,8 @@ pub struct Event<'a> {
 type Item<'a> = (Cow<'a, str>, &'a str);
 
 impl Mapper {
-    pub fn new(columns: &Columns) -> Self {
-        Self { names: columns.roles(), times: columns.time_column(), identities: Identities::default() }
-    }
-
-    pub fn names(&self) -> &Roles<String> {
-        &self.names
+    pub fn new(names: Roles<String>, times: TimeColumn) -> Self {
+        Self { names, times, identities: Identities::default() }
     }
 
     pub fn times(&self) -> &TimeColumn {

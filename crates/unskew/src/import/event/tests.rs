@@ -2,6 +2,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::import::columns::Columns;
 
 #[derive(Parser)]
 struct Flags {
@@ -10,7 +11,8 @@ struct Flags {
 }
 
 fn mapper(flags: &str) -> Mapper {
-    Mapper::new(&Flags::parse_from(["import"].into_iter().chain(flags.split(' '))).columns)
+    let columns = Flags::parse_from(["import"].into_iter().chain(flags.split(' '))).columns;
+    Mapper::new(columns.roles(|_, _| false), columns.time_column())
 }
 
 fn next(mapper: &mut Mapper, fields: &[(&str, &str)]) -> Result<Value, String> {

@@ -83,6 +83,17 @@ impl Layout {
     }
 }
 
+/// Whether a line names all these columns.
+pub fn has_header(window: &Window, format: Format, options: &Options, wanted: &[&str]) -> bool {
+    let search = Search::new(window, format, options);
+    let found = search.header(false, wanted).filter(|_| !options.no_header);
+    found.is_some_and(|(line, delimiter)| has_all(&search.names(line, delimiter), wanted))
+}
+
+fn has_all(names: &[String], wanted: &[&str]) -> bool {
+    wanted.iter().all(|name| find(name, names.iter().map(String::as_str)).is_ok())
+}
+
 impl<'a> Search<'a> {
     fn new(window: &'a Window, format: Format, options: &Options) -> Self {
         let is_blank = |line: &Line| line.text.iter().all(|byte| b",;| \t\r\n\"".contains(byte));
@@ -114,13 +125,11 @@ impl<'a> Search<'a> {
         let mut widest: Option<(usize, Line, u8)> = None;
         for line in self.lines.iter().take(if is_placed { 1 } else { TITLE_LINES }) {
             for delimiter in &self.delimiters {
-                let record = self.first_record(*line, *delimiter);
-                let names: Vec<_> = record.texts().map(|(name, _)| String::from_utf8_lossy(name)).collect();
-                let names = names.iter().map(|name| name.trim());
-                if wanted.iter().all(|name| find(name, names.clone()).is_ok()) {
+                let names = self.names(*line, *delimiter);
+                if has_all(&names, wanted) {
                     return Some((*line, *delimiter));
                 }
-                let width = names.filter(|name| !name.is_empty()).count();
+                let width = names.iter().filter(|name| !name.is_empty()).count();
                 // Only a title of one cell gives way to a later line.
                 if widest.is_none_or(|(most, at, _)| width > most && (most <= 1 || at.number == line.number))
                 {
@@ -129,6 +138,11 @@ impl<'a> Search<'a> {
             }
         }
         widest.map(|(_, line, delimiter)| (line, delimiter))
+    }
+
+    fn names(&self, line: Line<'a>, delimiter: u8) -> Vec<String> {
+        let record = self.first_record(line, delimiter);
+        record.texts().map(|(name, _)| String::from_utf8_lossy(name).trim().into()).collect()
     }
 
     fn first_row(&self, is_placed: bool, wanted: &[&str]) -> Result<Option<(Line<'a>, u8)>> {

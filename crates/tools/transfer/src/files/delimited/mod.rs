@@ -15,6 +15,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use self::header::{Column, Header};
 use self::layout::Layout;
+pub(super) use self::layout::has_header;
 use self::records::{Padding, Records};
 use crate::files::row::{BadRow, Field, Notes, Row, Rows, Wanted, find};
 use crate::files::window::Window;

@@ -37,6 +37,15 @@ pub(super) fn begins(head: &[u8]) -> bool {
     }
 }
 
+/// Whether an object in a file that begins so has this key.
+pub(super) fn has_key(head: &[u8], key: &str) -> bool {
+    let spelt = serde_json::Value::from(key).to_string();
+    scan::tokens(head).any(|token| {
+        head[token.clone()].eq_ignore_ascii_case(spelt.as_bytes())
+            && head[token.end..].trim_ascii_start().starts_with(b":")
+    })
+}
+
 impl Json {
     pub fn new(window: Window, options: &Options, wanted: &[Wanted]) -> Result<Self> {
         ensure!(

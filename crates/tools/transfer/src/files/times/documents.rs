@@ -1,4 +1,4 @@
-//! Times as document databases and their libraries wrap them: MongoDB, Firestore, DynamoDB, protobuf and .NET.
+//! Times as document databases and their libraries wrap them: MongoDB, Firestore, protobuf and .NET.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -34,7 +34,6 @@ enum Wrapper {
             alias = "$numberDouble",
             alias = "timestampValue"
         )]
-        #[serde(alias = "N", alias = "S")]
         text: String,
     },
     Seconds {

@@ -36,7 +36,6 @@ fn whole_seconds_are_read_as_each_service_writes_them() {
         "1700433578.0",
         "1.700433578E9",
         r#"{"$timestamp":{"t":1700433578,"i":1}}"#,
-        r#"{"N":"1700433578"}"#,
     ] {
         assert_eq!(plain(text).as_deref(), Ok("2023-11-19T22:39:38Z"), "{text}");
     }
