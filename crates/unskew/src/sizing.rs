@@ -1,13 +1,19 @@
 //! `unskew sizing`: the partition sizes of each slice, and what the tuner did about them.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use indicatif::HumanBytes;
 use unskew_client::time::Timestamp;
 use unskew_client::v1::{GetSizingRequest, SampleRequest, SizingReport, SliceSizing, TunerDecision};
+use unskew_client::{Client, Error};
 
 use crate::remote::{Remote, answer};
 use crate::times::{self, format_field, format_span};
 use crate::{json, output};
+
+/// How long the table waits for the slices that have no sample.
+const SAMPLING: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,12 +38,34 @@ pub struct Args {
 }
 
 pub async fn run(Args { namespace, sample, time, before, limit, json, remote }: Args) -> Result<()> {
-    let mut service = remote.connect().await?.sizing();
-    let report = answer(match sample {
-        true => service.sample(SampleRequest { namespace, time }).await,
-        false => service.get(GetSizingRequest { namespace, before, limit }).await,
+    let client = remote.connect().await?;
+    let mut service = client.sizing();
+    let mut report = answer(match sample {
+        true => service.sample(SampleRequest { namespace: namespace.clone(), time }).await,
+        false => service.get(GetSizingRequest { namespace: namespace.clone(), before, limit }).await,
     })?;
-    if json { json::print("SizingReport", &report) } else { show(&report) }
+    if json {
+        return json::print("SizingReport", &report);
+    }
+    let sampled = tokio::time::timeout(SAMPLING, sample_missing(&client, &namespace, &mut report)).await;
+    show(&report)?;
+    match sampled {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => output::note(output::escape(&format!("Some slices are not sampled yet: {error}"))),
+        Err(_) => output::note("Some slices are not sampled yet; run this again for more."),
+    }
+    Ok(())
+}
+
+/// After an import the server takes minutes to come to every slice. Like the server, this begins with the newest.
+async fn sample_missing(client: &Client, namespace: &str, report: &mut SizingReport) -> Result<(), Error> {
+    for slice in report.slices.iter_mut().filter(|slice| slice.histogram.is_none()) {
+        let request = SampleRequest { namespace: namespace.into(), time: slice.start };
+        let mut sampled = answer(client.sizing().sample(request).await)?;
+        slice.histogram = sampled.slices.pop().and_then(|slice| slice.histogram);
+        report.decisions = sampled.decisions;
+    }
+    Ok(())
 }
 
 fn show(SizingReport { slices, decisions }: &SizingReport) -> Result<()> {
@@ -45,9 +73,6 @@ fn show(SizingReport { slices, decisions }: &SizingReport) -> Result<()> {
     output::table([heading.map(String::from)].into_iter().chain(slices.iter().map(slice_row)))?;
     if slices.iter().flat_map(|slice| &slice.histogram).any(|histogram| histogram.extrapolated) {
         output::say("~ Extrapolated: unfinished buckets count with the size that they are heading for.")?;
-    }
-    if slices.iter().any(|slice| slice.histogram.is_none()) {
-        output::note("Some slices are not sampled yet; --sample does it now.");
     }
     if decisions.is_empty() {
         return Ok(());

@@ -2,13 +2,15 @@
 //!
 //! [`Statement`] finds a statement's verb, its table and its restrictions. [`Type`] is a column's type as
 //! `system_schema` spells it. It turns a key's encoded value into text for people, and text or a literal back into that
-//! value.
+//! value. [`Definitions`] reads what `DESCRIBE` prints.
 
+mod definition;
 mod lexer;
 mod statement;
 mod types;
 mod value;
 
+pub use definition::{Definitions, TableDefinition};
 pub use statement::{
     Assignments, Operator, Restriction, Select, Selector, Statement, Subject, TableName, Term, TermKind,
     Verb, Write,

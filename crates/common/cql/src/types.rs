@@ -16,6 +16,7 @@ pub enum Native {
     Date,
     Decimal,
     Double,
+    Duration,
     Float,
     Inet,
     Int,
@@ -30,7 +31,7 @@ pub enum Native {
 }
 
 /// The usual name of a type comes before any other.
-const NAMES: [(&str, Native); 20] = [
+const NAMES: [(&str, Native); 21] = [
     ("ascii", Native::Ascii),
     ("bigint", Native::BigInt),
     ("blob", Native::Blob),
@@ -39,6 +40,7 @@ const NAMES: [(&str, Native); 20] = [
     ("date", Native::Date),
     ("decimal", Native::Decimal),
     ("double", Native::Double),
+    ("duration", Native::Duration),
     ("float", Native::Float),
     ("inet", Native::Inet),
     ("int", Native::Int),
@@ -94,41 +96,61 @@ pub type UserTypes = HashMap<String, Vec<(String, String)>>;
 impl Type {
     /// Of a text such as `frozen<list<int>>`.
     pub fn parse(text: &str, user_types: &UserTypes) -> Self {
-        let mut parts = 0;
-        read(&mut Lexer::new(text), user_types, &mut parts).unwrap_or(Self::Opaque)
+        TypeReader { user_types, parts: 0, has_vectors: true }.whole(text).unwrap_or(Self::Opaque)
+    }
+
+    /// For values that come as text, in which a vector of any type is a list.
+    pub fn parse_for_text(text: &str, user_types: &UserTypes) -> Self {
+        TypeReader { user_types, parts: 0, has_vectors: false }.whole(text).unwrap_or(Self::Opaque)
     }
 }
 
-fn read(tokens: &mut Lexer, user_types: &UserTypes, parts: &mut usize) -> Option<Type> {
-    *parts += 1;
-    let name = tokens.name().filter(|_| *parts <= MAX_PARTS)?;
-    if !tokens.eat("<") {
-        if let Some(native) = Native::named(&name) {
-            return Some(Type::Native(native));
-        }
-        let field = |(name, text): &(String, String)| {
-            Some((name.clone(), read(&mut Lexer::new(text), user_types, parts)?))
-        };
-        return user_types.get(&name)?.iter().map(field).collect::<Option<_>>().map(Type::User);
+struct TypeReader<'a> {
+    user_types: &'a UserTypes,
+    /// How many types have been read.
+    parts: usize,
+    has_vectors: bool,
+}
+
+impl TypeReader<'_> {
+    fn whole(&mut self, text: &str) -> Option<Type> {
+        self.read(&mut Lexer::new(text))
     }
-    let first = read(tokens, user_types, parts)?;
-    let found = match (name.as_str(), first) {
-        ("frozen", inner) => inner,
-        ("list", element) => Type::List(element.into()),
-        ("set", element) => Type::Set(element.into()),
-        ("map", key) if tokens.eat(",") => Type::Map(key.into(), read(tokens, user_types, parts)?.into()),
-        ("vector", Type::Native(element)) if element.width_in_vector().is_some() && tokens.eat(",") => {
-            tokens.take();
-            Type::Vector(element)
-        }
-        ("tuple", first) => {
-            let mut fields = vec![first];
-            while tokens.eat(",") {
-                fields.push(read(tokens, user_types, parts)?);
+
+    fn read(&mut self, tokens: &mut Lexer) -> Option<Type> {
+        self.parts += 1;
+        let name = tokens.name().filter(|_| self.parts <= MAX_PARTS)?;
+        if !tokens.eat("<") {
+            if let Some(native) = Native::named(&name) {
+                return Some(Type::Native(native));
             }
-            Type::Tuple(fields)
+            let fields = self.user_types.get(&name)?;
+            let field = |(name, text): &(String, String)| Some((name.clone(), self.whole(text)?));
+            return fields.iter().map(field).collect::<Option<_>>().map(Type::User);
         }
-        _ => return None,
-    };
-    tokens.expect(">").map(|()| found)
+        let first = self.read(tokens)?;
+        let found = match (name.as_str(), first) {
+            ("frozen", inner) => inner,
+            ("list", element) => Type::List(element.into()),
+            ("set", element) => Type::Set(element.into()),
+            ("map", key) if tokens.eat(",") => Type::Map(key.into(), self.read(tokens)?.into()),
+            ("vector", element) if !self.has_vectors && tokens.eat(",") => {
+                tokens.take();
+                Type::List(element.into())
+            }
+            ("vector", Type::Native(element)) if element.width_in_vector().is_some() && tokens.eat(",") => {
+                tokens.take();
+                Type::Vector(element)
+            }
+            ("tuple", first) => {
+                let mut fields = vec![first];
+                while tokens.eat(",") {
+                    fields.push(self.read(tokens)?);
+                }
+                Type::Tuple(fields)
+            }
+            _ => return None,
+        };
+        tokens.expect(">").map(|()| found)
+    }
 }

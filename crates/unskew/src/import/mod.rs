@@ -2,7 +2,7 @@
 //!
 //! A thread reads rows (`source`), turns each into an event (`event`, as the flags in `columns` say) and gathers the events into
 //! chunks (`chunk`). The chunks cross a short channel to `upload`, which keeps a few in flight. A file of sets or
-//! follows goes to `pairs` instead, an export to `restore`, and a Cassandra table to `table`.
+//! follows goes to `pairs` instead, an export to `restore`, and a Cassandra table or its dump to `table`.
 //!
 //! An event's identity comes from the file alone, so an import that failed half-way is repaired by running it again.
 
@@ -73,6 +73,8 @@ pub struct Args {
     follows: Option<FollowColumns>,
     #[command(flatten)]
     table: table::Options,
+    #[command(flatten)]
+    dump: Option<table::DumpOptions>,
 }
 
 /// A file that is open, and where it goes.
@@ -98,16 +100,15 @@ struct Outcome {
 }
 
 impl Args {
-    fn for_table<'a>(&'a self, url: &'a str) -> Result<table::Common<'a>> {
+    fn for_table(&self) -> Result<table::Common<'_>> {
         let columns = self.events.as_ref().context("a table needs --series and --time")?;
         ensure!(!self.renumber, "--renumber is for an export, not for a table");
         ensure!(
-            self.options == Default::default() && !columns.has_calendar_flags(),
+            (self.dump.is_some() || self.options == Default::default()) && !columns.has_calendar_flags(),
             "--format, --encoding, --delimiter, --no-quoting, --escape, --spaces, --rows, --no-header, \
              --skip-lines, --time-zone and --date-order are for files, not for tables"
         );
         Ok(table::Common {
-            url,
             namespace: &self.namespace,
             series: &columns.series,
             time: &columns.time,
@@ -117,6 +118,7 @@ impl Args {
             snowflake_epoch: columns.snowflake_epoch,
             nanos_per_unit: columns.time_unit.map(|unit| unit.nanoseconds()),
             skip_bad_rows: self.skip_bad_rows,
+            dry_run: self.dry_run,
             remote: &self.remote,
         })
     }
@@ -175,11 +177,15 @@ impl Args {
 pub async fn run(args: Args) -> Result<()> {
     args.events.iter().try_for_each(Columns::check)?;
     if let Some(url) = args.file.to_str().filter(|file| file.starts_with("cql://")) {
-        return table::run(args.for_table(url)?, &args.table).await;
+        ensure!(args.dump.is_none(), "--dump and --schema are for a file, not for a live table");
+        return table::run(url, args.for_table()?, &args.table).await;
+    }
+    if let Some(dump) = &args.dump {
+        return dump.run(&args.file, &args.options, args.for_table()?, &args.table).await;
     }
     ensure!(
         args.table == Default::default(),
-        "--rate, --parallel, --checkpoint and --compare are for tables, not for files"
+        "--rate, --parallel, --checkpoint, --compare and --ignore-ttl are for tables, not for files"
     );
     let began = Instant::now();
     let name = args.file.display().to_string();

@@ -22,6 +22,8 @@ pub(super) fn text(native: Native, value: &[u8]) -> Option<String> {
     Some(match native {
         Native::Ascii | Native::Text => str::from_utf8(value).ok()?.into(),
         Native::Blob => blob(value),
+        // No key holds one.
+        Native::Duration => return None,
         Native::Boolean => (*value.first()? != 0).to_string(),
         Native::TinyInt | Native::SmallInt | Native::Int | Native::BigInt | Native::VarInt => {
             integer(value)?.to_string()
@@ -60,7 +62,7 @@ pub(super) fn text(native: Native, value: &[u8]) -> Option<String> {
 pub(super) fn parse(native: Native, text: &str) -> Option<Vec<u8>> {
     Some(match native {
         Native::Ascii | Native::Text => text.into(),
-        Native::Blob => from_blob(text)?,
+        Native::Blob | Native::Duration => from_blob(text)?,
         Native::Boolean => vec![text.to_ascii_lowercase().parse::<bool>().ok()?.into()],
         Native::TinyInt => text.parse::<i8>().ok()?.to_be_bytes().into(),
         Native::SmallInt => text.parse::<i16>().ok()?.to_be_bytes().into(),

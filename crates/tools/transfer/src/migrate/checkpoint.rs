@@ -13,7 +13,8 @@ use serde_json::Value;
 use crate::migrate::walk::State;
 
 const FORMAT: &str = "unskew-table-import";
-const VERSION: u32 = 1;
+/// Version 1 cuts a partition by its first clustering column alone, and lists none as unread.
+const VERSION: u32 = 2;
 
 /// A checkpoint serves one copy alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,8 +46,8 @@ pub fn load(path: &Path, subject: &Subject) -> Result<Option<State>> {
         };
         let header = serde_json::from_reader::<_, Header>(BufReader::new(file)).ok();
         match header.filter(|header| header.format == FORMAT).map(|header| header.version) {
-            Some(VERSION) => {}
-            Some(version) => bail!("it has version {version}, and this unskew reads version {VERSION}"),
+            Some(1..=VERSION) => {}
+            Some(version) => bail!("it has version {version}, and this unskew reads up to version {VERSION}"),
             None => bail!("it is damaged, or not a checkpoint"),
         }
         let contents: Contents = serde_json::from_slice(&fs::read(path)?).context("it is damaged")?;
@@ -108,9 +109,21 @@ mod tests {
             text.contains(r#""subject":{"table":"t","mapping":"m","namespace":"n"},"state":{"#),
             "{text}"
         );
-        fs::write(&path, text.replace("\"version\":1", "\"version\":2")).unwrap();
-        assert!(refusal(&subject).contains("version 2"));
+        fs::write(&path, text.replace("\"version\":2", "\"version\":3")).unwrap();
+        assert!(refusal(&subject).contains("version 3"));
         fs::write(&path, &text[..text.len() / 2]).unwrap();
         assert!(refusal(&subject).contains("damaged"));
+    }
+
+    #[test]
+    fn a_checkpoint_of_version_1_resumes() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = r#"{"format":"unskew-table-import","version":1,"subject":{"table":"t","mapping":"m","namespace":"n"},
+            "state":{"tally":{"rows":7,"bad":1,"expired":0,"static_only":0},
+            "ranges":[[{"tokens":[5,5],"clustering":[0,9],"paging":[1]}]]}}"#;
+        fs::write(&file, text).unwrap();
+        let subject = Subject { table: "t".into(), mapping: "m".into(), namespace: "n".into() };
+        let state = load(file.path(), &subject).unwrap().unwrap();
+        assert_eq!((state.tally.read(), state.ranges[0].0[0].clustering), (8, Some((0, 9))));
     }
 }

@@ -12,8 +12,8 @@ pub trait Observer {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Progress {
-    /// Reading the table. `share` of the token ring is done, earlier runs included.
-    Table { rows: u64, share: f64 },
+    /// Reading the table. `rows` covers earlier runs too, and `left` is an estimate, if there is a fair one.
+    Table { rows: u64, left: Option<u64> },
     /// Listing the namespace's events, for a comparison.
     Namespace { events: u64 },
 }
@@ -28,6 +28,19 @@ pub struct Tally {
     pub expired: u64,
     /// Partitions that hold static columns and no row.
     pub static_only: u64,
+    /// Rows whose event had been deleted in the namespace.
+    #[serde(default)]
+    pub deleted: u64,
+    /// Rows with the series, time and id of an earlier one.
+    #[serde(default)]
+    pub duplicates: u64,
+}
+
+impl Tally {
+    /// All rows, whatever became of them.
+    pub fn read(&self) -> u64 {
+        self.rows + self.bad + self.expired + self.static_only + self.deleted + self.duplicates
+    }
 }
 
 impl std::ops::AddAssign for Tally {
@@ -36,5 +49,17 @@ impl std::ops::AddAssign for Tally {
         self.bad += more.bad;
         self.expired += more.expired;
         self.static_only += more.static_only;
+        self.deleted += more.deleted;
+        self.duplicates += more.duplicates;
     }
+}
+
+/// How a walk over the table ended.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    pub tally: Tally,
+    /// The rows of the tally that earlier runs copied.
+    pub earlier: u64,
+    /// The names of the partitions that could not be read to their ends.
+    pub unread: Vec<String>,
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use unskew_base::Env;
 use unskew_client::time::timestamp;
 use unskew_client::v1::{self, create_namespace_request, namespace};
-use unskew_client::{Batch, Client, Code, Error, Page, WriteOptions};
+use unskew_client::{Batch, Client, Code, Error, Page};
 
 use crate::RefusedEvent;
 use crate::migrate::Observer;
@@ -32,6 +32,12 @@ pub struct NamespaceInfo {
     pub retention: Option<i64>,
 }
 
+impl NamespaceInfo {
+    pub fn oldest_kept(self, now: i64) -> i64 {
+        self.retention.map_or(i64::MIN, |retention| now - retention)
+    }
+}
+
 impl<'a> Target<'a> {
     pub fn new(client: Client, namespace: &str, observer: &'a dyn Observer, env: &Env) -> Self {
         Self { client: client.unshared(), namespace: namespace.into(), observer, env: env.clone() }
@@ -53,6 +59,11 @@ impl<'a> Target<'a> {
         Ok(Some(NamespaceInfo { created, retention: retention.filter(|retention| *retention > 0) }))
     }
 
+    /// Whether the namespace has no retention, as one that the import creates.
+    pub async fn keeps_for_ever(&self) -> Result<bool> {
+        Ok(self.find().await?.is_none_or(|namespace| namespace.retention.is_none()))
+    }
+
     pub async fn find_or_create(&self) -> Result<NamespaceInfo> {
         let kind = Some(create_namespace_request::Kind::Events(Default::default()));
         let request = v1::CreateNamespaceRequest { name: self.namespace.clone(), kind, ..Default::default() };
@@ -67,14 +78,14 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub async fn backfill(&self, events: impl Iterator<Item = &Event>) -> Result<()> {
+    /// Returns how many of the events were left out because they had been deleted.
+    pub async fn backfill(&self, events: impl Iterator<Item = &Event>) -> Result<u64> {
         let mut batch = Batch::new();
         for Event { key, content } in events {
             let items = content.items.iter().map(|(name, value)| (&**name, &**value));
             batch.push(&key.series, key.time, &key.id, items, &content.payload);
         }
-        let options = WriteOptions { backfill: true, ..WriteOptions::default() };
-        self.retrying(|| self.client.write_with(&self.namespace, batch.clone(), options)).await
+        self.retrying(|| self.client.backfill(&self.namespace, batch.clone())).await.map(u64::from)
     }
 
     /// The events that exist of `keys`, which share a series.

@@ -93,7 +93,7 @@ pub fn ordered_timeuuid(id: Uuid) -> String {
 }
 
 /// The time of a version 1 UUID, in steps of 100 ns since 1582-10-15.
-fn ticks(id: Uuid) -> u64 {
+pub fn ticks(id: Uuid) -> u64 {
     let high = id.as_u64_pair().0;
     (high & 0x0fff) << 48 | (high >> 16 & 0xffff) << 32 | high >> 32
 }

@@ -22,10 +22,11 @@ use unskew_client::v1::ReadRequest;
 use self::fetch::{CONCURRENT_CALLS, Fetched};
 use self::ledger::Ledger;
 pub use self::report::{Comparison, Differences, Example};
+use crate::migrate::convert::Mapped;
 use crate::migrate::mapping::Key;
 use crate::migrate::target::NamespaceInfo;
-use crate::migrate::walk::{Mapped, State};
-use crate::migrate::{Migration, Progress};
+use crate::migrate::walk::State;
+use crate::migrate::{Migration, Outcome, Progress, Tally};
 
 /// How long the two halves of a dual write may lie apart.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -55,19 +56,25 @@ impl Migration<'_> {
             page.iter()
                 .try_for_each(|(_, event)| ledger.borrow_mut().add_row(&event.key))
                 .context(NO_ROOM)?;
-            self.check(page, namespace, &report).await.map(|()| 0)
+            let tally = Tally { rows: page.len() as u64, ..Tally::default() };
+            self.check(page, namespace, &report).await.map(|()| tally)
         };
         show(state.borrow().progress())?;
         self.with_ticks(self.walk(&state, namespace, check), || show(state.borrow().progress())).await?;
 
-        let mut report =
-            Comparison { tally: state.into_inner().tally, events: events.get(), ..report.into_inner() };
+        let Outcome { tally, unread, .. } = state.into_inner().outcome();
+        let mut report = Comparison { tally, unread, events: events.get(), ..report.into_inner() };
+        // The events of rows that were not read would pass for extra.
+        if !report.unread.is_empty() {
+            return Ok(report);
+        }
         let mut is_settled = false;
         let confirm = async |keys: Vec<Key>| {
             if !std::mem::replace(&mut is_settled, true) {
                 self.env.sleep(SETTLE).await;
             }
             let found = self.get(keys.iter().collect()).await?;
+            report.vanished += (keys.len() - found.len()) as u64;
             let remaining = keys.into_iter().filter(|key| found.contains_key(&key.hash()));
             remaining.for_each(|key| report.extra.add(key, String::new));
             Ok(())
@@ -115,8 +122,12 @@ impl Migration<'_> {
         namespace: NamespaceInfo,
         report: &RefCell<Comparison>,
     ) -> Result<()> {
-        let agrees =
-            |found: &Fetched, (_, event): &Mapped| found.get(&event.key.hash()) == Some(&event.content);
+        let mapping = &self.converter.mapping;
+        let agrees = |found: &Fetched, (_, event): &Mapped| {
+            found
+                .get(&event.key.hash())
+                .is_some_and(|content| mapping.difference(&event.content, content).is_none())
+        };
         let found = self.read_runs(&keys(&suspects)).await?;
         suspects.retain(|suspect| !agrees(&found, suspect));
         let found = self.get(keys(&suspects)).await?;
@@ -133,9 +144,10 @@ impl Migration<'_> {
             let rows = stream::iter(&suspects).map(|(row, _)| self.source.read_again(row));
             let rows: Vec<_> = rows.buffered(CONCURRENT_CALLS).try_collect().await?;
             for ((_, before), row) in std::mem::take(&mut suspects).into_iter().zip(rows) {
-                let now = row.and_then(|row| self.mapping.event(&row).ok().map(|event| (row, event)));
-                match now.filter(|now| now.1.key.time >= self.oldest_kept(namespace) && !agrees(&found, now))
-                {
+                let now = row.and_then(|row| mapping.event(&row).ok().map(|event| (row, event)));
+                match now.filter(|now| {
+                    now.1.key.time >= namespace.oldest_kept(self.env.now()) && !agrees(&found, now)
+                }) {
                     Some(now) if now.1 == before || round == RECHECKS => self.record(now, &found, report),
                     now => suspects.extend(now),
                 }
@@ -146,12 +158,13 @@ impl Migration<'_> {
 
     fn record(&self, (row, event): Mapped, found: &Fetched, report: &RefCell<Comparison>) {
         let mut report = report.borrow_mut();
-        let name = || format!("the row ({})", self.mapping.name_of(&row));
+        let mapping = &self.converter.mapping;
+        let name = || format!("the row ({})", mapping.name_of(&row));
         match found.get(&event.key.hash()) {
             None => report.missing.add(event.key, name),
-            Some(content) => report
-                .different
-                .add(event.key, || format!("{}: {}", name(), report::difference(&event.content, content))),
+            Some(content) => report.different.add(event.key, || {
+                format!("{}: {}", name(), report::difference(mapping, &event.content, content))
+            }),
         }
     }
 }

@@ -1,20 +1,32 @@
 //! What a comparison found.
 
 use crate::migrate::Tally;
-use crate::migrate::mapping::{Content, Key};
+use crate::migrate::mapping::{Content, Difference, Key, Mapping};
 
 const EXAMPLES: usize = 10;
 
 #[derive(Clone, Debug, Default)]
 pub struct Comparison {
     pub tally: Tally,
-    /// Events in the namespace.
+    /// The partitions that could not be read to their ends. If there are any, extra events were not looked for.
+    pub unread: Vec<String>,
+    /// Events in the namespace, before the table was read.
     pub events: u64,
+    /// Those of them that had no row, and were gone by the end.
+    pub vanished: u64,
     /// Rows without an event.
     pub missing: Differences,
     pub different: Differences,
     /// Events without a row.
     pub extra: Differences,
+}
+
+impl Comparison {
+    /// Rows that were written after the events were listed.
+    pub fn newer_rows(&self) -> u64 {
+        let with_a_row = self.events.saturating_sub(self.vanished + self.extra.count);
+        self.tally.rows.saturating_sub(with_a_row + self.missing.count)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -43,23 +55,19 @@ impl Differences {
 }
 
 /// The first way in which two contents differ.
-pub(super) fn difference(table: &Content, namespace: &Content) -> String {
+pub(super) fn difference(mapping: &Mapping, table: &Content, namespace: &Content) -> String {
     const SHOWN: usize = 60;
-    fn item<'a>(content: &'a Content, name: &str) -> Option<&'a str> {
-        content.items.iter().find(|item| item.0 == name).map(|item| &*item.1)
-    }
     let shown = |value: Option<&str>| match value {
         Some(value) if value.chars().count() > SHOWN => format!("\"{value:.SHOWN$}...\""),
         Some(value) => format!("\"{value}\""),
         None => "absent".into(),
     };
-    let mut names = table.items.iter().chain(&namespace.items).map(|item| &item.0);
-    match names.find(|name| item(table, name) != item(namespace, name)) {
-        Some(name) => {
-            let there = shown(item(table, name));
-            let here = shown(item(namespace, name));
+    match mapping.difference(table, namespace) {
+        Some(Difference::Item(name)) => {
+            let there = shown(table.item(name));
+            let here = shown(namespace.item(name));
             format!("{name} is {there} in the table and {here} in the namespace")
         }
-        None => "the payloads differ".into(),
+        _ => "the payloads differ".into(),
     }
 }

@@ -1,26 +1,26 @@
 //! Turns a row into an event, checked against the server's limits so that a fault can name its row and column.
 
-mod collisions;
 mod key;
 #[cfg(test)]
 mod tests;
 mod text;
 mod time;
 
-use std::borrow::Cow;
-use std::cell::RefCell;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::{Result, bail};
 use scylla::value::CqlValue;
 use serde_json::json;
+use unskew_cql::{Native, Type};
 use unskew_events::limits;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use self::collisions::CollisionDetector;
-pub use self::text::text;
+pub use self::key::integer;
+pub use self::text::{EPOCH_DAY, text};
 pub use self::time::Numbers;
 use self::time::{Clock, ParseTime};
 use crate::migrate::source::{Role, Row, Schema};
+use crate::migrate::values;
 
 /// The mapping as the user gave it. `series`, `id` and `omit` are lists, separated by commas.
 pub struct Columns<'a> {
@@ -47,7 +47,6 @@ pub struct Mapping {
     payload: Option<usize>,
     /// Columns of the primary key that have no part in the identity.
     unused: Vec<usize>,
-    collisions: RefCell<CollisionDetector>,
 }
 
 /// An event's identity.
@@ -64,11 +63,22 @@ impl Key {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Content {
     /// In the order of their names.
     pub items: Vec<(String, String)>,
     pub payload: Vec<u8>,
+}
+
+impl Content {
+    pub fn item(&self, name: &str) -> Option<&str> {
+        self.items.iter().find(|item| item.0 == name).map(|item| &*item.1)
+    }
+}
+
+pub enum Difference<'a> {
+    Item(&'a str),
+    Payload,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,8 +120,7 @@ impl Mapping {
             );
         }
         let schema = schema.clone();
-        let collisions = RefCell::default();
-        Ok(Self { schema, series, time, clock, id, items, payload, unused, collisions })
+        Ok(Self { schema, series, time, clock, id, items, payload, unused })
     }
 
     pub fn unused_key_columns(&self) -> Vec<&str> {
@@ -148,8 +157,41 @@ impl Mapping {
         let event =
             Event { key, content: Content { items: self.items.iter().filter_map(item).collect(), payload } };
         check_limits(&event)?;
-        self.check_distinct(row, &event.key)?;
         Ok(event)
+    }
+
+    pub fn time(&self, row: &Row) -> Option<i64> {
+        self.clock.time(row[self.time].as_ref()?).ok()
+    }
+
+    /// Whether the column at this place has a part in an event, or in a row's name.
+    pub fn uses(&self, at: usize) -> bool {
+        let places = [&self.series[..], &[self.time], &self.id, &self.items, self.payload.as_slice()];
+        at < self.schema.key().len() || places.iter().any(|places| places.contains(&at))
+    }
+
+    /// The first way in which an event's content differs from a row's. Values count, and not how they are spelt.
+    pub fn difference<'a>(&self, row: &'a Content, event: &'a Content) -> Option<Difference<'a>> {
+        if row == event {
+            return None;
+        }
+        let are_equal = |name: &str| match (row.item(name), event.item(name)) {
+            (Some(a), Some(b)) => {
+                let at = self.schema.columns.iter().position(|column| column.name == name);
+                a == b || at.is_some_and(|at| values::are_equal(&self.schema.type_of(at), a, b))
+            }
+            _ => false,
+        };
+        if let Some((name, _)) = row.items.iter().chain(&event.items).find(|item| !are_equal(&item.0)) {
+            return Some(Difference::Item(name));
+        }
+        let of =
+            self.payload.map(|at| self.schema.type_of(at)).filter(|of| *of != Type::Native(Native::Blob));
+        let are_equal = match (of, str::from_utf8(&row.payload), str::from_utf8(&event.payload)) {
+            (Some(of), Ok(a), Ok(b)) => values::are_equal(&of, a, b),
+            _ => row.payload == event.payload,
+        };
+        (!are_equal).then_some(Difference::Payload)
     }
 
     fn key(&self, row: &Row) -> Result<Key, String> {
@@ -164,28 +206,17 @@ impl Mapping {
         })
     }
 
-    fn check_distinct(&self, row: &Row, identity: &Key) -> Result<(), String> {
-        if self.unused.is_empty() {
-            return Ok(());
-        }
-        let rest = key::join(self.unused.iter().filter_map(|at| row[*at].as_ref().map(text)).collect());
-        if self.collisions.borrow_mut().clashes(identity.hash(), xxh3_64(rest.as_bytes())) {
-            let unused = self.unused_key_columns().join(",");
-            return Err(format!(
-                "another row has the same series, time and id; add {unused} to --id or --series"
-            ));
-        }
-        Ok(())
+    /// A hash of what a row holds beside its event's identity.
+    pub fn fingerprint(&self, row: &Row, content: &Content) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.unused.iter().for_each(|at| row[*at].as_ref().map(text).hash(&mut hasher));
+        content.hash(&mut hasher);
+        hasher.finish()
     }
 
     /// The row's primary key, for a message.
     pub fn name_of(&self, row: &Row) -> String {
-        const SHOWN: usize = 80;
-        let pair = |(column, value): (&crate::migrate::source::Column, &Option<CqlValue>)| {
-            let value = value.as_ref().map_or(Cow::from("null"), text);
-            format!("{}={}", column.name, value.chars().take(SHOWN).collect::<String>())
-        };
-        self.schema.key().iter().zip(row).map(pair).collect::<Vec<_>>().join(", ")
+        self.schema.name_of_row(row)
     }
 
     fn names(&self, places: &[usize]) -> Vec<&str> {

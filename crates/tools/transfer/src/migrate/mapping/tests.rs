@@ -72,8 +72,8 @@ fn a_number_is_never_guessed_to_be_a_time() {
 fn rows_are_not_merged() {
     assert!(refusal(Columns { id: Some("bucket"), ..columns() }).contains("differ only in message_id"));
     let mapping = Mapping::new(&messages(), &Columns { id: Some("message_id"), ..columns() }).unwrap();
-    assert!(mapping.event(&row(3)).is_ok() && mapping.event(&row(3)).is_ok());
-    assert!(mapping.event(&row(4)).unwrap_err().contains("add bucket to --id"));
+    let fingerprint = |bucket| mapping.fingerprint(&row(bucket), &Content::default());
+    assert!(fingerprint(3) == fingerprint(3) && fingerprint(3) != fingerprint(4));
 }
 
 #[test]

@@ -111,7 +111,11 @@ fn decimal(bytes: &[u8], places: i32) -> String {
             let (whole, fraction) = digits.split_at(digits.len() - places as usize);
             format!("{sign}{whole}.{fraction}")
         }
-        _ => format!("{sign}{digits}E{}", -i64::from(places)),
+        _ => {
+            let (first, rest) = digits.split_at(1);
+            let point = if rest.is_empty() { "" } else { "." };
+            format!("{sign}{first}{point}{rest}E{:+}", rest.len() as i64 - i64::from(places))
+        }
     }
 }
 
@@ -125,6 +129,9 @@ mod tests {
             assert_eq!(decimal(&number.to_be_bytes(), 0), number.to_string());
         }
         let places = |places| decimal(&(-1250i16).to_be_bytes(), places);
-        assert_eq!([2, 5, -3, i32::MAX].map(places), ["-12.50", "-0.01250", "-1250E3", "-1250E-2147483647"]);
+        assert_eq!(
+            [2, 5, -3, i32::MAX].map(places),
+            ["-12.50", "-0.01250", "-1.250E+6", "-1.250E-2147483644"]
+        );
     }
 }

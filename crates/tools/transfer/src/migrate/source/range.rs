@@ -3,11 +3,13 @@
 //! A [`Piece`] is a span of tokens and the database's paging state within it, so it advances inside a partition too.
 //!
 //! Pages count live rows, so even a page of one row can cross more tombstones than the database allows. Such a piece
-//! is cut up: by token until one is left, then by the first clustering column. Each part that can hold rows before
+//! is cut up: by token until one is left, then by the clustering columns. Each part that can hold rows before
 //! the paging state keeps that state, so no row is read twice.
 
-use scylla::value::{CqlDate, CqlTime, CqlTimestamp, CqlTimeuuid, CqlValue};
 use serde::{Deserialize, Serialize};
+
+use super::schema::Column;
+use super::slice::Slice;
 
 /// The ranges into which the ring is first cut.
 const RANGES: usize = 256;
@@ -23,7 +25,10 @@ pub type Span = (i64, i64);
 pub struct Piece {
     /// It begins with the token of the last row read, if there is one.
     pub tokens: Span,
-    /// Values of the first clustering column, on its [`Axis`]. `None` is all of them.
+    /// The numbers that make the [`Slice`] in which `clustering` lies.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixed: Vec<i64>,
+    /// `None` is all rows.
     pub clustering: Option<Span>,
     pub paging: Option<Vec<u8>>,
 }
@@ -38,6 +43,23 @@ impl Range {
         cut((i64::MIN + 1, i64::MAX), RANGES).map(|tokens| Self(vec![Piece::of(tokens)])).collect()
     }
 
+    /// The ring in one piece.
+    pub fn whole() -> Self {
+        Self(vec![Piece::of((i64::MIN + 1, i64::MAX))])
+    }
+
+    /// Replaces the next piece with its parts. If it has none, the rest of its partition is dropped, and the error is
+    /// its token.
+    pub(super) fn cut(&mut self, clustering: &[Column]) -> Result<(), i64> {
+        let Some(piece) = self.0.pop() else { return Ok(()) };
+        let Some(parts) = piece.parts(clustering) else {
+            self.0.retain(|other| other.tokens != piece.tokens);
+            return Err(piece.tokens.0);
+        };
+        self.0.extend(parts.into_iter().rev());
+        Ok(())
+    }
+
     /// The share of the ring that is left.
     pub fn share(&self) -> f64 {
         self.0.iter().map(|piece| piece.tokens.1.abs_diff(piece.tokens.0) as f64 / RING).sum()
@@ -46,11 +68,11 @@ impl Range {
 
 impl Piece {
     fn of(tokens: Span) -> Self {
-        Self { tokens, clustering: None, paging: None }
+        Self { tokens, fixed: Vec::new(), clustering: None, paging: None }
     }
 
     /// Smaller pieces that hold the same rows, if there are any.
-    pub fn parts(&self, axis: Option<Axis>) -> Option<Vec<Self>> {
+    fn parts(&self, clustering: &[Column]) -> Option<Vec<Self>> {
         let (first, last) = self.tokens;
         if first < last && self.paging.is_some() {
             return Some(vec![Self { tokens: (first, first), ..self.clone() }, Self::of((first + 1, last))]);
@@ -58,8 +80,15 @@ impl Piece {
         if first < last {
             return Some(cut(self.tokens, PARTS).map(Self::of).collect());
         }
-        let span = self.clustering.or(axis.map(Axis::whole)).filter(|span| span.0 < span.1)?;
-        Some(cut(span, PARTS).map(|span| Self { clustering: Some(span), ..self.clone() }).collect())
+        let mut fixed = self.fixed.clone();
+        fixed.extend(self.clustering.filter(|span| span.0 == span.1).map(|span| span.0));
+        let whole = Slice::new(clustering, &fixed)?.whole();
+        let span = self.clustering.filter(|span| span.0 < span.1).unwrap_or(whole);
+        Some(
+            cut(span, PARTS)
+                .map(|span| Self { fixed: fixed.clone(), clustering: Some(span), ..self.clone() })
+                .collect(),
+        )
     }
 }
 
@@ -68,59 +97,6 @@ fn cut((first, last): Span, parts: usize) -> impl Iterator<Item = Span> {
     let edge = move |part: usize| i128::from(first) + length * part as i128 / parts as i128;
     let spans = (0..parts).map(move |part| (edge(part), edge(part + 1) - 1));
     spans.filter(|(first, last)| first <= last).map(|(first, last)| (first as i64, last as i64))
-}
-
-/// A type of clustering column whose values can be numbered in their order.
-#[derive(Clone, Copy, Debug)]
-pub enum Axis {
-    Int,
-    BigInt,
-    Timestamp,
-    Date,
-    Time,
-    Timeuuid,
-}
-
-impl Axis {
-    pub fn of(cql_type: &str) -> Option<Self> {
-        Some(match cql_type {
-            "int" => Self::Int,
-            "bigint" => Self::BigInt,
-            "timestamp" => Self::Timestamp,
-            "date" => Self::Date,
-            "time" => Self::Time,
-            "timeuuid" => Self::Timeuuid,
-            _ => return None,
-        })
-    }
-
-    fn whole(self) -> Span {
-        match self {
-            Self::Int => (i32::MIN.into(), i32::MAX.into()),
-            Self::BigInt | Self::Timestamp => (i64::MIN, i64::MAX),
-            Self::Date => (0, u32::MAX.into()),
-            Self::Time => (0, 86_400_000_000_000 - 1),
-            Self::Timeuuid => (0, (1 << 60) - 1),
-        }
-    }
-
-    /// The least and the greatest value of a span.
-    pub fn bounds(self, (first, last): Span) -> [CqlValue; 2] {
-        // The database orders the last eight bytes of a timeuuid as signed.
-        [(first, 0x80), (last, 0x7f)].map(|(number, filler)| match self {
-            Self::Int => CqlValue::Int(number as i32),
-            Self::BigInt => CqlValue::BigInt(number),
-            Self::Timestamp => CqlValue::Timestamp(CqlTimestamp(number)),
-            Self::Date => CqlValue::Date(CqlDate(number as u32)),
-            Self::Time => CqlValue::Time(CqlTime(number)),
-            Self::Timeuuid => {
-                let low = number as u32;
-                let middle = (number >> 32) as u16;
-                let high = (number >> 48) as u16;
-                CqlValue::Timeuuid(CqlTimeuuid::from_fields(low, middle, high | 0x1000, &[filler; 8]))
-            }
-        })
-    }
 }
 
 #[cfg(test)]
@@ -140,11 +116,13 @@ mod tests {
     #[test]
     fn only_the_partition_being_read_keeps_the_paging_state() {
         let piece = Piece { paging: Some(vec![1]), ..Piece::of((5, 90)) };
-        let parts = piece.parts(None).unwrap();
+        let parts = piece.parts(&[]).unwrap();
         assert_eq!(parts, [Piece { tokens: (5, 5), ..piece.clone() }, Piece::of((6, 90))]);
-        assert_eq!(parts[0].parts(None), None);
-        let slices = parts[0].parts(Some(Axis::Int)).unwrap();
+        assert_eq!(parts[0].parts(&[]), None);
+        let int =
+            [Column { name: "c".into(), role: crate::migrate::Role::Clustering, cql_type: "int".into() }];
+        let slices = parts[0].parts(&int).unwrap();
         assert!(slices.len() == PARTS && slices.iter().all(|slice| slice.paging == piece.paging));
-        assert_eq!(Piece { clustering: Some((3, 3)), ..parts[0].clone() }.parts(Some(Axis::Int)), None);
+        assert_eq!(Piece { clustering: Some((3, 3)), ..parts[0].clone() }.parts(&int), None);
     }
 }

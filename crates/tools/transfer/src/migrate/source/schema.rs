@@ -5,10 +5,13 @@ use scylla::client::session::Session;
 use scylla::deserialize::row::DeserializeRow;
 use scylla::serialize::row::SerializeRow;
 use scylla::statement::{Consistency, Statement};
+use unskew_cql::{TableDefinition, Type, UserTypes};
 use uuid::Uuid;
 
 use super::location::TableLocation;
 use crate::columns::{split, unquote};
+use super::table::Row;
+use crate::migrate::text;
 
 /// In the order in which a [`Schema`] lists them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +38,7 @@ pub struct Schema {
     pub default_ttl_seconds: i32,
     /// The primary key in its order, then the rest by name. Rows hold their values in this order.
     pub columns: Vec<Column>,
+    pub user_types: UserTypes,
 }
 
 impl Schema {
@@ -52,7 +56,50 @@ impl Schema {
         })?;
         let (table, id, ttl) = tables.swap_remove(at);
         let columns = columns(session, keyspace, &table).await?;
-        Ok(Self { keyspace: keyspace.clone(), table, id, default_ttl_seconds: ttl.unwrap_or(0), columns })
+        let user_types = user_types(session, keyspace).await?;
+        Ok(Self {
+            keyspace: keyspace.clone(),
+            table,
+            id,
+            default_ttl_seconds: ttl.unwrap_or(0),
+            columns,
+            user_types,
+        })
+    }
+
+    /// The schema that the database would make of a `CREATE TABLE`.
+    pub(in crate::migrate) fn defined(table: &TableDefinition, user_types: UserTypes) -> Self {
+        let key: Vec<_> = table.partition_key.iter().chain(&table.clustering).collect();
+        let place = |name: &String| key.iter().position(|column| *column == name);
+        let column = |(name, written): &(String, String)| {
+            let role = match place(name) {
+                Some(at) if at < table.partition_key.len() => Role::Partition,
+                Some(_) => Role::Clustering,
+                None => Role::Other,
+            };
+            let cql_type = match Type::parse(written, &user_types) {
+                Type::Native(native) => native.name().into(),
+                _ => written.clone(),
+            };
+            Column { name: name.clone(), role, cql_type }
+        };
+        let mut columns: Vec<_> = table.columns.iter().map(column).collect();
+        columns.sort_by_key(|column| (column.role, place(&column.name), column.name.clone()));
+        let default_ttl_seconds = table.default_ttl_seconds;
+        Self { table: table.name.clone(), default_ttl_seconds, columns, user_types, ..Self::default() }
+    }
+
+    pub(in crate::migrate) fn type_of(&self, at: usize) -> Type {
+        Type::parse_for_text(&self.columns[at].cql_type, &self.user_types)
+    }
+
+    /// The row's primary key, for a message.
+    pub(in crate::migrate) fn name_of_row(&self, row: &Row) -> String {
+        named(self.key(), row)
+    }
+
+    pub(super) fn name_of_partition(&self, row: &Row) -> String {
+        named(&self.columns[..self.count(Role::Partition)], row)
     }
 
     /// The places of the columns in a list such as `channel_id,"Odd, name"`, which `flag` gave.
@@ -74,6 +121,24 @@ impl Schema {
     pub(in crate::migrate) fn key(&self) -> &[Column] {
         &self.columns[..self.columns.len() - self.count(Role::Other)]
     }
+}
+
+fn named(columns: &[Column], row: &Row) -> String {
+    let pairs = columns
+        .iter()
+        .zip(row)
+        .map(|(column, value)| format!("{}={:.80}", column.name, value.as_ref().map_or("null".into(), text)));
+    pairs.collect::<Vec<_>>().join(", ")
+}
+
+async fn user_types(session: &Session, keyspace: &str) -> Result<UserTypes> {
+    let select =
+        "SELECT type_name, field_names, field_types FROM system_schema.types WHERE keyspace_name = ?";
+    let rows: Vec<(String, Vec<String>, Vec<String>)> = ask(session, select, (keyspace,)).await?;
+    Ok(rows
+        .into_iter()
+        .map(|(name, fields, types)| (name, fields.into_iter().zip(types).collect()))
+        .collect())
 }
 
 async fn columns(session: &Session, keyspace: &str, table: &str) -> Result<Vec<Column>> {

@@ -3,6 +3,9 @@
 //! The namespace is on the embedded engine, where one costs nothing to create, except where the test is about how
 //! Cassandra orders a backfill.
 
+mod dump;
+mod obstacles;
+
 use std::ops::Range;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -141,8 +144,11 @@ async fn messages_move_beside_dual_writes_and_a_comparison_finds_each_difference
     it.write("1", 3, "edited");
     it.delete("1", 4);
     let output = it.import("");
-    assert_has(&output.stderr, &["TTLs are not copied", "differ only in bucket"]);
-    output.prints("Imported 1,000 rows into chat");
+    assert_has(&output.stderr, &["differ only in bucket"]);
+    assert_has(
+        &output.text(),
+        &["Imported 999 rows into chat", "Skipped 1 row whose event had been deleted."],
+    );
     let events = it.read("chat", "1");
     assert_eq!(events.len(), 49);
     for (event, expected) in events[2..5].iter().zip([(2, "hi"), (3, "edited"), (5, "hi")]) {
@@ -190,7 +196,7 @@ async fn a_killed_import_resumes_inside_a_partition_and_keeps_to_its_rate() {
     eventually("a checkpoint", async || saved().filter(|rows| *rows >= 110)).await;
     child.kill().unwrap();
     let log = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
-    assert_has(&log, &["% of the token ring"]);
+    assert_has(&log, &[" a second, "]);
     let done = saved().unwrap();
     assert!(done <= it.read("chat", "1").len() as u64 && done < 1_500, "{done}");
 
