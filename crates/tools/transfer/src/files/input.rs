@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::files::charset::Text;
 use crate::files::json::{self, Json, JsonLines};
-use crate::files::options::{Format, Options};
+use crate::files::options::{Escaping, Format, Options};
 use crate::files::row::{ByteStream, Notes, Rows, Wanted};
 use crate::files::window::Window;
 use crate::files::{delimited, export};
@@ -60,6 +60,13 @@ impl Input {
         match self.format() {
             Format::Jsonl => Ok(Box::new(Json::new(self.window, &self.options, wanted)?)),
             format => delimited::open(self.window, format, &self.options, wanted, &self.notes),
+        }
+    }
+
+    /// For CSV whose writer is known, unless the user has said how it is quoted.
+    pub fn assume(&mut self, escaping: Escaping) {
+        if self.format() != Format::Jsonl && !self.options.no_quoting {
+            self.options.escape.get_or_insert(escaping);
         }
     }
 

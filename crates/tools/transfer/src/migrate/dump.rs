@@ -7,7 +7,7 @@ use unskew_base::Env;
 use unskew_client::Client;
 use unskew_cql::{Definitions, Native, Type};
 
-use crate::files::{BadRow, Field, Rows, excerpt};
+use crate::files::{self, BadRow, Escaping, Field, Input, Rows, Wanted, excerpt};
 use crate::migrate::convert::Converter;
 use crate::migrate::mapping::{Columns, Event, Mapping};
 use crate::migrate::source::{Column, Role, Row, Schema};
@@ -89,9 +89,11 @@ impl<'a> Dump<'a> {
         })
     }
 
-    /// The columns that the file must have.
-    pub fn key_columns(&self) -> Vec<&str> {
-        self.schema.key().iter().map(|column| &*column.name).collect()
+    /// A header must have the key's columns. They may hold anything, and a row of JSON may lack some.
+    pub fn rows(&self, mut input: Input) -> Result<Box<dyn Rows>> {
+        input.assume(if self.notation == Notation::Dsbulk { Escaping::Dsbulk } else { Escaping::Backslash });
+        let wanted = |column: &Column| Wanted::new(&column.name, files::Role::Payload);
+        input.rows(&self.schema.key().iter().map(wanted).collect::<Vec<_>>())
     }
 
     /// The first events. Nothing is written.
@@ -186,6 +188,9 @@ impl<'a> Dump<'a> {
         } else {
             self.schema.key().len()
         };
+        if let Some(column) = columns[..key].iter().find(|key| fields.iter().all(|field| field.0 != key.name)) {
+            return Ok(Err(BadRow::in_column(&column.name, "is part of the key, and has no value")));
+        }
         let mut row = Row::with_capacity(columns.len());
         for ((column, of), text) in columns.iter().zip(&self.types).zip(texts) {
             let at = row.len();

@@ -49,7 +49,7 @@ impl DumpOptions {
         let (input, bar) = source::open(path, file).with_context(name)?;
         let meter = FileMeter(bar);
         let dump = Dump::new(format, &common.columns(), options.settings(&common), &meter)?;
-        let mut rows = input.rows(&dump.key_columns()).with_context(name)?;
+        let mut rows = dump.rows(input).with_context(name)?;
         if common.dry_run {
             let events = dump.preview(&mut *rows, preview::ENTRIES);
             meter.0.finish_and_clear();
