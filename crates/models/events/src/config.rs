@@ -33,6 +33,9 @@ pub(crate) enum Safeguard {
     SecondLook,
     RepeatedLook,
     Traces,
+    ForwardMarker,
+    MarkingPastUnsettled,
+    EntryBeforeListing,
 }
 
 impl Config {

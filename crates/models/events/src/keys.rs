@@ -3,8 +3,9 @@
 //! | table | partition | position | value |
 //! |---|---|---|---|
 //! | `events_…` | series, bucket start, lane | time, id | an event |
+//! | `events_…` | series, bucket start, 0 | bucket end | the forward marker: the series has a later bucket |
 //! | `events_…` | series, bucket start, -1 | time, hash of the id | the trace of an event that was deleted by its id |
-//! | `directory_…` | series, 0, 0 | bucket start | the bucket's layout |
+//! | `directory_…` | series, 0, 0 | bucket start | the bucket's layout, and whether the buckets before it are marked |
 //! | `directory_…` | series, 0, 1 | last time covered, start | the marker of a deleted range |
 //! | `splits_…` | series, attempt, 0 and up | number of the block | a block |
 //! | `splits_…` | series, attempt, 0 and up | time, id | a copied event |
@@ -63,6 +64,11 @@ pub fn bucket_hash(namespace_id: i64, series: &str, bucket_start: i64) -> u64 {
 
 pub fn directory(series: &Arc<str>) -> Partition {
     Partition::new(series.clone(), 0, 0)
+}
+
+/// It lies just past the bucket's span, where no read or delete of events reaches.
+pub fn forward_marker(series: &Arc<str>, bucket_start: i64, bucket_end: i64) -> Key {
+    Key { partition: Partition::new(series.clone(), bucket_start, 0), position: Position::at(bucket_end) }
 }
 
 pub fn markers(series: &Arc<str>) -> Partition {

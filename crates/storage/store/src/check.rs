@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 
-use crate::{Expect, Partition, Position, Result, Row, RowStamps, Shape, Span, StoreError, Swap, Table};
+use crate::{
+    Expect, Grid, Partition, Position, Result, Row, RowStamps, Shape, Span, StoreError, Swap, Table,
+};
 
 /// ScyllaDB takes no more keys in one query.
 pub const MAX_PICKS: usize = 100;
@@ -69,6 +71,13 @@ pub fn picks(partition: &Partition, positions: &[Position]) -> Result<()> {
     }
     key(partition)?;
     positions.iter().try_for_each(id)
+}
+
+pub fn grid(grid: &Grid) -> Result<()> {
+    if grid.partitions().nth(MAX_PICKS).is_some() {
+        return Err(StoreError::Refused(format!("a read peeks into at most {MAX_PICKS} partitions")));
+    }
+    grid.partitions().try_for_each(|partition| key(&partition))
 }
 
 pub fn key(partition: &Partition) -> Result<()> {

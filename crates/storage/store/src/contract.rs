@@ -14,6 +14,8 @@ use crate::{Order, Partition, Position, Result, Span, StoreError};
 /// About the most that [`Store::last_rows`] returns.
 pub(crate) const LAST_ROWS_BYTES: usize = 4 << 20;
 const READS_AT_ONCE: usize = 16;
+/// How many rows of each partition [`Store::peek`] tells of.
+pub(crate) const PEEKED_ROWS: usize = 2;
 
 /// How a table is changed. The two ways use different clocks, so they never mix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -129,6 +131,23 @@ pub struct Page {
     pub rest: Option<Span>,
 }
 
+/// The partitions of every combination of a key, a bucket and a lane.
+#[derive(Clone, Debug)]
+pub struct Grid {
+    pub keys: Vec<Arc<str>>,
+    pub buckets: Vec<i64>,
+    pub lanes: Range<i32>,
+}
+
+impl Grid {
+    pub fn partitions(&self) -> impl Iterator<Item = Partition> {
+        let pairs = self.keys.iter().flat_map(|key| self.buckets.iter().map(move |bucket| (key, *bucket)));
+        pairs.flat_map(|(key, bucket)| {
+            self.lanes.clone().map(move |lane| Partition::new(key.clone(), bucket, lane))
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct PartitionPage {
     pub partitions: Vec<Partition>,
@@ -219,6 +238,11 @@ pub trait Store: Send + Sync + 'static {
         ""
     }
 
+    /// Whether a [local](Reach::Local) read sees the acknowledged changes of every data centre.
+    fn sees_every_change(&self) -> bool {
+        true
+    }
+
     /// Why it has failed for good, if so. It then refuses every change until the process is restarted.
     fn failure(&self) -> Option<&str> {
         None
@@ -278,6 +302,10 @@ pub trait Store: Send + Sync + 'static {
 
     /// Reads the rows that exist at up to [`MAX_PICKS`](crate::MAX_PICKS) positions, in no particular order.
     async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>>;
+
+    /// The times of the two greatest rows in each of up to [`MAX_PICKS`](crate::MAX_PICKS) partitions, in no particular
+    /// order. It can fail on deleted rows.
+    async fn peek(&self, table: &Table, grid: &Grid) -> Result<Vec<(Partition, i64)>>;
 
     /// The stamps of the rows that [`Self::pick`] would return. It is not for registers.
     async fn stamps(

@@ -24,11 +24,18 @@ pub struct Scan {
     later: Vec<(Position, u32)>,
     queries: u32,
     met_tombstones: bool,
+    /// Whether the next read may leave out the bounds.
+    is_whole: bool,
 }
 
 impl Scan {
     pub fn new(store: Arc<dyn Store>, query: Query) -> Self {
-        Self { store, query, depth: 0, later: Vec::new(), queries: 0, met_tombstones: false }
+        Self { store, query, depth: 0, later: Vec::new(), queries: 0, met_tombstones: false, is_whole: false }
+    }
+
+    /// Says that the partition has no row outside the span. The first read then has no bounds, which is quicker.
+    pub fn covers_the_partition(&mut self) {
+        self.is_whole = true;
     }
 
     /// Makes one successful read, which may hold no rows. `None` means that all is read.
@@ -49,9 +56,11 @@ impl Scan {
         let mut failures = 0;
         loop {
             self.queries = self.queries.saturating_add(1);
-            match self.store.read(&self.query).await {
+            let unbounded =
+                std::mem::take(&mut self.is_whole).then(|| Query { span: Span::ALL, ..self.query.clone() });
+            match self.store.read(unbounded.as_ref().unwrap_or(&self.query)).await {
                 Ok(page) => {
-                    self.advance(page.rest);
+                    self.advance(page.rest.map(|rest| rest.intersect(&self.query.span)));
                     return Ok(Some(page.rows));
                 }
                 Err(error @ StoreError::Tombstones(_)) => {

@@ -72,6 +72,15 @@ impl RowScan {
         }
     }
 
+    /// Newest first, from `start` on. The first row is the bucket's forward marker, if it has one.
+    pub fn with_marker(backend: &Backend, bucket: &Bucket, start: Position) -> Self {
+        let is_whole = start <= bucket.span().start;
+        let span = Span { start: start.max(bucket.span().start), end: Position::at(bucket.end + 1) };
+        let mut scan = Self::new(backend, bucket, span, Order::Descending, Reach::Local);
+        scan.lanes.iter_mut().filter(|_| is_whole).for_each(|lane| lane.scan.covers_the_partition());
+        scan
+    }
+
     /// What has not been handed out yet.
     pub fn rest(&self) -> &Span {
         &self.rest

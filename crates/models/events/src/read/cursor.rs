@@ -64,7 +64,7 @@ impl Cursor {
     }
 
     fn of(context: Arc<ReadContext>, span: Span, fetches_ahead: bool) -> Self {
-        let first = (!span.is_empty()).then(|| Slot::Todo(Step::first(span)));
+        let first = (!span.is_empty()).then(|| Slot::Todo(Step::first(span, context.order)));
         let slot_memory = context.work.reservation();
         Self { context, slots: first.into_iter().collect(), slot_memory, fetches_ahead }
     }

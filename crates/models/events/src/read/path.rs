@@ -93,7 +93,8 @@ impl ReadPath {
     ) -> Result<SeriesPage> {
         let page_size = limits::list_page_size(page_size)?;
         let namespace = self.namespaces.get(namespace).await?;
-        series::list(&self.backend, &self.erasure, &namespace, page_size, page_token).await
+        series::list(&self.backend, &self.sources.directory, &self.erasure, &namespace, page_size, page_token)
+            .await
     }
 
     pub async fn is_erased(&self, namespace: &str, series: &str) -> Result<bool> {

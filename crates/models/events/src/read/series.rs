@@ -1,5 +1,8 @@
 //! Listing the series of a namespace: the directory's partitions, less those with no live event.
+//!
+//! Most series have one in their newest bucket, and one query looks into many of those. The others are read.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -11,6 +14,8 @@ use super::erased::ErasureCheck;
 use super::memory;
 use super::token::{self, Fingerprint, Token};
 use crate::keys;
+use crate::layout::peek::{self, Found};
+use crate::layout::{Bucket, Directory};
 use crate::namespace::Namespace;
 
 const CONCURRENT_CHECKS: usize = 32;
@@ -28,6 +33,7 @@ pub struct SeriesPage {
 
 pub(super) async fn list(
     backend: &Backend,
+    directory: &Directory,
     erasure: &ErasureCheck,
     namespace: &Arc<Namespace>,
     page_size: usize,
@@ -40,12 +46,15 @@ pub(super) async fn list(
     let mut memory = memory::for_page(&backend.store.gate().current());
     loop {
         let count = (page_size - series.len()).min(1_000);
-        let page = backend.store.partitions(&namespace.directory, after.as_ref(), count).await?;
-        // The store has spent a page's time on deleted series.
-        let is_empty = page.partitions.is_empty();
-        let listed =
-            page.partitions.into_iter().filter(|partition| *partition == keys::directory(&partition.key));
-        let checks: Vec<_> = listed.map(|partition| if_live(erasure, namespace, partition.key)).collect();
+        let page = directory.series(namespace, after.as_ref(), count).await?;
+        let is_empty = page.is_empty;
+        let live = seen_live(backend, namespace, page.series.iter().filter_map(|(_, newest)| newest.clone()))
+            .await?;
+        let check = |(series, _)| {
+            let is_seen_live = live.contains(&series);
+            if_live(erasure, namespace, series, is_seen_live)
+        };
+        let checks: Vec<_> = page.series.into_iter().map(check).collect();
         for checked in stream::iter(checks).buffered(CONCURRENT_CHECKS).try_collect::<Vec<_>>().await? {
             skipped += usize::from(checked.is_none());
             series.extend(checked);
@@ -75,15 +84,33 @@ fn partition_of(token: Token) -> Result<Partition> {
     Ok(Partition::new(series.ok_or_else(token::malformed)?, 0, token.number as i32))
 }
 
+/// The series that have a live event in these buckets of theirs.
+async fn seen_live(
+    backend: &Backend,
+    namespace: &Namespace,
+    buckets: impl Iterator<Item = Bucket>,
+) -> Result<HashSet<Arc<str>>> {
+    let oldest = namespace.oldest_kept(backend.env.now());
+    let buckets: Vec<_> =
+        buckets.filter(|bucket| bucket.end > oldest && !namespace.is_blocked(&bucket.series)).collect();
+    let (found, _) = peek::latest_events(backend, &buckets).await?;
+    let live = buckets
+        .into_iter()
+        .zip(found)
+        .filter(|(_, found)| matches!(found, Found::Event(time) if *time >= oldest));
+    Ok(live.map(|(bucket, _)| bucket.series).collect())
+}
+
 /// A blocked series is listed unread, unless it was deleted from.
 async fn if_live(
     erasure: &ErasureCheck,
     namespace: &Arc<Namespace>,
     series: Arc<str>,
+    is_seen_live: bool,
 ) -> Result<Option<Arc<str>>> {
     let is_listed = match namespace.is_blocked(&series) {
         true => !erasure.is_erased(namespace, &series).await?,
-        false => erasure.has_live_event(namespace, &series).await?,
+        false => is_seen_live || erasure.has_live_event(namespace, &series).await?,
     };
     Ok(is_listed.then_some(series))
 }

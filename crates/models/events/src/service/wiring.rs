@@ -8,7 +8,7 @@ use unskew_catalog::Backend;
 use crate::admin::{SplitControl, SplitLister, Verifier};
 use crate::config::Config;
 use crate::flows;
-use crate::layout::{Directory, Slices};
+use crate::layout::{Directory, Opener, Slices};
 use crate::namespace::Namespaces;
 use crate::read::{ErasureCheck, ReadPath, Sources};
 use crate::reaper::Reaper;
@@ -256,7 +256,7 @@ impl Lower {
         let rows = Arc::new(RowWriter::new(
             self.backend.clone(),
             locator.clone(),
-            self.directory.clone(),
+            Opener::new(self.backend.clone(), self.directory.clone(), safeguards),
             protocol.clone(),
             activity.clone(),
             safeguards,

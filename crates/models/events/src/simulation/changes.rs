@@ -24,6 +24,8 @@ pub struct KeySpace {
     /// Times are multiples of this. A coarse grid makes ties, and puts events on the edges of buckets.
     grid: i64,
     live_share: f64,
+    /// Events whose times run far ahead of the clock keep opening a newer bucket.
+    racing_share: f64,
     other_share: f64,
     /// Range deletes amend so much that they hide a missing amendment.
     deletes_ranges: bool,
@@ -35,6 +37,7 @@ impl KeySpace {
             start,
             grid: random.pick(&[1, 1, SECOND, 10 * SECOND]),
             live_share: random.pick(&[0.0, 0.0, 0.3, 0.9]),
+            racing_share: random.pick(&[0.0, 0.0, 0.0, 0.8]),
             other_share: random.pick(&[0.0, 0.0, 0.3]),
             deletes_ranges: random.chance(0.5),
         }
@@ -46,6 +49,9 @@ impl KeySpace {
 
     fn new_key(&self, world: &World) -> Position {
         let time = match world.random.chance(self.live_share) {
+            _ if world.random.chance(self.racing_share) => {
+                self.start + 25 * (world.env.now() - self.start) + world.random.within(0..100 * SECOND)
+            }
             true => world.env.now() + world.random.within(-5 * SECOND..SECOND),
             false => self.start - world.random.within(1..60 * SECOND),
         };

@@ -133,3 +133,18 @@ fn a_change_is_lost_without_the_repeat_of_that_look() {
 fn a_delete_is_lost_without_its_trace() {
     a_change_is_lost_without(Safeguard::Traces);
 }
+
+#[test]
+fn a_write_is_missed_without_the_forward_marker() {
+    a_change_is_lost_without(Safeguard::ForwardMarker);
+}
+
+#[test]
+fn a_write_is_missed_if_only_the_bucket_before_it_is_marked() {
+    a_change_is_lost_without(Safeguard::MarkingPastUnsettled);
+}
+
+#[test]
+fn a_write_is_missed_if_its_opener_lists_before_its_entry_is_stored() {
+    a_change_is_lost_without(Safeguard::EntryBeforeListing);
+}

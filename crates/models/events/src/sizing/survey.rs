@@ -182,7 +182,7 @@ impl Surveyor {
         span: &Span,
         entries: usize,
     ) -> Result<Listed> {
-        let listing = self.directory.newest(namespace, series, span, entries).await?;
+        let listing = self.directory.latest(namespace, series, span, entries).await?;
         let buckets = listing.buckets.into_iter().rev().collect();
         Ok(Listed { buckets, is_cut: listing.rest.is_some(), chosen: Vec::new() })
     }

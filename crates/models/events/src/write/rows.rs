@@ -14,7 +14,7 @@ use super::protocol::{Change, Protocol, Touched};
 use super::stamps::Stamps;
 use super::traces;
 use crate::config::{Safeguard, Safeguards};
-use crate::layout::{Bucket, Directory, SizeClass, markers};
+use crate::layout::{Bucket, Opener, SizeClass, markers};
 use crate::namespace::Namespace;
 use crate::sizing::{Activity, Written};
 
@@ -22,7 +22,7 @@ use crate::sizing::{Activity, Written};
 pub(crate) struct RowWriter {
     backend: Backend,
     locator: Arc<Locator>,
-    directory: Arc<Directory>,
+    opener: Opener,
     protocol: Arc<Protocol>,
     activity: Arc<Activity>,
     safeguards: Safeguards,
@@ -32,12 +32,12 @@ impl RowWriter {
     pub fn new(
         backend: Backend,
         locator: Arc<Locator>,
-        directory: Arc<Directory>,
+        opener: Opener,
         protocol: Arc<Protocol>,
         activity: Arc<Activity>,
         safeguards: Safeguards,
     ) -> Self {
-        Self { backend, locator, directory, protocol, activity, safeguards }
+        Self { backend, locator, opener, protocol, activity, safeguards }
     }
 
     /// Returns how many events of a backfill were left out because they had been deleted.
@@ -74,7 +74,7 @@ impl RowWriter {
         for (bucket, rows) in &mut buckets {
             bucket.class = SizeClass::of(rows);
         }
-        self.directory.record(buckets.iter().map(|(bucket, _)| bucket)).await?;
+        self.opener.open(namespace, buckets.iter().map(|(bucket, _)| bucket)).await?;
         Ok(buckets)
     }
 
@@ -104,6 +104,6 @@ impl RowWriter {
                 last = Some(bucket);
             }
         }
-        self.directory.record(buckets.values()).await
+        self.opener.open(namespace, buckets.values()).await
     }
 }

@@ -24,6 +24,7 @@ macro_rules! on_every_store {
 mod deletes;
 mod faults;
 mod isolation;
+mod newest;
 mod operating;
 mod queued;
 mod reads;

@@ -9,8 +9,8 @@ use prometheus_client::registry::Registry;
 use unskew_base::Env;
 use unskew_base::gate::Gate;
 use unskew_store::{
-    Across, Cas, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Span,
-    Stamp, Store, StoreError, Swap, Table, Versioned,
+    Across, Cas, Grid, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps,
+    Span, Stamp, Store, StoreError, Swap, Table, Versioned,
 };
 
 use super::{Counts, Durations, counts, durations};
@@ -84,6 +84,10 @@ impl Store for Measured {
         self.store.data_centre()
     }
 
+    fn sees_every_change(&self) -> bool {
+        self.store.sees_every_change()
+    }
+
     fn failure(&self) -> Option<&str> {
         self.store.failure()
     }
@@ -142,6 +146,10 @@ impl Store for Measured {
 
     async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>> {
         self.queries.time("pick", self.store.pick(table, partition, positions)).await
+    }
+
+    async fn peek(&self, table: &Table, grid: &Grid) -> Result<Vec<(Partition, i64)>> {
+        self.queries.time("read", self.store.peek(table, grid)).await
     }
 
     async fn stamps(

@@ -126,6 +126,7 @@ async fn run(shared: &Case) -> Vec<&'static str> {
         rows::pages_end_by_rows_and_by_bytes,
         rows::the_largest_keys_and_values_fit_and_larger_ones_are_refused,
         rows::partitions_with_similar_keys_stay_apart,
+        rows::a_peek_tells_of_the_two_greatest_rows_of_each_partition,
         rows::a_scan_and_a_walk_get_past_deleted_rows_spread_over_time,
         rows::a_scan_gets_past_deleted_rows_in_one_instant,
         stamps::the_greatest_stamp_wins_then_a_delete_then_the_greater_value,

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Reach, StoreError};
+use crate::{Grid, Reach, StoreError};
 
 pub async fn order_is_by_time_then_by_the_bytes_of_the_id(case: Case) {
     let ids: [&[u8]; 9] = [b"", b"\0", b"\0\0", b"a", b"a\0", b"a\0b", b"ab", b"\x80", b"\xff\xff"];
@@ -66,6 +66,23 @@ pub async fn partitions_with_similar_keys_stay_apart(case: Case) {
         let expected = if index == 0 { Vec::new() } else { rows };
         assert_eq!(case.scan(Query::new(&case.rows, partition)).await, expected);
     }
+}
+
+pub async fn a_peek_tells_of_the_two_greatest_rows_of_each_partition(case: Case) {
+    let partition = |key: &str, bucket, lane| Partition::new(key, bucket, lane);
+    let rows = |count| (0..count).map(|time| row(at(time, "id"), "v")).collect();
+    let [full, single, outside] =
+        [partition("peek", 1, 0), partition("peeks", -2, 1), partition("peek", 3, 0)];
+    let groups = vec![(full.clone(), rows(4)), (single.clone(), rows(1)), (outside, rows(1))];
+    case.store.write(&case.rows, stamp(0), groups).await.unwrap();
+    case.store.delete(&case.rows, stamp(1), vec![(full.clone(), vec![at(3, "id")])]).await.unwrap();
+    let mut grid =
+        Grid { keys: vec!["peek".into(), "peeks".into()], buckets: (-23..2).collect(), lanes: 0..2 };
+    let mut found = case.store.peek(&case.rows, &grid).await.unwrap();
+    found.sort();
+    assert_eq!(found, [(full.clone(), 1), (full, 2), (single, 0)]);
+    grid.buckets.push(3);
+    assert!(matches!(case.store.peek(&case.rows, &grid).await, Err(StoreError::Refused(_))));
 }
 
 pub async fn a_scan_and_a_walk_get_past_deleted_rows_spread_over_time(case: Case) {

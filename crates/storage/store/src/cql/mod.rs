@@ -48,7 +48,7 @@ use self::server::Server;
 use self::statements::Statements;
 use self::topology::UnusedNodes;
 use crate::{
-    Cas, CqlLocation, LastRows, Page, Partition, PartitionPage, Position, Query, Quorum, Result, Row,
+    Cas, CqlLocation, Grid, LastRows, Page, Partition, PartitionPage, Position, Query, Quorum, Result, Row,
     RowStamps, Span, Stamp, Store, StoreError, Swap, Table, TableOptions, Version, Versioned, check,
     location,
 };
@@ -121,6 +121,11 @@ impl Store for Cql {
 
     fn data_centre(&self) -> &str {
         &self.link.dc
+    }
+
+    fn sees_every_change(&self) -> bool {
+        self.quorum != Quorum::Local
+            || self.link.session().is_ok_and(|session| !self.spans_data_centres(&session))
     }
 
     fn clocks(&self) -> Vec<Arc<str>> {
@@ -206,6 +211,14 @@ impl Store for Cql {
             return Ok(Vec::new());
         }
         self.checked(table, || self.read_picks(table, partition, positions)).await
+    }
+
+    async fn peek(&self, table: &Table, grid: &Grid) -> Result<Vec<(Partition, i64)>> {
+        check::grid(grid)?;
+        if grid.partitions().next().is_none() {
+            return Ok(Vec::new());
+        }
+        self.checked(table, || self.read_peeks(table, grid)).await
     }
 
     async fn stamps(

@@ -14,7 +14,10 @@ use scylla::statement::prepared::PreparedStatement;
 use super::Cql;
 use super::link::unreadable;
 use super::statements::{Bounds, Op};
-use crate::{Page, Partition, Position, Query, Reach, Result, Row, Table};
+use crate::{Grid, Page, Partition, Position, Query, Reach, Result, Row, Table};
+
+/// Finding a partition costs the database about as much as reading so many rows.
+const ROWS_PER_PARTITION: usize = 16;
 
 impl Cql {
     pub(super) async fn read_page(&self, query: &Query) -> Result<Page> {
@@ -76,6 +79,19 @@ impl Cql {
         let found = reply.into_rows_result().map_err(unreadable)?;
         let row = |(time, id, value)| Row { position: Position { time, id }, value };
         found.rows().map_err(unreadable)?.map(|columns| columns.map(row).map_err(unreadable)).collect()
+    }
+
+    pub(super) async fn read_peeks(&self, table: &Table, grid: &Grid) -> Result<Vec<(Partition, i64)>> {
+        let session = &self.link.session()?;
+        let statement = self.statement(table, Op::Peek).await?;
+        let keys: Vec<&str> = grid.keys.iter().map(|key| &**key).collect();
+        let values = &(keys, &grid.buckets, Vec::from_iter(grid.lanes.clone()));
+        let send = |statement| async move { session.execute_unpaged(&statement, values).await };
+        let rows = grid.partitions().count() * ROWS_PER_PARTITION;
+        let reply = self.read_hedged(table, rows, &statement, send).await?;
+        let found = reply.into_rows_result().map_err(unreadable)?;
+        let entry = |(key, bucket, lane, time): (&str, _, _, _)| (Partition::new(key, bucket, lane), time);
+        found.rows().map_err(unreadable)?.map(|columns| columns.map(entry).map_err(unreadable)).collect()
     }
 
     /// The first page that has rows, or else the last, and whether more may follow it. ScyllaDB answers empty pages

@@ -10,6 +10,7 @@ use scylla::statement::prepared::PreparedStatement;
 use super::Cql;
 use super::fault::{Cause, Fault};
 use super::link::REQUEST_TIMEOUT;
+use crate::contract::PEEKED_ROWS;
 use crate::{Order, Result, Span, Table, check};
 
 /// Tables that other nodes drop are never forgotten one by one, so past this size the cache starts afresh.
@@ -30,6 +31,7 @@ pub enum Op {
     DeleteSpan,
     Read(Order, Bounds),
     Pick,
+    Peek,
     Stamps,
     Get,
     /// Only beside a condition, in one batch.
@@ -101,6 +103,10 @@ impl Op {
             Self::Pick => {
                 format!("SELECT time, id, value FROM {table} WHERE {PARTITION} AND (time, id) IN ?")
             }
+            Self::Peek => format!(
+                "SELECT key, bucket, lane, time FROM {table} WHERE key IN ? AND bucket IN ? AND lane IN ? \
+                 PER PARTITION LIMIT {PEEKED_ROWS}"
+            ),
             Self::Stamps => {
                 format!(
                     "SELECT time, id, WRITETIME(value) FROM {table} WHERE {PARTITION} AND (time, id) IN ?"

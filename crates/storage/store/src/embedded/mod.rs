@@ -32,8 +32,8 @@ use self::layout::TableId;
 use self::read::Published;
 use self::writer::Writer;
 use crate::{
-    Across, Cas, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Span, Stamp, Store,
-    StoreError, Swap, Table, Version, Versioned, check,
+    Across, Cas, Grid, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps,
+    Span, Stamp, Store, StoreError, Swap, Table, Version, Versioned, check,
 };
 
 const FEW_ROWS: usize = 4;
@@ -227,6 +227,12 @@ impl Store for Embedded {
         self.reading(table, move |rows, id| read::picks(rows, id, &partition, positions)).await
     }
 
+    async fn peek(&self, table: &Table, grid: &Grid) -> Result<Vec<(Partition, i64)>> {
+        check::grid(grid)?;
+        let grid = grid.clone();
+        self.reading(table, move |rows, id| read::peeks(rows, id, &grid)).await
+    }
+
     async fn stamps(
         &self,
         table: &Table,
@@ -280,6 +286,12 @@ impl Store for Embedded {
         after.map(check::key).transpose()?;
         let after = after.cloned();
         self.reading(table, move |rows, id| read::partitions(rows, id, after.as_ref(), limit)).await
+    }
+
+    async fn last_rows(&self, table: &Table, after: Option<&Partition>, limit: usize) -> Result<LastRows> {
+        after.map(check::key).transpose()?;
+        let after = after.cloned();
+        self.reading(table, move |rows, id| read::last_rows(rows, id, after.as_ref(), limit)).await
     }
 
     async fn close(&self) {

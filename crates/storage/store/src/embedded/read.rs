@@ -7,7 +7,10 @@ use bytes::Bytes;
 use fjall::{Guard, Iter, Keyspace, Readable, Snapshot};
 
 use super::layout::{self, TableId};
-use crate::{Order, Page, Partition, PartitionPage, Position, Query, Row, Stamp, Version, Versioned};
+use crate::contract::{LAST_ROWS_BYTES, PEEKED_ROWS};
+use crate::{
+    Grid, LastRows, Order, Page, Partition, PartitionPage, Position, Query, Row, Stamp, Version, Versioned,
+};
 
 /// A keyspace as of the last sync.
 pub struct Published<'a> {
@@ -18,6 +21,10 @@ pub struct Published<'a> {
 impl Published<'_> {
     fn range(&self, keys: Range<Vec<u8>>) -> Iter {
         self.snapshot.range(self.rows, keys)
+    }
+
+    fn with_prefix(&self, prefix: &[u8]) -> Iter {
+        self.range(prefix.to_vec()..layout::prefix_end(prefix))
     }
 }
 
@@ -80,6 +87,17 @@ pub fn picks(
     Ok(found)
 }
 
+pub fn peeks(rows: &Published, table: TableId, grid: &Grid) -> fjall::Result<Vec<(Partition, i64)>> {
+    let mut found = Vec::new();
+    for partition in grid.partitions() {
+        let prefix = layout::partition_prefix(table, &partition);
+        for entry in rows.with_prefix(&prefix).rev().take(PEEKED_ROWS) {
+            found.push((partition.clone(), layout::position_of(&entry.key()?, prefix.len())?.0));
+        }
+    }
+    Ok(found)
+}
+
 pub fn stamps(
     rows: &Published,
     table: TableId,
@@ -123,4 +141,29 @@ pub fn partitions(
         }
     }
     Ok(PartitionPage { next: partitions.last().cloned(), partitions })
+}
+
+pub fn last_rows(
+    rows: &Published,
+    table: TableId,
+    after: Option<&Partition>,
+    limit: usize,
+) -> fjall::Result<LastRows> {
+    let PartitionPage { partitions, next } = partitions(rows, table, after, limit)?;
+    let mut found = Vec::new();
+    let mut bytes = 0;
+    for partition in partitions {
+        let prefix = layout::partition_prefix(table, &partition);
+        let Some(entry) = rows.with_prefix(&prefix).next_back() else { continue };
+        let (key, value) = entry.into_inner()?;
+        let (time, id) = layout::position_of(&key, prefix.len())?;
+        let value = Bytes::copy_from_slice(layout::split_value(&value)?.1);
+        let row = Row { position: Position::new(time, id.to_vec()), value };
+        bytes += row.size();
+        found.push((partition.clone(), row));
+        if bytes >= LAST_ROWS_BYTES {
+            return Ok(LastRows { rows: found, next: Some(partition) });
+        }
+    }
+    Ok(LastRows { rows: found, next })
 }

@@ -11,8 +11,8 @@ use futures::future::BoxFuture;
 use unskew_base::gate::Gate;
 
 use crate::{
-    Across, Cas, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Span,
-    Stamp, Store, StoreError, Swap, Table, Versioned,
+    Across, Cas, Grid, LastRows, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps,
+    Span, Stamp, Store, StoreError, Swap, Table, Versioned,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -154,6 +154,10 @@ impl Store for Intercepted {
         self.inner.data_centre()
     }
 
+    fn sees_every_change(&self) -> bool {
+        self.inner.sees_every_change()
+    }
+
     fn failure(&self) -> Option<&str> {
         self.inner.failure()
     }
@@ -241,6 +245,11 @@ impl Store for Intercepted {
     async fn pick(&self, table: &Table, partition: &Partition, positions: &[Position]) -> Result<Vec<Row>> {
         let call = Call::new(Kind::Read, table, Some(partition), None);
         self.run(call, self.inner.pick(table, partition, positions)).await
+    }
+
+    async fn peek(&self, table: &Table, grid: &Grid) -> Result<Vec<(Partition, i64)>> {
+        let call = Call::new(Kind::Read, table, grid.partitions().next().as_ref(), None);
+        self.run(call, self.inner.peek(table, grid)).await
     }
 
     async fn stamps(

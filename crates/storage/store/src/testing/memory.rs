@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use unskew_base::Env;
 use unskew_base::gate::Gate;
 
+use crate::contract::PEEKED_ROWS;
 use crate::{
-    Cas, Order, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Shape, Span, Stamp,
-    Store, StoreError, Swap, Table, Version, Versioned, check,
+    Cas, Grid, Order, Page, Partition, PartitionPage, Position, Query, Result, Row, RowStamps, Shape, Span,
+    Stamp, Store, StoreError, Swap, Table, Version, Versioned, check,
 };
 
 /// Stands for a database that several nodes share, with the clock of its `Env`.
@@ -230,6 +231,19 @@ impl Store for MemoryStore {
                 Some(Row { position: position.clone(), value })
             };
             positions.iter().filter_map(row).collect()
+        })
+    }
+
+    async fn peek(&self, table: &Table, grid: &Grid) -> Result<Vec<(Partition, i64)>> {
+        check::grid(grid)?;
+        self.with(table, |partitions| {
+            let mut found = Vec::new();
+            for partition in grid.partitions() {
+                let positions =
+                    partitions.get(&partition).into_iter().flat_map(|cells| cells.rows.keys().rev());
+                found.extend(positions.take(PEEKED_ROWS).map(|position| (partition.clone(), position.time)));
+            }
+            found
         })
     }
 

@@ -188,7 +188,8 @@ impl<'a> Dump<'a> {
         } else {
             self.schema.key().len()
         };
-        if let Some(column) = columns[..key].iter().find(|key| fields.iter().all(|field| field.0 != key.name)) {
+        if let Some(column) = columns[..key].iter().find(|key| fields.iter().all(|field| field.0 != key.name))
+        {
             return Ok(Err(BadRow::in_column(&column.name, "is part of the key, and has no value")));
         }
         let mut row = Row::with_capacity(columns.len());

@@ -8,22 +8,23 @@ use unskew_base::gate::Work;
 use unskew_catalog::Backend;
 use unskew_store::Order;
 
-use crate::layout::Directory;
-use crate::namespace::{Namespace, Namespaces};
+use crate::layout::{Bucket, Directory};
+use crate::namespace::{Namespace, Namespaces, SplitMode};
 use crate::read::filter::Filter;
 use crate::read::request::Resolved;
-use crate::split::{ReadMonitor, SplitReader};
+use crate::split::{ReadMonitor, Split, SplitReader};
 
 /// The demand of a caller that will take everything.
 pub(in crate::read) const EVERYTHING: u64 = u64::MAX;
 /// What a scan expects of one query of a bucket that it knows nothing about.
 const FULL_QUERY: u64 = 5_000;
+const FEW_EMPTY_BUCKETS: u64 = 8;
 
 /// Where the steps of every read find buckets, rows and copies.
 pub(crate) struct Sources {
     pub(super) backend: Backend,
     pub(super) namespaces: Arc<Namespaces>,
-    pub(super) directory: Arc<Directory>,
+    pub(in crate::read) directory: Arc<Directory>,
     pub(super) splits: SplitReader,
     pub(super) monitor: ReadMonitor,
 }
@@ -47,7 +48,7 @@ pub(in crate::read) struct ReadContext {
     pub(super) sources: Arc<Sources>,
     pub(super) namespace: Arc<Namespace>,
     pub(super) series: Arc<str>,
-    pub(super) order: Order,
+    pub order: Order,
     pub(super) filter: Option<Arc<Filter>>,
     /// Set where only the number of events in each interval of this length is needed.
     pub(super) count_per: Option<i64>,
@@ -55,6 +56,7 @@ pub(in crate::read) struct ReadContext {
     /// The buckets that one query has read whole, and their rows. They say how many buckets a page will need.
     small_buckets: AtomicU64,
     small_bucket_rows: AtomicU64,
+    empty_buckets: AtomicU64,
     /// The mean size of the rows that were fetched last, or 0.
     mean_row: AtomicUsize,
 }
@@ -72,6 +74,7 @@ impl ReadContext {
             queries: AtomicU32::new(0),
             small_buckets: AtomicU64::new(0),
             small_bucket_rows: AtomicU64::new(0),
+            empty_buckets: AtomicU64::new(0),
             mean_row: AtomicUsize::new(0),
         }
     }
@@ -93,6 +96,25 @@ impl ReadContext {
     pub(super) fn count_small_bucket(&self, rows: usize) {
         self.small_buckets.fetch_add(1, Ordering::Relaxed);
         self.small_bucket_rows.fetch_add(rows as u64, Ordering::Relaxed);
+        self.count_empty_buckets(usize::from(rows == 0));
+    }
+
+    pub(super) fn count_empty_buckets(&self, buckets: usize) {
+        self.empty_buckets.fetch_add(buckets as u64, Ordering::Relaxed);
+    }
+
+    /// Whether so many buckets were empty that it pays to look into the next ones before they are read.
+    pub(super) fn meets_empty_buckets(&self) -> bool {
+        let empty = self.empty_buckets.load(Ordering::Relaxed);
+        empty >= FEW_EMPTY_BUCKETS && 2 * empty >= self.small_buckets.load(Ordering::Relaxed)
+    }
+
+    /// The bucket's register, if it has a published generation and splitting is not off.
+    pub(super) async fn published(&self, bucket: &Bucket) -> Option<Arc<Split>> {
+        match self.namespace.settings.split_mode() {
+            SplitMode::Off => None,
+            _ => self.sources.splits.published(bucket).await,
+        }
     }
 
     pub(super) fn mean_row(&self) -> Option<usize> {

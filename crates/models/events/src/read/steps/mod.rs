@@ -1,4 +1,6 @@
 //! The steps of a cursor: list buckets, then read each from its rows or, where it is split, from its copies.
+//!
+//! A read of the newest events begins with the bucket that this node remembers, and lists others only if it needs them.
 
 mod context;
 mod copies;
@@ -9,12 +11,13 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use unskew_base::Result;
-use unskew_store::Span;
+use unskew_store::{Order, Span};
 
 use self::copies::{Generation, OrRows, RangeBatch, RangesStep, SectionStep};
-use self::rows::RowsStep;
-use super::chunk::Chunk;
-use crate::layout::{Bucket, Stride};
+use self::rows::{Round, RowsStep};
+use super::chunk::{Chunk, Content};
+use crate::layout::peek::{self, Found};
+use crate::layout::{Bucket, Remembered, Stride};
 use crate::namespace::SplitMode;
 
 pub(crate) use self::context::Sources;
@@ -24,8 +27,11 @@ pub(super) use self::context::{EVERYTHING, ReadContext};
 pub(super) const GUESSED_EVENT_BYTES: usize = 256;
 const FIRST_LISTING: usize = 16;
 const LARGEST_LISTING: usize = 1_024;
+/// So many rows are fetched even by a size class that may have grown since.
+const FEW_ROWS: u64 = 128;
 
 pub(super) enum Step {
+    Newest { span: Span },
     Directory { span: Span, count: usize },
     Bucket { bucket: Bucket, span: Span },
     Rows(Box<RowsStep>),
@@ -48,14 +54,18 @@ pub(super) struct Started {
 }
 
 impl Step {
-    pub fn first(span: Span) -> Self {
+    pub fn first(span: Span, order: Order) -> Self {
+        if order == Order::Descending { Self::Newest { span } } else { Self::directory(span) }
+    }
+
+    fn directory(span: Span) -> Self {
         Self::Directory { span, count: FIRST_LISTING }
     }
 
     /// About how much it fetches at a full stride.
     pub fn expected_bytes(&self, context: &ReadContext, wanted: u64) -> usize {
         match self {
-            Self::Directory { .. } | Self::Bucket { .. } | Self::Section(_) => 0,
+            Self::Newest { .. } | Self::Directory { .. } | Self::Bucket { .. } | Self::Section(_) => 0,
             Self::Rows(step) => step.expected_bytes(context, wanted),
             Self::Ranges(_) => RangesStep::expected_bytes(wanted),
         }
@@ -63,6 +73,10 @@ impl Step {
 
     pub fn start(self, context: &Arc<ReadContext>, wanted: u64, stride: Stride) -> Started {
         let (expected, work) = match self {
+            Self::Newest { span } => match remembered(context, &span, wanted) {
+                Some(bucket) => (1, open_newest(context.clone(), bucket, span).boxed()),
+                None => return Self::directory(span).start(context, wanted, stride),
+            },
             Self::Directory { span, count } => (1, list(context.clone(), span, count).boxed()),
             Self::Bucket { bucket, span } => {
                 (context.guess(wanted), open(context.clone(), bucket, span).boxed())
@@ -82,28 +96,61 @@ impl Step {
     }
 }
 
+/// The bucket that was the series' newest, if the read begins after it.
+fn remembered(context: &ReadContext, span: &Span, wanted: u64) -> Option<Bucket> {
+    let Remembered { bucket, has_fresh_class } =
+        context.sources.directory.newest.get(&context.namespace, &context.series)?;
+    let end = bucket.span().end;
+    (span.start < end && end < span.end && (has_fresh_class || wanted <= FEW_ROWS)).then_some(bucket)
+}
+
+async fn open_newest(context: Arc<ReadContext>, bucket: Bucket, span: Span) -> Result<Vec<StepOutput>> {
+    let split = context.published(&bucket).await;
+    // Copies have no markers.
+    if split.is_some() && context.namespace.settings.split_mode() == SplitMode::On {
+        return Ok(vec![StepOutput::Step(Step::directory(span))]);
+    }
+    let earlier =
+        Some(Span { start: span.start.clone(), end: bucket.span().start }).filter(|span| !span.is_empty());
+    let rows = Step::Rows(RowsStep::of_newest(&context, bucket, split, span));
+    Ok([rows].into_iter().chain(earlier.map(Step::directory)).map(StepOutput::Step).collect())
+}
+
 async fn list(context: Arc<ReadContext>, span: Span, count: usize) -> Result<Vec<StepOutput>> {
-    let listing = context
+    let mut listing = context
         .sources
         .directory
         .list(&context.namespace, &context.series, &span, context.order, count)
         .await?;
     context.count_queries(listing.queries);
+    let mut passed = None;
+    if context.meets_empty_buckets() {
+        Box::pin(drop_empty(&context, &mut listing.buckets)).await?;
+        let through = listing.rest.as_ref().map(|rest| rest.near(context.order).clone());
+        passed =
+            through.map(|through| StepOutput::Chunk(Chunk::new(&context.work, Content::Nothing, through)));
+    }
     let buckets = listing
         .buckets
         .into_iter()
         .map(|bucket| Step::Bucket { span: span.intersect(&bucket.span()), bucket });
     let rest = listing.rest.map(|span| Step::Directory { span, count: (4 * count).min(LARGEST_LISTING) });
-    Ok(buckets.chain(rest).map(StepOutput::Step).collect())
+    Ok(buckets.map(StepOutput::Step).chain(passed).chain(rest.map(StepOutput::Step)).collect())
+}
+
+async fn drop_empty(context: &ReadContext, buckets: &mut Vec<Bucket>) -> Result<()> {
+    let (found, queries) = peek::latest_events(&context.sources.backend, buckets).await?;
+    context.count_queries(queries);
+    let listed = buckets.len();
+    let mut found = found.into_iter();
+    buckets.retain(|_| found.next() != Some(Found::Nothing));
+    context.count_empty_buckets(listed - buckets.len());
+    Ok(())
 }
 
 async fn open(context: Arc<ReadContext>, bucket: Bucket, span: Span) -> Result<Vec<StepOutput>> {
     let mode = context.namespace.settings.split_mode();
-    let split = match mode {
-        SplitMode::Off => None,
-        _ => context.sources.splits.published(&bucket).await,
-    };
-    Ok(match split {
+    Ok(match context.published(&bucket).await {
         Some(split) if mode == SplitMode::On => {
             let generation = Generation::open(&context, bucket, split);
             let sections = generation.sections(&span).map(Step::Section);
@@ -119,9 +166,10 @@ async fn read_rows(
     mut step: Box<RowsStep>,
     wanted: u64,
 ) -> Result<Vec<StepOutput>> {
-    let (chunk, has_more) = step.run(&context, wanted).await?;
+    let Round { later, chunk, has_more } = step.run(&context, wanted).await?;
+    let later = later.map(|span| StepOutput::Step(Step::directory(span)));
     let rest = has_more.then_some(StepOutput::Step(Step::Rows(step)));
-    Ok([StepOutput::Chunk(chunk)].into_iter().chain(rest).collect())
+    Ok(later.into_iter().chain([StepOutput::Chunk(chunk)]).chain(rest).collect())
 }
 
 async fn read_section(context: Arc<ReadContext>, step: SectionStep) -> Result<Vec<StepOutput>> {

@@ -6,10 +6,10 @@ use std::time::Duration;
 use unskew_base::gate::Reservation;
 use unskew_base::{Error, Result};
 use unskew_catalog::not_found;
-use unskew_store::{Reach, Span};
+use unskew_store::{Reach, Row, Span};
 
 use super::context::{ReadContext, full_query};
-use crate::layout::{Bucket, RowScan, Stride};
+use crate::layout::{Bucket, RowScan, SizeClass, Stride};
 use crate::namespace::SplitMode;
 use crate::read::chunk::{Chunk, Content};
 use crate::split::{ReadRound, Split};
@@ -24,6 +24,16 @@ pub(in crate::read) struct RowsStep {
     /// The number of events, where a manifest gives an idea of it.
     known: Option<u64>,
     is_first_round: bool,
+    /// For a bucket that is taken to be the newest: the part of the read that lies after it.
+    later: Option<Span>,
+}
+
+/// What one round found.
+pub(super) struct Round {
+    /// It comes before the chunk, and the directory must be asked about it.
+    pub later: Option<Span>,
+    pub chunk: Chunk,
+    pub has_more: bool,
 }
 
 impl RowsStep {
@@ -35,14 +45,24 @@ impl RowsStep {
         known: Option<u64>,
     ) -> Box<Self> {
         let scan = RowScan::new(&context.sources.backend, &bucket, span, context.order, Reach::Local);
-        Box::new(Self {
-            bucket,
-            split,
-            scan,
-            memory: context.work.reservation(),
-            known,
-            is_first_round: true,
-        })
+        Box::new(Self { known, ..Self::of(context, bucket, split, scan) })
+    }
+
+    /// For a read of `span`, newest first, that has not asked the directory.
+    pub fn of_newest(
+        context: &ReadContext,
+        bucket: Bucket,
+        split: Option<Arc<Split>>,
+        span: Span,
+    ) -> Box<Self> {
+        let scan = RowScan::with_marker(&context.sources.backend, &bucket, span.start);
+        let later = Some(Span { start: bucket.span().end, end: span.end });
+        Box::new(Self { later, ..Self::of(context, bucket, split, scan) })
+    }
+
+    fn of(context: &ReadContext, bucket: Bucket, split: Option<Arc<Split>>, scan: RowScan) -> Self {
+        let memory = context.work.reservation();
+        Self { bucket, split, scan, memory, known: None, is_first_round: true, later: None }
     }
 
     pub fn expected(&self, context: &ReadContext, wanted: u64) -> u64 {
@@ -61,23 +81,26 @@ impl RowsStep {
         self.scan.set_stride(stride);
     }
 
-    /// One round. Also tells whether another must follow.
-    pub async fn run(&mut self, context: &ReadContext, wanted: u64) -> Result<(Chunk, bool)> {
+    pub(super) async fn run(&mut self, context: &ReadContext, wanted: u64) -> Result<Round> {
         let order = context.order;
         let wanted = usize::try_from(wanted).unwrap_or(usize::MAX);
-        let unread = self.scan.rest().clone();
+        let unread = self.scan.rest().intersect(&self.bucket.span());
         let queries = self.scan.queries();
         let began = context.now();
-        let rows = match self.scan.next(wanted).await {
+        let mut rows = match self.scan.next(wanted).await {
             Ok(rows) => rows,
-            Err(error) => return Ok((Box::pin(self.skip_if_dropped(context, unread, error)).await?, false)),
+            Err(error) => {
+                let chunk = Box::pin(self.skip_if_dropped(context, unread, error)).await?;
+                return Ok(Round { later: self.later.take(), chunk, has_more: false });
+            }
         };
+        let later = self.take_marker(context, &mut rows);
         if let Some(mean) = self.scan.mean_row() {
             context.note_mean_row(mean);
         }
         self.memory.resize(self.scan.kept_bytes());
         context.count_queries(self.scan.queries() - queries);
-        let through = self.scan.rest().near(order).clone();
+        let through = self.scan.rest().near(order).clone().min(self.bucket.span().end);
         if self.is_first_round && self.scan.is_done() && self.known.is_none() {
             context.count_small_bucket(rows.len());
         }
@@ -95,7 +118,21 @@ impl RowsStep {
             });
         }
         self.is_first_round = false;
-        Ok((Chunk::new(&context.work, Content::Rows(rows), through), !self.scan.is_done()))
+        let chunk = Chunk::new(&context.work, Content::Rows(rows), through);
+        Ok(Round { later, chunk, has_more: !self.scan.is_done() })
+    }
+
+    /// Gives what lies after the bucket, unless the first round has shown that it is still the newest.
+    fn take_marker(&mut self, context: &ReadContext, rows: &mut Vec<Row>) -> Option<Span> {
+        let is_marked = rows.first().is_some_and(|first| first.position.time >= self.bucket.end);
+        if is_marked {
+            rows.remove(0);
+        }
+        let later = self.later.take()?;
+        if is_marked || SizeClass::of(rows) > self.bucket.class {
+            context.sources.directory.newest.forget(&self.bucket);
+        }
+        (is_marked || self.scan.rest().contains(&later.start)).then_some(later)
     }
 
     /// A table can be dropped under a long read. Only the catalogue can tell that from a failure.

@@ -9,8 +9,8 @@ use unskew_cql::{TableDefinition, Type, UserTypes};
 use uuid::Uuid;
 
 use super::location::TableLocation;
-use crate::columns::{split, unquote};
 use super::table::Row;
+use crate::columns::{split, unquote};
 use crate::migrate::text;
 
 /// In the order in which a [`Schema`] lists them.
