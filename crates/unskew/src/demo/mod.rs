@@ -229,10 +229,9 @@ fn steps(split: &Split) -> Vec<String> {
     let line = |step: &v1::SplitStep| {
         let what = match step.state() {
             SplitState::Waiting => "waiting until every writer knows".into(),
-            SplitState::Planning => "planning: one scan finds the cut points and their checksums".into(),
-            SplitState::Splitting => "splitting: the rows are packed into blocks".into(),
+            SplitState::Splitting => "splitting: one scan packs the rows into blocks".into(),
             SplitState::Validating => {
-                "validating: the blocks are read back and compared with the plan".into()
+                "validating: the blocks are read back and compared with the rows' checksums".into()
             }
             other => output::word(other.as_str_name()),
         };

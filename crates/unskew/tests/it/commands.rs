@@ -167,8 +167,7 @@ async fn the_demo_shows_a_split_and_removes_its_namespace() {
     let text =
         Output::of(unskew().args(["demo", "--events", "10000", "--store", &site.location.to_string()]))
             .text();
-    let steps =
-        ["detected", "planning", "splitting:", "validating", "published", "BEFORE", "answers are identical"];
+    let steps = ["detected", "splitting:", "validating", "published", "BEFORE", "answers are identical"];
     assert!(
         steps.iter().map(|step| text.find(step).unwrap_or_else(|| panic!("no {step} in {text}"))).is_sorted(),
         "{text}"

@@ -40,12 +40,6 @@ async fn a_splitter_killed_while_waiting_loses_no_change() {
 
 #[tokio::test]
 #[ignore = "needs Cassandra"]
-async fn a_splitter_killed_while_planning_loses_no_change() {
-    kill_the_splitter(SplitState::Planning).await;
-}
-
-#[tokio::test]
-#[ignore = "needs Cassandra"]
 async fn a_splitter_killed_while_splitting_loses_no_change() {
     kill_the_splitter(SplitState::Splitting).await;
 }

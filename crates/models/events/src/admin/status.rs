@@ -17,7 +17,6 @@ pub enum SplitState {
     Detected,
     Queued,
     Waiting,
-    Planning,
     Splitting,
     Validating,
     Published,
@@ -26,12 +25,13 @@ pub enum SplitState {
     Dropped,
 }
 
-const STEPS: [SplitState; 5] = [
-    SplitState::Waiting,
-    SplitState::Planning,
-    SplitState::Splitting,
-    SplitState::Validating,
-    SplitState::Published,
+/// By the number of the [`Phase`], and then the publication.
+const STEPS: [Option<SplitState>; 5] = [
+    Some(SplitState::Waiting),
+    Some(SplitState::Splitting),
+    None,
+    Some(SplitState::Validating),
+    Some(SplitState::Published),
 ];
 
 #[derive(Clone, Debug)]
@@ -232,7 +232,11 @@ impl SplitLister {
                 failures: split.failures(),
                 retry_at: split.failure.as_ref().map(|failure| failure.retry_at),
                 error: split.failure.map(|failure| failure.error).unwrap_or_default(),
-                steps: STEPS.into_iter().zip(split.phase_times).collect(),
+                steps: STEPS
+                    .into_iter()
+                    .zip(split.phase_times)
+                    .filter_map(|(step, time)| Some((step?, time)))
+                    .collect(),
                 published: split.published,
             }
         };
@@ -250,8 +254,7 @@ fn state(split: &Split, request: Option<&SplitRequest>, now: i64) -> SplitState 
         _ if split.paused => SplitState::Paused,
         _ if split.failure.is_some() && (split.lease.is_none() || split.run.is_none()) => SplitState::Failed,
         Some(Phase::Waiting) => SplitState::Waiting,
-        Some(Phase::Planning) => SplitState::Planning,
-        Some(Phase::Splitting) => SplitState::Splitting,
+        Some(Phase::Scanning | Phase::Rescanning) => SplitState::Splitting,
         Some(Phase::Validating) => SplitState::Validating,
         None if request.is_some_and(is_queued) => SplitState::Queued,
         None if split.published.is_some() => SplitState::Published,

@@ -123,7 +123,7 @@ pub(crate) struct Range {
     pub first_time: i64,
     #[prost(sint64, tag = "4")]
     pub last_time: i64,
-    /// Whether a second scan saw the same rows. If not, the range has no copy and is read from the rows.
+    /// If not, the range is read from the rows. Only a node of store version 1 leaves one so.
     #[prost(bool, tag = "5")]
     pub copied: bool,
     /// Absent in an empty range.

@@ -68,8 +68,9 @@ impl Record for Split {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Enumeration)]
 pub(crate) enum Phase {
     Waiting = 0,
-    Planning = 1,
-    Splitting = 2,
+    Scanning = 1,
+    /// Only a node of store version 1 enters it, to make its copies.
+    Rescanning = 2,
     Validating = 3,
 }
 
@@ -80,11 +81,14 @@ pub(crate) struct Run {
     pub phase: i32,
     #[prost(message, required, tag = "2")]
     pub draft: Manifest,
-    /// The sections that this phase has finished, when splitting or validating.
+    /// The sections that have been validated.
     #[prost(uint32, tag = "3")]
     pub done: u32,
     #[prost(double, tag = "4")]
     pub progress: f64,
+    /// Whether the sections were copied as they were scanned. If a node of store version 1 began them, they are made anew.
+    #[prost(bool, tag = "5")]
+    pub has_copies: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

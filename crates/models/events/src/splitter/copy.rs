@@ -1,87 +1,143 @@
-//! The second scan: it reads each planned range again and stores its copy.
+//! Stores the copy of each range as soon as the `plan` has cut it, and checkpoints the sections.
 //!
-//! A range whose rows differ from the plan's gets no copy. Validation then asks why.
+//! The scan, the copies and the checkpoints run side by side. None may hold a query that nobody polls, since the gate
+//! could then keep the others waiting for it.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::channel::mpsc;
+use futures::{Stream, StreamExt, TryStreamExt, future};
+use tokio::sync::Mutex;
 use unskew_base::Result;
-use unskew_store::{Order, Reach, Row};
 
 use super::job::Job;
+use super::plan::{self, Planned};
 use crate::event::RowEvent;
-use crate::layout::RowScan;
-use crate::split::{Copier, Destination, Digest, Range, Run, Section, Summary, copier_for};
+use crate::split::{Copier, Destination, Manifest, Range, Run, Section, Summary, copier_for};
 
 const CONCURRENT_RANGES: usize = 3;
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
 
-pub(super) async fn copy(job: &Job<'_>, run: &Run) -> Result<()> {
-    let copier = copier_for(run.draft.strategy());
-    let lanes = copier.lanes(&job.bucket.namespace.settings, run.draft.bytes_before());
-    // The cleanup finds an attempt's partitions by this number, so it is stored before any of them is.
-    job.update(|split| {
-        split.attempts.iter_mut().filter(|mine| mine.id == job.attempt).for_each(|mine| mine.lanes = lanes)
-    })
-    .await?;
-    let writer = Writer { job, copier, lanes, written: AtomicU64::new(0) };
-    let mut numbers = 0..;
-    for (index, name) in run.draft.sections.iter().enumerate().skip(run.done as usize) {
-        let mut copies = Vec::new();
-        for range in job.read_section(name).await?.ranges {
-            let number = if range.reused { 0 } else { numbers.next().unwrap_or_default() };
-            copies.push(Box::pin(writer.copy(range, number)));
-        }
-        let ranges = stream::iter(copies).buffered(CONCURRENT_RANGES).try_collect().await?;
-        job.finish_section(index, &job.write_section(&Section { ranges }).await?).await?;
-    }
-    Ok(())
+#[derive(Clone, Copy)]
+pub(super) struct TargetSizes {
+    /// A range ends with the row that reaches this size.
+    pub block_bytes: usize,
+    /// The most ranges in a section.
+    pub section_ranges: usize,
+}
+
+pub(super) async fn copy(
+    job: &Job<'_>,
+    run: &Run,
+    published: Option<&Manifest>,
+    sizes: TargetSizes,
+) -> Result<()> {
+    let draft = &run.draft;
+    let writer = Writer {
+        job,
+        copier: copier_for(draft.strategy()),
+        lanes: Mutex::new(0),
+        written: AtomicU64::new(0),
+    };
+    let (plan_sender, planned) = mpsc::channel(0);
+    let (copy_sender, copied) = mpsc::unbounded();
+    future::try_join3(
+        Box::pin(plan::plan(job, draft, published, sizes.block_bytes, plan_sender)),
+        Box::pin(writer.copy_all(planned, copy_sender)),
+        Box::pin(record(job, copied, draft.upto, sizes.section_ranges)),
+    )
+    .await
+    .map(drop)
 }
 
 struct Writer<'a> {
     job: &'a Job<'a>,
     copier: &'static dyn Copier,
-    lanes: u32,
+    /// Those that the register knows of.
+    lanes: Mutex<u32>,
     written: AtomicU64,
 }
 
 impl Writer<'_> {
-    async fn copy(&self, mut range: Range, number: i64) -> Result<Range> {
-        if range.reused {
-            return Ok(range);
-        }
-        let Some(rows) = planned_rows(self.job, &range).await? else { return Ok(range) };
+    async fn copy_all(
+        &self,
+        planned: mpsc::Receiver<Planned>,
+        copied: mpsc::UnboundedSender<Range>,
+    ) -> Result<()> {
+        let mut numbers = 0..;
+        let copies = planned.map(|planned| {
+            let number = if planned.range.reused { 0 } else { numbers.next().unwrap_or_default() };
+            Box::pin(self.copy(planned, number))
+        });
+        // The receiver goes only when all three have failed.
+        let pass_on = |range| future::ok(drop(copied.unbounded_send(range)));
+        copies.buffered(CONCURRENT_RANGES).try_for_each(pass_on).await
+    }
+
+    async fn copy(&self, Planned { mut range, rows }: Planned, number: i64) -> Result<Range> {
         range.copied = true;
         if rows.is_empty() {
             return Ok(range);
         }
-        let backend = self.job.backend;
-        let throttle = &self.job.throttle;
+        let Job { backend, throttle, bucket, attempt, .. } = self.job;
         let summarise = move || {
             let events = rows.iter().map(RowEvent::parse).collect::<Result<Vec<_>>>();
             (events.map(|events| Summary::encode_of(&events)), rows)
         };
         let (summary, rows) = throttle.step(backend.env.compute(summarise)).await;
         range.summary = summary?;
-        let written = self.written.load(Ordering::Relaxed);
-        let destination = Destination { attempt: self.job.attempt, lanes: self.lanes, number, written };
-        let piece = throttle.step(self.copier.write(backend, &self.job.bucket, destination, rows)).await?;
+        let destination = Destination { attempt: *attempt, lane: self.lane().await?, number };
+        let piece = throttle.step(self.copier.write(backend, bucket, destination, rows)).await?;
         self.written.fetch_add(piece.bytes, Ordering::Relaxed);
         Ok(Range { piece: Some(piece), ..range })
     }
+
+    /// The lanes are filled in turn. The cleanup finds them by the register, so each is there before it is written to.
+    async fn lane(&self) -> Result<i32> {
+        let settings = &self.job.bucket.namespace.settings;
+        let filled = self.written.load(Ordering::Relaxed) / settings.target_partition_bytes;
+        let lane = (filled % u64::from(self.copier.most_lanes(settings))) as u32;
+        let mut registered = self.lanes.lock().await;
+        if lane >= *registered {
+            self.job
+                .update(|split| {
+                    let mine = split.attempts.iter_mut().filter(|mine| mine.id == self.job.attempt);
+                    mine.for_each(|mine| mine.lanes = mine.lanes.max(lane + 1));
+                })
+                .await?;
+            *registered = lane + 1;
+        }
+        Ok(lane as i32)
+    }
 }
 
-/// The rows of the range, oldest first, if they are those that the plan saw.
-async fn planned_rows(job: &Job<'_>, range: &Range) -> Result<Option<Vec<Row>>> {
-    let mut scan = RowScan::new(job.backend, &job.bucket, range.span(), Order::Descending, Reach::Everywhere);
-    let mut rows = Vec::new();
-    let mut digest = Digest::default();
-    while !scan.is_done() && digest.bytes <= range.digest.bytes {
-        let wanted =
-            (range.digest.events.saturating_sub(digest.events) as usize + 1).min(job.throttle.rows());
-        let page = job.throttle.step(scan.next(wanted)).await?;
-        digest.add(Digest::of(&page));
-        rows.extend(page);
+/// Gathers the ranges into sections, each of which is a checkpoint.
+async fn record(
+    job: &Job<'_>,
+    mut copied: impl Stream<Item = Range> + Unpin,
+    upto: i64,
+    most: usize,
+) -> Result<()> {
+    let mut first_time = None;
+    loop {
+        let due = job.backend.env.instant() + CHECKPOINT_EVERY;
+        let mut ranges = Vec::new();
+        while ranges.len() < most
+            && (ranges.is_empty() || job.backend.env.instant() < due)
+            && let Some(range) = copied.next().await
+        {
+            first_time = first_time.or((range.digest.events > 0).then_some(range.first_time));
+            ranges.push(range);
+        }
+        let Some(reached) = ranges.last().map(|last| last.span().end.time) else { return Ok(()) };
+        let name = job.write_section(&Section { ranges }).await?;
+        let first = first_time.unwrap_or(job.bucket.start);
+        let progress = (reached - first) as f64 / (upto - first).max(1) as f64;
+        job.checkpoint(|run| {
+            run.draft.sections.push(name.clone());
+            run.progress = run.progress.max(progress);
+        })
+        .await?;
     }
-    rows.reverse();
-    Ok((digest == range.digest).then_some(rows))
 }

@@ -71,10 +71,9 @@ impl<'a> Job<'a> {
         self.update(|split| split.run.iter_mut().for_each(&change)).await.map(drop)
     }
 
-    /// Checkpoints the section at `index` as finished by this phase, under the name `name`.
-    pub async fn finish_section(&self, index: usize, name: &SectionRef) -> Result<()> {
+    /// Checkpoints the section at `index` as validated.
+    pub async fn finish_section(&self, index: usize) -> Result<()> {
         self.checkpoint(|run| {
-            run.draft.sections[index] = name.clone();
             run.done = index as u32 + 1;
             run.progress = f64::from(run.done) / run.draft.sections.len() as f64;
         })

@@ -1,61 +1,53 @@
-//! The first scan: it cuts the bucket into ranges, and notes a checksum for each.
+//! The scan: it cuts the bucket into ranges, and hands each on with its rows and their checksum.
 //!
 //! A range of the published generation is kept, unread, if no amendment under that generation or a later one
 //! overlaps it. What lies between the kept ranges is scanned.
 
-use std::time::Duration;
-
-use unskew_base::{Instant, Result};
+use futures::SinkExt;
+use futures::channel::mpsc::Sender;
+use unskew_base::{Error, ErrorKind, Result};
 use unskew_block::MAX_EVENTS;
 use unskew_store::{Order, Position, Reach, Row, Span};
 
 use super::job::Job;
 use super::windows::WindowedScan;
-use crate::split::{Manifest, Range, Run, Section, copier_for};
+use crate::split::{Manifest, Range, copier_for};
 
-const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
 /// A full range can still grow by a quarter to end on an instant, and by a quarter to take in a small remainder.
 const RANGE_EVENTS: u64 = MAX_EVENTS as u64 * 5 / 8;
 
-#[derive(Clone, Copy)]
-pub(super) struct TargetSizes {
-    /// A range ends with the row that reaches this size.
-    pub block_bytes: usize,
-    /// The most ranges in a section.
-    pub section_ranges: usize,
+pub(super) struct Planned {
+    pub range: Range,
+    /// Oldest first. A range that is kept has none.
+    pub rows: Vec<Row>,
 }
 
+/// Goes on from the end of `draft`.
 pub(super) async fn plan(
     job: &Job<'_>,
-    run: &Run,
+    draft: &Manifest,
     published: Option<&Manifest>,
-    sizes: TargetSizes,
+    block_bytes: usize,
+    planned: Sender<Planned>,
 ) -> Result<()> {
-    let draft = &run.draft;
     let reached =
         draft.sections.last().map_or(Position::at(job.bucket.start), |section| section.bounds.span().end);
-    let checkpointed = job.backend.env.instant();
-    let mut planner =
-        Planner { job, sizes, upto: draft.upto, reached, ranges: Vec::new(), checkpointed, first_time: None };
+    let mut planner = Planner { job, block_bytes, upto: draft.upto, reached, planned };
     if let Some(published) =
         published.filter(|old| old.strategy == draft.strategy && copier_for(old.strategy()).reuses())
     {
         planner.reuse(published).await?;
     }
-    planner.scan_to(Position::at(draft.upto)).await?;
-    planner.checkpoint().await
+    planner.scan_to(Position::at(draft.upto)).await
 }
 
 struct Planner<'a> {
     job: &'a Job<'a>,
-    sizes: TargetSizes,
+    block_bytes: usize,
     upto: i64,
     /// Where the last range ends.
     reached: Position,
-    /// Those since the last checkpoint.
-    ranges: Vec<Range>,
-    checkpointed: Instant,
-    first_time: Option<i64>,
+    planned: Sender<Planned>,
 }
 
 impl Planner<'_> {
@@ -73,7 +65,7 @@ impl Planner<'_> {
                     span.end.time == published.upto && self.upto > published.upto && !self.fills(&range, 2);
                 if range.copied && span.start >= self.reached && !amended.overlaps(&span) && !will_grow {
                     self.scan_to(span.start).await?;
-                    self.push(Range { reused: true, ..range }).await?;
+                    self.push(Planned { range: Range { reused: true, ..range }, rows: Vec::new() }).await?;
                 }
             }
         }
@@ -87,25 +79,22 @@ impl Planner<'_> {
             return Ok(());
         }
         let mut scan = WindowedScan::new(self.job, span.clone());
-        let mut full = None::<Range>;
-        let mut open = Range { bounds: span.clone().into(), ..Range::default() };
+        let mut full = None;
+        let mut open = Planned::empty(span.clone());
         while !scan.is_done() {
             for row in Box::pin(scan.next()).await? {
-                if let Some(cut) = self.cut_before(&open, &row) {
-                    let next = Range {
-                        bounds: span.beyond(cut.clone(), Order::Ascending).into(),
-                        ..Range::default()
-                    };
-                    open.bounds = Span { end: cut, ..open.span() }.into();
-                    if let Some(range) = full.replace(std::mem::replace(&mut open, next)) {
-                        self.push(range).await?;
+                if let Some(cut) = self.cut_before(&open.range, &row) {
+                    let next = Planned::empty(span.beyond(cut.clone(), Order::Ascending));
+                    open.range.bounds = Span { end: cut, ..open.range.span() }.into();
+                    if let Some(earlier) = full.replace(std::mem::replace(&mut open, next)) {
+                        self.push(earlier).await?;
                     }
                 }
-                add(&mut open, &row);
+                open.add(row);
             }
         }
         match full {
-            Some(full) if !self.fills(&open, 1) => self.push(join(full, open)).await,
+            Some(full) if !self.fills(&open.range, 1) => self.push(full.join(open)).await,
             Some(full) => {
                 self.push(full).await?;
                 self.push(open).await
@@ -116,7 +105,7 @@ impl Planner<'_> {
 
     /// Whether `range` has reached this many quarters of the size of a block.
     fn fills(&self, range: &Range, quarters: u64) -> bool {
-        4 * range.digest.bytes >= quarters * self.sizes.block_bytes as u64
+        4 * range.digest.bytes >= quarters * self.block_bytes as u64
             || 4 * range.digest.events >= quarters * RANGE_EVENTS
     }
 
@@ -129,45 +118,31 @@ impl Planner<'_> {
         }
     }
 
-    async fn push(&mut self, range: Range) -> Result<()> {
-        self.reached = range.span().end;
-        self.first_time = self.first_time.or((range.digest.events > 0).then_some(range.first_time));
-        self.ranges.push(range);
-        let overdue = self.job.backend.env.instant() >= self.checkpointed + CHECKPOINT_EVERY;
-        if overdue || self.ranges.len() >= self.sizes.section_ranges {
-            self.checkpoint().await?;
-        }
-        Ok(())
-    }
-
-    async fn checkpoint(&mut self) -> Result<()> {
-        if self.ranges.is_empty() {
-            return Ok(());
-        }
-        let name = self.job.write_section(&Section { ranges: std::mem::take(&mut self.ranges) }).await?;
-        let first = self.first_time.unwrap_or(self.job.bucket.start);
-        let progress = (self.reached.time - first) as f64 / (self.upto - first).max(1) as f64;
-        self.checkpointed = self.job.backend.env.instant();
-        self.job
-            .checkpoint(|run| {
-                run.draft.sections.push(name.clone());
-                run.progress = run.progress.max(progress);
-            })
-            .await
+    async fn push(&mut self, planned: Planned) -> Result<()> {
+        self.reached = planned.range.span().end;
+        self.planned.feed(planned).await.map_err(|_| Error::new(ErrorKind::Unavailable, "the copy has ended"))
     }
 }
 
-fn add(range: &mut Range, row: &Row) {
-    if range.digest.events == 0 {
-        range.first_time = row.position.time;
+impl Planned {
+    fn empty(span: Span) -> Self {
+        Self { range: Range { bounds: span.into(), ..Range::default() }, rows: Vec::new() }
     }
-    range.last_time = row.position.time;
-    range.digest.add_row(row);
-}
 
-fn join(mut first: Range, second: Range) -> Range {
-    first.bounds = Span { end: second.span().end, ..first.span() }.into();
-    first.last_time = second.last_time;
-    first.digest.add(second.digest);
-    first
+    fn add(&mut self, row: Row) {
+        if self.rows.is_empty() {
+            self.range.first_time = row.position.time;
+        }
+        self.range.last_time = row.position.time;
+        self.range.digest.add_row(&row);
+        self.rows.push(row);
+    }
+
+    fn join(mut self, Self { range, rows }: Self) -> Self {
+        self.range.bounds = Span { end: range.span().end, ..self.range.span() }.into();
+        self.range.last_time = range.last_time;
+        self.range.digest.add(range.digest);
+        self.rows.extend(rows);
+        self
+    }
 }

@@ -1,4 +1,4 @@
-//! Takes a job through its phases, under a lease: announce, plan, copy, validate, publish.
+//! Takes a job through its phases, under a lease: announce, copy, validate, publish.
 //!
 //! Each phase checkpoints in the registry, section by section, and every such write checks the lease. Whoever takes
 //! the lease next announces the generation again, and goes on from the checkpoint.
@@ -9,10 +9,10 @@ use std::time::Duration;
 use unskew_base::{Error, ErrorKind, Result, micros};
 use unskew_catalog::Backend;
 
+use super::copy::TargetSizes;
 use super::job::{Job, LEASE};
-use super::plan::TargetSizes;
 use super::throttle::Throttles;
-use super::{cleanup, copy, plan, schedule, validate};
+use super::{cleanup, copy, schedule, validate};
 use crate::config::{Config, Safeguard, Safeguards};
 use crate::flows;
 use crate::layout::Bucket;
@@ -124,8 +124,9 @@ impl JobRunner {
         while let Some(run) = &split.run {
             match run.phase() {
                 Phase::Waiting => {}
-                Phase::Planning => plan::plan(job, run, split.published.as_ref(), self.sizes).await?,
-                Phase::Splitting => copy::copy(job, run).await?,
+                Phase::Scanning | Phase::Rescanning => {
+                    copy::copy(job, run, split.published.as_ref(), self.sizes).await?
+                }
                 Phase::Validating => validate::validate(job, run).await?,
             }
             let finished = run.phase();
@@ -159,6 +160,13 @@ impl JobRunner {
 
     fn register(&self, job: &Job<'_>, split: &mut Split, reason: Reason) {
         split.attempts.push(Attempt { id: job.attempt, lanes: 0, kept: None });
+        if let Some(run) =
+            split.run.as_mut().filter(|run| run.phase() != Phase::Validating && !run.has_copies)
+        {
+            run.draft.sections.clear();
+            *run = Run { draft: run.draft.clone(), has_copies: true, ..Run::default() };
+            split.phase_times.truncate(1);
+        }
         if split.run.is_none() {
             let now = self.backend.env.now();
             let settings = &job.bucket.namespace.settings;
@@ -169,6 +177,7 @@ impl JobRunner {
             let strategy = settings.strategy;
             split.run = Some(Run {
                 draft: Manifest { generation, upto, strategy, sections: Vec::new() },
+                has_copies: true,
                 ..Run::default()
             });
             split.reason = reason.into();
@@ -202,10 +211,16 @@ impl JobRunner {
 /// Moves the run past the phase `finished`. After the last one, this is the publication.
 fn advance(split: &mut Split, finished: Phase, worked: Duration, now: i64) {
     let Some(run) = split.run.take() else { return };
-    split.phase_times.push(now);
-    match Phase::try_from(finished as i32 + 1) {
-        Ok(phase) => split.run = Some(Run { phase: phase.into(), draft: run.draft, ..Run::default() }),
-        Err(_) => {
+    let next = match finished {
+        Phase::Waiting => Some(Phase::Scanning),
+        Phase::Scanning | Phase::Rescanning => Some(Phase::Validating),
+        Phase::Validating => None,
+    };
+    // Each phase has its place, also the one that is passed over.
+    split.phase_times.resize(next.map_or(Phase::Validating as usize + 1, |next| next as usize) + 1, now);
+    match next {
+        Some(phase) => split.run = Some(Run { phase: phase.into(), done: 0, progress: 0.0, ..run }),
+        None => {
             split.published = Some(run.draft);
             split.lease = None;
             split.failure = None;

@@ -33,7 +33,7 @@ pub async fn slow_splitter(world: &World, written: Arc<AtomicU32>) -> EventsNode
 
 #[tokio::test(start_paused = true)]
 async fn another_node_goes_on_from_the_checkpoint_in_each_phase() {
-    for phase in [SplitState::Waiting, SplitState::Planning, SplitState::Splitting, SplitState::Validating] {
+    for phase in [SplitState::Waiting, SplitState::Splitting, SplitState::Validating] {
         let world = World::simulated().await;
         let first = slow_splitter(&world, Arc::default()).await;
         first.create(SettingsPatch::default()).await;
@@ -94,24 +94,17 @@ async fn a_failed_split_shows_its_reason_backs_off_and_can_be_retried() {
 
 #[tokio::test(start_paused = true)]
 async fn a_checksum_mismatch_never_publishes() {
-    for damage_a_block in [false, true] {
-        let world = World::simulated().await;
-        let node = slow_splitter(&world, Arc::default()).await;
-        node.create(SettingsPatch::default()).await;
-        node.write(&numbered(600)).await;
-        node.control(Action::Start).await;
-        let split = node.until(|split| split.state == SplitState::Splitting && split.progress > 0.0).await;
-        let mut expected = numbered(600);
-        if damage_a_block {
-            spoil(&world, &split, 0..1, 0, Some(b"rot")).await;
-        } else {
-            remove_row(&world, &split, expected.remove(590).0).await;
-        }
-        let failed = node.until(|split| split.state == SplitState::Failed).await;
-        assert!(failed.error.starts_with("checksum mismatch") && failed.published.is_none(), "{failed:?}");
-        assert_eq!(node.published_after(0).await.generation, 2);
-        node.expect(&expected).await;
-    }
+    let world = World::simulated().await;
+    let node = slow_splitter(&world, Arc::default()).await;
+    node.create(SettingsPatch::default()).await;
+    node.write(&numbered(600)).await;
+    node.control(Action::Start).await;
+    let split = node.until(|split| split.state == SplitState::Splitting && split.progress > 0.0).await;
+    spoil(&world, &split, 0..1, 0, Some(b"rot")).await;
+    let failed = node.until(|split| split.state == SplitState::Failed).await;
+    assert!(failed.error.starts_with("checksum mismatch") && failed.published.is_none(), "{failed:?}");
+    assert_eq!(node.published_after(0).await.generation, 2);
+    node.expect(&numbered(600)).await;
 }
 
 /// Removes, or overwrites, the stored copy at `index` of `lanes`.

@@ -218,13 +218,7 @@ async fn deleted_events_leave_the_blocks_unread_even_when_splitting_is_paused() 
 
 #[tokio::test(start_paused = true)]
 async fn deleting_a_series_erases_its_blocks_in_any_phase_of_a_split() {
-    for phase in [
-        SplitState::Waiting,
-        SplitState::Planning,
-        SplitState::Splitting,
-        SplitState::Validating,
-        SplitState::Published,
-    ] {
+    for phase in [SplitState::Waiting, SplitState::Splitting, SplitState::Validating, SplitState::Published] {
         let world = World::simulated().await;
         let node = crate::faults::slow_splitter(&world, Arc::default()).await;
         node.create(SettingsPatch::default()).await;

@@ -110,7 +110,6 @@ fn state(state: SplitState) -> i32 {
         SplitState::Detected => v1::SplitState::Detected,
         SplitState::Queued => v1::SplitState::Queued,
         SplitState::Waiting => v1::SplitState::Waiting,
-        SplitState::Planning => v1::SplitState::Planning,
         SplitState::Splitting => v1::SplitState::Splitting,
         SplitState::Validating => v1::SplitState::Validating,
         SplitState::Published => v1::SplitState::Published,

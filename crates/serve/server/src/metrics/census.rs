@@ -15,11 +15,10 @@ use crate::node::LocalNode;
 const FRESH: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) const STATES: [(SplitState, &str); 10] = [
+pub(super) const STATES: [(SplitState, &str); 9] = [
     (SplitState::Detected, "detected"),
     (SplitState::Queued, "queued"),
     (SplitState::Waiting, "waiting"),
-    (SplitState::Planning, "planning"),
     (SplitState::Splitting, "splitting"),
     (SplitState::Validating, "validating"),
     (SplitState::Published, "published"),

@@ -14,7 +14,7 @@ use crate::layout::Bucket;
 use crate::namespace::Settings;
 use crate::split::manifest::{Piece, Range};
 
-const MAX_LANES: u64 = 4_096;
+const MAX_LANES: u32 = 4_096;
 const CONCURRENT_QUERIES: usize = 8;
 
 pub(super) struct Blocks;
@@ -25,8 +25,8 @@ impl Copier for Blocks {
         true
     }
 
-    fn lanes(&self, settings: &Settings, bytes: u64) -> u32 {
-        bytes.div_ceil(settings.target_partition_bytes).clamp(1, MAX_LANES) as u32
+    fn most_lanes(&self, _: &Settings) -> u32 {
+        MAX_LANES
     }
 
     async fn write(
@@ -37,9 +37,7 @@ impl Copier for Blocks {
         rows: Vec<Row>,
     ) -> Result<Piece> {
         let block = backend.env.compute(move || pack(&rows)).await?;
-        let lane = (destination.written / bucket.namespace.settings.target_partition_bytes
-            % u64::from(destination.lanes)) as i32;
-        let Destination { attempt, number, .. } = destination;
+        let Destination { attempt, lane, number } = destination;
         let row = Row { position: Position::at(number), value: block.bytes().clone() };
         backend
             .store

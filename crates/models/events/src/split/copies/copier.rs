@@ -49,12 +49,9 @@ pub(crate) type Fetched = Result<RangeCopy, FaultKind>;
 /// Where an attempt is about to store its next piece.
 pub(crate) struct Destination {
     pub attempt: i64,
-    /// How many lanes the attempt has.
-    pub lanes: u32,
+    pub lane: i32,
     /// The range's place among those that it copies.
     pub number: i64,
-    /// About how many bytes it has stored so far.
-    pub written: u64,
 }
 
 /// A way to store the copy of a range.
@@ -63,8 +60,8 @@ pub(crate) trait Copier: Sync {
     /// Whether a later generation may keep the pieces of untouched ranges.
     fn reuses(&self) -> bool;
 
-    /// How many partitions to set aside for the copies of `bytes` of rows.
-    fn lanes(&self, settings: &Settings, bytes: u64) -> u32;
+    /// Over how many partitions it may spread the copies of one attempt.
+    fn most_lanes(&self, settings: &Settings) -> u32;
 
     /// Stores `rows`, which are oldest first and not empty.
     async fn write(

@@ -1,4 +1,4 @@
-//! The strategy for those who read the tables with other tools: ranges are dealt out, as plain rows, over up to
+//! The strategy for those who read the tables with other tools: ranges are spread, as plain rows, over up to
 //! `maxLanes` partitions. A range lies in one of them, so a read asks only those that it crosses.
 
 use async_trait::async_trait;
@@ -23,8 +23,8 @@ impl Copier for Lanes {
         false
     }
 
-    fn lanes(&self, settings: &Settings, bytes: u64) -> u32 {
-        bytes.div_ceil(settings.target_partition_bytes).clamp(1, settings.max_lanes.into()) as u32
+    fn most_lanes(&self, settings: &Settings) -> u32 {
+        settings.max_lanes
     }
 
     async fn write(
@@ -34,8 +34,7 @@ impl Copier for Lanes {
         destination: Destination,
         rows: Vec<Row>,
     ) -> Result<Piece> {
-        let Destination { attempt, number, lanes, .. } = destination;
-        let lane = (number % i64::from(lanes)) as i32;
+        let Destination { attempt, lane, number } = destination;
         let Digest { bytes, checksum, .. } = Digest::of(&rows);
         backend
             .store
