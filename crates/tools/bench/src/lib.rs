@@ -4,6 +4,7 @@
 //! - `testbed` gives a scenario a folder and a keyspace of its own, and `server` a child `unskew serve`.
 //! - `target` is what gets timed: a namespace through the Rust client, or a direct client. `redis` is the
 //!   baseline of sets.
+//! - `stragglers` and `distance` stand between clients and Cassandra. `files` measures and evicts what is on disk.
 //! - `data` makes seeded events, and knows what any read of them must return.
 //! - `timing` alternates the sides, and `arrivals` starts requests on a schedule.
 //! - `hogs` has callers that take all they can, which the binary's tests use too. `grpc` is their cheap client.
@@ -11,6 +12,8 @@
 
 mod arrivals;
 mod data;
+mod distance;
+mod files;
 mod grpc;
 pub mod hogs;
 mod plot;

@@ -227,18 +227,10 @@ pub struct RespServer {
 }
 
 impl RespServer {
-    /// The size of its store's files.
-    pub fn bytes_on_disk(&self) -> Result<u64> {
-        fn size(path: &Path) -> Result<u64> {
-            match path.is_dir() {
-                true => path.read_dir()?.map(|entry| size(&entry?.path())).sum(),
-                // A compaction may have removed it.
-                false => Ok(path.metadata().map_or(0, |about| about.len())),
-            }
-        }
+    pub fn folder(&self) -> Result<&Path> {
         let Location::Embedded(folder) = &self.server.store else {
             anyhow::bail!("the store is not a folder")
         };
-        size(folder)
+        Ok(folder)
     }
 }

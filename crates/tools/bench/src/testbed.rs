@@ -162,6 +162,15 @@ impl Testbed {
         Ok(())
     }
 
+    /// Where both sides keep their data. On CQL that takes a flush command, and a database on this machine.
+    pub async fn data_folders(&self) -> Result<Vec<PathBuf>> {
+        match (&self.keyspace, &self.flush_command) {
+            (None, _) => Ok(vec![self.folder.path().into()]),
+            (Some(keyspace), Some(_)) => keyspace.table_folders().await,
+            (Some(_), None) => Ok(Vec::new()),
+        }
+    }
+
     /// A count at this run's scale, at least 1.
     pub fn scaled(&self, full: usize) -> usize {
         (full as f64 * self.scale).ceil() as usize

@@ -1,13 +1,12 @@
-//! Synthetic flight records, and the one-cell form in which the direct clients store them.
+//! Synthetic flight records.
 //!
 //! As in real records, some items hardly change, some come from a timetable, and some are noise.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
-use anyhow::{Context, Result};
 use fastrand::Rng;
 
-use super::Tally;
+use super::event::{self, Event};
 
 const KEYS: [&str; 18] = [
     "air_time",
@@ -39,17 +38,9 @@ const FLIGHTS_A_DAY: usize = 900;
 /// Every hundredth flight has this item, and no other does.
 pub const RARE_ITEM: (&str, &str) = ("dest", "ZRH");
 
-/// One event.
-pub struct Flight {
-    pub time: i64,
-    /// The id, then the values.
-    text: String,
-    ends: [u8; 1 + KEYS.len()],
-}
-
-impl Flight {
-    pub fn new(seed: u64, number: usize, time: i64) -> Flight {
-        let mut rng = Rng::with_seed(Rng::with_seed(seed).u64(..) ^ Rng::with_seed(number as u64).u64(..));
+impl Event {
+    pub fn flight(seed: u64, number: usize, time: i64) -> Event {
+        let mut rng = event::rng(seed, number);
         let mut route = Rng::with_seed(skewed(&mut rng, ROUTES) as u64);
         let destination = skewed(&mut route, DESTINATIONS);
         let distance = Rng::with_seed(destination as u64).i32(100..2600);
@@ -85,53 +76,7 @@ impl Flight {
             &format_args!("N{}{}", 100 + aircraft % 900, CARRIERS[aircraft % 7]),
             &(2013 + day / 360),
         ];
-        let mut text = String::with_capacity(80);
-        let ends = fields.map(|field| {
-            // Writing to a string cannot fail.
-            let _ = write!(text, "{field}");
-            text.len() as u8
-        });
-        Flight { time, text, ends }
-    }
-
-    pub fn id(&self) -> &str {
-        &self.text[..self.ends[0].into()]
-    }
-
-    /// Sorted by key.
-    pub fn items(&self) -> impl Iterator<Item = (&str, &str)> {
-        KEYS.into_iter().zip(self.ends.windows(2).map(|ends| &self.text[ends[0].into()..ends[1].into()]))
-    }
-
-    pub fn tally(&self) -> Tally {
-        let mut tally = Tally::default();
-        tally.visit(self.time, self.id(), self.items());
-        tally
-    }
-
-    /// Appends the items as one cell: their number, each key's and value's length, then all their text.
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        out.push(KEYS.len() as u8);
-        self.items().for_each(|(key, value)| out.extend([key.len() as u8, value.len() as u8]));
-        for (key, value) in self.items() {
-            out.extend_from_slice(key.as_bytes());
-            out.extend_from_slice(value.as_bytes());
-        }
-    }
-
-    /// Borrows the items of a cell. Its text is checked for UTF-8 in one pass.
-    #[inline]
-    pub fn decode(cell: &[u8]) -> Result<impl Iterator<Item = (&str, &str)>> {
-        let parts =
-            cell.split_first().and_then(|(&count, rest)| rest.split_at_checked(2 * usize::from(count)));
-        let (lengths, text) = parts.context("a row is cut short")?;
-        let mut text = str::from_utf8(text)?;
-        Ok(lengths.chunks_exact(2).map_while(move |lengths| {
-            let (key, rest) = text.split_at_checked(lengths[0].into())?;
-            let (value, rest) = rest.split_at_checked(lengths[1].into())?;
-            text = rest;
-            Some((key, value))
-        }))
+        Event::new(time, &KEYS, &fields)
     }
 }
 

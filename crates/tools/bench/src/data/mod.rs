@@ -1,12 +1,15 @@
 //! Seeded events, and what a read of them must return.
 
+mod event;
 mod flight;
+mod message;
 mod tally;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use flight::{Flight, RARE_ITEM};
+pub use event::Event;
+pub use flight::RARE_ITEM;
 pub use tally::Tally;
 
 /// The start of a slice, and so of a bucket, at the default settings: 2023-11-19.
@@ -20,10 +23,14 @@ pub fn uri(number: usize) -> String {
     format!("at://did:plc:{:024x}/feed.post/{number:012x}", rng.u128(..1 << 96))
 }
 
+/// From a seed, a number and a time.
+type Maker = fn(u64, usize, i64) -> Event;
+
 /// A series whose events, numbered from the oldest, are spread evenly over one past bucket.
 #[derive(Clone)]
 pub struct Series {
     pub name: Arc<str>,
+    make: Maker,
     seed: u64,
     step: i64,
     /// The tally of the oldest n events, for each n.
@@ -31,12 +38,17 @@ pub struct Series {
 }
 
 impl Series {
+    /// Of flight records.
     pub fn new(name: &str, seed: u64, len: usize) -> Series {
+        Self::of(Event::flight, name, seed, len)
+    }
+
+    pub fn of(make: Maker, name: &str, seed: u64, len: usize) -> Series {
         let step = BUCKET / 1000 / len as i64 * 1000;
-        let mut series = Series { name: name.into(), seed, step, running: Arc::default() };
+        let mut series = Series { name: name.into(), make, seed, step, running: Arc::default() };
         let mut running = vec![Tally::default()];
         running.extend((0..len).scan(Tally::default(), |sum, number| {
-            *sum = *sum + series.flight(number).tally();
+            *sum = *sum + series.event(number).tally();
             Some(*sum)
         }));
         series.running = running.into();
@@ -56,12 +68,12 @@ impl Series {
         START + number as i64 * self.step
     }
 
-    pub fn flight(&self, number: usize) -> Flight {
-        Flight::new(self.seed, number, self.time(number))
+    pub fn event(&self, number: usize) -> Event {
+        (self.make)(self.seed, number, self.time(number))
     }
 
-    pub fn flights(&self, numbers: Range<usize>) -> Vec<Flight> {
-        numbers.map(|number| self.flight(number)).collect()
+    pub fn events(&self, numbers: Range<usize>) -> Vec<Event> {
+        numbers.map(|number| self.event(number)).collect()
     }
 
     pub fn tally(&self, numbers: Range<usize>) -> Tally {
@@ -86,7 +98,7 @@ mod tests {
         let mut row = Vec::new();
         while !builder.is_full() {
             let number = 500_000 + builder.len();
-            let flight = Flight::new(1, number, START + number as i64 * 864_000);
+            let flight = Event::flight(1, number, START + number as i64 * 864_000);
             builder.push(flight.time, flight.id(), flight.items(), b"");
             flight.encode(&mut row);
         }
@@ -102,10 +114,10 @@ mod tests {
     fn a_read_that_loses_repeats_or_changes_an_event_fails_its_check() {
         let series = Series::new("s", 1, 10);
         let check =
-            |flights: Vec<Flight>| flights.iter().map(Flight::tally).sum::<Tally>().check(series.tally(2..5));
-        assert!(check(series.flights(2..5)).is_ok());
-        assert!(check(series.flights(2..4)).is_err());
-        assert!(check([2, 3, 3].map(|number| series.flight(number)).into()).is_err());
-        assert!(check(vec![series.flight(2), series.flight(3), Flight::new(2, 4, series.time(4))]).is_err());
+            |flights: Vec<Event>| flights.iter().map(Event::tally).sum::<Tally>().check(series.tally(2..5));
+        assert!(check(series.events(2..5)).is_ok());
+        assert!(check(series.events(2..4)).is_err());
+        assert!(check([2, 3, 3].map(|number| series.event(number)).into()).is_err());
+        assert!(check(vec![series.event(2), series.event(3), Event::flight(2, 4, series.time(4))]).is_err());
     }
 }

@@ -9,7 +9,7 @@ use unskew_client::v1::create_namespace_request::Kind;
 use unskew_client::{Batch, time, v1};
 
 use super::{Habit, Hog, Node};
-use crate::data::{Flight, START};
+use crate::data::{Event, START};
 use crate::grpc::{Call, PREFIX_BYTES};
 use crate::redis;
 use crate::timing::in_parallel;
@@ -270,7 +270,7 @@ pub(super) fn write(namespace: &str, series: usize, numbers: Range<usize>, paylo
     let mut payload = vec![0; payload];
     let mut batch = Batch::new();
     for number in numbers {
-        let flight = Flight::new(series as u64, number, START + number as i64 * 1_000_000);
+        let flight = Event::flight(series as u64, number, START + number as i64 * 1_000_000);
         rng.fill(&mut payload);
         batch.push(&name, flight.time, flight.id(), flight.items(), &payload);
     }

@@ -4,10 +4,12 @@
 //!
 //! - `hot-queries`: those queries, from cold caches, against one a read.
 //! - `throughput`: reads a second over the whole run, against direct CQL, which does a tenth as many in between.
+//! - `unshared`: the same afterwards, where each read is a request of its own, as from 1,000 processes.
 //! - `hit-rate`: of the last tenth of the reads, against the 97% that is promised.
 //! - `restart-hit-rate`: of a restarted node's hot reads in its first second, against 95%.
 //! - `invalidation-p99`: with `--kafka`, from a foreign message until every owner has dropped the record, against 200 ms.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +22,7 @@ use crate::report::Report;
 use crate::server::Server;
 use crate::target::CqlRecords;
 use crate::testbed::Testbed;
-use crate::timing::{in_parallel, keep_calling, seconds};
+use crate::timing::{alternate, in_parallel, keep_calling, seconds};
 
 const RECORDS: usize = 100_000;
 const HOT: usize = 500;
@@ -151,13 +153,8 @@ async fn read_all(
     let mut times = [0.0; 2];
     let mut before_last = [0, 0];
     for first in (0..PARTS).map(|number| number * part) {
-        let clients = clients.clone();
-        let get = move |number: usize| {
-            let client = clients[number % CLIENTS].clone();
-            async move { read(&client, population, population.of_read(first + number)).await }
-        };
         before_last = counts(servers).await?;
-        times[0] += seconds(in_parallel(CALLERS, part, get)).await?;
+        times[0] += through(clients.clone(), population, first..first + part).await?;
         times[1] += directly(first, part.div_ceil(10)).await?;
     }
     let hot_reads = (0..PARTS * part).filter(|read| population.of_read(*read) < population.hot).count();
@@ -171,7 +168,30 @@ async fn read_all(
         "reads/s",
         [(PARTS * part) as f64 / times[0], (PARTS * part.div_ceil(10)) as f64 / times[1]],
     )?;
-    report.rate("hit-rate", "%", [hit_rate(before_last, counts(servers).await?), 97.0])
+    report.rate("hit-rate", "%", [hit_rate(before_last, counts(servers).await?), 97.0])?;
+
+    let unshared: Arc<[_]> = clients.iter().map(Client::unshared).collect();
+    let reads = part.div_ceil(5);
+    let mut end = PARTS * part;
+    let rates = alternate(testbed.rounds(3), [true, false], async |is_unskew| {
+        end += reads;
+        let time = match is_unskew {
+            true => through(unshared.clone(), population, end - reads..end).await?,
+            false => directly(end - reads, reads).await?,
+        };
+        Ok(reads as f64 / time)
+    });
+    report.rate("unshared", "reads/s", rates.await?)
+}
+
+/// The seconds that these reads take.
+async fn through(clients: Arc<[Client]>, population: Population, reads: Range<usize>) -> Result<f64> {
+    let first = reads.start;
+    let get = move |number: usize| {
+        let client = clients[number % CLIENTS].clone();
+        async move { read(&client, population, population.of_read(first + number)).await }
+    };
+    seconds(in_parallel(CALLERS, reads.len(), get)).await
 }
 
 /// The hits and the misses of all these servers.

@@ -24,7 +24,7 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
     let sides = [&namespace.target(), &direct];
     for target in sides {
         target.load(&series).await?;
-        for flights in series.flights(KEPT..series.len()).chunks(500) {
+        for flights in series.events(KEPT..series.len()).chunks(500) {
             target.delete(&series.name, flights).await?;
         }
     }

@@ -3,6 +3,7 @@
 //! - `deliveries`: on CQL, against direct single-row writes, 256 at a time.
 //! - `small-post`: until a post made during that fan-out is delivered to its 100 followers, against waiting for it to end.
 //! - `stragglers`: with one write in a thousand held for 200 ms, against pages of 1,000 that each wait for their slowest.
+//! - `stragglers-sliding`: the same against a window of 1,000 writes, each of which starts as another ends.
 //! - `embedded`: ten posts on the embedded engine, against the 10 s that are aimed at.
 
 use std::sync::Arc;
@@ -147,6 +148,8 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
             "deliveries/s",
             audience.race(testbed, slow.timelines().await?, PAGE, PAGE).await?,
         )?;
+        let sliding = audience.race(testbed, slow.timelines().await?, usize::MAX, PAGE).await?;
+        report.rate("stragglers-sliding", "deliveries/s", sliding)?;
     }
     report.progress("following on the embedded engine");
     let server = testbed.embedded_server(DEFAULTS).await?;

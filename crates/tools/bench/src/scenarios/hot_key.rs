@@ -49,10 +49,10 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
 
     report.progress("reading one series");
     let (rates, counts) = crowd.read(testbed, [&unskew, &direct, &unshared]).await?;
-    report.cost("queries", "queries", counts[0])?;
-    report.rate("throughput", "reads/s", [rates[0], rates[1]])?;
     report.cost("unshared-queries", "queries", counts[2])?;
     report.rate("unshared", "reads/s", [rates[2], rates[1]])?;
+    report.cost("queries", "queries", counts[0])?;
+    report.rate("throughput", "reads/s", [rates[0], rates[1]])?;
 
     report.progress("reading its neighbours");
     let sides =

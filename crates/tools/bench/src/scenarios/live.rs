@@ -14,7 +14,7 @@ use unskew_client::{Encoding, time};
 
 use super::WIDE;
 use super::write::Load;
-use crate::data::{BUCKET, Flight, Series, Tally};
+use crate::data::{BUCKET, Event, Series, Tally};
 use crate::report::Report;
 use crate::server::{Server, UNTHROTTLED};
 use crate::target::Namespace;
@@ -96,10 +96,10 @@ async fn amended_scans(testbed: &Testbed, server: &Server) -> Result<[f64; 2]> {
 }
 
 /// New versions of `count` evenly spaced events, and the tally of the series with them in place.
-fn spread_edits(series: &Series, count: usize) -> (Vec<Flight>, Tally) {
+fn spread_edits(series: &Series, count: usize) -> (Vec<Event>, Tally) {
     let numbers = (0..count).map(|edit| (2 * edit + 1) * series.len() / (2 * count));
-    let edits: Vec<_> = numbers.clone().map(|number| Flight::new(2, number, series.time(number))).collect();
+    let edits: Vec<_> = numbers.clone().map(|number| Event::flight(2, number, series.time(number))).collect();
     let replaced = numbers.map(|number| series.tally(number..number + 1)).sum();
-    let expected = series.whole() - replaced + edits.iter().map(Flight::tally).sum();
+    let expected = series.whole() - replaced + edits.iter().map(Event::tally).sum();
     (edits, expected)
 }

@@ -96,7 +96,7 @@ fn reads(all: &[Series]) -> Result<Vec<Call>> {
 fn writes(all: &[Series]) -> Result<Vec<Call>> {
     let write = |series: &Series, first: usize| {
         let mut batch = Batch::new();
-        for flight in series.flights(first..first + BATCH) {
+        for flight in series.events(first..first + BATCH) {
             batch.push(&series.name, flight.time, flight.id(), flight.items(), b"");
         }
         let events = batch.into_events();

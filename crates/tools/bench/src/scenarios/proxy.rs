@@ -115,6 +115,6 @@ async fn ordinary(testbed: &Testbed, sides: [&Target; 2], all: &Arc<[Series]>) -
 async fn read_or_write(target: Target, series: Series, reads: bool) -> Result<()> {
     match reads {
         true => target.page(&series, EVENTS - PAGE..EVENTS).await,
-        false => target.write(&series.name, &series.flights(0..1)).await,
+        false => target.write(&series.name, &series.events(0..1)).await,
     }
 }

@@ -1,7 +1,7 @@
 //! `sets`: large sets of 60-byte URIs, on the embedded engine, through the Redis protocol.
 //!
 //! - `intersect`: a warm `SINTERCARD` of two sets of a million out of ten million, against Redis.
-//! - `intersect-cold`: the first one after a restart, against the same warm figure of Redis.
+//! - `intersect-cold`: the first one after a restart that has not loaded them, from disk, against the same warm figure of Redis.
 //! - `add-to-large`: one new member in the set of all ten million, against a set of a thousand.
 //! - `bitmap-size`: bytes a member in the two sets, against the 2 that are promised.
 //! - `dictionary-size`: the store's bytes a string, beside what Redis needs in memory for a member.
@@ -11,13 +11,16 @@ use fastrand::Rng;
 use unskew_client::v1;
 
 use crate::data::uri;
+use crate::files;
 use crate::redis::{Connection, Redis};
 use crate::report::Report;
+use crate::server::RespServer;
 use crate::testbed::Testbed;
 use crate::timing::{alternate, median_seconds, seconds};
 
 const ALL: usize = 10_000_000;
 const SMALL: usize = 1_000;
+const HOT_KEYS: u32 = 1_000;
 const BATCH: usize = 50_000;
 
 pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
@@ -74,10 +77,29 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
     report.memory(&server.server)?;
     let in_redis = sides[1].call(["MEMORY", "USAGE", "a", "SAMPLES", "0"]).await?.parse::<f64>()?
         / described.count as f64;
+    crowd_out(&server, &mut sides[0]).await?;
     server = testbed.restart_resp(server).await?;
+    files::drop_from_page_cache(server.folder()?)?;
     let mut fresh = Connection::open(server.port).await?;
     report.time("intersect-cold", [seconds(intersect(&mut fresh)).await?, times[1]])?;
-    report.cost("dictionary-size", "bytes/string", [server.bytes_on_disk()? as f64 / next as f64, in_redis])
+    report.cost(
+        "dictionary-size",
+        "bytes/string",
+        [files::size(server.folder()?)? as f64 / next as f64, in_redis],
+    )
+}
+
+/// Reads other keys until no set is among the hottest, which a server loads when it starts.
+async fn crowd_out(server: &RespServer, connection: &mut Connection) -> Result<()> {
+    let request = v1::HotKeysRequest { namespace: String::new(), limit: HOT_KEYS };
+    let mut cluster = server.server.client.cluster();
+    let is_set = |key: &v1::HotKey| !key.key.starts_with("other-");
+    while cluster.hot_keys(request.clone()).await?.into_inner().keys.iter().any(is_set) {
+        for number in 0..HOT_KEYS {
+            connection.expect(["SCARD", &format!("other-{number}")], 0).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn add(side: &mut Connection, key: &str, numbers: impl Iterator<Item = usize>) -> Result<()> {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use unskew_client::time::{duration, timestamp};
 use unskew_client::v1::{EventsSettings, GetSizingRequest, ReadRequest};
 
-use crate::data::{Flight, START, Tally};
+use crate::data::{Event, START, Tally};
 use crate::report::Report;
 use crate::server::DEFAULTS;
 use crate::target::{Namespace, ReadStats};
@@ -44,7 +44,7 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
         turn += 1;
         let number = turn / 2 % series;
         let day = slice * SLICE_DAYS + turn / 2 % SLICE_DAYS;
-        let expected = flights(number, day).iter().map(Flight::tally).sum::<Tally>();
+        let expected = flights(number, day).iter().map(Event::tally).sum::<Tally>();
         median_seconds(testbed.scaled(10), async || read_day(&namespace, number, day).await?.check(expected))
             .await
     });
@@ -59,9 +59,9 @@ fn time(minute: usize) -> i64 {
     START + minute as i64 * MINUTE
 }
 
-fn flights(number: usize, day: usize) -> Vec<Flight> {
+fn flights(number: usize, day: usize) -> Vec<Event> {
     let minutes = day * MINUTES_A_DAY..(day + 1) * MINUTES_A_DAY;
-    minutes.map(|minute| Flight::new(number as u64, minute, time(minute))).collect()
+    minutes.map(|minute| Event::flight(number as u64, minute, time(minute))).collect()
 }
 
 async fn tuned_days(namespace: &Namespace) -> Result<i64> {

@@ -2,14 +2,19 @@
 //!
 //! | measure | unskew | baseline |
 //! |---|---|---|
-//! | `packed-size` | bytes an event in blocks | as rows |
+//! | `packed-size` | bytes on disk for an event in blocks, on CQL | as a row of the direct client |
 //! | `scan` | the whole bucket in packed pages | a direct scan |
 //! | `scan-vs-lanes` | the same | the rows copied into 32 partitions, read in parallel and not merged |
 //! | `scan-plain` | in ordinary protobuf | a direct scan |
+//! | `scan-cold` | with the files dropped from the page cache | a direct scan, likewise |
+//! | `scan-chat` | a bucket of chat messages in packed pages | a direct scan |
 //! | `page-10000` | the median page at a random place | a direct query |
+//! | `page-cold` | the same, with the files dropped from the page cache | a direct query, likewise |
 //! | `page-100` | the same | unskew with splitting off |
 
+use std::io;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -18,14 +23,16 @@ use unskew_client::Encoding;
 use unskew_client::v1::SplitMode;
 
 use super::{WIDE, bloom};
-use crate::data::{Series, Tally};
+use crate::data::{Event, Series, Tally};
+use crate::files;
 use crate::report::Report;
 use crate::server::UNCACHED;
 use crate::target::{Namespace, Newest, Target};
 use crate::testbed::Testbed;
-use crate::timing::{alternate, in_parallel, median_seconds, median_seconds_for};
+use crate::timing::{Rounds, alternate, in_parallel, median_seconds, median_seconds_for, seconds};
 
 const LANES: usize = 32;
+const LOCAL_FILES: &str = "--flush-command, and a Cassandra whose files can be read here";
 /// Each side scans again and again for this long. A turn of one short scan would run wholly beside the garbage
 /// collection that the side before it left to the database.
 const TURN: Duration = Duration::from_secs(2);
@@ -38,12 +45,12 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
     let series = Series::new("wide", 1, testbed.scaled(WIDE));
     namespace.target().load(&series).await?;
     direct.load(&series).await?;
-    load_lanes(&direct, &series).await?;
 
     report.progress("splitting");
-    let split = namespace.split(&series.name).await?;
-    let sizes = [split.bytes_after, split.bytes_before].map(|bytes| bytes as f64 / series.len() as f64);
-    report.cost("packed-size", "bytes/event", sizes)?;
+    namespace.split(&series.name).await?;
+    testbed.flush().await?;
+    packed_size(testbed, report, series.len()).await?;
+    load_lanes(&direct, &series).await?;
     testbed.flush().await?;
 
     report.progress("reading");
@@ -51,8 +58,29 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
     wide.scans(report).await?;
     report.time("page-10000", wide.large_pages().await?)?;
     report.time("page-100", wide.small_pages().await?)?;
+    wide.cold(report).await?;
+    report.progress("the same with chat messages");
+    report.time("scan-chat", wide.chat_scans().await?)?;
     bloom::measure(report)?;
     report.memory(&server)
+}
+
+/// The tables must hold only these events.
+async fn packed_size(testbed: &Testbed, report: &Report, events: usize) -> Result<()> {
+    let folders = testbed.data_folders().await?;
+    let size_of = |prefix| {
+        let is_named = |folder: &&PathBuf| {
+            folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix))
+        };
+        folders.iter().filter(is_named).map(|folder| files::size(folder)).sum::<io::Result<u64>>()
+    };
+    match [size_of("splits_")?, size_of("direct-")?] {
+        [0, _] | [_, 0] => report.progress(&format!("packed-size is left out: it needs {LOCAL_FILES}")),
+        sizes => {
+            report.cost("packed-size", "bytes/event", sizes.map(|bytes| bytes as f64 / events as f64))?
+        }
+    }
+    Ok(())
 }
 
 struct Wide<'a> {
@@ -84,6 +112,49 @@ impl Wide<'_> {
         report.time("scan", [packed, direct])?;
         report.time("scan-vs-lanes", [packed, lanes])?;
         report.time("scan-plain", [plain, direct])
+    }
+
+    async fn chat_scans(&self) -> Result<[f64; 2]> {
+        let series = Series::of(Event::message, "chat", 2, self.series.len());
+        self.namespace.target().load(&series).await?;
+        self.direct.load(&series).await?;
+        self.namespace.split(&series.name).await?;
+        self.testbed.flush().await?;
+        alternate(self.testbed.rounds(5), [true, false], async |is_unskew| {
+            let scan = async || self.scan(&series, is_unskew).await;
+            median_seconds_for(self.testbed.scaled_time(TURN), scan).await
+        })
+        .await
+    }
+
+    async fn scan(&self, series: &Series, is_unskew: bool) -> Result<()> {
+        if is_unskew {
+            self.namespace.scan_split(series, Encoding::Packed).await
+        } else {
+            self.direct.scan(series).await
+        }
+    }
+
+    async fn cold(&self, report: &Report) -> Result<()> {
+        let folders = self.testbed.data_folders().await?;
+        if folders.is_empty() {
+            report.progress(&format!("scan-cold and page-cold are left out: they need {LOCAL_FILES}"));
+            return Ok(());
+        }
+        let evict = || folders.iter().try_for_each(|folder| files::drop_from_page_cache(folder));
+        let rounds = |timed| Rounds { warm_up: Duration::ZERO, ..self.testbed.rounds(timed) };
+        let scans = alternate(rounds(3), [true, false], async |is_unskew| {
+            evict()?;
+            seconds(self.scan(&self.series, is_unskew)).await
+        });
+        report.time("scan-cold", scans.await?)?;
+        let mut rng = Rng::with_seed(3);
+        let unskew = self.namespace.target();
+        let pages = alternate(rounds(51), [&unskew, &self.direct], async |target| {
+            evict()?;
+            seconds(target.page(&self.series, self.random_page(&mut rng, 10_000))).await
+        });
+        report.time("page-cold", pages.await?)
     }
 
     async fn large_pages(&self) -> Result<[f64; 2]> {
@@ -131,7 +202,7 @@ async fn load_lanes(direct: &Target, series: &Series) -> Result<()> {
         let lane = job % LANES;
         let first = job / LANES * ROUND;
         let numbers = (first + lane..series.len().min(first + ROUND)).step_by(LANES);
-        let flights: Vec<_> = numbers.map(|number| series.flight(number)).collect();
+        let flights: Vec<_> = numbers.map(|number| series.event(number)).collect();
         async move { direct.write(&lane_name(lane), &flights).await }
     })
     .await?;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::data::{Flight, START, Tally};
+use crate::data::{Event, START, Tally};
 use crate::report::Report;
 use crate::server::{DEFAULTS, Server};
 use crate::target::{Namespace, Newest, Target};
@@ -61,9 +61,9 @@ impl Load {
     /// Writes about `events` new events, a microsecond apart from `start` on, and returns how many a second.
     /// Then it reads back the newest events of the first series.
     pub async fn rate(self, target: &Target, start: i64, events: usize) -> Result<f64> {
-        let flight = |number| Flight::new(start.cast_unsigned(), number, start + number as i64);
+        let flight = |number| Event::flight(start.cast_unsigned(), number, start + number as i64);
         let batch = |number| (number * self.batch..(number + 1) * self.batch).map(flight).collect();
-        let batches: Arc<[Vec<Flight>]> = (0..events.div_ceil(self.batch)).map(batch).collect();
+        let batches: Arc<[Vec<Event>]> = (0..events.div_ceil(self.batch)).map(batch).collect();
 
         let shared = (target.clone(), batches.clone());
         let writes = in_parallel(self.callers, batches.len(), move |number| {
@@ -73,7 +73,7 @@ impl Load {
         let elapsed = seconds(writes).await?;
 
         let newest_first = batches.iter().step_by(self.series).rev().flat_map(|batch| batch.iter().rev());
-        let expected: Tally = newest_first.take(READ_BACK).map(Flight::tally).sum();
+        let expected: Tally = newest_first.take(READ_BACK).map(Event::tally).sum();
         target
             .read(&self.series_name(0), Newest { end: None, limit: Some(expected.events) })
             .await?

@@ -15,7 +15,7 @@ use scylla::statement::batch::{Batch, BatchType};
 use scylla::statement::prepared::PreparedStatement;
 
 use super::Newest;
-use crate::data::{Flight, Tally};
+use crate::data::{Event, Tally};
 
 const PAGE_ROWS: i32 = 5000;
 
@@ -51,19 +51,19 @@ impl CqlRows {
         Ok(CqlRows { insert, delete, select: select.await?, select_nothing, session })
     }
 
-    pub async fn write(&self, series: &str, flights: &[Flight]) -> Result<()> {
-        let mut rows = Vec::with_capacity(flights.len());
-        for flight in flights {
+    pub async fn write(&self, series: &str, events: &[Event]) -> Result<()> {
+        let mut rows = Vec::with_capacity(events.len());
+        for event in events {
             let mut cell = Vec::with_capacity(256);
-            flight.encode(&mut cell);
-            rows.push((series, flight.time, flight.id(), cell));
+            event.encode(&mut cell);
+            rows.push((series, event.time, event.id(), cell));
         }
         self.session.batch(&batch_of(&self.insert, rows.len()), rows).await?;
         Ok(())
     }
 
-    pub async fn delete(&self, series: &str, flights: &[Flight]) -> Result<()> {
-        let keys: Vec<_> = flights.iter().map(|flight| (series, flight.time, flight.id())).collect();
+    pub async fn delete(&self, series: &str, events: &[Event]) -> Result<()> {
+        let keys: Vec<_> = events.iter().map(|event| (series, event.time, event.id())).collect();
         self.session.batch(&batch_of(&self.delete, keys.len()), keys).await?;
         Ok(())
     }
@@ -99,7 +99,7 @@ fn visit(page: QueryResult) -> Result<Tally> {
     let mut tally = Tally::default();
     for row in page.into_rows_result()?.rows::<(i64, &str, &[u8])>()? {
         let (time, id, cell) = row?;
-        tally.visit(time, id, Flight::decode(cell)?);
+        tally.visit(time, id, Event::decode(cell)?);
     }
     Ok(tally)
 }

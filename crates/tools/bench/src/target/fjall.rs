@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode};
 
 use super::Newest;
-use crate::data::{Flight, Tally};
+use crate::data::{Event, Tally};
 
 /// About the memory that a server gives to its engine and its block cache together.
 const CACHE_BYTES: u64 = 256 << 20;
@@ -25,23 +25,23 @@ impl FjallRows {
         Ok(FjallRows { rows: database.keyspace("rows", KeyspaceCreateOptions::default)?, database })
     }
 
-    pub fn write(&self, series: &str, flights: &[Flight]) -> Result<()> {
-        let mut batch = self.synced_batch(flights.len());
+    pub fn write(&self, series: &str, events: &[Event]) -> Result<()> {
+        let mut batch = self.synced_batch(events.len());
         let mut buffer = Vec::new();
         let mut cell = Vec::new();
-        for flight in flights {
+        for event in events {
             cell.clear();
-            flight.encode(&mut cell);
-            batch.insert(&self.rows, key(&mut buffer, series, flight.time, flight.id()), &cell[..]);
+            event.encode(&mut cell);
+            batch.insert(&self.rows, key(&mut buffer, series, event.time, event.id()), &cell[..]);
         }
         Ok(batch.commit()?)
     }
 
-    pub fn delete(&self, series: &str, flights: &[Flight]) -> Result<()> {
-        let mut batch = self.synced_batch(flights.len());
+    pub fn delete(&self, series: &str, events: &[Event]) -> Result<()> {
+        let mut batch = self.synced_batch(events.len());
         let mut buffer = Vec::new();
-        for flight in flights {
-            batch.remove(&self.rows, key(&mut buffer, series, flight.time, flight.id()));
+        for event in events {
+            batch.remove(&self.rows, key(&mut buffer, series, event.time, event.id()));
         }
         Ok(batch.commit()?)
     }
@@ -54,7 +54,7 @@ impl FjallRows {
         for row in self.rows.range(first..&past_series[..]).take(newest.limit.unwrap_or(usize::MAX)) {
             let (key, cell) = row.into_inner()?;
             let (time, id) = key[past_series.len()..].split_first_chunk().context("a key is cut short")?;
-            tally.visit(!i64::from_be_bytes(*time), str::from_utf8(id)?, Flight::decode(&cell)?);
+            tally.visit(!i64::from_be_bytes(*time), str::from_utf8(id)?, Event::decode(&cell)?);
         }
         Ok(tally)
     }

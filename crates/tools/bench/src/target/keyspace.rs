@@ -1,6 +1,7 @@
 //! A keyspace made for one scenario, which the server and the direct client share.
 
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use unskew_base::Env;
 use unskew_store::{CqlLocation, Location, Quorum, statement_for_node};
 
 use super::{CqlRecords, CqlRows, CqlTimelines, ForeignWriter};
+use crate::distance::Distance;
 use crate::stragglers::Stragglers;
 
 /// Dropping a keyspace takes seconds for each table.
@@ -33,13 +35,35 @@ impl Keyspace {
 
     /// The same keyspace, behind a proxy that holds some writes back for as long as that lives.
     pub async fn with_stragglers(&self) -> Result<(Stragglers, Keyspace)> {
-        ensure!(
-            self.session.get_cluster_state().get_nodes_info().len() == 1,
-            "slow writes are staged on one node only"
-        );
-        let proxy = Stragglers::before(&self.location.hosts[0]).await?;
-        let hosts = vec![proxy.address.to_string()];
-        Ok((proxy, Self::connect(CqlLocation { hosts, ..self.location.clone() }).await?))
+        let proxy = Stragglers::before(self.only_node()?).await?;
+        let keyspace = self.at(proxy.address).await?;
+        Ok((proxy, keyspace))
+    }
+
+    /// The same keyspace, as if over a network.
+    pub async fn at_a_distance(&self) -> Result<(Distance, Keyspace)> {
+        let relay = Distance::before(self.only_node()?).await?;
+        let keyspace = self.at(relay.address).await?;
+        Ok((relay, keyspace))
+    }
+
+    fn only_node(&self) -> Result<&str> {
+        ensure!(self.nodes().len() == 1, "a relay can stand before one node only");
+        Ok(&self.location.hosts[0])
+    }
+
+    async fn at(&self, address: SocketAddr) -> Result<Keyspace> {
+        Self::connect(CqlLocation { hosts: vec![address.to_string()], ..self.location.clone() }).await
+    }
+
+    /// The folders of its tables. There are none where the database is on another machine.
+    pub async fn table_folders(&self) -> Result<Vec<PathBuf>> {
+        let select = "SELECT value FROM system_views.settings WHERE name = 'data_file_directories'";
+        let setting = self.session.query_unpaged(select, ()).await?.into_rows_result()?;
+        let (list,) = setting.single_row::<(&str,)>()?;
+        let folders = list.split(',').map(|folder| folder.trim_matches(['[', ']', '"', ' ']));
+        let tables = folders.filter_map(|folder| Path::new(folder).join(self.name()).read_dir().ok());
+        tables.flatten().map(|table| Ok(table?.path())).collect()
     }
 
     /// The same keyspace, with this many connections to each proxy that the one at `address` names.

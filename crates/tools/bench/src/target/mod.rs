@@ -20,7 +20,7 @@ pub use self::fjall::FjallRows;
 pub use self::keyspace::Keyspace;
 pub use self::namespace::{Namespace, ReadStats};
 pub use self::records::{CqlRecords, ForeignWriter};
-use crate::data::{Flight, Series, Tally};
+use crate::data::{Event, Series, Tally};
 use crate::timing::in_parallel;
 
 const LOAD_CALLERS: usize = 8;
@@ -43,20 +43,20 @@ pub struct Newest {
 
 impl Target {
     /// Stores one batch durably.
-    pub async fn write(&self, series: &str, flights: &[Flight]) -> Result<()> {
+    pub async fn write(&self, series: &str, events: &[Event]) -> Result<()> {
         match self {
-            Target::Unskew(namespace) => namespace.write(series, flights).await,
-            Target::Cql(rows) => rows.write(series, flights).await,
-            Target::Fjall(rows) => rows.write(series, flights),
+            Target::Unskew(namespace) => namespace.write(series, events).await,
+            Target::Cql(rows) => rows.write(series, events).await,
+            Target::Fjall(rows) => rows.write(series, events),
         }
     }
 
     /// Deletes each event by its identity, which leaves a tombstone for each.
-    pub async fn delete(&self, series: &str, flights: &[Flight]) -> Result<()> {
+    pub async fn delete(&self, series: &str, events: &[Event]) -> Result<()> {
         match self {
-            Target::Unskew(namespace) => namespace.delete(series, flights).await,
-            Target::Cql(rows) => rows.delete(series, flights).await,
-            Target::Fjall(rows) => rows.delete(series, flights),
+            Target::Unskew(namespace) => namespace.delete(series, events).await,
+            Target::Cql(rows) => rows.delete(series, events).await,
+            Target::Fjall(rows) => rows.delete(series, events),
         }
     }
 
@@ -102,7 +102,7 @@ impl Target {
             let first = job % batches * LOAD_BATCH;
             async move {
                 target
-                    .write_with_retries(&series.name, &series.flights(first..len.min(first + LOAD_BATCH)))
+                    .write_with_retries(&series.name, &series.events(first..len.min(first + LOAD_BATCH)))
                     .await
             }
         })
@@ -111,13 +111,13 @@ impl Target {
     }
 
     /// A load is not timed, and a long one should outlast a pause of the database.
-    async fn write_with_retries(&self, series: &str, flights: &[Flight]) -> Result<()> {
+    async fn write_with_retries(&self, series: &str, events: &[Event]) -> Result<()> {
         for _ in 0..3 {
-            let Err(error) = self.write(series, flights).await else { return Ok(()) };
+            let Err(error) = self.write(series, events).await else { return Ok(()) };
             eprintln!("a batch of the load is sent again, after: {error:#}");
             tokio::time::sleep(LOAD_PAUSE).await;
         }
-        self.write(series, flights).await
+        self.write(series, events).await
     }
 }
 
@@ -132,7 +132,7 @@ mod tests {
         target.load(&other).await?;
         target.scan(&series).await?;
         target.page(&series, 500..10_500).await?;
-        target.delete(&series.name, &series.flights(11_900..12_000)).await?;
+        target.delete(&series.name, &series.events(11_900..12_000)).await?;
         target.newest_100(&series, 11_900).await?;
         anyhow::ensure!(target.scan(&series).await.is_err(), "a scan missed that events are gone");
         target.scan(&other).await

@@ -5,7 +5,7 @@ use unskew_client::v1::{self, EventsSettings, ReadRequest, SplitMode};
 use unskew_client::{Batch, Client, Encoding, Page, time};
 
 use super::{Newest, Target};
-use crate::data::{Flight, Tally};
+use crate::data::{Event, Tally};
 use crate::server::Server;
 
 #[derive(Clone)]
@@ -84,20 +84,18 @@ impl Namespace {
         Ok(())
     }
 
-    pub async fn write(&self, series: &str, flights: &[Flight]) -> Result<()> {
+    pub async fn write(&self, series: &str, events: &[Event]) -> Result<()> {
         let mut batch = Batch::new();
-        for flight in flights {
-            batch.push(series, flight.time, flight.id(), flight.items(), b"");
+        for event in events {
+            batch.push(series, event.time, event.id(), event.items(), b"");
         }
         Ok(self.client.write(self.name, batch).await?)
     }
 
-    pub async fn delete(&self, series: &str, flights: &[Flight]) -> Result<()> {
-        let key = |flight: &Flight| v1::EventKey {
-            time: Some(time::timestamp(flight.time)),
-            id: flight.id().into(),
-        };
-        let events = flights.iter().map(key).collect();
+    pub async fn delete(&self, series: &str, events: &[Event]) -> Result<()> {
+        let key =
+            |event: &Event| v1::EventKey { time: Some(time::timestamp(event.time)), id: event.id().into() };
+        let events = events.iter().map(key).collect();
         let request = v1::DeleteRequest {
             namespace: self.name.into(),
             series: series.into(),

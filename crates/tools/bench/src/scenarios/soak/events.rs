@@ -11,7 +11,7 @@ use unskew_client::time;
 use unskew_client::v1::{EventsSettings, ListSplitsRequest, ReadRequest, SplitSettings};
 
 use super::keys::{Ledger, zipf};
-use crate::data::{Flight, Tally};
+use crate::data::{Event, Tally};
 use crate::server::Server;
 use crate::target::Namespace;
 use crate::testbed::Testbed;
@@ -39,8 +39,8 @@ struct Written {
 }
 
 impl Written {
-    fn flight(&self, series: usize, number: usize) -> Flight {
-        Flight::new(series as u64, number, self.times[number / BATCH] + (number % BATCH) as i64)
+    fn event(&self, series: usize, number: usize) -> Event {
+        Event::flight(series as u64, number, self.times[number / BATCH] + (number % BATCH) as i64)
     }
 }
 
@@ -76,7 +76,7 @@ impl Events {
             let free_from = written.times.last().map_or(0, |last| last + BATCH as i64);
             written.times.push(self.env.now().max(free_from));
             let write = written.ledger.begin();
-            (write, Vec::from_iter((0..BATCH).map(|index| written.flight(series, write * BATCH + index))))
+            (write, Vec::from_iter((0..BATCH).map(|index| written.event(series, write * BATCH + index))))
         };
         self.namespace.write(&series.to_string(), &flights).await?;
         self.series[series].lock().ledger.acknowledge(write);
@@ -97,7 +97,7 @@ impl Events {
 
     /// The oldest `known` events must all be there. Unless the read `ends_there`, newer ones may come before them.
     async fn read(&self, series: usize, known: usize, ends_there: bool, page: usize) -> Result<()> {
-        let end = self.series[series].lock().flight(series, known - 1).time + 1;
+        let end = self.series[series].lock().event(series, known - 1).time + 1;
         let mut request = ReadRequest {
             end: ends_there.then(|| time::timestamp(end)),
             page_size: page as u32,
@@ -123,7 +123,7 @@ impl Events {
         ensure!(newer == 0 || !ends_there, "a read of events went past its end");
         let first = known.saturating_sub(page.saturating_sub(newer));
         let written = self.series[series].lock();
-        older.check((first..known).map(|number| written.flight(series, number).tally()).sum())
+        older.check((first..known).map(|number| written.event(series, number).tally()).sum())
     }
 
     /// How many buckets have a published split.
