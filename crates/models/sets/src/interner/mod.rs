@@ -4,13 +4,15 @@
 //! use without one. Then a compare-and-set offers the id for the string, and whichever id is stored is the one that
 //! everybody uses. A loser's id stays unused. Only what is stored is cached, and never that something is absent.
 //!
-//! `export` lists the strings with their ids. `import` gives them those ids elsewhere, in blocks that `reserve` has set aside.
+//! `resolve` gives the strings of ids. `export` lists the strings with their ids. `import` gives them those ids elsewhere, in
+//! blocks that `reserve` has set aside.
 
 mod blocks;
 mod cache;
 mod export;
 mod import;
 mod reserve;
+mod resolve;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -235,50 +237,6 @@ impl Interner {
         }
         settled.extend(offers);
         Ok(settled)
-    }
-
-    /// The string that each id was offered for. Only for an id that is in use is that also the string's id.
-    pub fn resolve<'a>(
-        &'a self,
-        namespace: &'a Namespace,
-        ids: &'a [u64],
-    ) -> BoxFuture<'a, Result<Vec<Option<Bytes>>>> {
-        Box::pin(async move {
-            let mut strings: Vec<_> = ids.iter().map(|id| self.cache.string(namespace.id, *id)).collect();
-            let missing =
-                ids.iter().zip(&strings).filter(|(id, string)| string.is_none() && **id < i64::MAX as u64);
-            let mut missing: Vec<_> = missing
-                .map(|(id, _)| (stored::strings_partition_of(*id), Position::at(*id as i64)))
-                .collect();
-            missing.sort_unstable();
-            missing.dedup();
-            let pick = async |partition: i64, run: &[(i64, Position)]| {
-                let positions: Vec<_> = run.iter().map(|(_, position)| position.clone()).collect();
-                let rows = self
-                    .backend
-                    .store
-                    .pick(&namespace.strings, &stored::strings_partition(partition), &positions)
-                    .await?;
-                let string = |row: &Row| {
-                    Ok((
-                        row.position.time as u64,
-                        Bytes::copy_from_slice(stored::body(&row.value, "string")?),
-                    ))
-                };
-                rows.iter().map(string).collect::<Result<Vec<_>>>()
-            };
-            let picks: Vec<_> = by_partition(&missing, MAX_PICKS, |_| 0)
-                .into_iter()
-                .map(|(partition, run)| pick(partition, run))
-                .collect();
-            let mut found = HashMap::with_capacity(missing.len());
-            gather(picks, &mut found).await?;
-            for (id, string) in ids.iter().zip(&mut strings).filter(|(_, string)| string.is_none()) {
-                *string = found.get(id).cloned();
-                string.iter().for_each(|string| self.cache.keep_string(namespace.id, *id, string));
-            }
-            Ok(strings)
-        })
     }
 }
 
