@@ -1,4 +1,4 @@
-//! This node as a member: once a second it writes its heartbeat, reads everyone's, and so renews its lease.
+//! This node as a member: once a second it writes its heartbeat, [learns](crate::watch) everyone's, and so renews its lease.
 //!
 //! While the lease is unbroken, every writer knows of this node. A break ends its *lease epoch*, and the trust in
 //! everything that it cached, and so does a [mark](crate::marks). A process that owns an embedded store is alone, needs
@@ -19,6 +19,7 @@ use crate::heartbeat::{self, Heartbeat, INTERVAL, LEASE, MemberSnapshot};
 use crate::hot::Tracker;
 use crate::lease::MembershipLease;
 use crate::marks::Marks;
+use crate::watch::Watch;
 use crate::{Holder, Key, SETTLING, State, View};
 
 const MAX_WEIGHT: f64 = 1_000_000.0;
@@ -53,7 +54,7 @@ pub struct Cluster {
     /// The next beat, and since when the node has been ramping up.
     own: Mutex<(Heartbeat, Option<Instant>)>,
     /// Held during a round, so that views follow each other in order.
-    round: tokio::sync::Mutex<()>,
+    round: tokio::sync::Mutex<Watch>,
     /// Asks for the next round at once.
     hurry: Notify,
     lease: ArcSwap<MembershipLease>,
@@ -270,13 +271,13 @@ impl Cluster {
     }
 
     async fn beat(&self) -> Result<()> {
-        let _turn = self.round.lock().await;
+        let mut watch = self.round.lock().await;
         let began = self.backend.env.instant();
         let beat = self.next_beat();
         if self.is_alone_for_good() {
-            self.adopt(&MemberSnapshot { time: 0, heartbeats: Vec::new(), weight: None });
+            self.adopt(&MemberSnapshot::default());
         } else {
-            self.reserved().run(self.exchange(beat, began)).await?;
+            self.reserved().run(self.exchange(&mut watch, beat, began)).await?;
         }
         self.changes.send_replace(());
         Ok(())
@@ -286,7 +287,7 @@ impl Cluster {
         self.backend.work(Class::Reserved, "")
     }
 
-    async fn exchange(&self, mut beat: Heartbeat, began: Instant) -> Result<()> {
+    async fn exchange(&self, watch: &mut Watch, mut beat: Heartbeat, began: Instant) -> Result<()> {
         let has_left = beat.state() == State::Left;
         if has_left {
             self.lease.store(Arc::new(MembershipLease::ended(began)));
@@ -294,9 +295,10 @@ impl Cluster {
             self.lease.store(Arc::new(self.lease.load().suspended()));
         }
         let decoys = self.marks.publish(&mut beat);
-        heartbeat::write(&self.backend, decoys.into_iter().chain([beat.clone()])).await?;
+        let rings = watch.is_news(&beat) || !self.has_lease();
+        heartbeat::write(&self.backend, decoys.into_iter().chain([beat.clone()]), rings).await?;
         let stored = self.backend.env.instant();
-        let snapshot = heartbeat::read(&self.backend, &self.config.address).await?;
+        let snapshot = watch.read(&self.backend, &beat, rings, || self.has_lease()).await?;
         self.adopt(&snapshot);
         if !has_left {
             let obeyed = snapshot.marks_on(beat.incarnation);

@@ -4,12 +4,13 @@
 //! |---|---|---|
 //! | "members", 0, 0 | start of the period, incarnation | a [`Heartbeat`] |
 //! | "members", 0, 0 | after every period, address | a weight that an operator set |
+//! | "members", 0, 0 | after every period, no address | the [bell](crate::watch) |
 //! | "hot-keys", 0, 0 | 0, address | that node's hottest keys |
 //!
 //! A node overwrites its heartbeat once a second, and moves to a new row in each period. One query on the latest
 //! periods then finds every live node and every weight, and never crosses the rows of nodes that are long gone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -124,7 +125,18 @@ impl Record for Weight {
     const NAME: &'static str = "weight";
 }
 
+#[derive(Clone, PartialEq, Message)]
+struct Bell {
+    #[prost(int64, tag = "1")]
+    time: i64,
+}
+
+impl Record for Bell {
+    const NAME: &'static str = "bell";
+}
+
 /// What one read of the members found.
+#[derive(Default)]
 pub(crate) struct MemberSnapshot {
     /// The wall clock when the read was sent. A slow read must not make its heartbeats look old.
     pub time: i64,
@@ -132,10 +144,29 @@ pub(crate) struct MemberSnapshot {
     pub heartbeats: Vec<Heartbeat>,
     /// What an operator set for the node that read.
     pub weight: Option<f64>,
+    /// When the bell was last rung.
+    pub rung: i64,
 }
 
 impl MemberSnapshot {
-    pub fn live(&self) -> impl Iterator<Item = &Heartbeat> {
+    fn of(time: i64, rows: Vec<Row>, address: &str) -> Result<Self> {
+        let mut snapshot = Self { time, ..Self::default() };
+        for Row { position, value } in rows {
+            if position.time != WEIGHTS {
+                snapshot.heartbeats.push(Heartbeat::from_bytes(&value)?);
+            } else if position.id.is_empty() {
+                snapshot.rung = Bell::from_bytes(&value)?.time;
+            } else if position.id == address {
+                snapshot.weight = Weight::from_bytes(&value)?.weight;
+            }
+        }
+        snapshot.heartbeats.retain(|beat| !beat.is_decoy);
+        snapshot.heartbeats.sort_by_key(|beat| (beat.incarnation, -beat.time));
+        snapshot.heartbeats.dedup_by_key(|beat| beat.incarnation);
+        Ok(snapshot)
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Heartbeat> + Clone {
         self.heartbeats
             .iter()
             .filter(|beat| beat.state() != State::Left && self.time - beat.time <= micros(DEAD))
@@ -160,32 +191,46 @@ fn period(time: i64) -> i64 {
     time - time.rem_euclid(PERIOD)
 }
 
-pub(crate) async fn write(backend: &Backend, heartbeats: impl IntoIterator<Item = Heartbeat>) -> Result<()> {
+fn position(period: i64, incarnation: u64) -> Position {
+    Position::new(period, incarnation.to_be_bytes().to_vec())
+}
+
+pub(crate) async fn write(
+    backend: &Backend,
+    heartbeats: impl IntoIterator<Item = Heartbeat>,
+    rings: bool,
+) -> Result<()> {
     let stamp = backend.stamper.stamp()?;
     let time = backend.env.now();
     let row = |beat: Heartbeat| Row {
-        position: Position::new(period(time), beat.incarnation.to_be_bytes().to_vec()),
+        position: position(period(time), beat.incarnation),
         value: Heartbeat { time, ..beat }.to_bytes(),
     };
-    let rows = heartbeats.into_iter().map(row).collect();
+    let bell = rings.then(|| Row { position: Position::at(WEIGHTS), value: Bell { time }.to_bytes() });
+    let rows = heartbeats.into_iter().map(row).chain(bell).collect();
     Ok(backend.store.write(&table(), stamp, vec![(partition(), rows)]).await?)
 }
 
 pub(crate) async fn read(backend: &Backend, address: &str) -> Result<MemberSnapshot> {
-    let mut snapshot = MemberSnapshot { time: backend.env.now(), heartbeats: Vec::new(), weight: None };
-    let span = Span::times(period(snapshot.time - 4 * micros(DEAD)), i64::MAX);
+    let time = backend.env.now();
+    let span = Span::times(period(time - 4 * micros(DEAD)), i64::MAX);
     let query = Query { span, order: Order::Descending, ..Query::new(&table(), partition()) };
-    for Row { position, value } in backend.scan(query).collect().await? {
-        if position.time != WEIGHTS {
-            snapshot.heartbeats.push(Heartbeat::from_bytes(&value)?);
-        } else if position.id == address {
-            snapshot.weight = Weight::from_bytes(&value)?.weight;
-        }
+    MemberSnapshot::of(time, backend.scan(query).collect().await?, address)
+}
+
+/// As [`read`], with only the heartbeats of a few incarnations.
+pub(crate) async fn read_some(
+    backend: &Backend,
+    address: &str,
+    incarnations: &[u64],
+) -> Result<MemberSnapshot> {
+    let time = backend.env.now();
+    let periods = BTreeSet::from([period(time - micros(DEAD)), period(time + micros(DEAD))]);
+    let mut positions = vec![Position::at(WEIGHTS), Position::new(WEIGHTS, address.to_owned())];
+    for period in periods {
+        positions.extend(incarnations.iter().map(|incarnation| position(period, *incarnation)));
     }
-    snapshot.heartbeats.retain(|beat| !beat.is_decoy);
-    snapshot.heartbeats.sort_by_key(|beat| (beat.incarnation, -beat.time));
-    snapshot.heartbeats.dedup_by_key(|beat| beat.incarnation);
-    Ok(snapshot)
+    MemberSnapshot::of(time, backend.store.pick(&table(), &partition(), &positions).await?, address)
 }
 
 /// The addresses of the servers that run on a store, in any data centre, for a process that is not one of them.

@@ -16,6 +16,7 @@ mod prewarm;
 mod tests;
 mod upgrade;
 mod view;
+mod watch;
 
 pub use cluster::{Cluster, Config};
 pub use heartbeat::{SETTLING, State, live_members};

@@ -1,7 +1,7 @@
 //! Several nodes on one store in memory, with time paused.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,6 +18,8 @@ use crate::{Cluster, Config, Key, KeyKind, State};
 struct TestNode {
     cluster: Arc<Cluster>,
     is_cut_off: Arc<AtomicBool>,
+    /// How often it has read every heartbeat.
+    whole_reads: Arc<AtomicUsize>,
     _tasks: Tasks,
 }
 
@@ -51,7 +53,7 @@ impl World {
         };
         tasks.spawn("heartbeat", async move {
             loop {
-                heartbeat::write(&backend, [beat.clone()]).await.unwrap();
+                heartbeat::write(&backend, [beat.clone()], false).await.unwrap();
                 backend.env.sleep(heartbeat::INTERVAL).await;
             }
         });
@@ -62,7 +64,12 @@ impl World {
         let tasks = Tasks::default();
         let is_cut_off = Arc::new(AtomicBool::new(false));
         let switch = is_cut_off.clone();
-        let store = Intercepted::new(self.1.clone(), move |_| {
+        let whole_reads = Arc::new(AtomicUsize::new(0));
+        let counter = whole_reads.clone();
+        let store = Intercepted::new(self.1.clone(), move |call| {
+            let is_whole = call.span.is_some_and(|span| span.end.time == i64::MAX)
+                && call.partition.is_some_and(|partition| &*partition.key == "members");
+            counter.fetch_add(is_whole.into(), Ordering::SeqCst);
             std::future::ready(if switch.load(Ordering::SeqCst) {
                 Verdict::unavailable()
             } else {
@@ -72,7 +79,7 @@ impl World {
         let backend = Backend::open(store, self.0.fork(), &tasks).await.unwrap();
         let cluster =
             Cluster::join(backend, Config { hot_rate: 100.0, ..Config::new(address) }, &tasks).await.unwrap();
-        TestNode { cluster, is_cut_off, _tasks: tasks }
+        TestNode { cluster, is_cut_off, whole_reads, _tasks: tasks }
     }
 
     async fn serving(&self, address: &str) -> TestNode {
@@ -163,9 +170,10 @@ async fn whoever_may_cache_a_key_is_invalidated_by_every_writer_through_any_chan
     let world = World::new();
     let mut nodes = Vec::<TestNode>::new();
     let mut checked = 0;
-    for step in 0..400 {
+    for step in 0..1_600 {
         let pick = (world.0.random() % 12) as usize;
-        match world.0.random() % 24 {
+        // Later the changes are rare, and so meet nodes that read only a few heartbeats.
+        match world.0.random() % if step < 400 { 24 } else { 150 } {
             0..=2 if nodes.len() < 12 => nodes.push(world.serving(&format!("n{step}:1")).await),
             3 if pick < nodes.len() => drop(nodes.remove(pick)),
             4 if pick < nodes.len() => drop(nodes[pick].is_cut_off.fetch_not(Ordering::SeqCst)),
@@ -194,6 +202,50 @@ async fn whoever_may_cache_a_key_is_invalidated_by_every_writer_through_any_chan
         }
     }
     assert!(checked > 2_000, "{checked}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quiet_cluster_reads_few_heartbeats_and_still_learns_of_every_change() {
+    let world = World::new();
+    let mut nodes = Vec::new();
+    for number in 0..12 {
+        nodes.push(world.serving(&format!("n{number}:1")).await);
+    }
+    nodes.sort_by_key(|node| node.cluster.incarnation());
+    let quiet = async |nodes: &[TestNode], seconds| {
+        world.pass(25.0).await;
+        nodes.iter().for_each(|node| node.whole_reads.store(0, Ordering::SeqCst));
+        world.pass(seconds).await;
+        assert!(
+            nodes
+                .iter()
+                .all(|node| node.whole_reads.load(Ordering::SeqCst) == 0 && node.lease_epoch().is_some())
+        );
+    };
+    let all_see = |nodes: &[TestNode], count| nodes.iter().all(|node| node.weights().len() == count);
+    // Past the end of a period of heartbeats.
+    quiet(&nodes, 610.0).await;
+
+    // More neighbours fall silent than one node watches.
+    nodes[7..].iter().for_each(|node| node.is_cut_off.store(true, Ordering::SeqCst));
+    world.pass(5.1).await;
+    assert!(all_see(&nodes[..7], 7));
+    quiet(&nodes[..7], 5.0).await;
+    nodes[7..].iter().for_each(|node| node.is_cut_off.store(false, Ordering::SeqCst));
+    world.pass(2.1).await;
+    assert!(all_see(&nodes, 12));
+
+    quiet(&nodes, 5.0).await;
+    let holder = nodes[0].cluster.view().caches[5].clone();
+    nodes[0].cluster.mark(&holder);
+    world.pass(1.1).await;
+    assert_eq!(nodes.iter().filter(|node| node.lease_epoch().is_none()).count(), 1);
+    nodes[0].cluster.unmark(&holder);
+
+    quiet(&nodes, 5.0).await;
+    let _new = world.starting("new:1").await;
+    world.pass(1.1).await;
+    assert!(all_see(&nodes, 13));
 }
 
 #[tokio::test(start_paused = true)]
