@@ -76,7 +76,7 @@ impl Feed {
 
     fn assemble(node: Arc<NodeResources>, state: FeedState, namespace: Arc<Namespace>) -> Arc<Self> {
         let parts = BaseParts::new(&node, &state, &namespace);
-        let reader = parts.reader(&node, &state);
+        let reader = parts.reader(&node);
         let fan_out = parts.fan_out(&node, &state);
         let BaseParts { graph, posts, lossy, .. } = parts;
         let follows = Follows { graph, lossy: lossy.clone(), stamper: node.backend.stamper.clone() };
@@ -206,7 +206,7 @@ impl BaseParts {
         FanOut { graph: self.graph.clone(), posts: self.posts.clone(), deliverer, merge_after_followers }
     }
 
-    fn reader(&self, node: &NodeResources, state: &FeedState) -> Reader {
+    fn reader(&self, node: &NodeResources) -> Reader {
         let rebuilder = Rebuilder {
             backend: node.backend.clone(),
             graph: self.graph.clone(),

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use quick_cache::sync::Cache;
 use unskew_base::Result;
 use unskew_catalog::{Backend, Key};
@@ -58,12 +58,11 @@ impl Opener {
     }
 
     /// Makes sure that `buckets` are listed with at least their size class. Those of a series are adjacent.
-    pub async fn open(&self, namespace: &Namespace, buckets: impl Iterator<Item = &Bucket>) -> Result<()> {
-        let new: Vec<_> =
-            buckets.filter(|bucket| self.opened.get(&identity(bucket)) < Some(bucket.class)).collect();
-        if !new.is_empty() {
-            Box::pin(self.open_new(namespace, &new)).await?;
-            new.iter().for_each(|bucket| self.opened.insert(identity(bucket), bucket.class));
+    pub async fn open(&self, namespace: &Namespace, mut buckets: Vec<&Bucket>) -> Result<()> {
+        buckets.retain(|bucket| self.opened.get(&identity(bucket)) < Some(bucket.class));
+        if !buckets.is_empty() {
+            Box::pin(self.open_new(namespace, &buckets)).await?;
+            buckets.iter().for_each(|bucket| self.opened.insert(identity(bucket), bucket.class));
         }
         Ok(())
     }
@@ -101,14 +100,17 @@ impl Opener {
         namespace: &Namespace,
         fronts: &[&'a Bucket],
     ) -> Result<Vec<Survey<'a>>> {
-        let write =
-            self.write(namespace, fronts.iter().map(|front| (&front.series, Entry::of(front))).collect());
-        let surveys: Vec<_> = fronts.iter().map(|front| self.survey(namespace, front)).collect();
-        let surveys = stream::iter(surveys).buffer_unordered(CONCURRENT_SERIES).try_collect();
+        let entries = fronts.iter().map(|front| (&front.series, Entry::of(front))).collect();
+        let surveys: Vec<_> = fronts.iter().map(|front| self.survey(namespace, front).boxed()).collect();
+        let surveys = stream::iter(surveys).buffer_unordered(CONCURRENT_SERIES).try_collect().boxed();
         if !self.safeguards.keeps(Safeguard::EntryBeforeListing) {
-            return futures::future::try_join(write, surveys).await.map(|both| both.1);
+            let mut surveys: Vec<Survey> = surveys.await?;
+            for Survey { front, entries } in &mut surveys {
+                entries.insert(entries.partition_point(|entry| entry.start >= front.start), Entry::of(front));
+            }
+            return self.write(namespace, entries).await.map(|()| surveys);
         }
-        write.await?;
+        self.write(namespace, entries).await?;
         surveys.await
     }
 

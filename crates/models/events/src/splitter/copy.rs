@@ -71,7 +71,10 @@ impl Writer<'_> {
             Box::pin(self.copy(planned, number))
         });
         // The receiver goes only when all three have failed.
-        let pass_on = |range| future::ok(drop(copied.unbounded_send(range)));
+        let pass_on = |range| {
+            let _ = copied.unbounded_send(range);
+            future::ok(())
+        };
         copies.buffered(CONCURRENT_RANGES).try_for_each(pass_on).await
     }
 

@@ -74,7 +74,7 @@ impl RowWriter {
         for (bucket, rows) in &mut buckets {
             bucket.class = SizeClass::of(rows);
         }
-        self.opener.open(namespace, buckets.iter().map(|(bucket, _)| bucket)).await?;
+        self.opener.open(namespace, buckets.iter().map(|(bucket, _)| bucket).collect()).await?;
         Ok(buckets)
     }
 
@@ -104,6 +104,6 @@ impl RowWriter {
                 last = Some(bucket);
             }
         }
-        self.opener.open(namespace, buckets.values()).await
+        self.opener.open(namespace, buckets.values().collect()).await
     }
 }

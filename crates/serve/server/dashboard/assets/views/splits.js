@@ -8,7 +8,7 @@ import * as queries from "../queries.js";
 import { badge, chooser, heading, name, namespaceLink, orError, pager, panel, seriesLink } from "../ui.js";
 import { small, table, time } from "../ui.js";
 
-const WORKING = ["planning", "splitting", "validating"];
+const WORKING = ["splitting", "validating"];
 /** @type {Record<string, "good" | "warn" | "bad">} */
 const TONES = { published: "good", failed: "bad", paused: "warn", detected: "warn" };
 
