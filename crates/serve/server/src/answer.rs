@@ -222,7 +222,8 @@ mod tests {
             let connection = Arc::<Connection>::default();
             let mut stream = endless(&connection, SECOND);
             stream.next().await.unwrap().unwrap();
-            let mut crowd = connection.gate.work(Flow::of(Class::Transfer)).reservation();
+            let unread = Flow { namespace: "(unread)", ..Flow::of(Class::Transfer) };
+            let mut crowd = connection.gate.work(unread).reservation();
             crowd.resize(others);
             sleep(lifetime - SECOND).await;
             assert_eq!(connection.fault(), None);

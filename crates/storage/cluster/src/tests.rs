@@ -9,7 +9,7 @@ use unskew_base::format::Record;
 use unskew_base::{Env, ErrorKind, Tasks};
 use unskew_catalog::{Backend, Registers};
 use unskew_store::testing::{Intercepted, MemoryStore, Verdict};
-use unskew_store::{Partition, Query};
+use unskew_store::{Partition, Query, Span};
 
 use crate::heartbeat::{self, Heartbeat};
 use crate::upgrade::QUIET;
@@ -351,6 +351,7 @@ async fn a_node_of_the_first_release_is_marked_by_a_twin_and_waited_out() {
     node.cluster.wait_out(&holder).await;
     assert!((heartbeat::LEASE..heartbeat::DEAD).contains(&began.elapsed()));
     let query = Query::new(&heartbeat::table(), Partition::new("members", 0, 0));
+    let query = Query { span: Span::times(0, world.0.now() + 1), ..query };
     let rows = node.cluster.backend.scan(query).collect().await.unwrap();
     let heartbeats = rows.iter().map(|row| Heartbeat::from_bytes(&row.value).unwrap());
     let fresh = heartbeats.filter(|beat| beat.address == "old:1" && world.0.now() - beat.time <= 1_000_000);

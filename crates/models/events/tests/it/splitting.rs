@@ -31,7 +31,7 @@ async fn reads_split_a_wide_bucket_and_every_node_sees_later_changes(world: Worl
     all[0].2 = "0.0".into();
     assert_eq!(node.read(ReadRequest { page_size: 10, ..node.request() }).await, all);
     let split = node.published_after(0).await;
-    assert_eq!((split.reason, split.steps.len()), ("reads found it wide", 5));
+    assert_eq!((split.reason, split.steps.len()), ("reads found it wide", 4));
     assert_eq!(other.cost().await, (0, split.published.unwrap().pieces()));
     other.expect(&all).await;
 

@@ -9,6 +9,8 @@ use super::event::{self, Event};
 const KEYS: [&str; 2] = ["author", "text"];
 const AUTHORS: f64 = 2_000.0;
 const WORDS: usize = 5_000;
+/// How often a word is followed by its usual one.
+const PHRASES: f64 = 0.45;
 const LONGEST_TEXT: usize = 240;
 /// Each letter about as often as in English.
 const LETTERS: &[u8] =
@@ -31,8 +33,12 @@ impl Event {
         let author = Rng::with_seed(AUTHORS.powf(rng.f64()) as u64).u64(1 << 57..1 << 60);
         let length = 20 + (rng.f64().powi(2) * (LONGEST_TEXT - 20) as f64) as usize;
         let mut text = String::new();
+        let mut word = 0;
         while text.len() < length {
-            text += &VOCABULARY[(WORDS as f64).powf(rng.f64()) as usize];
+            let is_phrase = word > 0 && rng.f64() < PHRASES;
+            let draw = if is_phrase { Rng::with_seed(word as u64).f64() } else { rng.f64() };
+            word = (WORDS as f64).powf(draw) as usize;
+            text += &VOCABULARY[word];
             text.push(' ');
         }
         Event::new(time, &KEYS, &[&snowflake, &author, &text.trim_end()])

@@ -33,6 +33,8 @@ pub enum Role {
     Name,
     /// It may be an object, as document databases write times.
     Time,
+    /// Of a table's primary key. It may hold anything, and is null in the row of a partition that has only static columns.
+    Key,
     Payload,
     /// If it lies inside another value, it is taken out of that.
     Omitted,

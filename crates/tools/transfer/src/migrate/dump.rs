@@ -89,10 +89,9 @@ impl<'a> Dump<'a> {
         })
     }
 
-    /// A header must have the key's columns. They may hold anything, and a row of JSON may lack some.
     pub fn rows(&self, mut input: Input) -> Result<Box<dyn Rows>> {
         input.assume(if self.notation == Notation::Dsbulk { Escaping::Dsbulk } else { Escaping::Backslash });
-        let wanted = |column: &Column| Wanted::new(&column.name, files::Role::Payload);
+        let wanted = |column: &Column| Wanted::new(&column.name, files::Role::Key);
         input.rows(&self.schema.key().iter().map(wanted).collect::<Vec<_>>())
     }
 

@@ -17,7 +17,7 @@ use self::header::{Column, Header};
 use self::layout::Layout;
 pub(super) use self::layout::has_header;
 use self::records::{Padding, Records};
-use crate::files::row::{BadRow, Field, Notes, Row, Rows, Wanted, find};
+use crate::files::row::{BadRow, Field, Notes, Role, Row, Rows, Wanted, find};
 use crate::files::window::Window;
 use crate::files::{Format, Options, Spaces, formula};
 
@@ -75,7 +75,7 @@ pub(super) fn open(
     let mut required = Vec::new();
     for column in wanted {
         let place = find(&column.name, header.names()).map_err(|bad| anyhow!("{}{advice}", bad.at(line)))?;
-        required.extend(column.is_required().then_some(place));
+        required.extend((column.is_required() || column.role == Role::Key).then_some(place));
     }
     Ok(Box::new(Delimited { records, header, has_header, required, numeric: None, line }))
 }

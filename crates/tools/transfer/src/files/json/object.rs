@@ -68,20 +68,22 @@ pub(super) fn fields<'a>(members: &[Member<'a>], wanted: &'a [Wanted]) -> Result
             if let Some((_, value)) = spelt.filter(|member| !member.1.starts_with('"')) {
                 fields[place].1 = value_for(column, value)?;
             }
+        } else if column.role == Role::Omitted {
+            omit(fields.iter_mut().zip(present.clone()), name)?;
         } else if let Some(value) = at_path(members, name)? {
-            match column.role {
-                Role::Omitted => omit(&mut fields[..present.clone().count()], name)?,
-                _ => fields.push((name.into(), value_for(column, value)?)),
-            }
+            fields.push((name.into(), value_for(column, value)?));
         }
     }
     Ok(fields)
 }
 
-/// Takes the value at a path out of the fields that hold it.
-fn omit(fields: &mut [Field<'_>], path: &str) -> Result<(), BadRow> {
-    for (name, value) in fields {
-        if let Some(rest) = below(path, name) {
+/// Takes the value at a path out of the fields that hold it. A string that looks like an object holds nothing.
+fn omit<'a, 'b: 'a>(
+    fields: impl Iterator<Item = (&'a mut Field<'b>, &'a Member<'b>)>,
+    path: &str,
+) -> Result<(), BadRow> {
+    for ((name, value), (_, spelt)) in fields {
+        if let Some(rest) = below(path, name).filter(|_| !spelt.starts_with('"')) {
             *value = without(value, rest)?.into();
         }
     }
