@@ -24,20 +24,20 @@ pub struct KeySpace {
     /// Times are multiples of this. A coarse grid makes ties, and puts events on the edges of buckets.
     grid: i64,
     live_share: f64,
-    /// Events whose times run far ahead of the clock keep opening a newer bucket.
-    racing_share: f64,
+    /// The times begin long ago and run far faster than the clock, so that newer buckets keep being opened.
+    is_racing: bool,
     other_share: f64,
     /// Range deletes amend so much that they hide a missing amendment.
     deletes_ranges: bool,
 }
 
 impl KeySpace {
-    pub fn draw(random: &Random, start: i64) -> Self {
+    pub fn draw(random: &Random, start: i64, must_race: bool) -> Self {
         Self {
             start,
             grid: random.pick(&[1, 1, SECOND, 10 * SECOND]),
             live_share: random.pick(&[0.0, 0.0, 0.3, 0.9]),
-            racing_share: random.pick(&[0.0, 0.0, 0.0, 0.8]),
+            is_racing: random.chance(0.2) || must_race,
             other_share: random.pick(&[0.0, 0.0, 0.3]),
             deletes_ranges: random.chance(0.5),
         }
@@ -49,8 +49,9 @@ impl KeySpace {
 
     fn new_key(&self, world: &World) -> Position {
         let time = match world.random.chance(self.live_share) {
-            _ if world.random.chance(self.racing_share) => {
-                self.start + 25 * (world.env.now() - self.start) + world.random.within(0..100 * SECOND)
+            _ if self.is_racing => {
+                self.start + 15 * (world.env.now() - self.start)
+                    - world.random.within(600 * SECOND..700 * SECOND)
             }
             true => world.env.now() + world.random.within(-5 * SECOND..SECOND),
             false => self.start - world.random.within(1..60 * SECOND),

@@ -56,7 +56,7 @@ pub fn simulate(seed: u64, options: Options) -> Outcome {
     runtime.block_on(async {
         let env = Env::simulated(seed);
         let world = World::new(env.clone(), config(&Random(env), options.omit), options.traced);
-        if tokio::time::timeout(LONGEST_RUN, tokio::spawn(run(world.clone()))).await.is_err() {
+        if tokio::time::timeout(LONGEST_RUN, tokio::spawn(run(world.clone(), options.omit))).await.is_err() {
             world.judge(Err(Violation::Other("the run hangs".into())));
         }
         Outcome {
@@ -130,9 +130,11 @@ fn rates(random: &Random) -> [(Step, i64); 14] {
     ]
 }
 
-async fn run(world: Arc<World>) {
+async fn run(world: Arc<World>, omit: Option<Safeguard>) {
     let random = &world.random;
-    let key_space = KeySpace::draw(random, world.env.now());
+    // Only a race of new buckets can show that a step of their opening is missing.
+    let must_race = matches!(omit, Some(Safeguard::MarkingPastUnsettled | Safeguard::EntryBeforeListing));
+    let key_space = KeySpace::draw(random, world.env.now(), must_race);
     let rates = rates(random);
     let settings = settings(random);
     world.note(format_args!("{key_space:?} {rates:?} {settings:?}"));
