@@ -9,6 +9,7 @@
 //!
 //! `shares` divides both resources among classes, then namespaces, then keys. `queue` has the queries that wait,
 //! `permit` those that run, and `work` the requests and their bytes. `window` holds large work back for small reads.
+//! `turn` is for a query that also takes a lock.
 
 mod permit;
 mod queue;
@@ -153,7 +154,7 @@ impl Gate {
     pub fn set_default_capacity(&self, capacity: usize) {
         self.change(|state| {
             if !state.is_capacity_set {
-                state.shares.capacity = knob("K_CAP", capacity as f64) as usize;
+                state.shares.capacity = capacity;
             }
         });
     }
@@ -264,8 +265,4 @@ impl State {
         }
         *self.refused.entry(name).or_default() += 1;
     }
-}
-
-fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
 }

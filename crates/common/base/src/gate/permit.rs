@@ -122,7 +122,7 @@ impl Drop for Ticket<'_> {
 impl Permit {
     /// For a query that is at the store already.
     pub(super) fn regardless(work: &Work, cost: usize) -> Self {
-        work.gate().state.lock().shares.along(work.leaf(), |share| share.running += cost);
+        work.gate().state.lock().shares.start(work.leaf(), cost);
         Self { work: work.clone(), cost, began: None }
     }
 }
@@ -131,9 +131,9 @@ impl Drop for Permit {
     fn drop(&mut self) {
         let leaf = self.work.leaf();
         self.work.gate().change(|State { shares, .. }| {
-            shares.along(leaf, |share| share.running -= self.cost);
+            shares.end(leaf, self.cost);
             if let Some(began) = self.began {
-                shares.window.observe(began, shares.bulk());
+                shares.window.observe(began, shares.bulk);
             }
         });
     }

@@ -55,7 +55,7 @@ impl State {
     /// Takes the capacity, or else gives a ticket. Whoever waits has no room, so nobody is overtaken who could have gone.
     pub(super) fn enter(&mut self, leaf: usize, cost: usize) -> Option<u64> {
         if self.shares.path(leaf).all(|id| self.shares.has_room(id)) {
-            self.shares.along(leaf, |share| share.running += cost);
+            self.shares.start(leaf, cost);
             return None;
         }
         let ticket = self.queue.count();
@@ -85,7 +85,7 @@ impl State {
             queries.binary_search(&ticket).into_iter().for_each(|at| _ = queries.remove(at));
             self.shares.along(leaf, |share| share.waiting -= 1);
         } else if let Some(Waiter { leaf, cost, .. }) = self.queue.granted.remove(&ticket) {
-            self.shares.along(leaf, |share| share.running -= cost);
+            self.shares.end(leaf, cost);
         }
     }
 
@@ -93,7 +93,7 @@ impl State {
         for (_, waiter) in
             self.queue.granted.extract_if(.., |_, waiter| waiter.since.elapsed() >= CLAIM_WITHIN)
         {
-            self.shares.along(waiter.leaf, |share| share.running -= waiter.cost);
+            self.shares.end(waiter.leaf, waiter.cost);
         }
     }
 
@@ -108,9 +108,9 @@ impl State {
             let turn = (self.queue.count(), waiter.since);
             self.shares.along(leaf, |share| {
                 share.waiting -= 1;
-                share.running += waiter.cost;
                 share.turn = turn;
             });
+            self.shares.start(leaf, waiter.cost);
             wakers.extend(waiter.waker.take());
             self.queue.granted.insert(ticket, waiter);
         }

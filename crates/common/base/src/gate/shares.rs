@@ -25,6 +25,8 @@ pub struct Shares {
     pub capacity: usize,
     pub memory: usize,
     pub window: Window,
+    /// The number of large and background queries in flight.
+    pub bulk: usize,
     /// Those of the classes come first, and stay.
     all: Slab<Share>,
     namespaces: [HashMap<Arc<str>, usize>; Class::ALL.len()],
@@ -98,6 +100,7 @@ impl Shares {
             capacity,
             memory,
             window: Window::default(),
+            bulk: 0,
             all: all.into_iter().collect(),
             namespaces: Default::default(),
             keys: HashMap::default(),
@@ -173,12 +176,17 @@ impl Shares {
         share.class.is_bulk()
             && matches!(share.owner, Owner::Namespace(_))
             && share.running > 0
-            && !self.window.has_room(self.bulk())
+            && !self.window.has_room(self.bulk)
     }
 
-    /// The cost of the large and background queries in flight.
-    pub fn bulk(&self) -> usize {
-        self.total(|share| if share.class.is_bulk() { share.running } else { 0 })
+    pub fn start(&mut self, leaf: usize, cost: usize) {
+        self.along(leaf, |share| share.running += cost);
+        self.bulk += usize::from(self.all[leaf].class.is_bulk());
+    }
+
+    pub fn end(&mut self, leaf: usize, cost: usize) {
+        self.along(leaf, |share| share.running -= cost);
+        self.bulk -= usize::from(self.all[leaf].class.is_bulk());
     }
 
     /// No query takes more than a part of the capacity, whatever it costs.

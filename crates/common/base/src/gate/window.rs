@@ -2,7 +2,8 @@
 //!
 //! A small read passes the gate at once, but then waits in the database behind whatever is there already. How much that
 //! may be depends on the database's cores and disks, which no setting knows. So the window shrinks while small reads are
-//! slower than they are without such work, and grows while they are not.
+//! slower than they are without such work, and grows while they are not. It counts queries and not their cost, since each
+//! takes one of the database's threads.
 //!
 //! Reads that are slow for another reason shrink it too, but only until it is shut. Their time then counts as the usual
 //! one, and it opens again.
@@ -15,32 +16,32 @@ use crate::Instant;
 const SLOWDOWN: f64 = 2.0;
 const SLACK: Duration = Duration::from_millis(1);
 /// The window changes after so many reads and so much time.
-const READS: u32 = 16;
+const READS: usize = 16;
+/// The rest of a round is not measured.
+const MOST_READS: usize = 1_024;
 const SHORTEST_ROUND: Duration = Duration::from_millis(50);
 /// Reads that take longer to fill a round are too rare to measure, or to hold other work back for.
 const LONGEST_ROUND: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub struct Window {
-    /// A cost. `None` is no limit.
+    /// `None` is no limit.
     size: Option<f64>,
-    /// The seconds that a small read takes while the window is shut or unused.
+    /// The seconds that a slow small read takes while the window is shut or unused.
     usual: Option<f64>,
     round: Option<Round>,
 }
 
 struct Round {
     began: Instant,
-    reads: u32,
-    /// Of the reads' seconds. A geometric mean is not swayed by one slow key.
-    logarithms: f64,
-    /// The most work that was in flight.
+    reads: Vec<Duration>,
+    /// The most queries that were in flight.
     peak: usize,
 }
 
 impl Window {
     pub fn has_room(&self, running: usize) -> bool {
-        self.size.is_none_or(|size| (running as f64) < size)
+        self.size.is_none_or(|size| running < size as usize)
     }
 
     pub fn open_if_unneeded(&mut self) {
@@ -49,7 +50,7 @@ impl Window {
         }
     }
 
-    /// A small read that `began` has ended, beside work of the cost `running`.
+    /// A small read that `began` has ended, beside `running` large and background queries.
     pub fn observe(&mut self, began: Instant, running: usize) {
         self.open_if_unneeded();
         let now = Instant::now();
@@ -58,35 +59,39 @@ impl Window {
         if began < round.began {
             return;
         }
-        round.reads += 1;
-        round.logarithms += (now - began).as_secs_f64().max(1e-6).ln();
+        if round.reads.len() < MOST_READS {
+            round.reads.push(now - began);
+        }
         round.peak = round.peak.max(running);
-        if round.reads >= READS && now - round.began >= SHORTEST_ROUND {
-            let Round { reads, logarithms, peak, .. } = std::mem::replace(round, Round::at(now));
-            self.adjust((logarithms / f64::from(reads)).exp(), peak as f64);
+        if round.reads.len() >= READS && now - round.began >= SHORTEST_ROUND {
+            let Round { mut reads, peak, .. } = std::mem::replace(round, Round::at(now));
+            // Most reads slip through even a busy database, so the 90th percentile counts.
+            let slow = reads.len() * 9 / 10;
+            self.adjust(reads.select_nth_unstable(slow).1.as_secs_f64().max(1e-6), peak as f64);
         }
     }
 
     fn adjust(&mut self, seconds: f64, peak: f64) {
-        let is_alone = peak == 0.0 || self.size == Some(1.0);
+        let is_alone = peak == 0.0 || self.size.is_some_and(|size| size < 2.0);
         if is_alone || self.usual.is_some_and(|usual| seconds < usual) {
-            self.usual = Some(self.usual.map_or(seconds, |usual| usual + (seconds - usual) / 4.0));
+            self.usual = Some(self.usual.map_or(seconds, |usual| usual.midpoint(seconds)));
         }
         if peak == 0.0 {
             return;
         }
-        let allowed = super::knob("K_SLOW", SLOWDOWN) * self.usual.unwrap_or(0.0) + SLACK.as_secs_f64();
+        let allowed = SLOWDOWN * self.usual.unwrap_or(0.0) + SLACK.as_secs_f64();
         let factor = (allowed / seconds).clamp(0.25, 1.5);
         // A window that is not filled says nothing about a larger one.
         let size = self.size.unwrap_or(f64::MAX);
-        let size = if factor < 1.0 { size.min(peak) * factor } else { size.max(size.min(peak) * factor) };
+        let size =
+            if factor < 1.0 { size.min(peak) * factor } else { size.max(size.min(peak + 1.0) * factor) };
         self.size = Some(size.max(1.0));
     }
 }
 
 impl Round {
     fn at(began: Instant) -> Self {
-        Self { began, reads: 0, logarithms: 0.0, peak: 0 }
+        Self { began, reads: Vec::new(), peak: 0 }
     }
 }
 
@@ -144,7 +149,7 @@ mod tests {
             let mut longest = Duration::ZERO;
             while Instant::now() < end {
                 let began = Instant::now();
-                let read = |_| self.query(Flow::of(Class::SmallRead), 1, MILLI);
+                let read = |_| self.query(Flow::of(Class::SmallRead), 1, 2 * MILLI);
                 stream::iter(0..2).for_each_concurrent(None, read).await;
                 longest = longest.max(began.elapsed());
                 sleep(10 * MILLI).await;
