@@ -5,8 +5,8 @@ use foldhash::quality::RandomState;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{Equivalent, Weighter};
 
-/// What an entry takes beside its string.
-const OVERHEAD: usize = 72;
+/// What an entry takes beside its string: its slot, its place in the index, and half a slot that remembers an evicted one.
+const OVERHEAD: usize = 144;
 
 /// With the namespace's id.
 type Owned = (i64, Box<[u8]>);
