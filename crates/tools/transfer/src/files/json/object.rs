@@ -69,7 +69,7 @@ pub(super) fn fields<'a>(members: &[Member<'a>], wanted: &'a [Wanted]) -> Result
                 fields[place].1 = value_for(column, value)?;
             }
         } else if column.role == Role::Omitted {
-            omit(fields.iter_mut().zip(present.clone()), name)?;
+            omit(&mut fields, members, name)?;
         } else if let Some(value) = at_path(members, name)? {
             fields.push((name.into(), value_for(column, value)?));
         }
@@ -78,11 +78,9 @@ pub(super) fn fields<'a>(members: &[Member<'a>], wanted: &'a [Wanted]) -> Result
 }
 
 /// Takes the value at a path out of the fields that hold it. A string that looks like an object holds nothing.
-fn omit<'a, 'b: 'a>(
-    fields: impl Iterator<Item = (&'a mut Field<'b>, &'a Member<'b>)>,
-    path: &str,
-) -> Result<(), BadRow> {
-    for ((name, value), (_, spelt)) in fields {
+fn omit(fields: &mut [Field<'_>], members: &[Member<'_>], path: &str) -> Result<(), BadRow> {
+    let present = members.iter().filter(|member| member.1 != "null");
+    for ((name, value), (_, spelt)) in fields.iter_mut().zip(present) {
         if let Some(rest) = below(path, name).filter(|_| !spelt.starts_with('"')) {
             *value = without(value, rest)?.into();
         }
