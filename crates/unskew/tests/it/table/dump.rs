@@ -54,7 +54,7 @@ async fn cqlsh_and_dsbulk_dump_every_type_so_that_it_imports_as_the_table_does()
         copy("rounded.csv")
     ));
     let save = |name, text: &str| fs::write(it.folder.path().join(name), text).unwrap();
-    save("schema.cql", &printed[..=printed.rfind(';').unwrap()]);
+    save("schema.cql", printed.split_once("Using 1 child").unwrap().0);
     save("dsbulk.csv", include_str!("dsbulk.csv"));
     save("dsbulk.json", include_str!("dsbulk.json"));
 
