@@ -57,10 +57,10 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
     let wide = Wide { testbed, namespace, direct, series };
     wide.scans(report).await?;
     report.time("page-10000", wide.large_pages().await?)?;
-    report.time("page-100", wide.small_pages().await?)?;
     wide.cold(report).await?;
-    report.progress("the same with chat messages");
     report.time("scan-chat", wide.chat_scans().await?)?;
+    // It leaves splitting off.
+    report.time("page-100", wide.small_pages().await?)?;
     bloom::measure(report)?;
     report.memory(&server)
 }
