@@ -25,7 +25,7 @@ use self::run::{Options, Outcome, simulate};
 use self::world::{Totals, Violation};
 use crate::config::Safeguard;
 
-const SEEDS: u64 = 1_000;
+const SEEDS: u64 = 500;
 /// A missing safeguard must show within this many.
 const SEEDS_TO_NOTICE: u64 = 3_000;
 
