@@ -204,12 +204,7 @@ pub async fn run(args: Args) -> Result<()> {
             count(written.rows, "row")
         ),
     })?;
-    summary::print(
-        &args.namespace,
-        &Tally { deleted: written.deleted, ..tally },
-        written.rows,
-        began.elapsed(),
-    )
+    summary::print(&args.namespace, &tally, written, began.elapsed())
 }
 
 async fn import_events(

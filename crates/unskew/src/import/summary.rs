@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use indicatif::HumanCount;
 
+use super::target::Written;
 use crate::units::count;
 use crate::{output, times};
 
@@ -16,15 +17,13 @@ pub struct Tally {
     pub expired: u64,
     /// Rows that were written, and then gave way to a later row with the same series, time and id.
     pub replaced: u64,
-    /// Events of a backfill that the server left out.
-    pub deleted: u64,
     /// The oldest and the newest.
     pub times: Option<(i64, i64)>,
 }
 
-/// `written` counts the rows that the server acknowledged.
-pub fn print(namespace: &str, tally: &Tally, written: u64, took: Duration) -> Result<()> {
-    let stored = written.saturating_sub(tally.replaced + tally.deleted);
+pub fn print(namespace: &str, tally: &Tally, written: Written, took: Duration) -> Result<()> {
+    let Written { rows: written, deleted } = written;
+    let stored = written.saturating_sub(tally.replaced + deleted);
     let share = if stored < written { format!("{} of ", HumanCount(stored)) } else { String::new() };
     let rows = count(written, "row");
     let seconds = took.as_secs_f64();
@@ -37,7 +36,7 @@ pub fn print(namespace: &str, tally: &Tally, written: u64, took: Duration) -> Re
     }
     let others = [
         ("Replaced", tally.replaced, "row", " by a later one with the same series, time and id"),
-        ("Skipped", tally.deleted, "event", " that had been deleted, which a backfill does not undo"),
+        ("Skipped", deleted, "event", " that had been deleted, which a backfill does not undo"),
         ("Left out", tally.expired, "event", " past the namespace's retention"),
         ("Skipped", tally.skipped, "bad row", ""),
     ];

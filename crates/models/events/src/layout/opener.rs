@@ -138,10 +138,11 @@ impl Opener {
     }
 
     async fn mark(&self, namespace: &Namespace, surveys: &[Survey<'_>]) -> Result<()> {
+        if !self.safeguards.keeps(Safeguard::ForwardMarker) {
+            return Ok(());
+        }
         let mut tables = BTreeMap::<i64, Vec<_>>::new();
-        for Survey { front, entries } in
-            surveys.iter().filter(|_| self.safeguards.keeps(Safeguard::ForwardMarker))
-        {
+        for Survey { front, entries } in surveys {
             for entry in entries.iter().filter(|entry| entry.start < front.start) {
                 let Key { partition, position } =
                     keys::forward_marker(&front.series, entry.start, entry.end());

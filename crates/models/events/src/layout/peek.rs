@@ -14,7 +14,7 @@ use super::bucket::Bucket;
 
 const CONCURRENT_QUERIES: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Found {
     Nothing,
     /// The time of the latest event.

@@ -33,10 +33,11 @@ impl Interner {
             missing.sort_unstable();
             missing.dedup();
             let runs = missing.chunk_by(|a, b| a.0 == b.0).flat_map(|same| {
-                let most = if is_dense(same) { SPAN_ROWS / SPARSEST } else { MAX_PICKS };
-                by_partition(same, most, |_| 0).into_iter().map(move |(_, run)| (run, is_dense(same)))
+                let as_span = is_dense(same);
+                let most = if as_span { SPAN_ROWS / SPARSEST } else { MAX_PICKS };
+                by_partition(same, most, |_| 0).into_iter().map(move |(_, run)| (run, as_span))
             });
-            let queries: Vec<_> = runs.map(|(run, is_dense)| self.fetch(namespace, run, is_dense)).collect();
+            let queries: Vec<_> = runs.map(|(run, as_span)| self.fetch(namespace, run, as_span)).collect();
             let mut found = HashMap::with_capacity(missing.len());
             gather(queries, &mut found).await?;
             for (id, string) in ids.iter().zip(&mut strings).filter(|(_, string)| string.is_none()) {

@@ -97,17 +97,13 @@ enum Scan {
     Lanes,
 }
 
+const PACKED_AND_DIRECT: [Scan; 2] = [Scan::Unskew(Encoding::Packed), Scan::Direct];
+
 impl Wide<'_> {
     async fn scans(&self, report: &Report) -> Result<()> {
         let sides =
             [Scan::Unskew(Encoding::Packed), Scan::Direct, Scan::Unskew(Encoding::Plain), Scan::Lanes];
-        let scan = async |side| match side {
-            Scan::Unskew(encoding) => self.namespace.scan_split(&self.series, encoding).await,
-            Scan::Direct => self.direct.scan(&self.series).await,
-            Scan::Lanes => scan_lanes(&self.direct, &self.series).await,
-        };
-        let turn =
-            async |side| median_seconds_for(self.testbed.scaled_time(TURN), async || scan(side).await).await;
+        let turn = async |side| self.turn(&self.series, side).await;
         let [packed, direct, plain, lanes] = alternate(self.testbed.rounds(5), sides, turn).await?;
         report.time("scan", [packed, direct])?;
         report.time("scan-vs-lanes", [packed, lanes])?;
@@ -120,18 +116,19 @@ impl Wide<'_> {
         self.direct.load(&series).await?;
         self.namespace.split(&series.name).await?;
         self.testbed.flush().await?;
-        alternate(self.testbed.rounds(5), [true, false], async |is_unskew| {
-            let scan = async || self.scan(&series, is_unskew).await;
-            median_seconds_for(self.testbed.scaled_time(TURN), scan).await
-        })
-        .await
+        alternate(self.testbed.rounds(5), PACKED_AND_DIRECT, async |side| self.turn(&series, side).await)
+            .await
     }
 
-    async fn scan(&self, series: &Series, is_unskew: bool) -> Result<()> {
-        if is_unskew {
-            self.namespace.scan_split(series, Encoding::Packed).await
-        } else {
-            self.direct.scan(series).await
+    async fn turn(&self, series: &Series, side: Scan) -> Result<f64> {
+        median_seconds_for(self.testbed.scaled_time(TURN), async || self.scan(series, side).await).await
+    }
+
+    async fn scan(&self, series: &Series, side: Scan) -> Result<()> {
+        match side {
+            Scan::Unskew(encoding) => self.namespace.scan_split(series, encoding).await,
+            Scan::Direct => self.direct.scan(series).await,
+            Scan::Lanes => scan_lanes(&self.direct, series).await,
         }
     }
 
@@ -143,9 +140,9 @@ impl Wide<'_> {
         }
         let evict = || folders.iter().try_for_each(|folder| files::drop_from_page_cache(folder));
         let rounds = |timed| Rounds { warm_up: Duration::ZERO, ..self.testbed.rounds(timed) };
-        let scans = alternate(rounds(3), [true, false], async |is_unskew| {
+        let scans = alternate(rounds(3), PACKED_AND_DIRECT, async |side| {
             evict()?;
-            seconds(self.scan(&self.series, is_unskew)).await
+            seconds(self.scan(&self.series, side)).await
         });
         report.time("scan-cold", scans.await?)?;
         let mut rng = Rng::with_seed(3);
