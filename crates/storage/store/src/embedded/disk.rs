@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use fjall::config::CompressionPolicy;
 use fjall::{
@@ -17,6 +18,8 @@ use super::read::Published;
 use crate::{Result, Shape, StoreError, Table};
 
 const MIB: u64 = 1 << 20;
+/// In milliseconds. A flush that has failed never ends, and the next write reports it.
+const LONGEST_FLUSH_WAIT: u32 = 1_000;
 
 /// The keyspaces whose keys start with a table id. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +122,12 @@ impl Disk {
 
     pub fn published(&self, space: Space) -> Published<'_> {
         Published { snapshot: self.synced.read().clone(), rows: self.space(space) }
+    }
+
+    /// Waits while more than one memtable of rows is still to be flushed. fjall by itself would let four gather.
+    pub fn wait_for_flushes(&self) {
+        let is_behind = |_: &u32| self.space(Space::Rows).sealed_memtable_count() > 1;
+        (0..LONGEST_FLUSH_WAIT).take_while(is_behind).for_each(|_| std::thread::sleep(Duration::from_millis(1)));
     }
 
     pub fn sync(&self) -> fjall::Result<()> {

@@ -123,6 +123,7 @@ impl Worker {
         for (reply, applied) in self.replies.drain(..) {
             let _ = reply.send(Ok(applied));
         }
+        self.applier.disk.wait_for_flushes();
         Ok(())
     }
 
