@@ -7,9 +7,10 @@ use prost_types::FileDescriptorSet;
 use prost_types::field_descriptor_proto::{Label, Type};
 
 /// The others are imported by these.
-const FILES: [&str; 6] = [
+const FILES: [&str; 7] = [
     "unskew/v1/cluster.proto",
     "unskew/v1/events.proto",
+    "unskew/v1/imports.proto",
     "unskew/v1/namespaces.proto",
     "unskew/v1/proxy.proto",
     "unskew/v1/sizing.proto",

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use unskew_proto::v1::cluster_client::ClusterClient;
 use unskew_proto::v1::events_client::EventsClient;
 use unskew_proto::v1::feeds_client::FeedsClient;
+use unskew_proto::v1::imports_client::ImportsClient;
 use unskew_proto::v1::namespaces_client::NamespacesClient;
 use unskew_proto::v1::proxy_client::ProxyClient;
 use unskew_proto::v1::records_client::RecordsClient;
@@ -78,6 +79,7 @@ impl Client {
     services!(
         namespaces: NamespacesClient,
         events: EventsClient,
+        imports: ImportsClient,
         records: RecordsClient,
         sets: SetsClient,
         feeds: FeedsClient,
@@ -94,8 +96,13 @@ impl Client {
 
     pub async fn write_with(&self, namespace: &str, batch: Batch, options: WriteOptions) -> Result<()> {
         let WriteOptions { queued, backfill } = options;
-        let request =
-            WriteRequest { namespace: namespace.into(), events: batch.into_events(), queued, backfill };
+        let request = WriteRequest {
+            namespace: namespace.into(),
+            events: batch.into_events(),
+            queued,
+            backfill,
+            as_of: None,
+        };
         self.events().write(request).await?;
         Ok(())
     }
@@ -103,7 +110,8 @@ impl Client {
     /// Writes the events as a backfill. Returns how many of them were left out because they had been deleted.
     pub async fn backfill(&self, namespace: &str, batch: Batch) -> Result<u32> {
         let events = batch.into_events();
-        let request = WriteRequest { namespace: namespace.into(), events, queued: false, backfill: true };
+        let request =
+            WriteRequest { namespace: namespace.into(), events, queued: false, backfill: true, as_of: None };
         Ok(self.events().write(request).await?.into_inner().deleted)
     }
 

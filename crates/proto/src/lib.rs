@@ -11,6 +11,7 @@ pub mod methods;
 pub mod time;
 
 /// The messages, clients and servers of the package `unskew.v1`.
+#[expect(clippy::large_enum_variant, reason = "programs name these types, so no field may become a box")]
 pub mod v1 {
     tonic::include_proto!("unskew.v1");
 }

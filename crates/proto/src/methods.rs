@@ -48,6 +48,8 @@ impl Method {
         let name = path.strip_prefix("/unskew.v1.").and_then(|name| name.split_once('/')).unwrap_or_default();
         let (subject, effect) = match name {
             ("Events", "Read" | "Scan" | "Get" | "Aggregate") => (Series, Read),
+            // The node that began an upload need not wait again at its end.
+            ("Imports", _) => (Series, Repeatable),
             ("Records", "Get") => (Record, Read),
             ("Records", "Put" | "Delete") => (Record, Once),
             ("Records", "GetMany" | "List") => (Group, Read),

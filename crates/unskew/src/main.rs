@@ -133,7 +133,7 @@ impl Command {
             Self::Top(args) => top::run(args).await?,
             Self::Plan(args) => plan::run(*args)?,
             Self::Sizing(args) => sizing::run(args).await?,
-            Self::Splits(args) => splits::run(args).await?,
+            Self::Splits(args) => return splits::run(args).await,
             Self::Verify(args) => return verify::run(args).await,
             Self::Bench(args) => unskew_bench::run(args).await?,
             Self::Completions { shell } => {
@@ -160,8 +160,13 @@ async fn main() -> ExitCode {
         Ok(command) => command,
         Err(error) => return output::report(&error, MISUSE.into()),
     };
-    let failure =
-        if matches!(command, Command::Verify(_)) { verify::NOT_VERIFIED.into() } else { ExitCode::FAILURE };
+    let failure = if matches!(&command, Command::Verify(_))
+        || matches!(&command, Command::Splits(args) if args.verifies())
+    {
+        verify::NOT_VERIFIED.into()
+    } else {
+        ExitCode::FAILURE
+    };
     command.run().await.unwrap_or_else(|error| output::report(&error, failure))
 }
 

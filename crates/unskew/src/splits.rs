@@ -1,6 +1,8 @@
-//! `unskew splits`: lists splits, and starts, retries, pauses, resumes and drops them.
+//! `unskew splits`: lists splits, and starts, retries, pauses, resumes, unseals and drops them.
 
-use anyhow::Result;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
 use indicatif::{HumanBytes, HumanCount};
 use unskew_client::Client;
 use unskew_client::time::Timestamp;
@@ -11,7 +13,7 @@ use unskew_client::v1::{
 use crate::output::{self, word};
 use crate::remote::{Remote, answer};
 use crate::units::count;
-use crate::{json, times};
+use crate::{json, times, verify};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,6 +43,10 @@ enum Action {
     Resume(Target),
     /// Send reads back to the rows and remove the copies. The bucket is left alone until `start`
     Drop(Target),
+    /// Write the rows of sealed buckets again. They are not sealed again until `start`
+    Unseal(Target),
+    /// Compare every copy with its rows, and sealed blocks with their checksums
+    Verify(verify::Scope),
 }
 
 #[derive(clap::Args)]
@@ -69,21 +75,32 @@ impl From<Target> for SplitsRequest {
     }
 }
 
-pub async fn run(args: Args) -> Result<()> {
+impl Args {
+    pub fn verifies(&self) -> bool {
+        matches!(self.action, Some(Action::Verify(_)))
+    }
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
     let client = args.remote.connect().await?;
     let mut service = client.splits();
     let reached = answer(match args.action.unwrap_or(Action::List(args.scope)) {
         Action::List(Scope { namespace, series }) => {
             let all = list(&client, &namespace.unwrap_or_default(), &series.unwrap_or_default()).await?;
-            return if args.json { json::print("ListSplitsResponse", &all) } else { show_list(&all) };
+            let shown = if args.json { json::print("ListSplitsResponse", &all) } else { show_list(&all) };
+            return shown.map(|()| ExitCode::SUCCESS);
         }
         Action::Start(target) => service.start(SplitsRequest::from(target)).await,
         Action::Retry(target) => service.retry(SplitsRequest::from(target)).await,
         Action::Pause(target) => service.pause(SplitsRequest::from(target)).await,
         Action::Resume(target) => service.resume(SplitsRequest::from(target)).await,
         Action::Drop(target) => service.drop(SplitsRequest::from(target)).await,
+        Action::Unseal(target) => service.unseal(SplitsRequest::from(target)).await,
+        Action::Verify(_) if args.json => bail!("verify has no --json"),
+        Action::Verify(scope) => return verify::check(&client, scope).await,
     })?;
-    if args.json { json::print("SplitsResponse", &reached) } else { show(&reached.splits) }
+    let shown = if args.json { json::print("SplitsResponse", &reached) } else { show(&reached.splits) };
+    shown.map(|()| ExitCode::SUCCESS)
 }
 
 /// Every page of the list, as one.
@@ -137,7 +154,11 @@ fn row(split: &Split) -> [String; 10] {
 fn state(split: &Split) -> String {
     let name = word(split.state().as_str_name());
     match split.state() {
-        SplitState::Planning | SplitState::Splitting | SplitState::Validating => {
+        SplitState::Planning
+        | SplitState::Splitting
+        | SplitState::Validating
+        | SplitState::Sealing
+        | SplitState::Unsealing => {
             format!("{name} {:.0}%", split.progress * 100.0)
         }
         _ => name,
@@ -146,7 +167,10 @@ fn state(split: &Split) -> String {
 
 fn remark(split: &Split) -> String {
     if split.error.is_empty() {
-        return split.reason.clone();
+        return match split.freed_bytes {
+            0 => split.reason.clone(),
+            freed => format!("{} of rows given back", HumanBytes(freed)),
+        };
     }
     let retry = split.retry_time.map(|time| format!(", retry at {}", times::format_field(Some(time))));
     format!("{}{}: {}", count(split.failures.into(), "failure"), retry.unwrap_or_default(), split.error)

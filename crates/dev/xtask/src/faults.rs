@@ -29,6 +29,8 @@ enum Scenario {
     Hedging,
     Upgrade,
     Crashes,
+    /// Buckets are imported, thawed and sealed while a Cassandra node is down
+    Sealing,
     Cuts,
     Clocks,
     Outages,
@@ -36,8 +38,14 @@ enum Scenario {
 }
 
 /// Those that share the cluster of one data centre, and one history.
-const TOGETHER: [Scenario; 5] =
-    [Scenario::Upgrade, Scenario::Crashes, Scenario::Cuts, Scenario::Clocks, Scenario::Outages];
+const TOGETHER: [Scenario; 6] = [
+    Scenario::Upgrade,
+    Scenario::Crashes,
+    Scenario::Sealing,
+    Scenario::Cuts,
+    Scenario::Clocks,
+    Scenario::Outages,
+];
 const SHORT: [Scenario; 6] = [
     Scenario::Disk,
     Scenario::Hedging,

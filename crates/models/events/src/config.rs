@@ -36,6 +36,12 @@ pub(crate) enum Safeguard {
     ForwardMarker,
     MarkingPastUnsettled,
     EntryBeforeListing,
+    CancelOfClosing,
+    UncachedClosing,
+    ChangeInNewEpoch,
+    ReadersSecondLook,
+    Thaw,
+    ImportLooksForRows,
 }
 
 impl Config {

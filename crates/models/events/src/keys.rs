@@ -2,7 +2,7 @@
 //!
 //! | table | partition | position | value |
 //! |---|---|---|---|
-//! | `events_…` | series, bucket start, lane | time, id | an event |
+//! | `events_…` | series, bucket start, 64 × row epoch + lane | time, id | an event |
 //! | `events_…` | series, bucket start, 0 | bucket end | the forward marker: the series has a later bucket |
 //! | `events_…` | series, bucket start, -1 | time, hash of the id | the trace of an event that was deleted by its id |
 //! | `directory_…` | series, 0, 0 | bucket start | the bucket's layout, and whether the buckets before it are marked |
@@ -10,6 +10,7 @@
 //! | `splits_…` | series, attempt, 0 and up | number of the block | a block |
 //! | `splits_…` | series, attempt, 0 and up | time, id | a copied event |
 //! | `splits_…` | series, attempt, -1 | number of the section | a section of a manifest |
+//! | `splits_…` | series, attempt, -1 | -1 - number of the part, its checksum | the section of a part of an import |
 //! | `splits_…` | series, bucket start, -2 | generation, start and end | an amendment |
 //! | `unskew_meta` | "slices", namespace, 0 | slice start | the slice's layout |
 //! | `unskew_meta` | "registry", namespace, hash of the series | bucket start, series | a split |
@@ -37,6 +38,8 @@ const QUEUE_SHARDS: u64 = 256;
 pub const SECTIONS_LANE: i32 = -1;
 const AMENDMENTS_LANE: i32 = -2;
 const TRACES_LANE: i32 = -1;
+const LANES_PER_EPOCH: i32 = 64;
+const _: () = assert!(crate::limits::LANES <= LANES_PER_EPOCH as u32);
 
 pub fn events_table(namespace: &str, group: i64) -> Table {
     table("events", namespace, group, Shape::Rows)
@@ -55,6 +58,10 @@ pub fn lane_of(position: &Position, lanes: u32) -> i32 {
         0 | 1 => 0,
         _ => (xxh3_64_with_seed(&position.id, position.time as u64) % u64::from(lanes)) as i32,
     }
+}
+
+pub fn rows(series: &Arc<str>, bucket_start: i64, row_epoch: u32, lane: i32) -> Partition {
+    Partition::new(series.clone(), bucket_start, row_epoch as i32 * LANES_PER_EPOCH + lane)
 }
 
 /// What the log and the Bloom filter know a bucket by.

@@ -5,8 +5,10 @@
 //!
 //! ```text
 //! service                    the interface, the wiring, and the background tasks
+//!   │
+//! import                     packs sorted events straight into sealed blocks
 //!   ├───────────┬────────┐
-//! write      reaper      │   stores and deletes rows, which are the truth; drops expired tables
+//! write      reaper      │   stores and deletes rows; drops expired tables
 //!   ├───────────┘        │
 //! sizing               admin measures partitions and tunes later slices; an operator's calls on splits
 //!   ├────────────────────┘
@@ -29,6 +31,7 @@ mod admin;
 mod config;
 mod event;
 mod flows;
+mod import;
 mod keys;
 mod layout;
 pub mod limits;
@@ -50,6 +53,7 @@ mod write;
 pub use admin::{Action, CopyPlace, SplitPage, SplitState, SplitStatus, Verification};
 pub use config::Config;
 pub use event::Event;
+pub use import::{ImportContent, ImportPart, ImportTarget, ImportWay, Importer};
 pub use keys::bucket_hash;
 pub use namespace::{Namespace, Settings, SettingsPatch, SplitMode, Strategy, TunerMode};
 pub use number::Number;

@@ -16,6 +16,7 @@ use unskew_store::{Partition, Span, Stamp};
 use crate::layout::Slice;
 use crate::namespace::{Body, Namespace, Namespaces, TableClosure, TableGroup};
 use crate::split::{Copies, Split};
+use crate::splitter::Sweeper;
 use crate::{flows, keys, sizing};
 
 /// Removes expired tables, and the data of deleted namespaces.
@@ -23,11 +24,13 @@ pub(crate) struct Reaper {
     backend: Backend,
     namespaces: Arc<Namespaces>,
     copies: Arc<Copies>,
+    /// It shares the round over the namespaces.
+    sweeper: Sweeper,
 }
 
 impl Reaper {
-    pub fn new(backend: Backend, namespaces: Arc<Namespaces>, copies: Arc<Copies>) -> Self {
-        Self { backend, namespaces, copies }
+    pub fn new(backend: Backend, namespaces: Arc<Namespaces>, copies: Arc<Copies>, sweeper: Sweeper) -> Self {
+        Self { backend, namespaces, copies, sweeper }
     }
 
     async fn look_after(&self, entry: &NamespaceEntry) -> Result<()> {
@@ -37,7 +40,8 @@ impl Reaper {
         {
             self.namespaces.ensure_table(&namespace, &namespace.directory, None).await?;
         }
-        self.apply_retention(entry).await
+        self.apply_retention(entry).await?;
+        Box::pin(self.sweeper.sweep_if_due(namespace.into())).await
     }
 
     async fn apply_retention(&self, entry: &NamespaceEntry) -> Result<()> {

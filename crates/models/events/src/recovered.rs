@@ -22,7 +22,7 @@ pub(crate) enum Work {
 
 /// By [`Work`]: its label in the metrics, and what the log says.
 const WORKS: [(&str, &str); 6] = [
-    ("read_split", "could not read a part of a split; the rows are used"),
+    ("read_split", "could not read a part of a split; the rows are used, where it is not sealed"),
     ("poll_queue", "could not read the queue of splits; will try again"),
     ("lease", "could not renew or release a lease; it may expire"),
     ("audit", "could not compare a copy with its rows, or repeat a slow read"),

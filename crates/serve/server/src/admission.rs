@@ -98,7 +98,7 @@ pub(crate) fn is_reserved(method: &Method) -> bool {
 fn admin_class(name: (&str, &str)) -> Option<Class> {
     match name {
         ("Splits", "List" | "Verify") | ("Sizing", _) => Some(Class::LargeRead),
-        ("Splits", "Drop" | "Retry") => Some(Class::Write),
+        ("Splits", "Drop" | "Retry" | "Unseal") => Some(Class::Write),
         ("Cluster" | "Namespaces" | "Splits", _) => Some(Class::Reserved),
         _ => None,
     }

@@ -51,6 +51,15 @@ impl Stamp {
     /// From late 2023 to 2077.
     pub(crate) const ORDINARY: Range<i64> = 1_700_000_000_000_000..3_400_000_000_000_000;
 
+    /// Of a row that was brought from elsewhere: an ordinary write that is older than any other.
+    pub const COPIED: Self = Self(Self::ORDINARY.start);
+    /// Likewise a backfill.
+    pub const COPIED_BACKFILL: Self = Self(1);
+
+    pub fn is_backfill(self) -> bool {
+        self < Self::COPIED
+    }
+
     /// A stamp that loses to every ordinary one, earlier or later, and keeps its order among its own kind.
     pub fn backfill(self) -> Self {
         Self(self.0 - Self::ORDINARY.start)

@@ -2,7 +2,8 @@
 //!
 //! A thread reads rows (`source`), turns each into an event (`event`, as the flags in `columns` say) and gathers the events into
 //! chunks (`chunk`). The chunks cross a short channel to `upload`, which keeps a few in flight. A file of sets or
-//! follows goes to `pairs` instead, an export to `restore`, and a Cassandra table or its dump to `table`.
+//! follows goes to `pairs` instead, an export to `restore`, and a Cassandra table or its dump to `table`. For a namespace that seals, the
+//! `target` sorts the events on disk, and stores them at the end.
 //!
 //! An event's identity comes from the file alone, so an import that failed half-way is repaired by running it again.
 
@@ -217,13 +218,15 @@ async fn import_events(
     let chunker = Chunker::new(mapper, backfill, bar.clone(), sender);
     // Not a task of the runtime, whose shutdown would wait for a read of standard input.
     let reader = std::thread::spawn(move || chunker.run(rows, skip_bad_rows));
-    let mut uploader = Uploader::new(target, backfill);
+    let mut uploader = Uploader::new(target.clone(), backfill);
     let tally = async {
         uploader.run(chunks).await?;
         let tally = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).context(name)?;
         uploader.ensure_namespace().await.map(|()| tally)
     };
     let tally = tally.await;
+    let mut written = uploader.written();
+    let tally = target.upload_sorted(&mut written, tally.is_ok()).await.and(tally);
     bar.finish_and_clear();
-    Outcome { written: uploader.written(), tally }
+    Outcome { written, tally }
 }

@@ -8,8 +8,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use indicatif::ProgressBar;
 use unskew_transfer::files::{BadRow, Field, Input, Options, Row, Rows};
+use unskew_transfer::migrate::{Observer, Progress};
 
 use crate::output;
+use crate::units::count;
 
 /// The file, and a bar that follows the bytes that are read.
 pub fn open(path: &Path, options: &Options) -> Result<(Input, ProgressBar)> {
@@ -60,4 +62,19 @@ pub fn each_row(
     }
     ensure!(skipped == 0 || skipped < number, "no row could be read");
     Ok(skipped)
+}
+
+/// The bar follows the file's bytes by itself.
+pub struct FileMeter(pub ProgressBar);
+
+impl Observer for FileMeter {
+    fn note(&self, line: &str) {
+        self.0.suspend(|| output::note(output::escape(line)));
+    }
+
+    fn progress(&self, progress: Progress) {
+        if let Progress::Table { rows, .. } = progress {
+            self.0.set_message(count(rows, "row"));
+        }
+    }
 }

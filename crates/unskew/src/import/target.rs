@@ -1,5 +1,6 @@
 //! The namespace that an import writes to. Its writes can all be repeated, so one that fails for a passing reason is.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
@@ -9,7 +10,9 @@ use unskew_base::{Backoff, Env};
 use unskew_client::v1::create_namespace_request::Kind;
 use unskew_client::v1::{CreateNamespaceRequest, GetNamespaceRequest, WriteRequest};
 use unskew_client::{Client, Error};
+use unskew_transfer::sorted::{Sorter, Upload};
 
+use super::source::FileMeter;
 use crate::output;
 use crate::remote::answer;
 
@@ -22,11 +25,13 @@ pub struct Target {
     pub namespace: String,
     pub bar: ProgressBar,
     env: Env,
+    /// Once it is set, events wait here for [`Self::upload_sorted`].
+    sorting: Arc<OnceLock<(Upload, Sorter)>>,
 }
 
 impl Target {
     pub fn new(client: Client, namespace: &str, bar: ProgressBar) -> Self {
-        Self { client, namespace: namespace.into(), bar, env: Env::system() }
+        Self { client, namespace: namespace.into(), bar, env: Env::system(), sorting: Arc::default() }
     }
 
     /// To be called no sooner than it is needed, so that a file which cannot be read leaves no namespace behind.
@@ -48,11 +53,37 @@ impl Target {
         }
     }
 
+    /// A namespace that seals takes wide buckets as blocks, for which all the events must be sorted first.
+    pub async fn sort_if_sealing(&self, backfill: bool) -> anyhow::Result<()> {
+        let upload = self.retrying(|| Upload::plan(&self.client, &self.namespace, backfill)).await?;
+        if upload.takes_blocks() {
+            let sorter = Sorter::temporary().await?;
+            self.sorting.get_or_init(|| (upload, sorter));
+        }
+        Ok(())
+    }
+
+    /// Stores the events that wait, if they are all there. Until that is done, none of them counts as `written`.
+    pub async fn upload_sorted(&self, written: &mut Written, is_whole: bool) -> anyhow::Result<()> {
+        let Some((upload, sorter)) = self.sorting.get() else { return Ok(()) };
+        let rows = std::mem::take(written).rows;
+        if is_whole {
+            let uploaded = Box::pin(upload.run(sorter, &FileMeter(self.bar.clone()), false)).await?;
+            *written = Written { rows, deleted: uploaded.deleted };
+        }
+        sorter.close().await;
+        Ok(())
+    }
+
     /// Returns how many events of a backfill were left out because they had been deleted.
-    pub async fn write(&self, events: &[Bytes], backfill: bool) -> Result<u64, Error> {
+    pub async fn write(&self, events: &[Bytes], lines: &[u64], backfill: bool) -> Result<u64, Error> {
+        if let Some((_, sorter)) = self.sorting.get() {
+            return sorter.add(events, lines).await.map(|()| 0);
+        }
         let attempt = || async move {
             let namespace = self.namespace.clone();
-            let request = WriteRequest { namespace, events: events.to_vec(), queued: false, backfill };
+            let request =
+                WriteRequest { namespace, events: events.to_vec(), queued: false, backfill, as_of: None };
             Ok(answer(self.client.events().write(request).await)?.deleted.into())
         };
         self.retrying(attempt).await

@@ -69,6 +69,7 @@ impl Uploader {
     pub async fn ensure_namespace(&mut self) -> Result<()> {
         if !self.namespace_exists {
             self.target.ensure_namespace(Kind::Events(Default::default())).await?;
+            self.target.sort_if_sealing(self.backfill).await?;
             self.namespace_exists = true;
         }
         Ok(())
@@ -84,7 +85,7 @@ impl Uploader {
 }
 
 async fn write(target: Target, backfill: bool, chunk: Chunk) -> Result<Written> {
-    let written = target.write(&chunk.events, backfill).await;
+    let written = target.write(&chunk.events, &chunk.lines, backfill).await;
     let deleted = written.map_err(|error| anyhow!(with_line(&error, &chunk.lines)))?;
     Ok(Written { rows: chunk.lines.len() as u64, deleted: if chunk.is_repeated { 0 } else { deleted } })
 }

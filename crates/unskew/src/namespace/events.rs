@@ -54,6 +54,9 @@ pub struct Settings {
     /// How long after a delete its bucket is packed again, which removes the event from the blocks
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     split_purge_delay: Option<Duration>,
+    /// Delete the rows of a split bucket of the past once it has had no change for this long; 0 is never
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    seal_after: Option<Duration>,
     /// What is done when partitions miss their target size
     #[arg(long, value_name = "MODE")]
     tuner_mode: Option<Tuner>,
@@ -131,6 +134,7 @@ impl From<Settings> for EventsSettings {
                 live_lag: flags.split_live_lag.map(duration),
                 shadow_sample: flags.split_shadow_sample,
                 purge_delay: flags.split_purge_delay.map(duration),
+                seal_after: flags.seal_after.map(duration),
             }),
         }
     }
@@ -159,6 +163,7 @@ pub fn describe(events: &EventsSettings) -> Vec<(&'static str, String)> {
         ("split-live-lag", span(split.live_lag, "0")),
         ("split-shadow-sample", split.shadow_sample().to_string()),
         ("split-purge-delay", span(split.purge_delay, "0")),
+        ("seal-after", span(split.seal_after, "never")),
         ("tuner-mode", word(events.tuner.unwrap_or_default().mode().as_str_name())),
         ("unsafe-backfill", events.unsafe_backfill().to_string()),
     ]

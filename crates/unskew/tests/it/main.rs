@@ -32,6 +32,7 @@ mod partitions;
 mod read;
 mod records;
 mod relay;
+mod sealing;
 mod security;
 mod sets;
 mod settings;

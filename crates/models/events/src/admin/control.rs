@@ -21,9 +21,10 @@ pub enum Action {
     Pause,
     Resume,
     Drop,
+    Unseal,
 }
 
-/// Starts, pauses and drops splits.
+/// Starts, pauses, unseals and drops splits.
 pub(crate) struct SplitControl {
     backend: Backend,
     namespaces: Arc<Namespaces>,
@@ -61,7 +62,7 @@ impl SplitControl {
                 check_splits(&namespace)?;
                 self.stored_buckets(&namespace, series, time).await?
             }
-            _ => self.split_buckets(&namespace, series, time).await?,
+            _ => self.split_buckets(action, &namespace, series, time).await?,
         };
         if buckets.is_empty() && !series.is_empty() {
             let what = if action == Action::Start { "bucket" } else { "split" };
@@ -70,7 +71,10 @@ impl SplitControl {
         }
         let mut reached = Vec::new();
         for bucket in buckets {
-            let split = self.act(action, &bucket).await.map_err(Error::uncertain)?;
+            let is_refusal =
+                |error: &Error| error.kind == ErrorKind::FailedPrecondition && reached.is_empty();
+            let acted = self.act(action, &bucket).await;
+            let split = acted.map_err(|error| if is_refusal(&error) { error } else { error.uncertain() })?;
             reached.push((bucket.series, bucket.start, split));
         }
         if action == Action::Drop {
@@ -96,6 +100,7 @@ impl SplitControl {
     async fn act(&self, action: Action, bucket: &Bucket) -> Result<Split> {
         let now = self.backend.env.now();
         let (split, ()) = registry::update(&self.backend, bucket, Reason::Operator, |split| {
+            check_keeps_data(action, bucket, split)?;
             apply(action, split, now);
             Ok(())
         })
@@ -129,6 +134,7 @@ impl SplitControl {
 
     async fn split_buckets(
         &self,
+        action: Action,
         namespace: &Arc<Namespace>,
         series: &str,
         time: Option<i64>,
@@ -137,8 +143,11 @@ impl SplitControl {
         for (series, start, split) in
             self.lister.registered(namespace, series, &Span::ALL, usize::MAX).await?
         {
-            if time.is_none_or(|time| (start..split.bucket_end).contains(&time)) {
-                buckets.extend(self.directory.find(namespace, &series, start).await?);
+            if time.is_none_or(|time| (start..split.bucket_end).contains(&time))
+                && let Some(bucket) = self.directory.find(namespace, &series, start).await?
+            {
+                check_keeps_data(action, &bucket, &split)?;
+                buckets.push(bucket);
             }
         }
         Ok(buckets)
@@ -154,8 +163,20 @@ fn check_splits(namespace: &Namespace) -> Result<()> {
     Ok(())
 }
 
+fn check_keeps_data(action: Action, bucket: &Bucket, split: &Split) -> Result<()> {
+    if action == Action::Drop && split.has_sealed() {
+        let problem = format!(
+            "series {:?} has a sealed bucket, whose blocks are its only copy; \
+             run `unskew splits unseal` first, and wait until the split is published",
+            bucket.series
+        );
+        return Err(Error::new(ErrorKind::FailedPrecondition, problem));
+    }
+    Ok(())
+}
+
 fn apply(action: Action, split: &mut Split, now: i64) {
-    if matches!(action, Action::Start | Action::Retry)
+    if matches!(action, Action::Start | Action::Retry | Action::Unseal)
         && let Some(failure) = &mut split.failure
     {
         failure.retry_at = now;
@@ -163,6 +184,7 @@ fn apply(action: Action, split: &mut Split, now: i64) {
     match action {
         Action::Start => {
             split.dropped = false;
+            split.keeps_rows = false;
             split.paused = false;
         }
         Action::Retry => {}
@@ -172,6 +194,13 @@ fn apply(action: Action, split: &mut Split, now: i64) {
             split.lease = None;
         }
         Action::Resume => split.paused = false,
+        Action::Unseal => {
+            split.keeps_rows = true;
+            split.paused &= !split.has_sealed();
+            if split.is_closing() {
+                split.cancel_run(now);
+            }
+        }
         Action::Drop => {
             split.dropped = true;
             split.paused = false;

@@ -9,7 +9,7 @@ use unskew_store::{Position, Span};
 
 use crate::namespace::{Namespace, Namespaces};
 use crate::read::{ErasureCheck, Fingerprint, Token};
-use crate::split::{Manifest, Phase, Queue, Split, SplitRequest};
+use crate::split::{Manifest, Phase, Purpose, Queue, Reason, Split, SplitRequest};
 use crate::{keys, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,10 @@ pub enum SplitState {
     Failed,
     Paused,
     Dropped,
+    Sealing,
+    Sealed,
+    Unsealing,
+    Importing,
 }
 
 /// By the number of the [`Phase`], and then the publication.
@@ -45,6 +49,8 @@ pub struct SplitStatus {
     pub generation: u32,
     pub progress: f64,
     pub published: Option<Manifest>,
+    /// The size as rows of the events whose rows are deleted, or were never written.
+    pub freed_bytes: u64,
     /// Where copies are stored, oldest attempt first.
     pub places: Vec<CopyPlace>,
     pub error: String,
@@ -209,8 +215,8 @@ impl SplitLister {
         let now = self.backend.env.now();
         let status = |(series, bucket_start, split): Registered| {
             let state = state(&split, requests.get(&(&*series, bucket_start)).copied(), now);
-            let progress =
-                split.run.as_ref().map_or(f64::from(state == SplitState::Published), |run| run.progress);
+            let is_done = matches!(state, SplitState::Published | SplitState::Sealed);
+            let progress = split.run.as_ref().map_or(f64::from(is_done), |run| run.progress);
             let table = keys::splits_table(&namespace.name, split.group).name;
             let written = split.attempts.iter().filter(|attempt| attempt.lanes > 0);
             SplitStatus {
@@ -222,6 +228,11 @@ impl SplitLister {
                 reason: split.reason().text(),
                 generation: split.generation,
                 progress,
+                freed_bytes: split
+                    .published
+                    .as_ref()
+                    .filter(|_| !has_old_rows(&split))
+                    .map_or(0, Manifest::sealed_bytes),
                 places: written
                     .map(|attempt| CopyPlace {
                         table: table.clone(),
@@ -249,15 +260,27 @@ fn state(split: &Split, request: Option<&SplitRequest>, now: i64) -> SplitState 
     let is_queued = |request: &SplitRequest| {
         request.unmet(split.published_generation()).any(|trigger| !trigger.urgent || trigger.at <= now)
     };
+    let is_all_sealed = |manifest: &Manifest| manifest.sealed_pieces() == manifest.pieces();
     match split.run.as_ref().map(|run| run.phase()) {
         _ if split.dropped => SplitState::Dropped,
         _ if split.paused => SplitState::Paused,
         _ if split.failure.is_some() && (split.lease.is_none() || split.run.is_none()) => SplitState::Failed,
+        _ if split.is_unsealing() => SplitState::Unsealing,
+        _ if split.purpose() == Some(Purpose::Import) => SplitState::Importing,
+        _ if split.purpose() == Some(Purpose::Seal) || has_old_rows(split) => SplitState::Sealing,
         Some(Phase::Waiting) => SplitState::Waiting,
         Some(Phase::Scanning | Phase::Rescanning) => SplitState::Splitting,
         Some(Phase::Validating) => SplitState::Validating,
         None if request.is_some_and(is_queued) => SplitState::Queued,
+        None if split.has_sealed() && split.published.as_ref().is_some_and(is_all_sealed) => {
+            SplitState::Sealed
+        }
         None if split.published.is_some() => SplitState::Published,
         None => SplitState::Detected,
     }
+}
+
+/// Whether a seal's rows are still to be deleted. An import has none.
+fn has_old_rows(split: &Split) -> bool {
+    split.oldest_row_epoch < split.row_epoch && split.reason() != Reason::Imported
 }

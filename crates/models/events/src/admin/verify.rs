@@ -1,4 +1,4 @@
-//! Checks every published copy of a namespace against its rows, at an operator's request.
+//! Checks every published copy of a namespace against its rows, or a sealed one against its checksum, at an operator's request.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use unskew_store::Span;
 use super::status::SplitLister;
 use crate::layout::{Bucket, Directory};
 use crate::namespace::Namespaces;
-use crate::split::{Checked, CopyChecker, Fault, Manifest, registry};
+use crate::split::{Checked, CopyChecker, Fault, SectionRef, registry};
 
 /// Running totals, and the faults found since the last report.
 #[derive(Clone, Debug, Default)]
@@ -51,20 +51,18 @@ impl Verifier {
         let mut totals = Verification::default();
         let mut sections = Vec::new();
         for (series, start, split) in self.lister.not_erased(&namespace, "", Span::ALL, usize::MAX).await? {
-            if let Some(manifest) = split.published
+            if let Some(manifest) = &split.published
                 && let Some(bucket) = self.directory.find(&namespace, &series, start).await?
             {
                 totals.splits += 1;
                 totals.total_ranges +=
                     manifest.sections.iter().map(|name| u64::from(name.ranges)).sum::<u64>();
-                let count = manifest.sections.len();
-                let split = Arc::new((bucket, manifest));
-                sections.extend((0..count).map(|index| (split.clone(), index)));
+                sections.extend(manifest.sections.iter().map(|name| (bucket.clone(), name.clone())));
             }
         }
         let first = stream::iter([Ok(totals.clone())]);
         let checks = stream::iter(sections)
-            .map(move |(split, index)| self.clone().check_section(split, index, repair));
+            .map(move |(bucket, name)| self.clone().check_section(bucket, name, repair));
         Ok(first.chain(checks.buffered(2).map_ok(move |checked| {
             totals.checked_ranges += checked.ranges;
             totals.amended_ranges += checked.amended;
@@ -74,21 +72,16 @@ impl Verifier {
 
     async fn check_section(
         self: Arc<Self>,
-        split: Arc<(Bucket, Manifest)>,
-        index: usize,
+        bucket: Bucket,
+        listed: SectionRef,
         repair: bool,
     ) -> Result<Checked> {
-        let bucket = &split.0;
-        let mut manifest = split.1.clone();
-        let name = &split.1.sections[index];
-        let span = name.bounds.span();
-        let mut checked = Checked { ranges: name.ranges.into(), ..Checked::default() };
+        let span = listed.bounds.span();
+        let mut checked = Checked { ranges: listed.ranges.into(), ..Checked::default() };
         // A generation that was published since the listing is checked in the place of the listed one.
-        if let Some(present) = registry::get(&self.backend, bucket).await?.and_then(|split| split.published) {
-            manifest = present;
-        }
-        for name in manifest.sections_in(&span) {
-            let part = self.checker.check(bucket, &manifest, name, &span, usize::MAX, repair).await?;
+        let split = registry::get(&self.backend, &bucket).await?.unwrap_or_default();
+        for name in split.published.as_ref().map_or(&[][..], |manifest| manifest.sections_in(&span)) {
+            let part = self.checker.check(&bucket, &split, name, &span, usize::MAX, repair).await?;
             checked.amended = (checked.amended + part.amended).min(checked.ranges);
             checked.faults.extend(part.faults);
         }

@@ -39,6 +39,8 @@ pub(crate) struct Bucket {
     /// The id of its tables.
     pub group: i64,
     pub class: SizeClass,
+    /// Which partitions have its rows. It is 0 until the register of a sealed bucket has said otherwise.
+    pub row_epoch: u32,
 }
 
 impl Bucket {
@@ -74,11 +76,12 @@ impl Bucket {
     pub fn partitions(&self) -> impl Iterator<Item = Partition> + use<> {
         let series = self.series.clone();
         let start = self.start;
-        (0..self.lanes as i32).map(move |lane| Partition::new(series.clone(), start, lane))
+        let row_epoch = self.row_epoch;
+        (0..self.lanes as i32).map(move |lane| keys::rows(&series, start, row_epoch, lane))
     }
 
     pub fn partition_of(&self, position: &Position) -> Partition {
-        Partition::new(self.series.clone(), self.start, keys::lane_of(position, self.lanes))
+        keys::rows(&self.series, self.start, self.row_epoch, keys::lane_of(position, self.lanes))
     }
 
     /// Sorts `entries` into the bucket's lanes, leaving out the empty ones.

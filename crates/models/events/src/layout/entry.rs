@@ -78,7 +78,16 @@ impl Entry {
         let Stored { end, lanes, group, class, epoch, .. } = self.stored;
         (namespace.epoch_at(self.start) == epoch).then(|| {
             let (namespace, series) = (namespace.clone(), series.clone());
-            Bucket { namespace, series, start: self.start, end, lanes, group, class: SizeClass(class) }
+            Bucket {
+                namespace,
+                series,
+                start: self.start,
+                end,
+                lanes,
+                group,
+                class: SizeClass(class),
+                row_epoch: 0,
+            }
         })
     }
 

@@ -3,6 +3,7 @@
 //! A range delete can put tombstones only in buckets that the directory lists. It writes its marker before it reads
 //! the directory, and a backfill reads the markers after it writes the directory, so one always sees the other.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -28,6 +29,13 @@ pub(crate) async fn record(
     let position = Position::new(span.end.time - 1, span.start.time.to_be_bytes().to_vec());
     let rows = vec![(keys::markers(series), vec![Row { position, value: VERSION }])];
     Ok(backend.store.write(&namespace.directory, stamp, rows).await?)
+}
+
+/// The times that the marker at `position` covers.
+pub(crate) fn deleted_times(position: &Position) -> Result<RangeInclusive<i64>> {
+    let start =
+        position.id[..].try_into().map_err(|_| Error::damaged("a stored delete marker is damaged"))?;
+    Ok(i64::from_be_bytes(start)..=position.time)
 }
 
 /// Whether a range of the series, or all of it, was ever deleted.
@@ -57,10 +65,7 @@ async fn drop_deleted_of_series(backend: &Backend, buckets: &mut [(Bucket, Vec<R
     let mut scan = backend.scan(Query { span: Span::times(oldest, i64::MAX), ..query });
     while let Some(markers) = scan.next().await? {
         for Row { position, .. } in markers {
-            let start = position.id[..]
-                .try_into()
-                .map_err(|_| Error::damaged("a stored delete marker is damaged"))?;
-            let deleted = i64::from_be_bytes(start)..=position.time;
+            let deleted = deleted_times(&position)?;
             buckets.iter_mut().for_each(|(_, rows)| rows.retain(|row| !deleted.contains(&row.position.time)));
         }
     }

@@ -19,12 +19,18 @@ pub(crate) enum Found {
     Nothing,
     /// The time of the latest event.
     Event(i64),
-    /// The store could not get past deleted rows, or the bucket has too many lanes.
+    /// The store could not get past deleted rows, or the bucket has too many lanes, or may be sealed.
     Unknown,
 }
 
 /// What each bucket holds, and the number of queries. It takes few where they share their series or their start.
-pub(crate) async fn latest_events(backend: &Backend, buckets: &[Bucket]) -> Result<(Vec<Found>, u32)> {
+///
+/// It sees only the first row epoch, so afterwards it asks whether a bucket `may_be_sealed`.
+pub(crate) async fn latest_events(
+    backend: &Backend,
+    buckets: &[Bucket],
+    may_be_sealed: impl Fn(&Bucket) -> bool,
+) -> Result<(Vec<Found>, u32)> {
     let is_one_series = buckets.iter().all(|bucket| bucket.series == buckets[0].series);
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for (index, bucket) in buckets.iter().enumerate().filter(|(_, bucket)| bucket.lanes as usize <= MAX_PICKS)
@@ -36,7 +42,11 @@ pub(crate) async fn latest_events(backend: &Backend, buckets: &[Bucket]) -> Resu
     let queries: Vec<_> = parts.map(|part| peek(backend, part)).collect();
     let answers: Vec<_> = stream::iter(queries).buffer_unordered(CONCURRENT_QUERIES).try_collect().await?;
     let mut found = vec![Found::Unknown; buckets.len()];
-    answers.iter().flatten().for_each(|(index, answer)| found[*index] = *answer);
+    answers
+        .iter()
+        .flatten()
+        .filter(|(index, _)| !may_be_sealed(&buckets[*index]))
+        .for_each(|(index, answer)| found[*index] = *answer);
     Ok((found, answers.len() as u32))
 }
 

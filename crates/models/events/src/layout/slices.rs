@@ -56,6 +56,7 @@ impl Slice {
             lanes: self.lanes,
             group: self.group,
             class: SizeClass::default(),
+            row_epoch: 0,
         }
     }
 }

@@ -83,6 +83,12 @@ pub struct Settings {
     /// Takes backfills also where they may revive an event that was deleted without a trace.
     #[prost(bool, tag = "20")]
     pub unsafe_backfill: bool,
+    /// 0 is never.
+    #[prost(int64, tag = "21")]
+    pub seal_after: i64,
+    /// Whether `seal_after` was ever set, so that a bucket may be sealed.
+    #[prost(bool, tag = "22")]
+    pub has_sealed: bool,
 }
 
 /// The settings to change. The others stay, or take their defaults in a new namespace.
@@ -103,6 +109,7 @@ pub struct SettingsPatch {
     pub live_lag: Option<i64>,
     pub shadow_sample: Option<f64>,
     pub purge_delay: Option<i64>,
+    pub seal_after: Option<i64>,
     pub tuner_mode: Option<TunerMode>,
     pub unsafe_backfill: Option<bool>,
     /// Gives what a shorter retention expires no reprieve.
@@ -143,6 +150,8 @@ impl Settings {
             tuner_mode: TunerMode::Apply.into(),
             layout_revision: 0,
             unsafe_backfill: false,
+            seal_after: 0,
+            has_sealed: false,
         };
         defaults.patched(patch)
     }
@@ -169,12 +178,19 @@ impl Settings {
             purge_delay: patch.purge_delay.unwrap_or(self.purge_delay),
             tuner_mode: patch.tuner_mode.map_or(self.tuner_mode, Into::into),
             unsafe_backfill: patch.unsafe_backfill.unwrap_or(self.unsafe_backfill),
+            seal_after: patch.seal_after.unwrap_or(self.seal_after),
+            has_sealed: self.has_sealed || patch.seal_after > Some(0),
             layout_revision: self.layout_revision
                 + u64::from(patch.bucket.is_some() || patch.lanes.is_some()),
         };
         patched.check_each()?;
         patched.check_together()?;
         Ok(patched)
+    }
+
+    /// Whether buckets are to be sealed.
+    pub(crate) fn seals(&self) -> bool {
+        self.seal_after > 0 && self.split_mode() == SplitMode::On
     }
 
     fn check_each(&self) -> Result<()> {
@@ -186,6 +202,7 @@ impl Settings {
         duration_within("timeBudget", self.time_budget, 0..=DAY)?;
         duration_within("split.liveLag", self.live_lag, 0..=LONGEST)?;
         duration_within("split.purgeDelay", self.purge_delay, 0..=7 * DAY)?;
+        duration_within("split.sealAfter", self.seal_after, 0..=LONGEST)?;
         within("lanes", self.lanes, 1..=limits::LANES)?;
         within("targetPartitionBytes", self.target_partition_bytes, 1 << 10..=1 << 30)?;
         within("split.thresholdBytes", self.threshold_bytes, 1..=1 << 50)?;
@@ -194,6 +211,9 @@ impl Settings {
     }
 
     fn check_together(&self) -> Result<()> {
+        if self.seal_after > 0 && self.strategy() != Strategy::Blocks {
+            return Err(Error::invalid("events.split.sealAfter", "needs the strategy blocks, and not lanes"));
+        }
         if self.bucket > self.slice {
             let bucket = seconds(self.bucket);
             let slice = seconds(self.slice);

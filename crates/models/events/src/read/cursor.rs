@@ -15,12 +15,14 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use unskew_base::gate::{Reservation, Work};
 use unskew_base::{Error, Instant, Result};
-use unskew_store::Span;
+use unskew_store::{Order, Span};
 
 use super::chunk::Chunk;
 use super::memory;
-use super::steps::{EVERYTHING, GUESSED_EVENT_BYTES, ReadContext, Step, StepOutput};
+use super::request::Resolved;
+use super::steps::{EVERYTHING, GUESSED_EVENT_BYTES, ReadContext, Sources, Step, StepOutput};
 use crate::layout::Stride;
+use crate::namespace::Namespace;
 
 const MAX_RUNNING: usize = 16;
 const MAX_SLOTS_AHEAD: usize = 512;
@@ -56,6 +58,20 @@ struct Ahead {
 impl Cursor {
     pub fn new(context: ReadContext, span: Span) -> Self {
         Self::of(Arc::new(context), span, true)
+    }
+
+    /// For a caller that has no request of its own.
+    pub fn over(
+        sources: &Arc<Sources>,
+        namespace: &Arc<Namespace>,
+        series: &Arc<str>,
+        span: Span,
+        order: Order,
+    ) -> Self {
+        let namespace = namespace.clone();
+        let read =
+            Resolved { namespace, series: series.clone(), span, filter: None, fingerprint: 0, token: None };
+        Self::new(ReadContext::new(sources, &read, order, None), read.span)
     }
 
     /// Another cursor of the same read, for a caller that may well pause: it does not fetch ahead.

@@ -13,8 +13,7 @@ use unskew_store::{Order, Span};
 
 use super::chunk::{Content, decoded, inside};
 use super::cursor::Cursor;
-use super::request::Resolved;
-use super::steps::{ReadContext, Sources};
+use super::steps::Sources;
 use crate::layout::markers;
 use crate::limits;
 use crate::namespace::Namespace;
@@ -52,12 +51,8 @@ impl ErasureCheck {
     }
 
     pub(super) async fn has_live_event(&self, namespace: &Arc<Namespace>, series: &Arc<str>) -> Result<bool> {
-        let namespace = namespace.clone();
-        let series = series.clone();
         let span = Span::times(namespace.oldest_kept(self.backend.env.now()), limits::END_TIME);
-        let read = Resolved { namespace, series, span, filter: None, fingerprint: 0, token: None };
-        let mut cursor =
-            Cursor::new(ReadContext::new(&self.sources, &read, Order::Descending, None), read.span.clone());
+        let mut cursor = Cursor::over(&self.sources, namespace, series, span, Order::Descending);
         while let Some(chunk) = cursor.next(1).await? {
             let is_live = match &chunk.content {
                 Content::Block { block, clip: Some(clip) } => {

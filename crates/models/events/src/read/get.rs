@@ -1,16 +1,20 @@
-//! Fetching events by identity. One row is cheaper than the block around it, so this always reads the rows.
+//! Fetching events by identity. One row is cheaper than the block around it, so this reads the rows unless
+//! the bucket has been sealed.
 
 use std::sync::Arc;
 
+use bytes::BytesMut;
 use futures::{StreamExt, stream};
 use unskew_base::gate::{Reservation, Work};
 use unskew_base::{Error, Result};
-use unskew_catalog::Backend;
-use unskew_store::{Position, Query, Row, Span};
+use unskew_store::{Order, Position, Query, Row, Span};
 
+use super::chunk::{Content, decoded, inside};
+use super::cursor::Cursor;
 use super::memory;
 use super::page::PageSink;
-use crate::event::RowEvent;
+use super::steps::Sources;
+use crate::event::{RowEvent, to_row};
 use crate::layout::Slices;
 use crate::limits;
 use crate::namespace::Namespace;
@@ -19,19 +23,20 @@ const CONCURRENT_QUERIES: usize = 16;
 
 /// Puts the events that exist into `sink`, in the order of `keys`.
 pub(super) async fn get(
-    backend: &Backend,
+    sources: &Arc<Sources>,
     slices: &Slices,
     namespace: &Arc<Namespace>,
     series: &Arc<str>,
     keys: Vec<Position>,
     sink: &mut impl PageSink,
 ) -> Result<()> {
+    let backend = &sources.backend;
     let work = backend.store.gate().current();
     let mut memory = memory::for_whole_answer(&work);
     let oldest_kept = namespace.oldest_kept(backend.env.now());
     let kept = keys.into_iter().filter(|key| key.time >= oldest_kept);
     let fetches: Vec<_> =
-        kept.map(|key| Box::pin(fetch(backend, &work, slices, namespace, series, key))).collect();
+        kept.map(|key| Box::pin(fetch(sources, &work, slices, namespace, series, key))).collect();
     let mut rows = stream::iter(fetches).buffered(CONCURRENT_QUERIES);
     while let Some(row) = rows.next().await {
         if let Some((row, _memory)) = row? {
@@ -45,7 +50,7 @@ pub(super) async fn get(
 
 /// The row counts while it waits for those before it.
 async fn fetch(
-    backend: &Backend,
+    sources: &Arc<Sources>,
     work: &Work,
     slices: &Slices,
     namespace: &Arc<Namespace>,
@@ -55,8 +60,30 @@ async fn fetch(
     let Some(slice) = slices.find(namespace, key.time).await? else { return Ok(None) };
     let bucket = slice.bucket_at(namespace, series, key.time);
     let query = Query::new(&bucket.rows_table(), bucket.partition_of(&key));
-    let row = backend.scan(Query { span: Span::only(key), rows: 2, ..query }).collect().await?.pop();
+    let span = Span::only(key);
+    let mut row = sources.backend.scan(Query { span: span.clone(), rows: 2, ..query }).collect().await?.pop();
+    if sources.splits.rows_have_moved(&bucket).await? {
+        row = Box::pin(first_row(Cursor::over(sources, namespace, series, span, Order::Descending))).await?;
+    }
     let mut memory = work.reservation();
     memory.resize(row.as_ref().map_or(0, Row::size));
     Ok(row.map(|row| (row, memory)))
+}
+
+async fn first_row(mut cursor: Cursor) -> Result<Option<Row>> {
+    while let Some(chunk) = cursor.next(1).await? {
+        let row = match chunk.content {
+            Content::Rows(rows) => rows.into_iter().next(),
+            Content::Block { block, clip } => {
+                let indexes = inside(&decoded(block.decode_only(&[]))?, clip.as_ref());
+                let events = decoded(block.slice(indexes).and_then(|slice| slice.decode()))?;
+                events.iter().next().map(|event| to_row(&event, &mut BytesMut::new()))
+            }
+            Content::Count { .. } | Content::Nothing => None,
+        };
+        if row.is_some() {
+            return Ok(row);
+        }
+    }
+    Ok(None)
 }

@@ -82,7 +82,7 @@ impl ReadPath {
         limits::check_keys(&keys, limits::GET_EVENTS)?;
         let namespace = self.namespaces.get(namespace).await?;
         namespace.check_not_blocked(series)?;
-        get::get(&self.backend, &self.slices, &namespace, &series.into(), keys, sink).await
+        get::get(&self.sources, &self.slices, &namespace, &series.into(), keys, sink).await
     }
 
     pub async fn list_series(
@@ -93,8 +93,7 @@ impl ReadPath {
     ) -> Result<SeriesPage> {
         let page_size = limits::list_page_size(page_size)?;
         let namespace = self.namespaces.get(namespace).await?;
-        series::list(&self.backend, &self.sources.directory, &self.erasure, &namespace, page_size, page_token)
-            .await
+        series::list(&self.sources, &self.erasure, &namespace, page_size, page_token).await
     }
 
     pub async fn is_erased(&self, namespace: &str, series: &str) -> Result<bool> {

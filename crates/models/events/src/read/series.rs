@@ -7,15 +7,15 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
-use unskew_catalog::Backend;
 use unskew_store::{Partition, Position};
 
 use super::erased::ErasureCheck;
 use super::memory;
+use super::steps::Sources;
 use super::token::{self, Fingerprint, Token};
 use crate::keys;
+use crate::layout::Bucket;
 use crate::layout::peek::{self, Found};
-use crate::layout::{Bucket, Directory};
 use crate::namespace::Namespace;
 
 const CONCURRENT_CHECKS: usize = 32;
@@ -32,13 +32,13 @@ pub struct SeriesPage {
 }
 
 pub(super) async fn list(
-    backend: &Backend,
-    directory: &Directory,
+    sources: &Sources,
     erasure: &ErasureCheck,
     namespace: &Arc<Namespace>,
     page_size: usize,
     page_token: &str,
 ) -> Result<SeriesPage> {
+    let Sources { backend, directory, .. } = sources;
     let query = Fingerprint::default().text("series").number(namespace.id).finish();
     let mut after = Token::parse(page_token, query)?.map(partition_of).transpose()?;
     let mut series = Vec::<Arc<str>>::new();
@@ -48,7 +48,7 @@ pub(super) async fn list(
         let count = (page_size - series.len()).min(1_000);
         let page = directory.series(namespace, after.as_ref(), count).await?;
         let is_empty = page.is_empty;
-        let live = seen_live(backend, namespace, page.series.iter().filter_map(|(_, newest)| newest.clone()))
+        let live = seen_live(sources, namespace, page.series.iter().filter_map(|(_, newest)| newest.clone()))
             .await?;
         let check = |(series, _)| {
             let is_seen_live = live.contains(&series);
@@ -86,14 +86,15 @@ fn partition_of(token: Token) -> Result<Partition> {
 
 /// The series that have a live event in these buckets of theirs.
 async fn seen_live(
-    backend: &Backend,
+    Sources { backend, splits, .. }: &Sources,
     namespace: &Namespace,
     buckets: impl Iterator<Item = Bucket>,
 ) -> Result<HashSet<Arc<str>>> {
     let oldest = namespace.oldest_kept(backend.env.now());
     let buckets: Vec<_> =
         buckets.filter(|bucket| bucket.end > oldest && !namespace.is_blocked(&bucket.series)).collect();
-    let (found, _) = peek::latest_events(backend, &buckets).await?;
+    let (found, _) =
+        peek::latest_events(backend, &buckets, |bucket| splits.may_have_generation(bucket)).await?;
     let live = buckets
         .into_iter()
         .zip(found)

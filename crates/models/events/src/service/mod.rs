@@ -14,6 +14,7 @@ use unskew_store::{Position, Store};
 use self::wiring::Parts;
 use crate::admin::{Action, Erased, SplitPage, SplitStatus, Verification};
 use crate::config::Config;
+use crate::import::Importer;
 use crate::namespace::{Namespace, SettingsPatch};
 use crate::plan::{Plan, Workload};
 use crate::read::{Aggregate, AggregateRequest, PageSink, Paging, ReadRequest, Reader, SeriesPage};
@@ -132,6 +133,10 @@ impl Events {
         deletion: Deletion,
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move { self.parts.writes.delete(&self.tasks, namespace, series, deletion).await })
+    }
+
+    pub fn importer(&self) -> &Importer {
+        &self.parts.importer
     }
 
     /// Opens a read for a caller that takes one page.

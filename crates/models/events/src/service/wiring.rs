@@ -6,8 +6,9 @@ use unskew_base::{Result, Tasks};
 use unskew_catalog::Backend;
 
 use crate::admin::{SplitControl, SplitLister, Verifier};
-use crate::config::Config;
+use crate::config::{Config, Safeguards};
 use crate::flows;
+use crate::import::Importer;
 use crate::layout::{Directory, Opener, Slices};
 use crate::namespace::Namespaces;
 use crate::read::{ErasureCheck, ReadPath, Sources};
@@ -17,7 +18,7 @@ use crate::sizing::{Activity, Reviewer, Sizing, Surveyor, Tuner};
 use crate::split::{
     self, Amendments, Auditor, Copies, CopyChecker, Detector, Queue, ReadMonitor, SplitReader, View,
 };
-use crate::splitter::{JobRunner, Splitter};
+use crate::splitter::{JobRunner, Splitter, Sweeper};
 use crate::write::{Buffer, Deleter, Locator, Protocol, RowWriter, WritePath};
 
 /// The parts that the interface calls, or that have background work.
@@ -38,6 +39,7 @@ pub(super) struct Parts {
     pub sizing: Sizing,
     pub buffer: Arc<Buffer>,
     pub writes: Arc<WritePath>,
+    pub importer: Importer,
     pub reaper: Arc<Reaper>,
 }
 
@@ -50,9 +52,10 @@ impl Parts {
         let (lister, control, verifier) = lower.admin(&erasure);
         let activity = Arc::new(Activity::new(lower.backend.env.clone()));
         let (sizing, reviewer) = lower.sizing(&activity, &erasure);
-        let (writes, buffer) = lower.write_path(&activity, config);
+        let (writes, buffer, importer) = lower.write_path(&activity, config);
+        let sweeper = Sweeper::new(lower.backend.clone(), lower.directory.clone(), lower.queue.clone());
         let Lower { backend, recovered, namespaces, view, copies, detector, .. } = lower;
-        let reaper = Arc::new(Reaper::new(backend.clone(), namespaces.clone(), copies.clone()));
+        let reaper = Arc::new(Reaper::new(backend.clone(), namespaces.clone(), copies.clone(), sweeper));
         Ok(Self {
             backend,
             recovered,
@@ -70,6 +73,7 @@ impl Parts {
             sizing,
             buffer,
             writes,
+            importer,
             reaper,
         })
     }
@@ -112,20 +116,23 @@ struct Lower {
     amendments: Arc<Amendments>,
     detector: Arc<Detector>,
     checker: Arc<CopyChecker>,
+    safeguards: Safeguards,
 }
 
 impl Lower {
     async fn open(backend: Backend, config: &Config) -> Result<Self> {
+        let safeguards = config.safeguards();
         let recovered = Arc::new(Recovered::new(backend.env.clone()));
         let namespaces = Arc::new(Namespaces::new(backend.clone()));
         let queue = Arc::new(Queue::new(backend.clone()));
         let copies = Arc::new(Copies::new(backend.clone(), config.block_cache_bytes));
-        let amendments = Arc::new(Amendments::new(backend.clone(), copies.clone(), recovered.clone()));
+        let amendments =
+            Arc::new(Amendments::new(backend.clone(), copies.clone(), recovered.clone(), safeguards));
         let checker = CopyChecker::new(backend.clone(), copies.clone(), amendments.clone(), queue.clone());
         Ok(Self {
             slices: Arc::new(Slices::new(backend.clone(), namespaces.clone())),
             directory: Arc::new(Directory::new(backend.clone())),
-            view: Arc::new(View::open(backend.clone()).await?),
+            view: Arc::new(View::open(backend.clone(), safeguards).await?),
             detector: Arc::new(Detector::new(backend.clone(), queue.clone())),
             checker: Arc::new(checker),
             backend,
@@ -134,6 +141,7 @@ impl Lower {
             queue,
             copies,
             amendments,
+            safeguards,
         })
     }
 
@@ -144,6 +152,7 @@ impl Lower {
             self.view.clone(),
             self.copies.clone(),
             self.amendments.clone(),
+            self.checker.clone(),
             self.recovered.clone(),
             config,
         );
@@ -170,11 +179,13 @@ impl Lower {
 
     fn read_path(&self, auditor: &Arc<Auditor>) -> (ReadPath, Arc<ErasureCheck>) {
         let splits = SplitReader::new(
+            self.namespaces.clone(),
             self.view.clone(),
             self.amendments.clone(),
             self.copies.clone(),
             auditor.clone(),
             self.recovered.clone(),
+            self.safeguards,
         );
         let monitor = ReadMonitor::new(self.backend.env.clone(), self.detector.clone(), auditor.clone());
         let sources = Arc::new(Sources::new(
@@ -244,10 +255,16 @@ impl Lower {
         (sizing, reviewer)
     }
 
-    fn write_path(&self, activity: &Arc<Activity>, config: &Config) -> (Arc<WritePath>, Arc<Buffer>) {
-        let safeguards = config.safeguards();
+    fn write_path(
+        &self,
+        activity: &Arc<Activity>,
+        config: &Config,
+    ) -> (Arc<WritePath>, Arc<Buffer>, Importer) {
+        let safeguards = self.safeguards;
+        let opener = Arc::new(Opener::new(self.backend.clone(), self.directory.clone(), safeguards));
         let locator = Arc::new(Locator::new(self.slices.clone(), activity.clone()));
         let protocol = Arc::new(Protocol::new(
+            self.backend.clone(),
             self.view.clone(),
             self.amendments.clone(),
             self.queue.clone(),
@@ -256,11 +273,21 @@ impl Lower {
         let rows = Arc::new(RowWriter::new(
             self.backend.clone(),
             locator.clone(),
-            Opener::new(self.backend.clone(), self.directory.clone(), safeguards),
+            opener.clone(),
             protocol.clone(),
             activity.clone(),
             safeguards,
         ));
+        let importer = Importer::new(
+            self.backend.clone(),
+            self.namespaces.clone(),
+            locator.clone(),
+            opener,
+            self.view.clone(),
+            self.copies.clone(),
+            self.queue.clone(),
+            config,
+        );
         let deleter = Deleter::new(
             self.backend.clone(),
             locator,
@@ -282,6 +309,6 @@ impl Lower {
             buffer.clone(),
             deleter,
         );
-        (Arc::new(writes), buffer)
+        (Arc::new(writes), buffer, importer)
     }
 }

@@ -60,6 +60,16 @@ impl KeySpace {
         Position::new(time - time % self.grid, if id == 0 { String::new() } else { id.to_string() })
     }
 
+    /// Mostly in a bucket that nobody has written to. Later changes and reads then find them among the known keys.
+    pub fn keys_to_import(&self, world: &World) -> (&'static str, Vec<Position>) {
+        let series = self.series(&world.random);
+        let back = world.random.within(0..4) * 120 * SECOND;
+        let known_share = world.random.pick(&[0.0, 0.0, 0.5]);
+        let keys =
+            Self { start: self.start - back, live_share: 0.0, ..*self }.keys(world, series, 12, known_share);
+        (series, keys)
+    }
+
     /// `count` keys at most. Each is, with the chance `known_share`, one that some change has named.
     pub fn keys(&self, world: &World, series: &'static str, count: i64, known_share: f64) -> Vec<Position> {
         let known = world.history.lock().keys(series, &Span::ALL);
@@ -105,11 +115,22 @@ pub async fn change(world: Arc<World>, process: Arc<Process>, key_space: KeySpac
         3..12 => Deletion::Range { start: Some(time), end: Some(time + length) },
         12..45 => Deletion::Events(keys),
         _ => {
-            let options = WriteOptions { backfill: random.chance(0.15), queued: random.chance(0.05) };
+            let options =
+                WriteOptions { backfill: random.chance(0.15), queued: random.chance(0.05), as_of: None };
             return write(&world, &process, series, &keys, options).await;
         }
     };
     delete(&world, &process, series, deletion).await;
+}
+
+pub fn batch(series: &str, keys: &[Position], write: usize) -> Batch {
+    let mut batch = Batch::default();
+    let number = write.to_string();
+    for key in keys {
+        let id = str::from_utf8(&key.id).unwrap();
+        batch.push(series, key.time, id, &mut items(write, &number), &payload(key, write)).unwrap();
+    }
+    batch
 }
 
 pub async fn write(
@@ -122,12 +143,7 @@ pub async fn write(
     let effect = if options.backfill { Effect::Backfill } else { Effect::Write };
     let write = world.history.lock().begin(process.id, series, effect, keys);
     world.note(format_args!("change {write} on node {}: {series} {options:?} {keys:?}", process.id));
-    let mut batch = Batch::default();
-    let number = write.to_string();
-    for key in keys {
-        let id = str::from_utf8(&key.id).unwrap();
-        batch.push(series, key.time, id, &mut items(write, &number), &payload(key, write)).unwrap();
-    }
+    let batch = batch(series, keys, write);
     let outcome = process.serve(process.events.write(NAMESPACE, batch, options)).await;
     let outcome = outcome.map(drop);
     end(world, write, outcome, if options.queued { Answer::Queued } else { Answer::Acknowledged });
@@ -147,7 +163,7 @@ async fn delete(world: &World, process: &Process, series: &'static str, deletion
     end(world, number, outcome, Answer::Acknowledged);
 }
 
-fn end(world: &World, number: usize, outcome: Result<()>, success: Answer) {
+pub fn end(world: &World, number: usize, outcome: Result<()>, success: Answer) {
     world.note(format_args!("change {number}: {outcome:?}"));
     let (answer, total) = match outcome.inspect_err(|error| world.judge_error(error)) {
         Ok(()) => (success, "changes acknowledged"),

@@ -1,7 +1,7 @@
-//! A seeded simulation of several nodes, to check that a read sees every acknowledged change, split or not.
+//! A seeded simulation of several nodes, to check that a read sees every acknowledged change, split, sealed or not.
 //!
 //! The nodes are the real [`crate::Events`] over one store in memory, on one thread whose clock is paused, so a seed
-//! replays exactly. A `run` draws its settings and its `faults` from the seed, and then sends `changes`, `reads` and
+//! replays exactly. A `run` draws its settings and its `faults` from the seed, and then sends `changes`, `imports`, `reads` and
 //! an operator's actions to the nodes of a `world`, without waiting for earlier ones, while those nodes pause and
 //! crash. The `history` says what each read may return. At the end the faults stop, and everything must `settle`.
 //!
@@ -12,6 +12,7 @@
 mod changes;
 mod faults;
 mod history;
+mod imports;
 mod reads;
 mod run;
 mod settle;
@@ -45,7 +46,7 @@ fn search(
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < count && found.lock().is_empty()) {
-            let outcome = simulate(seed, Options { omit, traced: false });
+            let outcome = simulate(seed, Options { aim: omit, omits_it: true, traced: false });
             totals.lock().add(&outcome.totals);
             found.lock().extend(outcome.violation.filter(matters).map(|violation| (seed, violation)));
         }
@@ -59,7 +60,7 @@ fn search(
 }
 
 fn replay(seed: u64) -> Outcome {
-    simulate(seed, Options { omit: None, traced: true })
+    simulate(seed, Options { aim: None, omits_it: false, traced: true })
 }
 
 #[test]
@@ -90,6 +91,11 @@ fn no_acknowledged_change_is_ever_lost() {
         ("generations taken over", 0.1),
         ("nodes that moved to version 2", 0.1),
         ("trims of the log", 0.03),
+        ("row epochs", 0.5),
+        ("sealed blocks at the end", 2.0),
+        ("imports as blocks", 0.1),
+        ("imports as rows", 0.1),
+        ("imports that went on", 0.005),
     ] {
         assert!(totals.of(what) as f64 >= per_seed * seeds as f64, "too few {what}");
     }
@@ -111,7 +117,8 @@ fn a_change_is_lost_without(safeguard: Safeguard) {
     let is_loss = |violation: &Violation| matches!(violation, Violation::LostChange(_));
     let (seed, violation) = search(SEEDS_TO_NOTICE, Some(safeguard), is_loss).expect_err("nothing was lost");
     println!("without {safeguard:?}, seed {seed}: {violation:?}");
-    assert_eq!(replay(seed).violation, None, "seed {seed} fails with every safeguard too");
+    let whole = simulate(seed, Options { aim: Some(safeguard), omits_it: false, traced: false });
+    assert_eq!(whole.violation, None, "seed {seed} fails with every safeguard too");
 }
 
 #[test]
@@ -147,4 +154,34 @@ fn a_write_is_missed_if_only_the_bucket_before_it_is_marked() {
 #[test]
 fn a_write_is_missed_if_its_opener_lists_before_its_entry_is_stored() {
     a_change_is_lost_without(Safeguard::EntryBeforeListing);
+}
+
+#[test]
+fn a_change_is_lost_if_it_lets_a_bucket_close() {
+    a_change_is_lost_without(Safeguard::CancelOfClosing);
+}
+
+#[test]
+fn a_change_is_missed_if_a_closing_bucket_is_cached() {
+    a_change_is_lost_without(Safeguard::UncachedClosing);
+}
+
+#[test]
+fn a_change_is_lost_unless_it_is_made_again_after_a_seal() {
+    a_change_is_lost_without(Safeguard::ChangeInNewEpoch);
+}
+
+#[test]
+fn events_are_missed_without_the_readers_second_look() {
+    a_change_is_lost_without(Safeguard::ReadersSecondLook);
+}
+
+#[test]
+fn events_are_lost_without_the_thaw() {
+    a_change_is_lost_without(Safeguard::Thaw);
+}
+
+#[test]
+fn a_write_is_lost_if_an_import_does_not_look_for_rows() {
+    a_change_is_lost_without(Safeguard::ImportLooksForRows);
 }

@@ -11,7 +11,7 @@ use unskew_catalog::{Registers, STORE_VERSION_2};
 
 use super::changes::{self, KeySpace, SECOND, SERIES};
 use super::world::{NAMESPACE, Process, Random, Totals, Violation, World};
-use super::{reads, settle};
+use super::{imports, reads, settle};
 use crate::config::Safeguard;
 use crate::split;
 use crate::{Action, Config, SettingsPatch, SplitMode, Strategy, WriteOptions};
@@ -22,7 +22,9 @@ const LONGEST_RUN: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone, Copy)]
 pub struct Options {
-    pub omit: Option<Safeguard>,
+    /// The step of a protocol that the run is drawn to try.
+    pub aim: Option<Safeguard>,
+    pub omits_it: bool,
     pub traced: bool,
 }
 
@@ -55,8 +57,12 @@ pub fn simulate(seed: u64, options: Options) -> Outcome {
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
         let env = Env::simulated(seed);
-        let world = World::new(env.clone(), config(&Random(env), options.omit), options.traced);
-        if tokio::time::timeout(LONGEST_RUN, tokio::spawn(run(world.clone(), options.omit))).await.is_err() {
+        let world = World::new(
+            env.clone(),
+            config(&Random(env), options.aim.filter(|_| options.omits_it)),
+            options.traced,
+        );
+        if tokio::time::timeout(LONGEST_RUN, tokio::spawn(run(world.clone(), options.aim))).await.is_err() {
             world.judge(Err(Violation::Other("the run hangs".into())));
         }
         Outcome {
@@ -79,17 +85,19 @@ fn config(random: &Random, omit: Option<Safeguard>) -> Config {
 }
 
 /// A seed's first settings, and later an operator's changes to them.
-fn settings(random: &Random) -> SettingsPatch {
+fn settings(random: &Random, seals: bool) -> SettingsPatch {
+    let has_lanes = !seals && random.chance(0.25);
     SettingsPatch {
         slice: Some(120 * SECOND),
         bucket: Some(random.pick(&[40, 120, 120]) * SECOND),
         lanes: Some(random.pick(&[1, 1, 3])),
         target_partition_bytes: Some(1 << 10),
         threshold_bytes: Some(random.pick(&[100, 400])),
-        strategy: Some(random.pick(&[Strategy::Blocks, Strategy::Blocks, Strategy::Blocks, Strategy::Lanes])),
+        strategy: Some(if has_lanes { Strategy::Lanes } else { Strategy::Blocks }),
         live_lag: Some(random.pick(&[0, SECOND, 5 * SECOND])),
         purge_delay: Some(random.pick(&[0, 10 * SECOND])),
         shadow_sample: Some(0.3),
+        seal_after: seals.then_some(1),
         ..SettingsPatch::default()
     }
 }
@@ -97,6 +105,7 @@ fn settings(random: &Random) -> SettingsPatch {
 #[derive(Clone, Copy, Debug)]
 enum Step {
     Change,
+    Import,
     Read,
     Control(Action),
     Configure,
@@ -110,12 +119,17 @@ enum Step {
 }
 
 /// How often each step is taken, in a hundred seconds.
-fn rates(random: &Random) -> [(Step, i64); 14] {
+fn rates(random: &Random, seals: bool) -> [(Step, i64); 16] {
     let operator_rate = random.pick(&[0, 0, 3]);
+    // A bucket is sealed only after some seconds with no change and no new generation.
+    let changes = if seals { [5, 10, 20, 40] } else { [50, 50, 100, 200] };
+    let starts = if seals { [0, 0, 3] } else { [3, 50, 50] };
     [
-        (Step::Change, random.pick(&[50, 50, 100, 200])),
+        (Step::Change, random.pick(&changes)),
+        (Step::Import, if seals { random.pick(&[0, 5, 15]) } else { 0 }),
         (Step::Read, 100),
-        (Step::Control(Action::Start), random.pick(&[3, 50, 50])),
+        (Step::Control(Action::Start), random.pick(&starts)),
+        (Step::Control(Action::Unseal), if seals { operator_rate } else { 0 }),
         (Step::Control(Action::Retry), operator_rate),
         (Step::Control(Action::Pause), operator_rate),
         (Step::Control(Action::Resume), 3 * operator_rate),
@@ -130,15 +144,18 @@ fn rates(random: &Random) -> [(Step, i64); 14] {
     ]
 }
 
-async fn run(world: Arc<World>, omit: Option<Safeguard>) {
+async fn run(world: Arc<World>, aim: Option<Safeguard>) {
     let random = &world.random;
     // Only a race of new buckets can show that a step of their opening is missing.
-    let must_race = matches!(omit, Some(Safeguard::MarkingPastUnsettled | Safeguard::EntryBeforeListing));
+    let must_race = matches!(aim, Some(Safeguard::MarkingPastUnsettled | Safeguard::EntryBeforeListing));
     let key_space = KeySpace::draw(random, world.env.now(), must_race);
-    let rates = rates(random);
-    let settings = settings(random);
+    let seals = aim.map_or(random.chance(0.4), is_step_of_sealing);
+    let rates = rates(random, seals);
+    let mut settings = settings(random, seals);
+    // Sealing waits for version 2, and deletes leave their traces in every version.
+    settings.unsafe_backfill = Some(seals);
     world.note(format_args!("{key_space:?} {rates:?} {settings:?}"));
-    if random.chance(0.5) {
+    if random.chance(if seals { 0.1 } else { 0.5 }) {
         // The store is one of version 1.
         Registers::open(world.store.clone(), world.env.clone()).await.unwrap();
     }
@@ -149,7 +166,19 @@ async fn run(world: Arc<World>, omit: Option<Safeguard>) {
     first.events.create_namespace(NAMESPACE, settings).await.unwrap();
     for backfill in [true, false] {
         let keys = key_space.keys(&world, SERIES[0], random.pick(&[8, 25, 45]), 0.0);
-        changes::write(&world, &first, SERIES[0], &keys, WriteOptions { backfill, queued: false }).await;
+        changes::write(
+            &world,
+            &first,
+            SERIES[0],
+            &keys,
+            WriteOptions { backfill, queued: false, as_of: None },
+        )
+        .await;
+    }
+    if seals {
+        first.events.control_splits(Action::Start, NAMESPACE, SERIES[0], None).await.unwrap();
+        // The faults begin before, during or after the first seal.
+        world.env.sleep(random.millis(0..16_000)).await;
     }
     drop(first);
 
@@ -160,7 +189,7 @@ async fn run(world: Arc<World>, omit: Option<Safeguard>) {
     while world.env.instant() < end {
         world.env.sleep(random.millis(0..200_000 / steps.len() as i64)).await;
         if let Some(process) = world.any_process() {
-            take(random.pick(&steps), world.clone(), process, key_space);
+            take(random.pick(&steps), world.clone(), process, key_space, seals);
         }
     }
     world.faults.enabled.store(false, Ordering::Relaxed);
@@ -168,13 +197,22 @@ async fn run(world: Arc<World>, omit: Option<Safeguard>) {
     world.judge(settle::settle(&world).await);
 }
 
-fn take(step: Step, world: Arc<World>, process: Arc<Process>, key_space: KeySpace) {
+fn is_step_of_sealing(safeguard: Safeguard) -> bool {
+    use Safeguard::*;
+    matches!(
+        safeguard,
+        CancelOfClosing | UncachedClosing | ChangeInNewEpoch | ReadersSecondLook | Thaw | ImportLooksForRows
+    )
+}
+
+fn take(step: Step, world: Arc<World>, process: Arc<Process>, key_space: KeySpace, seals: bool) {
     let owner = world.clone();
     match step {
         Step::Change => owner.spawn(changes::change(world, process, key_space)),
+        Step::Import => owner.spawn(imports::import(world, process, key_space)),
         Step::Read => owner.spawn(reads::read(world, process, key_space)),
         Step::Control(action) => owner.spawn(control(world, process, action, key_space)),
-        Step::Configure => owner.spawn(configure(world, process)),
+        Step::Configure => owner.spawn(configure(world, process, seals)),
         Step::Crash => world.restart(process, false),
         Step::Shutdown => world.restart(process, true),
         Step::SkewClock => world.skew_clock(&process.events.backend().env),
@@ -235,10 +273,10 @@ async fn count_takeovers(world: Arc<World>) {
     }
 }
 
-async fn configure(world: Arc<World>, process: Arc<Process>) {
+async fn configure(world: Arc<World>, process: Arc<Process>, seals: bool) {
     use SplitMode::{Detect, Off, On, Shadow};
     let split_mode = Some(world.random.pick(&[Off, Detect, Shadow, Shadow, On, On, On]));
-    let patch = SettingsPatch { split_mode, ..settings(&world.random) };
+    let patch = SettingsPatch { split_mode, ..settings(&world.random, seals) };
     world.note(format_args!("update on node {}: {patch:?}", process.id));
     if let Err(error) = process.serve(process.events.update_namespace(NAMESPACE, patch)).await {
         world.judge_error(&error);

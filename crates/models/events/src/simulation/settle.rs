@@ -1,6 +1,7 @@
 //! What must hold once the faults have stopped and the splitters have had time.
 //!
-//! No work is left. The copies in the store are exactly those that manifests name, and hold no deleted event. They
+//! No work is left. The copies in the store are exactly those that manifests name, and hold no deleted event, and
+//! no ended row epoch has a row. The copies
 //! differ from their rows only where a change was left uncertain. Every node reads what the history says,
 //! also after the store has forgotten its tombstones and everything is backfilled.
 
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use unskew_base::format::Record;
-use unskew_catalog::Backend;
+use unskew_catalog::{Backend, STORE_VERSION_2};
 use unskew_store::{Partition, Position, Query, Reach, Row, Scan, Shape, Span, Store, Table};
 
 use super::changes::{self, SERIES, identify};
@@ -45,7 +46,8 @@ pub async fn settle(world: &Arc<World>) -> Result<(), Violation> {
     if world.totals.lock().of(NEEDS_OPERATOR) > 0 {
         events.control_splits(Action::Resume, NAMESPACE, "", None).await.unwrap();
     }
-    drain_queue(world).await?;
+    abandon_imports(world, events).await;
+    drain_queue(world, events).await?;
     check_copies(world, events).await?;
     check_verification(world, events).await?;
     read_everywhere(world).await;
@@ -59,7 +61,14 @@ async fn backfill_everything(world: &Arc<World>, process: &Arc<Process>) {
     world.store.forget_deletes();
     for series in SERIES {
         let keys = world.history.lock().keys(series, &Span::ALL);
-        changes::write(world, process, series, &keys, WriteOptions { backfill: true, queued: false }).await;
+        changes::write(
+            world,
+            process,
+            series,
+            &keys,
+            WriteOptions { backfill: true, queued: false, as_of: None },
+        )
+        .await;
         Read::whole(world.clone(), series).pages(process.clone(), 0).await;
     }
 }
@@ -84,14 +93,39 @@ async fn rows(world: &World, table: &Table, partition: Partition) -> Vec<Row> {
     Scan::new(world.store.clone(), Query::new(table, partition)).collect().await.unwrap()
 }
 
+/// In place of the hour after which an upload that nobody goes on with is given up.
+async fn abandon_imports(world: &World, events: &Events) {
+    let namespace = events.namespace(NAMESPACE).await.unwrap();
+    for (series, start, _) in registered(world).await {
+        let expire = |split: &mut Option<Split>| {
+            let uploads = split.iter_mut().flat_map(|split| &mut split.run).flat_map(|run| &mut run.upload);
+            uploads.for_each(|upload| upload.expires = world.env.now());
+            Ok(())
+        };
+        events.backend().registers.update(&keys::split(namespace.id, series, start), expire).await.unwrap();
+    }
+}
+
 /// Waits until the queue is empty, and no call that a fault held up is still on its way.
-async fn drain_queue(world: &World) -> Result<(), Violation> {
+async fn drain_queue(world: &World, events: &Events) -> Result<(), Violation> {
     let deadline = world.env.instant() + DRAIN_TIMEOUT;
-    while !is_queue_empty(world).await || world.faults.holds_a_call() {
+    while !is_queue_empty(world).await || world.faults.holds_a_call() || awaits_a_sweep(world, events).await {
         require(world.env.instant() < deadline, || "the queue of splits never empties".into())?;
         world.env.sleep(Duration::from_secs(1)).await;
     }
     Ok(())
+}
+
+/// Whether a bucket will be sealed, or an abandoned import cleaned up, without anyone asking.
+async fn awaits_a_sweep(world: &World, events: &Events) -> bool {
+    let settings = events.namespace(NAMESPACE).await.unwrap().settings.clone();
+    let soon = world.env.now() + 10 * changes::SECOND;
+    let is_awaited = |(_, _, split): &(_, _, Split)| {
+        split.is_due_to_seal(&settings, soon) || split.cleanup_after.is_some() || split.run.is_some()
+    };
+    settings.has_sealed
+        && events.backend().store_version() >= STORE_VERSION_2
+        && registered(world).await.iter().any(is_awaited)
 }
 
 /// An empty shard is the byte of its version.
@@ -123,8 +157,16 @@ async fn check_copies(world: &World, events: &Events) -> Result<(), Violation> {
         let is_done = split.run.is_none() && split.failure.is_none() && split.cleanup_after.is_none();
         require(is_done, || format!("a split of {series} was left unfinished: {split:?}"))?;
         world.count("generations", split.generation.into());
+        world.count("row epochs", split.row_epoch.into());
+        let bucket = directory.find(&namespace, &series.into(), start).await.unwrap().unwrap();
+        for partition in
+            (0..split.row_epoch).flat_map(|row_epoch| Bucket { row_epoch, ..bucket.clone() }.partitions())
+        {
+            let left = rows(world, &bucket.rows_table(), partition).await;
+            require(left.is_empty(), || format!("a seal has left {left:?}"))?;
+        }
         if let Some(manifest) = &split.published {
-            let bucket = directory.find(&namespace, &series.into(), start).await.unwrap().unwrap();
+            world.count("sealed blocks at the end", manifest.sealed_pieces().into());
             Published { world, backend, copies, series, bucket, manifest }.check(&mut named).await?;
         }
     }
@@ -184,7 +226,8 @@ impl Published<'_> {
         let Some(piece) = range.piece else { return Ok(()) };
         let strategy = self.manifest.strategy();
         let partition = Partition::new(self.series, piece.attempt, piece.lane);
-        let (mut copies, _) = copier_for(strategy).read(self.backend, &self.bucket, &[range]).await.unwrap();
+        let (mut copies, _) =
+            copier_for(strategy).read(self.backend, &self.bucket, &[range], Reach::Local).await.unwrap();
         let rows = copies.remove(0).and_then(|copy| copy.into_rows());
         let rows = rows.map_err(|fault| Violation::Other(format!("a copy is {fault:?}")))?;
         for (key, write) in rows.iter().map(|row| identify(&RowEvent::parse(row).unwrap())) {

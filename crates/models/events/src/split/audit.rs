@@ -121,11 +121,11 @@ impl Auditor {
         let Some(split) = self.view.published(bucket).await? else { return Ok(()) };
         let Some(manifest) = &split.published else { return Ok(()) };
         let Some(name) = manifest.sections_in(span).first() else { return Ok(()) };
-        let checked = self.checker.check(bucket, manifest, name, span, MAX_RANGES, !shadow).await?;
+        let checked = self.checker.check(bucket, &split, name, span, MAX_RANGES, !shadow).await?;
         for fault in &checked.faults {
             let namespace = &bucket.namespace.name;
             let series = &bucket.series;
-            tracing::error!(namespace, ?series, fault.start, fault.end, ?fault.kind, shadow, "a copy does not match its rows");
+            tracing::error!(namespace, ?series, fault.start, fault.end, ?fault.kind, fault.sealed, shadow, "a copy does not match its rows");
         }
         if shadow {
             self.compared.fetch_add(checked.ranges - checked.amended, Ordering::Relaxed);

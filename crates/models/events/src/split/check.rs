@@ -2,6 +2,8 @@
 //!
 //! A write that is under way is no fault. It has an amendment, or is about to leave one, so a difference counts only
 //! if, a moment later, it is still there, unamended, in a generation that is still published.
+//!
+//! A sealed block has no rows. It is checked against the checksum that they had, and cannot be repaired.
 
 use std::sync::Arc;
 
@@ -10,7 +12,7 @@ use unskew_catalog::{Backend, VALIDITY};
 use unskew_store::{Order, Reach, Row, Span};
 
 use super::amendments::Amendments;
-use super::copies::{Copies, FaultKind, RangeCopy, copier_for};
+use super::copies::{Copies, FaultKind, stored_rows};
 use super::manifest::{Manifest, Range, SectionRef};
 use super::queue::{Due, Queue, Reason};
 use super::registry::{self, Split};
@@ -23,6 +25,8 @@ pub struct Fault {
     pub end: i64,
     pub kind: FaultKind,
     pub repaired: bool,
+    /// There are no rows to repair it from.
+    pub sealed: bool,
 }
 
 #[derive(Default)]
@@ -54,12 +58,14 @@ impl CopyChecker {
     pub async fn check(
         &self,
         bucket: &Bucket,
-        manifest: &Manifest,
+        split: &Split,
         name: &SectionRef,
         span: &Span,
         limit: usize,
         repair: bool,
     ) -> Result<Checked> {
+        let Some(manifest) = &split.published else { return Ok(Checked::default()) };
+        let bucket = &split.rows_of(bucket);
         let section = SectionCheck { checker: self, bucket, manifest, name, limit };
         let (mut checked, mismatches) = section.pass(span).await?;
         if mismatches.is_empty() {
@@ -72,40 +78,47 @@ impl CopyChecker {
         let is_amended = |span: &Span| {
             if *span == name.bounds.span() { amended.covers(span) } else { amended.overlaps(span) }
         };
-        faults.retain(|fault| mismatches.contains(fault) && !is_amended(&fault.0));
-        let split = registry::get(&self.backend, bucket).await?;
-        let Some(split) = split.filter(|split| split.published_generation() == manifest.generation) else {
+        faults.retain(|fault| mismatches.contains(fault) && !is_amended(&fault.span));
+        let present = registry::get(&self.backend, bucket).await?;
+        if present.is_none_or(|present| present.published_generation() != manifest.generation) {
             return Ok(checked);
-        };
-        if repair && !faults.is_empty() {
-            self.repair(bucket, split, faults.iter().map(|fault| fault.0.clone()).collect()).await?;
         }
-        let fault = |(span, kind): (Span, _)| Fault {
+        let with_rows: Vec<_> =
+            faults.iter().filter(|fault| !fault.sealed).map(|fault| fault.span.clone()).collect();
+        if repair && !with_rows.is_empty() {
+            Box::pin(self.repair(bucket, &with_rows)).await?;
+        }
+        let fault = |Mismatch { span, kind, sealed }| Fault {
             series: bucket.series.clone(),
             start: span.start.time,
             end: span.end.time,
             kind,
-            repaired: repair,
+            repaired: repair && !sealed,
+            sealed,
         };
         checked.faults = faults.into_iter().map(fault).collect();
         Ok(checked)
     }
 
     /// Amends `spans` as a writer would, so that no generation under way keeps them, and asks for a new one.
-    async fn repair(&self, bucket: &Bucket, mut split: Split, spans: Vec<Span>) -> Result<()> {
-        loop {
-            self.amendments.add(bucket, &split, &spans).await?;
-            match registry::get(&self.backend, bucket).await? {
-                Some(newer) if newer.generation > split.generation => split = newer,
-                _ => {
-                    return self
-                        .queue
-                        .ask(bucket, split.generation, Due::From(i64::MIN), Reason::Fault)
-                        .await;
-                }
+    pub async fn repair(&self, bucket: &Bucket, spans: &[Span]) -> Result<()> {
+        let mut amended = 0;
+        while let Some(split) = registry::note_change(&self.backend, bucket, false).await? {
+            if split.generation == amended {
+                return self.queue.ask(bucket, amended, Due::From(i64::MIN), Reason::Fault).await;
             }
+            self.amendments.add(bucket, &split, spans, None).await?;
+            amended = split.generation;
         }
+        Ok(())
     }
+}
+
+#[derive(PartialEq)]
+struct Mismatch {
+    span: Span,
+    kind: FaultKind,
+    sealed: bool,
 }
 
 struct SectionCheck<'a> {
@@ -117,13 +130,14 @@ struct SectionCheck<'a> {
 }
 
 impl SectionCheck<'_> {
-    async fn pass(&self, span: &Span) -> Result<(Checked, Vec<(Span, FaultKind)>)> {
+    async fn pass(&self, span: &Span) -> Result<(Checked, Vec<Mismatch>)> {
         let CopyChecker { copies, amendments, .. } = self.checker;
         let section = match copies.fetch_section(self.bucket, self.name, Reach::Everywhere).await? {
             Ok(section) => section,
             Err(kind) => {
                 let checked = Checked { ranges: self.name.ranges.into(), ..Checked::default() };
-                return Ok((checked, vec![(self.name.bounds.span(), kind)]));
+                let sealed = self.name.sealed_pieces > 0;
+                return Ok((checked, vec![Mismatch { span: self.name.bounds.span(), kind, sealed }]));
             }
         };
         let amended = amendments.since(self.bucket, self.manifest.generation, Reach::Everywhere).await?;
@@ -134,25 +148,19 @@ impl SectionCheck<'_> {
             if !range.copied || amended.overlaps(&range.span()) {
                 checked.amended += 1;
             } else if let Some(kind) = self.compare(range).await? {
-                mismatches.push((range.span(), kind));
+                mismatches.push(Mismatch { span: range.span(), kind, sealed: range.sealed });
             }
         }
         Ok((checked, mismatches))
     }
 
     async fn compare(&self, range: &Range) -> Result<Option<FaultKind>> {
-        let mut copied = Vec::new();
-        if range.piece.is_some() {
-            let (mut copies, _) = copier_for(self.manifest.strategy())
-                .read(&self.checker.backend, self.bucket, &[range])
-                .await?;
-            let copy = copies.pop().unwrap_or(Err(FaultKind::Missing));
-            match self.checker.backend.env.compute(move || copy.and_then(RangeCopy::into_rows)).await {
-                Ok(rows) => copied = rows,
-                Err(kind) => return Ok(Some(kind)),
-            }
-        }
-        Ok((!self.rows_equal(range, copied).await?).then_some(FaultKind::Different))
+        let strategy = self.manifest.strategy();
+        Ok(match stored_rows(&self.checker.backend, self.bucket, strategy, range, Reach::Local).await? {
+            Err(kind) => Some(kind),
+            Ok(_) if range.sealed => None,
+            Ok(copied) => (!self.rows_equal(range, copied).await?).then_some(FaultKind::Different),
+        })
     }
 
     async fn rows_equal(&self, range: &Range, mut copied: Vec<Row>) -> Result<bool> {

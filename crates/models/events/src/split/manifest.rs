@@ -46,6 +46,21 @@ impl Manifest {
         self.sections.iter().map(|section| section.reused_pieces).sum()
     }
 
+    /// The blocks whose events have no rows.
+    pub fn sealed_pieces(&self) -> u32 {
+        self.sections.iter().map(|section| section.sealed_pieces).sum()
+    }
+
+    /// The size of those events as rows.
+    pub fn sealed_bytes(&self) -> u64 {
+        self.sections.iter().map(|section| section.sealed_bytes).sum()
+    }
+
+    /// Where a draft ends so far.
+    pub(crate) fn reached(&self, bucket_start: i64) -> Position {
+        self.sections.last().map_or(Position::at(bucket_start), |section| section.bounds.span().end)
+    }
+
     pub(crate) fn sections_in(&self, span: &Span) -> &[SectionRef] {
         &self.sections[overlapping(&self.sections, span, |section| &section.bounds)]
     }
@@ -74,6 +89,10 @@ pub(crate) struct SectionRef {
     pub pieces: u32,
     #[prost(uint32, tag = "10")]
     pub reused_pieces: u32,
+    #[prost(uint32, tag = "11")]
+    pub sealed_pieces: u32,
+    #[prost(uint64, tag = "12")]
+    pub sealed_bytes: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -96,6 +115,7 @@ impl Section {
         let first = self.ranges[0].span();
         let last = self.ranges[self.ranges.len() - 1].span();
         let copied = self.ranges.iter().filter(|range| range.piece.is_some());
+        let sealed = self.ranges.iter().filter(|range| range.sealed);
         SectionRef {
             bounds: Span { start: first.start, end: last.end }.into(),
             attempt,
@@ -107,6 +127,8 @@ impl Section {
             copied_bytes: self.ranges.iter().filter_map(|range| range.piece).map(|piece| piece.bytes).sum(),
             pieces: copied.clone().count() as u32,
             reused_pieces: copied.filter(|range| range.reused).count() as u32,
+            sealed_pieces: sealed.clone().count() as u32,
+            sealed_bytes: sealed.map(|range| range.digest.bytes).sum(),
         }
     }
 }
@@ -135,6 +157,12 @@ pub(crate) struct Range {
     /// Taken over from the generation before.
     #[prost(bool, tag = "8")]
     pub reused: bool,
+    /// Unless it is amended, its block is all that is left of it.
+    #[prost(bool, tag = "9")]
+    pub sealed: bool,
+    /// Of a sealed range, a bit for each event that a backfill wrote, lowest first. Zeros at the end are left out.
+    #[prost(bytes = "bytes", tag = "10")]
+    pub backfills: Bytes,
 }
 
 impl Range {

@@ -8,7 +8,8 @@
 //! The `monitor` watches reads. A bucket that they find wide (`detect`) goes into the `queue`, from which the splitter
 //! takes it. What they find odd goes to `audit`, which may `check` a copy against its rows.
 //!
-//! The rows are never removed, so whatever fails here costs speed and nothing else.
+//! While the rows are there, whatever fails here costs speed and nothing else. `sealing` removes them, and `thaw` brings
+//! them back.
 
 mod amendments;
 mod announce;
@@ -23,7 +24,9 @@ mod monitor;
 mod queue;
 mod reader;
 pub(crate) mod registry;
+mod sealing;
 mod summary;
+mod thaw;
 mod view;
 
 pub(crate) use amendments::{Amended, Amendments};
@@ -33,7 +36,10 @@ pub use audit::ShadowCounts;
 pub use check::Fault;
 pub(crate) use check::{Checked, CopyChecker};
 pub use copies::{CacheCounts, FaultKind};
-pub(crate) use copies::{Copier, Copies, Destination, Fetched, RangeCopy, WRITTEN, copier_for, numbered};
+pub(crate) use copies::{
+    Copier, Copies, Destination, Fetched, RangeCopy, UploadedParts, WRITTEN, copier_for, numbered,
+    stored_rows, write_part,
+};
 pub use detect::Detection;
 pub(crate) use detect::Detector;
 pub use filter::SplitFilter;
@@ -46,5 +52,7 @@ pub(crate) use monitor::{ReadMonitor, ReadRound};
 pub(crate) use queue::{Due, Queue, Reason, SplitRequest, Trigger, copy_requests, migrate_forever};
 pub(crate) use reader::SplitReader;
 pub(crate) use registry::{Attempt, Failure, Phase, Run, Split, SplitLease};
+pub(crate) use sealing::{Purpose, Upload, lost};
 pub(crate) use summary::Summary;
+pub(crate) use thaw::{backfill_bits, backfills_among, thaw};
 pub(crate) use view::View;

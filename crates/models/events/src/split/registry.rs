@@ -2,16 +2,20 @@
 //!
 //! Every change is a compare-and-set, so nothing rests on the clocks in it. They only say when to act.
 
+use std::sync::Arc;
+
 use prost::{Enumeration, Message};
-use unskew_base::Result;
 use unskew_base::format::Record;
+use unskew_base::{Error, Result};
 use unskew_catalog::{Backend, Key};
+use unskew_store::{Position, Span};
 
 use super::manifest::Manifest;
 use super::queue::Reason;
+use super::sealing::{Purpose, Upload};
 use crate::keys;
 use crate::layout::Bucket;
-use crate::namespace::retention_changed;
+use crate::namespace::{Namespace, retention_changed};
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Split {
@@ -59,6 +63,27 @@ pub(crate) struct Split {
     pub group: i64,
     #[prost(sint64, tag = "18")]
     pub epoch: i64,
+    /// This and the rest are for [sealing](super::sealing).
+    #[prost(uint32, tag = "19")]
+    pub row_epoch: u32,
+    /// The partitions of earlier row epochs have been deleted.
+    #[prost(uint32, tag = "20")]
+    pub oldest_row_epoch: u32,
+    /// About when its rest began.
+    #[prost(sint64, optional, tag = "21")]
+    pub changed_at: Option<i64>,
+    /// The newest generation under which a change was noted.
+    #[prost(uint32, tag = "22")]
+    pub changed_under: u32,
+    /// Sealed events have lost their stamps, which were all before this time.
+    #[prost(sint64, tag = "23")]
+    pub sealed_at: i64,
+    /// An operator has asked for its rows.
+    #[prost(bool, tag = "24")]
+    pub keeps_rows: bool,
+    /// The import that filled it, while repeating that would change nothing.
+    #[prost(message, optional, tag = "25")]
+    pub imported: Option<Upload>,
 }
 
 impl Record for Split {
@@ -89,6 +114,11 @@ pub(crate) struct Run {
     /// Whether the sections were copied as they were scanned. If a node of store version 1 began them, they are made anew.
     #[prost(bool, tag = "5")]
     pub has_copies: bool,
+    #[prost(enumeration = "Purpose", tag = "6")]
+    pub purpose: i32,
+    /// Of an import, which takes no lease.
+    #[prost(message, optional, tag = "7")]
+    pub upload: Option<Upload>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -151,7 +181,7 @@ impl Split {
         self.failure.as_ref().map_or(0, |failure| failure.count)
     }
 
-    /// Gives up the published generation and the one under way, and has their copies removed.
+    /// Gives up the published generation and the one under way, and has their copies removed. Nothing may be sealed.
     pub fn withdraw(&mut self, now: i64) {
         self.published = None;
         self.run = None;
@@ -183,4 +213,53 @@ pub(crate) async fn update<T>(
     };
     let (split, output) = backend.registers.update(&key(bucket), change).await?;
     Ok((split.unwrap_or_default(), output))
+}
+
+/// Notes a change where the register must know of it, and returns the register as it is then.
+pub(crate) async fn note_change(
+    backend: &Backend,
+    bucket: &Bucket,
+    is_backfill: bool,
+) -> Result<Option<Split>> {
+    let note = |split: &mut Option<Split>| {
+        let now = backend.env.now();
+        let is_due = |split: &&mut Split| {
+            split.is_of(bucket) && split.must_note_change(&bucket.namespace.settings, is_backfill, now)
+        };
+        split.iter_mut().filter(is_due).for_each(|split| split.note_change(is_backfill, now));
+        Ok(())
+    };
+    Ok(backend.registers.update(&key(bucket), note).await?.0.filter(|split| split.is_of(bucket)))
+}
+
+/// Every register of a namespace, a page in memory at a time.
+pub(crate) struct Walk<'a> {
+    backend: &'a Backend,
+    namespace_id: i64,
+    lane: i32,
+    unread: Span,
+    page: std::vec::IntoIter<(Position, Split)>,
+}
+
+impl<'a> Walk<'a> {
+    const PAGE: usize = 100;
+
+    pub fn new(backend: &'a Backend, namespace: &Namespace) -> Self {
+        Self { backend, namespace_id: namespace.id, lane: 0, unread: Span::ALL, page: Default::default() }
+    }
+
+    /// A series, the start of a bucket, and its register.
+    pub async fn next(&mut self) -> Result<Option<(Arc<str>, i64, Split)>> {
+        while self.page.len() == 0 && self.lane < keys::REGISTRY_LANES {
+            let partition = keys::registry(self.namespace_id, self.lane);
+            let page = self.backend.registers.list(partition, self.unread.clone(), Self::PAGE).await?;
+            match page.get(Self::PAGE - 1) {
+                Some((last, _)) => self.unread.start = last.successor(),
+                None => (self.lane, self.unread) = (self.lane + 1, Span::ALL),
+            }
+            self.page = page.into_iter();
+        }
+        let Some((position, split)) = self.page.next() else { return Ok(None) };
+        Ok(Some((str::from_utf8(&position.id).map_err(Error::damaged)?.into(), position.time, split)))
+    }
 }

@@ -13,6 +13,7 @@ use unskew_catalog::{Backend, VALIDITY};
 use super::filter::SplitFilter;
 use super::log::Log;
 use super::registry::{self, Split};
+use crate::config::{Safeguard, Safeguards};
 use crate::layout::{Bucket, BucketId};
 
 pub(crate) struct View {
@@ -22,6 +23,7 @@ pub(crate) struct View {
     log: Log,
     appending: tokio::sync::Mutex<()>,
     splits: TtlCache<BucketId, Option<Arc<Split>>>,
+    safeguards: Safeguards,
 }
 
 struct Filter {
@@ -31,13 +33,14 @@ struct Filter {
 }
 
 impl View {
-    pub async fn open(backend: Backend) -> Result<Self> {
+    pub async fn open(backend: Backend, safeguards: Safeguards) -> Result<Self> {
         let view = Self {
             filter: RwLock::new(Filter { buckets: SplitFilter::default(), refreshed: backend.env.instant() }),
             log: Log::open(backend.clone()).await?,
             appending: tokio::sync::Mutex::new(()),
             splits: TtlCache::new(backend.env.clone(), 8_192, VALIDITY),
             backend,
+            safeguards,
         };
         view.refresh().await?;
         Ok(view)
@@ -55,19 +58,36 @@ impl View {
         self.backend.store.is_exclusive() || self.backend.env.instant() < filter.refreshed + VALIDITY
     }
 
-    /// For writers: false only if a valid filter rules the bucket out.
+    /// False only if a valid filter rules the bucket out.
     pub fn may_have_generation(&self, bucket: &Bucket) -> bool {
         let filter = self.filter.read();
         !self.is_valid(&filter) || filter.buckets.contains(bucket.hash())
     }
 
-    /// The bucket's register, as a valid view shows it.
+    /// The bucket's register, as a valid view shows it. Its row epoch is the present one.
     pub async fn split(&self, bucket: &Bucket) -> Result<Option<Arc<Split>>> {
-        let fetch = async { Ok(registry::get(&self.backend, bucket).await?.map(Arc::new)) };
-        self.splits.get(&bucket.id(), fetch).await
+        let fetch = || async { Ok(registry::get(&self.backend, bucket).await?.map(Arc::new)) };
+        match self.splits.get(&bucket.id(), fetch()).await? {
+            Some(split) if split.is_closing() && self.safeguards.keeps(Safeguard::UncachedClosing) => {
+                Box::pin(fetch()).await
+            }
+            split => Ok(split),
+        }
     }
 
-    /// For readers, who lose only speed if they miss a split: the register, if it has a published generation.
+    /// Whether the published generation is another than in `split`, whose copies may then have been removed.
+    pub async fn is_outdated(&self, bucket: &Bucket, split: &Split) -> Result<bool> {
+        let present = registry::get(&self.backend, bucket).await?;
+        self.forget(bucket);
+        Ok(present.is_none_or(|present| present.published_generation() != split.published_generation()))
+    }
+
+    /// Spares this process the wait for a change of the bucket's register. A fetch in flight may still miss it.
+    pub fn forget(&self, bucket: &Bucket) {
+        self.splits.remove(&bucket.id());
+    }
+
+    /// For those who lose only speed if they miss a split: the register, if it has a published generation.
     pub async fn published(&self, bucket: &Bucket) -> Result<Option<Arc<Split>>> {
         if !self.filter.read().buckets.contains(bucket.hash()) {
             return Ok(None);

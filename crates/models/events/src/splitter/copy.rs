@@ -6,13 +6,17 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::channel::mpsc;
 use futures::{Stream, StreamExt, TryStreamExt, future};
 use tokio::sync::Mutex;
-use unskew_base::Result;
+use unskew_base::{Env, Result};
+use unskew_store::Row;
 
+use super::cut::Planned;
 use super::job::Job;
-use super::plan::{self, Planned};
+use super::plan;
+use crate::config::Config;
 use crate::event::RowEvent;
 use crate::split::{Copier, Destination, Manifest, Range, Run, Section, Summary, copier_for};
 
@@ -20,11 +24,17 @@ const CONCURRENT_RANGES: usize = 3;
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
-pub(super) struct TargetSizes {
+pub(crate) struct TargetSizes {
     /// A range ends with the row that reaches this size.
     pub block_bytes: usize,
     /// The most ranges in a section.
     pub section_ranges: usize,
+}
+
+impl TargetSizes {
+    pub fn of(config: &Config) -> Self {
+        Self { block_bytes: config.block_bytes, section_ranges: config.section_ranges }
+    }
 }
 
 pub(super) async fn copy(
@@ -43,7 +53,7 @@ pub(super) async fn copy(
     let (plan_sender, planned) = mpsc::channel(0);
     let (copy_sender, copied) = mpsc::unbounded();
     future::try_join3(
-        Box::pin(plan::plan(job, draft, published, sizes.block_bytes, plan_sender)),
+        Box::pin(plan::plan(job, run, published, sizes.block_bytes, plan_sender)),
         Box::pin(writer.copy_all(planned, copy_sender)),
         Box::pin(record(job, copied, draft.upto, sizes.section_ranges)),
     )
@@ -84,12 +94,8 @@ impl Writer<'_> {
             return Ok(range);
         }
         let Job { backend, throttle, bucket, attempt, .. } = self.job;
-        let summarise = move || {
-            let events = rows.iter().map(RowEvent::parse).collect::<Result<Vec<_>>>();
-            (events.map(|events| Summary::encode_of(&events)), rows)
-        };
-        let (summary, rows) = throttle.step(backend.env.compute(summarise)).await;
-        range.summary = summary?;
+        let (summary, rows) = throttle.step(summarise(&backend.env, rows)).await?;
+        range.summary = summary;
         let destination = Destination { attempt: *attempt, lane: self.lane().await?, number };
         let piece = throttle.step(self.copier.write(backend, bucket, destination, rows)).await?;
         self.written.fetch_add(piece.bytes, Ordering::Relaxed);
@@ -99,7 +105,7 @@ impl Writer<'_> {
     /// The lanes are filled in turn. The cleanup finds them by the register, so each is there before it is written to.
     async fn lane(&self) -> Result<i32> {
         let settings = &self.job.bucket.namespace.settings;
-        let filled = self.written.load(Ordering::Relaxed) / settings.target_partition_bytes;
+        let filled = self.written.load(Ordering::Relaxed) / self.copier.lane_bytes(settings);
         let lane = (filled % u64::from(self.copier.most_lanes(settings))) as u32;
         let mut registered = self.lanes.lock().await;
         if lane >= *registered {
@@ -115,8 +121,17 @@ impl Writer<'_> {
     }
 }
 
+/// [`Range::summary`] for `rows`, which it gives back.
+pub(super) async fn summarise(env: &Env, rows: Vec<Row>) -> Result<(Bytes, Vec<Row>)> {
+    let summarise = move || {
+        let summary = Summary::encode_of(&rows.iter().map(RowEvent::parse).collect::<Result<Vec<_>>>()?);
+        Ok((summary, rows))
+    };
+    env.compute(summarise).await
+}
+
 /// Gathers the ranges into sections, each of which is a checkpoint.
-async fn record(
+pub(super) async fn record(
     job: &Job<'_>,
     mut copied: impl Stream<Item = Range> + Unpin,
     upto: i64,

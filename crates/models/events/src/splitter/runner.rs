@@ -11,17 +11,22 @@ use unskew_catalog::Backend;
 
 use super::copy::TargetSizes;
 use super::job::{Job, LEASE};
+use super::seal::Sealer;
 use super::throttle::Throttles;
 use super::{cleanup, copy, schedule, validate};
 use crate::config::{Config, Safeguard, Safeguards};
 use crate::flows;
 use crate::layout::Bucket;
-use crate::namespace::Namespaces;
+use crate::namespace::{Namespaces, Strategy};
 use crate::recovered::{Recovered, Work};
-use crate::split::{Amendments, Attempt, Copies, Failure, Manifest, Phase, Reason, Run, Split, View};
+use crate::split::{
+    Amendments, Attempt, Copies, CopyChecker, Failure, Manifest, Phase, Purpose, Reason, Run, Split, View,
+};
 
 /// Long enough for most readers of the old manifest to move on. The others fall back to the rows.
 const KEEP_OLD_COPIES: Duration = Duration::from_secs(5);
+/// After a seal no valid view has the old manifest. This only lets the stamps of all nodes pass the last writer's.
+const KEEP_OLD_ROWS: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(3_600);
 
@@ -32,6 +37,7 @@ pub(crate) struct JobRunner {
     view: Arc<View>,
     copies: Arc<Copies>,
     amendments: Arc<Amendments>,
+    checker: Arc<CopyChecker>,
     recovered: Arc<Recovered>,
     throttles: Throttles,
     sizes: TargetSizes,
@@ -39,24 +45,27 @@ pub(crate) struct JobRunner {
 }
 
 impl JobRunner {
+    #[expect(clippy::too_many_arguments, reason = "it is handed each part that it uses")]
     pub fn new(
         backend: Backend,
         namespaces: Arc<Namespaces>,
         view: Arc<View>,
         copies: Arc<Copies>,
         amendments: Arc<Amendments>,
+        checker: Arc<CopyChecker>,
         recovered: Arc<Recovered>,
         config: &Config,
     ) -> Self {
         Self {
             throttles: Throttles::new(backend.env.clone(), config.split_duty),
-            sizes: TargetSizes { block_bytes: config.block_bytes, section_ranges: config.section_ranges },
+            sizes: TargetSizes::of(config),
             safeguards: config.safeguards(),
             backend,
             namespaces,
             view,
             copies,
             amendments,
+            checker,
             recovered,
         }
     }
@@ -69,7 +78,8 @@ impl JobRunner {
 
     /// Brings a generation to publication, or records why it failed.
     pub(super) async fn run(&self, job: &Job<'_>, split: Split, reason: Reason) -> Result<()> {
-        match self.while_leased(job, self.phases(job, split, reason), true).await {
+        let needs_mode = !split.has_sealed();
+        match self.while_leased(job, self.phases(job, split, reason), needs_mode).await {
             Ok(()) => Ok(()),
             Err(error) => self.fail(job, &error).await,
         }
@@ -122,13 +132,7 @@ impl JobRunner {
         let mut split = self.announce(job, split, reason).await?;
         let began = self.backend.env.instant();
         while let Some(run) = &split.run {
-            match run.phase() {
-                Phase::Waiting => {}
-                Phase::Scanning | Phase::Rescanning => {
-                    copy::copy(job, run, split.published.as_ref(), self.sizes).await?
-                }
-                Phase::Validating => validate::validate(job, run).await?,
-            }
+            Box::pin(self.phase(job, run, split.published.as_ref())).await?;
             let finished = run.phase();
             let worked = self.backend.env.instant() - began;
             split = job.update(|split| advance(split, finished, worked, self.backend.env.now())).await?;
@@ -141,9 +145,36 @@ impl JobRunner {
             ?series,
             bucket = job.bucket.start,
             generation = split.generation,
+            sealed = split.has_sealed(),
             "published a split"
         );
         Ok(())
+    }
+
+    async fn phase(&self, job: &Job<'_>, run: &Run, published: Option<&Manifest>) -> Result<()> {
+        let sealed = published.filter(|_| run.purpose() == Purpose::Seal);
+        match (run.phase(), sealed) {
+            (Phase::Waiting, _) => Ok(()),
+            (Phase::Scanning | Phase::Rescanning, None) => copy::copy(job, run, published, self.sizes).await,
+            (Phase::Scanning | Phase::Rescanning, Some(published)) => {
+                Sealer { job, checker: &self.checker, published }
+                    .compare(run, self.sizes.section_ranges)
+                    .await
+            }
+            (Phase::Validating, None) => validate::validate(job, run).await,
+            (Phase::Validating, Some(_)) => {
+                validate::validate(job, run).await?;
+                self.check_still_seals(job).await
+            }
+        }
+    }
+
+    async fn check_still_seals(&self, job: &Job<'_>) -> Result<()> {
+        if self.namespaces.fetch(&job.bucket.namespace.name).await?.settings.seals() {
+            return Ok(());
+        }
+        job.update(|split| split.cancel_run(self.backend.env.now())).await?;
+        Err(Error::new(ErrorKind::FailedPrecondition, "the namespace seals no longer"))
     }
 
     /// Registers a generation unless one is under way, and returns when every writer is sure to amend under it.
@@ -170,14 +201,21 @@ impl JobRunner {
         if split.run.is_none() {
             let now = self.backend.env.now();
             let settings = &job.bucket.namespace.settings;
+            let purpose = schedule::purpose(split, reason, settings, now);
+            let upto = schedule::upto(split, job.bucket.end, settings, now);
+            // Any other generation may pack changes whose time nobody has noted.
+            let is_rest_known = reason == Reason::Seal && split.is_changed() && upto == split.upto;
+            if purpose != Purpose::Seal && !is_rest_known {
+                split.changed_at = Some(now);
+            }
             split.generation += 1;
-            split.upto = schedule::upto(split, job.bucket.end, settings, now);
+            split.upto = upto;
             let generation = split.generation;
-            let upto = split.upto;
-            let strategy = settings.strategy;
+            let strategy = if split.has_sealed() { Strategy::Blocks.into() } else { settings.strategy };
             split.run = Some(Run {
                 draft: Manifest { generation, upto, strategy, sections: Vec::new() },
                 has_copies: true,
+                purpose: purpose.into(),
                 ..Run::default()
             });
             split.reason = reason.into();
@@ -221,10 +259,15 @@ fn advance(split: &mut Split, finished: Phase, worked: Duration, now: i64) {
     match next {
         Some(phase) => split.run = Some(Run { phase: phase.into(), done: 0, progress: 0.0, ..run }),
         None => {
+            let seals = run.purpose() == Purpose::Seal;
+            if seals {
+                split.row_epoch += 1;
+                split.sealed_at = split.phase_times[0];
+            }
             split.published = Some(run.draft);
             split.lease = None;
             split.failure = None;
-            split.cleanup_after = Some(now + micros(KEEP_OLD_COPIES));
+            split.cleanup_after = Some(now + micros(if seals { KEEP_OLD_ROWS } else { KEEP_OLD_COPIES }));
             schedule::set_backoff(split, worked, now);
         }
     }

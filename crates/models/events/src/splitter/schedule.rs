@@ -6,7 +6,7 @@ use unskew_base::micros;
 
 use crate::layout::Bucket;
 use crate::namespace::Settings;
-use crate::split::{Reason, Split, SplitRequest, Trigger};
+use crate::split::{Purpose, Reason, Split, SplitRequest, Trigger};
 
 /// How often to look at a bucket that waits for a setting or for another node.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -23,6 +23,8 @@ pub(super) enum Next {
     Cleanup,
     /// Deleted events are overdue and no new generation is coming: give up the copies.
     Withdraw,
+    /// The closing cannot end: an import has died, or the namespace seals no longer.
+    Cancel,
     WaitUntil(i64),
     Nothing,
 }
@@ -39,14 +41,26 @@ pub(super) fn next(
         return Next::WaitUntil(now + micros(RECHECK));
     }
     let (split, request) = &with_possible_times(split, request, bucket, now);
-    let may_run = bucket.namespace.settings.split_mode().splits() && !split.paused;
+    let settings = &bucket.namespace.settings;
     let mut unmet = request.unmet(split.published_generation());
     let overdue = unmet.any(|trigger| trigger.reason() == Reason::Deletes && trigger.at <= now);
+    match split.upload() {
+        Some(upload) if !overdue && now < upload.expires => return Next::WaitUntil(now + micros(RECHECK)),
+        Some(_) => return Next::Cancel,
+        None if split.is_closing() && (!settings.seals() || split.paused && overdue) => return Next::Cancel,
+        None => {}
+    }
+    // Sealed blocks cannot be given up, so deletes have them packed again whatever the mode.
+    let may_run = match split.has_sealed() {
+        true => !split.paused || overdue,
+        false => settings.split_mode().splits() && !split.paused,
+    };
     let has_copies = split.published.is_some() || split.run.is_some();
-    if overdue && has_copies && (!may_run || split.failures() >= HOPELESS_FAILURES) {
+    if overdue && has_copies && !split.has_sealed() && (!may_run || split.failures() >= HOPELESS_FAILURES) {
         return Next::Withdraw;
     }
-    let start = start(split, request).map(|(at, reason)| (at.max(first_packable(bucket)), reason));
+    let start = start(split, request, split.is_due_to_seal(settings, now))
+        .map(|(at, reason)| (at.max(first_packable(bucket)), reason));
     let due = start.filter(|(at, _)| may_run && *at <= now);
     match (split.cleanup_after, due, start) {
         (Some(after), ..) if after <= now || due.is_some() => Next::Cleanup,
@@ -74,7 +88,10 @@ fn with_possible_times(
     };
     let mut split = split.clone();
     let retry_at = split.failure.as_mut().map(|failure| &mut failure.retry_at);
-    for time in [Some(&mut split.backoff_until), split.cleanup_after.as_mut(), retry_at].into_iter().flatten()
+    let expires = split.run.as_mut().and_then(|run| run.upload.as_mut()).map(|upload| &mut upload.expires);
+    for time in [Some(&mut split.backoff_until), split.cleanup_after.as_mut(), retry_at, expires]
+        .into_iter()
+        .flatten()
     {
         correct(time, now);
     }
@@ -82,7 +99,7 @@ fn with_possible_times(
     for trigger in &mut request.triggers {
         let latest = match trigger.reason() {
             Reason::Deletes => now + settings.purge_delay,
-            Reason::Operator => now,
+            Reason::Operator | Reason::Seal => now,
             _ => now.max(bucket.end) + settings.live_lag,
         };
         correct(&mut trigger.at, latest);
@@ -90,16 +107,32 @@ fn with_possible_times(
     (split, request)
 }
 
-fn start(split: &Split, request: &SplitRequest) -> Option<(i64, Reason)> {
+fn start(split: &Split, request: &SplitRequest, is_due_to_seal: bool) -> Option<(i64, Reason)> {
     let when = |trigger: &Trigger| {
         (if trigger.urgent { trigger.at } else { trigger.at.max(split.backoff_until) }, trigger.reason())
     };
-    let triggered = request.unmet(split.published_generation()).map(when).min_by_key(|(at, _)| *at);
+    let unmet = || request.unmet(split.published_generation()).map(when);
+    let triggered = unmet().filter(|(_, reason)| *reason != Reason::Seal || is_due_to_seal);
     match (&split.failure, &split.run) {
         _ if split.dropped => None,
+        // A block that cannot be thawed must not keep deleted events in the others.
+        (Some(failure), None) if split.reason() == Reason::Unseal => {
+            let purges = unmet().filter(|(_, reason)| *reason == Reason::Deletes);
+            purges.chain([(failure.retry_at, Reason::Unseal)]).min_by_key(|(at, _)| *at)
+        }
         (Some(failure), _) => Some((failure.retry_at, split.reason())),
         (None, Some(_)) => Some((i64::MIN, split.reason())),
-        (None, None) => triggered,
+        (None, None) if split.is_unsealing() => Some((i64::MIN, Reason::Unseal)),
+        (None, None) => triggered.min_by_key(|(at, _)| *at),
+    }
+}
+
+/// What a generation is for that is registered now.
+pub(super) fn purpose(split: &Split, reason: Reason, settings: &Settings, now: i64) -> Purpose {
+    match reason {
+        Reason::Unseal if split.is_unsealing() => Purpose::Unseal,
+        Reason::Seal if split.is_due_to_seal(settings, now) && split.is_wholly_packed() => Purpose::Seal,
+        _ => Purpose::Pack,
     }
 }
 

@@ -2,6 +2,7 @@
 //! from. If one differs, the generation is given up.
 
 use unskew_base::{Error, Result};
+use unskew_store::Reach;
 
 use super::job::Job;
 use crate::split::{Copier, Digest, Range, RangeCopy, Run, copier_for};
@@ -23,15 +24,17 @@ pub(super) async fn validate(job: &Job<'_>, run: &Run) -> Result<()> {
 }
 
 async fn read_back(job: &Job<'_>, copier: &dyn Copier, ranges: &[&Range]) -> Result<()> {
-    let (copies, _) = job.throttle.step(copier.read(job.backend, &job.bucket, ranges)).await?;
+    let (copies, _) = job.throttle.step(copier.read(job.backend, &job.bucket, ranges, Reach::Local)).await?;
     for (range, copy) in ranges.iter().zip(copies) {
         let digest = move || copy.and_then(RangeCopy::into_rows).map(|rows| Digest::of(&rows));
         if job.throttle.step(job.backend.env.compute(digest)).await != Ok(range.digest) {
-            let [start, end] = [range.span().start.time, range.span().end.time];
-            return Err(Error::damaged(format!(
-                "checksum mismatch between the times {start} and {end} (microseconds)"
-            )));
+            return Err(mismatch(range));
         }
     }
     Ok(())
+}
+
+pub(super) fn mismatch(range: &Range) -> Error {
+    let [start, end] = [range.span().start.time, range.span().end.time];
+    Error::damaged(format!("checksum mismatch between the times {start} and {end} (microseconds)"))
 }

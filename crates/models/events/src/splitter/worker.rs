@@ -154,6 +154,7 @@ impl Splitter {
         let (split, next) = self.decide(&bucket, request, holder).await?;
         match next {
             Next::WaitUntil(time) => return Ok(time),
+            Next::Cancel => self.view.forget(&bucket),
             Next::Nothing => queue.remove_if_unchanged(request).await?,
             Next::Withdraw => {
                 self.view.invalidate();
@@ -184,7 +185,7 @@ impl Splitter {
         }
         let published = split.published_generation();
         self.leases.lock().insert(holder, bucket.clone());
-        let job = self.runner.job(bucket, holder);
+        let job = self.runner.job(split.rows_of(&bucket), holder);
         let outcome = match next {
             Next::Run(reason) => self.runner.run(&job, split, reason).await,
             _ => self.runner.clean_up(&job, split).await,
@@ -220,6 +221,7 @@ impl Splitter {
                     split.lease = Some(SplitLease { holder, process, expires: now + micros(LEASE) })
                 }
                 Next::Withdraw => split.withdraw(now),
+                Next::Cancel => split.cancel_run(now),
                 // The entry is about to go, so a holder whose lease has expired must not go on.
                 Next::Nothing => split.lease = None,
                 Next::WaitUntil(_) => {}

@@ -2,9 +2,11 @@
 //!
 //! A node of store version 1 deletes by id without a trace. It creates the slice first, so only a slice from before
 //! version 2 can have such deletes. There a backfill rests on the store's tombstones alone, and is refused unless all
-//! of them are sure to be there: the namespace is no copy, and is younger than the store's memory of deletes.
+//! of them are sure to be there: the namespace is no copy, and is younger than the store's memory of deletes, and
+//! the bucket has never been sealed.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use unskew_base::{Error, ErrorKind, Result, micros};
 use unskew_catalog::Backend;
@@ -36,16 +38,20 @@ pub(super) async fn check_backfill(
     }
     for (group, index) in untraced {
         if let Some(cause) = why_deletes_are_lost(backend, namespace, group).await? {
-            let problem = format!(
-                "events[{index}]: a backfill could bring back a deleted event here, because an earlier version of \
-                 unskew left no trace of its deletes in this slice, and {cause}; write it as an ordinary event, \
-                 or accept that with `unskew namespace update {} --unsafe-backfill true`",
-                namespace.name
-            );
-            return Err(Error::new(ErrorKind::FailedPrecondition, problem));
+            return Err(refusal(namespace, format_args!("events[{index}]"), cause));
         }
     }
     Ok(())
+}
+
+pub(super) fn refusal(namespace: &Namespace, field: impl Display, cause: &str) -> Error {
+    let problem = format!(
+        "{field}: a backfill could bring back a deleted event here, because an earlier version of \
+         unskew left no trace of its deletes in this slice, and {cause}; write it as an ordinary event, \
+         or accept that with `unskew namespace update {} --unsafe-backfill true`",
+        namespace.name
+    );
+    Error::new(ErrorKind::FailedPrecondition, problem)
 }
 
 async fn why_deletes_are_lost(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::{BufMut, BytesMut};
 use unskew_base::{Error, Result};
-use unskew_store::{Position, Row};
+use unskew_store::{Position, Row, Span};
 
 use crate::event::encode_value;
 use crate::limits;
@@ -80,12 +80,12 @@ impl Batch {
     }
 
     /// The memory that it takes while it is being stored.
-    pub(super) fn bytes_at_work(&self) -> usize {
+    pub(crate) fn bytes_at_work(&self) -> usize {
         self.bytes + SERIES_OVERHEAD * self.events.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)).count()
     }
 
     /// Refuses the whole batch if the namespace refuses any of its events.
-    pub(super) fn check(&self, namespace: &Namespace, now: i64) -> Result<()> {
+    pub(crate) fn check(&self, namespace: &Namespace, now: i64) -> Result<()> {
         for (index, (series, row)) in self.events.iter().enumerate() {
             namespace.check_not_blocked(series)?;
             if let Some(problem) = namespace.refusal_of(row.position.time, now) {
@@ -97,6 +97,18 @@ impl Batch {
 
     pub(super) fn has_event_before(&self, time: i64) -> bool {
         self.events.iter().any(|(_, row)| row.position.time < time)
+    }
+
+    /// Its rows in order, each identity once. All must be of `series`, and lie in `span`.
+    pub(crate) fn into_rows_of(self, series: &str, span: &Span) -> Result<Vec<Row>> {
+        let is_outside = |(own, row): &(Arc<str>, Row)| **own != *series || !span.contains(&row.position);
+        if let Some(index) = self.events.iter().position(is_outside) {
+            return Err(Error::invalid(
+                format_args!("events[{index}]"),
+                "is of another series, or outside the part",
+            ));
+        }
+        Ok(self.into_series().pop().map_or(Vec::new(), |(_, rows)| rows))
     }
 
     /// The rows of each series in order, each identity once.

@@ -139,7 +139,7 @@ impl Buffer {
         memory.require(batch.bytes()).map_err(|full| {
             Error::new(full.kind, format!("the buffer of queued writes is full: {}", full.message))
         })?;
-        self.rows.list_buckets(&namespace, &batch).await.map_err(Error::not_applied)?;
+        self.rows.list_buckets(&namespace, &batch, backfill).await.map_err(Error::not_applied)?;
         let stamp = self.push(namespace, batch, backfill, memory)?;
         self.backend.stamper.outlast(stamp).await
     }

@@ -9,9 +9,9 @@ use unskew_catalog::Backend;
 use unskew_store::{Position, Span, Stamp};
 
 use super::locator::{Locator, by_table};
-use super::protocol::{Change, Protocol, Touched};
+use super::protocol::{Change, ChangeKind, Protocol};
 use super::traces;
-use crate::layout::{Bucket, Directory, markers};
+use crate::layout::{Directory, markers};
 use crate::namespace::Namespace;
 use crate::split::Copies;
 use crate::{keys, limits};
@@ -110,18 +110,17 @@ impl Deleter {
         let keys = self.reachable(target, keys).await?;
         let buckets = self.locator.by_bucket(target.namespace, target.series, keys, |key| key.time);
         let buckets = buckets.await.map_err(Error::not_applied)?;
-        let change = |(bucket, keys): &(Bucket, Vec<Position>)| {
-            Change::new(bucket.clone(), Touched::Events(keys.clone()))
-        };
-        let changes = buckets.iter().map(change).collect();
-        let deletes = by_table(buckets.clone(), |key| key)
-            .map(|(table, keys)| async move { self.backend.store.delete(&table, target.stamp, keys).await });
-        let apply = async {
-            // The trace comes first, so that even a delete that fails halfway leaves no tombstone without one.
-            traces::record(&self.backend, &buckets, target.stamp).await?;
-            Ok(join_all(deletes).await.into_iter().collect::<Result<(), _>>()?)
-        };
-        self.protocol.change(changes, Some(target.purge_by), apply).await
+        let apply = |changes| self.delete_keys(changes, target.stamp);
+        self.protocol.change(ChangeKind::Delete(target.purge_by), buckets, apply).await
+    }
+
+    async fn delete_keys(&self, changes: Vec<Change<Vec<Position>>>, stamp: Stamp) -> Result<()> {
+        let buckets: Vec<_> = changes.into_iter().map(|change| (change.bucket, change.touched)).collect();
+        // The trace comes first, so that even a delete that fails halfway leaves no tombstone without one.
+        traces::record(&self.backend, &buckets, stamp).await?;
+        let deletes = by_table(buckets, |key| key)
+            .map(|(table, keys)| async move { self.backend.store.delete(&table, stamp, keys).await });
+        Ok(join_all(deletes).await.into_iter().collect::<Result<(), _>>()?)
     }
 
     /// Leaves out the keys whose slice does not exist, and could not be opened by a write. They are in order.
@@ -154,27 +153,29 @@ impl Deleter {
                 .page(target.namespace, target.series, &unlisted)
                 .await
                 .map_err(Error::uncertain)?;
-            self.span_in(target, &listing.buckets, &span).await.map_err(Error::uncertain)?;
+            let buckets = listing.buckets.into_iter().map(|bucket| (bucket, span.clone())).collect();
+            let apply = |changes| self.delete_spans(changes, target.stamp);
+            self.protocol
+                .change(ChangeKind::Delete(target.purge_by), buckets, apply)
+                .await
+                .map_err(Error::uncertain)?;
             rest = listing.rest;
         }
         Ok(())
     }
 
-    async fn span_in(&self, target: Target<'_>, buckets: &[Bucket], span: &Span) -> Result<()> {
-        let changes =
-            buckets.iter().map(|bucket| Change::new(bucket.clone(), Touched::Span(span.clone()))).collect();
+    async fn delete_spans(&self, changes: Vec<Change<Span>>, stamp: Stamp) -> Result<()> {
         let mut deletes = Vec::new();
-        for bucket in buckets {
+        for Change { bucket, touched, .. } in changes {
             // The span's marker stands for the traces inside it.
             let traces = keys::traces(&bucket.series, bucket.start);
             deletes.extend(bucket.partitions().chain([traces]).map(|partition| {
                 let table = bucket.rows_table();
-                let span = span.intersect(&bucket.span());
-                async move { self.backend.store.delete_span(&table, target.stamp, &partition, &span).await }
+                let span = touched.intersect(&bucket.span());
+                async move { self.backend.store.delete_span(&table, stamp, &partition, &span).await }
             }));
         }
-        let outcomes = stream::iter(deletes).buffer_unordered(32).collect::<Vec<_>>();
-        let apply = async { Ok(outcomes.await.into_iter().collect::<Result<(), _>>()?) };
-        self.protocol.change(changes, Some(target.purge_by), apply).await
+        let outcomes = stream::iter(deletes).buffer_unordered(32).collect::<Vec<_>>().await;
+        Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
     }
 }

@@ -24,3 +24,4 @@ pub use path::WriteOptions;
 pub(crate) use path::WritePath;
 pub(crate) use protocol::Protocol;
 pub(crate) use rows::RowWriter;
+pub(crate) use stamps::check_as_of;

@@ -6,15 +6,16 @@
 use std::sync::Arc;
 
 use unskew_base::gate::Reservation;
-use unskew_base::{Result, Tasks};
+use unskew_base::{Error, Result, Tasks};
 use unskew_catalog::Backend;
+use unskew_store::Stamp;
 
 use super::backfill::check_backfill;
 use super::batch::Batch;
 use super::buffer::Buffer;
 use super::delete::{Deleter, Deletion};
 use super::rows::RowWriter;
-use super::stamps::Stamps;
+use super::stamps::{Stamps, check_as_of};
 use crate::layout::Slices;
 use crate::limits;
 use crate::namespace::{Namespace, Namespaces};
@@ -25,6 +26,8 @@ pub struct WriteOptions {
     pub queued: bool,
     /// Lose to every ordinary write and delete.
     pub backfill: bool,
+    /// Count as written at this earlier time, and so lose to every change since.
+    pub as_of: Option<i64>,
 }
 
 pub(crate) struct WritePath {
@@ -69,6 +72,12 @@ impl WritePath {
             namespace = Box::pin(self.namespaces.reopen(&namespace)).await?;
             batch.check(&namespace, self.backend.env.now())?;
         }
+        if let Some(as_of) = options.as_of {
+            if options.queued || options.backfill {
+                return Err(Error::invalid("asOf", "cannot go with queued or backfill"));
+            }
+            check_as_of(&self.backend, Stamp(as_of))?;
+        }
         if options.backfill {
             Box::pin(check_backfill(&self.backend, &self.slices, &namespace, &batch)).await?;
         }
@@ -80,14 +89,19 @@ impl WritePath {
         let path = self.clone();
         let write = async move {
             let _memory = memory;
-            path.write_now(&namespace, batch, options.backfill).await
+            path.write_now(&namespace, batch, options).await
         };
         tasks.finish(write).await
     }
 
-    async fn write_now(&self, namespace: &Arc<Namespace>, batch: Batch, backfill: bool) -> Result<usize> {
-        let stamp = self.backend.stamper.stamp()?;
-        let deleted = self.rows.store(namespace, batch, &Stamps::One(stamp), backfill).await?;
+    async fn write_now(
+        &self,
+        namespace: &Arc<Namespace>,
+        batch: Batch,
+        options: WriteOptions,
+    ) -> Result<usize> {
+        let stamp = options.as_of.map_or_else(|| self.backend.stamper.stamp(), |as_of| Ok(Stamp(as_of)))?;
+        let deleted = self.rows.store(namespace, batch, &Stamps::One(stamp), options.backfill).await?;
         self.backend.stamper.outlast(stamp).await.map(|()| deleted)
     }
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use futures::future::join_all;
 use unskew_base::{Error, Result};
 use unskew_catalog::Backend;
-use unskew_store::Row;
+use unskew_store::{Row, Stamp};
 
 use super::batch::Batch;
 use super::locator::{Locator, by_table};
-use super::protocol::{Change, Protocol, Touched};
+use super::protocol::{Change, ChangeKind, Protocol};
 use super::stamps::Stamps;
-use super::traces;
+use super::{backfill, traces};
 use crate::config::{Safeguard, Safeguards};
 use crate::layout::{Bucket, Opener, SizeClass, markers};
 use crate::namespace::Namespace;
@@ -22,7 +22,7 @@ use crate::sizing::{Activity, Written};
 pub(crate) struct RowWriter {
     backend: Backend,
     locator: Arc<Locator>,
-    opener: Opener,
+    opener: Arc<Opener>,
     protocol: Arc<Protocol>,
     activity: Arc<Activity>,
     safeguards: Safeguards,
@@ -32,7 +32,7 @@ impl RowWriter {
     pub fn new(
         backend: Backend,
         locator: Arc<Locator>,
-        opener: Opener,
+        opener: Arc<Opener>,
         protocol: Arc<Protocol>,
         activity: Arc<Activity>,
         safeguards: Safeguards,
@@ -49,21 +49,86 @@ impl RowWriter {
         backfill: bool,
     ) -> Result<usize> {
         let mut buckets = self.prepare(namespace, batch).await.map_err(Error::not_applied)?;
-        let deleted = match backfill {
-            true => self.drop_deleted(&mut buckets).await.map_err(Error::not_applied)?,
-            false => 0,
-        };
-        let touched = |rows: &[Row]| Touched::Events(rows.iter().map(|row| row.position.clone()).collect());
-        let changes =
-            buckets.iter().map(|(bucket, rows)| Change::new(bucket.clone(), touched(rows))).collect();
+        let mut deleted = 0;
+        if backfill {
+            Box::pin(self.check_deletes_are_known(&buckets)).await.map_err(Error::not_applied)?;
+            deleted = self.drop_deleted(&mut buckets).await.map_err(Error::not_applied)?;
+        }
         let written = buckets.iter().map(Written::new).collect();
+        self.protocol
+            .change(kind(backfill), buckets, |changes| self.apply(changes, stamps, backfill))
+            .await?;
+        self.activity.note(namespace, written);
+        Ok(deleted)
+    }
+
+    async fn apply(&self, changes: Vec<Change<Vec<Row>>>, stamps: &Stamps, backfill: bool) -> Result<()> {
+        let mut buckets = Vec::with_capacity(changes.len());
+        for change in changes {
+            match change.bucket.row_epoch {
+                0 => buckets.push((change.bucket, change.touched)),
+                _ => buckets.extend(Box::pin(self.after_seal(change, stamps, backfill)).await?),
+            }
+        }
+        self.write(buckets, stamps, backfill).await
+    }
+
+    async fn write(&self, buckets: Vec<(Bucket, Vec<Row>)>, stamps: &Stamps, backfill: bool) -> Result<()> {
         let writes = by_table(buckets, |row| &row.position).map(|(table, rows)| async move {
             stamps.write(&*self.backend.store, &table, rows, backfill).await
         });
-        let apply = async { Ok(join_all(writes).await.into_iter().collect::<Result<(), _>>()?) };
-        self.protocol.change(changes, None, apply).await?;
-        self.activity.note(namespace, written);
-        Ok(deleted)
+        Ok(join_all(writes).await.into_iter().collect::<Result<(), _>>()?)
+    }
+
+    /// A seal takes the stamps of the events, and the tombstones. This deals with the rows that might have lost to them, and
+    /// returns the others.
+    async fn after_seal(
+        &self,
+        Change { bucket, touched: mut rows, sealed_at, .. }: Change<Vec<Row>>,
+        stamps: &Stamps,
+        backfill: bool,
+    ) -> Result<Vec<(Bucket, Vec<Row>)>> {
+        // They have waited in the queue for longer than `sealAfter`, and must not undo what came later.
+        let late =
+            stamps.take_queued_before(sealed_at.min(self.backend.env.now()), &bucket.series, &mut rows);
+        if !late.is_empty() {
+            let namespace = &bucket.namespace.name;
+            let series = &bucket.series;
+            tracing::warn!(
+                namespace,
+                ?series,
+                events = late.len(),
+                "queued writes came after a seal, and replace nothing"
+            );
+            let mut late = vec![(bucket.clone(), late)];
+            self.drop_deleted(&mut late).await?;
+            let thawed = if backfill { Stamp::COPIED_BACKFILL } else { Stamp::COPIED };
+            self.write(late, &Stamps::One(Stamp(thawed.0 - 1)), false).await?;
+        }
+        let mut others = Vec::from_iter((!rows.is_empty()).then_some((bucket, rows)));
+        // The seal may have come since the first look at the deletes.
+        if backfill {
+            self.check_deletes_are_known(&others).await?;
+            self.drop_deleted(&mut others).await?;
+        }
+        Ok(others)
+    }
+
+    async fn check_deletes_are_known(&self, buckets: &[(Bucket, Vec<Row>)]) -> Result<()> {
+        for (bucket, _) in buckets {
+            let Bucket { namespace, series, start, .. } = bucket;
+            if !namespace.settings.unsafe_backfill
+                && !self.locator.slice_at(namespace, *start).await?.traced
+                && self.protocol.was_sealed(bucket).await?
+            {
+                return Err(backfill::refusal(
+                    namespace,
+                    format_args!("series {series:?}"),
+                    "its bucket has been sealed",
+                ));
+            }
+        }
+        Ok(())
     }
 
     async fn prepare(&self, namespace: &Arc<Namespace>, batch: Batch) -> Result<Vec<(Bucket, Vec<Row>)>> {
@@ -89,8 +154,13 @@ impl RowWriter {
         Ok(before - rows(buckets))
     }
 
-    /// Puts the batch's buckets in the directory. Those that this node has written to before cost nothing.
-    pub(super) async fn list_buckets(&self, namespace: &Arc<Namespace>, batch: &Batch) -> Result<()> {
+    /// Puts the batch's buckets in the directory, and keeps them from being sealed. Most that this node has written to before cost nothing.
+    pub(super) async fn list_buckets(
+        &self,
+        namespace: &Arc<Namespace>,
+        batch: &Batch,
+        backfill: bool,
+    ) -> Result<()> {
         let mut buckets = BTreeMap::new();
         let mut last: Option<Bucket> = None;
         for (series, row) in &batch.events {
@@ -104,6 +174,14 @@ impl RowWriter {
                 last = Some(bucket);
             }
         }
-        self.opener.open(namespace, buckets.values().collect()).await
+        self.opener.open(namespace, buckets.values().collect()).await?;
+        for bucket in buckets.values() {
+            Box::pin(self.protocol.keep_open(bucket, kind(backfill))).await?;
+        }
+        Ok(())
     }
+}
+
+fn kind(backfill: bool) -> ChangeKind {
+    if backfill { ChangeKind::Backfill } else { ChangeKind::Write }
 }

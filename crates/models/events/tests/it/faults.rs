@@ -108,7 +108,7 @@ async fn a_checksum_mismatch_never_publishes() {
 }
 
 /// Removes, or overwrites, the stored copy at `index` of `lanes`.
-async fn spoil(
+pub async fn spoil(
     world: &World,
     split: &SplitStatus,
     lanes: std::ops::Range<i32>,

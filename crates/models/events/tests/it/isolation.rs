@@ -20,7 +20,7 @@ use crate::world::{Collected, DAY, EventsNode, SECOND, SERIES, Seen, World, at, 
 on_every_store!(a_batch_of_ten_thousand_series_gets_done);
 
 const QUERY: Duration = Duration::from_millis(2);
-const QUEUED: WriteOptions = WriteOptions { queued: true, backfill: false };
+const QUEUED: WriteOptions = WriteOptions { queued: true, backfill: false, as_of: None };
 
 /// A node whose reads of rows take their turn at the gate.
 struct Gated {

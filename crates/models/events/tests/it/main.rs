@@ -23,12 +23,15 @@ macro_rules! on_every_store {
 
 mod deletes;
 mod faults;
+mod imports;
 mod isolation;
 mod newest;
 mod operating;
 mod queued;
 mod reads;
 mod retention;
+mod seal_races;
+mod sealing;
 mod search;
 mod splitting;
 mod upgrade;

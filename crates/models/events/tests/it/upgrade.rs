@@ -48,7 +48,8 @@ async fn a_backfill_into_an_old_slice_is_refused_once_its_deletes_may_be_forgott
     world.env.sleep(MemoryStore::GRACE).await;
     let node = world.node().await;
     for queued in [false, true] {
-        let error = node.write_with(&both, WriteOptions { queued, backfill: true }).await.unwrap_err();
+        let error =
+            node.write_with(&both, WriteOptions { queued, backfill: true, as_of: None }).await.unwrap_err();
         assert_eq!(error.kind, ErrorKind::FailedPrecondition);
         assert!(
             error.message.starts_with("events[1]") && error.message.contains("gc_grace_seconds"),
@@ -134,4 +135,27 @@ async fn after_the_move_the_log_gets_one_entry_that_the_first_release_refuses() 
     }
     let entries = registers(&world, "split-log").await;
     assert_eq!(entries.iter().map(|row| &row.value[..]).collect::<Vec<_>>(), [[2]]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn sealing_waits_for_version_2_and_then_ends_backfills_where_deletes_left_no_trace() {
+    let (world, old) = at_version_1(crate::sealing::seal_after(1)).await;
+    let all = numbered(100);
+    old.write(&all).await;
+    old.split_now().await;
+    world.sleep(100).await;
+    assert_eq!(old.splits().await[0].state, unskew_events::SplitState::Published);
+    assert_eq!(old.events.importer().wide_bytes(&old.namespace).await, Ok(None));
+    old.write_with(&all[..1], BACKFILL).await.unwrap();
+    drop(old);
+
+    move_on(&world).await;
+    let node = world.node().await;
+    node.sealed_after(0).await;
+    let error = node.write_with(&all[..1], BACKFILL).await.unwrap_err();
+    assert!(
+        error.kind == ErrorKind::FailedPrecondition && error.message.contains("has been sealed"),
+        "{error}"
+    );
+    node.expect(&all).await;
 }

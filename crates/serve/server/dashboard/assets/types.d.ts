@@ -63,6 +63,7 @@ export interface Split {
   progress?: number;
   error?: string;
   retryTime?: string;
+  freedBytes?: string;
   published?: { generation?: number; events?: string; bytesBefore?: string; bytesAfter?: string; blocks?: number };
 }
 

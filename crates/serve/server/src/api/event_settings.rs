@@ -40,6 +40,7 @@ pub(super) fn patch(settings: v1::EventsSettings) -> Result<SettingsPatch> {
         live_lag: micros("events.split.liveLag", split.live_lag)?,
         shadow_sample: split.shadow_sample,
         purge_delay: micros("events.split.purgeDelay", split.purge_delay)?,
+        seal_after: micros("events.split.sealAfter", split.seal_after)?,
         tuner_mode: from_wire("events.tuner.mode", &TUNER_MODES, settings.tuner.unwrap_or_default().mode)?,
         unsafe_backfill: settings.unsafe_backfill,
         expire_now: false,
@@ -66,6 +67,7 @@ pub(super) fn settings_message(settings: &Settings) -> v1::EventsSettings {
             live_lag: duration(settings.live_lag),
             shadow_sample: Some(settings.shadow_sample),
             purge_delay: duration(settings.purge_delay),
+            seal_after: duration(settings.seal_after).filter(|_| settings.seal_after > 0),
         }),
     }
 }

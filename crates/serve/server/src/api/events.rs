@@ -27,8 +27,8 @@ pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
 }
 
 async fn write(node: Arc<LocalNode>, request: v1::WriteRequest) -> Result<v1::WriteResponse> {
-    let v1::WriteRequest { namespace, events, queued, backfill } = request;
-    let options = WriteOptions { queued, backfill };
+    let v1::WriteRequest { namespace, events, queued, backfill, as_of } = request;
+    let options = WriteOptions { queued, backfill, as_of: convert::optional_time("asOf", as_of)? };
     let deleted = node.events.write(changeable(&namespace)?, batch(events)?, options).await?;
     Ok(v1::WriteResponse { deleted: deleted as u32 })
 }
@@ -99,7 +99,7 @@ async fn list_series(node: Arc<LocalNode>, request: v1::ListSeriesRequest) -> Re
     Ok(v1::ListSeriesResponse { series, next_page_token: page.next_page_token })
 }
 
-fn batch(events: Vec<Bytes>) -> Result<Batch> {
+pub(super) fn batch(events: Vec<Bytes>) -> Result<Batch> {
     let mut batch = Batch::with_capacity(events.len(), events.iter().map(Bytes::len).sum())?;
     let mut items = Vec::new();
     for (index, encoded) in events.iter().enumerate() {

@@ -10,6 +10,7 @@ mod event_settings;
 mod events;
 mod feeds;
 mod filter;
+mod imports;
 mod namespaces;
 mod pages;
 mod records;
@@ -25,10 +26,11 @@ pub use self::sizing::plan;
 use crate::methods::{Handlers, Methods};
 use crate::node::LocalNode;
 
-pub(crate) const SERVICES: [&str; 8] = [
+pub(crate) const SERVICES: [&str; 9] = [
     "unskew.v1.Cluster",
     "unskew.v1.Events",
     "unskew.v1.Feeds",
+    "unskew.v1.Imports",
     "unskew.v1.Namespaces",
     "unskew.v1.Records",
     "unskew.v1.Sets",
@@ -41,6 +43,7 @@ pub(crate) fn methods(node: &Arc<LocalNode>) -> Result<Methods> {
     cluster::register(&mut handlers, node);
     events::register(&mut handlers, node);
     feeds::register(&mut handlers, node);
+    imports::register(&mut handlers, node);
     namespaces::register(&mut handlers, node);
     records::register(&mut handlers, node);
     sets::register(&mut handlers, node);

@@ -21,6 +21,7 @@ pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
     handlers.unary("Splits/Pause", node, pause);
     handlers.unary("Splits/Resume", node, resume);
     handlers.unary("Splits/Drop", node, drop_splits);
+    handlers.unary("Splits/Unseal", node, unseal);
     handlers.stream("Splits/Verify", node, verify);
 }
 
@@ -53,6 +54,10 @@ async fn resume(node: Arc<LocalNode>, request: v1::SplitsRequest) -> Result<v1::
 
 async fn drop_splits(node: Arc<LocalNode>, request: v1::SplitsRequest) -> Result<v1::SplitsResponse> {
     steer(&node, Action::Drop, request).await
+}
+
+async fn unseal(node: Arc<LocalNode>, request: v1::SplitsRequest) -> Result<v1::SplitsResponse> {
+    steer(&node, Action::Unseal, request).await
 }
 
 async fn verify(
@@ -89,6 +94,7 @@ fn split(split: SplitStatus) -> v1::Split {
         retry_time: split.retry_at.and_then(timestamp),
         steps: split.steps.into_iter().map(step).collect(),
         places: split.places.into_iter().map(place).collect(),
+        freed_bytes: split.freed_bytes,
     }
 }
 
@@ -116,6 +122,10 @@ fn state(state: SplitState) -> i32 {
         SplitState::Failed => v1::SplitState::Failed,
         SplitState::Paused => v1::SplitState::Paused,
         SplitState::Dropped => v1::SplitState::Dropped,
+        SplitState::Sealing => v1::SplitState::Sealing,
+        SplitState::Sealed => v1::SplitState::Sealed,
+        SplitState::Unsealing => v1::SplitState::Unsealing,
+        SplitState::Importing => v1::SplitState::Importing,
     })
 }
 
@@ -131,7 +141,7 @@ fn progress(
     }
 }
 
-fn fault(Fault { series, start, end, kind, repaired }: Fault) -> v1::SplitFault {
+fn fault(Fault { series, start, end, kind, repaired, sealed }: Fault) -> v1::SplitFault {
     let kind = match kind {
         FaultKind::Missing => split_fault::Kind::Missing,
         FaultKind::Damaged => split_fault::Kind::Damaged,
@@ -143,5 +153,6 @@ fn fault(Fault { series, start, end, kind, repaired }: Fault) -> v1::SplitFault 
         end: timestamp(end),
         kind: kind.into(),
         repaired,
+        sealed,
     }
 }

@@ -31,7 +31,7 @@ impl Need {
             | ("Cluster", "Members" | "Stats")
             | ("Namespaces", "List")
             | ("Sizing", "Plan") => Self::Token,
-            ("Events" | "Records" | "Sets" | "Feeds", _) => Self::Data,
+            ("Events" | "Imports" | "Records" | "Sets" | "Feeds", _) => Self::Data,
             ("Namespaces" | "Sizing", "Get") | ("Splits", "List") | ("Cluster", "HotKeys") => {
                 Self::Namespace(Right::Read)
             }

@@ -15,7 +15,7 @@ use crate::node::LocalNode;
 const FRESH: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub(super) const STATES: [(SplitState, &str); 9] = [
+pub(super) const STATES: [(SplitState, &str); 13] = [
     (SplitState::Detected, "detected"),
     (SplitState::Queued, "queued"),
     (SplitState::Waiting, "waiting"),
@@ -25,6 +25,10 @@ pub(super) const STATES: [(SplitState, &str); 9] = [
     (SplitState::Failed, "failed"),
     (SplitState::Paused, "paused"),
     (SplitState::Dropped, "dropped"),
+    (SplitState::Sealing, "sealing"),
+    (SplitState::Sealed, "sealed"),
+    (SplitState::Unsealing, "unsealing"),
+    (SplitState::Importing, "importing"),
 ];
 
 #[derive(Clone, Copy, Default)]
@@ -33,6 +37,7 @@ pub(super) struct Totals {
     pub splits: [u64; STATES.len()],
     pub bytes_before: u64,
     pub bytes_after: u64,
+    pub bytes_freed: u64,
     pub backlog: u64,
     pub lag: Duration,
 }
@@ -79,6 +84,7 @@ async fn take(node: &LocalNode) -> Result<Totals> {
         let page = node.events.stored_splits(&token).await?;
         for split in &page.splits {
             totals.splits[split.state as usize] += 1;
+            totals.bytes_freed += split.freed_bytes;
             totals.bytes_before += split.published.as_ref().map_or(0, |manifest| manifest.bytes_before());
             totals.bytes_after += split.published.as_ref().map_or(0, |manifest| manifest.bytes_after());
         }

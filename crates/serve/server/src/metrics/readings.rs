@@ -171,7 +171,10 @@ impl Readings {
         );
     }
 
-    fn of_cluster(&mut self, Totals { splits, bytes_before, bytes_after, backlog, lag }: Totals) {
+    fn of_cluster(
+        &mut self,
+        Totals { splits, bytes_before, bytes_after, bytes_freed, backlog, lag }: Totals,
+    ) {
         let by_state = STATES.map(|(state, name)| (name, splits[state as usize]));
         self.gauges("unskew_splits", "The cluster's wide buckets", "state", by_state);
         let sizes = [("before", bytes_before), ("after", bytes_after)];
@@ -180,6 +183,11 @@ impl Readings {
             "The size of the published splits, as rows and as copies",
             "when",
             sizes,
+        );
+        self.gauge(
+            "unskew_sealed_bytes",
+            "The size as rows of the events that are in blocks alone",
+            bytes_freed as f64,
         );
         self.gauge("unskew_fan_out_backlog", "The unfinished jobs of all feeds", backlog as f64);
         self.gauge("unskew_fan_out_lag_seconds", "The age of the oldest of them", lag.as_secs_f64());

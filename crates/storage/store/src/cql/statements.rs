@@ -29,6 +29,8 @@ pub enum Op {
     InsertAt,
     DeleteRow,
     DeleteSpan,
+    /// Unlike a deleted span, it lets a read skip whole files.
+    DeletePartition,
     Read(Order, Bounds),
     Pick,
     Peek,
@@ -95,6 +97,7 @@ impl Op {
             Self::InsertAt => format!("{} USING TIMESTAMP ?", Self::Insert.text(table)),
             Self::DeleteRow => format!("DELETE FROM {table} WHERE {PARTITION} AND {ROW}"),
             Self::DeleteSpan => format!("DELETE FROM {table} WHERE {PARTITION} AND {SPAN}"),
+            Self::DeletePartition => format!("DELETE FROM {table} WHERE {PARTITION}"),
             Self::Read(order, bounds) => {
                 let bounds = bounds.text();
                 let order = if order == Order::Ascending { " ORDER BY time ASC, id ASC" } else { "" };
@@ -128,7 +131,7 @@ impl Op {
     fn configure(self, statement: &mut PreparedStatement) {
         match self {
             Self::Set | Self::SetIf | Self::RemoveIf => {}
-            Self::Insert | Self::InsertAt | Self::DeleteRow | Self::DeleteSpan => {
+            Self::Insert | Self::InsertAt | Self::DeleteRow | Self::DeleteSpan | Self::DeletePartition => {
                 statement.set_is_idempotent(true)
             }
             _ => {

@@ -153,7 +153,13 @@ impl Cql {
         span: &Span,
     ) -> Result<()> {
         let margin = if table.shape == Shape::Registers { REGISTER_MARGIN } else { 0 };
-        let statement = self.stamped(table, Op::DeleteSpan, Stamp(stamp.0.saturating_add(margin))).await?;
+        let stamp = Stamp(stamp.0.saturating_add(margin));
+        if *span == Span::ALL {
+            let statement = self.stamped(table, Op::DeletePartition, stamp).await?;
+            let rows = vec![(&*partition.key, partition.bucket, partition.lane)];
+            return self.send(table, &statement, Bound { rows, bytes: 0 }).await;
+        }
+        let statement = self.stamped(table, Op::DeleteSpan, stamp).await?;
         self.send(table, &statement, Bound { rows: vec![super::span_values(partition, span)], bytes: 0 })
             .await
     }

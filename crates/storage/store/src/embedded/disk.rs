@@ -127,7 +127,9 @@ impl Disk {
     /// Waits while more than one memtable of rows is still to be flushed. fjall by itself would let four gather.
     pub fn wait_for_flushes(&self) {
         let is_behind = |_: &u32| self.space(Space::Rows).sealed_memtable_count() > 1;
-        (0..LONGEST_FLUSH_WAIT).take_while(is_behind).for_each(|_| std::thread::sleep(Duration::from_millis(1)));
+        (0..LONGEST_FLUSH_WAIT)
+            .take_while(is_behind)
+            .for_each(|_| std::thread::sleep(Duration::from_millis(1)));
     }
 
     pub fn sync(&self) -> fjall::Result<()> {

@@ -14,6 +14,7 @@ mod proxy;
 mod recent_read;
 mod resp;
 mod scale;
+mod sealing;
 mod search;
 mod sets;
 mod soak;
@@ -44,6 +45,8 @@ pub enum Scenario {
     Huge,
     /// What a throttled split does to reads of other series
     SplitImpact,
+    /// The disk that a sealed bucket takes, its pages and edits, and importing into blocks. Needs CQL
+    Sealing,
     /// Writes to a split bucket, and scans after edits
     Live,
     /// The newest events behind 50,000 deleted ones
@@ -90,7 +93,7 @@ impl Scenario {
     }
 
     pub fn needs_cql(self) -> bool {
-        matches!(self, Self::HotKey | Self::Proxy | Self::Cache)
+        matches!(self, Self::Sealing | Self::HotKey | Self::Proxy | Self::Cache)
     }
 
     pub fn name(self) -> String {
@@ -104,6 +107,7 @@ impl Scenario {
             Self::RecentRead => recent_read::run(testbed, report).await,
             Self::Huge => huge::run(testbed, report).await,
             Self::SplitImpact => split_impact::run(testbed, report).await,
+            Self::Sealing => sealing::run(testbed, report).await,
             Self::Live => live::run(testbed, report).await,
             Self::Deleted => deleted::run(testbed, report).await,
             Self::Search => search::run(testbed, report).await,

@@ -1,9 +1,10 @@
 //! A keyspace made for one scenario, which the server and the direct client share.
 
+use std::fs::DirEntry;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use scylla::client::PoolSize;
@@ -148,6 +149,33 @@ impl Keyspace {
             }
         }
         Ok(total)
+    }
+
+    /// In MiB, among the files of the chosen tables, as Cassandra rounds it.
+    pub async fn largest_partition(&self, is_chosen: impl Fn(&str) -> bool) -> Result<f64> {
+        let select =
+            "SELECT table_name, mebibytes FROM system_views.max_partition_size WHERE keyspace_name = ?";
+        let sizes = self.session.query_unpaged(select, (self.name(),)).await?.into_rows_result()?;
+        let sizes: Vec<(&str, i64)> = sizes.rows()?.collect::<Result<_, _>>()?;
+        Ok(sizes.into_iter().filter(|(table, _)| is_chosen(table)).map(|(_, size)| size).max().unwrap_or(0)
+            as f64)
+    }
+
+    /// Has the files of the table in `folder` compacted into one, by putting them all in one tier. Its tombstones stay.
+    pub async fn compact(&self, folder: &Path) -> Result<()> {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let table = name.split('-').next().unwrap_or_default();
+        let tiers =
+            "'class': 'SizeTieredCompactionStrategy', 'min_threshold': 2, 'min_sstable_size': 100000000000";
+        let alter = format!("ALTER TABLE \"{}\".{table} WITH compaction = {{{tiers}}}", self.name());
+        self.session.query_unpaged(alter, ()).await?;
+        let began = Instant::now();
+        let is_data = |file: &DirEntry| file.file_name().to_string_lossy().ends_with("-Data.db");
+        while folder.read_dir()?.flatten().filter(is_data).count() > 1 {
+            ensure!(began.elapsed() < REQUEST_TIMEOUT, "{table} was not compacted in {REQUEST_TIMEOUT:?}");
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        Ok(())
     }
 
     pub async fn timelines(&self) -> Result<CqlTimelines> {

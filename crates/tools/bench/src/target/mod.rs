@@ -3,6 +3,7 @@
 mod cql;
 mod feed;
 mod fjall;
+mod import;
 mod keyspace;
 mod namespace;
 mod records;

@@ -31,6 +31,13 @@ impl Namespace {
         Ok(Started { namespace: self, series, earlier_generation })
     }
 
+    /// Waits until the split bucket is sealed, and returns how many seconds that took once it had begun.
+    pub async fn seal_time(&self, series: &str) -> Result<f64> {
+        let split = Started { namespace: self, series, earlier_generation: 0 };
+        split.reaches(|state| matches!(state, SplitState::Sealing | SplitState::Sealed)).await?;
+        crate::timing::seconds(split.reaches(|state| state == SplitState::Sealed)).await
+    }
+
     /// Drops the split if there is one, so that the next has no blocks to reuse.
     pub async fn drop_split(&self, series: &str) -> Result<()> {
         if self.find_split(series).await?.is_some() {

@@ -27,10 +27,11 @@ impl<'a> StoreRetries<'a> {
     }
 
     /// Waits before another attempt, or gives the error back if there should be none.
-    pub async fn after(&mut self, error: StoreError) -> Result<()> {
-        use StoreError::{Overloaded, Unavailable, Uncertain};
-        let may_pass = matches!(error, Unavailable(_) | Uncertain(_) | Overloaded(_));
-        if may_pass && self.0.wait().await { Ok(()) } else { Err(error.into()) }
+    pub async fn after(&mut self, error: impl Into<Error>) -> Result<()> {
+        use ErrorKind::{Overloaded, Unavailable, Uncertain};
+        let error = error.into();
+        let may_pass = matches!(error.kind, Unavailable | Uncertain | Overloaded);
+        if may_pass && self.0.wait().await { Ok(()) } else { Err(error) }
     }
 }
 

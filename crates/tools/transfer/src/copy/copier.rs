@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Backend, Kind, NamespaceEntry};
-use unskew_events::relocation;
+use unskew_events::relocation::{self, WideBuckets};
 
 use crate::copy::calls::retry;
 use crate::copy::check::{self, Digest};
@@ -16,6 +16,7 @@ use crate::copy::checkpoint::{Checkpoint, Stage};
 use crate::copy::plan::{self, Namespace, Part};
 use crate::copy::source::Source;
 use crate::copy::walk::{Options, Walker};
+use crate::copy::wide;
 use crate::copy::{discard, transfer};
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
@@ -98,10 +99,11 @@ impl Copier {
             }
             TargetState::Published(copy) => return self.finish_earlier(copy).await,
         }
-        let parts =
+        let mut parts =
             plan::parts(&self.source.backend.registers, &checkpoint.originals, checkpoint.salt).await?;
+        let wide = Box::pin(self.pack_wide(&checkpoint, &mut parts)).await?;
         self.transfer(&mut checkpoint, &parts, report).await?;
-        let (rows, bytes) = self.check(&mut checkpoint, &parts, report).await?;
+        let (rows, bytes) = self.check(&mut checkpoint, &parts, wide, report).await?;
         self.publish(&mut checkpoint).await?;
         self.settle(&mut checkpoint).await?;
         Ok(Outcome::Copied { rows, bytes })
@@ -146,6 +148,28 @@ impl Copier {
         }
     }
 
+    /// If the namespace seals, this stores its wide buckets as blocks, and takes them out of `parts`.
+    async fn pack_wide(
+        &self,
+        checkpoint: &Checkpoint,
+        parts: &mut [Part],
+    ) -> Result<Option<WideBuckets<'_>>> {
+        let original = &checkpoint.originals[0];
+        if !is_events(original) {
+            return Ok(None);
+        }
+        let copy = &checkpoint.copies()?[0];
+        let wide = WideBuckets::of((&self.source.backend, original), (&self.target, copy), self.from.pace())?;
+        let Some(wide) = wide else { return Ok(None) };
+        let is_packed = checkpoint.parts > 0 || checkpoint.cursor().is_some();
+        for part in parts.iter().filter(|part| !is_packed && part.has_events_of(&original.name)) {
+            wide::pack(&self.from, part, &wide).await?;
+        }
+        let packed = wide.packed().await?.into();
+        parts.iter_mut().for_each(|part| part.leave_out(&original.name, &packed));
+        Ok(Some(wide))
+    }
+
     async fn transfer(
         &self,
         checkpoint: &mut Checkpoint,
@@ -181,6 +205,7 @@ impl Copier {
         &self,
         checkpoint: &mut Checkpoint,
         parts: &[Part],
+        wide: Option<WideBuckets<'_>>,
         report: &(dyn Fn(Progress) + Sync),
     ) -> Result<(u64, u64)> {
         let mut rows = 0;
@@ -194,6 +219,14 @@ impl Copier {
             }
             rows += found.rows;
             bytes += found.bytes;
+        }
+        if let Some(wide) = wide {
+            match Box::pin(wide.check()).await? {
+                Ok((events, size)) => (rows, bytes) = (rows + events, bytes + size),
+                Err(series) => {
+                    return Err(self.give_up(checkpoint, format!("in the series {series:?}")).await?);
+                }
+            }
         }
         if self.source.fetch(checkpoint.name()).await?.entries != checkpoint.originals {
             return Err(self.give_up(checkpoint, "its settings or its tables are others now".into()).await?);

@@ -19,6 +19,7 @@ mod source;
 mod tests;
 mod transfer;
 mod walk;
+mod wide;
 
 pub use copier::{Copier, Outcome, Progress};
 pub use discard::discard;

@@ -4,19 +4,14 @@
 //! name is never used again after a drop, and this lets a namespace be copied, deleted and copied once more.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use unskew_base::{Error, ErrorKind, Result};
 use unskew_catalog::{Definition, Kind, NamespaceEntry, Registers};
-use unskew_events::relocation::{self, Role};
+use unskew_events::relocation::{self, Packed, Role};
 use unskew_store::{Partition, Position, Row, Stamp, Table};
 
 use crate::copy::walk::{Chunk, Extent};
-
-/// It lies between the stamps of backfills and those of ordinary changes (see [`Stamp::backfill`]), so a copied row
-/// counts as an ordinary write that is older than any on the target.
-pub(super) const COPIED: Stamp = Stamp(1_700_000_000_000_000);
-/// A copied backfill stays one, and is older than any on the target.
-const COPIED_BACKFILL: Stamp = Stamp(1);
 
 /// A namespace as a user knows it: its own entry, and then those of its parts, if it is a feed.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +58,21 @@ pub(super) struct Part {
 pub(super) type StampedRows = BTreeMap<Stamp, Vec<(Partition, Vec<Row>)>>;
 
 impl Part {
+    /// Whether it is a table of the events of the namespace of this name.
+    pub fn has_events_of(&self, name: &str) -> bool {
+        self.namespace == name && matches!(self.contents, Contents::Events(Role::Events))
+    }
+
+    /// If it belongs to the namespace of this name, both its sides are read without what is `packed`.
+    pub fn leave_out(&mut self, name: &str, packed: &Arc<Packed>) {
+        if let Contents::Events(role) = self.contents
+            && self.namespace == name
+        {
+            self.from.packed = Some((role, packed.clone()));
+            self.to.packed = Some((role, packed.clone()));
+        }
+    }
+
     pub fn has_backfills(&self, partition: &Partition) -> bool {
         matches!(self.contents, Contents::Events(role) if role.has_backfills(partition))
     }
@@ -98,7 +108,7 @@ impl Part {
                 Contents::Events(role) => role.carry(self.salt, &chunk.partition, value)?,
                 Contents::Feed => (unskew_feeds::relocation::value_to_copy(&chunk.partition, value)?, None),
             };
-            let usual = if backfills.contains(&position) { COPIED_BACKFILL } else { COPIED };
+            let usual = if backfills.contains(&position) { Stamp::COPIED_BACKFILL } else { Stamp::COPIED };
             by_stamp.entry(stamp.unwrap_or(usual)).or_default().push(Row { position, value });
         }
         let partition = self.to.partition.as_ref().unwrap_or(&chunk.partition);
@@ -145,7 +155,7 @@ async fn extents(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<(E
     let (tables, contents) = match entry.kind() {
         Kind::Events => {
             let extent = |relocation::Location { role, table, partition, exists }| {
-                (Extent { table, partition, exists }, Contents::Events(role))
+                (Extent { table, partition, exists, packed: None }, Contents::Events(role))
             };
             return Ok(relocation::locations(registers, entry).await?.into_iter().map(extent).collect());
         }
@@ -154,7 +164,7 @@ async fn extents(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<(E
             let keys = unskew_records::Namespace::parse(entry)?.table;
             let extent = |table: Table| {
                 let contents = if table == keys { Contents::Keys } else { Contents::Unchanged };
-                (Extent { table, partition: None, exists: entry.has_tables }, contents)
+                (Extent { table, partition: None, exists: entry.has_tables, packed: None }, contents)
             };
             return Ok(unskew_sets::Namespace::parse(entry)?.tables().into_iter().map(extent).collect());
         }
@@ -164,6 +174,7 @@ async fn extents(registers: &Registers, entry: &NamespaceEntry) -> Result<Vec<(E
             return Err(Error::new(ErrorKind::FailedPrecondition, problem));
         }
     };
-    let extent = |table| (Extent { table, partition: None, exists: entry.has_tables }, contents);
+    let extent =
+        |table| (Extent { table, partition: None, exists: entry.has_tables, packed: None }, contents);
     Ok(tables.into_iter().map(extent).collect())
 }

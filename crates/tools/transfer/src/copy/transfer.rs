@@ -12,7 +12,7 @@ use unskew_store::{Cas, Expect, MAX_PICKS, Partition, Position, Row, Shape, Stor
 
 use crate::batch::fitting;
 use crate::copy::calls::{StoreRetries, retry, spawn};
-use crate::copy::plan::{COPIED, Part, StampedRows};
+use crate::copy::plan::{Part, StampedRows};
 use crate::copy::walk::{Chunk, Cursor, RowCount, Walker};
 
 /// A conditional batch is one mutation, which passes through Paxos whole.
@@ -79,7 +79,7 @@ async fn backfills(source: &Walker, part: &Part, chunk: &Chunk) -> Result<BTreeS
         let positions: Vec<_> = rows.iter().map(|row| row.position.clone()).collect();
         let read = || source.store.stamps(&part.from.table, &chunk.partition, &positions);
         let stamps = retry(&source.env, read).await?;
-        backfills.extend(stamps.into_iter().filter(|(_, stamp)| *stamp < COPIED).map(|(at, _)| at));
+        backfills.extend(stamps.into_iter().filter(|(_, stamp)| stamp.is_backfill()).map(|(at, _)| at));
     }
     Ok(backfills)
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use unskew_base::{Env, RateLimiter, Result};
+use unskew_events::relocation::{Packed, Role};
 use unskew_store::{Order, Partition, Position, Query, Reach, Row, Scan, Span, Store, StoreError, Table};
 
 use crate::copy::calls::{StoreRetries, retry, spawn};
@@ -35,6 +36,8 @@ pub(super) struct Extent {
     pub partition: Option<Partition>,
     /// Whether a missing table is an error. Otherwise nothing has been stored in it yet.
     pub exists: bool,
+    /// What a walk passes over, because it goes as sealed blocks.
+    pub packed: Option<(Role, Arc<Packed>)>,
 }
 
 /// How far a walk has come: through every partition before this one, and through this one down to `unread_below`.
@@ -94,6 +97,10 @@ impl Walker {
         self.rate.map_or(CHUNK_ROWS, |rate| (rate.get() as usize / 10).clamp(1, CHUNK_ROWS))
     }
 
+    pub fn pace(&self) -> RateLimiter {
+        RateLimiter::new(&self.env, self.rate)
+    }
+
     /// False for a table that need not exist, and does not.
     pub async fn has_table(&self, extent: &Extent) -> Result<bool> {
         let probe = || async {
@@ -117,8 +124,12 @@ impl Walker {
         let all = firsts
             .map_ok(move |(first, reader)| stream::iter([Ok(first)]).chain(stream::try_unfold(reader, go_on)))
             .try_flatten();
-        let pace = Arc::new(RateLimiter::new(&self.env, self.rate));
-        let paced = move |chunk: Chunk| {
+        let pace = Arc::new(self.pace());
+        let packed = extent.packed.clone();
+        let paced = move |mut chunk: Chunk| {
+            if let Some((role, packed)) = &packed {
+                chunk.rows.retain(|row| !packed.has_row(*role, &row.position));
+            }
             let pace = pace.clone();
             let rows = chunk.rows.len();
             async move {
@@ -136,6 +147,12 @@ impl Walker {
             (Some(only), None) => stream::iter([Ok(only.clone())]).boxed(),
             (None, _) => self.partitions(&extent.table, from.as_ref().map(|from| from.partition.clone())),
         };
+        let packed = extent.packed.clone();
+        let later = later.try_filter(move |partition| {
+            std::future::ready(
+                !packed.as_ref().is_some_and(|(role, packed)| packed.has_partition(*role, partition)),
+            )
+        });
         let begun =
             from.and_then(|from| Some((from.partition, Span { end: from.unread_below?, ..Span::ALL })));
         stream::iter(begun.map(Ok)).chain(later.map_ok(|partition| (partition, Span::ALL))).boxed()

@@ -20,7 +20,7 @@ pub type Mapped = (Row, Event);
 pub struct Converter<'a> {
     pub mapping: Mapping,
     pub observer: &'a dyn Observer,
-    skip_bad_rows: bool,
+    pub skip_bad_rows: bool,
     /// `None` where no two rows can give one event.
     collisions: Option<RefCell<CollisionDetector>>,
 }

@@ -1,9 +1,11 @@
 //! The copy: a walk that writes each page, and saves its state every second.
+//!
+//! For a namespace that seals, the walk writes to a folder beside the checkpoint, which is uploaded at the end.
 
 use std::cell::RefCell;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::migrate::checkpoint::{self, Subject};
@@ -29,20 +31,29 @@ impl Migration<'_> {
         }
         let earlier = saved.as_ref().map_or(0, |saved| saved.tally.rows);
         let subject = self.subject(Some(namespace));
-        let state = RefCell::new(saved.unwrap_or_else(State::start));
+        let mut state = saved.unwrap_or_else(State::start);
+        let folder = path.with_added_extension("sorted");
+        check_sorted(&folder, state.is_sorting)?;
+        state.is_sorting = self.target.sort_if_sealing(Some(&folder), state.is_sorting).await?;
+        let state = RefCell::new(state);
         let tick = || {
             checkpoint::save(path, &subject, &state.borrow())?;
             self.observer.progress(state.borrow().progress());
             Ok(())
         };
         tick()?;
-        let outcome = self
+        let mut outcome = self
             .with_ticks(
                 self.walk(&state, namespace, async |page| self.converter.write(&self.target, page).await),
                 tick,
             )
             .await;
-        let state = state.borrow();
+        let mut state = state.into_inner();
+        if outcome.is_ok() && state.is_sorting {
+            checkpoint::save(path, &subject, &state)?;
+            let uploaded = self.target.upload_sorted(state.tally, self.settings.skip_bad_rows).await;
+            outcome = uploaded.map(|tally| state.tally = tally);
+        }
         // A copy that got nowhere leaves nothing in the way of a corrected command.
         if let Err(error) = &outcome
             && state.tally != Tally::default()
@@ -52,6 +63,7 @@ impl Migration<'_> {
         } else {
             std::fs::remove_file(path)
                 .with_context(|| format!("cannot remove the checkpoint {}", path.display()))?;
+            check_sorted(&folder, false)?;
         }
         outcome.map(|()| Outcome { earlier, ..state.outcome() })
     }
@@ -64,4 +76,19 @@ impl Migration<'_> {
             namespace: json!({"name": self.target.namespace, "created": namespace.map(|found| found.created)}),
         }
     }
+}
+
+/// Sees to it that the folder of sorted events is there if it `is_needed`, and gone otherwise.
+fn check_sorted(folder: &Path, is_needed: bool) -> Result<()> {
+    // The embedded engine writes this file when it takes a folder.
+    let exists = folder.join("version").exists();
+    let name = folder.display();
+    ensure!(
+        exists || !is_needed,
+        "the events so far were in {name}, which is gone; remove the checkpoint to start again"
+    );
+    if exists && !is_needed {
+        std::fs::remove_dir_all(folder).with_context(|| format!("cannot remove {name}"))?;
+    }
+    Ok(())
 }

@@ -126,6 +126,7 @@ impl<'a> Dump<'a> {
         // A file that cannot be read leaves no namespace behind.
         if pages.peek().is_none_or(Result::is_ok) {
             target.find_or_create().await?;
+            target.sort_if_sealing(None, false).await?;
         }
         let target = &target;
         let writes = stream::iter(pages).map_ok(async |(mapped, mut tally)| {
@@ -139,7 +140,7 @@ impl<'a> Dump<'a> {
             observer.progress(Progress::Table { rows: tally.read(), left: None });
         }
         ensure!(tally.bad == 0 || tally.bad < tally.read(), "no row could be read");
-        Ok(tally)
+        target.upload_sorted(tally, self.converter.skip_bad_rows).await
     }
 
     /// The next rows, and how many were bad. `None` is the end.

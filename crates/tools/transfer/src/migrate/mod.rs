@@ -28,4 +28,5 @@ pub use dump::{Dump, DumpFormat, Dumper};
 pub use mapping::{Columns, Content, Event, Key, Numbers, text};
 pub use migration::{Migration, Settings, preview};
 pub use progress::{Observer, Outcome, Progress, Tally};
+pub(crate) use retry::retrying;
 pub use source::{Column, Role, Schema, TableLocation, quote};

@@ -1,6 +1,7 @@
 //! The namespace. Every call here can be repeated, so one that fails for a passing reason is.
 
-use std::time::Duration;
+use std::cell::OnceCell;
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use unskew_base::Env;
@@ -8,19 +9,19 @@ use unskew_client::time::timestamp;
 use unskew_client::v1::{self, create_namespace_request, namespace};
 use unskew_client::{Batch, Client, Code, Error, Page};
 
+use super::progress::Tally;
 use crate::RefusedEvent;
 use crate::migrate::Observer;
 use crate::migrate::mapping::{Content, Event, Key};
-use crate::migrate::retry::BACKOFF;
-
-/// A server that has frozen gives no error of its own.
-const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+use crate::migrate::retry::retrying;
+use crate::sorted::{Sorter, Upload, Uploaded};
 
 pub struct Target<'a> {
     client: Client,
     pub namespace: String,
     observer: &'a dyn Observer,
     env: Env,
+    sorting: OnceCell<(Upload, Sorter)>,
 }
 
 /// What matters of a namespace that exists.
@@ -40,7 +41,13 @@ impl NamespaceInfo {
 
 impl<'a> Target<'a> {
     pub fn new(client: Client, namespace: &str, observer: &'a dyn Observer, env: &Env) -> Self {
-        Self { client: client.unshared(), namespace: namespace.into(), observer, env: env.clone() }
+        Self {
+            client: client.unshared(),
+            namespace: namespace.into(),
+            observer,
+            env: env.clone(),
+            sorting: OnceCell::new(),
+        }
     }
 
     pub async fn find(&self) -> Result<Option<NamespaceInfo>> {
@@ -85,7 +92,39 @@ impl<'a> Target<'a> {
             let items = content.items.iter().map(|(name, value)| (&**name, &**value));
             batch.push(&key.series, key.time, &key.id, items, &content.payload);
         }
-        self.retrying(|| self.client.backfill(&self.namespace, batch.clone())).await.map(u64::from)
+        if let Some((_, sorter)) = self.sorting.get() {
+            return Ok(sorter.add(&batch.into_events(), &[]).await.map(|()| 0)?);
+        }
+        self.retrying(async || self.client.backfill(&self.namespace, batch.clone()).await)
+            .await
+            .map(u64::from)
+    }
+
+    /// If the namespace takes blocks, or an earlier run `has_sorted`, backfills wait for [`Self::upload_sorted`] from now on: in
+    /// `folder`, or else in a temporary one. Tells whether they do.
+    pub async fn sort_if_sealing(&self, folder: Option<&Path>, has_sorted: bool) -> Result<bool> {
+        let upload = self.retrying(async || Upload::plan(&self.client, &self.namespace, true).await).await?;
+        if upload.takes_blocks() || has_sorted {
+            let sorter = match folder {
+                Some(folder) => Sorter::open(folder).await?,
+                None => Sorter::temporary().await?,
+            };
+            self.sorting.get_or_init(|| (upload, sorter));
+        }
+        Ok(self.sorting.get().is_some())
+    }
+
+    /// Stores the events that wait, and puts right what `tally` says of them.
+    pub async fn upload_sorted(&self, mut tally: Tally, skip_bad_rows: bool) -> Result<Tally> {
+        let Some((upload, sorter)) = self.sorting.get() else { return Ok(tally) };
+        self.observer.note("the events are sorted; storing them");
+        let Uploaded { deleted, skipped, .. } =
+            Box::pin(upload.run(sorter, self.observer, skip_bad_rows)).await?;
+        sorter.close().await;
+        tally.rows = tally.rows.saturating_sub(deleted + skipped);
+        tally.deleted += deleted;
+        tally.bad += skipped;
+        Ok(tally)
     }
 
     /// The events that exist of `keys`, which share a series.
@@ -106,7 +145,7 @@ impl<'a> Target<'a> {
     /// One page of events, and the token of the next.
     pub async fn read(&self, request: v1::ReadRequest) -> Result<(Vec<Event>, String)> {
         let request = v1::ReadRequest { namespace: self.namespace.clone(), ..request };
-        let page = self.retrying(|| self.client.read(request.clone())).await?;
+        let page = self.retrying(async || self.client.read(request.clone()).await).await?;
         Ok((events_of(&request.series, &page)?, page.next_page_token().into()))
     }
 
@@ -117,20 +156,8 @@ impl<'a> Target<'a> {
             .await
     }
 
-    async fn retrying<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T> {
-        let mut retries = BACKOFF.start(&self.env);
-        loop {
-            let error = match tokio::time::timeout(CALL_TIMEOUT, call()).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(error)) => error,
-                Err(_) => bail!("the server gave no answer in {} s", CALL_TIMEOUT.as_secs()),
-            };
-            if retries.are_used_up() || !error.may_pass() {
-                return Err(error.into());
-            }
-            self.observer.note(&format!("trying again: {error}"));
-            retries.wait().await;
-        }
+    async fn retrying<T>(&self, call: impl AsyncFn() -> Result<T, Error>) -> Result<T> {
+        retrying(&self.env, self.observer, call).await
     }
 }
 

@@ -29,6 +29,9 @@ pub struct State {
     pub ranges: Vec<Range>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unread: Vec<String>,
+    /// Whether the rows so far are only sorted, in the folder beside the checkpoint.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_sorting: bool,
     /// Of the partition in which each worker stands.
     #[serde(skip)]
     remainders: HashMap<usize, Remainder>,
@@ -40,6 +43,7 @@ impl State {
             tally: Tally::default(),
             ranges: Range::ring(),
             unread: Vec::new(),
+            is_sorting: false,
             remainders: HashMap::new(),
         }
     }

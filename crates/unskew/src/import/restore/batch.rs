@@ -123,7 +123,11 @@ impl RestoreBatch {
         let (Some(first), Some(last)) = (self.lines.first(), self.lines.last()) else {
             return Ok(Written::default());
         };
-        let deleted = if events.is_empty() { Ok(0) } else { target.write(&events, options.backfill).await };
+        let deleted = if events.is_empty() {
+            Ok(0)
+        } else {
+            target.write(&events, &self.lines, options.backfill).await
+        };
         let deleted = deleted.map_err(|error| anyhow!(with_line(&error, &self.lines)))?;
         let written = target.retrying(|| self.write_calls(target, options)).await;
         written.map_err(|error| self.advise(error)).with_context(|| format!("lines {first} to {last}"))?;

@@ -52,6 +52,9 @@ impl Restore {
             ensure!(!self.backfill || header.kind == Kind::Events, "--backfill is for events");
             let settings = Settings::of(&header).context(self.name.clone())?;
             let prepared = settings.prepare(&self.target).await?;
+            if header.kind == Kind::Events {
+                self.target.sort_if_sealing(self.backfill).await?;
+            }
             let (sender, batches) = mpsc::channel(1);
             let bar = self.target.bar.clone();
             let batcher = Batcher {
@@ -66,9 +69,13 @@ impl Restore {
             let reader = std::thread::spawn(move || batcher.run(reader));
             let options =
                 RestoreOptions { kind: header.kind, backfill: self.backfill, origin: settings.origin() };
-            self.upload(batches, &options, &mut written).await?;
-            let tally = reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            let tally = tally.context(self.name.clone())?;
+            let tally = self.upload(batches, &options, &mut written).await.and_then(|()| {
+                reader
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                    .context(self.name.clone())
+            });
+            let tally = self.target.upload_sorted(&mut written, tally.is_ok()).await.and(tally)?;
             settings.finish(&self.target, &prepared).await.map(|()| tally)
         };
         let tally = tally.await;

@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::ProgressBar;
 use unskew_transfer::files;
-use unskew_transfer::migrate::{Dump, DumpFormat, Dumper, Observer, Outcome, Progress};
+use unskew_transfer::migrate::{Dump, DumpFormat, Dumper, Outcome};
 
 use super::{Common, Options, report};
+use crate::import::source::FileMeter;
 use crate::import::{preview, source};
-use crate::output;
-use crate::units::count;
 
 const SCHEMA_BYTES: u64 = 1 << 20;
 
@@ -67,20 +65,5 @@ impl DumpOptions {
         let text = io::read_to_string(File::open(&self.schema)?.take(SCHEMA_BYTES + 1))?;
         ensure!(text.len() as u64 <= SCHEMA_BYTES, "it is past the limit of {SCHEMA_BYTES} bytes");
         Ok(text.trim_start_matches('\u{feff}').into())
-    }
-}
-
-/// The bar follows the file's bytes by itself.
-struct FileMeter(ProgressBar);
-
-impl Observer for FileMeter {
-    fn note(&self, line: &str) {
-        self.0.suspend(|| output::note(output::escape(line)));
-    }
-
-    fn progress(&self, progress: Progress) {
-        if let Progress::Table { rows, .. } = progress {
-            self.0.set_message(count(rows, "row"));
-        }
     }
 }

@@ -20,8 +20,9 @@ use std::time::Duration;
 use unskew_store::{Location, Quorum};
 
 use self::database::{Database, NODES};
+use self::nemesis::Nemesis;
 use self::scenario::outages::Outages;
-use self::scenario::{clocks, crashes, cuts, data_centres, disk, upgrade};
+use self::scenario::{clocks, crashes, cuts, data_centres, disk, sealing, upgrade};
 use self::servers::{Release, Servers};
 use self::trial::Trial;
 use crate::support::SmallDisk;
@@ -62,6 +63,11 @@ async fn no_promise_is_broken_in_one_data_centre() {
                 crashes::run(nemesis, &database, rng).await
             })
             .await;
+    }
+    if is_chosen("sealing") {
+        let work = trial.work.clone();
+        let run = async |nemesis: &Nemesis, rng| sealing::run(nemesis, &database, &work.sealed, rng).await;
+        trial.under(&sealing::PLAN, duration() / 2, run).await;
     }
     if is_chosen("cuts") {
         trial

@@ -9,10 +9,10 @@ use fastrand::Rng;
 use futures::future::join_all;
 
 use super::history::{HistoryEntry, Kind, Outcome};
-use super::nemesis::Nemesis;
+use super::nemesis::{Fault, Nemesis};
 use super::scenario::Plan;
 use super::servers::Servers;
-use super::work::{Caller, Workload, events, feeds, records, redis, sets};
+use super::work::{Caller, Workload, events, feeds, records, redis, sealed, sets};
 use super::{check, duration, variable};
 
 /// How long past their time the faults go on, while no split has been published under one, or none was read.
@@ -48,6 +48,12 @@ impl<'a> Trial<'a> {
     pub async fn under(&mut self, plan: &Plan, duration: Duration, faults: impl AsyncFnOnce(&Nemesis, Rng)) {
         let work = self.work.clone();
         let journal = &work.journal;
+        // The earlier release knows no seals.
+        let seals = !plan.faults.contains(&Fault::Upgrade);
+        let sealer = work.caller(0, &mut self.rng);
+        if seals {
+            sealed::prepare(&sealer).await;
+        }
         journal.note(format!("== {}", plan.name));
         let began = journal.now();
         let ended = Cell::new(began);
@@ -67,8 +73,14 @@ impl<'a> Trial<'a> {
         };
         let counts = || plan.stops_splits || nemesis.is_striking();
         let callers = self.callers();
+        let has_ended = Cell::new(!seals);
+        let run = work.run(self.rng.fork(), is_wanted, faults(&nemesis, self.rng.fork()));
+        let run = async {
+            run.await;
+            has_ended.set(true);
+        };
         tokio::select! {
-            () = work.run(self.rng.fork(), is_wanted, faults(&nemesis, self.rng.fork())) => {}
+            _ = async { tokio::join!(run, sealed::live_until(sealer, &has_ended)) } => {}
             () = events::split_forever(&callers, counts, &published) => unreachable!(),
         }
 
@@ -79,6 +91,9 @@ impl<'a> Trial<'a> {
             published.get(),
             reads_of_blocks()
         ));
+        let [imports, seals] =
+            [&work.sealed.imports, &work.sealed.seals].map(|count| count.load(Ordering::Relaxed));
+        journal.note(format!("so far {imports} buckets were imported as blocks, and {seals} sealed again"));
         let mut history = journal.history();
         history.retain(|entry| entry.when.start >= began);
         let fewest = Kind::ALL.map(|kind| self.tally(&history, kind)).into_iter().min().unwrap();
@@ -100,6 +115,7 @@ impl<'a> Trial<'a> {
         feeds::drain(&first).await;
         let read_all = async |mut caller: Caller| {
             events::read_all(&mut caller).await;
+            sealed::read_all(&mut caller).await;
             tokio::join!(records::read_all(&caller), sets::read_all(&caller), feeds::read_all(&caller));
             redis::read_all(&caller).await;
         };

@@ -318,3 +318,39 @@ async fn every_type_becomes_an_item_and_odd_rows_are_accounted_for() {
     assert_has(&output.stderr, &["maxEventAge"]);
     output.prints("Skipped 5 bad rows.");
 }
+
+#[tokio::test]
+#[ignore = "needs Cassandra"]
+async fn a_wide_partition_goes_into_blocks_also_after_a_kill() {
+    let table = Move::of_messages(false).await;
+    table.insert(1, 0, 0..1_500).await;
+    table.insert(1, 1, 1_500..3_000).await;
+    table.insert(2, 0, 0..10).await;
+    table.server.run("namespace create chat --seal-after 1h --split-threshold 64KiB").text();
+    let flags = format!("--namespace chat {MAPPING} --checkpoint place --rate 1000 --parallel 1");
+    let mut child = table.command("messages", &flags).stderr(Stdio::null()).spawn().unwrap();
+    let rows = || {
+        let saved: Value =
+            serde_json::from_slice(&std::fs::read(table.folder.path().join("place")).ok()?).ok()?;
+        saved["state"]["tally"]["rows"].as_u64()
+    };
+    eventually("a checkpoint", async || rows().filter(|rows| *rows > 100)).await;
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(table.read("chat", "1").len(), 0);
+
+    table.write("2", 3, "live");
+    let resumed = table.import("--checkpoint place --rate 0");
+    assert!(resumed.stderr.contains("resuming"), "{resumed:?}");
+    resumed.prints("3,010 rows");
+    let split = table.server.split("chat", |_| true).await;
+    assert_eq!(
+        (split.state(), split.published.unwrap().events),
+        (unskew_client::v1::SplitState::Sealed, 3_000)
+    );
+    assert_eq!(
+        (table.read("chat", "1").len(), &table.read("chat", "2")[3]),
+        (3_000, &message("2", 3, "live"))
+    );
+    assert!(!table.folder.path().join("place.sorted").exists());
+}

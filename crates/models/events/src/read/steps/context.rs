@@ -1,15 +1,17 @@
 //! What the steps of a read work with.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
 
-use unskew_base::Instant;
 use unskew_base::gate::Work;
-use unskew_catalog::Backend;
-use unskew_store::Order;
+use unskew_base::{Error, Instant, Result};
+use unskew_catalog::{Backend, not_found};
+use unskew_store::{Order, Span};
 
 use crate::layout::{Bucket, Directory};
 use crate::namespace::{Namespace, Namespaces, SplitMode};
+use crate::read::chunk::{Chunk, Content};
 use crate::read::filter::Filter;
 use crate::read::request::Resolved;
 use crate::split::{ReadMonitor, Split, SplitReader};
@@ -22,10 +24,10 @@ const FEW_EMPTY_BUCKETS: u64 = 8;
 
 /// Where the steps of every read find buckets, rows and copies.
 pub(crate) struct Sources {
-    pub(super) backend: Backend,
+    pub(in crate::read) backend: Backend,
     pub(super) namespaces: Arc<Namespaces>,
     pub(in crate::read) directory: Arc<Directory>,
-    pub(super) splits: SplitReader,
+    pub(in crate::read) splits: SplitReader,
     pub(super) monitor: ReadMonitor,
 }
 
@@ -52,6 +54,8 @@ pub(in crate::read) struct ReadContext {
     pub(super) filter: Option<Arc<Filter>>,
     /// Set where only the number of events in each interval of this length is needed.
     pub(super) count_per: Option<i64>,
+    /// Whether a bucket may be sealed, so that the read cannot do without its register.
+    meets_seals: AtomicBool,
     queries: AtomicU32,
     /// The buckets that one query has read whole, and their rows. They say how many buckets a page will need.
     small_buckets: AtomicU64,
@@ -71,6 +75,7 @@ impl ReadContext {
             order,
             filter: read.filter.clone(),
             count_per,
+            meets_seals: AtomicBool::new(read.namespace.settings.has_sealed),
             queries: AtomicU32::new(0),
             small_buckets: AtomicU64::new(0),
             small_bucket_rows: AtomicU64::new(0),
@@ -109,11 +114,43 @@ impl ReadContext {
         empty >= FEW_EMPTY_BUCKETS && 2 * empty >= self.small_buckets.load(Ordering::Relaxed)
     }
 
-    /// The bucket's register, if it has a published generation and splitting is not off.
-    pub(super) async fn published(&self, bucket: &Bucket) -> Option<Arc<Split>> {
-        match self.namespace.settings.split_mode() {
-            SplitMode::Off => None,
-            _ => self.sources.splits.published(bucket).await,
+    /// `bucket` in its present row epoch, and its register if that has a published generation which concerns the read.
+    pub(super) async fn look_up(&self, bucket: Bucket) -> Result<(Bucket, Option<Arc<Split>>)> {
+        let is_off = self.namespace.settings.split_mode() == SplitMode::Off;
+        let split = match self.meets_seals.load(Ordering::Relaxed) {
+            true => self.sources.splits.registered(&bucket).await?,
+            false if is_off => None,
+            false => self.sources.splits.published(&bucket).await,
+        };
+        let row_epoch = split.as_ref().map_or(0, |split| split.row_epoch);
+        let published = split.filter(|split| split.has_sealed() || split.published.is_some() && !is_off);
+        Ok((Bucket { row_epoch, ..bucket }, published))
+    }
+
+    pub(super) fn reads_copies_of(&self, split: &Split) -> bool {
+        self.namespace.settings.split_mode() == SplitMode::On || split.has_sealed()
+    }
+
+    /// To be called before a bucket is opened again because of a seal.
+    pub(super) fn expect_seals(&self) {
+        self.meets_seals.store(true, Ordering::Relaxed);
+    }
+
+    /// A table can be dropped under a long read. Only the catalogue can tell that from a failure.
+    pub(super) async fn skip_if_dropped(
+        &self,
+        bucket: &Bucket,
+        unread: &Span,
+        error: Error,
+    ) -> Result<Chunk> {
+        let namespace = &self.namespace;
+        let asked = self.sources.namespaces.refetch(&namespace.name, namespace.id);
+        match tokio::time::timeout(Duration::from_millis(500), asked).await {
+            Ok(Ok(None)) => Err(not_found(&namespace.name)),
+            Ok(Ok(Some(present))) if bucket.is_gone_in(&present) => {
+                Ok(Chunk::new(&self.work, Content::Nothing, unread.far(self.order).clone()))
+            }
+            _ => Err(error),
         }
     }
 

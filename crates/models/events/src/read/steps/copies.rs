@@ -1,12 +1,14 @@
 //! Reading a split bucket.
 //!
 //! The amendments are fetched once per read, beside the first copies, and no copy is used before they are in. A range
-//! that is amended, or whose copy cannot be had for any reason, comes from the rows, as does all from `upto` on.
+//! that is amended, or whose copy cannot be had for any reason, comes from the rows, as does all from `upto` on. A
+//! sealed range has rows only if it is amended.
 
 use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, join};
+use unskew_base::{Error, Result};
 use unskew_store::{Order, Span};
 
 use super::GUESSED_EVENT_BYTES;
@@ -14,22 +16,31 @@ use super::context::ReadContext;
 use super::rows::RowsStep;
 use crate::layout::{Bucket, Stride};
 use crate::read::chunk::{Chunk, Content};
-use crate::split::{Amended, Fetched, Manifest, Range, RangeCopy, Section, SectionRef, Split, Summary};
+use crate::split::{Amended, Fetched, Manifest, Range, RangeCopy, Section, SectionRef, Split, Summary, lost};
 
 /// How many bytes of copies one step fetches.
 const STEP_BYTES: usize = 512 << 10;
 
 /// What the copies gave, or the step that reads the same span from the rows.
-pub(super) enum OrRows<T> {
+pub(super) enum OrElse<T> {
     Copied(T),
     Rows(Box<RowsStep>),
+    Unreadable(Box<Unreadable>),
+}
+
+/// A sealed span that could not be read by the generation of `split`.
+pub(in crate::read) struct Unreadable {
+    pub bucket: Bucket,
+    pub split: Arc<Split>,
+    pub span: Span,
+    pub error: Error,
 }
 
 /// One read's use of one published generation.
 pub(super) struct Generation {
     bucket: Bucket,
     split: Arc<Split>,
-    amended: Shared<BoxFuture<'static, Arc<Amended>>>,
+    amended: Shared<BoxFuture<'static, Result<Arc<Amended>>>>,
 }
 
 impl Generation {
@@ -59,14 +70,27 @@ impl Generation {
         RowsStep::new(context, self.bucket.clone(), Some(self.split.clone()), span, known)
     }
 
+    fn unreadable<T>(&self, span: Span, error: Error) -> OrElse<T> {
+        OrElse::Unreadable(Box::new(Unreadable {
+            bucket: self.bucket.clone(),
+            split: self.split.clone(),
+            span,
+            error,
+        }))
+    }
+
     fn manifest(&self) -> Option<&Manifest> {
         self.split.published.as_ref()
     }
 }
 
-async fn fetch_amendments(context: Arc<ReadContext>, bucket: Bucket, generation: u32) -> Arc<Amended> {
+async fn fetch_amendments(
+    context: Arc<ReadContext>,
+    bucket: Bucket,
+    generation: u32,
+) -> Result<Arc<Amended>> {
     context.count_queries(1);
-    Arc::new(context.sources.splits.amended(&bucket, generation).await)
+    context.sources.splits.amended(&bucket, generation).await.map(Arc::new)
 }
 
 pub(in crate::read) struct SectionStep {
@@ -80,14 +104,30 @@ impl SectionStep {
         self.name.events
     }
 
-    pub(super) async fn run(self, context: &ReadContext) -> OrRows<RangesStep> {
+    pub(super) async fn run(self, context: &ReadContext) -> OrElse<RangesStep> {
         let Self { generation, name, span } = self;
-        match context.sources.splits.section(&generation.bucket, &name, &span).await {
-            Some(section) => {
-                OrRows::Copied(RangesStep { indexes: section.indexes_in(&span), generation, section, span })
+        let splits = &context.sources.splits;
+        let error = match splits.section(&generation.bucket, &name).await {
+            Ok(Ok(section)) => {
+                return OrElse::Copied(RangesStep {
+                    indexes: section.indexes_in(&span),
+                    generation,
+                    section,
+                    span,
+                });
             }
-            None => OrRows::Rows(generation.rows(context, span, None)),
+            Ok(Err(fault)) => {
+                splits.report_unusable(&generation.bucket, &span);
+                lost(&generation.bucket, &name.bounds.span(), fault)
+            }
+            Err(error) => error,
+        };
+        if name.sealed_pieces == 0
+            || generation.amended.clone().await.is_ok_and(|amended| amended.covers(&span))
+        {
+            return OrElse::Rows(generation.rows(context, span, None));
         }
+        generation.unreadable(span, error)
     }
 }
 
@@ -144,7 +184,7 @@ impl RangesStep {
 
     fn need(&self, context: &ReadContext, range: &Range) -> Need {
         let is_amended =
-            self.generation.amended.peek().is_some_and(|amended| amended.overlaps(&range.span()));
+            matches!(self.generation.amended.peek(), Some(Ok(amended)) if amended.overlaps(&range.span()));
         let events = Span::times(range.first_time, range.last_time + 1);
         let is_one_count = |per: i64| {
             range.first_time.div_euclid(per) == range.last_time.div_euclid(per) && range.lies_in(&self.span)
@@ -175,44 +215,47 @@ pub(super) struct RangeBatch {
 
 impl RangeBatch {
     /// One answer for each range, oldest first.
-    pub async fn run(self, context: &ReadContext) -> impl Iterator<Item = OrRows<Chunk>> {
+    pub async fn run(self, context: &ReadContext) -> impl Iterator<Item = OrElse<Chunk>> {
         let (copies, amended) = join(self.fetch(context), self.generation.amended.clone()).await;
         let Self { generation, section, span, taken } = self;
-        let mut copies = copies.into_iter();
+        let mut copies = copies.map(Vec::into_iter);
         taken.into_iter().map(move |(index, need)| {
             let range = &section.ranges[index];
             let clip = span.intersect(&range.span());
-            let copy = if matches!(need, Need::Copy) { copies.next() } else { None };
-            let content = match (need, copy) {
-                _ if amended.overlaps(&range.span()) => None,
-                (Need::Known(content), _) => Some(content),
-                (_, Some(Ok(copy))) => Some(content_of(context, copy, range, &clip)),
-                (_, Some(Err(_))) => {
+            let copy = matches!(need, Need::Copy)
+                .then(|| copies.as_mut().map(Iterator::next).map_err(|error| error.clone()));
+            let content = match (&amended, need, copy) {
+                (Err(error), ..) => Err(Some(error.clone())),
+                (Ok(amended), ..) if amended.overlaps(&range.span()) => Err(None),
+                (_, Need::Known(content), _) => Ok(content),
+                (_, _, Some(Ok(Some(Ok(copy))))) => Ok(content_of(context, copy, range, &clip)),
+                (_, _, Some(Ok(Some(Err(fault))))) => {
                     context.sources.splits.report_unusable(&generation.bucket, &clip);
-                    None
+                    Err(Some(lost(&generation.bucket, &range.span(), fault)))
                 }
-                (_, None) => None,
+                (_, _, copy) => Err(copy.and_then(Result::err)),
             };
             match content {
-                Some(content) => {
-                    OrRows::Copied(Chunk::new(&context.work, content, clip.far(context.order).clone()))
+                Ok(content) => {
+                    OrElse::Copied(Chunk::new(&context.work, content, clip.far(context.order).clone()))
                 }
-                None => {
-                    OrRows::Rows(generation.rows(context, clip.clone(), Some(events_in(range, &clip).max(1))))
+                Err(Some(error)) if range.sealed => generation.unreadable(clip, error),
+                Err(_) => {
+                    OrElse::Rows(generation.rows(context, clip.clone(), Some(events_in(range, &clip).max(1))))
                 }
             }
         })
     }
 
     /// The copies of those ranges that need one.
-    async fn fetch(&self, context: &ReadContext) -> Vec<Fetched> {
+    async fn fetch(&self, context: &ReadContext) -> Result<Vec<Fetched>> {
         let wanted = self.taken.iter().filter(|(_, need)| matches!(need, Need::Copy));
         let wanted: Vec<_> = wanted.map(|(index, _)| &self.section.ranges[*index]).collect();
         let strategy = self.generation.manifest().map(Manifest::strategy).unwrap_or_default();
         let (copies, queries) =
-            context.sources.splits.copies(&self.generation.bucket, strategy, &wanted).await;
+            context.sources.splits.copies(&self.generation.bucket, strategy, &wanted).await?;
         context.count_queries(queries);
-        copies
+        Ok(copies)
     }
 }
 

@@ -13,12 +13,11 @@ use futures::future::BoxFuture;
 use unskew_base::Result;
 use unskew_store::{Order, Span};
 
-use self::copies::{Generation, OrRows, RangeBatch, RangesStep, SectionStep};
-use self::rows::{Round, RowsStep};
+use self::copies::{Generation, OrElse, RangeBatch, RangesStep, SectionStep, Unreadable};
+use self::rows::{Outcome, Round, RowsStep};
 use super::chunk::{Chunk, Content};
 use crate::layout::peek::{self, Found};
 use crate::layout::{Bucket, Remembered, Stride};
-use crate::namespace::SplitMode;
 
 pub(crate) use self::context::Sources;
 pub(super) use self::context::{EVERYTHING, ReadContext};
@@ -37,6 +36,7 @@ pub(super) enum Step {
     Rows(Box<RowsStep>),
     Section(SectionStep),
     Ranges(RangesStep),
+    Unreadable(Box<Unreadable>),
 }
 
 pub(super) enum StepOutput {
@@ -65,7 +65,11 @@ impl Step {
     /// About how much it fetches at a full stride.
     pub fn expected_bytes(&self, context: &ReadContext, wanted: u64) -> usize {
         match self {
-            Self::Newest { .. } | Self::Directory { .. } | Self::Bucket { .. } | Self::Section(_) => 0,
+            Self::Newest { .. }
+            | Self::Directory { .. }
+            | Self::Bucket { .. }
+            | Self::Section(_)
+            | Self::Unreadable(_) => 0,
             Self::Rows(step) => step.expected_bytes(context, wanted),
             Self::Ranges(_) => RangesStep::expected_bytes(wanted),
         }
@@ -86,6 +90,7 @@ impl Step {
                 (step.expected(context, wanted), read_rows(context.clone(), step, wanted).boxed())
             }
             Self::Section(step) => (step.expected(), read_section(context.clone(), step).boxed()),
+            Self::Unreadable(step) => (1, read_again(context.clone(), step).boxed()),
             Self::Ranges(mut step) => {
                 let (batch, expected) = step.take(context, wanted, stride);
                 let rest = (!step.is_done()).then_some(Self::Ranges(step));
@@ -105,9 +110,9 @@ fn remembered(context: &ReadContext, span: &Span, wanted: u64) -> Option<Bucket>
 }
 
 async fn open_newest(context: Arc<ReadContext>, bucket: Bucket, span: Span) -> Result<Vec<StepOutput>> {
-    let split = context.published(&bucket).await;
-    // Copies have no markers.
-    if split.is_some() && context.namespace.settings.split_mode() == SplitMode::On {
+    let (bucket, split) = context.look_up(bucket).await?;
+    // Copies have no markers, and a seal takes the marker with the rows.
+    if bucket.row_epoch > 0 || split.as_ref().is_some_and(|split| context.reads_copies_of(split)) {
         return Ok(vec![StepOutput::Step(Step::directory(span))]);
     }
     let earlier =
@@ -139,7 +144,9 @@ async fn list(context: Arc<ReadContext>, span: Span, count: usize) -> Result<Vec
 }
 
 async fn drop_empty(context: &ReadContext, buckets: &mut Vec<Bucket>) -> Result<()> {
-    let (found, queries) = peek::latest_events(&context.sources.backend, buckets).await?;
+    let Sources { backend, splits, .. } = &*context.sources;
+    let (found, queries) =
+        peek::latest_events(backend, buckets, |bucket| splits.may_have_generation(bucket)).await?;
     context.count_queries(queries);
     let listed = buckets.len();
     let mut found = found.into_iter();
@@ -149,9 +156,9 @@ async fn drop_empty(context: &ReadContext, buckets: &mut Vec<Bucket>) -> Result<
 }
 
 async fn open(context: Arc<ReadContext>, bucket: Bucket, span: Span) -> Result<Vec<StepOutput>> {
-    let mode = context.namespace.settings.split_mode();
-    Ok(match context.published(&bucket).await {
-        Some(split) if mode == SplitMode::On => {
+    let (bucket, split) = context.look_up(bucket).await?;
+    Ok(match split {
+        Some(split) if context.reads_copies_of(&split) => {
             let generation = Generation::open(&context, bucket, split);
             let sections = generation.sections(&span).map(Step::Section);
             let tail = generation.tail(&context, &span).map(Step::Rows);
@@ -166,23 +173,42 @@ async fn read_rows(
     mut step: Box<RowsStep>,
     wanted: u64,
 ) -> Result<Vec<StepOutput>> {
-    let Round { later, chunk, has_more } = step.run(&context, wanted).await?;
+    let Round { later, outcome } = step.run(&context, wanted).await?;
     let later = later.map(|span| StepOutput::Step(Step::directory(span)));
-    let rest = has_more.then_some(StepOutput::Step(Step::Rows(step)));
-    Ok(later.into_iter().chain([StepOutput::Chunk(chunk)]).chain(rest).collect())
+    let (found, rest) = match outcome {
+        Outcome::Rows { chunk, has_more } => (StepOutput::Chunk(chunk), has_more.then_some(Step::Rows(step))),
+        Outcome::Moved(bucket, span) => (open_again(&context, bucket, span), None),
+    };
+    Ok(later.into_iter().chain([found]).chain(rest.map(StepOutput::Step)).collect())
+}
+
+fn open_again(context: &ReadContext, bucket: Bucket, span: Span) -> StepOutput {
+    context.expect_seals();
+    StepOutput::Step(Step::Bucket { bucket, span })
 }
 
 async fn read_section(context: Arc<ReadContext>, step: SectionStep) -> Result<Vec<StepOutput>> {
-    Ok(vec![StepOutput::Step(match step.run(&context).await {
-        OrRows::Copied(ranges) => Step::Ranges(ranges),
-        OrRows::Rows(rows) => Step::Rows(rows),
-    })])
+    Ok(vec![output(step.run(&context).await, |ranges| StepOutput::Step(Step::Ranges(ranges)))])
 }
 
 async fn read_ranges(context: Arc<ReadContext>, batch: RangeBatch) -> Result<Vec<StepOutput>> {
-    let found = batch.run(&context).await.map(|range| match range {
-        OrRows::Copied(chunk) => StepOutput::Chunk(chunk),
-        OrRows::Rows(rows) => StepOutput::Step(Step::Rows(rows)),
-    });
+    let found = batch.run(&context).await.map(|range| output(range, StepOutput::Chunk));
     Ok(context.in_order(found.collect()))
+}
+
+fn output<T>(found: OrElse<T>, copied: impl FnOnce(T) -> StepOutput) -> StepOutput {
+    match found {
+        OrElse::Copied(found) => copied(found),
+        OrElse::Rows(rows) => StepOutput::Step(Step::Rows(rows)),
+        OrElse::Unreadable(step) => StepOutput::Step(Step::Unreadable(step)),
+    }
+}
+
+/// Sealed blocks go only after a later generation is out, or with their table. Otherwise the read fails.
+async fn read_again(context: Arc<ReadContext>, step: Box<Unreadable>) -> Result<Vec<StepOutput>> {
+    let Unreadable { bucket, split, span, error } = *step;
+    Ok(vec![match context.sources.splits.is_outdated(&bucket, &split).await? {
+        true => open_again(&context, bucket, span),
+        false => StepOutput::Chunk(context.skip_if_dropped(&bucket, &span, error).await?),
+    }])
 }

@@ -1,11 +1,9 @@
 //! Reading a span of a bucket from its rows, one round at a time, and showing each round to the monitor.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use unskew_base::Result;
 use unskew_base::gate::Reservation;
-use unskew_base::{Error, Result};
-use unskew_catalog::not_found;
 use unskew_store::{Reach, Row, Span};
 
 use super::context::{ReadContext, full_query};
@@ -32,8 +30,16 @@ pub(in crate::read) struct RowsStep {
 pub(super) struct Round {
     /// It comes before the chunk, and the directory must be asked about it.
     pub later: Option<Span>,
-    pub chunk: Chunk,
-    pub has_more: bool,
+    pub outcome: Outcome,
+}
+
+pub(super) enum Outcome {
+    Rows {
+        chunk: Chunk,
+        has_more: bool,
+    },
+    /// The bucket has been sealed, and must be opened again for this span.
+    Moved(Bucket, Span),
 }
 
 impl RowsStep {
@@ -90,16 +96,26 @@ impl RowsStep {
         let mut rows = match self.scan.next(wanted).await {
             Ok(rows) => rows,
             Err(error) => {
-                let chunk = Box::pin(self.skip_if_dropped(context, unread, error)).await?;
-                return Ok(Round { later: self.later.take(), chunk, has_more: false });
+                let chunk = Box::pin(context.skip_if_dropped(&self.bucket, &unread, error)).await?;
+                return Ok(Round {
+                    later: self.later.take(),
+                    outcome: Outcome::Rows { chunk, has_more: false },
+                });
             }
         };
+        let elapsed = context.now() - began;
+        context.count_queries(self.scan.queries() - queries);
+        if context.sources.splits.rows_have_moved(&self.bucket).await? {
+            return Ok(Round {
+                later: self.later.take(),
+                outcome: Outcome::Moved(self.bucket.clone(), unread),
+            });
+        }
         let later = self.take_marker(context, &mut rows);
         if let Some(mean) = self.scan.mean_row() {
             context.note_mean_row(mean);
         }
         self.memory.resize(self.scan.kept_bytes());
-        context.count_queries(self.scan.queries() - queries);
         let through = self.scan.rest().near(order).clone().min(self.bucket.span().end);
         if self.is_first_round && self.scan.is_done() && self.known.is_none() {
             context.count_small_bucket(rows.len());
@@ -113,13 +129,13 @@ impl RowsStep {
                 through: &through,
                 wanted,
                 rows: &rows,
-                elapsed: context.now() - began,
+                elapsed,
                 met_tombstones: self.scan.met_tombstones(),
             });
         }
         self.is_first_round = false;
         let chunk = Chunk::new(&context.work, Content::Rows(rows), through);
-        Ok(Round { later, chunk, has_more: !self.scan.is_done() })
+        Ok(Round { later, outcome: Outcome::Rows { chunk, has_more: !self.scan.is_done() } })
     }
 
     /// Gives what lies after the bucket, unless the first round has shown that it is still the newest.
@@ -133,18 +149,5 @@ impl RowsStep {
             context.sources.directory.newest.forget(&self.bucket);
         }
         (is_marked || self.scan.rest().contains(&later.start)).then_some(later)
-    }
-
-    /// A table can be dropped under a long read. Only the catalogue can tell that from a failure.
-    async fn skip_if_dropped(&self, context: &ReadContext, unread: Span, error: Error) -> Result<Chunk> {
-        let namespace = &context.namespace;
-        let asked = context.sources.namespaces.refetch(&namespace.name, namespace.id);
-        match tokio::time::timeout(Duration::from_millis(500), asked).await {
-            Ok(Ok(None)) => Err(not_found(&namespace.name)),
-            Ok(Ok(Some(present))) if self.bucket.is_gone_in(&present) => {
-                Ok(Chunk::new(&context.work, Content::Nothing, unread.far(context.order).clone()))
-            }
-            _ => Err(error),
-        }
     }
 }

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
 use unskew_block::{Block, BlockBuilder, Effort};
 use unskew_catalog::Backend;
-use unskew_store::{Order, Position, Query, Row, Span};
+use unskew_store::{Order, Position, Query, Reach, Row, Span};
 
 use super::copier::{Copier, Destination, FaultKind, Fetched, RangeCopy, WRITTEN, numbered, partition};
 use crate::event::{Event, RowEvent};
@@ -15,6 +15,8 @@ use crate::namespace::Settings;
 use crate::split::manifest::{Piece, Range};
 
 const MAX_LANES: u32 = 4_096;
+/// A read crosses from one partition to the next at the cost of one query, so they may as well be small.
+const LANE_BYTES: u64 = 4 << 20;
 const CONCURRENT_QUERIES: usize = 8;
 
 pub(super) struct Blocks;
@@ -27,6 +29,10 @@ impl Copier for Blocks {
 
     fn most_lanes(&self, _: &Settings) -> u32 {
         MAX_LANES
+    }
+
+    fn lane_bytes(&self, settings: &Settings) -> u64 {
+        settings.target_partition_bytes.min(LANE_BYTES)
     }
 
     async fn write(
@@ -51,11 +57,13 @@ impl Copier for Blocks {
         backend: &Backend,
         bucket: &Bucket,
         ranges: &[&Range],
+        reach: Reach,
     ) -> Result<(Vec<Fetched>, u32)> {
         let pieces: Vec<_> = ranges.iter().map(|range| range.piece.unwrap_or_default()).collect();
         let adjacent =
             |a: &Piece, b: &Piece| (a.attempt, a.lane, a.number + 1) == (b.attempt, b.lane, b.number);
-        let runs: Vec<_> = pieces.chunk_by(adjacent).map(|run| read_run(backend, bucket, run)).collect();
+        let runs: Vec<_> =
+            pieces.chunk_by(adjacent).map(|run| read_run(backend, bucket, run, reach)).collect();
         let queries = runs.len() as u32;
         Ok((stream::iter(runs).buffered(CONCURRENT_QUERIES).try_concat().await?, queries))
     }
@@ -75,7 +83,7 @@ fn pack(rows: &[Row]) -> Result<Block> {
 }
 
 /// Reads blocks that lie side by side in one partition, with one query.
-async fn read_run(backend: &Backend, bucket: &Bucket, run: &[Piece]) -> Result<Vec<Fetched>> {
+async fn read_run(backend: &Backend, bucket: &Bucket, run: &[Piece], reach: Reach) -> Result<Vec<Fetched>> {
     let first = run[0];
     let last = run[run.len() - 1];
     let query = Query::new(&bucket.splits_table(), partition(bucket, first.attempt, first.lane));
@@ -83,6 +91,7 @@ async fn read_run(backend: &Backend, bucket: &Bucket, run: &[Piece]) -> Result<V
         span: numbered(first.number, last.number),
         order: Order::Descending,
         rows: run.len() + 1,
+        reach,
         ..query
     };
     let rows = backend.scan(query).collect().await?;

@@ -5,7 +5,7 @@ use bytes::BytesMut;
 use unskew_base::Result;
 use unskew_block::Block;
 use unskew_catalog::Backend;
-use unskew_store::{Partition, Row, Span, Stamp};
+use unskew_store::{Partition, Reach, Row, Span, Stamp};
 
 use crate::event;
 use crate::layout::Bucket;
@@ -63,6 +63,11 @@ pub(crate) trait Copier: Sync {
     /// Over how many partitions it may spread the copies of one attempt.
     fn most_lanes(&self, settings: &Settings) -> u32;
 
+    /// How much it puts in one partition before it goes on to the next.
+    fn lane_bytes(&self, settings: &Settings) -> u64 {
+        settings.target_partition_bytes
+    }
+
     /// Stores `rows`, which are oldest first and not empty.
     async fn write(
         &self,
@@ -78,6 +83,7 @@ pub(crate) trait Copier: Sync {
         backend: &Backend,
         bucket: &Bucket,
         ranges: &[&Range],
+        reach: Reach,
     ) -> Result<(Vec<Fetched>, u32)>;
 
     /// What must stay in the piece's partition while a manifest names it.

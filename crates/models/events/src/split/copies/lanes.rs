@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use unskew_base::Result;
 use unskew_catalog::Backend;
-use unskew_store::{Order, Query, Row, Span};
+use unskew_store::{Order, Query, Reach, Row, Span};
 
 use super::copier::{Copier, Destination, FaultKind, Fetched, RangeCopy, WRITTEN, partition};
 use crate::layout::Bucket;
@@ -48,8 +48,9 @@ impl Copier for Lanes {
         backend: &Backend,
         bucket: &Bucket,
         ranges: &[&Range],
+        reach: Reach,
     ) -> Result<(Vec<Fetched>, u32)> {
-        let reads: Vec<_> = ranges.iter().map(|range| read_range(backend, bucket, range)).collect();
+        let reads: Vec<_> = ranges.iter().map(|range| read_range(backend, bucket, range, reach)).collect();
         Ok((stream::iter(reads).buffered(CONCURRENT_QUERIES).try_collect().await?, ranges.len() as u32))
     }
 
@@ -60,13 +61,14 @@ impl Copier for Lanes {
 }
 
 /// A range is read whole, because only its checksum can tell that no row is lost.
-async fn read_range(backend: &Backend, bucket: &Bucket, range: &Range) -> Result<Fetched> {
+async fn read_range(backend: &Backend, bucket: &Bucket, range: &Range, reach: Reach) -> Result<Fetched> {
     let piece = range.piece.unwrap_or_default();
     let query = Query::new(&bucket.splits_table(), partition(bucket, piece.attempt, piece.lane));
     let query = Query {
         span: range.span(),
         order: Order::Descending,
         rows: range.digest.events as usize + 1,
+        reach,
         ..query
     };
     let mut rows = backend.scan(query).collect().await?;

@@ -7,6 +7,7 @@ mod blocks;
 mod cache;
 mod copier;
 mod lanes;
+mod parts;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::cache::CopyCache;
 use self::copier::partition;
-use super::manifest::{Range, Section, SectionRef};
+use super::manifest::{Digest, Range, Section, SectionRef};
 use crate::keys;
 use crate::layout::Bucket;
 use crate::namespace::{Namespace, Strategy};
@@ -28,6 +29,8 @@ use crate::namespace::{Namespace, Strategy};
 pub use self::cache::CacheCounts;
 pub use self::copier::FaultKind;
 pub(crate) use self::copier::{Copier, Destination, Fetched, RangeCopy, WRITTEN, numbered};
+
+pub(crate) use self::parts::{UploadedParts, write_part};
 
 const REMOVED: Stamp = Stamp(2);
 const SECTION_CACHE_BYTES: u64 = 32 << 20;
@@ -40,6 +43,27 @@ pub(crate) fn copier_for(strategy: Strategy) -> &'static dyn Copier {
         Strategy::Blocks => &blocks::Blocks,
         Strategy::Lanes => &lanes::Lanes,
     }
+}
+
+/// The rows that the copy of `range` stands for, oldest first: read past the cache, and checked against their checksum.
+pub(crate) async fn stored_rows(
+    backend: &Backend,
+    bucket: &Bucket,
+    strategy: Strategy,
+    range: &Range,
+    reach: Reach,
+) -> Result<Result<Vec<Row>, FaultKind>> {
+    if range.piece.is_none() {
+        return Ok(Ok(Vec::new()));
+    }
+    let (mut copies, _) = copier_for(strategy).read(backend, bucket, &[range], reach).await?;
+    let copy = copies.pop().unwrap_or(Err(FaultKind::Missing));
+    let digest = range.digest;
+    let decode = move || {
+        let rows = copy?.into_rows()?;
+        if Digest::of(&rows) == digest { Ok(rows) } else { Err(FaultKind::Damaged) }
+    };
+    Ok(backend.env.compute(decode).await)
 }
 
 pub(crate) struct Copies {
@@ -69,7 +93,8 @@ impl Copies {
         let cached: Vec<_> = ranges.iter().map(|range| self.blocks.get(key(range))).collect();
         let absent: Vec<_> =
             ranges.iter().zip(&cached).filter(|pair| pair.1.is_none()).map(|pair| *pair.0).collect();
-        let (fetched, queries) = copier_for(strategy).read(&self.backend, bucket, &absent).await?;
+        let (fetched, queries) =
+            copier_for(strategy).read(&self.backend, bucket, &absent, Reach::Local).await?;
         for (range, copy) in absent.iter().zip(&fetched) {
             if let Ok(RangeCopy::Block(block)) = copy {
                 self.blocks.insert(bucket, key(range), block.bytes().len(), || blocks::detached(block));
@@ -83,16 +108,27 @@ impl Copies {
         Ok((copies.collect(), queries))
     }
 
-    /// A section, through the cache. `None` if it is missing or damaged.
-    pub async fn section(&self, bucket: &Bucket, name: &SectionRef) -> Result<Option<Arc<Section>>> {
+    /// A section, through the cache.
+    pub async fn section(
+        &self,
+        bucket: &Bucket,
+        name: &SectionRef,
+    ) -> Result<Result<Arc<Section>, FaultKind>> {
         if let Some(section) = self.sections.get((name.attempt, name.number)) {
-            return Ok(Some(section));
+            return Ok(Ok(section));
         }
-        let Ok(section) = self.fetch_section(bucket, name, Reach::Local).await? else { return Ok(None) };
-        let bytes = section.ranges.iter().map(|range| size_of::<Range>() + range.summary.len()).sum();
+        let section = match self.fetch_section(bucket, name, Reach::Local).await? {
+            Ok(section) => section,
+            Err(fault) => return Ok(Err(fault)),
+        };
+        let bytes = section
+            .ranges
+            .iter()
+            .map(|range| size_of::<Range>() + range.summary.len() + range.backfills.len())
+            .sum();
         let section = Arc::new(section);
         self.sections.insert(bucket, (name.attempt, name.number), bytes, || Some(section.clone()));
-        Ok(Some(section))
+        Ok(Ok(section))
     }
 
     /// A section, as the store has it now.
@@ -107,9 +143,7 @@ impl Copies {
         let Some(row) = self.backend.scan(query).collect().await?.pop() else {
             return Ok(Err(FaultKind::Missing));
         };
-        let whole = Some(&row.value).filter(|stored| xxh3_64(stored) == name.checksum);
-        let bytes = whole.and_then(|stored| zstd::bulk::decompress(stored, MAX_SECTION_BYTES).ok());
-        Ok(bytes.and_then(|bytes| Section::from_bytes(&bytes).ok()).ok_or(FaultKind::Damaged))
+        Ok(decode_section(&row.value, name.checksum))
     }
 
     pub async fn write_section(
@@ -119,8 +153,7 @@ impl Copies {
         number: i64,
         section: &Section,
     ) -> Result<SectionRef> {
-        let value = zstd::bulk::compress(&section.to_bytes(), 1)
-            .map_err(|error| Error::new(ErrorKind::Internal, error))?;
+        let value = encode_section(section)?;
         let name = section.name(attempt, number, xxh3_64(&value));
         let row = Row { position: Position::at(number), value: value.into() };
         let rows = vec![(partition(bucket, attempt, keys::SECTIONS_LANE), vec![row])];
@@ -149,4 +182,14 @@ impl Copies {
             self.sections.expire(CACHED_FOR);
         }
     }
+}
+
+fn encode_section(section: &Section) -> Result<Vec<u8>> {
+    zstd::bulk::compress(&section.to_bytes(), 1).map_err(|error| Error::new(ErrorKind::Internal, error))
+}
+
+fn decode_section(stored: &[u8], checksum: u64) -> Result<Section, FaultKind> {
+    let whole = Some(stored).filter(|stored| xxh3_64(stored) == checksum);
+    let bytes = whole.and_then(|stored| zstd::bulk::decompress(stored, MAX_SECTION_BYTES).ok());
+    bytes.and_then(|bytes| Section::from_bytes(&bytes).ok()).ok_or(FaultKind::Damaged)
 }

@@ -17,6 +17,9 @@ pub(crate) enum Reason {
     Fault = 5,
     Operator = 6,
     Reported = 7,
+    Seal = 8,
+    Unseal = 9,
+    Imported = 10,
 }
 
 impl Reason {
@@ -29,6 +32,9 @@ impl Reason {
             Self::Deletes => "deleted events must leave its copies",
             Self::Fault => "a copy was missing, damaged or out of date",
             Self::Reported => "a message reported it wide",
+            Self::Seal => "it has had no change for sealAfter",
+            Self::Unseal => "an operator asked for its rows",
+            Self::Imported => "an import found it wide",
             Self::Operator => "an operator asked",
         }
     }

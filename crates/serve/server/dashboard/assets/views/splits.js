@@ -8,15 +8,16 @@ import * as queries from "../queries.js";
 import { badge, chooser, heading, name, namespaceLink, orError, pager, panel, seriesLink } from "../ui.js";
 import { small, table, time } from "../ui.js";
 
-const WORKING = ["splitting", "validating"];
+const WORKING = ["splitting", "validating", "sealing", "unsealing"];
 /** @type {Record<string, "good" | "warn" | "bad">} */
-const TONES = { published: "good", failed: "bad", paused: "warn", detected: "warn" };
+const TONES = { published: "good", sealed: "good", failed: "bad", paused: "warn", detected: "warn" };
 
 /** @param {Split} split */
-function state({ state, progress, reason, error, retryTime, published }) {
+function state({ state, progress, reason, error, retryTime, published, freedBytes }) {
   const text = word(state);
   const label = badge(WORKING.includes(text) ? `${text} ${percent(progress)}` : text, TONES[text]);
   if (error) return [label, small(name(error), retryTime && ["; next try at ", time(retryTime)])];
+  if (freedBytes) return [label, small(`${bytes(freedBytes)} of rows given back`)];
   return [label, !published && reason && small(name(reason))];
 }
 
@@ -82,7 +83,7 @@ export default {
       orError(list(chosen, parameters.get("page") ?? "")),
     ]);
     return [
-      heading("Splits", "A wide bucket is copied into compressed blocks, which reads then use. Its rows stay."),
+      heading("Splits", "A wide bucket is copied into compressed blocks, which reads then use. Its rows stay until it is sealed."),
       chooser(all, chosen),
       panel("Wide buckets", "", body),
     ];

@@ -65,7 +65,7 @@ async fn on_cassandra(nemesis: &Nemesis<'_>, database: &Database, mut rng: Rng) 
     }
 }
 
-async fn on_servers(nemesis: &Nemesis<'_>, mut rng: Rng) {
+pub async fn on_servers(nemesis: &Nemesis<'_>, mut rng: Rng) {
     let servers = nemesis.servers;
     while !nemesis.is_enough() {
         let [frozen, killed] = [(); 2].map(|()| rng.usize(servers.all()));

@@ -6,6 +6,7 @@ pub mod cuts;
 pub mod data_centres;
 pub mod disk;
 pub mod outages;
+pub mod sealing;
 pub mod upgrade;
 
 use super::nemesis::Fault;

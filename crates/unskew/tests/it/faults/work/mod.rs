@@ -7,6 +7,7 @@ pub mod events;
 pub mod feeds;
 pub mod records;
 pub mod redis;
+pub mod sealed;
 pub mod sets;
 
 use std::fmt::Write;
@@ -27,7 +28,8 @@ use super::proxy::Proxy;
 use super::servers::{Servers, Slot};
 
 /// The arguments of `namespace create`.
-pub const NAMESPACES: [&str; 5] = [events::FLAGS, records::FLAGS, sets::FLAGS, feeds::FLAGS, redis::FLAGS];
+pub const NAMESPACES: [&str; 6] =
+    [events::FLAGS, sealed::FLAGS, records::FLAGS, sets::FLAGS, feeds::FLAGS, redis::FLAGS];
 /// Each is in some changes, on their way to a server and from there to Cassandra.
 pub const BAITS: [&str; 4] = ["seed", "seed", "set-", "user-"];
 /// How the earlier release refuses a store that has moved on.
@@ -84,6 +86,7 @@ pub struct Workload {
     endpoints: Vec<Endpoints>,
     values: AtomicU64,
     pub series: events::Series,
+    pub sealed: sealed::Lives,
     pub records: records::Versions,
     pub strings: sets::Strings,
     pub redis: redis::Rounds,
@@ -111,6 +114,7 @@ impl Workload {
             endpoints: (0..callees).map(|server| endpoints(&servers[server])).collect(),
             values: 2.into(),
             series: events::Series::new(duration),
+            sealed: Default::default(),
             records: Default::default(),
             strings: Default::default(),
             redis: redis::Rounds::new((0..callees).map(|server| servers[server].resp_address).collect()),

@@ -3,12 +3,15 @@
 //! A table's name is never used twice, and a namespace may be copied to one store again after it was deleted there.
 //! So a copy has ids of its own: those of the original, each XORed with a `salt`.
 
+mod wide;
+
 use bytes::Bytes;
 use unskew_base::Result;
 use unskew_base::format::Record;
 use unskew_catalog::{Backend, Definition, Key, NamespaceEntry, Registers};
 use unskew_store::{Partition, Span, Stamp, Table};
 
+pub use self::wide::{Packed, WideBuckets};
 use crate::layout::Slice;
 use crate::namespace::{Body, Namespace};
 use crate::split::Split;
