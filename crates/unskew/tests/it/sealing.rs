@@ -132,9 +132,9 @@ async fn a_killed_import_goes_on_and_a_faulty_file_stores_nothing() {
 
     let parts = || {
         let metrics = server.get("/metrics");
-        let counts = metrics
-            .lines()
-            .filter(|line| line.starts_with("unskew_requests_total") && line.contains("Imports/Add"));
+        let counts = metrics.lines().filter(|line| {
+            line.starts_with("unskew_request_duration_seconds_count") && line.contains("Imports/Add")
+        });
         counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()).sum::<u32>()
     };
     let mut child = import(&file).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();

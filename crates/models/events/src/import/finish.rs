@@ -74,14 +74,7 @@ impl Importer {
                     .push(self.write_section(bucket, attempt, number, std::mem::take(&mut ranges)).await?);
             }
         }
-        let is_open = async || {
-            let split = registry::get(&self.backend, bucket).await?;
-            Result::<_>::Ok(
-                split.and_then(|split| split.upload()).is_some_and(|open| open.attempt == attempt),
-            )
-        };
-        // The parts of an upload that has been cancelled are removed.
-        if parts.reached != bucket.span().end && is_open().await? {
+        if parts.reached != bucket.span().end && self.is_open(bucket, attempt).await? {
             let problem = format!("the upload lacks part {}, or its parts do not meet", parts.next_number);
             return Err(Error::new(ErrorKind::FailedPrecondition, problem));
         }

@@ -187,6 +187,12 @@ impl Importer {
         Ok(ImportWay::Blocks { upload, next_part: parts.next_number, reached: parts.reached })
     }
 
+    /// What a cancelled upload has stored is removed, also while a call is still at work on it.
+    async fn is_open(&self, bucket: &Bucket, attempt: i64) -> Result<bool> {
+        let split = registry::get(&self.backend, bucket).await?;
+        Ok(split.and_then(|split| split.upload()).is_some_and(|open| open.attempt == attempt))
+    }
+
     /// Returns since when no new view can have missed the upload.
     async fn announce(&self, bucket: &Bucket, split: &Split, upload: i64) -> Result<Instant> {
         if let Some(announced) = self.announced.get(&upload) {

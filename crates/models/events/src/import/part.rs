@@ -2,7 +2,7 @@
 
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
-use unskew_base::{Error, Result, micros};
+use unskew_base::{Error, ErrorKind, Result, micros};
 use unskew_store::{Position, Row, Span};
 
 use super::{ImportTarget, Importer, KEPT_FOR};
@@ -56,7 +56,14 @@ impl Importer {
                 pack_sealed(&self.backend, &bucket, destination, planned, backfills)
             };
             let packs: Vec<_> = self.cut(span, rows).into_iter().zip(first..).map(pack).collect();
-            let ranges = stream::iter(packs).buffered(CONCURRENT_RANGES).try_collect().await?;
+            let ranges = match stream::iter(packs).buffered(CONCURRENT_RANGES).try_collect().await {
+                Err(error)
+                    if error.kind == ErrorKind::Damaged && !self.is_open(&bucket, upload.attempt).await? =>
+                {
+                    return Ok(false);
+                }
+                ranges => ranges?,
+            };
             write_part(&self.backend, &bucket, upload.attempt, number, &Section { ranges })
                 .await
                 .map(|()| true)

@@ -65,8 +65,12 @@ impl KeySpace {
         let series = self.series(&world.random);
         let back = world.random.within(0..4) * 120 * SECOND;
         let known_share = world.random.pick(&[0.0, 0.0, 0.5]);
-        let keys =
-            Self { start: self.start - back, live_share: 0.0, ..*self }.keys(world, series, 12, known_share);
+        let keys = Self { start: self.start - back, live_share: 0.0, is_racing: false, ..*self }.keys(
+            world,
+            series,
+            12,
+            known_share,
+        );
         (series, keys)
     }
 

@@ -9,6 +9,7 @@ use unskew_base::Result;
 use unskew_catalog::Backend;
 use unskew_store::{Order, Partition, Position, Query, Row, Span};
 
+use crate::keys;
 use crate::layout::Bucket;
 
 /// The budget of a sample. A row counts as the most that its bucket's size class allows, which is at least 1 KiB.
@@ -84,7 +85,7 @@ pub(super) async fn all<T>(queries: Vec<impl Future<Output = Result<T>>>) -> Res
 impl Measurement {
     fn new(backend: &Backend, bucket: Bucket) -> Self {
         let lane = backend.env.random() % u64::from(bucket.lanes.max(1));
-        let partition = Partition::new(bucket.series.clone(), bucket.start, lane as i32);
+        let partition = keys::rows(&bucket.series, bucket.start, bucket.row_epoch, lane as i32);
         Self { partition, size: SizeEstimate::of(&[]), unread: Some(bucket.span()), bucket }
     }
 

@@ -18,7 +18,7 @@ use super::measure::{self, BUDGET_BYTES, LEAST_ROWS, Measurement, SizeEstimate};
 use crate::keys;
 use crate::layout::{Bucket, Directory, Slice};
 use crate::namespace::Namespace;
-use crate::split::Split;
+use crate::split::{Split, registry};
 
 const LISTED_SERIES: usize = 10_000;
 const SERIES: usize = 512;
@@ -132,6 +132,10 @@ impl Surveyor {
         let mut candidates = hints.candidates;
         candidates.extend(self.largest_splits(namespace, &span).await?);
         self.add_candidates(namespace, &candidates, &mut buckets).await?;
+        if namespace.settings.has_sealed {
+            buckets =
+                measure::all(buckets.into_iter().map(|bucket| self.with_its_rows(bucket)).collect()).await?;
+        }
         let mut measurements = measure::measure(&self.backend, buckets).await?;
         measurements.iter_mut().for_each(|measurement| raise_to_known(measurement, &candidates));
 
@@ -143,6 +147,12 @@ impl Surveyor {
         let profiles = profiles.filter(|profile| !profile.buckets.is_empty()).collect();
         measurements.retain(|measurement| measurement.size.events > 0.0);
         Ok(Survey { slice, time, created: namespace.created, profiles, measurements })
+    }
+
+    /// A sealed bucket has no partition to speak of, and is left to look empty. One that was unsealed has its rows elsewhere.
+    async fn with_its_rows(&self, bucket: Bucket) -> Result<Bucket> {
+        let unsealed = registry::get(&self.backend, &bucket).await?.filter(|split| !split.has_sealed());
+        Ok(unsealed.map_or(bucket.clone(), |split| split.rows_of(&bucket)))
     }
 
     async fn choose_series(
@@ -194,7 +204,8 @@ impl Surveyor {
             for (key, split) in
                 self.backend.registers.list::<Split>(registry, span.clone(), SPLITS_PER_LANE).await?
             {
-                let split_bytes = split.published.map_or(0, |manifest| manifest.bytes_before());
+                let split_bytes =
+                    split.published.map_or(0, |manifest| manifest.bytes_before() - manifest.sealed_bytes());
                 candidates.push(Candidate {
                     split_bytes,
                     ..Candidate::new(String::from_utf8_lossy(&key.id).into(), key.time)
