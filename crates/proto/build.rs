@@ -7,7 +7,8 @@ use prost_types::FileDescriptorSet;
 use prost_types::field_descriptor_proto::{Label, Type};
 
 /// The others are imported by these.
-const FILES: [&str; 7] = [
+const FILES: [&str; 8] = [
+    "unskew/v1/backups.proto",
     "unskew/v1/cluster.proto",
     "unskew/v1/events.proto",
     "unskew/v1/imports.proto",

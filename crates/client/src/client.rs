@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use unskew_proto::v1::backups_client::BackupsClient;
 use unskew_proto::v1::cluster_client::ClusterClient;
 use unskew_proto::v1::events_client::EventsClient;
 use unskew_proto::v1::feeds_client::FeedsClient;
@@ -80,6 +81,7 @@ impl Client {
         namespaces: NamespacesClient,
         events: EventsClient,
         imports: ImportsClient,
+        backups: BackupsClient,
         records: RecordsClient,
         sets: SetsClient,
         feeds: FeedsClient,

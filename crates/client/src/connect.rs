@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use http::HeaderValue;
 use tonic::Code;
 use unskew_base::Secret;
@@ -21,10 +22,10 @@ pub struct Builder {
     allows_plaintext: bool,
 }
 
-/// What every connection of one client, or of one node to its peers, has in common.
+/// What every connection of one client, or of one node to its peers, has in common. Clones share it.
 #[derive(Clone, Debug, Default)]
 pub struct Credentials {
-    pub(crate) authorization: Option<HeaderValue>,
+    pub(crate) authorization: Arc<ArcSwapOption<HeaderValue>>,
     /// With it, connections use TLS.
     pub(crate) trust: Option<Trust>,
     /// Whether the token may cross a network without TLS.
@@ -39,7 +40,18 @@ impl Credentials {
             value.set_sensitive(true);
             Ok::<_, Error>(value)
         };
-        Ok(Self { authorization: token.map(header).transpose()?, trust, allows_plaintext })
+        let authorization = ArcSwapOption::from_pointee(token.map(header).transpose()?).into();
+        Ok(Self { authorization, trust, allows_plaintext })
+    }
+
+    /// Has every link use the token and the authorities of `new`, where both have them.
+    pub fn renew(&self, new: &Self) {
+        if let (true, Some(token)) = (self.authorization.load().is_some(), new.authorization.load_full()) {
+            self.authorization.store(Some(token));
+        }
+        if let Some((trust, new)) = self.trust.as_ref().zip(new.trust.as_ref()) {
+            trust.renew(new);
+        }
     }
 
     /// Refuses a host on the way to which the token could be read.
@@ -47,7 +59,8 @@ impl Credentials {
         let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
         let is_loopback = host.eq_ignore_ascii_case("localhost")
             || address.is_ok_and(|address| address.to_canonical().is_loopback());
-        if self.authorization.is_none() || self.trust.is_some() || is_loopback || self.allows_plaintext {
+        if self.authorization.load().is_none() || self.trust.is_some() || is_loopback || self.allows_plaintext
+        {
             return Ok(());
         }
         let problem = format!(

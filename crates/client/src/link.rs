@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, Uri, header};
 use http_body::Frame;
@@ -163,7 +164,7 @@ impl Failure {
 #[derive(Clone, Debug)]
 pub struct Link {
     channel: Channel,
-    authorization: Option<http::HeaderValue>,
+    authorization: Arc<ArcSwapOption<http::HeaderValue>>,
     pub(crate) liveness: Liveness,
 }
 
@@ -207,7 +208,7 @@ impl Link {
 
     async fn exchange(&self, call: &Call, is_stream: bool) -> Result<Response<Body>, Failure> {
         let mut request = call.request();
-        if let Some(value) = &self.authorization {
+        if let Some(value) = self.authorization.load().as_deref() {
             request.headers_mut().entry(header::AUTHORIZATION).or_insert_with(|| value.clone());
         }
         let response = self.channel.clone().oneshot(request).await.map_err(|error| Failure::of(&error))?;

@@ -59,6 +59,7 @@ impl Method {
             | ("Records", "Import")
             | ("Sets", "Intern" | "Import" | "ImportIds")
             | ("Proxy", "Block" | "Unblock" | "ExchangeBlocks")
+            | ("Backups", "Flush" | "Announce" | "SetProgress")
             | ("Cluster", "Invalidate") => (Nothing, Repeatable),
             ("Feeds", "Timeline" | "Posts" | "Followers" | "Following" | "Counts") => (Account, Read),
             ("Feeds", "Follow" | "Unfollow" | "Post" | "DeletePost") => (Nothing, Repeatable),
@@ -69,6 +70,7 @@ impl Method {
             | ("Namespaces", "Get" | "List")
             | ("Splits", "List")
             | ("Sizing", _)
+            | ("Backups", "GetProgress")
             | ("Proxy", "Partitions" | "ListBlocks")
             | ("Cluster", "Members" | "HotKeys" | "Stats") => (Nothing, Read),
             _ => (Nothing, Once),
@@ -152,6 +154,13 @@ pub fn most_events(message: &[u8]) -> Option<u64> {
     };
     each_field(message, |_, _| {}, note)?;
     (page_size > 0).then(|| if limit > 0 { page_size.min(limit) } else { page_size })
+}
+
+/// Whether an encoded `ReadRequest` asks for a series even if it is blocked. `None` where it is not sound.
+pub fn includes_blocked(message: &[u8]) -> Option<bool> {
+    let mut includes = false;
+    each_field(message, |_, _| {}, |number, value| includes |= number == 15 && value != 0)?;
+    Some(includes)
 }
 
 /// Visits the fields that are strings, bytes or messages.

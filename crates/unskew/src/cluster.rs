@@ -32,7 +32,7 @@ enum Action {
         #[arg(long, conflicts_with = "weight")]
         reset: bool,
     },
-    /// Show the keys that the cluster reads most
+    /// Show the keys that the cluster reads and writes most
     HotKeys {
         /// Only those of this namespace
         #[arg(long, short)]
@@ -40,6 +40,9 @@ enum Action {
         /// How many, up to 1,000
         #[arg(long, default_value_t = 20)]
         limit: u32,
+        /// Order them by one of the two [default: by both together]
+        #[arg(long, value_parser = ["reads", "writes"])]
+        by: Option<String>,
     },
     /// Show what the node has coalesced, forwarded and cached since it started
     Stats,
@@ -57,10 +60,19 @@ pub async fn run(args: Args) -> Result<()> {
                 })
                 .await
         }
-        Action::HotKeys { namespace, limit } => {
+        Action::HotKeys { namespace, limit, by } => {
+            let order = match by.as_deref() {
+                Some("reads") => v1::HotKeyOrder::Reads,
+                Some(_) => v1::HotKeyOrder::Writes,
+                None => v1::HotKeyOrder::Unspecified,
+            };
             let hot = answer(
                 service
-                    .hot_keys(v1::HotKeysRequest { namespace: namespace.unwrap_or_default(), limit })
+                    .hot_keys(v1::HotKeysRequest {
+                        namespace: namespace.unwrap_or_default(),
+                        limit,
+                        order: order.into(),
+                    })
                     .await,
             )?;
             return if args.json {
@@ -93,20 +105,25 @@ fn show_members(listed: &v1::ListMembersResponse) -> Result<()> {
     let heading =
         ["ADDRESS", "STATE", "WEIGHT", "SHARE", "DATA CENTRE", "STARTED", "KNOWS", "CACHE"].map(String::from);
     output::table([heading].into_iter().chain(listed.members.iter().map(row)))?;
+    for member in &listed.members {
+        for v1::FailedCall { address, cause } in &member.cannot_call {
+            output::say(output::escape(&format!("{} cannot call {address}: {cause}", member.address)))?;
+        }
+    }
     // A node of the first release names no versions.
     output::note(format_args!("The store is at version {}", listed.store_version.max(1)));
     Ok(())
 }
 
 /// With their heading.
-pub fn hot_rows(keys: &[HotKey]) -> impl Iterator<Item = [String; 6]> {
+pub fn hot_rows(keys: &[HotKey]) -> impl Iterator<Item = [String; 7]> {
     let row = |hot: &HotKey| {
         let owners = if hot.widened { "doubled" } else { "usual" };
-        let rate = format!("{:.1}", hot.reads_per_second);
+        let [reads, writes] = [hot.reads_per_second, hot.writes_per_second].map(|rate| format!("{rate:.1}"));
         let kind = word(hot.kind().as_str_name());
-        [rate, kind, owners.into(), hot.namespace.clone(), hot.group.clone(), hot.key.clone()]
+        [reads, writes, kind, owners.into(), hot.namespace.clone(), hot.group.clone(), hot.key.clone()]
     };
-    let heading = ["READS/S", "KIND", "OWNERS", "NAMESPACE", "GROUP", "KEY"].map(String::from);
+    let heading = ["READS/S", "WRITES/S", "KIND", "OWNERS", "NAMESPACE", "GROUP", "KEY"].map(String::from);
     [heading].into_iter().chain(keys.iter().map(row))
 }
 

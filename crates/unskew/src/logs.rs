@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result};
 use tracing_subscriber::EnvFilter;
+use unskew_base::audit;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 enum Format {
@@ -37,7 +38,9 @@ impl Logs {
     /// For a command that only has a server on the side.
     pub fn warnings_only() -> Self {
         Self {
-            log_level: std::env::var_os("RUST_LOG").is_none().then(|| "warn,unskew::slow_read=off".into()),
+            log_level: std::env::var_os("RUST_LOG")
+                .is_none()
+                .then(|| "warn,unskew::slow_read=off,unskew::audit=off".into()),
             ..Self::default()
         }
     }
@@ -47,8 +50,11 @@ impl Logs {
             .log_level
             .clone()
             .or_else(|| std::env::var("RUST_LOG").ok().filter(|level| !level.is_empty()));
-        let filter =
-            EnvFilter::try_new(level.as_deref().unwrap_or("warn,unskew=info")).context("RUST_LOG")?;
+        let level = level.as_deref().unwrap_or("warn,unskew=info");
+        // A quieter log must not silence the audit by accident.
+        let audit =
+            if level.contains(audit::TARGET) { String::new() } else { format!(",{}=info", audit::TARGET) };
+        let filter = EnvFilter::try_new(format!("{level}{audit}")).context("RUST_LOG")?;
         let logs = tracing_subscriber::fmt()
             .with_env_filter(filter)
             .log_internal_errors(false)

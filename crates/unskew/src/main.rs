@@ -3,6 +3,7 @@
 //! Each subcommand has a module with its `Args` and its `run`. Results go to stdout and all else to stderr. A failure
 //! is one line, and a reader that stops reading is no failure.
 
+mod backup;
 mod cluster;
 mod confirm;
 mod copy;
@@ -25,6 +26,7 @@ mod splits;
 mod times;
 mod top;
 mod units;
+mod usage;
 mod verify;
 mod workload;
 
@@ -55,6 +57,10 @@ enum Command {
     Import(Box<import::Args>),
     /// Write a namespace as JSON Lines or CSV
     Export(export::Args),
+    /// Save namespaces to a folder or to S3, or check such a backup. Status 1 if it is damaged or differs
+    Backup(backup::Args),
+    /// Bring namespaces back from a backup
+    Restore(backup::RestoreArgs),
     /// Copy namespaces from one store to another
     Copy(Box<copy::Args>),
     /// Check a Cassandra for what will hurt. Status 0: nothing, or warnings; 1: a fault
@@ -73,6 +79,8 @@ enum Command {
     Plan(Box<plan::Args>),
     /// Show the partition sizes of a namespace's slices, and what the tuner did about them
     Sizing(sizing::Args),
+    /// Show what each namespace takes on disk, and what retention frees next
+    Usage(usage::Args),
     /// Watch and steer the splitting of wide buckets
     Splits(splits::Args),
     /// Compare every split with its rows. Status 0: sound or repaired; 1: faults remain; 2: could not verify
@@ -124,6 +132,8 @@ impl Command {
             Self::Demo(args) => demo::run(args).await?,
             Self::Import(args) => import::run(*args).await?,
             Self::Export(args) => export::run(args).await?,
+            Self::Backup(args) => Box::pin(backup::run(args)).await?,
+            Self::Restore(args) => Box::pin(backup::restore(args)).await?,
             Self::Copy(args) => copy::run(*args).await?,
             Self::Doctor(args) => return doctor::run(args).await,
             Self::Inspect(args) => return inspect::run(args).await,
@@ -133,6 +143,7 @@ impl Command {
             Self::Top(args) => top::run(args).await?,
             Self::Plan(args) => plan::run(*args)?,
             Self::Sizing(args) => sizing::run(args).await?,
+            Self::Usage(args) => usage::run(args).await?,
             Self::Splits(args) => return splits::run(args).await,
             Self::Verify(args) => return verify::run(args).await,
             Self::Bench(args) => unskew_bench::run(args).await?,

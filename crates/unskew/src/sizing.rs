@@ -91,8 +91,11 @@ fn slice_row(slice: &SliceSizing) -> [String; 10] {
     ]);
     if let Some(histogram) = &slice.histogram {
         let size = |bytes| format!("{}{}", if histogram.extrapolated { "~" } else { "" }, HumanBytes(bytes));
-        let widest =
-            histogram.widest.iter().take(3).map(|wide| format!("{} ({})", wide.series, size(wide.bytes)));
+        let widest = histogram.widest.iter().take(3).map(|wide| {
+            let forecast = wide.forecast_bytes.map(|bytes| format!(", heading for {}", HumanBytes(bytes)));
+            let about = if wide.estimated { "about " } else { "" };
+            format!("{} ({about}{}{})", wide.series, HumanBytes(wide.bytes), forecast.unwrap_or_default())
+        });
         row[3..].clone_from_slice(&[
             size(histogram.p50_bytes),
             size(histogram.p90_bytes),

@@ -38,9 +38,9 @@ const NAMES: usize = 2;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The order of a proxy's partitions. A server has only the first
-    #[arg(long, value_enum, default_value = "reads")]
-    by: Order,
+    /// The order. A server has only the first two [default: reads for a proxy, and both for a server]
+    #[arg(long, value_enum)]
+    by: Option<Order>,
     /// How many, up to 1,000
     #[arg(long, default_value_t = 20)]
     limit: u32,
@@ -71,6 +71,12 @@ impl Order {
     }
 }
 
+impl Args {
+    fn order(&self) -> Order {
+        self.by.unwrap_or(Order::Reads)
+    }
+}
+
 enum List {
     Proxy(v1::PartitionsResponse),
     Server(v1::HotKeysResponse),
@@ -82,7 +88,7 @@ pub async fn run(args: Args) -> Result<()> {
         List::Proxy(list) if args.json => json::print("PartitionsResponse", &list),
         List::Server(list) if args.json => json::print("HotKeysResponse", &list),
         list if args.once || !std::io::stdout().is_terminal() => {
-            list.table(args.by, usize::MAX).into_iter().try_for_each(output::say)?;
+            list.table(args.order(), usize::MAX).into_iter().try_for_each(output::say)?;
             list.notes().into_iter().for_each(output::note);
             Ok(())
         }
@@ -97,7 +103,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 async fn fetch(client: &Client, args: &Args) -> Result<List> {
-    let order = match args.by {
+    let order = match args.order() {
         Order::Reads => PartitionOrder::Reads,
         Order::Writes => PartitionOrder::Writes,
         Order::Bytes => PartitionOrder::Bytes,
@@ -111,10 +117,13 @@ async fn fetch(client: &Client, args: &Args) -> Result<List> {
         Err(error) if error.code() == Code::Unimplemented => {}
         list => return Ok(List::Proxy(list?)),
     }
-    if args.by != Order::Reads {
-        bail!("--by: a server orders its keys only by their reads");
-    }
-    let request = v1::HotKeysRequest { namespace: String::new(), limit };
+    let order = match args.by {
+        None => v1::HotKeyOrder::Unspecified,
+        Some(Order::Reads) => v1::HotKeyOrder::Reads,
+        Some(Order::Writes) => v1::HotKeyOrder::Writes,
+        Some(_) => bail!("--by: a server orders its keys only by their reads or their writes"),
+    };
+    let request = v1::HotKeysRequest { namespace: String::new(), limit, order: order.into() };
     Ok(List::Server(answer(client.cluster().hot_keys(request).await)?))
 }
 
@@ -124,7 +133,7 @@ async fn watch(client: &Client, args: &Args, mut list: List) -> Result<()> {
     let mut status = String::from(TITLE);
     loop {
         let (height, width) = console::Term::stdout().size();
-        draw(&list.screen(args.by, &status, height.into(), width.into()))?;
+        draw(&list.screen(args.order(), &status, height.into(), width.into()))?;
         env.sleep(REFRESH).await;
         status = match tokio::time::timeout(TIMEOUT, fetch(client, args)).await {
             Ok(Ok(fresh)) => {

@@ -50,6 +50,12 @@ impl SecretSource {
         }
     }
 
+    /// The secrets of a token, one on each line.
+    pub fn load_each(&self) -> Result<Vec<Secret>> {
+        let all = self.load()?;
+        Ok(all.expose().lines().filter(|line| !line.is_empty()).map(Secret::new).collect())
+    }
+
     fn read(&self) -> Result<String, String> {
         match self {
             Self::File(path) => std::fs::File::open(path)

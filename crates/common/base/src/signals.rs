@@ -1,4 +1,4 @@
-//! The signals that ask a command to stop.
+//! The signals that ask a command to stop, or to read its secrets again.
 
 use std::io;
 
@@ -18,5 +18,18 @@ impl StopSignals {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+    }
+}
+
+/// SIGHUP, which no longer ends the process once this exists.
+pub struct ReloadSignal(Signal);
+
+impl ReloadSignal {
+    pub fn listen() -> io::Result<Self> {
+        signal(SignalKind::hangup()).map(Self)
+    }
+
+    pub async fn next(&mut self) {
+        self.0.recv().await;
     }
 }

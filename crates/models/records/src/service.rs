@@ -177,6 +177,7 @@ impl Records {
         Box::pin(async move {
             let node = &self.0;
             let namespace = self.0.namespaces.get(key.namespace()).await?;
+            node.cluster.count_writes(&key, 1);
             let (reply, outcome) = Reply::channel();
             batch::enqueue(node, &(namespace, key), action, reply)?;
             outcome.await

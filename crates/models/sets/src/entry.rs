@@ -129,6 +129,7 @@ impl View<'_> {
     pub async fn overwrite(&self, key: &SetKey, edit: Edit) -> Result<bool> {
         match &self.attempt {
             Some(attempt) if !matches!(edit, Edit::Expire(_)) => {
+                self.node.cluster.count_writes(&key.record, 1);
                 let before = attempt.edit(key, Needs::Presence, &mut |_| edit.clone()).await?;
                 Ok(before.value.is_some())
             }
@@ -169,6 +170,7 @@ impl View<'_> {
         key: &SetKey,
         decide: impl Fn(&KeyEntry) -> (Edit, T) + Send + Sync + 'static,
     ) -> Result<T> {
+        self.node.cluster.count_writes(&key.record, 1);
         if let Some(attempt) = &self.attempt {
             let mut output = None;
             let mut decide_once = |entry: &KeyEntry| {

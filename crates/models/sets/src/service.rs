@@ -165,6 +165,7 @@ impl Sets {
             let ids: Vec<_> = ids.by_ref().take(list.len()).flatten().collect();
             if ids.len() == list.len() && fits_one_swap(&ids) {
                 let (reply, outcome) = Reply::channel();
+                self.0.cluster.count_writes(&key.record.as_kind(unskew_cluster::KeyKind::Set), 1);
                 let queued = self.0.enqueue(key, op(ids), reply);
                 waiting.push_back(async move {
                     queued?;

@@ -202,6 +202,7 @@ impl<'a> View<'a> {
     }
 
     pub(crate) async fn submit(&self, key: &SetKey, op: Op) -> Result<Outcome> {
+        self.node.cluster.count_writes(&key.record.as_kind(KeyKind::Set), 1);
         match &self.attempt {
             None => self.node.submit(key, op).await,
             Some(attempt) => attempt.apply(key, op).await,

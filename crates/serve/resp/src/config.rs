@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use unskew_base::access::Tokens;
+use unskew_base::access::LiveTokens;
 use unskew_base::tls::Acceptor;
 
 /// Hears of each command on data that has run, and of each that was refused for want of a token.
@@ -25,7 +25,7 @@ pub struct Config {
     pub connection_bytes: usize,
     /// How long replies may wait while no byte moves in either direction, and a large request for its next part.
     pub stall_timeout: Duration,
-    pub tokens: Arc<Tokens>,
+    pub tokens: Arc<LiveTokens>,
     pub tls: Acceptor,
     pub observer: Option<Arc<dyn Observer>>,
 }

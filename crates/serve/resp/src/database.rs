@@ -118,6 +118,6 @@ async fn find(sets: &Sets, name: &str, creates: bool) -> Result<Option<Arc<Names
 async fn create(sets: &Sets, name: &str) -> Result<Arc<Namespace>, Error> {
     match sets.create_namespace(name, SettingsPatch::default()).await {
         Err(error) if error.kind == ErrorKind::AlreadyExists => sets.namespaces().fetch(name).await,
-        created => created,
+        created => created.inspect(|_| crate::audit::log_creation(name)),
     }
 }

@@ -9,6 +9,7 @@
 mod admission;
 mod arguments;
 mod atomic;
+mod audit;
 mod commands;
 mod config;
 mod connection;

@@ -61,7 +61,7 @@ pub(crate) fn screen(
     let Some(opening) = methods::opening(start).filter(|_| is_unrouted_change) else { return Ok(()) };
     let flow = flow(uri.path(), routing, opening, None);
     // Whoever may not write there is told so, and nothing about the namespace's load.
-    if flow.namespace == ADMIN || !caller.grant.allows(Right::Write, Scope::Namespace(flow.namespace)) {
+    if flow.namespace == ADMIN || !caller.grant().allows(Right::Write, Scope::Namespace(flow.namespace)) {
         return Ok(());
     }
     gate.screen(flow, bytes).map_err(status)
@@ -98,7 +98,7 @@ pub(crate) fn is_reserved(method: &Method) -> bool {
 fn admin_class(name: (&str, &str)) -> Option<Class> {
     match name {
         ("Splits", "List" | "Verify") | ("Sizing", _) => Some(Class::LargeRead),
-        ("Splits", "Drop" | "Retry" | "Unseal") => Some(Class::Write),
+        ("Splits", "Drop" | "Retry" | "Unseal") | ("Backups", _) => Some(Class::Write),
         ("Cluster" | "Namespaces" | "Splits", _) => Some(Class::Reserved),
         _ => None,
     }

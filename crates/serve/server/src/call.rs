@@ -3,6 +3,7 @@
 //! Messages stay encoded between the socket and the handler. Only the handler decodes a request, so one that is refused,
 //! forwarded or answered by another's query is never decoded here. A reply is encoded once, however many callers get it.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
@@ -13,7 +14,8 @@ use prost::Message;
 use prost_reflect::MethodDescriptor;
 use tonic::Status;
 use unskew_base::Instant;
-use unskew_base::access::{Grant, Right, Scope};
+use unskew_base::access::{Grant, Pass, Right, Scope};
+use unskew_base::audit::Actor;
 use unskew_base::gate::Work;
 use unskew_proto::methods;
 
@@ -38,6 +40,7 @@ pub(crate) trait Service: Send + Sync {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Call {
     pub method: Arc<Method>,
     pub caller: Caller,
@@ -66,7 +69,8 @@ pub(crate) struct Method {
 
 #[derive(Clone)]
 pub(crate) struct Caller {
-    pub grant: Arc<Grant>,
+    pub pass: Arc<Pass>,
+    pub from: Option<SocketAddr>,
     /// Another node has sent the call on, so it goes no further.
     pub is_forwarded: bool,
     /// When it stops waiting, if it has said.
@@ -74,8 +78,16 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
+    pub fn grant(&self) -> &Grant {
+        &self.pass.grant
+    }
+
+    pub fn actor(&self) -> Actor {
+        Actor { pass: Some(self.pass.clone()), from: self.from }
+    }
+
     pub fn may_read(&self, namespace: &str) -> bool {
-        self.grant.allows(Right::Read, Scope::Namespace(namespace))
+        self.grant().allows(Right::Read, Scope::Namespace(namespace))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the requests of one connection share, and its socket, which closes it when it holds what it does not use.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock, Weak};
 use std::task::{Context, Poll, ready};
@@ -57,6 +58,7 @@ impl Progress {
 pub(crate) struct Connection {
     pub gate: Arc<Gate>,
     pub id: u64,
+    pub from: Option<SocketAddr>,
     /// The limit on connections, if this one is past it. It then serves only probes and operators, and only briefly.
     pub past_limit: Option<usize>,
     /// Of the bodies of requests.
@@ -75,6 +77,7 @@ impl Connection {
         Self {
             gate,
             id,
+            from: None,
             past_limit,
             received: Progress::default(),
             sent: Progress::default(),

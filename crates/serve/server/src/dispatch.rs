@@ -12,7 +12,7 @@ use unskew_base::gate::Work;
 
 use crate::call::{Call, Caller, Reply, Served, Service};
 use crate::node::LocalNode;
-use crate::{admission, guard, metrics};
+use crate::{admission, audit, guard, metrics};
 
 pub(crate) struct Dispatcher(pub Arc<LocalNode>);
 
@@ -26,17 +26,27 @@ impl Service for Dispatcher {
         guard::authorize(&call, target.as_ref())?;
         let work = admission::admit(node.backend.store.gate(), &call, target.as_ref())?;
         let call = work.clone().run(guard::authorize_profiles(call, &node.feeds)).await?;
+        let mut entry = audit::begin(&call).map(Box::new);
+        if let Some(entry) = &mut entry {
+            Box::pin(work.clone().run(entry.look_before(node))).await;
+        }
+        let streaming = call.method.routing.is_stream.then(|| Box::new(call.clone()));
         let reply = match target {
-            Some(target) => work.clone().run(node.router.serve(call, &target)).await?,
+            Some(target) => work.clone().run(node.router.serve(call, &target)).await,
             None => {
                 // A large write would otherwise stay in memory twice.
                 drop(message);
-                work.clone().run(call.run()).await?
+                work.clone().run(call.run()).await
             }
         };
-        let reply = match reply {
-            Reply::Stream(answers) => Reply::Stream(run_stream(work.clone(), answers)),
-            unary => unary,
+        entry.into_iter().for_each(|entry| entry.end(&reply));
+        let reply = match (reply?, streaming) {
+            (Reply::Stream(answers), Some(mut call)) => {
+                let tokens = node.secrets.tokens.clone();
+                let allowed = move |answer| guard::authorize_again(&mut call, &tokens).and(answer);
+                Reply::Stream(run_stream(work.clone(), answers).map(allowed).boxed())
+            }
+            (reply, _) => reply,
         };
         Ok(Served { reply, work: Some(work) })
     }

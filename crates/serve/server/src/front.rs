@@ -68,7 +68,7 @@ impl Front {
             Some(limit) if method.is_some_and(|method| !is_reserved(method)) => {
                 Err(too_many_connections(limit))
             }
-            _ => self.guard.identify(&request),
+            _ => self.guard.identify(&request, connection.from),
         };
         timer.stop_with(match (protocol, caller) {
             (Protocol::Grpc, Ok(caller)) => self.grpc.serve(method, caller, request, connection).await,
@@ -87,7 +87,8 @@ impl Front {
     }
 
     async fn metrics(&self, request: Request<Body>) -> Response<Body> {
-        let text = match self.guard.identify(&request) {
+        let from = request.extensions().get::<Arc<Connection>>().and_then(|connection| connection.from);
+        let text = match self.guard.identify(&request, from) {
             Ok(caller) => self.service.metrics(&caller).await,
             Err(status) => return json::failure(&status),
         };

@@ -6,6 +6,7 @@
 //!    request.
 //! 2. `grpc` or `json` reads the body into a `call`. From here on the protocol makes no difference.
 //! 3. `dispatch` has the `guard` check the caller's rights, and the gate admit the call as `admission` describes it.
+//!    A call that manages or destroys gets a line in the `audit` log.
 //! 4. `routing` forwards the call to an owner of its key, or lets it share the answer of an identical read.
 //! 5. A handler in `api`, found in the table of `methods`, calls a data model. It decides nothing about data.
 //! 6. `answer` keeps the reply in the budget until the caller has taken it.
@@ -16,6 +17,7 @@
 mod admission;
 mod answer;
 mod api;
+mod audit;
 mod body;
 mod call;
 mod config;
@@ -32,11 +34,13 @@ mod listener;
 mod methods;
 mod metrics;
 mod node;
+mod on_demand;
 mod proxy;
 mod routing;
 mod server;
 mod slow_reads;
 mod status;
+mod usage;
 mod weight;
 
 pub use api::plan;

@@ -121,7 +121,8 @@ impl Accepting {
             return None;
         };
         self.accepted += 1;
-        let connection = Connection::new(self.limits.gate.clone(), self.accepted, past_limit);
+        let mut connection = Connection::new(self.limits.gate.clone(), self.accepted, past_limit);
+        connection.from = stream.peer_addr().ok();
         Some(Socket::new(self.tls.accept(stream), connection, slot))
     }
 

@@ -12,9 +12,12 @@ use unskew_records::Records;
 use unskew_sets::Sets;
 use unskew_store::ClockFault;
 
+use crate::guard::Reloadable;
 use crate::metrics::Metrics;
+use crate::on_demand::OnDemand;
 use crate::routing::{Peers, Router};
 use crate::slow_reads::SlowReads;
+use crate::usage::Usage;
 use crate::{Config, kafka};
 
 pub(crate) struct LocalNode {
@@ -29,15 +32,22 @@ pub(crate) struct LocalNode {
     pub prewarmed: AtomicU64,
     pub metrics: Metrics,
     pub slow_reads: SlowReads,
+    pub usage: OnDemand<Usage>,
+    pub secrets: Reloadable,
     /// What must go on while the services stop.
     tasks: Tasks,
 }
 
 impl LocalNode {
-    pub async fn start(config: &Config, member: unskew_cluster::Config, env: Env) -> Result<Arc<Self>> {
+    pub async fn start(
+        config: &Config,
+        member: unskew_cluster::Config,
+        secrets: Reloadable,
+        env: Env,
+    ) -> Result<Arc<Self>> {
         let events = config.events()?;
         let tasks = Tasks::default();
-        let credentials = config.security.peer_credentials(&config.store)?;
+        let credentials = secrets.credentials.clone();
         let metrics = Metrics::new(&env);
         let (bus, inbox) = config.kafka.clone().map(|kafka| kafka::start(kafka, &env)).transpose()?.unzip();
         let store = metrics.queries.measure(unskew_store::open(&config.store, &env).await?);
@@ -79,6 +89,8 @@ impl LocalNode {
             prewarmed: 0.into(),
             metrics,
             slow_reads: SlowReads::new(env, config.slow_read),
+            usage: OnDemand::default(),
+            secrets,
             tasks,
         }))
     }

@@ -8,14 +8,16 @@ use futures::future::{BoxFuture, OptionFuture};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use unskew_base::{Env, Result, Tasks};
+use unskew_store::Location;
 
 use crate::dispatch::Dispatcher;
 use crate::front::Front;
 use crate::grpc::Health;
-use crate::guard::Guard;
+use crate::guard::{Guard, Reloadable, Security};
 use crate::listener::{Limits, bind, listen};
 use crate::node::LocalNode;
 use crate::{Config, api, metrics};
+use crate::{routing, usage};
 
 /// How long a shutdown waits for the requests in flight.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,15 +46,16 @@ impl Server {
     pub fn listen(config: Config, env: Env) -> BoxFuture<'static, Result<Self>> {
         Box::pin(async move {
             config.security.check(&config.store, [config.listen].into_iter().chain(config.resp_listen))?;
-            let tls = config.security.acceptor()?;
+            // A node that has its store to itself calls nobody.
+            let secrets = Reloadable::new(&config.security, matches!(config.store, Location::Cql(_)))?;
+            let Reloadable { tokens, tls, .. } = secrets.clone();
             let resp_config = config.resp()?;
             let (listener, address) = bind(config.listen).await?;
             let (resp, resp_address) =
                 OptionFuture::from(config.resp_listen.map(bind)).await.transpose()?.unzip();
             let member = config.cluster(address).await?;
-            let guard = Guard::new(&config.security, address, &member.address)?;
-            let tokens = guard.tokens.clone();
-            let node = LocalNode::start(&config, member, env.clone()).await?;
+            let guard = Guard::new(&config.security, tokens.clone(), address, &member.address);
+            let node = LocalNode::start(&config, member, secrets, env.clone()).await?;
 
             let health = Health::unready(&api::SERVICES).await;
             let tasks = Tasks::default();
@@ -65,6 +68,11 @@ impl Server {
             tasks.spawn_to_end("listener", listen(listener, tls.clone(), limits, front, stop.clone()));
             tasks.spawn("certificate", tls.clone().reload_forever(env.clone()));
             tasks.spawn("census", metrics::take_on_demand(node.clone()));
+            tasks.spawn("disk usage", usage::measure_on_demand(node.clone()));
+            tasks.spawn(
+                "calls to peers",
+                routing::probe_forever(node.cluster.clone(), node.peers.clone(), env.clone()),
+            );
             let resp_config =
                 unskew_resp::Config { tokens, tls, slots, observer: Some(requests), ..resp_config };
             let resp = resp.map(|listener| (listener, resp_config));
@@ -85,6 +93,11 @@ impl Server {
                 self.tasks.spawn_to_end("Redis listener", served);
             }
         })
+    }
+
+    /// Takes up the tokens and the certificates of `security`, or else keeps all of the old ones. It blocks.
+    pub fn reload(&self, security: &Security) -> Result<()> {
+        self.node.secrets.reload(security)
     }
 
     pub fn address(&self) -> SocketAddr {

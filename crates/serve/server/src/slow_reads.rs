@@ -3,8 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use unskew_base::{Env, ErrorKind, Instant, Result};
+use unskew_base::{Env, ErrorKind, Instant, LineLimit, Result};
 use unskew_events::limits;
 use unskew_proto::v1::ReadStats;
 
@@ -17,14 +16,7 @@ pub(crate) struct SlowReads {
     /// Zero is off.
     limit: Duration,
     count: AtomicU64,
-    window: Mutex<Window>,
-}
-
-struct Window {
-    began: Instant,
-    lines: u32,
-    /// The slow reads since the last line.
-    unlogged: u64,
+    lines: LineLimit,
 }
 
 /// What is being read.
@@ -44,8 +36,7 @@ impl Subject {
 
 impl SlowReads {
     pub fn new(env: Env, limit: Duration) -> Self {
-        let window = Mutex::new(Window { began: env.instant(), lines: 0, unlogged: 0 });
-        Self { env, limit, count: 0.into(), window }
+        Self { env, limit, count: 0.into(), lines: LineLimit::new(LINES_A_SECOND) }
     }
 
     pub fn count(&self) -> u64 {
@@ -64,21 +55,6 @@ impl SlowReads {
         watch.outcome = Some(outcome.as_ref().map(stats).map_err(|error| error.kind));
         outcome
     }
-
-    /// If there is room for a line, how many were left out before it.
-    fn room(&self, now: Instant) -> Option<u64> {
-        let mut window = self.window.lock();
-        if now - window.began >= Duration::from_secs(1) {
-            window.began = now;
-            window.lines = 0;
-        }
-        if window.lines == LINES_A_SECOND {
-            window.unlogged += 1;
-            return None;
-        }
-        window.lines += 1;
-        Some(std::mem::take(&mut window.unlogged))
-    }
 }
 
 struct Watch<'a> {
@@ -96,7 +72,7 @@ impl Drop for Watch<'_> {
             return;
         }
         log.count.fetch_add(1, Relaxed);
-        let Some(unlogged) = log.room(now) else { return };
+        let Some(unlogged) = log.lines.admit(now) else { return };
         let Subject { method, namespace, series } = self.subject;
         let stats = self.outcome.and_then(|outcome| outcome.ok()?);
         let outcome = match self.outcome {

@@ -15,7 +15,7 @@ use unskew_base::gate::{Class, Work};
 use unskew_base::{Error, ErrorKind, Instant, Result, Tasks};
 use unskew_catalog::{Backend, KNOWN_STORE_VERSION};
 
-use crate::heartbeat::{self, Heartbeat, INTERVAL, LEASE, MemberSnapshot};
+use crate::heartbeat::{self, FailedCall, Heartbeat, INTERVAL, LEASE, MemberSnapshot};
 use crate::hot::Tracker;
 use crate::lease::MembershipLease;
 use crate::marks::Marks;
@@ -50,7 +50,8 @@ impl Config {
 pub struct Cluster {
     pub(crate) backend: Backend,
     pub(crate) config: Config,
-    pub(crate) tracker: Tracker,
+    pub(crate) reads: Tracker,
+    pub(crate) writes: Tracker,
     /// The next beat, and since when the node has been ramping up.
     own: Mutex<(Heartbeat, Option<Instant>)>,
     /// Held during a round, so that views follow each other in order.
@@ -88,7 +89,8 @@ impl Cluster {
             ..Heartbeat::default()
         };
         let cluster = Arc::new(Self {
-            tracker: Tracker::default(),
+            reads: Tracker::default(),
+            writes: Tracker::default(),
             round: tokio::sync::Mutex::default(),
             hurry: Notify::new(),
             lease: ArcSwap::from_pointee(MembershipLease::ended(now)),
@@ -195,7 +197,16 @@ impl Cluster {
 
     /// Counts a read that this node serves.
     pub fn count(&self, key: &Key) {
-        self.tracker.count(key);
+        self.reads.count(key, 1);
+    }
+
+    pub fn count_writes(&self, key: &Key, writes: usize) {
+        self.writes.count(key, writes);
+    }
+
+    /// Tells every node, with the next heartbeat, which members this one cannot call.
+    pub fn report_failed_calls(&self, failed: Vec<FailedCall>) {
+        self.own.lock().0.cannot_call = failed;
     }
 
     /// Starts to take requests, little by little if there are others to take the rest.
@@ -314,7 +325,7 @@ impl Cluster {
         let passed = ramping_since.map(|since| self.backend.env.instant() - since);
         let ramping = passed.filter(|passed| *passed < self.config.ramp);
         beat.ramp = ramping.map_or(1.0, |passed| passed.div_duration_f64(self.config.ramp).max(FIRST_STEP));
-        beat.widened = self.tracker.to_widen(self.config.hot_rate, &beat.widened);
+        beat.widened = self.reads.to_widen(self.config.hot_rate, &beat.widened);
         beat.clone()
     }
 

@@ -82,6 +82,17 @@ pub(crate) struct Heartbeat {
     pub is_closing: bool,
     #[prost(bool, tag = "14")]
     pub is_decoy: bool,
+    /// For operators alone.
+    #[prost(message, repeated, tag = "15")]
+    pub cannot_call: Vec<FailedCall>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct FailedCall {
+    #[prost(string, tag = "1")]
+    pub address: String,
+    #[prost(string, tag = "2")]
+    pub cause: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

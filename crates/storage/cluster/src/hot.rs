@@ -1,6 +1,6 @@
 //! The hottest keys of this node, in bounded memory.
 //!
-//! Each read adds one to its key, and each second every count decays, so a count is proportional to a recent rate.
+//! Reads and writes have a tracker each. Each adds one to its key, and each second every count decays, so a count is proportional to a recent rate.
 //! A full shard forgets its colder half. A key that is hot is in the warmer half by the next time.
 
 use std::hash::BuildHasher;
@@ -24,8 +24,15 @@ const MAX_WIDENED: usize = 64;
 #[derive(Clone, Debug, PartialEq)]
 pub struct HotKey {
     pub key: Key,
-    /// Reads a second, over the last five or so.
+    /// Reads or writes a second, over the last five or so.
     pub rate: f64,
+}
+
+/// The keys that are read most, and those that are written most, hottest first.
+#[derive(Clone, Debug, Default)]
+pub struct Hottest {
+    pub read: Vec<HotKey>,
+    pub written: Vec<HotKey>,
 }
 
 #[derive(Default)]
@@ -35,10 +42,10 @@ pub(crate) struct Tracker {
 }
 
 impl Tracker {
-    pub fn count(&self, key: &Key) {
+    pub fn count(&self, key: &Key, times: usize) {
         let mut counts = self.shards[self.hasher.hash_one(key) as usize % SHARDS].lock();
         if let Some(count) = counts.get_mut(key) {
-            *count += 1.0;
+            *count += times as f64;
             return;
         }
         if counts.len() >= SHARD_KEYS {
@@ -46,7 +53,7 @@ impl Tracker {
             let median = *sorted.select_nth_unstable_by(SHARD_KEYS / 2, f64::total_cmp).1;
             counts.retain(|_, count| *count > median);
         }
-        counts.insert(key.clone(), 1.0);
+        counts.insert(key.clone(), times as f64);
     }
 
     /// To be called once a second.
@@ -96,8 +103,8 @@ mod tests {
         let key = |name: String| Key::new(KeyKind::Record, "n", "", name.as_bytes()).unwrap();
         let tracker = Tracker::default();
         for read in 0..200_000 {
-            tracker.count(&key(format!("cold {read}")));
-            tracker.count(&key(format!("hot {}", read % 500)));
+            tracker.count(&key(format!("cold {read}")), 1);
+            tracker.count(&key(format!("hot {}", read % 500)), 1);
             if read % 20_000 == 0 {
                 tracker.decay();
             }

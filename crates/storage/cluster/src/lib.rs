@@ -19,8 +19,8 @@ mod view;
 mod watch;
 
 pub use cluster::{Cluster, Config};
-pub use heartbeat::{SETTLING, State, live_members};
-pub use hot::{HotKey, REMEMBERED};
+pub use heartbeat::{FailedCall, SETTLING, State, live_members};
+pub use hot::{HotKey, Hottest, REMEMBERED};
 pub use key::{Key, KeyKind, route};
 pub use unskew_base::coalesce::{CoalesceCounts, Coalescer, KeyQueue, KeyQueues, Reply};
 pub use view::{Holder, Member, View};

@@ -13,7 +13,7 @@ use unskew_base::{Result, micros};
 use unskew_store::{Partition, Position, Query, Row, Stamp};
 
 use crate::heartbeat::{self, INTERVAL};
-use crate::hot::keep_hottest;
+use crate::hot::{Hottest, Tracker, keep_hottest};
 use crate::{Cluster, HotKey, Key, State};
 
 /// In seconds.
@@ -22,7 +22,7 @@ const TRIM_EVERY: u64 = 3_600;
 /// An older list says what was hot, and not what is.
 const CURRENT: Duration = Duration::from_secs(3 * SAVE_EVERY);
 const KEPT: Duration = Duration::from_secs(7 * 86_400);
-/// A list in which nothing is read this often is not worth a write.
+/// A list in which nothing is used this often is not worth a write.
 const IDLE_RATE: f64 = 0.05;
 /// Between two loads, over all the nodes that are starting.
 const LOAD_SPACING: Duration = Duration::from_millis(1);
@@ -37,6 +37,10 @@ struct HotKeyList {
     keys: Vec<Bytes>,
     #[prost(double, repeated, tag = "3")]
     rates: Vec<f64>,
+    #[prost(bytes = "bytes", repeated, tag = "4")]
+    written_keys: Vec<Bytes>,
+    #[prost(double, repeated, tag = "5")]
+    write_rates: Vec<f64>,
 }
 
 impl Record for HotKeyList {
@@ -44,12 +48,17 @@ impl Record for HotKeyList {
 }
 
 impl HotKeyList {
-    fn hot_keys(&self) -> impl Iterator<Item = HotKey> {
-        self.keys
-            .iter()
-            .zip(&self.rates)
-            .filter_map(|(key, &rate)| Some(HotKey { key: Key::parse(key)?, rate }))
+    fn read(&self) -> Vec<HotKey> {
+        parsed(&self.keys, &self.rates)
     }
+
+    fn written(&self) -> Vec<HotKey> {
+        parsed(&self.written_keys, &self.write_rates)
+    }
+}
+
+fn parsed(keys: &[Bytes], rates: &[f64]) -> Vec<HotKey> {
+    keys.iter().zip(rates).filter_map(|(key, &rate)| Some(HotKey { key: Key::parse(key)?, rate })).collect()
 }
 
 fn partition() -> Partition {
@@ -60,7 +69,8 @@ pub(crate) async fn remember_forever(cluster: Arc<Cluster>) {
     // Nodes that started together then do their chores apart.
     for second in cluster.backend.env.random() % TRIM_EVERY.. {
         cluster.backend.env.sleep(INTERVAL).await;
-        cluster.tracker.decay();
+        cluster.reads.decay();
+        cluster.writes.decay();
         let outcome = match (second % SAVE_EVERY, second % TRIM_EVERY) {
             (0, _) => save(&cluster).await,
             (_, 1) => trim(&cluster).await,
@@ -73,14 +83,20 @@ pub(crate) async fn remember_forever(cluster: Arc<Cluster>) {
 }
 
 pub(crate) async fn save(cluster: &Cluster) -> Result<()> {
-    let hottest = cluster.tracker.hottest();
-    if hottest.first().is_none_or(|first| first.rate < IDLE_RATE) {
+    let read = cluster.reads.hottest();
+    let mut written = cluster.writes.hottest();
+    written.retain(|hot| hot.rate >= IDLE_RATE);
+    if written.is_empty() && read.first().is_none_or(|first| first.rate < IDLE_RATE) {
         return Ok(());
     }
     let stamp = cluster.backend.stamper.stamp()?;
-    let (keys, rates) = hottest.into_iter().map(|hot| (hot.key.bytes().clone(), hot.rate)).unzip();
+    let split = |keys: Vec<HotKey>| keys.into_iter().map(|hot| (hot.key.bytes().clone(), hot.rate)).unzip();
+    let [(keys, rates), (written_keys, write_rates)] = [read, written].map(split);
     let position = Position::new(0, cluster.config.address.clone());
-    let row = Row { position, value: HotKeyList { time: stamp.0, keys, rates }.to_bytes() };
+    let row = Row {
+        position,
+        value: HotKeyList { time: stamp.0, keys, rates, written_keys, write_rates }.to_bytes(),
+    };
     Ok(cluster.backend.store.write(&heartbeat::table(), stamp, vec![(partition(), vec![row])]).await?)
 }
 
@@ -111,17 +127,23 @@ fn summed(keys: impl Iterator<Item = HotKey>) -> Vec<HotKey> {
 }
 
 impl Cluster {
-    /// The keys that the cluster reads most, hottest first. Other nodes' part is up to five seconds old.
-    pub async fn hottest(&self) -> Result<Vec<HotKey>> {
+    /// Those of the whole cluster. Other nodes' part is up to five seconds old.
+    pub async fn hottest(&self) -> Result<Hottest> {
         let lists = lists(self).await?;
         let view = self.view();
         let now = self.backend.env.now();
         let is_peer =
             |at: &Position| view.members.iter().any(|member| !member.is_self && at.id == *member.address);
         let current = lists.iter().filter(|(at, list)| is_peer(at) && now - list.time < micros(CURRENT));
-        let mut hottest = summed(current.flat_map(|(_, list)| list.hot_keys()).chain(self.tracker.hottest()));
-        hottest.retain(|hot| hot.rate >= IDLE_RATE);
-        Ok(hottest)
+        let all = |theirs: fn(&HotKeyList) -> Vec<HotKey>, own: &Tracker| {
+            let mut hottest = summed(current.clone().flat_map(|(_, list)| theirs(list)).chain(own.hottest()));
+            hottest.retain(|hot| hot.rate >= IDLE_RATE);
+            hottest
+        };
+        Ok(Hottest {
+            read: all(HotKeyList::read, &self.reads),
+            written: all(HotKeyList::written, &self.writes),
+        })
     }
 
     /// Offers `load` the keys that the cluster last found hot, and returns how many it took. It stops at the first
@@ -144,7 +166,7 @@ impl Cluster {
         // Lists of nodes that were replaced long ago would crowd out those of their successors.
         let newest = lists.iter().map(|(_, list)| list.time).max().unwrap_or_default();
         let recent = lists.iter().filter(|(_, list)| newest - list.time < micros(40 * CURRENT));
-        let mut remembered = summed(recent.flat_map(|(_, list)| list.hot_keys()));
+        let mut remembered = summed(recent.flat_map(|(_, list)| list.read()));
         remembered.retain(|hot| hot.key.kind() != crate::KeyKind::Series);
         if remembered.is_empty() {
             return Ok(());

@@ -270,7 +270,7 @@ async fn a_very_hot_record_gets_more_owners_and_loses_them_when_it_cools() {
     }
     let owners = |key: &Key| b.cluster.view().owner_count(key.route(), 2);
     assert_eq!((owners(&hot), owners(&record("warm"))), (4, 2));
-    let hottest: Vec<_> = b.cluster.hottest().await.unwrap().into_iter().map(|hot| hot.key).collect();
+    let hottest: Vec<_> = b.cluster.hottest().await.unwrap().read.into_iter().map(|hot| hot.key).collect();
     assert_eq!(hottest, [hot.clone(), record("warm")]);
     world.pass(20.0).await;
     assert_eq!(owners(&hot), 2);

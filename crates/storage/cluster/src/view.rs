@@ -13,7 +13,7 @@ use foldhash::HashSet;
 use unskew_base::{Instant, micros};
 use unskew_catalog::{Backend, KNOWN_STORE_VERSION, STORE_VERSION_1};
 
-use crate::heartbeat::{Heartbeat, LATE, MemberSnapshot};
+use crate::heartbeat::{FailedCall, Heartbeat, LATE, MemberSnapshot};
 use crate::{SETTLING, State};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +34,7 @@ pub struct Member {
     pub is_outdated: bool,
     /// Whether some node cannot reach it, so that it caches nothing.
     pub is_unreachable: bool,
+    pub cannot_call: Vec<FailedCall>,
     pub is_self: bool,
     pub started: i64,
     pub incarnation: u64,
@@ -55,6 +56,7 @@ impl Member {
             store_version: beat.known_version(),
             is_outdated,
             is_unreachable: false,
+            cannot_call: beat.cannot_call.clone(),
             is_self,
             started: beat.started,
             incarnation: beat.incarnation,

@@ -1,5 +1,6 @@
 //! What the layers above may ask of a store, and what they may rely on.
 
+use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
@@ -228,6 +229,17 @@ pub enum Cas {
     Conflict,
 }
 
+/// What a store takes on disk, by estimate.
+#[derive(Clone, Debug, Default)]
+pub struct DiskUsage {
+    /// By name. An empty table may be missing.
+    pub tables: BTreeMap<Arc<str>, u64>,
+    /// With what belongs to no table.
+    pub total: u64,
+    /// How the sizes were found, for an operator.
+    pub method: String,
+}
+
 /// Tables of partitions of ordered rows.
 ///
 /// A change that returns `Ok` is durable: synced to disk on the embedded engine, at quorum on CQL. Every read that
@@ -395,6 +407,11 @@ pub trait Store: Send + Sync + 'static {
             }
         }
         Ok(LastRows { rows, next })
+    }
+
+    /// It may take as long as a read of everything.
+    async fn disk_usage(&self) -> Result<DiskUsage> {
+        Err(StoreError::Refused("it has no disk".into()))
     }
 
     /// Ends the engine's own work and releases what it holds.

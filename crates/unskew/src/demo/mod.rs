@@ -48,6 +48,12 @@ pub struct Args {
     /// Afterwards keep serving, with light traffic, and print the dashboard's address. Ctrl-C ends it
     #[arg(long)]
     keep: bool,
+    /// The address to serve on. Port 0 picks a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+    /// Allow an address beyond loopback. Anyone who reaches it can read and delete all of the store
+    #[arg(long)]
+    insecure: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -60,7 +66,8 @@ pub async fn run(args: Args) -> Result<()> {
     let store = args.store.unwrap_or_else(|| Location::Embedded(folder.path().into()));
     say(format_args!("Starting unskew on {store}"))?;
     let mut config = Config::new(store);
-    config.listen.set_port(0);
+    config.listen = args.listen;
+    config.security.insecure = args.insecure;
     config.block_cache_bytes = 0;
     config.split_duty = 1.0;
     let server = Server::start(config, env.clone()).await?;

@@ -7,13 +7,14 @@ mod walk;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use tonic::Code;
 use unskew_base::StopSignals;
 use unskew_client::time::Timestamp;
 use unskew_client::v1::{self, GetNamespaceRequest, ReadRequest};
 use unskew_transfer::files::export::{ExportEntry, Header, Kind, Writer};
 use unskew_transfer::files::{Destination, Escape, Sheet};
 
-use self::walk::Walk;
+pub use self::walk::{Place, Sink, Stage, Walk};
 use crate::remote::{Remote, answer};
 use crate::units::count;
 use crate::{json, output, times};
@@ -76,8 +77,13 @@ async fn export(args: &Args) -> Result<()> {
         kind == Kind::Events || !is_narrowed,
         "--series, --start and --end are for a namespace of events"
     );
-    let range = ReadRequest { start: args.start, end: args.end, ..Default::default() };
-    let walk = Walk { client, namespace: args.namespace.clone(), series: args.series.clone(), range };
+    // It takes the admin right, so it is asked for only where it is needed.
+    let include_blocked = namespace
+        .blocked_series
+        .iter()
+        .any(|blocked| args.series.is_empty() || args.series.contains(blocked));
+    let range = ReadRequest { start: args.start, end: args.end, include_blocked, ..Default::default() };
+    let walk = Walk { client, namespace: args.namespace.clone(), kind, series: args.series.clone(), range };
 
     let path = args.path();
     let mut out = Destination::open(path)?;
@@ -85,16 +91,15 @@ async fn export(args: &Args) -> Result<()> {
         path.and_then(unskew_transfer::files::Format::of) == Some(unskew_transfer::files::Format::Csv);
     let rows = match args.format.unwrap_or(if is_csv { Format::Csv } else { Format::Jsonl }) {
         Format::Jsonl => {
-            let header = Header::new(kind, json::text("Namespace", &namespace)?)?;
-            let mut writer = Writer::new(&mut out, &header)?;
+            let mut writer = Writer::new(&mut out, &header_of(&namespace)?)?;
             let rows =
-                counted(&walk, kind, Format::Jsonl, path.is_some(), |entry| Ok(writer.write(entry)?)).await?;
-            writer.finish().map(|()| rows)?
+                counted(&walk, Format::Jsonl, path.is_some(), |entry| Ok(writer.write(entry)?)).await?;
+            writer.finish().map(|_| rows)?
         }
         Format::Csv => {
             let mut sheet = Sheet::new(kind)?;
             let escape = out.is_terminal().then_some(output::escape as Escape);
-            let rows = counted(&walk, kind, Format::Csv, true, |entry| sheet.push(entry)).await?;
+            let rows = counted(&walk, Format::Csv, true, |entry| sheet.push(entry)).await?;
             sheet.finish(&mut out, escape).map(|()| rows)?
         }
     };
@@ -107,7 +112,6 @@ async fn export(args: &Args) -> Result<()> {
 
 async fn counted(
     walk: &Walk,
-    kind: Kind,
     format: Format,
     shows_progress: bool,
     mut write: impl FnMut(&ExportEntry<'_>) -> Result<()>,
@@ -119,11 +123,27 @@ async fn counted(
         bar.iter().for_each(|bar| bar.inc(1));
         write(&entry)
     };
-    if matches!(format, Format::Jsonl) {
-        walk.ids(kind, &mut take).await?;
+    let is_wanted = |stage: &&Stage| **stage != Stage::Ids || matches!(format, Format::Jsonl);
+    for stage in Stage::all_of(walk.kind).iter().filter(is_wanted) {
+        walk.resume(*stage, &mut Place::default(), &mut take).await.map_err(|error| {
+            match error.downcast_ref::<unskew_client::Error>() {
+                Some(cause) if cause.code() == Code::PermissionDenied && walk.range.include_blocked => {
+                    error.context("a series is blocked, and only an admin can export it")
+                }
+                _ => error,
+            }
+        })?;
     }
-    walk.run(kind, &mut take).await?;
     Ok(rows)
+}
+
+pub fn header_of(namespace: &v1::Namespace) -> Result<Header> {
+    Header::new(kind_of(namespace)?, json::text("Namespace", namespace)?)
+}
+
+/// The namespace as it was exported.
+pub fn namespace_in(header: &Header) -> Result<v1::Namespace> {
+    json::parse("Namespace", header.namespace.get()).context("line 1: the namespace's settings")
 }
 
 /// The sets namespace that interns the strings of a namespace, if it has any.

@@ -1,12 +1,13 @@
 //! The namespace that an import writes to. Its writes can all be repeated, so one that fails for a passing reason is.
 
+use std::num::NonZeroU32;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
 use prost::bytes::Bytes;
 use tonic::Code;
-use unskew_base::{Backoff, Env};
+use unskew_base::{Backoff, Env, RateLimiter};
 use unskew_client::v1::create_namespace_request::Kind;
 use unskew_client::v1::{CreateNamespaceRequest, GetNamespaceRequest, WriteRequest};
 use unskew_client::{Client, Error};
@@ -17,7 +18,7 @@ use crate::output;
 use crate::remote::answer;
 
 /// The pauses add up to 25 s at most.
-const BACKOFF: Backoff = Backoff::starting_at(Duration::from_millis(100)).retries(8);
+pub const BACKOFF: Backoff = Backoff::starting_at(Duration::from_millis(100)).retries(8);
 
 #[derive(Clone)]
 pub struct Target {
@@ -25,13 +26,32 @@ pub struct Target {
     pub namespace: String,
     pub bar: ProgressBar,
     env: Env,
+    pace: Arc<RateLimiter>,
     /// Once it is set, events wait here for [`Self::upload_sorted`].
     sorting: Arc<OnceLock<(Upload, Sorter)>>,
 }
 
 impl Target {
     pub fn new(client: Client, namespace: &str, bar: ProgressBar) -> Self {
-        Self { client, namespace: namespace.into(), bar, env: Env::system(), sorting: Arc::default() }
+        let env = Env::system();
+        let pace = RateLimiter::new(&env, None).into();
+        Self { client, namespace: namespace.into(), bar, env, pace, sorting: Arc::default() }
+    }
+
+    /// `rate` is in rows a second.
+    pub fn at_rate(self, rate: Option<NonZeroU32>) -> Self {
+        Self { pace: RateLimiter::new(&self.env, rate).into(), ..self }
+    }
+
+    /// Whether what is written is stored only at the end.
+    pub fn is_sorting(&self) -> bool {
+        self.sorting.get().is_some()
+    }
+
+    pub async fn wait_for_turn(&self, rows: usize) {
+        if !self.is_sorting() {
+            self.pace.wait(rows).await;
+        }
     }
 
     /// To be called no sooner than it is needed, so that a file which cannot be read leaves no namespace behind.
@@ -58,7 +78,7 @@ impl Target {
         let upload = self.retrying(|| Upload::plan(&self.client, &self.namespace, backfill)).await?;
         if upload.takes_blocks() {
             let sorter = Sorter::temporary().await?;
-            self.sorting.get_or_init(|| (upload, sorter));
+            self.sorting.get_or_init(|| (upload.paced_by(self.pace.clone()), sorter));
         }
         Ok(())
     }

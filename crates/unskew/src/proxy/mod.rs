@@ -18,6 +18,7 @@ pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
     let mut signals = StopSignals::listen()?;
     serve::check_variables("proxy", &args.file, None)?;
+    let reloader = serve::Reloader::listen(&args.security, &args.file)?;
     let security = args.security.config(&args.file)?;
     let env = Env::system();
     let config = args.relay.config(&security)?;
@@ -35,6 +36,7 @@ pub async fn run(args: Args) -> Result<()> {
     let mut serving = tokio::spawn(relay.serve(listener, protection, stop.clone()));
     tokio::select! {
         ended = &mut serving => return Ok(ended?),
+        never = reloader.run(|security| admin.reload(security)) => match never {},
         () = signals.next() => stop.cancel(),
     }
     tracing::info!("shutting down");

@@ -9,7 +9,7 @@ use toml::{Table, Value};
 use unskew_base::SecretSource;
 use unskew_base::access::{Grant, Right, Tokens};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct File {
     pub path: PathBuf,
     /// Each with its values, as a flag would give them.
@@ -33,7 +33,7 @@ impl File {
         for (name, value) in table {
             match (name.as_str(), value) {
                 ("token", Value::Array(tokens)) => {
-                    file.tokens = tokens.iter().map(token).collect::<Result<_>>()?
+                    file.tokens = tokens.iter().map(token).collect::<Result<Vec<_>>>()?.concat()
                 }
                 ("token", _) => bail!("each token is a table under [[token]]"),
                 (_, value) => file.settings.push((name.clone(), texts(&value).context(name)?)),
@@ -44,8 +44,8 @@ impl File {
 
     pub fn add_tokens(&self, tokens: &mut Tokens) -> Result<()> {
         let mut add = |(source, grant): &(SecretSource, Grant)| {
-            let secret = source.load().with_context(|| format!("token {:?}", grant.name()))?;
-            anyhow::Ok(tokens.add(secret, grant.clone())?)
+            let secrets = source.load_each().with_context(|| format!("token {:?}", grant.name()))?;
+            anyhow::Ok(secrets.into_iter().try_for_each(|secret| tokens.add(secret, grant.clone()))?)
         };
         self.tokens.iter().try_for_each(|token| add(token).with_context(|| self.path.display().to_string()))
     }
@@ -68,7 +68,7 @@ fn texts(value: &Value) -> Result<Vec<String>> {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(text).collect()
 }
 
-fn token(value: &Value) -> Result<(SecretSource, Grant)> {
+fn token(value: &Value) -> Result<Vec<(SecretSource, Grant)>> {
     let name = value.get("name").and_then(Value::as_str).context("each [[token]] needs a name")?;
     let mut grant = Grant::new(name);
     let mut sources = Vec::new();
@@ -97,10 +97,10 @@ fn token(value: &Value) -> Result<(SecretSource, Grant)> {
         };
         grant = texts.into_iter().try_fold(grant, |grant, pattern| grant.with(right, &pattern))?;
     }
-    match <[_; 1]>::try_from(sources) {
-        Ok([source]) => Ok((source, grant)),
-        Err(_) => bail!("token {name:?}: needs either secret_file or secret_env"),
+    if sources.is_empty() || value.get("secret_file").is_some() && value.get("secret_env").is_some() {
+        bail!("token {name:?}: needs either secret_file or secret_env");
     }
+    Ok(sources.into_iter().map(|source| (source, grant.clone())).collect())
 }
 
 #[cfg(test)]

@@ -50,7 +50,7 @@ pub struct Args {
     #[command(flatten)]
     memory: Memory,
     #[command(flatten)]
-    security: Security,
+    pub(super) security: Security,
     #[command(flatten)]
     pub(super) logs: Logs,
     /// Log each read of events that takes this long, with its series. 0 is off [default: 500ms]

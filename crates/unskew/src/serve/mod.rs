@@ -6,6 +6,7 @@ mod file;
 mod flags;
 mod kafka;
 mod layers;
+mod reload;
 mod security;
 
 use anyhow::{Result, bail};
@@ -15,12 +16,14 @@ use unskew_server::Server;
 pub use self::file::File;
 pub use self::flags::Args;
 pub use self::layers::{check_variables, with_file, with_variables};
+pub use self::reload::Reloader;
 pub use self::security::Security;
 use crate::output;
 
 pub async fn run(args: Args) -> Result<()> {
     args.logs.start()?;
     let mut stop = StopSignals::listen()?;
+    let reloader = Reloader::listen(&args.security, &args.file)?;
     let config = args.config()?;
     let secure = if config.security.tls.is_some() { "s" } else { "" };
     let mut server = tokio::select! {
@@ -29,7 +32,7 @@ pub async fn run(args: Args) -> Result<()> {
     };
     // From here on it may hold queued writes, so every way out leads through its shutdown.
     let served = tokio::select! {
-        failed = serve(&mut server, secure) => failed,
+        failed = serve(&mut server, secure, reloader) => failed,
         () = stop.next() => Ok(()),
     };
     tracing::info!("shutting down");
@@ -43,11 +46,11 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 /// Ends only if it cannot say where it listens.
-async fn serve(server: &mut Server, secure: &str) -> Result<()> {
+async fn serve(server: &mut Server, secure: &str, reloader: Reloader) -> Result<()> {
     server.warm_up().await;
     output::say(format_args!("unskew is listening on http{secure}://{}", server.address()))?;
     if let Some(address) = server.resp_address() {
         output::say(format_args!("and on redis{secure}://{address}"))?;
     }
-    std::future::pending().await
+    match reloader.run(|security| server.reload(security)).await {}
 }

@@ -12,7 +12,7 @@ use super::file::File;
 pub const ADMIN_TOKEN: &str = "UNSKEW_ADMIN_TOKEN";
 pub const PEER_TOKEN: &str = "UNSKEW_PEER_TOKEN";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Security")]
 pub struct Security {
     /// Holds a token with every right, as UNSKEW_ADMIN_TOKEN can. With any token, every request needs one
@@ -43,12 +43,16 @@ pub struct Security {
 
 impl Security {
     pub fn config(self, file: &File) -> Result<unskew_server::Security> {
-        let secret =
-            |file, variable| SecretSource::file_or(file, variable).map(|source| source.load()).transpose();
+        let secret = |file, variable| {
+            SecretSource::file_or(file, variable).map(|source| source.load_each()).transpose()
+        };
         let admin = secret(self.admin_token_file, ADMIN_TOKEN)?;
         let peer = secret(self.peer_token_file, PEER_TOKEN)?;
         let mut tokens = Tokens::default();
-        admin.iter().try_for_each(|secret| tokens.add(secret.clone(), Grant::unlimited("admin")))?;
+        admin
+            .iter()
+            .flatten()
+            .try_for_each(|secret| tokens.add(secret.clone(), Grant::unlimited("admin")))?;
         file.add_tokens(&mut tokens)?;
         let tls = match (self.tls_cert, self.tls_key, &self.tls_ca) {
             (Some(cert), Some(key), _) => Some(Identity { cert, key }),
@@ -57,7 +61,7 @@ impl Security {
         };
         Ok(unskew_server::Security {
             tokens,
-            peer_token: peer.or(admin),
+            peer_token: peer.or(admin).unwrap_or_default(),
             tls,
             tls_ca: self.tls_ca,
             insecure: self.insecure,

@@ -1,12 +1,12 @@
 //! The dashboard in headless Chromium. Each test here starts a server for one script of `crates/serve/server/dashboard/tests/browser`.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::manual::{checkout, tools};
-use crate::support::{Output, Server, Site, eventually, unskew};
+use crate::support::{Output, Process, Server, Site, eventually, unskew};
 
 pub fn browse(script: &str, arguments: &[&str]) {
     let mut node = Command::new("node");
@@ -16,24 +16,19 @@ pub fn browse(script: &str, arguments: &[&str]) {
     assert!(status == Some(0) && stdout.contains("\nok 2 - "), "{stdout}\n{stderr}");
 }
 
-struct Demo(Child);
-
-impl Drop for Demo {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 #[tokio::test]
 async fn every_view_shows_the_data_of_a_demo_that_is_kept() {
     let temporary = tempfile::tempdir().unwrap();
     let mut command = unskew();
-    command.args(["demo", "--keep", "--events", "10000"]).env("TMPDIR", temporary.path());
-    let mut demo = Demo(command.stdout(Stdio::piped()).spawn().unwrap());
+    command
+        .args(["demo", "--keep", "--events", "10000", "--listen", "127.0.0.2:0"])
+        .env("TMPDIR", temporary.path());
+    let mut demo = Process(command.stdout(Stdio::piped()).spawn().unwrap());
     let mut lines = BufReader::new(demo.0.stdout.take().unwrap()).lines().map(Result::unwrap);
     let url = lines.find_map(|line| Some(line.strip_prefix("The dashboard is at ")?.to_owned()));
-    browse("demo.cjs", &[&url.expect("the demo prints the dashboard's address")]);
+    let url = url.expect("the demo prints the dashboard's address");
+    assert!(url.starts_with("http://127.0.0.2:"), "{url}");
+    browse("demo.cjs", &[&url]);
 
     kill_process(Pid::from_child(&demo.0), Signal::INT).unwrap();
     assert!(eventually("the demo to end", async || demo.0.try_wait().unwrap()).await.success());
@@ -45,6 +40,13 @@ async fn paging_awkward_text_latency_and_errors() {
     let site = Site::new().await;
     let server = site.serve().await;
     browse("behaviour.cjs", &[&server.url]);
+}
+
+#[tokio::test]
+async fn what_the_person_on_call_looks_for() {
+    let site = Site::new().await;
+    let server = Server::start(&site.location, &["--split-duty=1", "--request-memory=8MiB"]).await;
+    browse("on-call.cjs", &[&server.url, &server.pid().to_string()]);
 }
 
 #[tokio::test]

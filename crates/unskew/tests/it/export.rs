@@ -8,7 +8,7 @@ use unskew_store::testing::unique;
 use crate::support::{Server, Site, eventually};
 
 /// The entries of an export, in an order of their own, and the namespace's settings.
-fn contents(server: &Server, namespace: &str) -> (Vec<Value>, Value) {
+pub fn contents(server: &Server, namespace: &str) -> (Vec<Value>, Value) {
     let mut lines = server.run(&format!("export {namespace}")).json_lines();
     let header = lines.remove(0);
     let end = lines.pop().unwrap();
@@ -255,7 +255,8 @@ async fn a_failed_export_leaves_no_file_and_a_cut_one_is_noticed() {
     server.run(&export).text();
     let whole = std::fs::read_to_string(&file).unwrap();
     server.run(&format!("namespace block {namespace} s")).text();
-    server.run(&export).fails(1, "is blocked");
+    assert!(server.run(&format!("export {namespace}")).text().contains(r#"{"series":"s","#));
+    server.run(&format!("{export} --series {}", "s".repeat(2_000))).fails(1, "series");
     assert_eq!(std::fs::read_to_string(&file).unwrap(), whole);
     assert_eq!(Path::read_dir(folder.path()).unwrap().count(), 1);
 

@@ -5,6 +5,8 @@
 #![cfg(test)]
 
 mod api;
+mod audit;
+mod backup;
 mod bad_input;
 mod cluster;
 mod commands;
@@ -32,6 +34,7 @@ mod partitions;
 mod read;
 mod records;
 mod relay;
+mod rotation;
 mod sealing;
 mod security;
 mod sets;
@@ -42,3 +45,4 @@ mod support;
 mod table;
 mod two_servers;
 mod unreachable;
+mod usage;

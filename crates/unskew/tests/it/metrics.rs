@@ -76,6 +76,15 @@ async fn the_metrics_count_what_happened_and_the_log_names_a_slow_series() {
     ];
     assert_eq!(totals.map(|name| census[name] as u64), [published.bytes_before, published.bytes_after, 0, 0]);
 
+    let rules =
+        std::fs::read_to_string(crate::manual::checkout().join("examples/prometheus/alerts.yml")).unwrap();
+    let text = server.get("/metrics");
+    let words = rules.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    // That of the gate is absent until a request has been refused.
+    for name in words.filter(|word| word.starts_with("unskew_") && *word != "unskew_gate_refused_total") {
+        assert!(text.contains(&format!("\n{name}")), "an alert asks for {name}");
+    }
+
     let log: Vec<Value> = server.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let slow = log.iter().find(|line| line["message"] == "slow read").unwrap();
     assert_eq!([&slow["namespace"], &slow["series"], &slow["method"]], [&namespace, series, "Events/Read"]);

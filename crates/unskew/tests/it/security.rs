@@ -1,112 +1,16 @@
 //! Tokens, TLS and the guard against web pages, on every way in.
 
 use std::io::Read;
-use std::path::PathBuf;
 use std::process::Command;
 
 use prost::Message;
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::json;
 use unskew_base::tls::testing::Authority;
 use unskew_client::{Client, Code, v1};
 use unskew_store::Location;
 
+use crate::support::keys::{ADMIN, Keys, OWNER, READER, WRITER};
 use crate::support::{Output, Server, Site, eventually, unskew};
-
-const ADMIN: &str = "admin-secret-0123456789";
-const WRITER: &str = "writer-secret-0123456789";
-const READER: &str = "reader-secret-0123456789";
-const OWNER: &str = "owner-secret-0123456789";
-const CONFIG: &str = r#"
-log_level = "debug"
-resp_listen = "127.0.0.1:0"
-resp_namespace = "app-redis"
-tls_cert = "cert.pem"
-tls_key = "key.pem"
-tls_ca = "ca.pem"
-
-[[token]]
-name = "writer"
-secret_file = "writer"
-write = ["app-*"]
-
-[[token]]
-name = "owner"
-secret_file = "owner"
-admin = ["app-*"]
-
-[[token]]
-name = "reader"
-secret_env = "UNSKEW_READER"
-read = ["app-chat", "app-sets", "app-redis", "app-home", "people"]
-"#;
-
-/// A folder of certificates, secrets and a configuration file.
-struct Keys {
-    folder: TempDir,
-    authority: Authority,
-}
-
-impl Keys {
-    fn new() -> Self {
-        let keys = Self { folder: TempDir::new().unwrap(), authority: Authority::new() };
-        keys.write("unskew.toml", CONFIG);
-        keys.write("writer", &format!("{WRITER}\r\n"));
-        keys.write("owner", OWNER);
-        keys.renew();
-        keys
-    }
-
-    fn renew(&self) {
-        let (cert, key) = self.authority.issue();
-        [("ca.pem", self.authority.pem()), ("cert.pem", cert), ("key.pem", key)]
-            .iter()
-            .for_each(|(name, text)| self.write(name, text));
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        std::fs::write(self.path(name), text).unwrap();
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    fn command(&self, store: &Location) -> Command {
-        let mut command = Server::command_at("127.0.0.1:0", store);
-        command.current_dir(&self.folder).args(["--config", "unskew.toml", "--ramp", "0"]);
-        command.envs([("UNSKEW_ADMIN_TOKEN", ADMIN), ("UNSKEW_READER", READER)]);
-        command
-    }
-
-    async fn serve(&self, command: Command) -> Server {
-        Server::launch(command, |client| client.token(ADMIN).ca_pem(self.authority.pem())).await
-    }
-
-    async fn client(&self, server: &Server, token: &str) -> Result<Client, unskew_client::Error> {
-        Client::builder(&server.url).token(token).ca_pem(self.authority.pem()).connect().await
-    }
-
-    /// The status and the body. With no `body` it is a GET.
-    fn curl(&self, server: &Server, token: &str, path: &str, body: Option<&Value>) -> (u16, String) {
-        let mut curl = Command::new("curl");
-        curl.args(["-sS", "--noproxy", "*", "-w", "%{http_code}", "--cacert"]).arg(self.path("ca.pem"));
-        curl.args(["-H", &format!("authorization: Bearer {token}"), &format!("{}{path}", server.url)]);
-        match body {
-            Some(body) => curl.args(["-H", "content-type: application/json", "-d", &body.to_string()]),
-            None => curl.arg("--http1.1"),
-        };
-        let mut text = Output::of(&mut curl).text();
-        (text.split_off(text.len() - 3).parse().unwrap(), text)
-    }
-
-    #[track_caller]
-    fn call(&self, server: &Server, token: &str, method: &str, body: Value) -> Value {
-        let (status, text) = self.curl(server, token, &format!("/unskew.v1.{method}"), Some(&body));
-        assert_eq!(status, 200, "{method}: {text}");
-        serde_json::from_str(&text).unwrap()
-    }
-}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn each_call_needs_its_right_on_its_namespace() {
@@ -125,6 +29,12 @@ async fn each_call_needs_its_right_on_its_namespace() {
         ("Events/Read", json!({"namespace": "app-chat", "series": "s"}), READER),
         ("Events/Scan", json!({"namespace": "app-chat", "series": "s"}), READER),
         ("Events/Delete", json!({"namespace": "app-chat", "series": "s", "all": true}), WRITER),
+        ("Events/Read", json!({"namespace": "app-chat", "series": "s", "includeBlocked": true}), ADMIN),
+        ("Events/Scan", json!({"namespace": "app-chat", "series": "s", "includeBlocked": true}), ADMIN),
+        ("Imports/Plan", chat.clone(), WRITER),
+        ("Backups/Flush", chat.clone(), ADMIN),
+        ("Backups/SetProgress", chat.clone(), ADMIN),
+        ("Sizing/Usage", json!({}), READER),
         ("Sets/Union", json!({"namespace": "app-sets", "keys": ["a"]}), READER),
         ("Sets/Union", json!({"namespace": "app-sets", "keys": ["a"], "storeAs": "b"}), WRITER),
         ("Sets/Intern", json!({"namespace": "app-sets", "strings": ["a"]}), WRITER),
@@ -159,6 +69,11 @@ async fn each_call_needs_its_right_on_its_namespace() {
     let status = |token, path| keys.curl(&server, token, path, None).0;
     assert_eq!(["/", "/healthz", "/readyz", "/metrics"].map(|path| status("", path)), [200, 200, 200, 401]);
     assert_eq!(status(READER, "/metrics"), 200);
+    for token in [READER, ADMIN] {
+        let usage = keys.call(&server, token, "Sizing/Usage", json!({}));
+        assert_eq!(usage.to_string().contains("hidden"), token == ADMIN);
+        assert_eq!(usage.get("totalBytes").is_some(), token == ADMIN);
+    }
     for method in ["Namespaces/List", "Cluster/Members"] {
         let shows = |token| keys.call(&server, token, method, json!({})).to_string().contains("hidden");
         assert_eq!([READER, ADMIN].map(shows), [false, true], "{method}");
@@ -388,6 +303,19 @@ async fn nodes_call_each_other_over_tls_under_the_peer_token() {
         stranger.log().contains("refuses this node's peer token").then_some(())
     })
     .await;
+
+    keys.call(&nodes[1], ADMIN, "Namespaces/Create", json!({"name": "app-e", "events": {}}));
+    let events = Vec::from_iter(
+        (0..5_000).map(|id| json!({"series": "hot", "time": "2024-01-01T00:00:00Z", "id": id.to_string()})),
+    );
+    keys.call(&nodes[1], WRITER, "Events/Write", json!({"namespace": "app-e", "events": events}));
+    crate::dashboard::browse("cluster.cjs", &[&nodes[0].url, ADMIN, stranger.address()]);
+    let listed = keys.run(&nodes[0], ADMIN, "cluster").text();
+    assert!(
+        listed.contains(&format!("{} cannot call {}: it refuses", nodes[1].address(), stranger.address())),
+        "{listed}"
+    );
+    assert!(keys.curl(&nodes[0], READER, "/metrics", None).1.contains("unskew_failing_members 3"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

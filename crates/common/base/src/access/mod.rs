@@ -1,13 +1,15 @@
-//! Who may do what. A token is a secret with a [`Grant`]: rights, by namespace.
+//! Who may do what. A token is a name with one or two secrets, and a [`Grant`]: rights, by namespace.
 //!
-//! Every protocol asks [`Tokens`] for its caller's grant, and the grant for the right that a request needs. Which right
-//! that is, is the protocol's business.
+//! Every protocol asks the [`LiveTokens`] for its caller's [`Pass`], and its grant for the right that a request needs.
+//! Which right that is, is the protocol's business.
 
 mod grant;
+mod live;
 mod tokens;
 
 pub use grant::{Grant, Right, Scope};
-pub use tokens::Tokens;
+pub use live::LiveTokens;
+pub use tokens::{Pass, Tokens};
 
 /// Why a request is not served. Nothing happened. The text never holds a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -54,25 +54,27 @@ impl Acceptor {
         }
     }
 
-    /// Files that are faulty, or half renewed, leave the last good certificate in use.
+    /// Files that are faulty, or half renewed, leave the last good certificate in use. It blocks.
+    pub fn reload(&self) -> Result<()> {
+        let Some((_, current)) = &self.0 else { return Ok(()) };
+        let key = current.files.load()?;
+        if key.cert != current.key.read().cert {
+            *current.key.write() = key.into();
+            tracing::info!("took up a new TLS certificate");
+        }
+        Ok(())
+    }
+
     pub async fn reload_forever(self, env: Env) {
-        let Some((_, current)) = self.0 else { return };
         let mut reported = None;
-        loop {
+        while self.is_on() {
             env.sleep(RELOAD).await;
-            let files = current.files.clone();
-            match env.compute(move || files.load()).await {
-                Ok(key) if key.cert == current.key.read().cert => reported = None,
-                Ok(key) => {
-                    *current.key.write() = key.into();
-                    tracing::info!("took up a new TLS certificate");
-                }
-                Err(error) if reported.as_ref() == Some(&error) => {}
-                Err(error) => {
-                    tracing::warn!(%error, "the TLS certificate in use stays");
-                    reported = Some(error);
-                }
+            let acceptor = self.clone();
+            let failure = env.compute(move || acceptor.reload()).await.err();
+            if let Some(error) = failure.as_ref().filter(|_| failure != reported) {
+                tracing::warn!(%error, "the TLS certificate in use stays");
             }
+            reported = failure;
         }
     }
 }

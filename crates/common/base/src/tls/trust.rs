@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::{Error, Result};
+use arc_swap::ArcSwap;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -18,10 +19,16 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStor
 
 use crate::tls::{Identity, certificates, internal, provider, read};
 
+#[derive(Debug)]
+struct Authorities {
+    roots: RootCertStore,
+    certificates: Vec<CertificateDer<'static>>,
+}
+
+/// Clones share their authorities.
 #[derive(Clone, Debug)]
 pub struct Trust {
-    roots: Arc<RootCertStore>,
-    certificates: Arc<[CertificateDer<'static>]>,
+    authorities: Arc<ArcSwap<Authorities>>,
     checks_names: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -48,7 +55,13 @@ impl Trust {
             return Err(Error::invalid(name, "holds no certificate that can be used"));
         }
         let algorithms = provider().signature_verification_algorithms;
-        Ok(Self { roots: roots.into(), certificates: certificates.into(), checks_names: true, algorithms })
+        let authorities = ArcSwap::from_pointee(Authorities { roots, certificates }).into();
+        Ok(Self { authorities, checks_names: true, algorithms })
+    }
+
+    /// Takes the authorities of `new`, for the connections that are made from now on.
+    pub fn renew(&self, new: &Self) {
+        self.authorities.store(new.authorities.load_full());
     }
 
     /// Believes any server whose certificate the authorities signed, whatever it is called.
@@ -70,7 +83,7 @@ impl Trust {
     fn is_trusted_itself(&self, certificate: &CertificateDer<'_>, refusal: &rustls::Error) -> bool {
         let rustls::Error::InvalidCertificate(CertificateError::Other(cause)) = refusal else { return false };
         cause.0.downcast_ref() == Some(&webpki::Error::CaUsedAsEndEntity)
-            && self.certificates.iter().any(|trusted| trusted == certificate)
+            && self.authorities.load().certificates.iter().any(|trusted| trusted == certificate)
     }
 }
 
@@ -84,10 +97,10 @@ impl ServerCertVerifier for Trust {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let parsed = ParsedCertificate::try_from(certificate)?;
-        verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, self.algorithms.all)
-            .or_else(
-                |refusal| if self.is_trusted_itself(certificate, &refusal) { Ok(()) } else { Err(refusal) },
-            )?;
+        let roots = &self.authorities.load().roots;
+        verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, self.algorithms.all).or_else(
+            |refusal| if self.is_trusted_itself(certificate, &refusal) { Ok(()) } else { Err(refusal) },
+        )?;
         if self.checks_names {
             verify_server_name(&parsed, name)?;
         }

@@ -63,6 +63,10 @@ const QUICK_START: &[&str] = &[
     "-Dcassandra.allow_unsafe_join=true",
 ];
 
+/// Each change of the schema would flush a dozen tables, and the tests make thousands.
+const NEVER_RESTARTED: &[&str] =
+    &["-Dcassandra.unsafesystem=true", "-Dcassandra.test.flush_local_schema_changes=false"];
+
 const LOGBACK: &str = r#"<configuration>
   <appender name="console" class="ch.qos.logback.core.ConsoleAppender">
     <encoder><pattern>%date %level [%thread] %logger{0}: %message%n</pattern></encoder>
@@ -123,7 +127,8 @@ impl<'a> CassandraNode<'a> {
         command
             .arg(format!("-javaagent:{}", jars.find("jamm-")?.display()))
             .args([format!("-Xms{heap}"), format!("-Xmx{heap}")])
-            .args(if self.cluster.mortal { QUICK_START } else { &["-XX:+UseG1GC"] })
+            .args(if self.cluster.scratch { QUICK_START } else { &["-XX:+UseG1GC"] })
+            .args(if self.cluster.scratch && !self.cluster.mortal { NEVER_RESTARTED } else { &[] })
             .args(PROPERTIES)
             .arg(format!("-Dcassandra.config=file://{folder}/cassandra.yaml"))
             .arg(format!("-Dcassandra-rackdc.properties=file://{folder}/rackdc.properties"))

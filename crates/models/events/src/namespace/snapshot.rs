@@ -42,6 +42,17 @@ impl Definition for Namespace {
 }
 
 impl Namespace {
+    /// Every table that it may have, each with the time at which the last of its events expires, if they do.
+    pub fn stored_tables(&self) -> Vec<(Table, Option<i64>)> {
+        let retention = self.settings.retention;
+        let of_group = |group: &TableGroup| {
+            let expires = (retention > 0).then(|| group.last_end.saturating_add(retention));
+            let tables = [keys::events_table(&self.name, group.id), keys::splits_table(&self.name, group.id)];
+            tables.map(|table| (table, expires))
+        };
+        self.groups.iter().flat_map(of_group).chain([(self.directory.clone(), None)]).collect()
+    }
+
     /// The time of the oldest event that is not expired.
     pub(crate) fn oldest_kept(&self, now: i64) -> i64 {
         match self.settings.retention {

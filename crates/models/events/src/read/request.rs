@@ -27,6 +27,8 @@ pub struct Selection {
     pub filter: Option<Filter>,
     pub time_budget: Option<Duration>,
     pub page_token: String,
+    /// Whether a blocked series is read too.
+    pub includes_blocked: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,7 +63,9 @@ impl Selection {
     ) -> Result<Resolved> {
         self.check()?;
         let namespace = namespaces.get(&self.namespace).await?;
-        namespace.check_not_blocked(&self.series)?;
+        if !self.includes_blocked {
+            namespace.check_not_blocked(&self.series)?;
+        }
         let mut span = self.span();
         let mut query =
             query.number(namespace.id).text(&self.series).number((order == Order::Ascending).into());

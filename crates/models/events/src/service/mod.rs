@@ -57,6 +57,11 @@ impl Events {
         self.parts.buffer.close()
     }
 
+    /// Waits until the writes to a namespace that this node has queued so far are stored.
+    pub async fn await_queued(&self, namespace: &str) -> Result<()> {
+        self.parts.buffer.await_stored(namespace).await
+    }
+
     /// Whether the store answered a moment ago.
     pub fn is_ready(&self) -> bool {
         self.parts.view.filter_is_valid()

@@ -30,6 +30,10 @@ const POLL: Duration = Duration::from_millis(5);
 /// An event nearer than this to the clock is live traffic, which never waits.
 const PRESENT: Duration = Duration::from_secs(600);
 
+/// A bucket that has grown by this much, and by a quarter, is sampled once its slice has had no write for a while.
+const WIDE_BYTES: u64 = 1 << 20;
+const WIDE_QUIET: Duration = Duration::from_secs(20);
+
 /// A namespace's id, and the start of a slice.
 pub(super) type SliceId = (i64, i64);
 
@@ -72,6 +76,9 @@ struct SliceActivity {
     /// A writer is waiting for its review, or has.
     expedited: Option<Expedited>,
     heavy: HashMap<(Arc<str>, i64), u64, FixedState>,
+    /// What the heaviest had at the last sample.
+    sampled: HashMap<(Arc<str>, i64), u64, FixedState>,
+    has_widened: bool,
     /// The series with the least hashes, which are a fair sample.
     names: BTreeMap<u64, Arc<str>>,
 }
@@ -119,12 +126,13 @@ impl Activity {
     }
 
     /// The slice to review next, with its namespace's name: one that a writer waits for, or else the newest that is
-    /// due.
+    /// due, first among those in which a bucket has grown wide.
     pub(super) fn next(&self, now: Instant, pausing: bool) -> Option<(SliceId, String)> {
         let slices = self.slices.lock();
         let due =
             slices.iter().filter(|(_, activity)| activity.is_awaited() || !pausing && activity.is_due(now));
-        let (id, activity) = due.max_by_key(|(id, activity)| (activity.is_awaited(), id.1))?;
+        let (id, activity) =
+            due.max_by_key(|(id, activity)| (activity.is_awaited(), activity.has_widened, id.1))?;
         Some((*id, activity.namespace.clone()))
     }
 
@@ -134,6 +142,8 @@ impl Activity {
         let Some(activity) = slices.get_mut(&id) else { return Hints::default() };
         activity.unseen_since = None;
         activity.unseen_events = 0;
+        activity.has_widened = false;
+        activity.sampled = activity.heavy.clone();
         let mut heavy: Vec<_> = activity.heavy.iter().collect();
         heavy.sort_by(|a, b| (b.1, b.0).cmp(&(a.1, a.0)));
         let candidates = heavy.into_iter().take(CANDIDATES).map(|((series, start), written)| Candidate {
@@ -208,6 +218,8 @@ impl SliceActivity {
             unseen_events: 0,
             expedited: None,
             heavy: HashMap::default(),
+            sampled: HashMap::default(),
+            has_widened: false,
             names: BTreeMap::new(),
         }
     }
@@ -227,7 +239,11 @@ impl SliceActivity {
             }
         }
 
-        *self.heavy.entry((written.series, written.start)).or_default() += written.bytes;
+        let bucket = (written.series, written.start);
+        let sampled = self.sampled.get(&bucket).copied().unwrap_or(0);
+        let bytes = self.heavy.entry(bucket).or_default();
+        *bytes += written.bytes;
+        self.has_widened |= *bytes > sampled + WIDE_BYTES.max(sampled / 4);
         if self.heavy.len() > HEAVY_BUCKETS {
             let mut counts: Vec<_> = self.heavy.values().copied().collect();
             let median = *counts.select_nth_unstable(HEAVY_BUCKETS / 2).1;
@@ -243,7 +259,8 @@ impl SliceActivity {
     fn is_due(&self, now: Instant) -> bool {
         let Some(since) = self.unseen_since else { return false };
         let has_settled = now >= self.last_write + part(self.bucket_width, 1_440, 2..=600);
-        now >= since + self.pace || has_settled && self.unseen_events > self.events / 4
+        let shows_a_wide_one = self.has_widened && now >= self.last_write + WIDE_QUIET;
+        now >= since + self.pace || has_settled && self.unseen_events > self.events / 4 || shows_a_wide_one
     }
 
     fn is_awaited(&self) -> bool {

@@ -16,7 +16,7 @@ use crate::namespace::Namespace;
 use crate::plan::Sizes;
 
 const VERSION: u32 = 1;
-const WIDEST: usize = 5;
+pub(super) const WIDEST: usize = 25;
 
 /// Sizes are those of the rows before compression. Times are in microseconds since 1970.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,8 +42,14 @@ pub struct Histogram {
 pub struct WideSeries {
     pub series: String,
     pub bucket_start: i64,
-    /// The size of one partition of that bucket.
+    /// The size of one partition of that bucket, or the size that it is heading for.
     pub bytes: u64,
+    /// What it had when it was sampled. The first release did not keep that.
+    #[serde(default)]
+    pub measured_bytes: Option<u64>,
+    /// Whether it was too large to read whole.
+    #[serde(default)]
+    pub estimated: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -86,7 +92,13 @@ impl Histogram {
             {
                 let series = measurement.bucket.series.to_string();
                 let bytes = final_bytes(&measurement.size).round() as u64;
-                widest.push(WideSeries { series, bucket_start: measurement.bucket.start, bytes });
+                widest.push(WideSeries {
+                    series,
+                    bucket_start: measurement.bucket.start,
+                    bytes,
+                    measured_bytes: Some(measurement.size.bytes.round() as u64),
+                    estimated: measurement.unread.is_some(),
+                });
             }
         }
         let max_bytes = widest.first().map_or(0, |widest| widest.bytes);

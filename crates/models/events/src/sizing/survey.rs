@@ -26,7 +26,7 @@ const DIRECTORY_ENTRIES: usize = 32_768;
 const PARTITIONS: usize = 1_024;
 const SPLITS_PER_LANE: usize = 64;
 /// From each source.
-pub(super) const CANDIDATES: usize = 8;
+pub(super) const CANDIDATES: usize = super::histogram::WIDEST;
 
 #[derive(Default)]
 pub(super) struct Hints {

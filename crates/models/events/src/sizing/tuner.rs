@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use prost::Message;
 use unskew_base::Result;
+use unskew_base::audit;
 use unskew_base::format::Record;
 use unskew_catalog::Backend;
 
@@ -184,7 +185,20 @@ impl Tuner {
             }
             Ok(is_unchanged)
         };
-        Ok(self.namespaces.change(&judged.name, Some(judged.id), change).await?.1)
+        let is_applied = self.namespaces.change(&judged.name, Some(judged.id), change).await?.1;
+        if is_applied {
+            let json = |Grid { bucket, lanes }| {
+                let events =
+                    serde_json::json!({"bucket": format!("{}s", bucket as f64 / 1e6), "lanes": lanes});
+                Some(serde_json::json!({"events": events}).to_string())
+            };
+            let mut entry = audit::Entry::begin("tuner", audit::Actor::default());
+            entry.namespace = Some(judged.name.clone());
+            entry.old = json(Grid::of(&judged.settings));
+            entry.new = json(grid);
+            entry.end("ok");
+        }
+        Ok(is_applied)
     }
 }
 

@@ -69,6 +69,11 @@ impl Batch {
         Ok(())
     }
 
+    /// The series of each run of events, and the length of that run.
+    pub fn runs(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.events.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)).map(|run| (&*run[0].0, run.len()))
+    }
+
     pub(super) fn append(&mut self, mut later: Self) {
         self.events.append(&mut later.events);
         self.bytes += later.bytes;
@@ -81,7 +86,7 @@ impl Batch {
 
     /// The memory that it takes while it is being stored.
     pub(crate) fn bytes_at_work(&self) -> usize {
-        self.bytes + SERIES_OVERHEAD * self.events.chunk_by(|a, b| Arc::ptr_eq(&a.0, &b.0)).count()
+        self.bytes + SERIES_OVERHEAD * self.runs().count()
     }
 
     /// Refuses the whole batch if the namespace refuses any of its events.

@@ -54,7 +54,8 @@ struct NamespaceQueue {
     name: String,
     /// Oldest first.
     waiting: VecDeque<PendingBatch>,
-    flushes: usize,
+    /// When each gathering that is being stored was opened.
+    flushes: Vec<Instant>,
     /// Those that are not stored yet.
     events: usize,
     /// Why the latest attempt to store a gathering failed.
@@ -100,12 +101,12 @@ impl NamespaceQueue {
 
     /// The oldest gathering, if it takes no more and may be flushed.
     fn begin_flush(&mut self, now: Instant) -> Option<PendingBatch> {
-        let first = self.waiting.front().filter(|_| self.flushes < CONCURRENT_FLUSHES)?;
+        let first = self.waiting.front().filter(|_| self.flushes.len() < CONCURRENT_FLUSHES)?;
         let is_followed = self.waiting.iter().skip(1).any(|later| later.backfill == first.backfill);
         if now < first.opened + GATHER_FOR && !is_followed {
             return None;
         }
-        self.flushes += 1;
+        self.flushes.push(first.opened);
         self.waiting.pop_front()
     }
 
@@ -175,6 +176,24 @@ impl Buffer {
         Ok(stamp)
     }
 
+    /// Waits until the writes to a namespace that are in the buffer now are stored.
+    pub async fn await_stored(&self, namespace: &str) -> Result<()> {
+        let env = &self.backend.env;
+        let began = env.instant();
+        let has_earlier = |queue: &NamespaceQueue| {
+            let waiting = queue.waiting.iter().map(|pending| &pending.opened);
+            queue.name == namespace && waiting.chain(&queue.flushes).any(|opened| *opened <= began)
+        };
+        while self.state.lock().queues.values().any(has_earlier) {
+            if env.instant() >= began + DRAIN_TIMEOUT {
+                let problem = format!("queued writes were not stored within {} s", DRAIN_TIMEOUT.as_secs());
+                return Err(Error::new(ErrorKind::Unavailable, problem));
+            }
+            env.sleep(GATHER_FOR).await;
+        }
+        Ok(())
+    }
+
     /// Refuses further writes, and waits until those in the buffer are stored, for as long as there is hope of that.
     pub async fn drain(&self) {
         self.state.lock().closed = true;
@@ -212,7 +231,9 @@ impl Buffer {
                 if let Some(due) = queues.values_mut().find_map(|queue| queue.begin_flush(now)) {
                     return due;
                 }
-                queues.values().any(|queue| queue.flushes < CONCURRENT_FLUSHES && !queue.waiting.is_empty())
+                queues
+                    .values()
+                    .any(|queue| queue.flushes.len() < CONCURRENT_FLUSHES && !queue.waiting.is_empty())
             };
             if is_gathering {
                 let _ = tokio::time::timeout(GATHER_FOR / 2, self.changed.notified()).await;
@@ -230,7 +251,7 @@ impl Buffer {
     }
 
     async fn flush(&self, pending: PendingBatch) {
-        let PendingBatch { mut namespace, backfill, stamps, mut batch, memory: _memory, .. } = pending;
+        let PendingBatch { mut namespace, backfill, stamps, mut batch, memory: _memory, opened } = pending;
         let stamps = Stamps::of_events(&batch, stamps);
         let events = batch.events.len();
         for failures in 0.. {
@@ -253,16 +274,18 @@ impl Buffer {
             }
             batch.events.retain(|(_, row)| row.position.time >= namespace.floor);
         }
-        self.end_flush(namespace.id, events);
+        self.end_flush(namespace.id, opened, events);
     }
 
-    fn end_flush(&self, namespace_id: i64, events: usize) {
+    fn end_flush(&self, namespace_id: i64, opened: Instant, events: usize) {
         let queues = &mut self.state.lock().queues;
         let Some(queue) = queues.get_mut(&namespace_id) else { return };
-        queue.flushes -= 1;
+        if let Some(at) = queue.flushes.iter().position(|flush| *flush == opened) {
+            queue.flushes.swap_remove(at);
+        }
         queue.events -= events;
         queue.failure = None;
-        if queue.flushes == 0 && queue.waiting.is_empty() {
+        if queue.flushes.is_empty() && queue.waiting.is_empty() {
             queues.remove(&namespace_id);
         }
         self.changed.notify_one();

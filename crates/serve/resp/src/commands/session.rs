@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use unskew_base::Error;
-use unskew_base::access::{Denial, Grant, Right, Scope};
+use unskew_base::access::{Denial, Pass, Right, Scope};
+use unskew_base::audit::Actor;
 
 use super::about::REDIS_VERSION;
 use super::{Command, EXCERPT, copy};
 use crate::arguments::{integer, is, parse_integer};
+use crate::audit;
 use crate::failure::{Failure, Result, SYNTAX, excerpt};
 use crate::limits::{DATABASES, NAME_BYTES};
 use crate::reply::{OK, Protocol, Reply};
@@ -23,7 +25,7 @@ pub struct Session {
     pub protocol: Protocol,
     pub watched: Watched,
     /// `None` until it has shown a token, where the server has any.
-    grant: Option<Arc<Grant>>,
+    pass: Option<Arc<Pass>>,
     peer: SocketAddr,
     name: String,
     /// Its name and version.
@@ -37,7 +39,7 @@ impl Session {
             database: 0,
             protocol: Protocol::Resp2,
             watched: Watched::default(),
-            grant: server.config.tokens.identify(None).ok().cloned(),
+            pass: server.config.tokens.identify(None).ok(),
             peer,
             name: String::new(),
             library: Default::default(),
@@ -49,13 +51,23 @@ impl Session {
     }
 
     pub fn is_authenticated(&self) -> bool {
-        self.grant.is_some()
+        self.pass.is_some()
+    }
+
+    pub fn actor(&self) -> Actor {
+        Actor { pass: self.pass.clone(), from: Some(self.peer) }
+    }
+
+    /// Before each request. A session whose secret has been removed has to log in again.
+    pub fn count_request(&mut self, server: &Server) {
+        self.pass.take_if(|pass| server.config.tokens.renew(pass).is_err());
+        self.pass.iter().for_each(|pass| pass.count_request());
     }
 
     /// Whether it has the right to a command on data, in the database that it has selected.
     pub fn may_run(&self, server: &Server, command: &Command) -> Result<(), Denial> {
         let spec = command.spec;
-        let grant = self.grant.as_ref().ok_or(Denial::NoToken)?;
+        let grant = &self.pass.as_ref().ok_or(Denial::NoToken)?.grant;
         let right = if spec.writes() { Right::Write } else { Right::Read };
         let reached = if spec.name == "flushall" {
             &server.databases[..]
@@ -68,17 +80,18 @@ impl Session {
 
     /// The password is a token's secret, and the user is `default` or that token's name.
     fn authenticate(&mut self, server: &Server, user: Option<&Bytes>, password: &Bytes) -> Result<()> {
-        if server.config.tokens.is_empty() && user.is_none() {
+        if server.config.tokens.current().is_empty() && user.is_none() {
             return Err(Failure::new(
                 "AUTH <password> called without any password configured for the default user. \
                  Are you sure your configuration is correct?",
             ));
         }
-        let grant = server.config.tokens.identify(Some(password))?;
-        if user.is_some_and(|user| user != "default" && user != grant.name()) {
-            return Err(Denial::UnknownToken.into());
-        }
-        self.grant = Some(grant.clone());
+        let pass = server.config.tokens.identify(Some(password)).and_then(|pass| {
+            let is_named = user.is_none_or(|user| user == "default" || user == pass.grant.name());
+            if is_named { Ok(pass) } else { Err(Denial::UnknownToken) }
+        });
+        self.pass = Some(pass.inspect_err(|denial| self.actor().log_refusal("auth", denial))?);
+        audit::act_as(self.actor());
         Ok(())
     }
 }

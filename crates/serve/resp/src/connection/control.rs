@@ -3,6 +3,7 @@
 use super::{Connection, request_limit};
 use crate::admission;
 use crate::atomic::{self, Job};
+use crate::audit;
 use crate::commands::{Answer, Command, Control, Run};
 use crate::database::Database;
 use crate::failure::{Failure, Result};
@@ -75,7 +76,7 @@ impl Connection<'_> {
     async fn add_watched(&mut self, command: &Command) -> Result<()> {
         let server = self.server;
         let number = self.session.database;
-        self.session.may_run(server, command)?;
+        self.authorize(command)?;
         let add = async {
             let database = Database::open(server, number, false).await?;
             self.session.watched.add(&database, command.own_arguments()).await
@@ -111,7 +112,10 @@ impl Connection<'_> {
                 .for_each(|job| self.observe(job.command, took, &answer));
             return self.send(answer).await;
         };
-        jobs.iter().zip(&answers).for_each(|(job, answer)| self.observe(job.command, took, answer));
+        for (job, answer) in jobs.iter().zip(&answers) {
+            self.observe(job.command, took, answer);
+            audit::log_if_flush(self.server, &self.session, job.database, job.command, answer.failure());
+        }
         self.running_weight = commands.iter().map(|command| weight(&command.arguments)).sum::<usize>()
             + answers.iter().map(Answer::weight).sum::<usize>();
         self.socket.output.list(Shape::Array, commands.len() as u64);

@@ -19,6 +19,7 @@ use unskew_base::access::Denial;
 
 use crate::admission::Admission;
 use crate::arguments::is;
+use crate::audit;
 use crate::commands::{Command, Control, Rejection, Run, Session};
 use crate::parse::{Parser, weight};
 use crate::reply::Reply;
@@ -47,7 +48,7 @@ struct Connection<'a> {
 pub async fn run(server: Arc<Server>, stream: TcpStream, id: u64, stop: CancellationToken) {
     let Ok(peer) = stream.peer_addr() else { return };
     let mut connection = Connection::new(&server, stream, id, peer);
-    let Err(end) = connection.serve_requests(&stop).await;
+    let Err(end) = audit::on_behalf_of(connection.session.actor(), connection.serve_requests(&stop)).await;
     if let Err(End::CutOff(reason)) = Box::pin(connection.into_socket().close(end)).await {
         tracing::warn!(%peer, ?reason, "cut off a Redis client");
     }
@@ -124,6 +125,7 @@ impl<'a> Connection<'a> {
         if is(&request[0], "post") || is(&request[0], "host:") {
             return Err(End::CutOff("it speaks HTTP".into()));
         }
+        self.session.count_request(self.server);
         match (Command::new(request), &mut self.transaction) {
             (Err(rejection), _) => Box::pin(self.reject(rejection)).await?,
             (Ok(command), _) if !self.session.is_authenticated() => {
@@ -147,7 +149,11 @@ impl<'a> Connection<'a> {
             "quit" => return self.control(Control::Quit, &command).await,
             "reset" => return self.control(Control::Reset, &command).await,
             "auth" | "hello" => self.gathered.push(command),
-            _ => {
+            name => {
+                // Its secret may have been removed since the commands before this one came.
+                self.run_gathered().await?;
+                self.transaction.iter_mut().for_each(Transaction::mark_failed);
+                self.session.actor().log_refusal(name, &Denial::NoToken);
                 let refusal = Reply::Error(Denial::NoToken.into()).into();
                 self.observe(&command, Duration::ZERO, &refusal);
                 return self.send(refusal).await;

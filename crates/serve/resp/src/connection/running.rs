@@ -3,7 +3,10 @@
 use std::pin::pin;
 use std::time::Duration;
 
+use unskew_base::access::Denial;
+
 use super::Connection;
+use crate::audit;
 use crate::commands::{Answer, Command, Handler, Run};
 use crate::database::Database;
 use crate::failure::Failure;
@@ -92,7 +95,7 @@ impl Connection<'_> {
         let server = self.server;
         let number = self.session.database;
         let spec = command.spec;
-        self.session.may_run(server, command)?;
+        self.authorize(command)?;
         let running = pin!(async {
             let database = Database::open(server, number, spec.writes() && spec.has_keys()).await?;
             Ok::<_, Failure>(match command.takes_steps() {
@@ -101,11 +104,18 @@ impl Connection<'_> {
             })
         });
         let answer = self.admission.run(server, number, command, running).await??;
+        audit::log_if_flush(server, &self.session, number, command, answer.failure());
         // A read can still be refused, which is kinder than to cut the client off in the middle of its reply.
         if !spec.writes() {
             self.socket.expect_reply(answer.weight(), self.buffered())?;
         }
         Ok(answer)
+    }
+
+    /// As [`Session::may_run`](crate::commands::Session::may_run), and logs a refusal.
+    pub(super) fn authorize(&self, command: &Command) -> Result<(), Denial> {
+        let allowed = self.session.may_run(self.server, command);
+        allowed.inspect_err(|denial| self.session.actor().log_refusal(command.spec.name, denial))
     }
 
     pub(super) fn observe(&self, command: &Command, took: Duration, answer: &Answer) {

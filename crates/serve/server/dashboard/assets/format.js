@@ -50,6 +50,6 @@ export const word = (value = "") => value.slice(value.lastIndexOf("_") + 1).toLo
 
 /** Spells out the characters that are invisible or turn the text around, as the command line does. @param {string} text */
 export const visible = (text) =>
-  text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) => {
+  text.replace(/[\p{Cc}\u200b\u2028-\u202e\u2060\u2066-\u2069\ufeff]/gu, (character) => {
     return { "\n": "\\n", "\r": "\\r", "\t": "\\t" }[character] ?? `\\u{${character.charCodeAt(0).toString(16)}}`;
   });

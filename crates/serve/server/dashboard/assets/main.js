@@ -7,12 +7,14 @@
 import { hasCode, setToken, token } from "./api.js";
 import { flatten, h, patch } from "./dom.js";
 import { visible } from "./format.js";
-import { forget } from "./queries.js";
+import { forget, measureWidest } from "./queries.js";
 import { current, href, submitted } from "./route.js";
 import { empty } from "./ui.js";
+import disk from "./views/disk.js";
 import events from "./views/events.js";
 import keys from "./views/keys.js";
 import latency from "./views/latency.js";
+import work from "./views/load.js";
 import members from "./views/members.js";
 import namespaces from "./views/namespaces.js";
 import overview from "./views/overview.js";
@@ -21,7 +23,7 @@ import { signIn } from "./views/sign-in.js";
 import splits from "./views/splits.js";
 
 const POLL_MS = 2_000;
-const SERVER_VIEWS = { "": overview, namespaces, splits, keys, members, latency, events };
+const SERVER_VIEWS = { "": overview, namespaces, splits, keys, disk, members, latency, load: work, events };
 const VIEWS = new Map(Object.entries("proxy" in document.body.dataset ? { "": partitions } : SERVER_VIEWS));
 /** @type {View} */
 const UNKNOWN = { title: "No such page", still: true, render: async () => empty("There is no such page.") };
@@ -113,8 +115,26 @@ function submit(event) {
   event.preventDefault();
   const form = /** @type {HTMLFormElement} */ (event.target);
   if (form.id === "sign-in") return useToken(/** @type {HTMLInputElement} */ (part("token")).value.trim());
+  if (form.id === "measure") return void measure(form.dataset.namespace ?? "");
   if (submitted(form) === location.hash) open();
   else location.hash = submitted(form);
+}
+
+/** The one thing that the dashboard has the server do. @param {string} namespace */
+async function measure(namespace) {
+  clearTimeout(timer);
+  const number = ++loads;
+  part("measure-now").textContent = "Measuring…";
+  part("measure-now").toggleAttribute("disabled", true);
+  try {
+    await measureWidest(namespace);
+    forget();
+    if (number === loads) load();
+  } catch (error) {
+    if (number !== loads) return;
+    fail(error);
+    if (polling) timer = setTimeout(load, 3 * POLL_MS);
+  }
 }
 
 /** @param {string | null} secret */

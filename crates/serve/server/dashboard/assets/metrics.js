@@ -1,4 +1,4 @@
-// The request counters in the text of `/metrics`, and arithmetic on them.
+// The counters in the text of `/metrics`, and arithmetic on them.
 
 /**
  * @typedef {object} Tally Requests of one method, or of several.
@@ -8,6 +8,7 @@
 /** @typedef {Map<string, Tally>} Tallies By method. */
 
 const LINE = /^unskew_request_(duration_seconds_bucket|errors_total)\{(.*)\} (\S+)/gm;
+const GATE_LINE = /^unskew_gate_(requests|running|waiting|bytes|refused)(?:_total)?\{(.*)\} (\S+)/gm;
 const LABEL = /(\w+)="((?:[^"\\]|\\.)*)"/g;
 
 /** @returns {Tally} */
@@ -16,11 +17,29 @@ const none = () => ({ within: new Map(), errors: new Map() });
 /** @template K @param {Map<K, number>} counts @param {K} key @param {number} amount */
 const add = (counts, key, amount) => counts.set(key, (counts.get(key) ?? 0) + amount);
 
+/** @param {string} text */
+const labelsOf = (text) => Object.fromEntries([...text.matchAll(LABEL)].map((match) => match.slice(1)));
+
+/** @typedef {"requests" | "running" | "waiting" | "bytes" | "refused"} Figure */
+
+/** The figures of the gate, for each class of work and namespace. @param {string} text */
+export function loads(text) {
+  /** @type {Map<string, { work: string, namespace: string } & Record<Figure, number>>} */
+  const all = new Map();
+  for (const [, figure, labels = "", value] of text.matchAll(GATE_LINE)) {
+    const { class: work, namespace } = labelsOf(labels);
+    const load = all.get(labels) ?? { work, namespace, requests: 0, running: 0, waiting: 0, bytes: 0, refused: 0 };
+    load[/** @type {Figure} */ (figure)] = Number(value);
+    all.set(labels, load);
+  }
+  return all;
+}
+
 /** Labels other than the method, the bound and the code are summed over. @param {string} text @returns {Tallies} */
 export function parse(text) {
   const tallies = new Map();
   for (const [, name, labels = "", value] of text.matchAll(LINE)) {
-    const { method, le, code } = Object.fromEntries([...labels.matchAll(LABEL)].map((match) => match.slice(1)));
+    const { method, le, code } = labelsOf(labels);
     const tally = tallies.get(method) ?? none();
     if (name === "errors_total") add(tally.errors, code, Number(value));
     else add(tally.within, le === "+Inf" ? Infinity : Number(le), Number(value));

@@ -3,11 +3,13 @@
 // What costs the store a query for each namespace is kept for a few seconds, and asked of a bounded number of them. A
 // token that may not ask about all namespaces at once asks about each of its own.
 
-/** @import { Answers, Namespace } from "./types.d.ts" */
+/** @import { Answers, HotKey, Namespace, Split } from "./types.d.ts" */
 import { call, hasCode } from "./api.js";
 
 export const MAX_NAMESPACES = 32;
-export const WIDEST_OF_SLICES = 12;
+export const WIDEST_OF_SLICES = 100;
+const MEASURED_AT_ONCE = 8;
+const SORTED_PAGES = 20;
 const KEEP_MS = 10_000;
 
 /** @type {Map<string, { at: number, answer: Promise<any> }>} */
@@ -62,40 +64,55 @@ async function across(chosen, list, ask) {
   return { ...(await each(await list(), ask)), whole: false };
 }
 
+/** @param {HotKey} key */
+export const heat = ({ readsPerSecond = 0, writesPerSecond = 0 }) => readsPerSecond + writesPerSecond;
+
 /** @param {string} chosen @param {number} limit */
 export async function hottest(chosen, limit) {
   const ask = (/** @type {string} */ namespace) => call("Cluster/HotKeys", { namespace, limit });
   const { answers, skipped } = await across(chosen, namespaces, ask);
-  // The cluster remembers keys long after their last read.
-  const keys = answers.flatMap(({ keys = [] }) => keys).filter((key) => (key.readsPerSecond ?? 0) >= 0.05);
-  keys.sort((a, b) => (b.readsPerSecond ?? 0) - (a.readsPerSecond ?? 0));
+  const keys = answers.flatMap(({ keys = [] }) => keys).sort((a, b) => heat(b) - heat(a));
   return { keys: keys.slice(0, limit), skipped };
+}
+
+/** The newest slices of one namespace of events, or of each. @param {string} chosen */
+async function slices(chosen) {
+  const all = (await eventNamespaces()).filter(({ name }) => !chosen || name === chosen);
+  return each(all, async (namespace) => {
+    const { slices = [] } = await recent("Sizing/Get", { namespace, limit: WIDEST_OF_SLICES });
+    const target = Number(all.find(({ name }) => name === namespace)?.events?.targetPartitionBytes);
+    return { namespace, target, slices, unmeasured: slices.filter(({ histogram }) => !histogram) };
+  });
 }
 
 /** The series with the largest partitions in the newest slices, each once. @param {string} chosen @param {number} limit */
 export async function widest(chosen, limit) {
-  const all = (await eventNamespaces()).filter(({ name }) => !chosen || name === chosen);
-  const { answers, skipped } = await each(all, async (namespace) => {
-    const { slices = [] } = await recent("Sizing/Get", { namespace, limit: WIDEST_OF_SLICES });
-    const target = Number(all.find(({ name }) => name === namespace)?.events?.targetPartitionBytes);
-    const found = slices.flatMap(({ histogram }) => histogram?.widest ?? []);
+  const { answers, skipped } = await slices(chosen);
+  const keys = answers.flatMap(({ namespace, target, slices }) => {
+    const found = slices.flatMap(({ histogram }) =>
+      (histogram?.widest ?? []).map((one) => ({ ...one, sampleTime: histogram?.sampleTime })),
+    );
     const rising = found.map((one) => ({ ...one, namespace, target, bytes: Number(one.bytes ?? 0) }));
     rising.sort((a, b) => a.bytes - b.bytes);
     return [...new Map(rising.map((one) => [one.series, one])).values()];
   });
-  return {
-    keys: answers
-      .flat()
-      .sort((a, b) => b.bytes - a.bytes)
-      .slice(0, limit),
-    skipped,
-  };
+  keys.sort((a, b) => b.bytes - a.bytes);
+  const unmeasured = answers.filter(({ unmeasured }) => unmeasured.length > 0);
+  return { keys: keys.slice(0, limit), skipped, unmeasured, hasSlices: answers.some(({ slices }) => slices.length) };
+}
+
+/** Samples the newest slices, and some of those that never were. @param {string} chosen */
+export async function measureWidest(chosen) {
+  for (const { namespace, slices: all, unmeasured } of (await slices(chosen)).answers) {
+    const due = new Set([...all.slice(0, 2), ...unmeasured.slice(0, MEASURED_AT_ONCE)]);
+    for (const { start } of due) await call("Sizing/Sample", { namespace, time: start });
+  }
 }
 
 /** A page of splits. `more` without a `next` means that the rest is reached by namespace. @param {string} chosen */
-export async function splits(chosen, pageToken = "", send = call) {
+export async function splits(chosen, series = "", pageToken = "", send = call) {
   /** @type {(namespace: string) => Promise<Answers["Splits/List"]>} */
-  const ask = (namespace) => send("Splits/List", { namespace, pageSize: 100, pageToken });
+  const ask = (namespace) => send("Splits/List", { namespace, series, pageSize: 100, pageToken });
   const { answers, skipped, whole } = await across(chosen, eventNamespaces, ask);
   return {
     splits: answers.flatMap(({ splits = [] }) => splits),
@@ -103,4 +120,18 @@ export async function splits(chosen, pageToken = "", send = call) {
     next: whole ? answers[0]?.nextPageToken : undefined,
     more: skipped || answers.some(({ nextPageToken }) => nextPageToken),
   };
+}
+
+/** Those that have no copy yet come first, since they need the most attention. @param {Split} split */
+const size = (split) => Number(split.published?.bytesBefore ?? Number.MAX_VALUE);
+
+/** The splits of the first pages, largest first. @param {string} chosen @param {string} series */
+export async function largestSplits(chosen, series, pages = SORTED_PAGES) {
+  let page = await splits(chosen, series, "", recent);
+  const all = [...page.splits];
+  for (let read = 1; page.next && read < pages; read++) {
+    page = await splits(chosen, series, page.next, recent);
+    all.push(...page.splits);
+  }
+  return { splits: all.sort((a, b) => size(b) - size(a)), more: page.more };
 }

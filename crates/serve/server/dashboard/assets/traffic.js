@@ -7,11 +7,14 @@ import { parse, processOf, since, sum } from "./metrics.js";
 export const HISTORY_SECONDS = 120;
 export const RECENT_SECONDS = 30;
 /** Readings that are closer say little, and those further apart had a pause between them. */
-const [MIN_SECONDS, MAX_SECONDS] = [1, 20];
+const [MIN_SECONDS, MAX_SECONDS] = [1, 6];
+/** A server that takes longer over a reading has stalled. */
+const ANSWER_SECONDS = 2;
 
-/** What the dashboard polls, which would otherwise be all that an idle server shows. */
-const OWN = ["Namespaces/List", "Namespaces/Get", "Sizing/Get", "Splits/List"].concat([
+/** What the dashboard and the other nodes poll, which would otherwise be all that an idle server shows. */
+const OWN = ["Namespaces/List", "Namespaces/Get", "Sizing/Get", "Sizing/Usage", "Splits/List"].concat([
   "Cluster/HotKeys",
+  "Cluster/Invalidate",
   "Cluster/Members",
   "Cluster/Stats",
 ]);
@@ -22,6 +25,7 @@ let intervals = [];
 let last;
 
 export async function measure() {
+  const asked = performance.now() / 1000;
   const text = await metricsText();
   const tallies = parse(text);
   const process = processOf(text);
@@ -31,7 +35,7 @@ export async function measure() {
     const seconds = at - last.at;
     if (seconds < MIN_SECONDS) return;
     // Behind a load balancer, two readings may be of different nodes.
-    const isKnown = seconds <= MAX_SECONDS && process === last.process;
+    const isKnown = seconds <= MAX_SECONDS && at - asked <= ANSWER_SECONDS && process === last.process;
     intervals.push({ at, seconds, tallies: isKnown ? since(tallies, last.tallies) : undefined });
   }
   intervals = intervals.filter((interval) => at - interval.at <= HISTORY_SECONDS);

@@ -25,7 +25,7 @@ export interface Histogram {
   p90Bytes?: string;
   p99Bytes?: string;
   maxBytes?: string;
-  widest?: { series: string; bucketStart?: string; bytes?: string }[];
+  widest?: { series: string; bucketStart?: string; bytes?: string; forecastBytes?: string; estimated?: boolean }[];
   sampledPartitions?: number;
   estimatedPartitions?: number;
   extrapolated?: boolean;
@@ -73,6 +73,7 @@ export interface HotKey {
   group?: string;
   key?: string;
   readsPerSecond?: number;
+  writesPerSecond?: number;
   widened?: boolean;
 }
 
@@ -85,6 +86,15 @@ export interface Member {
   dataCentre?: string;
   startTime?: string;
   isSelf?: boolean;
+  cannotCall?: { address: string; cause: string }[];
+}
+
+export interface NamespaceUsage {
+  name: string;
+  rowBytes?: string;
+  blockBytes?: string;
+  nextFreedBytes?: string;
+  nextFreeTime?: string;
 }
 
 export interface NodeStats {
@@ -144,6 +154,8 @@ export interface Answers {
   "Namespaces/List": { namespaces?: Namespace[] };
   "Namespaces/Get": Namespace;
   "Sizing/Get": { slices?: Slice[]; decisions?: Decision[] };
+  "Sizing/Sample": object;
+  "Sizing/Usage": { namespaces?: NamespaceUsage[]; totalBytes?: string; method: string; measureTime?: string };
   "Splits/List": { splits?: Split[]; nextPageToken?: string; shadow?: { compared?: string; differences?: string } };
   "Cluster/HotKeys": { keys?: HotKey[] };
   "Cluster/Members": { members?: Member[] };

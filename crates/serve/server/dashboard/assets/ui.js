@@ -6,10 +6,32 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { changed, current, href } from "./route.js";
 
-const REMEMBERED_PAGES = 1_000;
+/** A link holds the way back for so many pages. */
+const REMEMBERED_PAGES = 20;
+/** A longer name is shortened. */
+const NAME_CHARACTERS = 80;
 
-/** A user's text. @param {string} text */
-export const name = (text) => h("bdi", {}, format.visible(text));
+/** A user's text, whole. @param {string} text */
+export const prose = (text) => h("bdi", {}, format.visible(text));
+
+/** A user's name for something. A long one is whole in its tooltip. @param {string} text */
+export function name(text) {
+  const whole = format.visible(text).replace(/^\s+|\s+$/gu, (spaces) => "␣".repeat(spaces.length));
+  const characters = [...whole];
+  if (characters.length <= NAME_CHARACTERS) return h("bdi", {}, whole);
+  const [start, end] = [characters.slice(0, NAME_CHARACTERS - 21), characters.slice(-20)];
+  return h("bdi", { title: whole }, `${start.join("")}…${end.join("")}`);
+}
+
+/** A field of a form. @param {string} label @param {string} name @param {string | undefined} value */
+export const field = (label, name, value, placeholder = "") =>
+  h("label", {}, label, h("input", { id: name, name, placeholder, value, spellcheck: "false" }));
+
+/** @param {string} label @param {string} name @param {string | undefined} chosen @param {Record<string, string>} options */
+export function select(label, name, chosen, options) {
+  const each = Object.entries(options).map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  return h("label", {}, label, h("select", { id: name, name }, each));
+}
 
 /** @param {string} namespace */
 export const namespaceLink = (namespace) => h("a", { href: href("namespaces", { namespace }) }, name(namespace));
@@ -53,7 +75,7 @@ export async function orError(pending) {
     if (!(error instanceof ApiError)) throw error;
     const { message } = error;
     if (hasCode(error, "unauthenticated", "permission_denied", "unreachable")) throw error;
-    return h("p", { class: "error", role: "alert" }, name(message));
+    return h("p", { class: "error", role: "alert" }, prose(message));
   }
 }
 
@@ -88,7 +110,9 @@ export function table(rows, columns, whenEmpty) {
     h(
       "tr",
       {},
-      columns.map(([, kind, cell]) => h("td", { class: kind }, cell(row))),
+      columns.map(([head, kind, cell]) =>
+        h("td", { class: kind, "data-label": typeof head === "string" && head }, cell(row)),
+      ),
     ),
   );
   return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
@@ -103,18 +127,21 @@ export function chooser(all, chosen, offerAll = true) {
   return all.length > 0 && h("nav", { "aria-label": "Namespace" }, links);
 }
 
-/** Tokens only lead forward, so the way back is remembered. @type {Map<string, string>} */
-const pageBefore = new Map();
-
-/** Links that move the parameter `page`. @param {string | undefined} next @param {Child} [note] */
+/**
+ * Links that move the parameter `page`. Tokens only lead forward, so the parameter `back` lists the earlier pages.
+ * @param {string | undefined} next @param {Child} [note]
+ */
 export function pager(next, note, id = "page") {
-  const [here, first] = [changed({}), changed({ page: "" })];
-  if (pageBefore.size >= REMEMBERED_PAGES) pageBefore.clear();
-  if (next) pageBefore.set(changed({ page: next }), here);
+  const { parameters } = current();
+  const [page, back] = [parameters.get("page"), parameters.get("back")?.split(",") ?? []];
+  const first = changed({ page: "", back: "" });
+  const previous = back.at(-1);
+  // The first page has no token.
+  const further = [...back, page || "-"].slice(-REMEMBERED_PAGES);
   const links = Object.entries({
-    First: here !== first && first,
-    Previous: pageBefore.get(here),
-    Next: next && changed({ page: next }),
+    First: page && first,
+    Previous: previous === "-" ? first : previous && changed({ page: previous, back: back.slice(0, -1).join() }),
+    Next: next && changed({ page: next, back: further.join() }),
   }).flatMap(([text, to]) => (to ? [h("a", { class: "button", id: `${id}-${text}`, href: to }, text)] : []));
   return Boolean(note || links.length) && h("div", { class: "pager" }, h("span", {}, note), links);
 }

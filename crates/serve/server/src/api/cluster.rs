@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use unskew_base::{Error, Result, TtlCache};
+use unskew_base::{Result, TtlCache};
 use unskew_catalog::VALIDITY;
-use unskew_cluster::{HotKey, KeyKind, Member, REMEMBERED, State, View};
+use unskew_cluster::{FailedCall, Member, State, View};
 use unskew_proto::v1;
 use unskew_records::Invalidation;
 
@@ -52,7 +52,7 @@ pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
     let api = Arc::new(ClusterApi::new(node.clone()));
     handlers.unary_with_caller("Cluster/Members", &api, members);
     handlers.unary("Cluster/SetWeight", &api, set_weight);
-    handlers.unary("Cluster/HotKeys", &api, hot_keys);
+    handlers.unary("Cluster/HotKeys", node, super::hot_keys::list);
     handlers.unary("Cluster/Stats", &api, stats);
     handlers.unary("Cluster/Invalidate", &api, invalidate);
 }
@@ -71,17 +71,6 @@ async fn set_weight(api: Arc<ClusterApi>, request: v1::SetWeightRequest) -> Resu
     let v1::SetWeightRequest { address, weight } = &request;
     api.node.cluster.set_weight(address, *weight).await?;
     Ok(api.describe().await)
-}
-
-async fn hot_keys(api: Arc<ClusterApi>, request: v1::HotKeysRequest) -> Result<v1::HotKeysResponse> {
-    let v1::HotKeysRequest { namespace, limit } = &request;
-    Error::at_most("limit", *limit as usize, REMEMBERED, "keys")?;
-    let hottest = api.node.cluster.hottest().await?;
-    let view = api.node.cluster.view();
-    let wanted = hottest.iter().filter(|hot| namespace.is_empty() || hot.key.namespace() == namespace);
-    let limit = if *limit == 0 { 20 } else { *limit as usize };
-    let shown = super::erased::without_erased(&api.node, wanted.collect(), limit).await?;
-    Ok(v1::HotKeysResponse { keys: shown.into_iter().map(|hot| hot_message(hot, &view)).collect() })
 }
 
 async fn stats(api: Arc<ClusterApi>, _: v1::NodeStatsRequest) -> Result<v1::NodeStats> {
@@ -123,6 +112,8 @@ fn member_message(member: &Member, view: &View) -> v1::Member {
     };
     let neighbours = view.members.iter().filter(|other| other.data_centre == member.data_centre);
     let total: f64 = neighbours.map(|other| other.routing_weight).sum();
+    let failed =
+        |call: &FailedCall| v1::FailedCall { address: call.address.clone(), cause: call.cause.clone() };
     v1::Member {
         address: member.address.to_string(),
         state: state.into(),
@@ -134,21 +125,11 @@ fn member_message(member: &Member, view: &View) -> v1::Member {
         is_self: member.is_self,
         store_version: member.store_version,
         is_unreachable: member.is_unreachable,
-    }
-}
-
-fn hot_message(HotKey { key, rate }: &HotKey, view: &View) -> v1::HotKey {
-    let kind = match key.kind() {
-        KeyKind::Series => v1::KeyKind::Series,
-        KeyKind::Record => v1::KeyKind::Record,
-        KeyKind::Set => v1::KeyKind::Set,
-    };
-    v1::HotKey {
-        kind: kind.into(),
-        namespace: key.namespace().into(),
-        group: key.group().into(),
-        key: String::from_utf8_lossy(key.name()).into(),
-        reads_per_second: *rate,
-        widened: view.widened.contains(&key.route()),
+        cannot_call: member
+            .cannot_call
+            .iter()
+            .filter(|call| view.member(&call.address).is_some())
+            .map(failed)
+            .collect(),
     }
 }

@@ -10,6 +10,7 @@ use unskew_proto::v1::aggregate_response::{Interval, Value};
 use unskew_proto::{event, time, v1};
 
 use super::filter::filter;
+use super::hot_keys::count_writes;
 use super::pages::{self, Encoding, PlainSink};
 use super::{changeable, convert};
 use crate::methods::Handlers;
@@ -29,7 +30,10 @@ pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
 async fn write(node: Arc<LocalNode>, request: v1::WriteRequest) -> Result<v1::WriteResponse> {
     let v1::WriteRequest { namespace, events, queued, backfill, as_of } = request;
     let options = WriteOptions { queued, backfill, as_of: convert::optional_time("asOf", as_of)? };
-    let deleted = node.events.write(changeable(&namespace)?, batch(events)?, options).await?;
+    let namespace = changeable(&namespace)?;
+    let batch = batch(events)?;
+    batch.runs().for_each(|(series, events)| count_writes(&node, namespace, series, events));
+    let deleted = node.events.write(namespace, batch, options).await?;
     Ok(v1::WriteResponse { deleted: deleted as u32 })
 }
 
@@ -71,6 +75,7 @@ async fn get(node: Arc<LocalNode>, request: v1::GetRequest) -> Result<v1::GetRes
 
 async fn delete(node: Arc<LocalNode>, request: v1::DeleteRequest) -> Result<v1::DeleteResponse> {
     let v1::DeleteRequest { namespace, series, events, range, all } = request;
+    count_writes(&node, &namespace, &series, events.len().max(1));
     node.events.delete(changeable(&namespace)?, &series, deletion(events, range, all)?).await?;
     Ok(v1::DeleteResponse {})
 }
@@ -142,6 +147,7 @@ fn read_request(request: v1::ReadRequest) -> Result<ReadRequest> {
         filter: request.filter.map(filter).transpose()?,
         time_budget: time_budget(request.time_budget)?,
         page_token: request.page_token,
+        includes_blocked: request.include_blocked,
     };
     Ok(ReadRequest {
         selection,

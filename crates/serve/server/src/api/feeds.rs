@@ -62,6 +62,7 @@ async fn counts(node: Arc<LocalNode>, request: v1::FollowCountsRequest) -> Resul
 
 async fn post(node: Arc<LocalNode>, request: v1::PostRequest) -> Result<v1::PostResponse> {
     let v1::PostRequest { namespace, author, id, time, items } = request;
+    super::hot_keys::count_writes(&node, &format!("{namespace}/posts"), &author, 1);
     let key = PostKey { time: convert::time("time", time)?, author, id };
     node.feeds.post(&namespace, Post { key, items }).await?;
     Ok(v1::PostResponse {})

@@ -3,13 +3,14 @@
 //! A handler turns its request into a call of a data model, and the outcome into its answer. It knows no protocol, and
 //! the caller's rights have been checked before it runs.
 
+mod backups;
 mod cluster;
 mod convert;
-mod erased;
 mod event_settings;
 mod events;
 mod feeds;
 mod filter;
+mod hot_keys;
 mod imports;
 mod namespaces;
 mod pages;
@@ -22,11 +23,13 @@ use std::sync::Arc;
 
 use unskew_base::Result;
 
+pub(crate) use self::namespaces::find as find_namespace;
 pub use self::sizing::plan;
 use crate::methods::{Handlers, Methods};
 use crate::node::LocalNode;
 
-pub(crate) const SERVICES: [&str; 9] = [
+pub(crate) const SERVICES: [&str; 10] = [
+    "unskew.v1.Backups",
     "unskew.v1.Cluster",
     "unskew.v1.Events",
     "unskew.v1.Feeds",
@@ -40,6 +43,7 @@ pub(crate) const SERVICES: [&str; 9] = [
 
 pub(crate) fn methods(node: &Arc<LocalNode>) -> Result<Methods> {
     let mut handlers = Handlers::default();
+    backups::register(&mut handlers, node);
     cluster::register(&mut handlers, node);
     events::register(&mut handlers, node);
     feeds::register(&mut handlers, node);

@@ -52,8 +52,7 @@ async fn create(node: Arc<LocalNode>, request: v1::CreateNamespaceRequest) -> Re
 }
 
 async fn get(node: Arc<LocalNode>, request: v1::GetNamespaceRequest) -> Result<v1::Namespace> {
-    let name = &request.name;
-    namespace(&node, name, node.backend.catalog().get(name).await?.kind()).await
+    find(&node, &request.name).await
 }
 
 async fn list(
@@ -115,8 +114,8 @@ async fn unblock_series(node: Arc<LocalNode>, request: v1::BlockSeriesRequest) -
     set_blocked(&node, &request, false).await
 }
 
-async fn namespace(node: &LocalNode, name: &str, kind: Kind) -> Result<v1::Namespace> {
-    match kind {
+pub(crate) async fn find(node: &LocalNode, name: &str) -> Result<v1::Namespace> {
+    match node.backend.catalog().get(name).await?.kind() {
         Kind::Events => node.events.namespace(name).await.map(of_events),
         Kind::Records => node.records.namespaces().fetch(name).await.map(of_records),
         Kind::Sets => node.sets.namespaces().fetch(name).await.map(of_sets),

@@ -1,6 +1,7 @@
 //! The `Sizing` service.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use unskew_base::{Error, Result};
 use unskew_events::plan::{Figure, Plan, Workload};
@@ -9,6 +10,7 @@ use unskew_proto::v1;
 
 use super::convert::{duration, micros, optional_time, timestamp};
 use super::event_settings::patch;
+use crate::call::Caller;
 use crate::methods::Handlers;
 use crate::node::LocalNode;
 
@@ -16,6 +18,7 @@ pub(super) fn register(handlers: &mut Handlers, node: &Arc<LocalNode>) {
     handlers.unary("Sizing/Plan", node, plan_on_node);
     handlers.unary("Sizing/Get", node, get);
     handlers.unary("Sizing/Sample", node, sample);
+    handlers.unary_with_caller("Sizing/Usage", node, usage);
 }
 
 async fn plan_on_node(node: Arc<LocalNode>, request: v1::PlanRequest) -> Result<v1::PlanResponse> {
@@ -33,6 +36,11 @@ async fn get(node: Arc<LocalNode>, request: v1::GetSizingRequest) -> Result<v1::
 async fn sample(node: Arc<LocalNode>, request: v1::SampleRequest) -> Result<v1::SizingReport> {
     let v1::SampleRequest { namespace, time } = request;
     node.events.sample(&namespace, optional_time("time", time)?).await.map(report_message)
+}
+
+async fn usage(node: Arc<LocalNode>, caller: Caller, _: v1::UsageRequest) -> Result<v1::UsageReport> {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    Ok(node.usage.get(&node.backend.env, Duration::ZERO, PATIENCE).await?.shown_to(&caller))
 }
 
 /// What `Sizing/Plan` answers, with no server.
@@ -113,7 +121,12 @@ fn histogram_message(histogram: Histogram) -> v1::PartitionHistogram {
     let widest = histogram.widest.into_iter().map(|wide| v1::WideSeries {
         series: wide.series,
         bucket_start: timestamp(wide.bucket_start),
-        bytes: wide.bytes,
+        bytes: wide.measured_bytes.unwrap_or(wide.bytes),
+        forecast_bytes: wide
+            .measured_bytes
+            .map_or(histogram.extrapolated, |measured| measured != wide.bytes)
+            .then_some(wide.bytes),
+        estimated: wide.estimated || wide.measured_bytes.is_none() && histogram.extrapolated,
     });
     v1::PartitionHistogram {
         p50_bytes: histogram.p50_bytes,

@@ -15,7 +15,7 @@ use crate::status::status;
 
 /// Gives the call back, limited to the profiles that its caller may read.
 pub(crate) async fn authorize_profiles(call: Call, feeds: &Feeds) -> Result<Call, Status> {
-    if has_every_right(&call.caller.grant) {
+    if has_every_right(call.caller.grant()) {
         return Ok(call);
     }
     match call.method.name {
@@ -50,6 +50,6 @@ async fn limit_timeline(call: Call, feeds: &Feeds) -> Result<Call, Status> {
 fn check_settings(caller: &Caller, settings: &v1::FeedsSettings) -> Result<(), Status> {
     match settings.profiles() {
         "" => Ok(()),
-        profiles => caller.grant.check(Right::Read, Scope::Namespace(profiles)).map_err(refusal),
+        profiles => caller.grant().check(Right::Read, Scope::Namespace(profiles)).map_err(refusal),
     }
 }

@@ -30,15 +30,24 @@ impl Need {
             ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _)
             | ("Cluster", "Members" | "Stats")
             | ("Namespaces", "List")
-            | ("Sizing", "Plan") => Self::Token,
+            | ("Sizing", "Plan" | "Usage") => Self::Token,
             ("Events" | "Imports" | "Records" | "Sets" | "Feeds", _) => Self::Data,
             ("Namespaces" | "Sizing", "Get") | ("Splits", "List") | ("Cluster", "HotKeys") => {
                 Self::Namespace(Right::Read)
             }
-            ("Namespaces" | "Sizing" | "Splits", _) => Self::Namespace(Right::Admin),
+            ("Backups" | "Namespaces" | "Sizing" | "Splits", _) => Self::Namespace(Right::Admin),
             ("Proxy", "Partitions" | "ListBlocks") => Self::Overview,
             _ => Self::Cluster,
         }
+    }
+}
+
+fn reads_past_a_block(path: &str, message: &[u8]) -> Result<bool, Status> {
+    match path {
+        "/unskew.v1.Events/Read" | "/unskew.v1.Events/Scan" => {
+            methods::includes_blocked(message).ok_or_else(not_one_message)
+        }
+        _ => Ok(false),
     }
 }
 
@@ -53,6 +62,7 @@ pub(super) fn needed<'a>(
         Need::Overview => return Ok(Some((Right::Read, Scope::Everything))),
         Need::Cluster => return Ok(Some((Right::Admin, Scope::Everything))),
         Need::Namespace(right) => right,
+        Need::Data if reads_past_a_block(path, message)? => Right::Admin,
         // A union that stores nothing is a read, which only its target shows.
         Need::Data if Method::of(path).effect_of(path, target) == Effect::Read => Right::Read,
         Need::Data => Right::Write,

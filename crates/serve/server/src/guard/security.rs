@@ -13,8 +13,8 @@ use unskew_store::Location;
 pub struct Security {
     pub tokens: Tokens,
     /// What the nodes of a cluster show each other. By itself it locks nobody out, so that a running cluster can be given
-    /// this first and its tokens afterwards.
-    pub peer_token: Option<Secret>,
+    /// this first and its tokens afterwards. A node shows the first of its secrets, and takes each.
+    pub peer_token: Vec<Secret>,
     /// For both listeners. With it, peers are called over TLS too.
     pub tls: Option<Identity>,
     /// The authorities of the peers' certificates. By default, those of the operating system.
@@ -42,7 +42,7 @@ impl Security {
     }
 
     pub(crate) fn lacks_peer_token(&self) -> bool {
-        !self.tokens.is_empty() && self.peer_token.is_none()
+        !self.tokens.is_empty() && self.peer_token.is_empty()
     }
 
     pub(crate) fn check_listeners(&self, listeners: impl IntoIterator<Item = SocketAddr>) -> Result<()> {
@@ -71,12 +71,10 @@ impl Security {
 
     pub(super) fn accepted_tokens(&self) -> Result<Tokens> {
         let mut tokens = self.tokens.clone();
-        if let Some(secret) = &self.peer_token {
+        for secret in &self.peer_token {
             Tokens::check_secret("peer", secret)?;
             let known = tokens.identify(Some(secret.expose().as_bytes()));
-            if !known.is_ok_and(|grant| {
-                grant.allows(unskew_base::access::Right::Admin, unskew_base::access::Scope::Everything)
-            }) {
+            if !known.is_ok_and(|pass| super::has_every_right(&pass.grant)) {
                 tokens.add(secret.clone(), Grant::unlimited("peer"))?;
             }
         }
@@ -87,15 +85,10 @@ impl Security {
         self.tls.clone().map_or_else(|| Ok(Acceptor::default()), Acceptor::new)
     }
 
-    /// A node that has its store to itself calls nobody.
-    pub(crate) fn peer_credentials(&self, store: &Location) -> Result<Credentials> {
-        self.credentials(matches!(store, Location::Cql(_)))
-    }
-
     pub(crate) fn credentials(&self, has_peers: bool) -> Result<Credentials> {
         let uses_tls = self.tls.is_some() && has_peers;
         let trust = uses_tls.then(|| Trust::load(self.tls_ca.as_deref())).transpose()?;
-        Credentials::new(self.peer_token.as_ref(), trust, self.allows_plaintext())
+        Credentials::new(self.peer_token.first(), trust, self.allows_plaintext())
             .map_err(|error| Error::invalid("peer token", error))
     }
 }
@@ -110,7 +103,7 @@ mod tests {
         let secret = Secret::new("admin-secret-0123456789");
         let mut tokens = Tokens::default();
         tokens.add(secret.clone(), Grant::unlimited("admin")).unwrap();
-        Security { tokens, peer_token: Some(secret), ..Security::default() }
+        Security { tokens, peer_token: vec![secret], ..Security::default() }
     }
 
     #[test]
@@ -138,7 +131,7 @@ mod tests {
     #[tokio::test]
     async fn the_peer_token_goes_without_tls_only_to_loopback() {
         let links = |security: Security| {
-            let credentials = security.peer_credentials(&Location::Embedded("data".into())).unwrap();
+            let credentials = security.credentials(false).unwrap();
             ["127.0.0.2:1", "[::1]:1", "LOCALHOST:1", "0.0.0.0:1", "localhost.invalid:1"]
                 .map(|address| Link::new(address, &credentials).is_ok())
         };

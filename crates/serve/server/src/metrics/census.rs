@@ -6,14 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, watch};
-use unskew_base::{Env, ErrorKind, Instant, Result};
+use futures::TryFutureExt;
+use unskew_base::{ErrorKind, Result};
 use unskew_events::SplitState;
 
 use crate::node::LocalNode;
-
-const FRESH: Duration = Duration::from_secs(2);
-const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) const STATES: [(SplitState, &str); 13] = [
     (SplitState::Detected, "detected"),
@@ -42,39 +39,9 @@ pub(super) struct Totals {
     pub lag: Duration,
 }
 
-#[derive(Default)]
-pub(super) struct Census {
-    wanted: Notify,
-    /// When the next is due, and the outcome of the last.
-    last: watch::Sender<(Option<Instant>, Option<Totals>)>,
-}
-
-impl Census {
-    /// `None` where the store did not answer.
-    pub async fn totals(&self, env: &Env) -> Option<Totals> {
-        let mut last = self.last.subscribe();
-        if last.borrow().0.is_none_or(|due| due <= env.instant()) {
-            self.wanted.notify_one();
-            let _ = tokio::time::timeout(PATIENCE, last.changed()).await;
-        }
-        self.last.borrow().1
-    }
-}
-
 pub(crate) async fn take_on_demand(node: Arc<LocalNode>) {
-    let census = &node.metrics.census;
-    let env = &node.backend.env;
-    loop {
-        census.wanted.notified().await;
-        let began = env.instant();
-        if census.last.borrow().0.is_some_and(|due| began < due) {
-            continue;
-        }
-        let totals =
-            take(&node).await.inspect_err(|error| tracing::debug!(%error, "no census for the metrics")).ok();
-        let pause = if totals.is_some() { FRESH.max((env.instant() - began) * 20) } else { FRESH };
-        census.last.send_replace((Some(env.instant() + pause), totals));
-    }
+    let census = || take(&node).inspect_err(|error| tracing::debug!(%error, "no census for the metrics"));
+    node.metrics.census.find_forever(&node.backend.env, 20, census).await;
 }
 
 async fn take(node: &LocalNode) -> Result<Totals> {

@@ -2,16 +2,19 @@
 //!
 //! `requests` and `store` time calls as they pass. `readings` asks the services for what they count anyway, and `census`
 //! the store for the splits and the feeds' backlogs. Every label's value is a name from the code, but for the namespaces
-//! in `loads`, of which the gate keeps a bounded number.
+//! in `loads` and `disk`, and the names of `tokens`.
 
 mod census;
+mod disk;
 mod loads;
 mod proxy;
 mod readings;
 mod requests;
 mod store;
+mod tokens;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use prometheus_client::encoding::text::{encode_eof, encode_registry};
 use prometheus_client::metrics::counter::Counter;
@@ -20,15 +23,21 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use unskew_base::Env;
 
-use self::census::Census;
+use self::census::Totals;
 pub(crate) use self::census::take_on_demand;
 pub(crate) use self::proxy::ProxyMetrics;
 pub(crate) use self::requests::{Protocol, Requests};
 use self::store::Queries;
+pub(crate) use self::tokens::of_tokens;
 use crate::call::Caller;
 use crate::node::LocalNode;
+use crate::on_demand::OnDemand;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// How long a scrape waits for the figures that come from the store.
+const PATIENCE: Duration = Duration::from_secs(1);
+const DISK_MAX_AGE: Duration = Duration::from_secs(60);
 
 const SECONDS: [f64; 17] = [
     0.000_05, 0.000_1, 0.000_25, 0.000_5, 0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
@@ -42,7 +51,7 @@ type Counts<const N: usize> = Family<Labels<N>, Counter>;
 pub(crate) struct Metrics {
     pub requests: Arc<Requests>,
     pub queries: Arc<Queries>,
-    census: Census,
+    census: OnDemand<Totals>,
     /// In microseconds since 1970.
     started: i64,
     registry: Registry,
@@ -54,7 +63,7 @@ impl Metrics {
         Self {
             requests: Requests::new(env.clone(), &mut registry).into(),
             queries: Queries::new(env.clone(), &mut registry).into(),
-            census: Census::default(),
+            census: OnDemand::default(),
             started: env.now(),
             registry,
         }
@@ -74,8 +83,13 @@ fn counts<const N: usize>(registry: &mut Registry, name: &str, help: &str) -> Co
 }
 
 pub(crate) async fn render(node: &LocalNode, caller: &Caller) -> String {
-    let totals = node.metrics.census.totals(&node.backend.env).await;
-    let mut readings = readings::take(node, totals);
+    let env = &node.backend.env;
+    let (totals, usage) = tokio::join!(
+        node.metrics.census.get(env, Duration::ZERO, PATIENCE),
+        node.usage.get(env, DISK_MAX_AGE, PATIENCE)
+    );
+    let mut readings = readings::take(of_tokens(&node.secrets.tokens, caller), node, totals.ok());
+    usage.iter().for_each(|usage| disk::register(&mut readings, &usage.shown_to(caller)));
     loads::register(&mut readings, node.backend.store.gate(), |namespace| caller.may_read(namespace));
     encode(&node.metrics.registry, &readings)
 }

@@ -26,8 +26,14 @@ impl ProxyMetrics {
         Self { requests: Requests::new(env.clone(), &mut registry).into(), started: env.now(), registry }
     }
 
-    pub fn render(&self, protection: &Protection, relay: &Relay, failing_peers: usize) -> String {
-        let mut now = Readings(Registry::default());
+    pub fn render(
+        &self,
+        tokens: Registry,
+        protection: &Protection,
+        relay: &Relay,
+        failing_peers: usize,
+    ) -> String {
+        let mut now = Readings(tokens);
         for (name, help, value) in [
             ("unskew_ready", "1 if this proxy should get connections", relay.is_ready().into()),
             ("unskew_proxy_connections", "The clients' open connections", relay.connections()),

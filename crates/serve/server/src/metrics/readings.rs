@@ -15,8 +15,8 @@ use crate::node::LocalNode;
 
 pub(super) struct Readings(pub Registry);
 
-pub(super) fn take(node: &LocalNode, totals: Option<Totals>) -> Registry {
-    let mut readings = Readings(Registry::default());
+pub(super) fn take(registry: Registry, node: &LocalNode, totals: Option<Totals>) -> Registry {
+    let mut readings = Readings(registry);
     readings.of_node(node);
     readings.of_members(node);
     readings.of_reads(node);
@@ -81,6 +81,11 @@ impl Readings {
             "unskew_outdated_members",
             "Those that refuse requests, because the store has moved past their version",
             count(|member| member.is_outdated),
+        );
+        self.gauge(
+            "unskew_failing_members",
+            "Those that cannot call some other member",
+            count(|member| !member.cannot_call.is_empty()),
         );
         self.gauge("unskew_store_version", "The version of the store", node.backend.store_version().into());
         self.gauge(

@@ -204,6 +204,10 @@ impl Store for Measured {
         self.queries.time("partitions", self.store.last_rows(table, after, limit)).await
     }
 
+    async fn disk_usage(&self) -> Result<unskew_store::DiskUsage> {
+        self.store.disk_usage().await
+    }
+
     async fn close(&self) {
         self.store.close().await;
     }

@@ -24,8 +24,6 @@ pub(super) async fn block(
     let name = PartitionName { keyspace, table, key };
     admin.protection.read_tables_of([&name]).await;
     let (record, failed_peers) = change(&admin, |blocks| blocks.block(name)).await?;
-    let PartitionName { keyspace, table, key } = &record.name;
-    tracing::info!(keyspace, table, ?key, "blocked a partition");
     Ok(v1::BlockPartitionResponse { block: Some(blocked(admin.protection.blocks(), record)), failed_peers })
 }
 
@@ -34,9 +32,8 @@ pub(super) async fn unblock(
     request: v1::UnblockPartitionRequest,
 ) -> Result<v1::UnblockPartitionResponse> {
     let v1::UnblockPartitionRequest { keyspace, table, key } = request;
-    let name = PartitionName { keyspace: keyspace.clone(), table: table.clone(), key: key.clone() };
+    let name = PartitionName { keyspace, table, key };
     let (was_blocked, failed_peers) = change(&admin, move |blocks| blocks.unblock(&name)).await?;
-    tracing::info!(keyspace, table, ?key, was_blocked, "unblocked a partition");
     Ok(v1::UnblockPartitionResponse { was_blocked, failed_peers })
 }
 

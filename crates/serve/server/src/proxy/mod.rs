@@ -23,10 +23,11 @@ use self::peers::Peers;
 use crate::call::{Call, Caller, Served, Service};
 use crate::front::Front;
 use crate::grpc::Health;
-use crate::guard::{self, Guard, Security};
+use crate::guard::{self, Guard, Reloadable, Security};
 use crate::listener::{Limits, bind, listen};
 use crate::methods::{Handlers, Methods};
 use crate::metrics::ProxyMetrics;
+use crate::{audit, metrics};
 
 const SERVICES: [&str; 1] = ["unskew.v1.Proxy"];
 /// How long a shutdown waits for the requests in flight.
@@ -45,6 +46,7 @@ pub struct ProxyAdminConfig {
 
 pub struct ProxyAdmin {
     address: SocketAddr,
+    admin: Arc<Admin>,
     tasks: Tasks,
     stop: CancellationToken,
 }
@@ -56,6 +58,7 @@ struct Admin {
     peers: Peers,
     incarnation: u64,
     metrics: ProxyMetrics,
+    secrets: Reloadable,
 }
 
 impl ProxyAdmin {
@@ -77,14 +80,16 @@ impl ProxyAdmin {
     ) -> Result<Self> {
         let security = &config.security;
         security.check_listeners([config.listen])?;
-        let peers = Peers::new(&config, &relay)?;
-        let tls = security.acceptor()?;
+        let secrets = Reloadable::new(security, peers::has_any(&config, &relay)?)?;
+        let peers = Peers::new(&config, &relay, secrets.credentials.clone())?;
+        let tls = secrets.tls.clone();
         let (listener, address) = bind(config.listen).await?;
-        let guard = Guard::new(security, address, &address.to_string())?;
+        let guard = Guard::new(security, secrets.tokens.clone(), address, &address.to_string());
         let metrics = ProxyMetrics::new(&env);
         let requests = metrics.requests.clone();
         let incarnation = env.random();
-        let admin = Arc::new(Admin { env: env.clone(), protection, relay, peers, incarnation, metrics });
+        let admin =
+            Arc::new(Admin { env: env.clone(), protection, relay, peers, incarnation, metrics, secrets });
 
         let health = Health::unready(&SERVICES).await;
         let front = Front::new(admin.clone(), methods(&admin)?, guard, requests, &health, &env)?;
@@ -96,8 +101,14 @@ impl ProxyAdmin {
         blocks::exchange_with_peers(&admin).await;
         tasks.spawn("blocks", blocks::exchange_forever(admin.clone()));
         health.report(true).await;
-        tasks.spawn("health", health.follow(admin, env));
-        Ok(Self { address, tasks, stop })
+        tasks.spawn("health", health.follow(admin.clone(), env));
+        Ok(Self { address, admin, tasks, stop })
+    }
+
+    /// As [`Server::reload`](crate::Server::reload), for both of the proxy's ports.
+    pub fn reload(&self, security: &Security) -> Result<()> {
+        self.admin.secrets.reload(security)?;
+        self.admin.relay.config().tls.reload()
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -126,15 +137,19 @@ fn methods(admin: &Arc<Admin>) -> Result<Methods> {
 impl Service for Admin {
     async fn dispatch(&self, call: Call) -> Result<Served, Status> {
         guard::authorize(&call, None)?;
-        Ok(Served { reply: call.run().await?, work: None })
+        let entry = audit::begin(&call);
+        let reply = call.run().await;
+        entry.into_iter().for_each(|entry| entry.end(&reply));
+        Ok(Served { reply: reply?, work: None })
     }
 
     fn unready(&self) -> Option<&'static str> {
         (!self.relay.is_ready()).then_some("no database node answers, or it is draining")
     }
 
-    async fn metrics(&self, _: &Caller) -> String {
-        self.metrics.render(&self.protection, &self.relay, self.peers.failing())
+    async fn metrics(&self, caller: &Caller) -> String {
+        let tokens = metrics::of_tokens(&self.secrets.tokens, caller);
+        self.metrics.render(tokens, &self.protection, &self.relay, self.peers.failing())
     }
 
     fn is_proxy(&self) -> bool {

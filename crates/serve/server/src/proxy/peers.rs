@@ -49,17 +49,20 @@ pub(super) struct Peer {
     is_failing: AtomicBool,
 }
 
+/// Whether the proxy may have to call others. It then needs a peer token, if it has tokens.
+pub(super) fn has_any(config: &ProxyAdminConfig, relay: &Relay) -> Result<bool> {
+    let is_alone = relay.proxies().is_some_and(|all| all.iter().all(|proxy| *proxy == config.cql));
+    let has_peers = !is_alone || !config.peers.is_empty();
+    if has_peers && config.security.lacks_peer_token() {
+        let problem = "is needed, since proxies call each other; give --peer-token-file or UNSKEW_PEER_TOKEN";
+        return Err(Error::invalid("peer token", problem));
+    }
+    Ok(has_peers)
+}
+
 impl Peers {
-    pub fn new(config: &ProxyAdminConfig, relay: &Arc<Relay>) -> Result<Self> {
+    pub fn new(config: &ProxyAdminConfig, relay: &Arc<Relay>, credentials: Credentials) -> Result<Self> {
         let own = OwnAddresses { cql: config.cql, admin: config.listen };
-        let is_alone = relay.proxies().is_some_and(|all| all.iter().all(|proxy| *proxy == own.cql));
-        let has_peers = !is_alone || !config.peers.is_empty();
-        if has_peers && config.security.lacks_peer_token() {
-            let problem =
-                "is needed, since proxies call each other; give --peer-token-file or UNSKEW_PEER_TOKEN";
-            return Err(Error::invalid("peer token", problem));
-        }
-        let credentials = config.security.credentials(has_peers)?;
         if config.peers.is_empty() {
             let known = Mutex::default();
             return Ok(Self::Derived(Derived { relay: relay.clone(), own, credentials, known }));

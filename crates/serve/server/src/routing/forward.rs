@@ -65,7 +65,6 @@ fn without_headers(status: Status) -> Status {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
 
     use bytes::Bytes;
     use futures::TryStreamExt;
@@ -94,7 +93,12 @@ mod tests {
             handler: Box::new(|_, _| unreachable!()),
             routing: methods::Method::of(&path),
         };
-        let caller = Caller { grant: Arc::new(Grant::new("test")), is_forwarded: false, deadline: None };
+        let caller = Caller {
+            pass: unskew_base::access::Pass::without_secret(Grant::new("test")),
+            from: None,
+            is_forwarded: false,
+            deadline: None,
+        };
         Call { method: method.into(), caller, request: Encoded::of(request) }
     }
 

@@ -8,6 +8,7 @@
 mod forward;
 mod owners;
 mod peers;
+mod probe;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -25,6 +26,7 @@ use unskew_records::Records;
 
 use self::owners::Owners;
 pub(crate) use self::peers::Peers;
+pub(crate) use self::probe::probe_forever;
 use crate::call::{Call, Encoded, Reply};
 use crate::status::status;
 
@@ -81,7 +83,9 @@ impl Router {
         let routing = call.method.routing;
         // The other data models count their reads themselves.
         let series = match routing.subject {
-            Subject::Series => Key::new(KeyKind::Series, target.namespace, "", target.key).ok(),
+            Subject::Series if routing.effect == Effect::Read => {
+                Key::new(KeyKind::Series, target.namespace, "", target.key).ok()
+            }
             _ => None,
         };
         let Some(owner) = self.other_owner(&call, target).await else {
@@ -115,7 +119,9 @@ impl Router {
     async fn serve_here(&self, call: Call, series: Option<Key>) -> Result<Reply, Status> {
         series.iter().for_each(|key| self.cluster.count(key));
         let routing = call.method.routing;
-        if routing.is_stream || !matches!(routing.subject, Subject::Series | Subject::Account) {
+        let is_shared =
+            routing.effect == Effect::Read && matches!(routing.subject, Subject::Series | Subject::Account);
+        if routing.is_stream || !is_shared {
             return call.run().await;
         }
         let read = ReadIdentity::of(&call, Destination::Here);

@@ -66,7 +66,7 @@ impl Peers {
         link
     }
 
-    /// Keeps requests from a peer until it answers again. A wrong token or certificate shows nowhere but in this log.
+    /// Keeps requests from a peer until it answers again.
     pub fn mark_down(&self, address: &str, cause: &str) {
         let now = self.env.instant();
         if let Some(peer) = self.known.lock().get_mut(address) {

@@ -101,7 +101,7 @@ impl Cql {
             .ok_or_else(|| StoreError::Unavailable("no local node can be reached".into()))
     }
 
-    fn connected_nodes(&self) -> Result<Vec<Arc<Node>>> {
+    pub(super) fn connected_nodes(&self) -> Result<Vec<Arc<Node>>> {
         let cluster = self.link.session()?.get_cluster_state();
         let is_near =
             |node: &&Arc<Node>| node.is_connected() && node.datacenter.as_ref() == Some(&self.link.dc);

@@ -25,6 +25,7 @@ mod statements;
 #[cfg(test)]
 pub mod tests;
 mod topology;
+mod usage;
 mod walk;
 mod write;
 
@@ -267,6 +268,10 @@ impl Store for Cql {
     async fn last_rows(&self, table: &Table, after: Option<&Partition>, limit: usize) -> Result<LastRows> {
         after.map(check::key).transpose()?;
         self.checked(table, || self.list_last_rows(table, after, limit.max(1))).await
+    }
+
+    async fn disk_usage(&self) -> Result<crate::DiskUsage> {
+        self.measure_disk().await
     }
 
     async fn close(&self) {

@@ -34,6 +34,8 @@ pub struct Applier {
     marks: Vec<i64>,
     pub sweeps: VecDeque<Sweep>,
     next_sweep: u64,
+    /// How many keys each [`Space`] has lost since the last look at what that frees.
+    pub removed: [u64; 4],
 }
 
 fn stripe(prefix: &[u8]) -> usize {
@@ -51,13 +53,15 @@ impl Applier {
         let greatest = disk.number(MARK_KEY)?.map_or(i64::MIN, i64::from_be_bytes);
         let sweeps = Sweep::load(&disk)?;
         let next_sweep = sweeps.last().map_or(0, |sweep| sweep.number + 1);
-        Ok(Self { synced, disk, greatest, marks: vec![greatest; STRIPES], sweeps: sweeps.into(), next_sweep })
+        let marks = vec![greatest; STRIPES];
+        Ok(Self { synced, disk, greatest, marks, sweeps: sweeps.into(), next_sweep, removed: [0; 4] })
     }
 
     /// Makes the change visible. It is not yet synced.
     pub fn apply(&mut self, table: &Table, change: Change) -> fjall::Result<Outcome> {
         let mut batch = self.disk.batch();
         let rows = self.disk.space(Space::of(table)).clone();
+        self.removed[Space::of(table) as usize] += change.removals();
         let outcome = match change {
             Change::CreateTable => self.create_table(&mut batch, table),
             Change::DropTable => self.drop_table(&mut batch, table),
@@ -77,13 +81,20 @@ impl Applier {
     pub fn sweep(&mut self) -> fjall::Result<Option<u64>> {
         let Some(mut sweep) = self.sweeps.pop_front() else { return Ok(None) };
         let mut batch = self.disk.batch();
-        let more = sweep.step(&self.disk, &mut batch)?;
+        let more = sweep.step(&self.disk, &mut batch, &mut self.removed)?;
         self.commit(batch)?;
         if !more {
             return Ok(Some(sweep.number));
         }
         self.sweeps.push_back(sweep);
         Ok(None)
+    }
+
+    /// Makes a write that changes nothing.
+    pub fn touch(&mut self) -> fjall::Result<()> {
+        let mut batch = self.disk.batch();
+        batch.insert(&self.disk.meta, layout::FORMAT_KEY, layout::FORMAT.to_be_bytes());
+        self.commit(batch)
     }
 
     fn commit(&mut self, batch: OwnedWriteBatch) -> fjall::Result<()> {
@@ -215,7 +226,7 @@ impl Applier {
         let number = self.next_sweep;
         self.next_sweep += 1;
         let mut sweep = Sweep::new(number, space, tombstone);
-        if !sweep.step(&self.disk, batch)? {
+        if !sweep.step(&self.disk, batch, &mut self.removed)? {
             return Ok(Outcome::Done);
         }
         self.sweeps.push_back(sweep);

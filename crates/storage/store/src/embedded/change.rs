@@ -49,6 +49,18 @@ impl<T> Group<T> {
 }
 
 impl Change {
+    /// How many single rows it removes, at most.
+    pub fn removals(&self) -> u64 {
+        let count = match self {
+            Self::Delete(_, groups) => groups.iter().map(|group| group.items.len()).sum(),
+            Self::Swap(swaps) | Self::SwapAcross(_, swaps) => {
+                swaps.iter().filter(|(_, _, value)| value.is_none()).count()
+            }
+            _ => 0,
+        };
+        count as u64
+    }
+
     pub fn write(
         table: TableId,
         mut stamps: impl Iterator<Item = Stamp>,

@@ -18,8 +18,9 @@ use super::read::Published;
 use crate::{Result, Shape, StoreError, Table};
 
 const MIB: u64 = 1 << 20;
-/// In milliseconds. A flush that has failed never ends, and the next write reports it.
-const LONGEST_FLUSH_WAIT: u32 = 1_000;
+/// A flush that has failed never ends, and the next write reports it.
+const WRITERS_PATIENCE: Duration = Duration::from_secs(1);
+pub const LONGEST_FLUSH: Duration = Duration::from_secs(30);
 
 /// The keyspaces whose keys start with a table id. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,7 @@ impl Space {
 
 #[derive(Clone)]
 pub struct Disk {
+    pub folder: Arc<Path>,
     pub meta: Keyspace,
     spaces: [Keyspace; 4],
     pub tables: Tables,
@@ -59,6 +61,10 @@ impl Tables {
             .get(&table.name)
             .copied()
             .ok_or_else(|| StoreError::MissingTable(table.name.to_string()))
+    }
+
+    pub fn all(&self) -> Vec<(Arc<str>, TableId)> {
+        self.0.read().iter().map(|(name, id)| (name.clone(), *id)).collect()
     }
 
     pub fn insert(&self, name: Arc<str>, id: TableId) {
@@ -98,7 +104,7 @@ impl Disk {
             database.keyspace("deleted_spans", || sized(2))?,
         ];
         let synced = Arc::new(RwLock::new(Arc::new(database.snapshot())));
-        Ok((Self { tables: load_tables(&meta)?, synced, meta, spaces, database }, end))
+        Ok((Self { folder: folder.into(), tables: load_tables(&meta)?, synced, meta, spaces, database }, end))
     }
 
     pub fn space(&self, space: Space) -> &Keyspace {
@@ -126,15 +132,23 @@ impl Disk {
 
     /// Waits while more than one memtable of rows is still to be flushed. fjall by itself would let four gather.
     pub fn wait_for_flushes(&self) {
-        let is_behind = |_: &u32| self.space(Space::Rows).sealed_memtable_count() > 1;
-        (0..LONGEST_FLUSH_WAIT)
-            .take_while(is_behind)
-            .for_each(|_| std::thread::sleep(Duration::from_millis(1)));
+        wait_for_flushes(self.space(Space::Rows), 1, WRITERS_PATIENCE);
     }
 
     pub fn sync(&self) -> fjall::Result<()> {
         self.database.persist(PersistMode::SyncData)
     }
+}
+
+/// Tells whether, within `patience`, no more than `left` memtables were still to be flushed.
+pub fn wait_for_flushes(keyspace: &Keyspace, left: usize, patience: Duration) -> bool {
+    (0..patience.as_millis()).any(|_| {
+        let is_done = keyspace.sealed_memtable_count() <= left;
+        if !is_done {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        is_done
+    })
 }
 
 fn check_format(database: &Database, meta: &Keyspace) -> fjall::Result<()> {

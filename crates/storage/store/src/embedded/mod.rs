@@ -11,9 +11,11 @@ mod folder;
 mod journal;
 mod layout;
 mod read;
+mod reclaim;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod writer;
 
 use std::path::Path;
@@ -292,6 +294,10 @@ impl Store for Embedded {
         after.map(check::key).transpose()?;
         let after = after.cloned();
         self.reading(table, move |rows, id| read::last_rows(rows, id, after.as_ref(), limit)).await
+    }
+
+    async fn disk_usage(&self) -> Result<crate::DiskUsage> {
+        usage::measure(self).await
     }
 
     async fn close(&self) {

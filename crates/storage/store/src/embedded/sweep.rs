@@ -33,10 +33,18 @@ impl Sweep {
         disk.meta.prefix(SWEEP_PREFIX).map(decode).collect()
     }
 
-    /// Adds one chunk of removals to `batch`, and says whether more remain.
-    pub fn step(&mut self, disk: &Disk, batch: &mut OwnedWriteBatch) -> fjall::Result<bool> {
+    /// Adds one chunk of removals to `batch`, and to the count of its space in `removed`. It says whether more remain.
+    pub fn step(
+        &mut self,
+        disk: &Disk,
+        batch: &mut OwnedWriteBatch,
+        removed: &mut [u64],
+    ) -> fjall::Result<bool> {
         let record = [SWEEP_PREFIX, &self.number.to_be_bytes()].concat();
-        let Some(next) = self.remove_chunk(disk, batch)? else {
+        let before = batch.len();
+        let next = self.remove_chunk(disk, batch)?;
+        removed[self.space as usize] += (batch.len() - before) as u64;
+        let Some(next) = next else {
             if self.stored {
                 batch.remove(&disk.meta, record);
             }

@@ -161,3 +161,49 @@ async fn the_store_is_closed_to_other_users_and_what_lies_beside_it_is_left_alon
     open(&folder).await.close().await;
     assert_eq!(shell(open_to_others), ".\n./notes\n");
 }
+
+#[tokio::test]
+async fn the_room_of_dropped_tables_is_counted_and_given_back() {
+    const MIB: u64 = 1 << 20;
+    let folder = TempDir::new().unwrap();
+    let case = Case::new(vec![open(&folder).await]).await;
+    let blobs = Table::new("blobs", crate::Shape::Blobs);
+    let rows = Table::new("rows", crate::Shape::Rows);
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (table, count, size) in [(&rows, 10_000, 600), (&blobs, 100, 100_000)] {
+        case.store.create_table(table).await.unwrap();
+        let mut noise = |time| {
+            let mut value = vec![0; size];
+            rng.fill(&mut value);
+            Row { position: at(time, ""), value: value.into() }
+        };
+        for chunk in Vec::from_iter((0..count).map(&mut noise)).chunks(100) {
+            case.store.write(table, stamp(0), vec![(case.partition.clone(), chunk.to_vec())]).await.unwrap();
+        }
+    }
+    write(&case, 7).await.unwrap();
+    let usage = case.store.disk_usage().await.unwrap();
+    assert_eq!([&rows, &blobs].map(|table| usage.tables[&table.name] / MIB), [6, 9]);
+    assert!(usage.total > 15 * MIB && usage.tables[&case.rows.name] < 100, "{usage:?}");
+
+    // A start flushes the memtables. The journal stays until it is full, so only the keyspaces count.
+    let case = reopened(case, &folder).await;
+    let wait_for = async |size: std::ops::Range<u64>| {
+        let mut found = 0;
+        for _ in 0..6_000 {
+            found = usage::size_of_files(&folder.path().join("keyspaces"));
+            if size.contains(&found) {
+                return;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        panic!("{found} bytes are not {size:?}");
+    };
+    wait_for(15 * MIB..u64::MAX).await;
+    for table in [&rows, &blobs] {
+        case.store.drop_table(table).await.unwrap();
+    }
+    wait_for(0..MIB).await;
+    let case = reopened(case, &folder).await;
+    assert_eq!(case.store.read(&Query::new(&case.rows, case.partition.clone())).await.unwrap().rows.len(), 1);
+}

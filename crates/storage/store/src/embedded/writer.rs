@@ -16,6 +16,7 @@ use super::apply::{Applier, Outcome};
 use super::change::Change;
 use super::closed;
 use super::disk::{self, Disk};
+use super::reclaim::{self, Reclaimer};
 use crate::{Result, StoreError, Table};
 
 const MAX_SWEEPS: usize = 1_024;
@@ -43,8 +44,13 @@ impl Writer {
     ) -> std::io::Result<Self> {
         let (queue, jobs) = mpsc::channel();
         let failure = Arc::<OnceLock<String>>::default();
-        let worker =
-            Worker { applier, failure: failure.clone(), replies: Vec::new(), sweeping: HashMap::new() };
+        let worker = Worker {
+            reclaimer: Reclaimer::default(),
+            applier,
+            failure: failure.clone(),
+            replies: Vec::new(),
+            sweeping: HashMap::new(),
+        };
         let thread =
             thread::Builder::new().name("store-writer".into()).spawn(move || worker.run(&jobs, sync))?;
         Ok(Self { failure, running: Mutex::new(Some((queue, thread))) })
@@ -79,6 +85,7 @@ impl Drop for Writer {
 }
 
 struct Worker {
+    reclaimer: Reclaimer,
     applier: Applier,
     failure: Arc<OnceLock<String>>,
     /// The replies that wait for this turn's sync.
@@ -97,12 +104,15 @@ impl Worker {
         }
     }
 
-    /// The jobs that wait, or `None` once the queue is closed. It blocks only when there is nothing to sweep.
+    /// The jobs that wait, or `None` once the queue is closed. It waits a while when there is nothing to sweep.
     fn gather(&self, jobs: &mpsc::Receiver<Job>) -> Option<Vec<Job>> {
         let first = match jobs.try_recv() {
             Ok(job) => job,
             Err(mpsc::TryRecvError::Empty) if !self.applier.sweeps.is_empty() => return Some(Vec::new()),
-            Err(_) => jobs.recv().ok()?,
+            Err(_) => match jobs.recv_timeout(reclaim::TICK) {
+                Err(mpsc::RecvTimeoutError::Timeout) => return Some(Vec::new()),
+                received => received.ok()?,
+            },
         };
         Some(std::iter::once(first).chain(jobs.try_iter()).collect())
     }
@@ -124,6 +134,9 @@ impl Worker {
             let _ = reply.send(Ok(applied));
         }
         self.applier.disk.wait_for_flushes();
+        if self.applier.sweeps.is_empty() {
+            self.reclaimer.step(&mut self.applier)?;
+        }
         Ok(())
     }
 

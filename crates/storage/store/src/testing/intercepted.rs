@@ -310,6 +310,10 @@ impl Store for Intercepted {
         verdict.carry_out(Kind::Partitions, self.inner.last_rows(table, after, limit)).await
     }
 
+    async fn disk_usage(&self) -> Result<crate::DiskUsage> {
+        self.inner.disk_usage().await
+    }
+
     async fn close(&self) {
         self.inner.close().await;
     }

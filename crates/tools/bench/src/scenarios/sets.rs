@@ -91,7 +91,11 @@ pub async fn run(testbed: &Testbed, report: &Report) -> Result<()> {
 
 /// Reads other keys until no set is among the hottest, which a server loads when it starts.
 async fn crowd_out(server: &RespServer, connection: &mut Connection) -> Result<()> {
-    let request = v1::HotKeysRequest { namespace: String::new(), limit: HOT_KEYS };
+    let request = v1::HotKeysRequest {
+        namespace: String::new(),
+        limit: HOT_KEYS,
+        order: v1::HotKeyOrder::Reads.into(),
+    };
     let mut cluster = server.server.client.cluster();
     let is_set = |key: &v1::HotKey| !key.key.starts_with("other-");
     while cluster.hot_keys(request.clone()).await?.into_inner().keys.iter().any(is_set) {

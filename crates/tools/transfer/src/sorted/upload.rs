@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt, TryStreamExt, future};
 use tokio::sync::Semaphore;
-use unskew_base::Env;
+use unskew_base::{Env, RateLimiter};
 use unskew_client::time::{self, Timestamp};
 use unskew_client::{Client, Code, Error, v1};
 use unskew_store::{Position, Span};
@@ -62,6 +62,7 @@ pub struct Upload {
     /// A backfill has none.
     pub(super) as_of: Option<Timestamp>,
     wide_bytes: Option<u64>,
+    pace: Option<Arc<RateLimiter>>,
 }
 
 /// One run of an upload.
@@ -94,7 +95,12 @@ impl Upload {
             namespace: namespace.into(),
             as_of,
             wide_bytes: plan.wide_bytes,
+            pace: None,
         })
+    }
+
+    pub fn paced_by(self, pace: Arc<RateLimiter>) -> Self {
+        Self { pace: Some(pace), ..self }
     }
 
     /// Whether the namespace takes blocks, so that it pays to sort the events.
@@ -222,6 +228,9 @@ impl<S: SortedEvents> Sender<'_, S> {
         events: &mut Vec<(Arc<str>, SortedEvent)>,
         send: impl AsyncFn(Vec<Bytes>) -> Result<T, Error>,
     ) -> Result<T> {
+        if let Some(pace) = &self.upload.pace {
+            pace.wait(events.len()).await;
+        }
         loop {
             let attempt =
                 async || send(events.iter().map(|(_, event)| event.encoded.clone()).collect()).await;

@@ -123,6 +123,7 @@ impl RestoreBatch {
         let (Some(first), Some(last)) = (self.lines.first(), self.lines.last()) else {
             return Ok(Written::default());
         };
+        target.wait_for_turn(self.lines.len()).await;
         let deleted = if events.is_empty() {
             Ok(0)
         } else {

@@ -16,7 +16,8 @@ use unskew_base::Env;
 use unskew_transfer::files::export::{ExportEntry, Header, Kind, Reader, Record};
 
 use self::batch::{RestoreBatch, RestoreOptions};
-use self::settings::Settings;
+use self::settings::Prepared;
+pub use self::settings::{Settings, find_namespace};
 use super::target::{Target, Written};
 use super::{Outcome, Tally, source};
 use crate::units::count;
@@ -49,38 +50,49 @@ impl Restore {
     pub(super) async fn run(self, header: Header, reader: Reader) -> Outcome {
         let mut written = Written::default();
         let tally = async {
-            ensure!(!self.backfill || header.kind == Kind::Events, "--backfill is for events");
             let settings = Settings::of(&header).context(self.name.clone())?;
-            let prepared = settings.prepare(&self.target).await?;
-            if header.kind == Kind::Events {
-                self.target.sort_if_sealing(self.backfill).await?;
-            }
-            let (sender, batches) = mpsc::channel(1);
-            let bar = self.target.bar.clone();
-            let batcher = Batcher {
-                skip_bad_rows: self.skip_bad_rows,
-                renumber: self.renumber,
-                retention: prepared.retention,
-                bar,
-                batches: sender,
-                batch: RestoreBatch::default(),
-                tally: Tally::default(),
-            };
-            let reader = std::thread::spawn(move || batcher.run(reader));
-            let options =
-                RestoreOptions { kind: header.kind, backfill: self.backfill, origin: settings.origin() };
-            let tally = self.upload(batches, &options, &mut written).await.and_then(|()| {
-                reader
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                    .context(self.name.clone())
-            });
+            let prepared = self.prepare(&settings).await?;
+            let tally = self.load(&settings, &prepared, reader, &mut written).await;
             let tally = self.target.upload_sorted(&mut written, tally.is_ok()).await.and(tally)?;
             settings.finish(&self.target, &prepared).await.map(|()| tally)
         };
         let tally = tally.await;
         self.target.bar.finish_and_clear();
         Outcome { written, tally }
+    }
+
+    pub async fn prepare(&self, settings: &Settings) -> Result<Prepared> {
+        ensure!(!self.backfill || settings.data_kind == Kind::Events, "--backfill is for events");
+        let prepared = settings.prepare(&self.target).await?;
+        if settings.data_kind == Kind::Events {
+            self.target.sort_if_sealing(self.backfill).await?;
+        }
+        Ok(prepared)
+    }
+
+    /// Takes the entries of one file.
+    pub async fn load(
+        &self,
+        settings: &Settings,
+        prepared: &Prepared,
+        reader: Reader,
+        written: &mut Written,
+    ) -> Result<Tally> {
+        let (sender, batches) = mpsc::channel(1);
+        let batcher = Batcher {
+            skip_bad_rows: self.skip_bad_rows,
+            renumber: self.renumber,
+            retention: prepared.retention,
+            bar: self.target.bar.clone(),
+            batches: sender,
+            batch: RestoreBatch::default(),
+            tally: Tally::default(),
+        };
+        let reader = std::thread::spawn(move || batcher.run(reader));
+        let options =
+            RestoreOptions { kind: settings.data_kind, backfill: self.backfill, origin: settings.origin() };
+        self.upload(batches, &options, written).await?;
+        reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).context(self.name.clone())
     }
 
     async fn upload(

@@ -8,18 +8,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use tonic::Code;
+use unskew_client::Client;
 use unskew_client::v1::namespace::Kind;
 use unskew_client::v1::{self, create_namespace_request, update_namespace_request};
-use unskew_transfer::files::export::Header;
+use unskew_transfer::files::export::{self, Header};
 
-use crate::export::kind_of;
+use crate::export::{kind_of, namespace_in};
 use crate::import::source;
 use crate::import::target::Target;
 use crate::json;
 use crate::remote::answer;
 
 pub struct Settings {
-    exported: v1::Namespace,
+    pub exported: v1::Namespace,
+    pub data_kind: export::Kind,
     kind: Kind,
     is_exact: bool,
 }
@@ -33,14 +35,13 @@ pub struct Prepared {
 
 impl Settings {
     pub fn of(header: &Header) -> Result<Self> {
-        let exported: v1::Namespace =
-            json::parse("Namespace", header.namespace.get()).context("line 1: the namespace's settings")?;
+        let exported = namespace_in(header)?;
         let kind = exported.kind.clone().context("line 1: the export names no settings")?;
         ensure!(
             kind_of(&exported)? == header.kind,
             "line 1: the settings are of another kind than the export"
         );
-        Ok(Self { exported, kind, is_exact: header.is_exact() })
+        Ok(Self { exported, data_kind: header.kind, kind, is_exact: header.is_exact() })
     }
 
     /// Tells the exported namespace from every other.
@@ -49,17 +50,30 @@ impl Settings {
         format!("{} {}.{:09}", self.exported.name, created.seconds, created.nanos)
     }
 
+    /// Fails if the namespace exists.
+    pub async fn create(&self, target: &Target) -> Result<v1::Namespace> {
+        let kind = Some(for_creation(self.initial(target).await?));
+        let request = v1::CreateNamespaceRequest { name: target.namespace.clone(), kind, workload: None };
+        Ok(answer(target.client.namespaces().create(request).await)?)
+    }
+
+    /// Whether a namespace is as [`Self::create`] leaves one.
+    pub async fn may_have_created(&self, target: &Target, namespace: &v1::Namespace) -> Result<bool> {
+        Ok(namespace.create_time != self.exported.create_time
+            && has_settings(namespace, &self.initial(target).await?)?)
+    }
+
     /// Sees to it that there is a namespace of the export's kind.
     pub async fn prepare(&self, target: &Target) -> Result<Prepared> {
-        let initial = self.initial(target).await?;
-        target.ensure_namespace(for_creation(initial.clone())).await?;
-        let found = get(target, &target.namespace).await?.context("the namespace has been deleted")?;
+        target.ensure_namespace(for_creation(self.initial(target).await?)).await?;
+        let found = find_namespace(&target.client, &target.namespace)
+            .await?
+            .context("the namespace has been deleted")?;
         let kinds = [kind_of(&self.exported)?, kind_of(&found)?];
         let [has, holds] = kinds.map(|kind| format!("{kind:?}").to_lowercase());
         ensure!(has == holds, "the export is of {has}, and the namespace {:?} holds {holds}", found.name);
 
-        let is_original = found.create_time == self.exported.create_time;
-        let is_unfinished = !is_original && has_settings(&found, &initial)?;
+        let is_unfinished = self.may_have_created(target, &found).await?;
         if !is_unfinished && !has_settings(&found, &self.kind)? {
             source::note(
                 &target.bar,
@@ -162,12 +176,12 @@ fn includes(whole: &Value, part: &Value) -> bool {
 /// Whether a feed that is yet to be created would name a namespace that is absent.
 async fn lacks_profiles(target: &Target, profiles: &str) -> Result<bool> {
     Ok(!profiles.is_empty()
-        && get(target, &target.namespace).await?.is_none()
-        && get(target, profiles).await?.is_none())
+        && find_namespace(&target.client, &target.namespace).await?.is_none()
+        && find_namespace(&target.client, profiles).await?.is_none())
 }
 
-async fn get(target: &Target, name: &str) -> Result<Option<v1::Namespace>> {
-    match answer(target.client.namespaces().get(v1::GetNamespaceRequest { name: name.into() }).await) {
+pub async fn find_namespace(client: &Client, name: &str) -> Result<Option<v1::Namespace>> {
+    match answer(client.namespaces().get(v1::GetNamespaceRequest { name: name.into() }).await) {
         Err(error) if error.code() == Code::NotFound => Ok(None),
         found => Ok(Some(found?)),
     }

@@ -2,6 +2,7 @@
 
 mod command;
 mod disk;
+pub mod keys;
 mod model;
 mod server;
 mod site;
@@ -13,7 +14,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use command::{Output, unskew};
 pub use disk::SmallDisk;
 pub use model::{Content, Key, Model, Seen, content};
-pub use server::Server;
+pub use server::{Process, Server};
 pub use site::Site;
 
 /// Only a hung test waits this long.

@@ -24,7 +24,8 @@ pub struct Server {
     log: Arc<Mutex<String>>,
 }
 
-struct Process(Child);
+/// It is killed when this is dropped.
+pub struct Process(pub Child);
 
 impl Drop for Process {
     fn drop(&mut self) {

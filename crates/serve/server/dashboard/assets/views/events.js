@@ -1,11 +1,13 @@
 // The browser of events: a namespace's series, and one series page by page. It is not polled.
 
 /** @import { Event, View } from "../types.d.ts" */
-import { call } from "../api.js";
+import { ApiError, call } from "../api.js";
 import { h } from "../dom.js";
 import { bytes, counted } from "../format.js";
 import { eventNamespaces } from "../queries.js";
-import { chooser, empty, facts, heading, name, orError, pager, panel, seriesLink, table } from "../ui.js";
+import { timestamp } from "../times.js";
+import { chooser, empty, facts, field, heading, name, orError, pager, panel, prose, select } from "../ui.js";
+import { seriesLink, table } from "../ui.js";
 
 const PAGE_EVENTS = 50;
 const PAGE_SERIES = 200;
@@ -16,37 +18,32 @@ const SHORT_VALUE = 200;
 
 /** @param {Query} query */
 function form(query) {
-  /** @type {(label: string, name: string, placeholder: string) => HTMLElement} */
-  const field = (label, name, placeholder) =>
-    h("label", {}, label, h("input", { id: name, name, placeholder, value: query[name], spellcheck: "false" }));
-  const oldest = h("option", { value: "oldest", selected: query.order === "oldest" }, "Oldest first");
-  const order = h("select", { id: "order", name: "order" }, h("option", { value: "" }, "Newest first"), oldest);
   return h(
     "form",
     { class: "card", autocomplete: "off" },
     h("input", { type: "hidden", name: "namespace", value: query.namespace }),
-    [field("Series", "series", "empty lists them"), field("From (UTC)", "start", "2026-01-05")],
-    [
-      field("Before (UTC)", "end", "2026-01-05 09:30"),
-      field("With item", "item", "name"),
-      field("Equal to", "value", "value"),
-    ],
-    h("label", {}, "Order", order),
+    field("Series", "series", query.series, "empty lists them"),
+    field("From (UTC)", "start", query.start, "2026-01-05"),
+    field("Before (UTC)", "end", query.end, "2026-01-05 09:30"),
+    field("With item", "item", query.item, "name"),
+    field("Equal to", "value", query.value, "value"),
+    select("Order", "order", query.order, { "": "Newest first", oldest: "Oldest first" }),
     h("button", { id: "read", type: "submit" }, "Read"),
   );
 }
 
-/** Completes a date or a time without a zone. The server judges whatever else is typed. */
-function timestamp(typed = "") {
-  const [, date, minute = "00:00", second = ":00"] =
-    /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:[\d.]+)?)?$/.exec(typed.trim()) ?? [];
-  return date ? `${date}T${minute}${second}Z` : typed.trim() || undefined;
+/** @param {string | undefined} item @param {string | undefined} value */
+function filter(item, value) {
+  if (item && value) return { equals: { item, value } };
+  if (!item && !value) return undefined;
+  const missing = item ? "“Equal to” is empty" : "“With item” is empty";
+  throw new ApiError("invalid_argument", `The filter needs both an item and a value, and ${missing}.`);
 }
 
 /** @param {string} text */
 function value(text) {
-  if (text.length <= SHORT_VALUE) return name(text);
-  return h("details", {}, h("summary", {}, name(`${text.slice(0, SHORT_VALUE / 2)}…`)), name(text));
+  if (text.length <= SHORT_VALUE) return prose(text);
+  return h("details", {}, h("summary", {}, prose(`${text.slice(0, SHORT_VALUE / 2)}…`)), prose(text));
 }
 
 /** @param {Event} event */
@@ -58,12 +55,12 @@ function content({ items = {}, payload }) {
       "items",
     ),
     payload &&
-      h("details", {}, h("summary", {}, `Payload of ${bytes(atob(payload).length)}, in base64`), name(payload)),
+      h("details", {}, h("summary", {}, `Payload of ${bytes(atob(payload).length)}, in base64`), prose(payload)),
   ];
 }
 
 /** @param {Query} query */
-async function eventPage({ namespace, series, start, end, item, value, order, page }) {
+async function eventPage({ namespace, series, start, end, item, value: wanted, order, page }) {
   const {
     events = [],
     nextPageToken,
@@ -72,9 +69,9 @@ async function eventPage({ namespace, series, start, end, item, value, order, pa
   } = await call("Events/Read", {
     namespace,
     series,
-    start: timestamp(start),
-    end: timestamp(end),
-    filter: item ? { equals: { item, value } } : undefined,
+    start: timestamp("“From”", start),
+    end: timestamp("“Before”", end),
+    filter: filter(item, wanted),
     oldestFirst: order === "oldest",
     pageSize: PAGE_EVENTS,
     pageToken: page,
@@ -86,7 +83,7 @@ async function eventPage({ namespace, series, start, end, item, value, order, pa
     events,
     [
       ["Time (UTC)", "short", ({ time }) => time.replace("T", " ").replace("Z", "")],
-      ["Id", "text", ({ id = "" }) => name(id)],
+      ["Id", "text", ({ id = "" }) => value(id)],
       ["Items", "text", content],
     ],
     nextPageToken ? "Nothing has matched so far." : page ? "No more events." : "No events match.",
@@ -121,6 +118,8 @@ export default {
     const found = query.series
       ? panel("Events", name(query.series), await orError(eventPage(query)))
       : panel("Series", "Each page is sorted by itself", await orError(seriesPage(namespace, query.page)));
-    return [top, chooser(all, namespace, false), form(query), found];
+    const isIdle = !query.series && (query.start || query.end || query.item || query.value);
+    const missing = isIdle && h("p", { class: "error", role: "alert" }, "Times and filters need a series.");
+    return [top, chooser(all, namespace, false), form(query), missing, found];
   },
 };

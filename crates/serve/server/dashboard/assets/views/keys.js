@@ -1,9 +1,10 @@
-// The keys that are read most, and the series with the largest partitions.
+// The keys that are read and written most, and the series with the largest partitions.
 
 /** @import { HotKey, View } from "../types.d.ts" */
 import { bar } from "../charts.js";
-import { bytes, rate, word } from "../format.js";
-import { MAX_NAMESPACES, WIDEST_OF_SLICES, hottest, namespaces, widest } from "../queries.js";
+import { h } from "../dom.js";
+import { bytes, counted, rate, time, word } from "../format.js";
+import { MAX_NAMESPACES, WIDEST_OF_SLICES, heat, hottest, namespaces, widest } from "../queries.js";
 import { badge, chooser, heading, name, namespaceLink, orError, pair, panel, seriesLink, small, table } from "../ui.js";
 
 const ROWS = 25;
@@ -22,23 +23,48 @@ function hotKey({ kind, namespace, group, key = "", widened }, browsable) {
 export async function hotTable(chosen, limit) {
   const [{ keys, skipped }, all] = await Promise.all([hottest(chosen, limit), namespaces()]);
   const browsable = new Set(all.filter(({ events }) => events).map(({ name }) => name));
-  const most = keys[0]?.readsPerSecond ?? 0;
+  const most = Math.max(...keys.map(heat));
   const shown = table(
     keys,
     [
       ["Key", "text", (key) => hotKey(key, browsable.has(key.namespace))],
       ["Namespace", "text", ({ namespace }) => namespaceLink(namespace)],
-      ["", "plot", ({ readsPerSecond = 0 }) => bar(readsPerSecond / most)],
+      ["", "plot", (key) => bar(heat(key) / most)],
       ["Reads/s", "number", ({ readsPerSecond }) => rate(readsPerSecond)],
+      ["Writes/s", "number", ({ writesPerSecond }) => rate(writesPerSecond)],
     ],
-    "Nothing is being read.",
+    "Nothing is being read or written.",
   );
   return [shown, limitNote(skipped)];
 }
 
+/** @param {{ bytes: number, estimated?: boolean, forecastBytes?: string, sampleTime?: string }} key */
+const size = (key) => [
+  h(
+    "span",
+    { title: `Measured at ${time(key.sampleTime)} UTC` },
+    `${key.estimated ? "about " : ""}${bytes(key.bytes)}`,
+  ),
+  key.forecastBytes && small(`forecast: ${bytes(key.forecastBytes)}`),
+];
+
+/** @param {string} chosen @param {{ namespace: string, unmeasured: unknown[] }[]} unmeasured */
+function offer(chosen, unmeasured) {
+  const counts = unmeasured.map(
+    ({ namespace, unmeasured }) => `${counted(unmeasured.length, "slice")} of ${namespace}`,
+  );
+  const note = counts.length ? `Not measured yet: ${counts.join(", ")}.` : "Sizes are as of each slice's last sample.";
+  return h(
+    "form",
+    { id: "measure", class: "pager", "data-namespace": chosen },
+    h("span", {}, note),
+    h("button", { id: "measure-now" }, "Measure now"),
+  );
+}
+
 /** @param {string} chosen @param {number} limit */
 export async function wideTable(chosen, limit) {
-  const { keys, skipped } = await widest(chosen, limit);
+  const { keys, skipped, unmeasured, hasSlices } = await widest(chosen, limit);
   const most = keys[0]?.bytes ?? 0;
   const shown = table(
     keys,
@@ -46,11 +72,11 @@ export async function wideTable(chosen, limit) {
       ["Series", "text", ({ namespace, series }) => seriesLink(namespace, series)],
       ["Namespace", "text", ({ namespace }) => namespaceLink(namespace)],
       ["", "plot", (key) => bar(key.bytes / most, key.bytes > key.target ? "second" : "first")],
-      ["Partition", "number", (key) => bytes(key.bytes)],
+      ["Partition", "number", size],
     ],
     "No slice of events has been sampled yet.",
   );
-  return [shown, limitNote(skipped)];
+  return [shown, hasSlices && offer(chosen, unmeasured), limitNote(skipped)];
 }
 
 /** @type {View} */
@@ -64,7 +90,7 @@ export default {
       orError(wideTable(chosen, ROWS)),
     ]);
     return [
-      heading("Keys", "The two kinds of skew: keys that are read most, and series that hold most."),
+      heading("Keys", "The two kinds of skew: keys that are used most, and series that hold most."),
       chooser(all, chosen),
       pair(
         panel("Hottest keys", "Over the last 5 s or so", hot),

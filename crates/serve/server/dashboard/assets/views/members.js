@@ -3,8 +3,9 @@
 /** @import { Member, NodeStats, View } from "../types.d.ts" */
 import { call } from "../api.js";
 import { bar } from "../charts.js";
+import { h } from "../dom.js";
 import { bytes, count, counted, figure, percent, word } from "../format.js";
-import { badge, heading, name, panel, table, tiles, time } from "../ui.js";
+import { badge, heading, name, panel, prose, table, tiles, time } from "../ui.js";
 
 /** @type {Record<string, "good" | "bad">} */
 const TONES = { serving: "good", late: "bad", outdated: "bad" };
@@ -30,6 +31,23 @@ function memberTable(members) {
   );
 }
 
+/** @param {Member[]} members */
+function failedCalls(members) {
+  const calls = members.flatMap(({ address: from, cannotCall = [] }) => cannotCall.map((call) => ({ from, ...call })));
+  const shown = table(
+    calls,
+    [
+      ["Node", "text", ({ from }) => name(from)],
+      ["Cannot call", "text", ({ address }) => name(address)],
+      ["Cause", "text", ({ cause }) => h("span", { class: "error" }, prose(cause))],
+    ],
+    "",
+  );
+  return (
+    calls.length > 0 && panel("Failing calls", "A node that cannot call another serves its requests itself", shown)
+  );
+}
+
 /** @param {NodeStats} stats */
 function counters(stats) {
   const [reads, lookups] = [stats.coalescableReads ?? 0, Number(stats.cacheHits ?? 0) + Number(stats.cacheMisses ?? 0)];
@@ -49,6 +67,7 @@ export default {
     return [
       heading("Members", "The nodes that share this store. The counters are this node's, since it started."),
       counters(stats),
+      failedCalls(members),
       panel("Nodes", "A share is of the keys of the node's data centre", memberTable(members)),
     ];
   },

@@ -18,11 +18,8 @@ const ROWS = 5;
 const more = (view, text) => h("a", { href: href(view) }, text);
 
 async function largestSplits() {
-  const { splits, more } = await queries.splits("", "", queries.recent);
-  // Those that have no copy yet need the most attention.
-  const size = (/** @type {typeof splits[0]} */ split) => Number(split.published?.bytesBefore ?? Number.MAX_VALUE);
-  const shown = splits.toSorted((a, b) => size(b) - size(a)).slice(0, ROWS);
-  return [splitTable(shown), more && small(`Chosen from the first ${count(splits.length)}.`)];
+  const { splits, more } = await queries.largestSplits("", "", 1);
+  return [splitTable(splits.slice(0, ROWS)), more && small(`Chosen from the first ${count(splits.length)}.`)];
 }
 
 /** @type {View} */
@@ -38,13 +35,18 @@ export default {
       measure(),
     ]);
     const serving = members.filter(({ state }) => state === "MEMBER_STATE_SERVING").length;
+    const failing = members.filter(({ cannotCall }) => cannotCall).length;
     const self = members.find(({ isSelf }) => isSelf)?.address ?? "the node that answers";
     const first = empty("No namespace to show. ", code("unskew import"), " makes one from a file.");
     return [
       heading("Overview", `Requests are those of ${self}. Keys and splits are the whole cluster's.`),
       tiles([
         ...trafficFigures(),
-        ["Members", count(members.length), `${count(serving)} serving`],
+        [
+          "Members",
+          count(members.length),
+          `${count(serving)} serving${failing ? `, ${count(failing)} cannot call others` : ""}`,
+        ],
         [
           "Namespaces",
           count(namespaces.length),

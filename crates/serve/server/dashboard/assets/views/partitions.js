@@ -6,7 +6,7 @@ import { bar } from "../charts.js";
 import { h } from "../dom.js";
 import { bytes, count, counted, latency, percent, rate } from "../format.js";
 import { href } from "../route.js";
-import { badge, code, heading, name, panel, small, table, time } from "../ui.js";
+import { badge, code, heading, name, panel, prose, small, table, time } from "../ui.js";
 
 const ROWS = 50;
 
@@ -68,7 +68,7 @@ function leaders(partitions, by) {
 
 /** @param {Answers["Proxy/Partitions"]} answer */
 const missing = ({ failedPeers = [] }) =>
-  failedPeers.map(({ address, problem }) => h("p", { class: "error" }, name(`Without ${address}: ${problem}`)));
+  failedPeers.map(({ address, problem }) => h("p", { class: "error" }, prose(`Without ${address}: ${problem}`)));
 
 /** @param {Answers["Proxy/Partitions"]} answer */
 function commands({ partitions = [] }) {
@@ -84,7 +84,7 @@ const blocked = (blocks) =>
       ["Key", "text", keyOf],
       ["Table", "text", ({ keyspace, table }) => name(`${keyspace}.${table}`)],
       ["Since", "short", ({ blockTime }) => time(blockTime)],
-      ["Warning", "text", ({ warning = "" }) => name(warning)],
+      ["Warning", "text", ({ warning = "" }) => prose(warning)],
     ],
     "No partition is blocked.",
   );

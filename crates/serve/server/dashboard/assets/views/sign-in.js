@@ -1,12 +1,12 @@
 // The form that takes the place of a page which the server refused.
 
 import { h } from "../dom.js";
-import { heading, name, small } from "../ui.js";
+import { heading, prose, small } from "../ui.js";
 
 /** @param {import("../api.js").ApiError} error @param {boolean} hadToken */
 export function signIn(error, hadToken) {
   const denied = error.code === "permission_denied";
-  const problem = denied ? name(error.message) : "The server does not know that token.";
+  const problem = denied ? prose(error.message) : "The server does not know that token.";
   // The field has no name, so that no submission can put it in a URL.
   const field = h("input", {
     id: "token",

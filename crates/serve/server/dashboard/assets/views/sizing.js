@@ -80,7 +80,7 @@ export async function sizing(namespace, settings, before) {
   ]);
   const notes = [
     shown.some(({ histogram }) => histogram?.extrapolated) &&
-      "~ counts unfinished buckets at the size that they are heading for. ",
+      "~ marks a forecast: unfinished buckets count at the size that they are heading for. ",
     shown.some(({ histogram }) => !histogram) && [
       code(`unskew sizing ${namespace} --sample`),
       " samples the newest slices now.",

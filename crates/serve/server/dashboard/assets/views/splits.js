@@ -5,9 +5,10 @@ import { bar, legend } from "../charts.js";
 import { h } from "../dom.js";
 import { bytes, count, counted, figure, percent, word } from "../format.js";
 import * as queries from "../queries.js";
-import { badge, chooser, heading, name, namespaceLink, orError, pager, panel, seriesLink } from "../ui.js";
-import { small, table, time } from "../ui.js";
+import { badge, chooser, heading, namespaceLink, orError, pager, panel, seriesLink } from "../ui.js";
+import { field, prose, select, small, table, time } from "../ui.js";
 
+const LARGEST = 100;
 const WORKING = ["splitting", "validating", "sealing", "unsealing"];
 /** @type {Record<string, "good" | "warn" | "bad">} */
 const TONES = { published: "good", sealed: "good", failed: "bad", paused: "warn", detected: "warn" };
@@ -16,9 +17,9 @@ const TONES = { published: "good", sealed: "good", failed: "bad", paused: "warn"
 function state({ state, progress, reason, error, retryTime, published, freedBytes }) {
   const text = word(state);
   const label = badge(WORKING.includes(text) ? `${text} ${percent(progress)}` : text, TONES[text]);
-  if (error) return [label, small(name(error), retryTime && ["; next try at ", time(retryTime)])];
+  if (error) return [label, small(prose(error), retryTime && ["; next try at ", time(retryTime)])];
   if (freedBytes) return [label, small(`${bytes(freedBytes)} of rows given back`)];
-  return [label, !published && reason && small(name(reason))];
+  return [label, !published && reason && small(prose(reason))];
 }
 
 /** @param {Split} split */
@@ -60,9 +61,16 @@ export function splitTable(splits) {
   );
 }
 
-/** @param {string} chosen @param {string} page */
-async function list(chosen, page) {
-  const { splits, shadow, next, more } = await queries.splits(chosen, page);
+/** @param {string} chosen @param {string} series */
+async function largest(chosen, series) {
+  const { splits, more } = await queries.largestSplits(chosen, series);
+  const among = `The largest ${LARGEST} of ${more ? "the first " : ""}${count(splits.length)}.`;
+  return [splitTable(splits.slice(0, LARGEST)), (more || splits.length > LARGEST) && small(among)];
+}
+
+/** @param {string} chosen @param {string} series @param {string} page */
+async function list(chosen, series, page) {
+  const { splits, shadow, next, more } = await queries.splits(chosen, series, page);
   return [
     splitTable(splits),
     pager(next, more && !next && "There are more. Choose a namespace to see all of its splits."),
@@ -77,14 +85,25 @@ async function list(chosen, page) {
 export default {
   title: "Splits",
   async render(parameters) {
-    const chosen = parameters.get("namespace") ?? "";
+    const { namespace: chosen = "", series = "", order = "", page = "" } = Object.fromEntries(parameters);
     const [all, body] = await Promise.all([
       queries.eventNamespaces(),
-      orError(list(chosen, parameters.get("page") ?? "")),
+      orError(order === "size" ? largest(chosen, series) : list(chosen, series, page)),
     ]);
     return [
-      heading("Splits", "A wide bucket is copied into compressed blocks, which reads then use. Its rows stay until it is sealed."),
+      heading(
+        "Splits",
+        "A wide bucket is copied into compressed blocks, which reads then use. Its rows stay until it is sealed.",
+      ),
       chooser(all, chosen),
+      h(
+        "form",
+        { class: "card", autocomplete: "off" },
+        h("input", { type: "hidden", name: "namespace", value: chosen }),
+        field("Series", "series", series, "all"),
+        select("Order", "order", order, { "": "By bucket", size: "Largest first" }),
+        h("button", { id: "show", type: "submit" }, "Show"),
+      ),
       panel("Wide buckets", "", body),
     ];
   },

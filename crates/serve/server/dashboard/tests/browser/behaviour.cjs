@@ -18,6 +18,7 @@ scenario("an empty server says what each view would show", async (page) => {
     namespaces: "unskew namespace create",
     splits: "No splits",
     keys: "Nothing is being read",
+    disk: "No namespace takes any room",
     events: "No namespace of events",
     elsewhere: "There is no such page",
   };
@@ -47,6 +48,11 @@ scenario("the browser pages, narrows and filters a series by keyboard", async (p
   await page.getByRole("link", { name: "Previous" }).first().press("Enter");
   await column(page, "Events", 1, ids(69, 20));
   await page.reload();
+  await column(page, "Events", 1, ids(69, 20));
+  await page.getByRole("link", { name: "Next" }).first().click();
+  await column(page, "Events", 1, ids(19, 0));
+  await page.reload();
+  await page.getByRole("link", { name: "Previous" }).first().click();
   await column(page, "Events", 1, ids(69, 20));
 
   const fields = { From: "2024-01-01 00:13", Before: "2024-01-01T02:43:00+02:00", "With item": "ten", "Equal to": "3" };

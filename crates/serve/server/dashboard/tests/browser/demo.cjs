@@ -85,12 +85,16 @@ scenario("the overview draws the live traffic, and a poll leaves the focus where
 scenario("every view fits a narrow, dark window", async (page) => {
   await page.setViewportSize({ width: 360, height: 640 });
   await page.emulateMedia({ colorScheme: "dark" });
-  for (const view of ["", "namespaces", "splits", "keys", "members", "latency", "events"]) {
+  for (const view of ["", "namespaces", "splits", "keys", "disk", "members", "latency", "load", "events"]) {
     await visit(page, view, { namespace: "sensors", series: "sensor-1" });
     await page
       .getByRole("heading", { level: 1, name: view === "namespaces" ? "sensors" : view || "Overview" })
       .waitFor();
     assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360, view);
+    const hidden = await page
+      .locator(".scroll")
+      .evaluateAll((all) => all.filter((it) => it.scrollWidth > it.clientWidth));
+    assert.deepEqual(hidden, [], view);
   }
   assert.match(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), /^rgb\(\d\d, \d\d, \d\d\)$/);
 });

@@ -31,7 +31,7 @@ function launch() {
  */
 function scenario(name, body, expected) {
   test(name, async () => {
-    const page = await (await (browser ??= launch())).newPage();
+    const page = await (await (browser ??= launch())).newPage({ ignoreHTTPSErrors: true });
     page.setDefaultTimeout(PATIENCE_MS);
     /** @type {string[]} */
     const faults = [];
@@ -80,6 +80,12 @@ async function eventually(check) {
   }
 }
 
+/** @param {Page} page @param {string} token */
+async function signIn(page, token) {
+  await page.getByLabel("Token").fill(token);
+  await page.keyboard.press("Enter");
+}
+
 /** @param {Page} page @param {string} name */
 const panel = (page, name) => page.getByRole("region", { name, exact: true });
 
@@ -98,4 +104,4 @@ const column = (page, name, index, expected) =>
     ),
   );
 
-module.exports = { call, column, eventually, origin, panel, rows, scenario, sleep, visit };
+module.exports = { call, column, eventually, origin, panel, rows, scenario, signIn, sleep, visit };

@@ -2,16 +2,10 @@
 
 /** @import { Page } from "playwright-core" */
 const assert = require("node:assert/strict");
-const { call, column, panel, scenario, visit } = require("./harness.cjs");
+const { call, column, panel, scenario, signIn, visit } = require("./harness.cjs");
 
 const [admin = "", reader = ""] = process.argv.slice(3);
 const REFUSALS = /status of 40[13]/;
-
-/** @param {Page} page @param {string} token */
-async function signIn(page, token) {
-  await page.getByLabel("Token").fill(token);
-  await page.keyboard.press("Enter");
-}
 
 /** @param {Page} page */
 const stored = (page) =>
@@ -59,6 +53,9 @@ scenario(
       await call("Events/Read", { namespace, series: `${namespace}-series` }, { token: admin });
     }
     await column(page, "Hottest keys", 0, ["chat-series"]);
+    await visit(page, "disk");
+    await column(page, "Disk use", 0, ["chat"]);
+    assert.equal(await page.getByText("The whole store").count(), 0);
     await visit(page, "members");
     await panel(page, "Nodes").waitFor();
     await visit(page, "events", { namespace: "secret", series: "secret-series" });

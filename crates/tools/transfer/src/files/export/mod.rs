@@ -18,7 +18,7 @@ use crate::files::json::{JsonLines, parse};
 /// Version 1 has no ids of strings, and no versions of records.
 const VERSION: u32 = 2;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Header {
     unskew_export: u32,
@@ -72,8 +72,16 @@ impl<W: Write> Writer<W> {
         write_line(&mut self.out, entry)
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
-        write_line(&mut self.out, &End { unskew_export_rows: self.rows })
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    pub fn get_ref(&self) -> &W {
+        &self.out
+    }
+
+    pub fn finish(mut self) -> io::Result<W> {
+        write_line(&mut self.out, &End { unskew_export_rows: self.rows }).map(|()| self.out)
     }
 }
 
