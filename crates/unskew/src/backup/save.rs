@@ -56,7 +56,9 @@ pub async fn run(args: &Args) -> Result<()> {
     let client = args.remote.connect().await?;
     let vault = Vault::create(&args.dir)?;
     if vault.get(manifest::FILE).await?.is_some() {
-        vault.clear(PROGRESS, |_| true).await?;
+        // It may have been killed just before it tidied up.
+        let has_progress = manifest::read::<Plan>(&vault, PLAN).await?.is_some();
+        vault.clear(PROGRESS, |_| has_progress).await?;
         bail!("{} holds a finished backup; give each backup a place of its own", vault.name);
     }
     let env = Env::system();
@@ -103,6 +105,14 @@ impl Saver<'_> {
     }
 
     async fn begin(&self) -> Result<Plan> {
+        for folder in [PARTS, PROGRESS] {
+            let is_empty = self.vault.is_empty(folder).await?;
+            ensure!(
+                is_empty,
+                "{folder} in {} has other files; give each backup a place of its own",
+                self.vault.name
+            );
+        }
         let start_time = times::format(self.env.now());
         let named = self.args.namespace.clone();
         let mut all = answer(self.client.namespaces().list(v1::ListNamespacesRequest {}).await)?.namespaces;

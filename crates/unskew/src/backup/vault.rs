@@ -78,6 +78,10 @@ impl Vault {
         }
     }
 
+    pub async fn is_empty(&self, folder: &str) -> Result<bool> {
+        Ok(self.store.list(Some(&folder.into())).try_next().await?.is_none())
+    }
+
     /// Deletes the files under `folder` that are `unwanted`, and the folder if that leaves it empty.
     pub async fn clear(&self, folder: &str, unwanted: impl Fn(&str) -> bool) -> Result<()> {
         let files = self.store.list(Some(&folder.into())).map_ok(|file| file.location);

@@ -32,6 +32,8 @@ async fn each_change_has_one_line_and_refusals_a_bounded_number() {
         let request = json!({"namespace": "chat", "series": "a\n\"b", field: selector});
         assert_eq!(keys.curl(&server, ADMIN, "/unskew.v1.Events/Delete", Some(&request)).0, 200);
     }
+    let write = json!({"namespace": "chat", "events": [{"series": "noisy", "time": key["time"]}]});
+    keys.call(&server, ADMIN, "Events/Write", write);
     run(ADMIN, "namespace block chat noisy").text();
     run(READER, "export chat").fails(1, "only an admin can export it");
     run(READER, &format!("backup {backup}")).fails(1, "or name the namespaces");

@@ -343,7 +343,7 @@ async fn top_lists_the_hottest_keys_of_a_server() {
         server.run("top").text().contains("lobby").then_some(())
     })
     .await;
-    server.run("top --by writes").fails(1, "only by their reads");
+    server.run("top --by bytes").fails(1, "only by their reads or their writes");
 }
 
 #[tokio::test]

@@ -42,7 +42,7 @@ async fn a_secret_is_replaced_without_a_restart_and_a_bad_file_changes_nothing()
         let line = format!(r#"unskew_token_requests_total{{token="writer",secret="{secret}"}} {requests}"#);
         assert!(metrics.lines().any(|found| found == line), "{line} is not in {metrics}");
     }
-    assert!(!keys.curl(&server, READER, "/metrics", None).1.contains("writer"));
+    assert!(!keys.curl(&server, READER, "/metrics", None).1.contains(r#"token="writer""#));
 
     keys.write("writer", NEW);
     for (file, bad, cause) in [

@@ -9,7 +9,7 @@ use crate::support::{Site, eventually};
 async fn each_namespace_has_its_rows_its_blocks_and_what_expires_next() {
     let site = Site::new().await;
     let server = site.serve().await;
-    let events = server.create("--retention 20000d --slice 10d --tuner off");
+    let events = server.create("--retention 20000d --slice 10d --tuner-mode off");
     let [sets, feed] = ["sets", "feeds"].map(|kind| server.create(&format!("--kind {kind}")));
     let mut rng = fastrand::Rng::with_seed(1);
     for time in ["2001-01-01T00:00:00Z", "2024-01-01T00:00:00Z"] {

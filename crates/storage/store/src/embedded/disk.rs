@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use fjall::config::CompressionPolicy;
 use fjall::{
@@ -18,9 +17,6 @@ use super::read::Published;
 use crate::{Result, Shape, StoreError, Table};
 
 const MIB: u64 = 1 << 20;
-/// A flush that has failed never ends, and the next write reports it.
-const WRITERS_PATIENCE: Duration = Duration::from_secs(1);
-pub const LONGEST_FLUSH: Duration = Duration::from_secs(30);
 
 /// The keyspaces whose keys start with a table id. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,25 +126,9 @@ impl Disk {
         Published { snapshot: self.synced.read().clone(), rows: self.space(space) }
     }
 
-    /// Waits while more than one memtable of rows is still to be flushed. fjall by itself would let four gather.
-    pub fn wait_for_flushes(&self) {
-        wait_for_flushes(self.space(Space::Rows), 1, WRITERS_PATIENCE);
-    }
-
     pub fn sync(&self) -> fjall::Result<()> {
         self.database.persist(PersistMode::SyncData)
     }
-}
-
-/// Tells whether, within `patience`, no more than `left` memtables were still to be flushed.
-pub fn wait_for_flushes(keyspace: &Keyspace, left: usize, patience: Duration) -> bool {
-    (0..patience.as_millis()).any(|_| {
-        let is_done = keyspace.sealed_memtable_count() <= left;
-        if !is_done {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        is_done
-    })
 }
 
 fn check_format(database: &Database, meta: &Keyspace) -> fjall::Result<()> {

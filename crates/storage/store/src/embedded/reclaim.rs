@@ -16,6 +16,7 @@ use super::disk::{self, Disk, Space};
 pub const TICK: Duration = Duration::from_millis(500);
 /// From one compaction to the next.
 const PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_FLUSH: Duration = Duration::from_secs(30);
 /// A smaller keyspace is left alone.
 const LEAST_BYTES: u64 = 4 << 20;
 
@@ -86,10 +87,7 @@ impl Drop for Reclaimer {
 /// Tells whether it rewrote anything. A journal is removed only when every keyspace has been flushed.
 fn compact(disk: &Disk) -> fjall::Result<bool> {
     for keyspace in Space::ALL.iter().map(|space| disk.space(*space)).chain([&disk.meta]) {
-        keyspace.rotate_memtable()?;
-        if !disk::wait_for_flushes(keyspace, 0, disk::LONGEST_FLUSH) {
-            return Err(std::io::Error::other("a flush does not end").into());
-        }
+        flush(keyspace)?;
     }
     let mut has_rewritten = false;
     for space in Space::ALL {
@@ -104,6 +102,19 @@ fn compact(disk: &Disk) -> fjall::Result<bool> {
         }
     }
     Ok(has_rewritten)
+}
+
+/// fjall's own wait would never end after a flush has failed.
+fn flush(keyspace: &Keyspace) -> fjall::Result<()> {
+    keyspace.rotate_memtable()?;
+    let deadline = Instant::now() + LONGEST_FLUSH;
+    while keyspace.sealed_memtable_count() > 0 {
+        if Instant::now() > deadline {
+            return Err(std::io::Error::other("a flush does not end").into());
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
 }
 
 /// Moves what reads see past all that has happened, so that nothing earlier need be kept for them.

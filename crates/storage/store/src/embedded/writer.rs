@@ -133,7 +133,6 @@ impl Worker {
         for (reply, applied) in self.replies.drain(..) {
             let _ = reply.send(Ok(applied));
         }
-        self.applier.disk.wait_for_flushes();
         if self.applier.sweeps.is_empty() {
             self.reclaimer.step(&mut self.applier)?;
         }

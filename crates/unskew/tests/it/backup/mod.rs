@@ -143,6 +143,7 @@ async fn the_first_format_is_restored_and_any_damage_to_it_is_refused_before_a_c
         let whole = fs::read(file).unwrap();
         damage(whole.clone()).map_or_else(|| fs::remove_file(file), |bytes| fs::write(file, bytes)).unwrap();
         check().fails(1, cause);
+        server.run(&format!("backup {}", folder.display())).fails(1, "a place of its own");
         server.run(&restore).fails(1, cause);
         fs::write(file, whole).unwrap();
     }
