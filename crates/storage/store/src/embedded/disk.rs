@@ -76,7 +76,7 @@ impl Disk {
     /// With where its journal ended.
     pub fn open(folder: &Path) -> fjall::Result<(Self, SyncPoint)> {
         let end = super::folder::prepare(folder)?;
-        // The cache, and two of each memtable (one filling, one being flushed), come to 142 MiB.
+        // The cache, and two of each memtable, come to 142 MiB. Under a flood, fjall lets four of them wait for a flush.
         let database = Database::builder(folder)
             .cache_size(48 * MIB)
             .max_journaling_size(192 * MIB)
