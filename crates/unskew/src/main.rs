@@ -3,6 +3,7 @@
 //! Each subcommand has a module with its `Args` and its `run`. Results go to stdout and all else to stderr. A failure
 //! is one line, and a reader that stops reading is no failure.
 
+mod allocator;
 mod backup;
 mod cluster;
 mod confirm;
@@ -37,9 +38,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The status of a wrong command line, or of a wrong configuration file.
 const MISUSE: u8 = 2;
@@ -163,8 +161,13 @@ fn raise_file_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
+fn main() -> ExitCode {
+    allocator::release_sooner();
+    run()
+}
+
 #[tokio::main]
-async fn main() -> ExitCode {
+async fn run() -> ExitCode {
     raise_file_limit();
     let arguments: Vec<_> = std::env::args_os().collect();
     let command = match Command::read(&arguments) {
