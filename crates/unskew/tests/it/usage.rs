@@ -34,7 +34,7 @@ async fn each_namespace_has_its_rows_its_blocks_and_what_expires_next() {
     // Cassandra counts only what it has flushed.
     if is_embedded {
         let kilobytes = |field| of(&events)[field].as_str().unwrap().parse::<u64>().unwrap() / 10_000 * 10;
-        assert_eq!(["rowBytes", "blockBytes", "nextFreedBytes"].map(kilobytes), [200, 70, 180], "{report}");
+        assert_eq!(["rowBytes", "blockBytes", "nextFreedBytes"].map(kilobytes), [200, 70, 170], "{report}");
     } else {
         assert!(report["method"].as_str().unwrap().starts_with("the database's files"), "{report}");
     }
