@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 
 use anyhow::{Context, Result, bail, ensure};
 use tonic::Code;
+use unskew_base::Env;
 use unskew_client::v1::namespace::Kind;
 use unskew_client::v1::restore_progress::Namespace as Begun;
 use unskew_client::v1::{self, BackupStep, RestoreProgress};
@@ -18,7 +19,7 @@ use super::vault::Vault;
 use super::{announce, progress_line, summary};
 use crate::confirm::Consent;
 use crate::export::Walk;
-use crate::import::{Restore, Settings, Target, Written, find_namespace};
+use crate::import::{BACKOFF, Restore, Settings, Target, Written, find_namespace};
 use crate::output::{self, ProgressLine};
 use crate::remote::{Remote, answer};
 use crate::units::count;
@@ -111,13 +112,22 @@ impl Job<'_> {
         if !self.settings.may_have_created(target, found).await? {
             return Ok(false);
         }
-        let mut is_empty = true;
-        let mut note = |_: ExportEntry<'_>| {
-            is_empty = false;
-            bail!("it is not empty")
-        };
-        let walked = Walk::whole(&target.client, self.name(), self.saved.kind).run(&mut note).await;
-        if is_empty { walked.map(|()| true) } else { Ok(false) }
+        let walk = Walk::whole(&target.client, self.name(), self.saved.kind);
+        let env = Env::system();
+        let mut retries = BACKOFF.start(&env);
+        loop {
+            let mut has_entry = false;
+            let mut note = |_: ExportEntry<'_>| {
+                has_entry = true;
+                bail!("it is not empty")
+            };
+            match walk.run(&mut note).await {
+                _ if has_entry => return Ok(false),
+                // The server may still be creating its tables.
+                Err(_) if retries.wait().await => {}
+                walked => return walked.map(|()| true),
+            }
+        }
     }
 }
 

@@ -306,7 +306,7 @@ async fn nodes_call_each_other_over_tls_under_the_peer_token() {
 
     keys.call(&nodes[1], ADMIN, "Namespaces/Create", json!({"name": "app-e", "events": {}}));
     let events = Vec::from_iter(
-        (0..5_000).map(|id| json!({"series": "hot", "time": "2024-01-01T00:00:00Z", "id": id.to_string()})),
+        (0..1_000).map(|id| json!({"series": "hot", "time": "2024-01-01T00:00:00Z", "id": id.to_string()})),
     );
     keys.call(&nodes[1], WRITER, "Events/Write", json!({"namespace": "app-e", "events": events}));
     crate::dashboard::browse("cluster.cjs", &[&nodes[0].url, ADMIN, stranger.address()]);

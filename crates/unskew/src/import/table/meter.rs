@@ -32,6 +32,8 @@ impl ProgressMeter {
     /// In rows a second. The first tick has none.
     fn rate(&self, rows: u64) -> Option<f64> {
         let mut ticks = self.ticks.borrow_mut();
+        // The count starts again when sorted events are stored.
+        ticks.retain(|(_, before)| *before <= rows);
         let rate = ticks.front().map(|(then, before)| (rows - before) as f64 / then.elapsed().as_secs_f64());
         ticks.push_back((Instant::now(), rows));
         if ticks.len() > TICKS {

@@ -342,7 +342,7 @@ async fn a_wide_partition_goes_into_blocks_also_after_a_kill() {
     table.write("2", 3, "live");
     let resumed = table.import("--checkpoint place --rate 0");
     assert!(resumed.stderr.contains("resuming"), "{resumed:?}");
-    resumed.prints("3,010 rows");
+    resumed.prints("in earlier runs");
     let split = table.server.split("chat", |_| true).await;
     assert_eq!(
         (split.state(), split.published.unwrap().events),
