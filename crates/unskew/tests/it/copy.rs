@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use prost::Message;
 use rustix::process::Signal;
 use serde_json::json;
 use tempfile::TempDir;
@@ -37,13 +38,20 @@ async fn stop(server: Server) {
     assert!(server.end_with(Signal::TERM).await.success());
 }
 
+/// Which requests share one depends on the namespaces' ids, which a copy changes.
+#[derive(Message)]
+struct Shard {
+    #[prost(bytes = "vec", repeated, tag = "1")]
+    requests: Vec<Vec<u8>>,
+}
+
 /// How many buckets wait for a splitter. In the sample, one has deleted events to purge.
 async fn queued_splits(location: &Location) -> usize {
     let store = unskew_store::open(location, &Env::system()).await.unwrap();
     let query = Query::new(&Registers::table(), Partition::new("split-requests", 0, 0));
     let shards = Scan::new(store.clone(), query).collect().await;
     store.close().await;
-    shards.unwrap().iter().filter(|shard| shard.value.len() > 1).count()
+    shards.unwrap().iter().map(|row| Shard::decode(&row.value[1..]).unwrap().requests.len()).sum()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -57,7 +65,8 @@ async fn every_kind_goes_there_and_back_and_takes_changes() {
     // Before any server has run on it, so that the unfinished job makes both journeys.
     copy(&site.location, &last, "").text();
     let queued = queued_splits(&first).await;
-    assert!(queued > 0 && queued_splits(&last).await == queued);
+    assert!(queued > 0);
+    assert_eq!(queued_splits(&last).await, queued);
 
     let original = Host::start(&first).await;
     let expected = answers::identities(&original);
